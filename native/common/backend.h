@@ -1,0 +1,45 @@
+// What a back end gives the addon. Each back end is linked with the addon into a library of its own.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "ops.h"
+
+namespace rl {
+
+// A program at fixed row counts. The addon keeps the most recently used ones, so a back end may cache plans here.
+class Executable {
+ public:
+  virtual ~Executable() = default;
+  // Returns when the work is done. An Error's message starts with the op's name and a colon.
+  virtual void run(int repeat) = 0;
+};
+
+// `allocate` is called on the JavaScript thread, possibly during a run. After construction, every other call, and
+// every destructor, is on the device's own thread.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+  virtual std::string description() const = 0;
+  // -1 where the device's memory is the host's.
+  virtual int64_t free_bytes() const = 0;
+  // Zeros, aligned to 256 bytes. `bytes` is above 0.
+  virtual void* allocate(size_t bytes) = 0;
+  virtual void release(void* data, size_t bytes) noexcept = 0;
+  virtual void write(void* to, const void* from, size_t bytes) = 0;
+  virtual void read(void* to, const void* from, size_t bytes) = 0;
+  // Row counts may be 0.
+  virtual std::unique_ptr<Executable> prepare(std::vector<Op> ops) = 0;
+};
+
+struct BackendOptions {
+  int threads;  // on the CPU
+  int ordinal;  // which GPU
+};
+
+// Throws an Error with the reason if the device cannot be used.
+std::unique_ptr<Backend> open_backend(const BackendOptions& options);
+
+}  // namespace rl

@@ -1,0 +1,170 @@
+// The ops, with their shapes already checked. `src/device/ops.ts` states what each one computes.
+#pragma once
+
+#include <variant>
+
+#include "tensor.h"
+
+namespace rl {
+
+struct Pack {
+  static constexpr const char* name = "pack";
+  Tensor source, weight;
+  int64_t first_row;
+};
+
+struct Embed {
+  static constexpr const char* name = "embed";
+  Tensor tokens, weight, y;
+};
+
+struct Gather {
+  static constexpr const char* name = "gather";
+  Tensor x, index, scales, y;
+};
+
+struct Lora {
+  static constexpr int kMaxParts = 3;
+  static constexpr int kMaxRank = 256;
+  struct Part {
+    int64_t column;
+    Tensor up, d_up;
+  };
+  int part_count = 0;  // 0 without an adapter
+  int64_t rank = 0;
+  float scale = 0;
+  Part parts[kMaxParts];
+  Tensor down, d_down, hidden;
+};
+
+struct Linear {
+  static constexpr const char* name = "linear";
+  Tensor x, weight, bias, y;
+  Lora lora;
+};
+
+struct LinearBackward {
+  static constexpr const char* name = "linearBackward";
+  Tensor dy, weight, x, dx;
+  Lora lora;
+};
+
+struct RmsNorm {
+  static constexpr const char* name = "rmsNorm";
+  Tensor x, add, sum, gain, y;
+  float eps;
+};
+
+struct RmsNormBackward {
+  static constexpr const char* name = "rmsNormBackward";
+  Tensor x, gain, dy, dx, rounded;
+  float eps;
+  bool accumulate;
+};
+
+struct Heads {
+  static constexpr int kMaxDim = 256;
+  int query, kv, dim;
+
+  RL_SHARED int group() const { return query / kv; }
+  RL_SHARED int64_t key_column(int head) const { return int64_t(query + head) * dim; }
+  RL_SHARED int64_t value_column(int head) const { return int64_t(query + kv + head) * dim; }
+  RL_SHARED int64_t width() const { return value_column(kv); }
+};
+
+struct Rotation {
+  Heads heads;
+  Tensor qkv, positions, table, gains;
+  float eps;
+};
+
+struct Rope : Rotation {
+  static constexpr const char* name = "rope";
+  Tensor y;
+};
+
+struct RopeBackward : Rotation {
+  static constexpr const char* name = "ropeBackward";
+  Tensor grad;
+};
+
+// A row of `segments`.
+struct Segment {
+  int32_t start, length, parent;
+};
+
+struct FlatAttention {
+  Heads heads;
+  Tensor qkv, segments, y, log_sums;
+};
+
+struct Attention : FlatAttention {
+  static constexpr const char* name = "attention";
+};
+
+struct AttentionBackward : FlatAttention {
+  static constexpr const char* name = "attentionBackward";
+  Tensor dy, d_qkv;
+};
+
+// A row of `sequences`.
+struct Sequence {
+  int32_t start, length, prefix_length;
+};
+
+struct PagedAttention {
+  static constexpr const char* name = "pagedAttention";
+  Heads heads;
+  Tensor qkv, positions, sequences, page_table, cache, y;
+};
+
+struct Swiglu {
+  static constexpr const char* name = "swiglu";
+  Tensor gate_up, y;
+};
+
+struct SwigluBackward {
+  static constexpr const char* name = "swigluBackward";
+  Tensor gate_up, dy, d_gate_up;
+};
+
+struct LogProbs {
+  static constexpr const char* name = "logProbs";
+  Tensor hidden, weight, targets, temperature, logits, log_probs, entropies, d_hidden;
+};
+
+struct Sample {
+  static constexpr const char* name = "sample";
+  Tensor logits, temperatures, keys, last_positions, stop_tokens, tokens, positions, counts, sampled, log_probs;
+
+  RL_SHARED RowState state(int64_t t) const {
+    return {tokens.row<int32_t>(t), positions.row<int32_t>(t), counts.row<int32_t>(t), sampled.row<int32_t>(t),
+            log_probs.row<float>(t)};
+  }
+};
+
+struct GroupAdvantage {
+  static constexpr const char* name = "groupAdvantage";
+  Tensor rewards, advantages;
+  bool scale;
+};
+
+struct GradNorm {
+  static constexpr const char* name = "gradNorm";
+  Tensor grad, norm;
+};
+
+struct AdamW {
+  static constexpr const char* name = "adamW";
+  Tensor params, grad, mean, variance, norm, settings;
+};
+
+using Op = std::variant<Pack, Embed, Gather, Linear, LinearBackward, RmsNorm, RmsNormBackward, Rope, RopeBackward,
+                        Attention, AttentionBackward, PagedAttention, Swiglu, SwigluBackward, LogProbs, Sample,
+                        GroupAdvantage, GradNorm, AdamW>;
+
+inline const char* name_of(const Op& op) {
+  return std::visit([](const auto& each) { return each.name; }, op);
+}
+
+}  // namespace rl

@@ -1,0 +1,39 @@
+// A checked view of device memory, as kernels see it.
+#pragma once
+
+#include <cstdint>
+#include <stdexcept>
+
+#include "maths.h"
+
+namespace rl {
+
+// Bad arguments, or a device's failure. It reaches JavaScript as an exception or a rejected promise.
+struct Error : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+inline void require(bool condition, const char* message) {
+  if (!condition) throw Error(message);
+}
+
+enum class DType { f32, bf16, i32 };
+
+inline int64_t element_bytes(DType type) { return type == DType::bf16 ? 2 : 4; }
+
+// Dense and row-major unless packed, aligned to 16 bytes, and with fewer than 2^31 rows and columns.
+struct Tensor {
+  void* data = nullptr;
+  DType type = DType::f32;
+  int64_t rows = 0, cols = 0;
+  bool packed = false;
+
+  // False for an optional tensor that was not given.
+  RL_SHARED explicit operator bool() const { return data != nullptr; }
+  template <class T> RL_SHARED T* row(int64_t index = 0) const { return static_cast<T*>(data) + index * cols; }
+
+  // A packed weight has room for every back end's padding.
+  int64_t bytes() const { return element_bytes(type) * (packed ? round_up(rows, 64) * round_up(cols, 32) : rows * cols); }
+};
+
+}  // namespace rl

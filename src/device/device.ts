@@ -1,0 +1,37 @@
+import type { Op } from "./ops.js";
+import type { Tensor } from "./tensor.js";
+
+export interface DeviceInfo {
+  kind: "cpu" | "cuda";
+  /** The processor or card, and the kernels in use. */
+  description: string;
+  /** The memory that was free when the device was opened. */
+  freeBytes: number;
+}
+
+export interface RunOptions {
+  /** Row counts, for tensors that have an `extent`. */
+  extents?: readonly number[];
+  /** How many times the program runs, back to back. */
+  repeat?: number;
+}
+
+/**
+ * Buffers and programs on one device. Writes, reads, runs and frees take effect in the order of the calls, on a native
+ * thread. A failure rejects that call's promise, names the op, and leaves the device usable.
+ */
+export interface Device {
+  readonly info: DeviceInfo;
+  /** A buffer of zeros, aligned to 256 bytes. */
+  allocate(bytes: number): number;
+  /** Copies `data` to the start of `to`. The caller may reuse `data` as soon as the call returns. */
+  write(to: Pick<Tensor, "buffer" | "offset">, data: ArrayBufferView): Promise<void>;
+  read(from: Pick<Tensor, "buffer" | "offset">, bytes: number): Promise<ArrayBuffer>;
+  /** Checks the ops' shapes and bounds, and returns a program. */
+  compile(ops: readonly Op[]): number;
+  run(program: number, options?: RunOptions): Promise<void>;
+  /** Frees a buffer or a program. Running a program whose buffer was freed is an error. */
+  free(handle: number): void;
+  /** Waits for the work in hand, and frees everything. */
+  close(): Promise<void>;
+}

@@ -1,0 +1,297 @@
+/**
+ * The ops that every back end runs. `native/addon/checks.cpp` checks these shapes.
+ *
+ * "act" is the activation type, which is also the type of packed weights: bf16, or fp32 on the CPU. Sums are fp32,
+ * and a value is rounded once, when it is stored. A back end may round the operands of a matrix product to act.
+ * Tensors of one op must not overlap unless its comment allows it. An index that is out of range fails the run.
+ */
+import type { Tensor } from "./tensor.js";
+
+/** Tokens in a page of the KV cache. */
+export const PAGE_TOKENS = 32;
+
+/** Copies `source [n, K]` (bf16 or fp32) into rows `firstRow…` of the packed `weight [N, K]`, which starts as zeros. */
+export interface Pack {
+  op: "pack";
+  source: Tensor;
+  weight: Tensor;
+  firstRow: number;
+}
+
+/** `y[t] = weight[tokens[t]]`, with `tokens [T, 1]` i32, `weight [V, H]` packed and `y [T, H]` fp32. */
+export interface Embed {
+  op: "embed";
+  tokens: Tensor;
+  weight: Tensor;
+  y: Tensor;
+}
+
+/**
+ * `y[t] = scales[i] · x[i]` with `i = index[t]`, or exact zeros where `i` is −1 or the scale is 0.
+ * `x [n, H]` and `y [T, H]` are each act or fp32, `index [T, 1]` is i32 and `scales [n, 1]` (1 if absent) is fp32.
+ */
+export interface Gather {
+  op: "gather";
+  x: Tensor;
+  index: Tensor;
+  scales?: Tensor;
+  y: Tensor;
+}
+
+/**
+ * The adapters of up to three projections that share an input. All tensors are fp32. With rank `r` and
+ * `R = r · parts.length`, `down [K, R]` holds each part's Aᵀ side by side. A part's `up [r, n]` is its Bᵀ, and acts on
+ * output columns `column … column + n`. Parts are in column order and do not overlap.
+ */
+export interface Lora {
+  down: Tensor;
+  parts: { column: number; up: Tensor; dUp?: Tensor }[];
+  scale: number;
+  /** `[T, R]`: `scale · x · down`. The forward op writes it, and the backward op reads it. */
+  hidden: Tensor;
+  dDown?: Tensor;
+}
+
+/** `y = x·Wᵀ + bias + hidden·up`. `x [T, K]` act, `weight [N, K]` packed, `bias [1, N]` fp32, `y [T, N]` act or fp32. */
+export interface Linear {
+  op: "linear";
+  x: Tensor;
+  weight: Tensor;
+  bias?: Tensor;
+  lora?: Lora;
+  y: Tensor;
+}
+
+/**
+ * From `dy [T, N]` act, writes `dx [T, K]` act if it is given, and adds to `lora.dDown` and each part's `dUp`.
+ * `x [T, K]` act is needed only with `lora`.
+ */
+export interface LinearBackward {
+  op: "linearBackward";
+  dy: Tensor;
+  weight: Tensor;
+  x?: Tensor;
+  lora?: Lora;
+  dx?: Tensor;
+}
+
+/**
+ * `s = x + add`, stored in `sum`, and `y = gain · s / sqrt(mean(s²) + eps)`. The residual stream (`x`, `sum`) is
+ * `[T, H]` fp32; `add` and `y` are act; `gain [1, H]` is fp32. `add` and `sum` come together, and `sum` may be `x`.
+ */
+export interface RmsNorm {
+  op: "rmsNorm";
+  x: Tensor;
+  add?: Tensor;
+  sum?: Tensor;
+  gain: Tensor;
+  eps: number;
+  y: Tensor;
+}
+
+/**
+ * The gradient to the norm's input `x [T, H]` fp32 from `dy` act. It is added to `dx` fp32 if `accumulate` is set, and
+ * replaces it otherwise. `rounded` gets the new `dx` in act, for the next matrix product.
+ */
+export interface RmsNormBackward {
+  op: "rmsNormBackward";
+  x: Tensor;
+  gain: Tensor;
+  eps: number;
+  dy: Tensor;
+  dx: Tensor;
+  accumulate: boolean;
+  rounded: Tensor;
+}
+
+/** A `qkv` row holds `heads` queries, then `kvHeads` keys, then `kvHeads` values. `headDim` is a multiple of 16, ≤ 256. */
+export interface Heads {
+  heads: number;
+  kvHeads: number;
+  headDim: number;
+}
+
+interface Rotation extends Heads {
+  /** `[T, (heads + 2·kvHeads)·headDim]` act, before the rotation. */
+  qkv: Tensor;
+  /** `[T, 1]` i32. A masked row has −1, and is treated as position 0. */
+  positions: Tensor;
+  /** `[P, headDim]` fp32: for each position, `headDim / 2` cosines and then as many sines. */
+  table: Tensor;
+  /** `[2, headDim]` fp32: the gains of an RMSNorm over each query head and each key head, applied first. */
+  gains?: Tensor;
+  eps: number;
+}
+
+/** Rotates elements `i` and `i + headDim / 2` of each query and key head, and copies the values. `y` may be `qkv`. */
+export interface Rope extends Rotation {
+  op: "rope";
+  y: Tensor;
+}
+
+/** Turns `grad` from the gradient to `rope`'s `y` into the gradient to its `qkv`, in place. */
+export interface RopeBackward extends Rotation {
+  op: "ropeBackward";
+  grad: Tensor;
+}
+
+interface FlatAttention extends Heads {
+  qkv: Tensor;
+  /**
+   * `[S, 3]` i32: `start, length, parent`. Segments are not empty, and cover rows 0…T in order. A row attends to all of
+   * segment `parent` (−1 for none), and to its own segment up to itself. A parent has no parent of its own, and its
+   * children directly follow it.
+   */
+  segments: Tensor;
+  /** `[T, heads·headDim]` act. */
+  y: Tensor;
+  /** `[T, heads]` fp32: the natural log of the sum of `exp(q·k / sqrt(headDim))`. */
+  logSums: Tensor;
+}
+
+/** Causal grouped-query attention over a flat list of tokens with shared prefixes. Writes `y` and `logSums`. */
+export interface Attention extends FlatAttention {
+  op: "attention";
+}
+
+/** Writes `dQkv` act from `dy` act. A parent's key and value gradients are summed over its children. */
+export interface AttentionBackward extends FlatAttention {
+  op: "attentionBackward";
+  dy: Tensor;
+  dQkv: Tensor;
+}
+
+/**
+ * Stores each row's key and value in the cache, and attends to its sequence's positions up to its own.
+ *
+ * A sequence's first `prefixLength` positions fill its first pages, which other sequences may share. The rest start on a
+ * fresh page, so a shared page is never copied. No sequence reads a page that another writes in the same run.
+ */
+export interface PagedAttention extends Heads {
+  op: "pagedAttention";
+  qkv: Tensor;
+  /** `[T, 1]` i32, consecutive within a sequence. A sequence of one row may be masked by −1: it stores nothing, and gets zeros. */
+  positions: Tensor;
+  /** `[S, 3]` i32: `start, length, prefixLength`. Sequences are not empty, and cover rows 0…T in order. So `S = T` means decoding. */
+  sequences: Tensor;
+  /** `[S, pages per sequence]` i32. */
+  pageTable: Tensor;
+  /** `[pages, 2·kvHeads·headDim·PAGE_TOKENS]` act, in the back end's own layout. Unwritten cells may hold anything, NaN too. */
+  cache: Tensor;
+  y: Tensor;
+}
+
+/** `y = silu(gate) · up`, where a row of `gateUp [T, 2·I]` is the gate and then up. All act. */
+export interface Swiglu {
+  op: "swiglu";
+  gateUp: Tensor;
+  y: Tensor;
+}
+
+export interface SwigluBackward {
+  op: "swigluBackward";
+  gateUp: Tensor;
+  dy: Tensor;
+  dGateUp: Tensor;
+}
+
+/**
+ * The output head on `hidden [n, H]` act and `weight [V, H]` packed, with `p = softmax(hidden·Wᵀ / temperature)`.
+ * Writes `log p[targets]` and the entropy of `p` to `[n, 1]` fp32 tensors, and, if `dHidden [n, H]` fp32 is given, each
+ * log-probability's gradient to its hidden state. Rows are taken `C` at a time through the scratch `logits [C, V]` fp32.
+ */
+export interface LogProbs {
+  op: "logProbs";
+  hidden: Tensor;
+  weight: Tensor;
+  targets: Tensor;
+  /** `[1, 1]` fp32, above 0. */
+  temperature: Tensor;
+  logits: Tensor;
+  logProbs: Tensor;
+  entropies: Tensor;
+  dHidden?: Tensor;
+}
+
+/**
+ * Draws one token for each row of `logits [T, V]` fp32 (which it may overwrite), and readies the row for the next step.
+ * Rows whose position is −1 are left alone. Tensors are i32 and `[T, 1]` unless noted.
+ *
+ * At temperature 0 the token is the first of the largest logits, with its log-probability at temperature 1. Otherwise
+ * it is the first whose cumulative probability exceeds `uniform(key, position)` (see `native/common/maths.h`). Logits
+ * that hold NaN or +∞ fail the run. Then the token and its log-probability go to column `counts` of the two outputs,
+ * `counts` goes up by one, and `tokens` becomes the token. `positions` goes up by one, or becomes −1 if the token is a
+ * stop token or the position was `lastPositions`.
+ */
+export interface Sample {
+  op: "sample";
+  logits: Tensor;
+  /** fp32. */
+  temperatures: Tensor;
+  /** `[T, 2]`: the low and high words of each row's random stream. */
+  keys: Tensor;
+  lastPositions: Tensor;
+  /** `[n, 1]`, where `n` may be 0. */
+  stopTokens: Tensor;
+  tokens: Tensor;
+  positions: Tensor;
+  counts: Tensor;
+  /** `[T, steps]`. */
+  sampled: Tensor;
+  /** `[T, steps]` fp32. */
+  logProbs: Tensor;
+}
+
+/**
+ * Each reward minus its group's mean, divided by the sample standard deviation plus 1e-4 if `scale` is set. Both
+ * tensors are `[groups, size]` fp32. A NaN reward is left out and gets 0. A tied group gets exact zeros.
+ */
+export interface GroupAdvantage {
+  op: "groupAdvantage";
+  rewards: Tensor;
+  scale: boolean;
+  advantages: Tensor;
+}
+
+/** The Euclidean norm of `grad [1, n]` fp32, into `norm [1, 1]` fp32. */
+export interface GradNorm {
+  op: "gradNorm";
+  grad: Tensor;
+  norm: Tensor;
+}
+
+/**
+ * One AdamW step, as PyTorch takes it, on `[1, n]` fp32 tensors, with the gradient clipped by `norm`. If `norm` is not
+ * finite, nothing is updated. Either way `grad` ends as zeros. `settings [1, 8]` fp32 holds the learning rate, β₁, β₂,
+ * ε, the weight decay, `1 − β₁ᵗ`, `1 − β₂ᵗ` and the largest norm.
+ */
+export interface AdamW {
+  op: "adamW";
+  params: Tensor;
+  grad: Tensor;
+  mean: Tensor;
+  variance: Tensor;
+  norm: Tensor;
+  settings: Tensor;
+}
+
+export type Op =
+  | Pack
+  | Embed
+  | Gather
+  | Linear
+  | LinearBackward
+  | RmsNorm
+  | RmsNormBackward
+  | Rope
+  | RopeBackward
+  | Attention
+  | AttentionBackward
+  | PagedAttention
+  | Swiglu
+  | SwigluBackward
+  | LogProbs
+  | Sample
+  | GroupAdvantage
+  | GradNorm
+  | AdamW;

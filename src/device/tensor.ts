@@ -1,0 +1,31 @@
+import { roundUp } from "../support/numbers.js";
+
+export type DType = "f32" | "bf16" | "i32";
+
+export const ELEMENT_BYTES: Record<DType, number> = { f32: 4, bf16: 2, i32: 4 };
+
+/** A row-major matrix inside a device buffer. A list of values is one column. */
+export interface Tensor {
+  readonly buffer: number;
+  /** In bytes. */
+  readonly offset: number;
+  readonly dtype: DType;
+  readonly rows: number;
+  readonly cols: number;
+  /** A frozen weight in the back end's own layout, which only the `pack` op writes. */
+  readonly packed?: boolean;
+  /** If set, each run uses only the first `extents[extent]` rows, so one program serves batches of any size. */
+  readonly extent?: number;
+}
+
+export type Shape = Omit<Tensor, "buffer" | "offset">;
+
+/** The bytes that a tensor takes. A packed weight has room for every back end's padding. */
+export function byteSize({ dtype, rows, cols, packed }: Shape): number {
+  return ELEMENT_BYTES[dtype] * (packed ? roundUp(rows, 64) * roundUp(cols, 32) : rows * cols);
+}
+
+/** The first `rows` rows of a tensor. */
+export function firstRows(tensor: Tensor, rows: number): Tensor {
+  return { ...tensor, rows };
+}

@@ -1,0 +1,9 @@
+/** Something the user gave is wrong. The message is one line: what, where, and what to do. The CLI exits with 2. */
+export class InputError extends Error {
+  override name = "InputError";
+}
+
+/** The message of anything that was thrown. */
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
