@@ -1,0 +1,103 @@
+import { InputError } from "../support/errors.js";
+import { streamWords } from "../support/random.js";
+import type { Problem, Split } from "./problem.js";
+import { type PromptSettings, renderTemplate } from "./prompt.js";
+import { type DataReport, type Finding, summarizeFindings } from "./report.js";
+import type { DataSettings } from "./settings.js";
+import { type DataSource, describeSource, isBuiltInData, type LoadOptions, readSource } from "./sources.js";
+
+export interface PreparedData {
+  /** In a seeded random order. A smaller `max_samples` gives a prefix of it. */
+  train: Problem[];
+  validation: Problem[];
+  test: Problem[];
+  report: DataReport;
+}
+
+export interface PrepareOptions extends LoadOptions {
+  /** Decides which problems `max_samples` keeps. The validation and test splits do not depend on it. */
+  seed: number;
+  /** Problems are the same if the model sees the same text. Without this, that text is the question. */
+  prompt?: PromptSettings;
+}
+
+const MOST_VALIDATION = 100;
+const MOST_TEST = 1000;
+
+/** Usable, distinct problems, by their text in any letter case and spacing. */
+type Distinct = Map<string, Problem>;
+
+async function readDistinct(source: DataSource, split: Split, options: PrepareOptions) {
+  const { problems, flawOf } = await readSource(source, split, options);
+  const distinct: Distinct = new Map();
+  const found: [Finding, Problem][] = [];
+  for (const problem of problems) {
+    const shown = options.prompt ? renderTemplate(options.prompt.template, problem) : problem.question;
+    const text = shown.normalize().toLowerCase().replace(/\s+/g, " ");
+    const earlier = distinct.get(text);
+    const finding =
+      flawOf(problem) ?? (earlier && (earlier.answer === problem.answer ? "duplicate" : "conflicting_duplicate"));
+    if (finding) found.push([finding, problem]);
+    else distinct.set(text, problem);
+  }
+  if (distinct.size === 0) {
+    throw new InputError(
+      `${describeSource(source, split)} has no usable row. ${summarizeFindings(found).notes.join(" ")}`,
+    );
+  }
+  return { distinct, found, rows: problems.length };
+}
+
+/** A random order that depends on each problem's text alone, so reordering the file moves nothing between splits. */
+function inRandomOrder(entries: Iterable<[string, Problem]>, stream: string | number): [string, Problem][] {
+  return Array.from(entries, (entry) => ({ entry, rank: streamWords(["data", stream, entry[0]]) }))
+    .sort((a, b) => a.rank[0] - b.rank[0] || a.rank[1] - b.rank[1])
+    .map(({ entry }) => entry);
+}
+
+function aTenth(count: number, most: number): number {
+  return Math.min(most, Math.max(1, Math.floor(count / 10)));
+}
+
+/** Reads and checks the data, and makes three disjoint splits, none of them empty. */
+export async function prepareData(data: DataSettings, options: PrepareOptions): Promise<PreparedData> {
+  const name = describeSource(data.train, "train");
+  const testSource = data.test ?? (isBuiltInData(data.train) ? data.train : null);
+  const training = await readDistinct(data.train, "train", options);
+  const testing = testSource === null ? undefined : await readDistinct(testSource, "test", options);
+
+  const found = [...training.found, ...(testing?.found ?? [])];
+  for (const [text, problem] of training.distinct) {
+    if (!testing?.distinct.has(text)) continue;
+    found.push(["overlap", problem]);
+    training.distinct.delete(text);
+  }
+  if (training.distinct.size === 0) {
+    throw new InputError(`Every problem of ${name} is in the test data too. Leave data.test out to have it split off.`);
+  }
+
+  const pool = inRandomOrder(training.distinct, "split");
+  const take = (count: number) => pool.splice(0, count).map(([, problem]) => problem);
+  const test = testing ? [...testing.distinct.values()] : take(aTenth(pool.length, MOST_TEST));
+  const validation = take(data.validation_samples ?? aTenth(pool.length, MOST_VALIDATION));
+  if (pool.length === 0) {
+    throw new InputError(
+      `${name} has too few usable problems (${training.distinct.size}): none is left to train on after the held-out ` +
+        `ones. Add rows${data.validation_samples === null ? "" : ", or lower data.validation_samples"}.`,
+    );
+  }
+  const train = inRandomOrder(pool, options.seed)
+    .slice(0, data.max_samples ?? undefined)
+    .map(([, problem]) => problem);
+
+  for (const problem of train) if (problem.solution === null) found.push(["no_solution", problem]);
+  const { findings, notes } = summarizeFindings(found);
+  if (!testing) notes.push(`No data.test is given, so the test split (${test.length}) is taken from ${name}.`);
+  const report = {
+    rows_read: { train: training.rows, test: testing?.rows ?? 0 },
+    problems: { train: train.length, validation: validation.length, test: test.length },
+    findings,
+    notes,
+  };
+  return { train, validation, test, report };
+}

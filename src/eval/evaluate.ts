@@ -1,0 +1,69 @@
+import type { Problem } from "../data/problem.js";
+import type { ChatModel } from "../envs/chat-model.js";
+import { rollGroup } from "../envs/group.js";
+import type { Task } from "../envs/task.js";
+import type { Scorer } from "../rewards/scorer.js";
+import { InputError } from "../support/errors.js";
+import { type Sample, sampleOf } from "./sample.js";
+import type { EvalSettings } from "./settings.js";
+import { type Summary, summarize } from "./summary.js";
+
+export interface Evaluation {
+  summary: Summary;
+  /** In the order of the problems. */
+  samples: Sample[];
+}
+
+export interface EvaluateOptions {
+  model: ChatModel;
+  task: Task;
+  scorer: Scorer;
+  /** The first `settings.max_samples` of them are evaluated. */
+  problems: readonly Problem[];
+  settings: EvalSettings;
+  seed: number;
+  /** Called as each problem is finished. */
+  onProgress?: (done: number, total: number) => void;
+}
+
+/** Refuses problems that the metric cannot be taken on. Call it early to fail before any training. */
+export function checkEvaluable({
+  task,
+  problems,
+  settings,
+}: Pick<EvaluateOptions, "task" | "problems" | "settings">): void {
+  if (problems.length === 0) throw new InputError("There are no problems to evaluate. Give at least one.");
+  if (settings.metric !== "accuracy") return;
+  for (const problem of problems) {
+    const why = task.whyUngradable(problem);
+    if (why === null) continue;
+    const advice = 'Fix the row, or set eval.metric to "reward".';
+    throw new InputError(`${problem.origin}: accuracy cannot be measured, as ${why}. ${advice}`);
+  }
+}
+
+/** Answers each problem greedily, and `settings.k - 1` more times by sampling. */
+export async function evaluate(options: EvaluateOptions): Promise<Evaluation> {
+  const { model, task, scorer, settings, seed, onProgress } = options;
+  const problems = options.problems.slice(0, settings.max_samples ?? undefined);
+  checkEvaluable({ task, problems, settings });
+
+  const started = performance.now();
+  const shared = { model, task, scorer, maxNewTokens: settings.max_new_tokens, training: false };
+  let done = 0;
+  const samples = await Promise.all(
+    problems.map(async (problem) => {
+      const roll = async (stream: string, size: number, temperature: number) =>
+        size === 0 ? [] : (await rollGroup({ ...shared, problem, size, temperature, key: [seed, stream] })).episodes;
+      const [[greedy], tries] = await Promise.all([
+        roll("eval", 1, 0),
+        roll("eval-tries", settings.k - 1, settings.temperature),
+      ]);
+      done++;
+      onProgress?.(done, problems.length);
+      return sampleOf(problem, greedy!, tries);
+    }),
+  );
+  const seconds = (performance.now() - started) / 1000;
+  return { summary: summarize(samples, { metric: settings.metric, k: settings.k, seconds }), samples };
+}

@@ -1,0 +1,53 @@
+import type { Problem } from "../data/problem.js";
+import type { Episode } from "../envs/group.js";
+import type { Completion } from "../rewards/scorer.js";
+
+/** A line of `samples.jsonl`. Nothing in it depends on time. Null marks what is unknown or does not apply. */
+export interface Sample {
+  id: string;
+  question: string;
+  /** The reference answer. */
+  answer: string | null;
+  completion: string;
+  /** The answer that the completion marks. */
+  predicted: string | null;
+  correct: boolean | null;
+  /** The marked answer, or else the last number. */
+  lenient_predicted: string | null;
+  lenient_correct: boolean | null;
+  absolute_error: number | null;
+  steps: number;
+  tokens: number | null;
+  finish_reason: Completion["finishReason"];
+  reward: number | null;
+  reward_terms: Record<string, number | null>;
+  reward_error?: string;
+  /** The sampled tries, where k > 1. */
+  tries?: Pick<Sample, "completion" | "predicted" | "correct">[];
+}
+
+type Scored = Omit<Episode, "reply"> & { reply: Completion };
+
+function tryOf({ reply, grade }: Scored) {
+  return { completion: reply.text, predicted: grade.answer, correct: grade.correct };
+}
+
+export function sampleOf({ id, question, answer }: Problem, first: Scored, tries: readonly Scored[] = []): Sample {
+  const { reply, grade, reward, terms, error } = first;
+  return {
+    id,
+    question,
+    answer,
+    ...tryOf(first),
+    lenient_predicted: grade.lenientAnswer,
+    lenient_correct: grade.lenientCorrect,
+    absolute_error: grade.error?.absolute ?? null,
+    steps: grade.steps,
+    tokens: reply.tokenCount,
+    finish_reason: reply.finishReason,
+    reward,
+    reward_terms: terms,
+    ...(error !== undefined && { reward_error: error }),
+    ...(tries.length > 0 && { tries: tries.map(tryOf) }),
+  };
+}

@@ -1,0 +1,31 @@
+import { z } from "zod";
+
+export const evalSettings = z
+  .strictObject({
+    max_samples: z
+      .int()
+      .positive()
+      .nullable()
+      .default(200)
+      .describe("Evaluates this many problems, from the first. Null is all."),
+    max_new_tokens: z.int().positive().default(512).describe("The token limit of each reply."),
+    metric: z
+      .enum(["accuracy", "reward"])
+      .default("accuracy")
+      .describe("What selection and thresholds go by. Data without answers needs reward."),
+    k: z
+      .int()
+      .min(1)
+      .max(1024)
+      .default(1)
+      .describe("Tries per problem for accuracy@k: the greedy one, and k - 1 sampled."),
+    temperature: z.number().positive().default(0.8).describe("The temperature of the sampled tries."),
+    sft_accuracy_threshold: z
+      .number()
+      .default(0.4)
+      .describe("The run says so if the SFT model scores below this, and goes on."),
+  })
+  .prefault({})
+  .describe("How models are evaluated.");
+
+export type EvalSettings = z.output<typeof evalSettings>;

@@ -1,0 +1,97 @@
+import { InputError } from "../support/errors.js";
+import { mean } from "../support/numbers.js";
+import type { Sample } from "./sample.js";
+import type { EvalSettings } from "./settings.js";
+
+/** The content of `summary.json`. Shares run from 0 to 1. Null marks what is unknown or does not apply. */
+export interface Summary {
+  metric: EvalSettings["metric"];
+  /** The value of `metric`. */
+  score: number;
+  total: number;
+  correct: number | null;
+  /** By the marked answer. */
+  accuracy: number | null;
+  /** The 95% Wilson interval of `accuracy`. */
+  accuracy_interval: [low: number, high: number] | null;
+  /** By the marked answer, or else the last number. */
+  lenient_accuracy: number | null;
+  k: number;
+  /** The share of problems with a right answer among the greedy try and the k - 1 sampled ones. */
+  accuracy_at_k: number | null;
+  /** The share of completions with a marked answer. */
+  format_rate: number;
+  cut_off_share: number | null;
+  /** Over the completions with a marked answer. */
+  mean_absolute_error: number | null;
+  median_absolute_error: number | null;
+  mean_tokens: number | null;
+  mean_steps: number;
+  /** Over the completions that have a reward. */
+  mean_reward: number | null;
+  /** Each term's mean before its weight. */
+  reward_terms: Record<string, number | null>;
+  /** The completions that have no reward. */
+  reward_failures: number;
+  /** The time to get and score every reply. */
+  seconds: number | null;
+}
+
+const Z_95 = 1.959963984540054;
+
+export function wilsonInterval(successes: number, trials: number): [number, number] {
+  const square = Z_95 ** 2;
+  const low = (count: number) => {
+    const spread = Z_95 * Math.sqrt((count * (trials - count)) / trials + square / 4);
+    return count === 0 ? 0 : (count + square / 2 - spread) / (trials + square);
+  };
+  return [low(successes), 1 - low(trials - successes)];
+}
+
+function median(values: readonly number[]): number {
+  const sorted = values.toSorted((a, b) => a - b);
+  return mean(sorted.slice(Math.floor((sorted.length - 1) / 2), Math.floor(sorted.length / 2) + 1));
+}
+
+/** Sums up one or more samples. It is an InputError if the metric has no value. */
+export function summarize(samples: readonly Sample[], run: Pick<Summary, "metric" | "k" | "seconds">): Summary {
+  type Field = (sample: Sample) => number | boolean | null;
+  const known = (field: Field) => samples.map(field).flatMap((value) => (value === null ? [] : Number(value)));
+  const average = (field: Field, of = mean) => {
+    const values = known(field);
+    return values.length === 0 ? null : of(values);
+  };
+
+  const graded = known((sample) => sample.correct);
+  const correct = graded.filter(Boolean).length;
+  const accuracy = average((sample) => sample.correct);
+  const reward = average((sample) => sample.reward);
+  const score = run.metric === "accuracy" ? accuracy : reward;
+  if (score === null) {
+    throw new InputError(`eval.metric is "reward", but no completion got one: ${samples[0]!.reward_error}.`);
+  }
+  const terms = Object.keys(samples[0]!.reward_terms);
+  return {
+    metric: run.metric,
+    score,
+    total: samples.length,
+    correct: accuracy === null ? null : correct,
+    accuracy,
+    accuracy_interval: accuracy === null ? null : wilsonInterval(correct, graded.length),
+    lenient_accuracy: average((sample) => sample.lenient_correct),
+    k: run.k,
+    accuracy_at_k: average((sample) => sample.tries?.some((one) => one.correct) || sample.correct),
+    format_rate: average((sample) => sample.predicted !== null)!,
+    cut_off_share: average((sample) => sample.finish_reason && sample.finish_reason === "length"),
+    mean_absolute_error: average((sample) => sample.absolute_error),
+    median_absolute_error: average((sample) => sample.absolute_error, median),
+    mean_tokens: average((sample) => sample.tokens),
+    mean_steps: average((sample) => sample.steps)!,
+    mean_reward: reward,
+    reward_terms: Object.fromEntries(
+      terms.map((name) => [name, average((sample) => sample.reward_terms[name] ?? null)]),
+    ),
+    reward_failures: samples.filter((sample) => sample.reward === null).length,
+    seconds: run.seconds,
+  };
+}

@@ -1,0 +1,60 @@
+/** Calls a user's reward and checks what comes back, in a worker thread or in process. */
+import { inspect } from "node:util";
+import { messageOf } from "../support/errors.js";
+import type { GroupReward, Reward, RewardInput } from "./types.js";
+
+export type Form = "completion" | "group";
+
+/** A reward's value for one completion, or what went wrong, in words that follow the reward's name. */
+export type Outcome = number | { failure: string };
+
+/** Runs a reward somewhere. */
+export interface Runner {
+  form: Form;
+  /** An outcome for each input. Rejects if the call takes more than `seconds`, or its thread dies. */
+  call(inputs: RewardInput[], seconds: number): Promise<Outcome[]>;
+  close(): Promise<void>;
+}
+
+export function formOf(reward: unknown): Form | null {
+  if (typeof reward === "function") return "completion";
+  return typeof (reward as Partial<GroupReward> | null | undefined)?.scoreGroup === "function" ? "group" : null;
+}
+
+/** The start of an error's message, on one line. */
+export function briefly(error: unknown): string {
+  return messageOf(error).slice(0, 300).replace(/\s+/g, " ").trim();
+}
+
+export function failAll(inputs: readonly RewardInput[], failure: string): Outcome[] {
+  return inputs.map(() => ({ failure }));
+}
+
+function returned(value: unknown, wanted: string): string {
+  return `returned ${briefly(inspect(value, { depth: 0, maxArrayLength: 8, maxStringLength: 40 }))}, not ${wanted}`;
+}
+
+/** Never rejects. A reward of the one-completion form takes exactly one input. */
+export async function invoke(reward: Reward, inputs: RewardInput[]): Promise<Outcome[]> {
+  try {
+    const values: unknown =
+      typeof reward === "function" ? [await reward(inputs[0]!)] : await reward.scoreGroup([...inputs]);
+    if (!Array.isArray(values) || values.length !== inputs.length) {
+      return failAll(inputs, returned(values, `a list of ${inputs.length}`));
+    }
+    return Array.from(values, (value) =>
+      Number.isFinite(value) ? value : { failure: returned(value, "a finite number") },
+    );
+  } catch (error) {
+    return failAll(inputs, `threw: ${briefly(error)}`);
+  }
+}
+
+/** Rejects if `work` takes too long. It does not stop the work. */
+export async function withTimeout<T>(work: Promise<T>, seconds: number): Promise<T> {
+  let timer: NodeJS.Timeout | undefined;
+  const timeout = new Promise<never>((_, reject) => {
+    timer = setTimeout(() => reject(new Error(`timed out after ${seconds} s`)), seconds * 1000);
+  });
+  return Promise.race([work, timeout]).finally(() => clearTimeout(timer));
+}

@@ -1,0 +1,140 @@
+import type { Problem } from "../data/problem.js";
+import type { Grade, Task } from "../envs/task.js";
+import { InputError } from "../support/errors.js";
+import { sum } from "../support/numbers.js";
+import type { Attempt, BuiltIn } from "./built-in.js";
+import { type CustomReward, openCustomReward } from "./custom.js";
+import type { Outcome } from "./invoke.js";
+import {
+  BUILT_INS,
+  type BuiltInSettings,
+  isCustom,
+  type RewardEntry,
+  type RewardSettings,
+  termName,
+  withImpliedAccuracy,
+} from "./settings.js";
+import type { RewardInput } from "./types.js";
+
+/** A reply, or a text of which nothing more is known. */
+export interface Completion extends Pick<RewardInput, "tokenCount" | "finishReason"> {
+  text: string;
+}
+
+export interface Score {
+  grade: Grade;
+  /** The weighted sum of the terms. Null if any of them is. */
+  total: number | null;
+  /** Each reward's value before its weight. Null where it gave none. */
+  terms: Record<string, number | null>;
+  /** Which rewards gave no value, and why. */
+  error?: string;
+}
+
+export interface Scorer {
+  /** The names of the terms, an implied `accuracy` included. */
+  readonly terms: readonly string[];
+  /** Scores the completions of one problem. Rejects once a reward has failed too often. */
+  score(problem: Problem, completions: readonly Completion[], options: { training: boolean }): Promise<Score[]>;
+  /** Ends the worker threads, which would keep the process alive. */
+  close(): Promise<void>;
+}
+
+export interface ScorerOptions {
+  task: Task;
+  /** The problems to come. One that the rewards cannot score is then refused at the start, not when its turn comes. */
+  problems?: readonly Problem[];
+}
+
+function builtInOutcome(entry: BuiltInSettings, attempt: Attempt): Outcome {
+  const builtIn: BuiltIn<BuiltInSettings> = BUILT_INS[entry.type];
+  return builtIn.term(attempt, entry) ?? { failure: "needs a token count, which is unknown" };
+}
+
+function rewardInputs(
+  task: Task,
+  problem: Problem,
+  completions: readonly Completion[],
+): Omit<RewardInput, "options">[] {
+  const messages = task.messages(problem);
+  return completions.map(({ text, tokenCount, finishReason }) => ({
+    prompt: messages.at(-1)!.content,
+    completion: text,
+    answer: problem.answer,
+    row: problem.row,
+    messages: [...messages, { role: "assistant", content: text }],
+    tokenCount,
+    finishReason,
+  }));
+}
+
+function combine(entries: readonly RewardEntry[], outcomes: readonly Outcome[]): Omit<Score, "grade"> {
+  const names = entries.map(termName);
+  const values = outcomes.map((outcome) => (typeof outcome === "number" ? outcome : null));
+  const terms = Object.fromEntries(names.map((name, i) => [name, values[i] ?? null]));
+  const failures = outcomes.flatMap((outcome, i) =>
+    typeof outcome === "number" ? [] : `${names[i]} ${outcome.failure}`,
+  );
+  if (failures.length > 0) return { total: null, terms, error: failures.join("; ") };
+  const total = sum(entries.map(({ weight }, i) => weight * values[i]!));
+  return Number.isFinite(total) ? { total, terms } : { total: null, terms, error: "the weighted sum overflowed" };
+}
+
+/** Loads the rewards. A module that is no reward, or a problem that they cannot score, is an InputError. */
+export async function openScorer(settings: RewardSettings, { task, problems = [] }: ScorerOptions): Promise<Scorer> {
+  const entries = withImpliedAccuracy(settings);
+  const accuracy = entries.find((entry) => entry.type === "accuracy");
+  const needsAnswers = entries.find((entry) => !isCustom(entry));
+
+  function check(problem: Problem): void {
+    const why = needsAnswers && task.whyUngradable(problem);
+    if (!why) return;
+    const advice = 'Fix the row, or list only your own modules in "rewards".';
+    throw new InputError(`${problem.origin}: the ${needsAnswers.type} reward cannot score it, as ${why}. ${advice}`);
+  }
+  problems.forEach(check);
+
+  const customs = new Map<RewardEntry, CustomReward>();
+  async function close(): Promise<void> {
+    await Promise.all(Array.from(customs.values(), (custom) => custom.close()));
+  }
+  try {
+    for (const entry of entries.filter(isCustom)) customs.set(entry, await openCustomReward(entry));
+  } catch (error) {
+    await close();
+    throw error;
+  }
+
+  return {
+    terms: entries.map(termName),
+    async score(problem, completions, { training }) {
+      check(problem);
+      const attempts = completions.map(({ text, tokenCount, finishReason }): Attempt => {
+        const grade = task.grade(problem, text);
+        const counts = !training || finishReason !== "length" || accuracy?.reward_cut_off === true;
+        return {
+          grade,
+          counts,
+          right: counts && grade.correct === true,
+          tokenCount,
+          accuracyWeight: accuracy?.weight ?? 0,
+        };
+      });
+      const outcomes = await Promise.all(
+        entries.map((entry) =>
+          isCustom(entry)
+            ? customs.get(entry)!.score(rewardInputs(task, problem, completions))
+            : attempts.map((attempt) => builtInOutcome(entry, attempt)),
+        ),
+      );
+      return attempts.map(({ grade }, i) => ({
+        grade,
+        ...combine(
+          entries,
+          outcomes.map((term) => term[i]!),
+        ),
+      }));
+    },
+    close,
+  };
+}

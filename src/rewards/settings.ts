@@ -1,0 +1,93 @@
+import { parse } from "node:path";
+import { z } from "zod";
+import * as accuracy from "./accuracy.js";
+import * as closeness from "./closeness.js";
+import { formOf } from "./invoke.js";
+import * as lengthPenalty from "./length-penalty.js";
+import * as step from "./step.js";
+import type { Reward } from "./types.js";
+
+export const BUILT_INS = {
+  accuracy,
+  length_penalty: lengthPenalty,
+  step,
+  closeness,
+};
+
+/** No JSON value is a function, which is what `not: {}` says in the JSON Schema. */
+const inlineReward = z
+  .unknown()
+  .refine((value) => formOf(value) !== null, { abort: true })
+  // biome-ignore lint/suspicious/noExplicitAny: each reward declares the type of its own options.
+  .meta({ not: {} }) as z.ZodType<Reward<any>, Reward<any>>;
+
+const customSettings = z.strictObject({
+  type: z.literal("custom").optional().describe("A reward of your own. An entry with a module may leave this out."),
+  module: z
+    .union([z.string().min(1), inlineReward], {
+      error: 'must be the path of a reward module, unless "type" names a built-in reward',
+    })
+    .describe("A TypeScript or JavaScript file whose default export is the reward. From code, the reward itself."),
+  name: z.string().min(1).optional().describe("The term's name in results. By default, the file's or function's name."),
+  weight: z.number().default(1).describe("What this term is multiplied by in the total."),
+  options: z.record(z.string(), z.unknown()).default({}).describe("Passed to the reward as `options`."),
+  timeout_seconds: z.number().positive().max(86_400).default(30).describe("A call that takes longer has failed."),
+  concurrency: z.int().min(1).max(64).default(4).describe("Calls at once. Each has its own copy of a module."),
+  max_failures: z
+    .int()
+    .min(0)
+    .max(100)
+    .default(50)
+    .describe("The run stops when more of the last 100 calls have failed."),
+});
+
+export type CustomSettings = z.output<typeof customSettings>;
+export type BuiltInSettings = z.output<(typeof BUILT_INS)[keyof typeof BUILT_INS]["settings"]>;
+export type RewardEntry = CustomSettings | BuiltInSettings;
+
+export function isCustom(entry: RewardEntry): entry is CustomSettings {
+  return "module" in entry;
+}
+
+/** The name of an entry's term in results. */
+export function termName(entry: RewardEntry): string {
+  if (!isCustom(entry)) return entry.type;
+  if (entry.name !== undefined) return entry.name;
+  if (typeof entry.module === "string") return parse(entry.module).name;
+  // A function written in place takes the name of its key.
+  return typeof entry.module === "function" && !["", "module"].includes(entry.module.name)
+    ? entry.module.name
+    : "custom";
+}
+
+const entrySettings = z.discriminatedUnion(
+  "type",
+  [customSettings, ...Object.values(BUILT_INS).map(({ settings }) => settings)],
+  {
+    error: `must be a reward with a "module", or with one of these types: ${Object.keys(BUILT_INS).join(", ")}`,
+  },
+);
+
+export const rewardSettings = z
+  .array(entrySettings)
+  .min(1)
+  .superRefine(
+    (entries, context) => {
+      const names = withImpliedAccuracy(entries).map(termName);
+      const repeated = names.find((name, i) => names.indexOf(name) !== i);
+      if (repeated)
+        context.addIssue(`two rewards are called "${repeated}": remove one, or give a module another "name"`);
+    },
+    { when: ({ issues }) => issues.length === 0 },
+  )
+  .prefault([{ type: "accuracy" }])
+  .describe("The terms of the reward, which is their weighted sum.");
+
+export type RewardSettings = z.output<typeof rewardSettings>;
+
+/** The list, with `accuracy` in front if a term needs it and it is not there. */
+export function withImpliedAccuracy(entries: readonly RewardEntry[]): readonly RewardEntry[] {
+  const implied = entries.some((entry) => !isCustom(entry) && BUILT_INS[entry.type].impliesAccuracy);
+  const named = entries.some(({ type }) => type === "accuracy");
+  return implied && !named ? [accuracy.settings.parse({ type: "accuracy" }), ...entries] : entries;
+}

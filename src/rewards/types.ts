@@ -1,0 +1,34 @@
+/** What a user's reward sees and gives. */
+import type { Row } from "../data/problem.js";
+import type { Message } from "../model/text/chat-format.js";
+
+export interface RewardInput<Options = Record<string, unknown>> {
+  /** The user message. */
+  prompt: string;
+  completion: string;
+  /** The reference answer, or null in data without answers. */
+  answer: string | null;
+  /** Every column of the problem's row. */
+  row: Row;
+  /** The whole conversation, with the completion as its last message. */
+  messages: readonly Message[];
+  /** The completion's length. Null where it is unknown, as in a predictions file. */
+  tokenCount: number | null;
+  /** "length" when the token limit cut the completion off. Null where it is unknown. */
+  finishReason: "stop" | "length" | null;
+  /** The `options` of this reward in the config. */
+  options: Options;
+}
+
+/** Scores one completion. */
+export type RewardFunction<Options = Record<string, unknown>> = (
+  input: RewardInput<Options>,
+) => number | Promise<number>;
+
+/** Scores all the completions of one problem at once, with a number for each, in order. */
+export interface GroupReward<Options = Record<string, unknown>> {
+  scoreGroup(inputs: RewardInput<Options>[]): readonly number[] | Promise<readonly number[]>;
+}
+
+/** The default export of a reward module. */
+export type Reward<Options = Record<string, unknown>> = RewardFunction<Options> | GroupReward<Options>;
