@@ -1,0 +1,77 @@
+import { Matrix } from "../reference/matrix.js";
+import { normal, roundedTo } from "../rig.js";
+
+const typeOf = (rig, name) => (name === "act" ? rig.act : name);
+
+export const pack = {
+  // A piece is its first row, its row count and its type.
+  cases: [
+    { N: 70, K: 33, pieces: [[0, 70, "f32"]] },
+    { N: 1, K: 1, pieces: [[0, 1, "bf16"]] },
+    { N: 64, K: 32, pieces: [[5, 0, "bf16"]] },
+    // biome-ignore format: one case a line
+    { N: 200, K: 47, pieces: [[131, 69, "bf16"], [0, 7, "f32"], [7, 60, "bf16"], [70, 61, "f32"]], extents: true },
+    { N: 65, K: 530, pieces: [[1, 64, "bf16"]] },
+  ],
+  /** The layout is private, so the weight is read back through `embed`. */
+  async check(rig, { N, K, pieces }) {
+    const weight = rig.packed(N, K);
+    const expected = new Matrix(N, K);
+    const ops = pieces.map(([firstRow, count, dtype]) => {
+      const source = rig.input(dtype, rig.batch(count), K, 1);
+      expected.values.set(rig.host(source).values, firstRow * K);
+      return { op: "pack", source, weight, firstRow };
+    });
+    const tokens = rig.input("i32", N, 1, (_, row) => row);
+    const y = rig.output("f32", N, K);
+    await rig.run([...ops, { op: "embed", tokens, weight, y }]);
+    await rig.expectExactly("weight", y, roundedTo(rig.act, expected.values));
+  },
+};
+
+export const embed = {
+  cases: [
+    { T: 7, V: 131, H: 47 },
+    { T: 0, V: 5, H: 16 },
+    { T: 1, V: 1, H: 1 },
+    { T: 33, V: 65, H: 64, extents: true },
+    { T: 5, V: 70, H: 577 },
+  ],
+  async check(rig, { T, V, H }) {
+    const rows = rig.batch(T);
+    const weight = await rig.weight(V, H, 1);
+    const tokens = rig.input("i32", rows, 1, (random, row) => [V - 1, 0][row] ?? Math.floor(random() * V));
+    const op = { op: "embed", tokens, weight, y: rig.output("f32", rows, H) };
+    await rig.run([op]);
+    const host = rig.host(op);
+    await rig.expectExactly("y", op.y, Matrix.of(T, H, (row, col) => host.weight.at(host.tokens.at(row), col)).values);
+  },
+};
+
+export const gather = {
+  cases: [
+    { T: 7, n: 5, H: 47, from: "f32", to: "act", scaled: true },
+    { T: 0, n: 3, H: 16, from: "act", to: "act" },
+    { T: 5, n: 0, H: 8, from: "f32", to: "act", scaled: true, extents: true },
+    { T: 1, n: 1, H: 1, from: "act", to: "f32" },
+    { T: 33, n: 70, H: 64, from: "act", to: "act", extents: true },
+    { T: 70, n: 7, H: 33, from: "act", to: "f32", scaled: true, extents: true },
+    { T: 5, n: 4, H: 577, from: "f32", to: "f32", scaled: true },
+  ],
+  async check(rig, { T, n, H, from, to, scaled }) {
+    const [rows, sources] = [rig.batch(T), rig.batch(n)];
+    // A row with a scale of 0 holds NaN: it must be skipped, not multiplied.
+    const skipped = (row) => scaled && row % 3 === 1;
+    const op = {
+      op: "gather",
+      x: rig.input(typeOf(rig, from), sources, H, (random, row) => (skipped(row) ? Number.NaN : normal(random))),
+      index: rig.input("i32", rows, 1, (_, row) => (n === 0 || row % 4 === 2 ? -1 : n - 1 - ((row * 3) % n))),
+      ...(scaled && { scales: rig.input("f32", sources, 1, (random, row) => (skipped(row) ? 0 : normal(random))) }),
+      y: rig.output(typeOf(rig, to), rows, H),
+    };
+    await rig.run([op]);
+    const { x, index, scales } = rig.host(op);
+    const valueAt = (i, col) => (i < 0 || skipped(i) ? 0 : (scales?.at(i) ?? 1) * x.at(i, col));
+    await rig.expectExactly("y", op.y, Matrix.of(T, H, (row, col) => valueAt(index.at(row), col)).values);
+  },
+};
