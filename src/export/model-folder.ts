@@ -1,0 +1,73 @@
+/** The files of an exported model other than its weights, in forms that both `transformers` 4 and 5 read. */
+import { existsSync } from "node:fs";
+import { writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { portableRope } from "../model/files/config.js";
+import { FILES } from "../model/files/names.js";
+import type { ModelFiles } from "../model/files/open.js";
+import { readTokenizerConfig } from "../model/files/text-files.js";
+import type { StoredType } from "../model/files/values.js";
+import type { PromptDefaults } from "../model/text/template.js";
+import { jsonText, readJsonFile, readTextFile } from "../support/files.js";
+
+const TORCH_TYPES = { bf16: "bfloat16", f16: "float16", f32: "float32" } as const;
+
+async function modelConfig(model: ModelFiles, dtype: StoredType): Promise<object> {
+  const path = join(model.dir, FILES.config);
+  const config = (await readJsonFile(path)) as object;
+  return {
+    ...config,
+    // Version 4 ignores `rope_parameters`, and would run with the default frequencies.
+    rope_parameters: undefined,
+    ...portableRope(config, path),
+    dtype: TORCH_TYPES[dtype],
+    torch_dtype: TORCH_TYPES[dtype],
+    // These point at files of the base that an export does not have.
+    auto_map: undefined,
+    "transformers.js_config": undefined,
+  };
+}
+
+async function generationConfig(model: ModelFiles): Promise<object> {
+  const path = join(model.dir, FILES.generationConfig);
+  const base = existsSync(path) ? ((await readJsonFile(path)) as object) : {};
+  // With `_from_model_config`, transformers may rebuild these settings from config.json and lose a stop token.
+  return { ...base, _from_model_config: undefined, eos_token_id: model.stopTokens };
+}
+
+async function tokenizerConfig(model: ModelFiles, template: string, defaults: PromptDefaults): Promise<object> {
+  const config = await readTokenizerConfig(model.dir);
+  return {
+    ...config,
+    // Version 5 saves a list under a key where version 4 needs an object.
+    ...(Array.isArray(config.extra_special_tokens) && {
+      extra_special_tokens: undefined,
+      additional_special_tokens: config.extra_special_tokens,
+    }),
+    // This class runs tokenizer.json as it stands, as training did. A model's own class may rebuild its steps.
+    tokenizer_class: "PreTrainedTokenizerFast",
+    auto_map: undefined,
+    model_input_names: ["input_ids", "attention_mask"],
+    clean_up_tokenization_spaces: false,
+    chat_template: template,
+    rl_train: defaults,
+  };
+}
+
+/** Writes the configs, tokenizer, chat template and model card of an export of `model` into `dir`. */
+export async function writeModelFolder(
+  dir: string,
+  model: ModelFiles,
+  { dtype, defaults, card }: { dtype: StoredType; defaults: PromptDefaults; card: string },
+): Promise<void> {
+  const template = model.chat.template.sourceWith(defaults);
+  const files = {
+    [FILES.config]: jsonText(await modelConfig(model, dtype)),
+    [FILES.generationConfig]: jsonText(await generationConfig(model)),
+    [FILES.tokenizer]: await readTextFile(join(model.dir, FILES.tokenizer)),
+    [FILES.tokenizerConfig]: jsonText(await tokenizerConfig(model, template, defaults)),
+    [FILES.chatTemplate]: template,
+    "README.md": card,
+  };
+  for (const [name, text] of Object.entries(files)) await writeFile(join(dir, name), text);
+}

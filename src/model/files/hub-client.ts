@@ -1,0 +1,97 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { z } from "zod";
+import { type DownloadProgress, downloadFile, STALL_MS, TransferError, withRetries } from "../../support/download.js";
+import { InputError } from "../../support/errors.js";
+import { readTextFile } from "../../support/files.js";
+import { huggingFaceHome } from "./hub-cache.js";
+
+/** A file at the top of a repository. `hash` is the SHA-256 of a large file, and the Git id of a small one. */
+export interface HubFile {
+  name: string;
+  size: number;
+  hash: string;
+}
+
+const ACCESS_ADVICE = "For a private or gated model, accept its terms and set HF_TOKEN.";
+
+// These values become paths in the cache.
+const hash = z.string().regex(/^([0-9a-f]{40}|[0-9a-f]{64})$/);
+const listingSchema = z.object({
+  commit: hash,
+  files: z.array(z.object({ name: z.string(), size: z.int().nonnegative(), hash })),
+});
+
+/** `HF_TOKEN`, or else the token that `hf auth login` saved. */
+async function authorization(): Promise<Record<string, string>> {
+  const saved = join(huggingFaceHome(), "token");
+  const token = (process.env.HF_TOKEN || (existsSync(saved) ? await readTextFile(saved) : "")).trim();
+  if (/[^!-~]/.test(token))
+    throw new InputError(`The token in HF_TOKEN or ${saved} has stray characters. Copy it again.`);
+  return token ? { authorization: `Bearer ${token}` } : {};
+}
+
+/** One model on the hub at `HF_ENDPOINT`. The token goes to that origin alone. */
+export class HubClient {
+  private readonly endpoint = (process.env.HF_ENDPOINT || "https://huggingface.co").replace(/\/+$/, "");
+
+  constructor(private readonly name: string) {
+    if (!/^https?:\/\//.test(this.endpoint) || !URL.canParse(this.endpoint)) {
+      throw new InputError(`HF_ENDPOINT is "${this.endpoint}". Set it to an http:// or https:// address, or unset it.`);
+    }
+  }
+
+  /** The main branch's commit and its files. */
+  async list(): Promise<{ commit: string; files: HubFile[] }> {
+    const credentials = await authorization();
+    try {
+      return await withRetries(() => this.listOnce(credentials), { attempts: 3 });
+    } catch (error) {
+      if (!(error instanceof TransferError)) throw error;
+      if (error.mayPass) {
+        const advice = "Check the network and HF_ENDPOINT, or give a model folder.";
+        throw new InputError(`Cannot reach ${this.endpoint} for ${this.name}: ${error.message}. ${advice}`);
+      }
+      const fault = `is neither a folder nor a model that ${this.endpoint} gives out (${error.message})`;
+      throw new InputError(`${this.name} ${fault}. Check the name. ${ACCESS_ADVICE}`);
+    }
+  }
+
+  private async listOnce(credentials: Record<string, string>): Promise<{ commit: string; files: HubFile[] }> {
+    // Loaded here so that opening a cached model does not pay for it.
+    const { listFiles, modelInfo } = await import("@huggingface/hub");
+    const request: typeof fetch = async (url) => {
+      // A mirror's link to the next page may lead to another host.
+      const headers = new URL(String(url)).origin === new URL(this.endpoint).origin ? credentials : {};
+      const response = await fetch(url, { headers, signal: AbortSignal.timeout(STALL_MS) });
+      if (response.ok) return response;
+      await response.body?.cancel();
+      throw new TransferError(`HTTP ${response.status}`, response.status);
+    };
+    const hub = { hubUrl: this.endpoint, fetch: request };
+    try {
+      const { sha } = await modelInfo({ ...hub, name: this.name, revision: "main", additionalFields: ["sha"] });
+      const files = [];
+      for await (const file of listFiles({ ...hub, repo: { type: "model", name: this.name }, revision: sha })) {
+        if (file.type === "file") files.push({ name: file.path, size: file.size, hash: file.lfs?.oid ?? file.oid });
+      }
+      return listingSchema.parse({ commit: sha, files });
+    } catch (error) {
+      if (error instanceof TransferError) throw error;
+      const garbled = error instanceof SyntaxError || error instanceof z.ZodError;
+      throw garbled ? new TransferError("its answer is not a list of model files") : TransferError.from(error);
+    }
+  }
+
+  /** Fetches the `resolve` address, which read-only mirrors serve too, and checks it against the listed hash. */
+  async download(commit: string, file: HubFile, to: string, onProgress: (progress: DownloadProgress) => void) {
+    await downloadFile({
+      url: `${this.endpoint}/${this.name}/resolve/${commit}/${encodeURIComponent(file.name)}`,
+      to,
+      ...(file.hash.length === 64 ? { sha256: file.hash } : { gitBlob: { id: file.hash, size: file.size } }),
+      headers: await authorization(),
+      advice: `Check the network and try again. ${ACCESS_ADVICE}`,
+      onProgress,
+    });
+  }
+}

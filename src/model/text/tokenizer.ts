@@ -1,0 +1,168 @@
+/**
+ * A `tokenizer.json`, run by the normaliser, pre-tokenizer, model and decoder of `@huggingface/tokenizers`. Added tokens
+ * are found here instead, so that a caller can have their text encoded as plain text.
+ */
+import * as library from "@huggingface/tokenizers";
+import { z } from "zod";
+import { InputError, messageOf } from "../../support/errors.js";
+import { oneLine } from "../../support/files.js";
+
+const addedTokenSchema = z.object({
+  id: z
+    .int()
+    .nonnegative()
+    .max(2 ** 24),
+  content: z.string().min(1),
+  special: z.boolean().default(false),
+  lstrip: z.boolean().default(false),
+  rstrip: z.boolean().default(false),
+  single_word: z.boolean().default(false),
+  normalized: z.boolean().default(false),
+});
+export type AddedToken = z.infer<typeof addedTokenSchema>;
+
+const stepSchema = z.looseObject({ type: z.string() });
+type Step = z.infer<typeof stepSchema>;
+
+export const tokenizerSchema = z.object({
+  added_tokens: z.array(addedTokenSchema).default([]),
+  normalizer: stepSchema.nullable().default(null),
+  pre_tokenizer: stepSchema.nullable().default(null),
+  model: z.looseObject({}),
+  decoder: stepSchema,
+});
+
+interface PreTokenizer {
+  pre_tokenize(text: string, options?: { section_index: number }): string[];
+}
+
+interface Pipeline {
+  normalizer: { normalize(text: string): string } | null;
+  pre_tokenizer: PreTokenizer;
+  model: { (words: string[]): string[]; vocab: string[]; tokens_to_ids: Map<string, number>; unk_token_id?: number };
+  decode(ids: number[], options: { clean_up_tokenization_spaces: boolean }): string;
+  id_to_token(id: number): string | undefined;
+}
+
+// The library's own declarations do not resolve under Node's module rules.
+const { Tokenizer: Pipeline, ByteLevelPreTokenizer } = library as unknown as {
+  Tokenizer: new (json: object, config: object) => Pipeline;
+  ByteLevelPreTokenizer: new (step: Step) => PreTokenizer;
+};
+
+/** How a byte-level step splits text into words, as GPT-2 did. */
+const BYTE_LEVEL_WORDS = String.raw`'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+`;
+const MAX_CACHED_WORDS = 100_000;
+const MAX_CACHED_WORD_LENGTH = 64;
+
+function isolate(pattern: string): Step {
+  return { type: "Split", pattern: { Regex: pattern }, behavior: "Isolated", invert: false };
+}
+
+function flatten(step: Step | null): Step[] {
+  if (step?.type === "Sequence") return (step.pretokenizers as Step[]).flatMap(flatten);
+  // The library's own Digits step knows only 0–9, where Python's takes every Unicode number.
+  if (step?.type === "Digits") return [isolate(step.individual_digits ? "\\p{N}" : "\\p{N}+")];
+  return step ? [step] : [];
+}
+
+/** The steps that split text into words. A last byte-level step is held back, to run only on words not seen before. */
+function wordSteps(preTokenizer: Step | null): { steps: Step[]; byteLevel: boolean } {
+  const steps = flatten(preTokenizer);
+  const last = steps.at(-1);
+  if (last?.type !== "ByteLevel" || last.add_prefix_space) return { steps, byteLevel: false };
+  steps.pop();
+  if (last.use_regex ?? true) steps.push(isolate(BYTE_LEVEL_WORDS));
+  return { steps, byteLevel: true };
+}
+
+/** Matches any of `texts`, the longest first, as one group. */
+export function anyOf(texts: Iterable<string>): RegExp {
+  const escaped = [...texts]
+    .sort((a, b) => b.length - a.length)
+    .map((text) => text.replace(/[$()*+.?[-^{-}]/g, "\\$&"));
+  return new RegExp(`(${escaped.join("|") || "(?!)"})`, "g");
+}
+
+export class Tokenizer {
+  /** By their text. */
+  readonly addedTokens: ReadonlyMap<string, AddedToken>;
+  private readonly addedPattern: RegExp;
+  private readonly pipeline: Pipeline;
+  private readonly toBytes: PreTokenizer | undefined;
+  private readonly words = new Map<string, number[]>();
+
+  constructor(json: z.infer<typeof tokenizerSchema>, where: string) {
+    try {
+      const { steps, byteLevel } = wordSteps(json.pre_tokenizer);
+      const pre_tokenizer = { type: "Sequence", pretokenizers: steps };
+      this.pipeline = new Pipeline({ ...json, pre_tokenizer, post_processor: null }, {});
+      this.toBytes = byteLevel ? new ByteLevelPreTokenizer({ type: "ByteLevel", use_regex: false }) : undefined;
+    } catch (error) {
+      throw new InputError(oneLine(`${where} cannot be loaded (${messageOf(error)}). Save the tokenizer again.`));
+    }
+    for (const { content, single_word, normalized } of json.added_tokens) {
+      if (single_word || (normalized && this.normalize(content) !== content)) {
+        const what = `"${single_word ? "single_word" : "normalized"}" on the added token ${JSON.stringify(content)}`;
+        throw new InputError(`${where}: ${what} is not supported. Set it to false.`);
+      }
+    }
+    this.addedTokens = new Map(json.added_tokens.map((token) => [token.content, token]));
+    this.addedPattern = anyOf(this.addedTokens.keys());
+  }
+
+  /** One more than the largest id. */
+  get size(): number {
+    return this.pipeline.model.vocab.length;
+  }
+
+  /** Alternating stretches of plain text, which may be empty, and added tokens. It starts and ends with plain text. */
+  split(text: string): string[] {
+    return text.split(this.addedPattern);
+  }
+
+  /** The ids of `text`, with no start or end token added. `restore` rewrites each stretch between added tokens. */
+  encode(text: string, restore: (plain: string) => string = (plain) => plain): number[] {
+    const ids: number[] = [];
+    const parts = this.split(text);
+    for (let i = 0; i < parts.length; i += 2) {
+      const before = this.addedTokens.get(parts[i - 1] ?? "");
+      const after = this.addedTokens.get(parts[i + 1] ?? "");
+      let plain = restore(parts[i]!);
+      if (before?.rstrip) plain = plain.trimStart();
+      if (after?.lstrip) plain = plain.trimEnd();
+      if (plain !== "") {
+        for (const word of this.pipeline.pre_tokenizer.pre_tokenize(this.normalize(plain), { section_index: i })) {
+          for (const id of this.encodeWord(word)) ids.push(id);
+        }
+      }
+      if (after) ids.push(after.id);
+    }
+    return ids;
+  }
+
+  /** The text of `ids`, special tokens included. Ids that have no token are left out. */
+  decode(ids: readonly number[]): string {
+    const known = ids.filter((id) => this.has(id));
+    return known.length === 0 ? "" : this.pipeline.decode(known, { clean_up_tokenization_spaces: false });
+  }
+
+  has(id: number): boolean {
+    return this.pipeline.id_to_token(id) !== undefined;
+  }
+
+  private normalize(text: string): string {
+    return this.pipeline.normalizer?.normalize(text) ?? text;
+  }
+
+  private encodeWord(word: string): number[] {
+    let ids = this.words.get(word);
+    if (ids) return ids;
+    const model = this.pipeline.model;
+    const tokens = model(this.toBytes?.pre_tokenize(word) ?? [word]);
+    ids = tokens.map((token) => model.tokens_to_ids.get(token) ?? model.unk_token_id!);
+    if (this.words.size >= MAX_CACHED_WORDS) this.words.clear();
+    if (word.length <= MAX_CACHED_WORD_LENGTH) this.words.set(word, ids);
+    return ids;
+  }
+}
