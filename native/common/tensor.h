@@ -33,7 +33,9 @@ struct Tensor {
   template <class T> RL_SHARED T* row(int64_t index = 0) const { return static_cast<T*>(data) + index * cols; }
 
   // A packed weight has room for every back end's padding.
-  int64_t bytes() const { return element_bytes(type) * (packed ? round_up(rows, 64) * round_up(cols, 32) : rows * cols); }
+  int64_t bytes() const {
+    return element_bytes(type) * (packed ? round_up(rows, 64) * round_up(cols, 32) : rows * cols);
+  }
 };
 
 }  // namespace rl

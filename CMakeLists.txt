@@ -1,0 +1,49 @@
+# Builds one family of back ends. `src/device/build.ts` runs this; docs/architecture.md shows how to by hand.
+cmake_minimum_required(VERSION 3.18)
+project(rl_train CXX)
+
+set(RL_FAMILY cpu CACHE STRING "cpu, cuda or cuda-emulated")
+option(RL_STRICT "Make warnings errors" OFF)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+find_package(Threads REQUIRED)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra>")
+if(RL_STRICT)
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Werror>")
+endif()
+
+include_directories(native)
+include_directories(SYSTEM ${RL_NODE_INCLUDES})
+
+add_library(addon OBJECT native/addon/checks.cpp native/addon/device.cpp)
+target_compile_definitions(addon PRIVATE NAPI_VERSION=8 NAPI_CPP_EXCEPTIONS NODE_ADDON_API_CPP_EXCEPTIONS_ALL)
+target_compile_options(addon PRIVATE -O1)
+
+function(rl_add_node_library name)
+  add_library(${name} MODULE ${ARGN})
+  set_target_properties(${name} PROPERTIES PREFIX "" SUFFIX ".node" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
+  if(APPLE)
+    target_link_options(${name} PRIVATE -undefined dynamic_lookup)
+  endif()
+endfunction()
+
+# Each back end is a library of its own, so code for one instruction set can never be linked into another's path.
+function(rl_add_backend name)
+  rl_add_node_library(${name} $<TARGET_OBJECTS:addon> ${ARGN})
+  target_link_libraries(${name} PRIVATE Threads::Threads)
+endfunction()
+
+if(RL_FAMILY STREQUAL "cpu")
+  add_subdirectory(native/cpu)
+elseif(RL_FAMILY STREQUAL "cuda")
+  enable_language(CUDA)
+  add_subdirectory(native/cuda)
+else()
+  add_subdirectory(test/emulator)
+endif()

@@ -1,0 +1,271 @@
+// Each op's shapes, as `src/device/ops.ts` states them. No kernel sees an op that did not pass here.
+#include <utility>
+
+#include "fields.h"
+
+namespace rl {
+namespace {
+
+constexpr DType f32 = DType::f32, i32 = DType::i32;
+
+Tensor weight_of(const Fields& f) { return f.tensor("weight", any_float(kAny, kAny).packed()); }
+
+Op pack(const Fields& f) {
+  Pack op;
+  op.weight = f.tensor("weight", any_float(kAny, kAny).packed().written());
+  op.source = f.tensor("source", any_float(kAny, op.weight.cols));
+  require(op.source.rows <= op.weight.rows, "source has more rows than weight");
+  op.first_row = f.integer("firstRow", 0, op.weight.rows - op.source.rows);
+  return op;
+}
+
+Op embed(const Fields& f) {
+  Embed op;
+  op.weight = weight_of(f);
+  op.tokens = f.tensor("tokens", {i32, kAny, 1});
+  op.y = f.tensor("y", Want(f32, op.tokens.rows, op.weight.cols).written());
+  return op;
+}
+
+Op gather(const Fields& f) {
+  Gather op;
+  op.x = f.tensor("x", any_float(kAny, kAny));
+  op.index = f.tensor("index", {i32, kAny, 1});
+  op.scales = f.tensor("scales", Want(f32, op.x.rows, 1).optional());
+  op.y = f.tensor("y", any_float(op.index.rows, op.x.cols).written());
+  return op;
+}
+
+Lora lora_of(const Fields& op, const Tensor& weight, int64_t tokens, bool backward) {
+  Lora lora;
+  for (const Fields& f : op.objects("lora")) {
+    const std::vector<Fields> parts = f.objects("parts");
+    require(lora.part_count == 0 && !parts.empty() && parts.size() <= Lora::kMaxParts, "lora needs 1 to 3 parts");
+    int64_t end = 0;
+    for (const Fields& fields : parts) {
+      Lora::Part& part = lora.parts[lora.part_count++];
+      part.up = fields.tensor("up", {f32, lora.rank > 0 ? lora.rank : kAny, kAny});
+      lora.rank = part.up.rows;
+      require(lora.rank >= 1 && lora.rank <= Lora::kMaxRank, "the rank must be from 1 to 256");
+      part.column = fields.integer("column", end, weight.rows - part.up.cols);
+      end = part.column + part.up.cols;
+      if (backward) part.d_up = fields.tensor("dUp", Want(f32, lora.rank, part.up.cols).written());
+    }
+    const int64_t width = lora.rank * lora.part_count;
+    lora.scale = f.number("scale");
+    lora.down = f.tensor("down", {f32, weight.cols, width});
+    lora.hidden = f.tensor("hidden", Want(f32, tokens, width).written(!backward));
+    if (backward) lora.d_down = f.tensor("dDown", Want(f32, weight.cols, width).written());
+  }
+  return lora;
+}
+
+Op linear(const Fields& f) {
+  Linear op;
+  const Tensor& w = op.weight = weight_of(f);
+  op.x = f.tensor("x", {w.type, kAny, w.cols});
+  op.bias = f.tensor("bias", Want(f32, 1, w.rows).optional());
+  op.y = f.tensor("y", Want(w.type, op.x.rows, w.rows).or_type(f32).written());
+  op.lora = lora_of(f, w, op.x.rows, false);
+  return op;
+}
+
+Op linear_backward(const Fields& f) {
+  LinearBackward op;
+  const Tensor& w = op.weight = weight_of(f);
+  op.dy = f.tensor("dy", {w.type, kAny, w.rows});
+  op.lora = lora_of(f, w, op.dy.rows, true);
+  op.x = f.tensor("x", Want(w.type, op.dy.rows, w.cols).optional(op.lora.part_count == 0));
+  op.dx = f.tensor("dx", Want(w.type, op.dy.rows, w.cols).optional().written());
+  return op;
+}
+
+Op rms_norm(const Fields& f) {
+  RmsNorm op;
+  const Tensor& x = op.x = f.tensor("x", {f32, kAny, kAny});
+  op.gain = f.tensor("gain", {f32, 1, x.cols});
+  op.y = f.tensor("y", any_float(x.rows, x.cols).written());
+  op.add = f.tensor("add", Want(op.y.type, x.rows, x.cols).optional());
+  op.sum = f.tensor("sum", Want(f32, x.rows, x.cols).optional().written().may_be(x));
+  require(bool(op.add) == bool(op.sum), "add and sum must come together");
+  op.eps = f.number("eps");
+  return op;
+}
+
+Op rms_norm_backward(const Fields& f) {
+  RmsNormBackward op;
+  const Tensor& x = op.x = f.tensor("x", {f32, kAny, kAny});
+  op.gain = f.tensor("gain", {f32, 1, x.cols});
+  op.dy = f.tensor("dy", any_float(x.rows, x.cols));
+  op.dx = f.tensor("dx", Want(f32, x.rows, x.cols).written());
+  op.rounded = f.tensor("rounded", Want(op.dy.type, x.rows, x.cols).written());
+  op.eps = f.number("eps");
+  op.accumulate = f.flag("accumulate");
+  return op;
+}
+
+Heads heads_of(const Fields& f) {
+  const Heads heads{int(f.integer("heads", 1, 1024)), int(f.integer("kvHeads", 1, 1024)),
+                    int(f.integer("headDim", 16, Heads::kMaxDim))};
+  require(heads.query % heads.kv == 0, "heads must be a multiple of kvHeads");
+  require(heads.dim % 16 == 0, "headDim must be a multiple of 16");
+  return heads;
+}
+
+Rotation rotation_of(const Fields& f) {
+  Rotation op;
+  op.heads = heads_of(f);
+  op.qkv = f.tensor("qkv", any_float(kAny, op.heads.width()));
+  op.positions = f.tensor("positions", {i32, op.qkv.rows, 1});
+  op.table = f.tensor("table", {f32, kAny, op.heads.dim});
+  op.gains = f.tensor("gains", Want(f32, 2, op.heads.dim).optional());
+  op.eps = f.number("eps");
+  return op;
+}
+
+Want written_like(const Tensor& tensor) { return Want(tensor.type, tensor.rows, tensor.cols).written(); }
+
+Op rope(const Fields& f) {
+  const Rotation op = rotation_of(f);
+  return Rope{op, f.tensor("y", written_like(op.qkv).may_be(op.qkv))};
+}
+
+Op rope_backward(const Fields& f) {
+  const Rotation op = rotation_of(f);
+  return RopeBackward{op, f.tensor("grad", written_like(op.qkv))};
+}
+
+FlatAttention flat_attention_of(const Fields& f, bool forward) {
+  FlatAttention op;
+  op.heads = heads_of(f);
+  op.qkv = f.tensor("qkv", any_float(kAny, op.heads.width()));
+  op.segments = f.tensor("segments", {i32, kAny, 3});
+  op.y = f.tensor("y", Want(op.qkv.type, op.qkv.rows, op.heads.key_column(0)).written(forward));
+  op.log_sums = f.tensor("logSums", Want(f32, op.qkv.rows, op.heads.query).written(forward));
+  return op;
+}
+
+Op attention(const Fields& f) { return Attention{flat_attention_of(f, true)}; }
+
+Op attention_backward(const Fields& f) {
+  const FlatAttention op = flat_attention_of(f, false);
+  return AttentionBackward{op, f.tensor("dy", {op.y.type, op.y.rows, op.y.cols}),
+                           f.tensor("dQkv", written_like(op.qkv))};
+}
+
+Op paged_attention(const Fields& f) {
+  PagedAttention op;
+  const Heads& heads = op.heads = heads_of(f);
+  const Tensor& qkv = op.qkv = f.tensor("qkv", any_float(kAny, heads.width()));
+  op.positions = f.tensor("positions", {i32, qkv.rows, 1});
+  op.sequences = f.tensor("sequences", {i32, kAny, 3});
+  op.page_table = f.tensor("pageTable", {i32, op.sequences.rows, kAny});
+  op.cache = f.tensor("cache", Want(qkv.type, kAny, int64_t{2} * heads.kv * heads.dim * kPageTokens).written());
+  op.y = f.tensor("y", Want(qkv.type, qkv.rows, heads.key_column(0)).written());
+  return op;
+}
+
+Op swiglu_forward(const Fields& f) {
+  Swiglu op;
+  op.y = f.tensor("y", any_float(kAny, kAny).written());
+  op.gate_up = f.tensor("gateUp", {op.y.type, op.y.rows, 2 * op.y.cols});
+  return op;
+}
+
+Op swiglu_backward(const Fields& f) {
+  SwigluBackward op;
+  op.dy = f.tensor("dy", any_float(kAny, kAny));
+  op.gate_up = f.tensor("gateUp", {op.dy.type, op.dy.rows, 2 * op.dy.cols});
+  op.d_gate_up = f.tensor("dGateUp", written_like(op.gate_up));
+  return op;
+}
+
+Op log_probs(const Fields& f) {
+  LogProbs op;
+  const Tensor& w = op.weight = weight_of(f);
+  op.hidden = f.tensor("hidden", {w.type, kAny, w.cols});
+  const int64_t n = op.hidden.rows;
+  op.targets = f.tensor("targets", {i32, n, 1});
+  op.temperature = f.tensor("temperature", {f32, 1, 1});
+  op.logits = f.tensor("logits", Want(f32, kAny, w.rows).written());
+  require(op.logits.rows > 0, "logits needs at least one row");
+  op.log_probs = f.tensor("logProbs", Want(f32, n, 1).written());
+  op.entropies = f.tensor("entropies", Want(f32, n, 1).written());
+  op.d_hidden = f.tensor("dHidden", Want(f32, n, w.cols).optional().written());
+  return op;
+}
+
+Op sample(const Fields& f) {
+  Sample op;
+  op.logits = f.tensor("logits", Want(f32, kAny, kAny).written());
+  const int64_t n = op.logits.rows;
+  op.temperatures = f.tensor("temperatures", {f32, n, 1});
+  op.keys = f.tensor("keys", {i32, n, 2});
+  op.last_positions = f.tensor("lastPositions", {i32, n, 1});
+  op.stop_tokens = f.tensor("stopTokens", {i32, kAny, 1});
+  op.tokens = f.tensor("tokens", Want(i32, n, 1).written());
+  op.positions = f.tensor("positions", Want(i32, n, 1).written());
+  op.counts = f.tensor("counts", Want(i32, n, 1).written());
+  op.sampled = f.tensor("sampled", Want(i32, n, kAny).written());
+  op.log_probs = f.tensor("logProbs", Want(f32, n, op.sampled.cols).written());
+  return op;
+}
+
+Op advantage(const Fields& f) {
+  const Tensor rewards = f.tensor("rewards", {f32, kAny, kAny});
+  return GroupAdvantage{rewards, f.tensor("advantages", written_like(rewards)), f.flag("scale")};
+}
+
+Op grad_norm(const Fields& f) {
+  return GradNorm{f.tensor("grad", {f32, 1, kAny}), f.tensor("norm", Want(f32, 1, 1).written())};
+}
+
+Op adamw(const Fields& f) {
+  AdamW op;
+  op.params = f.tensor("params", Want(f32, 1, kAny).written());
+  op.grad = f.tensor("grad", written_like(op.params));
+  op.mean = f.tensor("mean", written_like(op.params));
+  op.variance = f.tensor("variance", written_like(op.params));
+  op.norm = f.tensor("norm", {f32, 1, 1});
+  op.settings = f.tensor("settings", {f32, 1, 8});
+  return op;
+}
+
+constexpr std::pair<const char*, Op (*)(const Fields&)> kReaders[] = {
+    {Pack::name, pack},
+    {Embed::name, embed},
+    {Gather::name, gather},
+    {Linear::name, linear},
+    {LinearBackward::name, linear_backward},
+    {RmsNorm::name, rms_norm},
+    {RmsNormBackward::name, rms_norm_backward},
+    {Rope::name, rope},
+    {RopeBackward::name, rope_backward},
+    {Attention::name, attention},
+    {AttentionBackward::name, attention_backward},
+    {PagedAttention::name, paged_attention},
+    {Swiglu::name, swiglu_forward},
+    {SwigluBackward::name, swiglu_backward},
+    {LogProbs::name, log_probs},
+    {Sample::name, sample},
+    {GroupAdvantage::name, advantage},
+    {GradNorm::name, grad_norm},
+    {AdamW::name, adamw},
+};
+
+}  // namespace
+
+Op checked_op(const Spec& spec, const std::vector<int64_t>* extents) {
+  std::vector<Fields::Use> uses;
+  const Fields fields(spec, extents, uses);
+  const std::string& name = fields.text("op");
+  try {
+    for (const auto& [known, read] : kReaders)
+      if (name == known) return read(fields);
+    throw Error("there is no such op");
+  } catch (const Error& error) {
+    throw Error(name + ": " + error.what());
+  }
+}
+
+}  // namespace rl

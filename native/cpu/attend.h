@@ -1,0 +1,117 @@
+// Causal attention of a few queries to one key head, shared by the flat and the paged op.
+//
+// Everything is fp32, and the output is rounded once. Sums follow the keys' positions, wherever the keys are stored,
+// so decoding gives the same bytes as the training pass.
+#pragma once
+
+#include "common/ops.h"
+#include "tile.h"
+
+namespace rl {
+
+// Up to `kPageTokens` consecutive positions: `columns` is [dim][kPageTokens], and `rows` is [count][dim].
+template <class T> struct KeyPage {
+  const T *columns, *rows;
+  int64_t count;
+};
+
+// The queries of `tokens` consecutive tokens that share a key head: a row for each token and head.
+struct Queries {
+  // About as many rows as keep their scores in the cache.
+  static int64_t most_tokens(const Heads& heads) { return ceil_div(48, heads.group()); }
+  static int64_t most_rows(const Heads& heads) { return most_tokens(heads) * heads.group(); }
+  // A page of scores may be written from any position on.
+  static int64_t score_stride(int64_t keys) { return round_up(keys, 32) + kPageTokens + 16; }
+  static int64_t floats(const Heads& heads, int64_t keys) {
+    return most_rows(heads) * (2 * heads.dim + score_stride(keys) + 16);
+  }
+
+  const Heads& heads;
+  int kv_head;
+  int64_t first_token, tokens, first_position;
+
+  int64_t rows() const { return tokens * heads.group(); }
+  int64_t keys() const { return first_position + tokens; }
+  int64_t token(int64_t row) const { return first_token + row / heads.group(); }
+  int64_t head(int64_t row) const { return kv_head * heads.group() + row % heads.group(); }
+  int64_t visible_keys(int64_t row) const { return first_position + row / heads.group() + 1; }
+  float scale() const { return 1 / sqrtf(float(heads.dim)); }
+
+  template <class T> T* in(const Tensor& tensor, int64_t row) const {
+    return tensor.row<T>(token(row)) + head(row) * heads.dim;
+  }
+
+  template <class T> void read(float* to, const Tensor& from, float factor) const {
+    for (int64_t row = 0; row < rows(); row++)
+      convert_scaled(to + row * heads.dim, in<T>(from, row), heads.dim, factor);
+  }
+};
+
+// scores[rows, keys] = x[rows, dim] · columns. `page_at(position)` gives the page that starts there.
+template <class Pages> void score(float* scores, const float* x, const Queries& q, const Pages& page_at) {
+  const int64_t dim = q.heads.dim, stride = Queries::score_stride(q.keys());
+  for (int64_t position = 0; position < q.keys();) {
+    const auto page = page_at(position);
+    constexpr int64_t size = sizeof *page.columns;
+    const int64_t vectors = ceil_div(std::min(page.count, q.keys() - position), kLanes);
+    multiply<kRowsOf<decltype(*page.columns)>>(
+        {x, dim, 1, page.columns, kPageTokens * size, dim, scores + position, stride, false, q.rows(), vectors});
+    position += page.count;
+  }
+}
+
+// y[rows, dim] = weights[rows, keys] · rows.
+template <class Pages> void mix(float* y, const float* weights, const Queries& q, const Pages& page_at) {
+  const int64_t dim = q.heads.dim, stride = Queries::score_stride(q.keys());
+  for (int64_t position = 0; position < q.keys();) {
+    const auto page = page_at(position);
+    constexpr int64_t size = sizeof *page.rows;
+    const int64_t count = std::min(page.count, q.keys() - position);
+    multiply<kRowsOf<decltype(*page.rows)>>(
+        {weights + position, stride, 1, page.rows, dim * size, count, y, dim, position > 0, q.rows(), dim / kLanes});
+    position += count;
+  }
+}
+
+// Replaces a row's visible scores by exp(score − shift) and the rest by zeros, and returns their sum.
+inline float exponentiate(float* scores, int64_t visible, int64_t keys, float shift) {
+  Vec total{};
+  for (int64_t i = 0; i < visible; i += kLanes) {
+    const Vec weights = first_lanes(exp(load(scores + i) - shift), int(std::min<int64_t>(kLanes, visible - i)));
+    store(scores + i, weights);
+    total += weights;
+  }
+  std::fill(scores + visible, scores + keys, 0.0f);
+  return sum_lanes(total);
+}
+
+// Pages hold keys as columns and values as rows. `memory` has `Queries::floats`. `log_sums` may be absent.
+template <class T, class Pages>
+void attend(const Queries& q, const Pages& page_at, const Tensor& qkv, const Tensor& y, const Tensor& log_sums,
+            float* memory) {
+  const int64_t dim = q.heads.dim, stride = Queries::score_stride(q.keys());
+  float *x = memory, *mixed = x + q.rows() * dim, *scores = mixed + q.rows() * dim,
+        *totals = scores + q.rows() * stride;
+  q.read<T>(x, qkv, q.scale());
+  score(scores, x, q, page_at);
+  for (int64_t row = 0; row < q.rows(); row++) {
+    const float most = largest(scores + row * stride, q.visible_keys(row));
+    totals[row] = exponentiate(scores + row * stride, q.visible_keys(row), q.keys(), most);
+    if (log_sums) log_sums.row<float>(q.token(row))[q.head(row)] = most + logf(totals[row]);
+  }
+  mix(mixed, scores, q, page_at);
+  for (int64_t row = 0; row < q.rows(); row++) convert_scaled(q.in<T>(y, row), mixed + row * dim, dim, 1 / totals[row]);
+}
+
+// Checks that `{start, length}` records cover `rows` rows in order.
+template <class Span> void require_cover(const Tensor& spans, int64_t rows) {
+  int64_t end = 0;
+  for (int64_t i = 0; i < spans.rows; i++) {
+    const Span& span = static_cast<const Span*>(spans.data)[i];
+    require(span.start == end && span.length > 0, "the rows are not covered in order");
+    end += span.length;
+  }
+  require(end == rows, "the rows are not covered in order");
+}
+
+}  // namespace rl

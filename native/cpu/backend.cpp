@@ -1,0 +1,73 @@
+// The CPU back end: host memory, and ops run one after another on a thread pool.
+#include "common/backend.h"
+
+#include <sys/mman.h>
+
+#include "kernels.h"
+
+namespace rl {
+namespace {
+
+class CpuExecutable : public Executable {
+ public:
+  CpuExecutable(Pool& pool, std::vector<Op> ops) : pool_(pool), ops_(std::move(ops)) {}
+
+  void run(int repeat) override {
+    flush_subnormals();
+    for (int i = 0; i < repeat; i++) {
+      for (const Op& op : ops_) {
+        try {
+          std::visit([this](const auto& each) { rl::run(pool_, each); }, op);
+        } catch (const std::bad_alloc&) {
+          throw Error(std::string(name_of(op)) + ": out of memory");
+        } catch (const std::exception& error) {
+          throw Error(std::string(name_of(op)) + ": " + error.what());
+        }
+      }
+    }
+  }
+
+ private:
+  Pool& pool_;
+  std::vector<Op> ops_;
+};
+
+class CpuBackend : public Backend {
+ public:
+  explicit CpuBackend(int threads) : pool_(threads) {}
+
+  std::string description() const override {
+    return RL_KERNELS " kernels, " + std::to_string(pool_.threads()) + (pool_.threads() == 1 ? " thread" : " threads");
+  }
+
+  int64_t free_bytes() const override { return -1; }
+
+  // Mapped pages are zeros, and take no memory until they are touched.
+  void* allocate(size_t bytes) override {
+    void* data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (data == MAP_FAILED) throw Error("allocate: out of memory for " + std::to_string(bytes) + " bytes");
+#ifdef MADV_HUGEPAGE
+    madvise(data, bytes, MADV_HUGEPAGE);
+#endif
+    return data;
+  }
+
+  void release(void* data, size_t bytes) noexcept override { munmap(data, bytes); }
+  void write(void* to, const void* from, size_t bytes) override { memcpy(to, from, bytes); }
+  void read(void* to, const void* from, size_t bytes) override { memcpy(to, from, bytes); }
+
+  std::unique_ptr<Executable> prepare(std::vector<Op> ops) override {
+    return std::make_unique<CpuExecutable>(pool_, std::move(ops));
+  }
+
+ private:
+  Pool pool_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> open_backend(const BackendOptions& options) {
+  return std::make_unique<CpuBackend>(options.threads);
+}
+
+}  // namespace rl

@@ -1,0 +1,42 @@
+// logProbs. For each chunk of rows: logits in fp32, their softmax, and, in the same place, the gradient to the logits,
+// (one-hot − p) / temperature, which a second product takes back to the hidden state.
+#include "kernels.h"
+#include "matmul.h"
+#include "softmax.h"
+
+namespace rl {
+namespace {
+
+Tensor rows_of(Tensor tensor, int64_t first, int64_t count) {
+  tensor.data = static_cast<char*>(tensor.data) + first * tensor.cols * element_bytes(tensor.type);
+  tensor.rows = count;
+  return tensor;
+}
+
+}  // namespace
+
+void run(Pool& pool, const LogProbs& op) {
+  const int64_t vocab = op.weight.rows, rows = op.hidden.rows, chunks = ceil_div(rows, op.logits.rows);
+  const float temperature = *op.temperature.row<float>();
+  require(temperature > 0 && is_finite(temperature), "the temperature must be above 0");
+  require_indices(op.targets, 0, vocab, "a target is outside the vocabulary");
+  for (int64_t chunk = 0; chunk < chunks; chunk++) {
+    const int64_t first = rows * chunk / chunks, count = rows * (chunk + 1) / chunks - first;
+    const Tensor logits = rows_of(op.logits, 0, count);
+    matmul(pool, {{logits, {{rows_of(op.hidden, first, count), View(op.weight).transposed()}}}});
+    pool.for_rows(count, vocab, [&](int64_t i) {
+      float* row = logits.row<float>(i);
+      const int32_t target = *op.targets.row<int32_t>(first + i);
+      const Softmax softmax(row, vocab, temperature, [](int64_t, double) {});
+      *op.log_probs.row<float>(first + i) = softmax.log_prob(row[target]);
+      *op.entropies.row<float>(first + i) = softmax.entropy();
+      if (!op.d_hidden) return;
+      const float scale = float(-softmax.coldness / softmax.total);
+      for_lanes(vocab, [&](int64_t v, int n) { store(row + v, exp(softmax.shifted(load(row + v, n))) * scale, n); });
+      row[target] += softmax.coldness;
+    });
+    if (op.d_hidden) matmul(pool, {{rows_of(op.d_hidden, first, count), {{logits, op.weight}}}});
+  }
+}
+
+}  // namespace rl

@@ -1,0 +1,189 @@
+// Vectors of fp32, as wide as the target allows. The few intrinsics of the CPU back end are all here.
+#pragma once
+
+#include <algorithm>
+#include <utility>
+
+#include "common/maths.h"
+
+#if defined(__AVX2__)
+#include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+#define RL_INLINE inline __attribute__((always_inline))
+
+namespace rl {
+
+// With `kPairDot`, one instruction multiplies pairs of bf16 values and adds both products to an fp32 lane.
+#if defined(__AVX512BF16__) || defined(RL_EMULATE_AVX512)
+constexpr int kLanes = 16, kRegisters = 32;
+constexpr bool kPairDot = true;
+#elif defined(__AVX2__)
+constexpr int kLanes = 8, kRegisters = 16;
+constexpr bool kPairDot = false;
+#elif defined(__aarch64__)
+constexpr int kLanes = 4, kRegisters = 32;
+constexpr bool kPairDot = false;
+#else
+constexpr int kLanes = 4, kRegisters = 16;
+constexpr bool kPairDot = false;
+#endif
+
+using Vec = float __attribute__((vector_size(4 * kLanes)));
+using Words = uint32_t __attribute__((vector_size(4 * kLanes)));
+using Ints = int32_t __attribute__((vector_size(4 * kLanes)));
+using Halves = uint16_t __attribute__((vector_size(2 * kLanes)));
+
+template <class V> RL_INLINE V load_bits(const void* from) {
+  V result;
+  memcpy(&result, from, sizeof result);
+  return result;
+}
+
+template <class V> RL_INLINE void store_bits(void* to, V value) { memcpy(to, &value, sizeof value); }
+
+RL_INLINE Vec splat(float value) { return value - Vec{}; }
+
+// The two bf16 values in each word.
+RL_INLINE Vec low_halves(Words pairs) { return Vec(pairs << 16); }
+RL_INLINE Vec high_halves(Words pairs) { return Vec(pairs & 0xffff0000u); }
+
+#if defined(__AVX512BF16__)
+RL_INLINE Vec mul_add(Vec a, Vec b, Vec c) { return _mm512_fmadd_ps(a, b, c); }
+RL_INLINE Vec pair_dot(Words a, Words b, Vec c) { return _mm512_dpbf16_ps(c, __m512bh(a), __m512bh(b)); }
+RL_INLINE Words widen(Halves v) { return Words(_mm512_maskz_cvtepu16_epi32(0xffff, __m256i(v))); }
+#else
+#if defined(__AVX2__)
+RL_INLINE Vec mul_add(Vec a, Vec b, Vec c) { return _mm256_fmadd_ps(a, b, c); }
+RL_INLINE Words widen(Halves v) { return Words(_mm256_cvtepu16_epi32(__m128i(v))); }
+#else
+#if defined(__aarch64__) && !defined(RL_EMULATE_AVX512)
+RL_INLINE Vec mul_add(Vec a, Vec b, Vec c) { return vfmaq_f32(c, a, b); }
+#else
+RL_INLINE Vec mul_add(Vec a, Vec b, Vec c) { return a * b + c; }
+#endif
+RL_INLINE Words widen(Halves v) { return __builtin_convertvector(v, Words); }
+#endif
+RL_INLINE Vec pair_dot(Words a, Words b, Vec c) {
+  return mul_add(low_halves(a), low_halves(b), mul_add(high_halves(a), high_halves(b), c));
+}
+#endif
+
+RL_INLINE Vec load(const float* from) { return load_bits<Vec>(from); }
+RL_INLINE Vec load(const bf16* from) { return low_halves(widen(load_bits<Halves>(from))); }
+RL_INLINE void store(float* to, Vec value) { store_bits(to, value); }
+
+// Rounds as the scalar `store_as` does.
+RL_INLINE void store(bf16* to, Vec value) {
+  const Words bits = Words(value);
+  const Words rounded = (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
+  store_bits(to, __builtin_convertvector(value != value ? Words{} + 0x7fc0 : rounded, Halves));
+}
+
+// The same for the first `count` lanes. The others read as zeros.
+template <class T> RL_INLINE Vec load(const T* from, int count) {
+  if (count == kLanes) return load(from);
+  T part[kLanes] = {};
+  memcpy(part, from, count * sizeof(T));
+  return load(part);
+}
+
+template <class T> RL_INLINE void store(T* to, Vec value, int count) {
+  if (count == kLanes) return store(to, value);
+  T part[kLanes];
+  store(part, value);
+  memcpy(to, part, count * sizeof(T));
+}
+
+// Calls `body(index, count)` over `size` values. In the main loop `count` is a constant, so its checks compile away.
+template <class Body> RL_INLINE __attribute__((flatten)) void for_lanes(int64_t size, Body body) {
+  int64_t i = 0;
+  for (; i + kLanes <= size; i += kLanes) body(i, kLanes);
+  if (i < size) body(i, int(size - i) & (kLanes - 1));
+}
+
+template <size_t... I> RL_INLINE Ints lane_numbers(std::index_sequence<I...>) { return Ints{I...}; }
+
+// `value` in the first `count` lanes, and `other` in the rest.
+RL_INLINE Vec first_lanes(Vec value, int count, float other = 0) {
+  return count == kLanes ? value : lane_numbers(std::make_index_sequence<kLanes>()) < count ? value : splat(other);
+}
+
+// Lanes are added in a fixed tree.
+RL_INLINE float sum_lanes(Vec v) {
+  float lanes[kLanes];
+  store(lanes, v);
+#pragma GCC unroll 4
+  for (int half = kLanes / 2; half > 0; half /= 2)
+#pragma GCC unroll 8
+    for (int i = 0; i < half; i++) lanes[i] += lanes[i + half];
+  return lanes[0];
+}
+
+// The largest of `size` values, passing over NaN.
+inline float largest(const float* values, int64_t size) {
+  Vec most = splat(-INFINITY);
+  for_lanes(size, [&](int64_t i, int n) {
+    const Vec v = first_lanes(load(values + i, n), n, -INFINITY);
+    most = v > most ? v : most;
+  });
+  float result = most[0];
+  for (int i = 1; i < kLanes; i++) result = std::max(result, most[i]);
+  return result;
+}
+
+// Within 3e-7 relative. Exactly 0 below −87, capped at exp(88), and NaN for NaN.
+RL_INLINE Vec exp(Vec input) {
+  const Vec x = input > 88.0f ? splat(88.0f) : input;
+  // Adding 1.5 · 2^23 leaves the nearest integer to x / ln 2 in the low bits.
+  const Vec shifted = mul_add(x, splat(1.44269504f), splat(12582912.0f));
+  const Vec n = shifted - 12582912.0f;
+  const Vec r = mul_add(n, splat(2.12194440e-4f), mul_add(n, splat(-0.693359375f), x));
+  Vec series = splat(1.0f / 720);
+#pragma GCC unroll 6
+  for (const float term : {1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1.0f, 1.0f}) series = mul_add(series, r, splat(term));
+  return x < -87.0f ? Vec{} : series * Vec((Words(shifted) + 127) << 23);
+}
+
+template <class To, class From> inline void convert(To* to, const From* from, int64_t size) {
+  for_lanes(size, [&](int64_t i, int n) { store(to + i, load(from + i, n), n); });
+}
+
+template <class T> inline void convert(T* to, const T* from, int64_t size) { memcpy(to, from, size * sizeof(T)); }
+
+template <class To, class From> inline void convert_scaled(To* to, const From* from, int64_t size, float scale) {
+  for_lanes(size, [&](int64_t i, int n) { store(to + i, load(from + i, n) * scale, n); });
+}
+
+#ifdef __clang__
+#define RL_SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define RL_SHUFFLE(a, b, ...) __builtin_shuffle(a, b, Words{__VA_ARGS__})
+#endif
+
+// Transposes a square by swapping its off-diagonal blocks, at every block size.
+template <int Block = kLanes / 2, size_t... I>
+RL_INLINE void transpose(Words (&rows)[kLanes], std::index_sequence<I...> lanes) {
+#pragma GCC unroll 16
+  for (int i = 0; i < kLanes; i++) {
+    if (i & Block) continue;
+    const Words a = rows[i], b = rows[i | Block];
+    rows[i] = RL_SHUFFLE(a, b, (I & Block ? kLanes + I - Block : I)...);
+    rows[i | Block] = RL_SHUFFLE(a, b, (I & Block ? kLanes + I : I + Block)...);
+  }
+  if constexpr (Block > 1) transpose<Block / 2>(rows, lanes);
+}
+
+// Copies a square of `kLanes` 32-bit words a side, transposed. Strides are in words.
+inline void transpose_square(void* to, int64_t to_stride, const void* from, int64_t from_stride) {
+  Words rows[kLanes];
+#pragma GCC unroll 16
+  for (int i = 0; i < kLanes; i++) rows[i] = load_bits<Words>(static_cast<const uint32_t*>(from) + i * from_stride);
+  transpose(rows, std::make_index_sequence<kLanes>());
+#pragma GCC unroll 16
+  for (int i = 0; i < kLanes; i++) store_bits(static_cast<uint32_t*>(to) + i * to_stride, rows[i]);
+}
+
+}  // namespace rl

@@ -1,0 +1,38 @@
+// The softmax of one row of logits. Sampling and training share it, so they agree to the last bit.
+//
+// Weights are summed in fp32 within a span of the vocabulary, and the spans in fp64, in order.
+#pragma once
+
+#include "simd.h"
+
+namespace rl {
+
+struct Softmax {
+  static constexpr int64_t kSpan = 256;
+
+  // Calls `note(first, total)` after each span, with the sum of the weights so far.
+  template <class Note>
+  Softmax(const float* logits, int64_t size, float temperature, const Note& note)
+      : most(largest(logits, size)), coldness(std::min(1 / temperature, 1e30f)) {
+    for (int64_t first = 0; first < size; first += kSpan) {
+      Vec weights{}, moments{};
+      for_lanes(std::min(kSpan, size - first), [&](int64_t i, int n) {
+        const Vec z = shifted(load(logits + first + i, n)), weight = first_lanes(exp(z), n);
+        weights += weight;
+        moments = weight == 0 ? moments : mul_add(weight, z, moments);
+      });
+      total += sum_lanes(weights);
+      moment += sum_lanes(moments);
+      note(first, total);
+    }
+  }
+
+  template <class V> V shifted(V logits) const { return (logits - most) * coldness; }
+  float log_prob(float logit) const { return float(shifted(logit) - std::log(total)); }
+  float entropy() const { return float(std::log(total) - moment / total); }
+
+  float most, coldness;
+  double total = 0, moment = 0;
+};
+
+}  // namespace rl

@@ -1,0 +1,100 @@
+#include "tile.h"
+
+#define RL_UNROLL _Pragma("GCC unroll 8")
+
+namespace rl {
+namespace {
+
+// With few rows there are registers for a wider tile, and it takes eight independent sums to hide a multiply's latency.
+constexpr int kWideVectors = 4, kMaxSums = kTileRows * kTileVectors;
+
+template <int Rows, int Vectors, class A, class B, class Step>
+RL_INLINE void add_outer_product(Vec (&sums)[Rows][Vectors], A read_a, B read_b, Step step) {
+  decltype(read_b(0)) b[Vectors];
+  RL_UNROLL for (int v = 0; v < Vectors; v++) b[v] = read_b(v);
+  RL_UNROLL for (int r = 0; r < Rows; r++) {
+    const auto a = read_a(r);
+    RL_UNROLL for (int v = 0; v < Vectors; v++) sums[r][v] = step(a, b[v], sums[r][v]);
+  }
+}
+
+template <Form F, int Rows, int Vectors>
+__attribute__((flatten)) void tile(const Block& block, const float* a, const char* b, float* c, const char* ahead,
+                                   int64_t ahead_step) {
+  const int64_t a_row = block.a_row, a_step = block.a_step, b_step = block.b_step, c_row = block.c_row;
+  Vec sums[Rows][Vectors];
+  RL_UNROLL for (int r = 0; r < Rows; r++) {
+    RL_UNROLL for (int v = 0; v < Vectors; v++) sums[r][v] =
+        block.accumulate ? load(c + r * c_row + v * kLanes) : Vec{};
+  }
+  const auto a_floats = [&](int r) { return splat(a[r * a_row]); };
+  const auto b_words = [&](int v) { return load_bits<Words>(b + v * sizeof(Words)); };
+  const auto step = [](Vec x, Vec y, Vec sum) { return mul_add(x, y, sum); };
+  for (int64_t left = block.steps; left > 0; left--, a += a_step, b += b_step) {
+    if constexpr (F == Form::pairs) {
+      RL_UNROLL for (size_t line = 0; line < Vectors * sizeof(Words); line += 64)
+          __builtin_prefetch(ahead + line, 0, 2);
+      ahead += ahead_step;
+    }
+    if constexpr (F == Form::floats) {
+      add_outer_product(sums, a_floats, [&](int v) { return Vec(b_words(v)); }, step);
+    } else if constexpr (F == Form::halves) {
+      add_outer_product(
+          sums, a_floats, [&](int v) { return load(reinterpret_cast<const bf16*>(b) + v * kLanes); }, step);
+    } else if constexpr (kPairDot) {
+      const auto a_pairs = [&](int r) { return Words{} + load_bits<uint32_t>(a + r * a_row); };
+      add_outer_product(sums, a_pairs, b_words, [](Words x, Words y, Vec sum) { return pair_dot(x, y, sum); });
+    } else {
+      add_outer_product(sums, a_floats, [&](int v) { return low_halves(b_words(v)); }, step);
+      a += a_step;
+      // There is no register to keep B's words in, so make the compiler read them again rather than spill a sum.
+      asm("" : "+r"(b));
+      add_outer_product(sums, a_floats, [&](int v) { return high_halves(b_words(v)); }, step);
+    }
+  }
+  RL_UNROLL for (int r = 0; r < Rows; r++) {
+    RL_UNROLL for (int v = 0; v < Vectors; v++) store(c + r * c_row + v * kLanes, sums[r][v]);
+  }
+}
+
+using Tile = void (*)(const Block&, const float*, const char*, float*, const char*, int64_t);
+
+template <Form F, int Rows, int Vectors> constexpr Tile tile_if_it_fits() {
+  if constexpr (Rows * Vectors <= kMaxSums)
+    return tile<F, Rows, Vectors>;
+  else
+    return nullptr;
+}
+
+template <Form F, size_t... I> Tile tile_for(int64_t rows, int64_t vectors, std::index_sequence<I...>) {
+  static constexpr Tile tiles[] = {tile_if_it_fits<F, I / kWideVectors + 1, I % kWideVectors + 1>()...};
+  return tiles[(rows - 1) * kWideVectors + vectors - 1];
+}
+
+}  // namespace
+
+template <Form F> void multiply(const Block& block) {
+  const int64_t vector_bytes = F == Form::halves ? sizeof(Halves) : sizeof(Vec);
+  const int64_t width = block.rows * kWideVectors <= kMaxSums ? kWideVectors : kTileVectors;
+  // Rows are shared out evenly, as a last tile of one or two rows would wait on its own sums.
+  const int tiles = int(ceil_div(block.rows, kTileRows));
+  const int short_rows = int(block.rows) / tiles, long_tiles = int(block.rows) % tiles;
+  const int64_t ahead_step = F == Form::pairs ? ceil_div(int(block.b_step), tiles) : 0;
+  for (int64_t v = 0; v < block.vectors; v += width) {
+    const char* b = static_cast<const char*>(block.b) + v * vector_bytes;
+    for (int64_t t = 0, row = 0; t < tiles; t++) {
+      const int rows = short_rows + (t < long_tiles);
+      const Tile run =
+          tile_for<F>(rows, std::min(width, block.vectors - v), std::make_index_sequence<kTileRows * kWideVectors>());
+      run(block, block.a + row * block.a_row, b, block.c + row * block.c_row + v * kLanes,
+          (block.ahead ? block.ahead : b) + t * ahead_step * block.steps, ahead_step);
+      row += rows;
+    }
+  }
+}
+
+template void multiply<Form::floats>(const Block&);
+template void multiply<Form::halves>(const Block&);
+template void multiply<Form::pairs>(const Block&);
+
+}  // namespace rl

@@ -1,0 +1,94 @@
+/** Compiles a native library when it is first needed, and again when its sources or its compiler change. */
+import { execFile } from "node:child_process";
+import { createHash } from "node:crypto";
+import { constants, existsSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { mkdir, rm, writeFile } from "node:fs/promises";
+import { createRequire } from "node:module";
+import { availableParallelism } from "node:os";
+import { dirname, join } from "node:path";
+import { promisify } from "node:util";
+import { cacheDir, PACKAGE_ROOT } from "../support/package.js";
+import { buildTools, canAccess, findNvcc, INSTALL_CUDA } from "./toolchain.js";
+
+export type Library =
+  "cpu-probe" | "cpu-portable" | "cpu-avx2" | "cpu-avx512" | "cpu-avx512-emulated" | "cuda" | "cuda-emulated";
+
+const SOURCES = {
+  cpu: ["native/cpu"],
+  cuda: ["native/cuda"],
+  "cuda-emulated": ["native/cuda", "test/emulator"],
+};
+type Family = keyof typeof SOURCES;
+
+const require = createRequire(import.meta.url);
+
+function fingerprint(family: Family): string {
+  const hash = createHash("sha256").update(`${process.platform} ${process.arch}`);
+  hash.update(readFileSync(join(PACKAGE_ROOT, "CMakeLists.txt")));
+  for (const folder of ["native/addon", "native/common", ...SOURCES[family]]) {
+    for (const name of readdirSync(join(PACKAGE_ROOT, folder), { recursive: true, encoding: "utf8" }).sort()) {
+      if (/\.(h|cuh|cpp|cu|txt)$/.test(name)) hash.update(name).update(readFileSync(join(PACKAGE_ROOT, folder, name)));
+    }
+  }
+  return hash.digest("hex").slice(0, 16);
+}
+
+/** The options that CMake needs to find Node's headers. */
+export function headerOptions(): string[] {
+  const headers = [require("node-api-headers").include_dir, dirname(require.resolve("node-addon-api"))];
+  return [`-DRL_NODE_INCLUDES=${headers.join(";")}`];
+}
+
+async function compile(library: Library, family: Family, dir: string, nvcc: string | undefined): Promise<void> {
+  const missing = buildTools().find((tool) => !tool.path);
+  if (missing) throw new Error(`Building the kernels needs ${missing.name}. Install it with: ${missing.install}`);
+  if (family === "cuda" && !nvcc)
+    throw new Error(`No CUDA toolkit (nvcc) was found. Install one with: ${INSTALL_CUDA}`);
+  const options = [`-DRL_FAMILY=${family}`, ...headerOptions(), `-DRL_STRICT=${process.env.RL_TRAIN_STRICT ?? 0}`];
+  if (nvcc) options.push(`-DCMAKE_CUDA_COMPILER=${nvcc}`);
+  const cmake = (...args: string[]) => promisify(execFile)("cmake", args, { maxBuffer: 1 << 28 });
+  try {
+    // CMake's cache remembers paths, which go stale when the package moves or a toolkit changes.
+    await rm(join(dir, "CMakeCache.txt"), { force: true });
+    await cmake("-S", PACKAGE_ROOT, "-B", dir, ...options);
+    await cmake("--build", dir, "--target", library, "--parallel", String(availableParallelism()));
+  } catch (error) {
+    const { stdout = "", stderr = "" } = error as { stdout?: string; stderr?: string };
+    const log = join(dir, `${library}.log`);
+    await writeFile(log, stdout + stderr);
+    const cause = stderr.split("\n").find((line) => /error/i.test(line)) ?? "the build failed";
+    throw new Error(`The ${library} kernels did not compile: ${cause.trim()} (the whole output is in ${log})`);
+  }
+}
+
+/** The path of an up-to-date library. `onBuild` is called if it has to be compiled first. */
+export async function builtLibrary(library: Library, onBuild?: (library: Library) => void): Promise<string> {
+  const family = library === "cuda" || library === "cuda-emulated" ? library : "cpu";
+  const nvcc = family === "cuda" ? findNvcc() : undefined;
+  const sources = fingerprint(family);
+  // With no toolkit in sight, as on a cluster's compute node, a library that any toolkit built will do.
+  const stamp = `${sources} ${nvcc ? `${nvcc} ${statSync(nvcc).mtimeMs}` : ""}`;
+  const stampIn = (dir: string) => join(dir, `${library}.stamp`);
+  const libraryIn = (dir: string) => join(dir, `${library}.node`);
+  const isFresh = (dir: string) =>
+    existsSync(libraryIn(dir)) && existsSync(stampIn(dir)) && readFileSync(stampIn(dir), "utf8").startsWith(stamp);
+
+  const inPackage = join(PACKAGE_ROOT, "build", family);
+  const usePackage = isFresh(inPackage) || canAccess(PACKAGE_ROOT, constants.W_OK);
+  const dir = usePackage ? inPackage : join(cacheDir(), "native", sources, family);
+  if (isFresh(dir)) return libraryIn(dir);
+
+  await mkdir(dir, { recursive: true });
+  const { lock } = await import("proper-lockfile");
+  const unlock = await lock(dir, { stale: 30_000, retries: { retries: 3600, factor: 1, minTimeout: 500 } });
+  try {
+    if (!isFresh(dir)) {
+      if (library !== "cpu-probe") onBuild?.(library);
+      await compile(library, family, dir, nvcc);
+      await writeFile(stampIn(dir), stamp);
+    }
+  } finally {
+    await unlock();
+  }
+  return libraryIn(dir);
+}
