@@ -1,0 +1,80 @@
+/** The tensors that a pass through the model works in. */
+import type { Place } from "../device/memory.js";
+import type { Tensor } from "../device/tensor.js";
+import { adaptedParts } from "./adapter.js";
+import { type LinearName, perLinear, stackOf } from "./linears.js";
+import type { LoraShape } from "./types.js";
+import type { ModelShape } from "./weights.js";
+
+/** What each of a program's extents counts. */
+export const EXTENT = { tokens: 0, sequences: 1, targets: 2 } as const;
+
+/** What one layer computes that its backward pass reads. */
+export interface LayerState {
+  /** The residual stream on entering the layer, and before its MLP. */
+  input: Tensor;
+  middle: Tensor;
+  qkv: Tensor;
+  attended: Tensor;
+  logSums: Tensor;
+  gateUp: Tensor;
+  /** Room for each adapter's low-rank activations. */
+  low: Record<LinearName, Tensor | undefined>;
+}
+
+/** Values that are cheap to compute again, so every layer uses the same ones. */
+export interface Temporaries {
+  normed: Tensor;
+  rotated: Tensor;
+  gated: Tensor;
+  /** What a block adds to the residual stream. */
+  delta: Tensor;
+}
+
+/** Places tensors that have a row for each of up to `tokens` tokens. */
+export function perToken(
+  { architecture, dtype }: ModelShape,
+  tokens: number,
+  lora: LoraShape | undefined,
+  place: Place,
+) {
+  const act = (cols: number) => place({ dtype, rows: tokens, cols, extent: EXTENT.tokens });
+  const floats = (cols: number) => place({ dtype: "f32", rows: tokens, cols, extent: EXTENT.tokens });
+  const { hidden, intermediate, heads, headDim } = architecture;
+  const qkvWidth = stackOf(architecture, "qkv").rows;
+  const stream = () => floats(hidden);
+  const low = (): LayerState["low"] =>
+    perLinear((name) => {
+      const width = lora ? adaptedParts(architecture, name, lora).length * lora.rank : 0;
+      return width > 0 ? floats(width) : undefined;
+    });
+  return {
+    stream,
+    low,
+    /** The part of a layer's state that recomputation does without. */
+    interior: () => ({
+      middle: stream(),
+      qkv: act(qkvWidth),
+      attended: act(heads * headDim),
+      logSums: floats(heads),
+      gateUp: act(2 * intermediate),
+    }),
+    temporaries: (): Temporaries => ({
+      normed: act(hidden),
+      rotated: act(qkvWidth),
+      gated: act(intermediate),
+      delta: act(hidden),
+    }),
+    gradients: () => ({
+      stream: stream(),
+      rounded: act(hidden),
+      normed: act(hidden),
+      qkv: act(qkvWidth),
+      attended: act(heads * headDim),
+      gateUp: act(2 * intermediate),
+      gated: act(intermediate),
+    }),
+  };
+}
+
+export type Gradients = ReturnType<ReturnType<typeof perToken>["gradients"]>;

@@ -1,0 +1,113 @@
+/** Turns examples into flat lists of tokens with no padding, in which what examples share stands once. */
+import { sum } from "../support/numbers.js";
+
+export interface Example {
+  prompt: readonly number[];
+  completion: readonly number[];
+  /** Which of the completion's tokens are trained. All, if absent. */
+  mask?: readonly boolean[];
+}
+
+export interface MicroBatch {
+  tokens: number[];
+  positions: number[];
+  /** `start, length, parent` for each segment, as the `attention` op takes them. */
+  segments: number[];
+  /** For each trained token: the row that predicts it, and the token. */
+  targetRows: number[];
+  targets: number[];
+  /** The examples inside, by their index, and where their trained tokens lie among the targets. */
+  spans: { example: number; first: number; count: number }[];
+}
+
+/** Examples whose first `shared` tokens are the same. */
+interface Family {
+  members: number[];
+  shared: number;
+}
+
+export function trainedTokens({ completion, mask }: Example): number {
+  return mask ? mask.filter(Boolean).length : completion.length;
+}
+
+/** The last token predicts nothing, so it is no input. */
+function inputLength({ prompt, completion }: Example): number {
+  return prompt.length + completion.length - 1;
+}
+
+function commonLength(a: readonly number[], b: readonly number[], limit: number): number {
+  let length = 0;
+  while (length < limit && a[length] === b[length]) length++;
+  return length;
+}
+
+/**
+ * Examples with one prompt share all of it but the last token, whose row predicts each one's own first target. Those
+ * with a prompt of their own still share whatever they all begin with, such as a system prompt.
+ */
+function familiesOf(examples: readonly Example[]): Family[] {
+  const byPrompt = new Map<string, Family>();
+  examples.forEach((example, index) => {
+    if (example.prompt.length === 0) throw new Error("An example's prompt is empty.");
+    if (trainedTokens(example) === 0) return;
+    const key = example.prompt.join();
+    if (!byPrompt.has(key)) byPrompt.set(key, { members: [], shared: example.prompt.length - 1 });
+    byPrompt.get(key)!.members.push(index);
+  });
+  const groups = [...byPrompt.values()].filter(({ members }) => members.length > 1);
+  const loners = [...byPrompt.values()].flatMap(({ members }) => (members.length > 1 ? [] : members));
+  if (loners.length === 0) return groups;
+  const prompts = loners.map((index) => examples[index]!.prompt);
+  const shared = prompts.reduce((most, p) => commonLength(p, prompts[0]!, Math.min(most, p.length - 1)), Infinity);
+  return [...groups, { members: loners, shared }];
+}
+
+function addSegment(batch: MicroBatch, tokens: readonly number[], position: number, parent: number): number {
+  batch.segments.push(batch.tokens.length, tokens.length, parent);
+  tokens.forEach((token, i) => {
+    batch.tokens.push(token);
+    batch.positions.push(position + i);
+  });
+  return batch.segments.length / 3 - 1;
+}
+
+function addExample(batch: MicroBatch, example: Example, index: number, shared: number, parent: number): void {
+  const { prompt, completion, mask } = example;
+  const firstRow = batch.tokens.length + prompt.length - 1 - shared;
+  batch.spans.push({ example: index, first: batch.targets.length, count: trainedTokens(example) });
+  addSegment(batch, [...prompt.slice(shared), ...completion.slice(0, -1)], shared, parent);
+  completion.forEach((token, i) => {
+    if (mask && !mask[i]) return;
+    batch.targetRows.push(firstRow + i);
+    batch.targets.push(token);
+  });
+}
+
+/**
+ * Micro-batches of at most `capacity` tokens. A family stays together if it can fit in one; otherwise each of its
+ * micro-batches has the shared tokens again. Examples with no trained token are left out.
+ */
+export function microBatches(examples: readonly Example[], capacity: number): MicroBatch[] {
+  const batches: MicroBatch[] = [];
+  const room = () => (batches.length > 0 ? capacity - batches.at(-1)!.tokens.length : 0);
+  const begin = () => batches.push({ tokens: [], positions: [], segments: [], targetRows: [], targets: [], spans: [] });
+  for (const { members, shared } of familiesOf(examples)) {
+    const whole = shared + sum(members.map((index) => inputLength(examples[index]!) - shared));
+    if (whole > room() && whole <= capacity) begin();
+    let parent: number | undefined;
+    for (const index of members) {
+      const example = examples[index]!;
+      const length = inputLength(example);
+      if (length > capacity)
+        throw new Error(`An example has ${length} tokens, and the memory plan allows ${capacity}.`);
+      if (length - (parent === undefined ? 0 : shared) > room()) {
+        begin();
+        parent = undefined;
+      }
+      const batch = batches.at(-1)!;
+      parent ??= shared > 0 ? addSegment(batch, example.prompt.slice(0, shared), 0, -1) : -1;
+      addExample(batch, example, index, shared, parent);
+    }
+  }
+  return batches;
+}

@@ -1,0 +1,170 @@
+/** The decoder-only transformer, forward and backward, as lists of ops. Llama, Qwen2 and Qwen3 differ only in weights. */
+import type { Heads, Lora, Op } from "../device/ops.js";
+import type { Tensor } from "../device/tensor.js";
+import type { Gradients, LayerState, Temporaries } from "./activations.js";
+import type { Adapter } from "./adapter.js";
+import type { LinearName } from "./linears.js";
+import type { Model } from "./weights.js";
+
+export interface Pass {
+  model: Model;
+  adapter: Adapter | undefined;
+  tokens: Tensor;
+  positions: Tensor;
+  temporaries: Temporaries;
+  /** Each layer's state. A pass with no backward gives every layer the same one. */
+  states: readonly LayerState[];
+  /** The op that turns `qkv` into the state's `attended`: over a flat batch, or over the KV cache. */
+  attention(layer: number, operands: Heads & { qkv: Tensor; y: Tensor }): Op;
+}
+
+export interface BackwardPass extends Pass {
+  segments: Tensor;
+  gradients: Gradients;
+  /** Where the adapter's gradient is summed. */
+  adapterGradient: Adapter;
+  /** Whether the layers shared their interior state, so that each must compute it again. */
+  recompute: boolean;
+}
+
+/** One layer's ops, and the operands that its forward and backward share. */
+class Layer {
+  readonly state: LayerState;
+  readonly weights;
+  readonly heads: Heads;
+  readonly eps: number;
+
+  constructor(
+    readonly pass: Pass,
+    readonly index: number,
+  ) {
+    const { heads, kvHeads, headDim, normEps } = pass.model.architecture;
+    this.state = pass.states[index]!;
+    this.weights = pass.model.weights.layers[index]!;
+    this.heads = { heads, kvHeads, headDim };
+    this.eps = normEps;
+  }
+
+  lora(name: LinearName, gradient?: Adapter): Lora | undefined {
+    const { adapter } = this.pass;
+    const stack = adapter?.layers[this.index]?.[name];
+    if (!adapter || !stack) return undefined;
+    const grads = gradient?.layers[this.index]?.[name];
+    return {
+      down: stack.down,
+      dDown: grads?.down,
+      parts: stack.parts.map(({ column, up }, i) => ({ column, up, dUp: grads?.parts[i]?.up })),
+      scale: adapter.shape.alpha / adapter.shape.rank,
+      hidden: { ...this.state.low[name]!, cols: stack.down.cols },
+    };
+  }
+
+  linear(name: LinearName, x: Tensor, y: Tensor): Op {
+    return { op: "linear", x, ...this.weights.linears[name], lora: this.lora(name), y };
+  }
+
+  /** Normalises `stream`, after making it `previous + delta` if `previous` is given. */
+  norm(gain: Tensor, stream: Tensor, previous?: Tensor): Op {
+    const { normed, delta } = this.pass.temporaries;
+    const input = previous ? { x: previous, add: delta, sum: stream } : { x: stream };
+    return { op: "rmsNorm", ...input, gain, eps: this.eps, y: normed };
+  }
+
+  get rotation() {
+    const { positions, model } = this.pass;
+    const { headGains: gains } = this.weights;
+    return { ...this.heads, qkv: this.state.qkv, positions, table: model.weights.ropeTable, gains, eps: this.eps };
+  }
+
+  get rope(): Op {
+    return { op: "rope", ...this.rotation, y: this.pass.temporaries.rotated };
+  }
+
+  get swiglu(): Op {
+    return { op: "swiglu", gateUp: this.state.gateUp, y: this.pass.temporaries.gated };
+  }
+
+  attend(previous?: Tensor): Op[] {
+    const { state, pass } = this;
+    return [
+      this.norm(this.weights.attentionGain, state.input, previous),
+      this.linear("qkv", pass.temporaries.normed, state.qkv),
+      this.rope,
+      pass.attention(this.index, { ...this.heads, qkv: pass.temporaries.rotated, y: state.attended }),
+    ];
+  }
+
+  expand(): Op[] {
+    const { state, pass } = this;
+    return [
+      this.linear("out", state.attended, pass.temporaries.delta),
+      this.norm(this.weights.mlpGain, state.middle, state.input),
+      this.linear("gateUp", pass.temporaries.normed, state.gateUp),
+    ];
+  }
+
+  contract(): Op[] {
+    return [this.swiglu, this.linear("down", this.pass.temporaries.gated, this.pass.temporaries.delta)];
+  }
+}
+
+function layersOf(pass: Pass): Layer[] {
+  return pass.states.map((_, index) => new Layer(pass, index));
+}
+
+/** Everything up to the last layer's attention: all that filling the KV cache needs. */
+export function fillOps(pass: Pass): Op[] {
+  const ops: Op[] = [
+    { op: "embed", tokens: pass.tokens, weight: pass.model.weights.embedding, y: pass.states[0]!.input },
+  ];
+  let previous: Layer | undefined;
+  for (const layer of layersOf(pass)) {
+    if (previous) ops.push(...previous.expand(), ...previous.contract());
+    ops.push(...layer.attend(previous?.state.middle));
+    previous = layer;
+  }
+  return ops;
+}
+
+/** Leaves the last residual stream in `output`, and its normalised form in `temporaries.normed`. */
+export function forwardOps(pass: Pass, output: Tensor): Op[] {
+  const last = layersOf(pass).at(-1)!;
+  const finalNorm = last.norm(pass.model.weights.finalGain, output, last.state.middle);
+  return [...fillOps(pass), ...last.expand(), ...last.contract(), finalNorm];
+}
+
+/** From `gradients.normed`, the gradient to the normalised `output`, adds to the adapter's gradient. */
+export function backwardOps(pass: BackwardPass, output: Tensor): Op[] {
+  const { gradients: d, temporaries, model } = pass;
+  const throughNorm = (x: Tensor, gain: Tensor, accumulate = true): Op => {
+    const eps = model.architecture.normEps;
+    return { op: "rmsNormBackward", x, gain, eps, dy: d.normed, dx: d.stream, accumulate, rounded: d.rounded };
+  };
+  const throughLayer = (layer: Layer): Op[] => {
+    const { state, weights } = layer;
+    // Only an adapter's gradient needs a product's input, so only then does `restore` compute it again.
+    const through = (name: LinearName, restore: Op[], x: Tensor, dy: Tensor, dx?: Tensor): Op[] => {
+      const lora = layer.lora(name, pass.adapterGradient);
+      const op: Op = { op: "linearBackward", dy, weight: weights.linears[name].weight, x: lora && x, lora, dx };
+      return lora ? [...restore, op] : [op];
+    };
+    const isFirst = layer.index === 0;
+    const attention = { ...layer.heads, qkv: temporaries.rotated, segments: pass.segments, logSums: state.logSums };
+    const attentionNorm = layer.norm(weights.attentionGain, state.input);
+    return [
+      ...(pass.recompute ? [...layer.attend(), ...layer.expand()] : []),
+      ...through("down", [layer.swiglu], temporaries.gated, d.rounded, d.gated),
+      { op: "swigluBackward", gateUp: state.gateUp, dy: d.gated, dGateUp: d.gateUp },
+      ...through("gateUp", [layer.norm(weights.mlpGain, state.middle)], temporaries.normed, d.gateUp, d.normed),
+      throughNorm(state.middle, weights.mlpGain),
+      ...through("out", [], state.attended, d.rounded, d.attended),
+      layer.rope,
+      { op: "attentionBackward", ...attention, y: state.attended, dy: d.attended, dQkv: d.qkv },
+      { op: "ropeBackward", ...layer.rotation, grad: d.qkv },
+      // The embedding is frozen, so the gradient goes no further than the first layer's adapters.
+      ...through("qkv", [attentionNorm], temporaries.normed, d.qkv, isFirst ? undefined : d.normed),
+      ...(isFirst ? [] : [throughNorm(state.input, weights.attentionGain)]),
+    ];
+  };
+  return [throughNorm(output, model.weights.finalGain, false), ...layersOf(pass).reverse().flatMap(throughLayer)];
+}

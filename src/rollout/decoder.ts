@@ -1,0 +1,175 @@
+/** The device's side of sampling: programs that fill the KV cache, and programs that decode and sample. */
+import { allocate, type Layout, layOut, layoutBytes, Mirror } from "../device/memory.js";
+import { PAGE_TOKENS } from "../device/ops.js";
+import { firstRows, type Tensor } from "../device/tensor.js";
+import { EXTENT, perToken } from "../model/activations.js";
+import type { Adapter } from "../model/adapter.js";
+import { programPerAdapter } from "../model/programs.js";
+import { fillOps, forwardOps, type Pass } from "../model/transformer.js";
+import type { LoraShape } from "../model/types.js";
+import type { Model, ModelShape } from "../model/weights.js";
+import type { Workspace } from "../model/workspace.js";
+import { pagesFor } from "./pages.js";
+import { type Fill, fillRuns, type Round, type Row, type SchedulerLimits } from "./scheduler.js";
+
+export interface DecodePlan extends SchedulerLimits {
+  /** The widest adapter that will be sampled from. */
+  lora: LoraShape | undefined;
+  /** The most tokens in one run that fills the cache. At least `rows`. */
+  fillTokens: number;
+  /** Whether row counts are rounded up to a few sizes, so that a GPU can replay a graph for each. */
+  buckets: boolean;
+}
+
+export interface DecodeRow extends Row {
+  readonly temperature: number;
+  readonly key: readonly [number, number];
+  readonly logProbs: number[];
+}
+
+function cacheLayout({ architecture, dtype }: ModelShape, pages: number): Layout<Tensor[]> {
+  const cols = 2 * architecture.kvHeads * architecture.headDim * PAGE_TOKENS;
+  return (place) => Array.from({ length: architecture.layers }, () => place({ dtype, rows: pages, cols }));
+}
+
+function activationsLayout(shape: ModelShape, plan: DecodePlan) {
+  return ((place) => {
+    const make = perToken(shape, plan.fillTokens, plan.lora, place);
+    const interior = make.interior();
+    return {
+      state: { ...interior, input: interior.middle, low: make.low() },
+      temporaries: make.temporaries(),
+      logits: place({ dtype: "f32", rows: plan.rows, cols: shape.architecture.vocab, extent: EXTENT.tokens }),
+    };
+  }) satisfies Layout<unknown>;
+}
+
+function ioShapes(shape: ModelShape, plan: DecodePlan, stopTokens: number) {
+  const perToken = { dtype: "i32", rows: plan.fillTokens, cols: 1, extent: EXTENT.tokens } as const;
+  const perRow = <T extends "i32" | "f32">(dtype: T, cols = 1) => ({
+    dtype,
+    rows: plan.rows,
+    cols,
+    extent: EXTENT.sequences,
+  });
+  return {
+    tokens: perToken,
+    positions: perToken,
+    sequences: perRow("i32", 3),
+    pageTable: perRow("i32", pagesFor(shape.positions) + 1),
+    temperatures: perRow("f32"),
+    keys: perRow("i32", 2),
+    lastPositions: perRow("i32"),
+    counts: perRow("i32"),
+    sampled: perRow("i32", plan.steps),
+    logProbs: perRow("f32", plan.steps),
+    stopTokens: { dtype: "i32", rows: stopTokens, cols: 1 } as const,
+  };
+}
+
+/** The next of 8, 16, 24, 32, 48, 64, 96… */
+function bucketFor(rows: number): number {
+  const step = Math.max(8, 2 ** Math.floor(Math.log2(rows)) / 2);
+  return Math.ceil(rows / step) * step;
+}
+
+export class Decoder {
+  readonly #io: Mirror<ReturnType<typeof ioShapes>>;
+  readonly #filling: (adapter: Adapter | undefined) => number;
+  readonly #decoding: (adapter: Adapter | undefined) => number;
+
+  static bytes(shape: ModelShape, plan: DecodePlan): { workspace: number; own: number } {
+    const own = layoutBytes(activationsLayout(shape, plan)) + layoutBytes(Mirror.layout(ioShapes(shape, plan, 1)));
+    return { workspace: layoutBytes(cacheLayout(shape, plan.pages)), own };
+  }
+
+  constructor(
+    readonly model: Model,
+    readonly plan: DecodePlan,
+    readonly workspace: Workspace,
+    readonly stopTokens: readonly number[],
+  ) {
+    this.#io = new Mirror(model.device, ioShapes(model, plan, stopTokens.length));
+    this.#io.host.stopTokens.set(stopTokens);
+    const { sequences, pageTable, ...sampling } = this.#io.tensors;
+    const { tokens, positions } = sampling;
+    const cache = layOut(workspace.buffer, cacheLayout(model, plan.pages)).tensors;
+    const { state, temporaries, logits } = allocate(model.device, activationsLayout(model, plan)).tensors;
+    const pass = (adapter: Adapter | undefined): Pass => ({
+      model,
+      adapter,
+      tokens,
+      positions,
+      temporaries,
+      states: cache.map(() => state),
+      attention: (layer, operands) => ({
+        op: "pagedAttention",
+        ...operands,
+        positions,
+        sequences,
+        pageTable,
+        cache: cache[layer]!,
+      }),
+    });
+    const perRow = (tensor: Tensor) => firstRows(tensor, plan.rows);
+    this.#filling = programPerAdapter(model.device, (adapter) => fillOps(pass(adapter)));
+    this.#decoding = programPerAdapter(model.device, (adapter) => [
+      ...forwardOps(pass(adapter), state.input),
+      { op: "linear", x: perRow(temporaries.normed), weight: model.weights.head, y: logits },
+      { op: "sample", ...sampling, logits, tokens: perRow(tokens), positions: perRow(positions) },
+    ]);
+  }
+
+  async fill(adapter: Adapter | undefined, fills: readonly Fill[]): Promise<void> {
+    const { host } = this.#io;
+    for (const run of fillRuns(fills, { tokens: this.plan.fillTokens, rows: this.plan.rows })) {
+      let start = 0;
+      run.forEach(({ tokens, position, prefixLength, pages }, index) => {
+        this.#setSequence(index, start, tokens.length, prefixLength, pages);
+        host.tokens.set(tokens, start);
+        for (let i = 0; i < tokens.length; i++) host.positions[start++] = position + i;
+      });
+      await Promise.all([
+        this.#io.upload(),
+        this.model.device.run(this.#filling(adapter), { extents: [start, run.length] }),
+      ]);
+    }
+  }
+
+  /** Samples up to `plan.steps` more tokens for each row, and returns the rows that finished. */
+  async decode<R extends DecodeRow>(adapter: Adapter | undefined, rows: Round<R>["rows"]): Promise<R[]> {
+    const { host } = this.#io;
+    const { steps, buckets } = this.plan;
+    const size = buckets ? Math.min(bucketFor(rows.length), this.plan.rows) : rows.length;
+    rows.forEach(({ row, pages }, i) => {
+      const prefixLength = row.prompt.length - 1;
+      this.#setSequence(i, i, 1, prefixLength, pages);
+      host.tokens[i] = row.tokens.at(-1) ?? row.prompt.at(-1)!;
+      host.positions[i] = prefixLength + row.tokens.length;
+      host.lastPositions[i] = prefixLength + row.maxNewTokens - 1;
+      host.temperatures[i] = row.temperature;
+      host.keys.set(row.key, 2 * i);
+    });
+    for (let i = rows.length; i < size; i++) this.#setSequence(i, i, 1, 0, []);
+    host.tokens.fill(0, rows.length, size);
+    host.positions.fill(-1, rows.length, size);
+    host.counts.fill(0);
+
+    const options = { extents: [size, size], repeat: steps };
+    await Promise.all([
+      this.#io.upload(),
+      this.model.device.run(this.#decoding(adapter), options),
+      this.#io.download(),
+    ]);
+    return rows.flatMap(({ row }, i) => {
+      row.tokens.push(...host.sampled.subarray(i * steps, i * steps + host.counts[i]!));
+      row.logProbs.push(...host.logProbs.subarray(i * steps, i * steps + host.counts[i]!));
+      return host.positions[i] === -1 ? [row] : [];
+    });
+  }
+
+  #setSequence(index: number, start: number, length: number, prefixLength: number, pages: readonly number[]): void {
+    this.#io.host.sequences.set([start, length, prefixLength], 3 * index);
+    this.#io.host.pageTable.set(pages, index * this.#io.tensors.pageTable.cols);
+  }
+}

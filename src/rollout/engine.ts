@@ -1,0 +1,51 @@
+/** One copy of the weights on one device, for both sampling and training. */
+import type { Device } from "../device/device.js";
+import { Adapter } from "../model/adapter.js";
+import { Passes } from "../model/passes.js";
+import type { AdapterWeights, ModelSource } from "../model/types.js";
+import { loadModel, type Model } from "../model/weights.js";
+import { Workspace } from "../model/workspace.js";
+import { Decoder } from "./decoder.js";
+import type { MemoryPlan } from "./memory-plan.js";
+import { Sampler } from "./sampler.js";
+
+/** Everything it allocates lasts until its device is closed. */
+export class Engine {
+  readonly #decoder: Decoder;
+  readonly #passes: Passes | undefined;
+
+  static async load(device: Device, source: ModelSource, plan: MemoryPlan): Promise<Engine> {
+    return new Engine(await loadModel(device, source, plan.shape), plan, source.stopTokens);
+  }
+
+  private constructor(
+    readonly model: Model,
+    readonly plan: MemoryPlan,
+    stopTokens: readonly number[],
+  ) {
+    const workspace = new Workspace(model.device, Math.max(plan.bytes.cache, plan.bytes.activations));
+    this.#decoder = new Decoder(model, plan.decode, workspace, stopTokens);
+    this.#passes = plan.passes && new Passes(model, plan.passes, workspace);
+  }
+
+  get passes(): Passes {
+    if (!this.#passes) throw new Error("The engine's workload has no training, so it cannot score given tokens.");
+    return this.#passes;
+  }
+
+  /** Puts an adapter on the device. It must have the workload's rank and targets. */
+  async adapter(weights: AdapterWeights): Promise<Adapter> {
+    const { lora } = this.plan.decode;
+    if (weights.rank !== lora?.rank || !weights.targets.every((target) => lora.targets.includes(target))) {
+      throw new Error("The adapter's shape is not the one in the engine's workload.");
+    }
+    const adapter = new Adapter(this.model.device, this.model.architecture, weights);
+    await adapter.write(weights);
+    return adapter;
+  }
+
+  /** Samples from the base model with `adapter`. Samplers take turns. */
+  sampler(adapter?: Adapter): Sampler {
+    return new Sampler(this.#decoder, adapter);
+  }
+}

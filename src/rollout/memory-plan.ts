@@ -1,0 +1,141 @@
+/** Decides batch sizes, cache size and recomputation from a memory budget, before anything is allocated. */
+import type { DeviceInfo } from "../device/device.js";
+import { layoutBytes } from "../device/memory.js";
+import type { DeviceSettings } from "../device/open.js";
+import { adapterLayout } from "../model/adapter.js";
+import { Passes, type PassPlan } from "../model/passes.js";
+import type { Architecture, LoraShape } from "../model/types.js";
+import { type ModelShape, STAGING_BYTES, weightsLayout } from "../model/weights.js";
+import { InputError } from "../support/errors.js";
+import { formatBytes } from "../support/numbers.js";
+import { type DecodePlan, Decoder } from "./decoder.js";
+import { pagesFor } from "./pages.js";
+
+/** The most that a job will ask of the engine. */
+export interface Workload {
+  /** The shape of its adapters, if it has any. */
+  lora?: LoraShape;
+  /** The longest prompt with its completion, in tokens. */
+  sequenceTokens: number;
+  /** How many replies it waits for at once. */
+  replies: number;
+  /** Present if it scores or trains on given tokens: the tokens of its largest group, and of its largest step. */
+  training?: { groupTokens: number; stepTokens: number };
+}
+
+export interface MemoryPlan {
+  shape: ModelShape;
+  decode: DecodePlan;
+  passes: PassPlan | undefined;
+  budget: number;
+  /** The KV cache and the activations take turns in one workspace, so `total` counts only the larger. */
+  bytes: Record<"weights" | "adapters" | "buffers" | "cache" | "activations" | "total", number>;
+}
+
+/** Sizes past which a device gains no speed, and room for its own scratch memory. */
+const SIZES = {
+  cpu: { rows: 64, steps: 1, fillTokens: 768, passTokens: 1024, headRows: 192, scratch: 2 ** 25 },
+  cuda: { rows: 512, steps: 8, fillTokens: 8192, passTokens: 16384, headRows: 2048, scratch: 2 ** 29 },
+};
+
+const DEFAULT_SHARE = 0.8;
+/** The policy, the reference, the gradient, and AdamW's two moments. */
+const TRAINING_COPIES = 5;
+
+/** The largest whole number from `least` to `most` that `fits`, or `least`. */
+function largestThat(fits: (value: number) => boolean, least: number, most: number): number {
+  let [low, high] = [least, most];
+  while (low < high) {
+    const middle = Math.ceil((low + high) / 2);
+    if (fits(middle)) low = middle;
+    else high = middle - 1;
+  }
+  return low;
+}
+
+export function planMemory(
+  architecture: Architecture,
+  workload: Workload,
+  device: Pick<DeviceInfo, "kind" | "freeBytes">,
+  settings: Pick<DeviceSettings, "precision" | "memory_budget">,
+): MemoryPlan {
+  const { lora, sequenceTokens, training } = workload;
+  if (sequenceTokens > architecture.maxPositions) {
+    throw new InputError(
+      `The longest prompt and its reply may take ${sequenceTokens} tokens, and the model has room for ` +
+        `${architecture.maxPositions}. Lower max_new_tokens, or shorten the prompt.`,
+    );
+  }
+  const sizes = SIZES[device.kind];
+  const budget = Math.floor(
+    settings.memory_budget === null ? DEFAULT_SHARE * device.freeBytes : settings.memory_budget * 2 ** 30,
+  );
+  const shape: ModelShape = {
+    architecture,
+    dtype: settings.precision === "bf16" ? "bf16" : "f32",
+    positions: sequenceTokens,
+  };
+  const weights = layoutBytes(weightsLayout(shape));
+  const adapters = lora ? layoutBytes(adapterLayout(architecture, lora)) * (training ? TRAINING_COPIES : 1) : 0;
+
+  const planOf = (decode: DecodePlan, passes: PassPlan | undefined): MemoryPlan => {
+    const sampling = Decoder.bytes(shape, decode);
+    const scoring = passes ? Passes.bytes(shape, passes) : { workspace: 0, own: 0 };
+    const buffers = sampling.own + scoring.own + STAGING_BYTES + sizes.scratch;
+    const total = weights + adapters + buffers + Math.max(sampling.workspace, scoring.workspace);
+    const bytes = { weights, adapters, buffers, cache: sampling.workspace, activations: scoring.workspace, total };
+    return { shape, decode, passes, budget, bytes };
+  };
+  const fits = (decode: DecodePlan, passes: PassPlan | undefined) => planOf(decode, passes).bytes.total <= budget;
+
+  // The shared prefix and a row's own tokens each end in a part-filled page.
+  const rowPages = pagesFor(sequenceTokens) + 1;
+  const mostRows = Math.max(1, Math.min(workload.replies, sizes.rows));
+  const decodeOf = (rows: number, pages: number): DecodePlan => ({
+    lora,
+    rows,
+    pages,
+    steps: sizes.steps,
+    fillTokens: Math.min(sizes.fillTokens, rows * sequenceTokens, 128 * (rows + 3)),
+    buckets: device.kind === "cuda",
+  });
+  const passesOf = (tokens: number, recompute: boolean): PassPlan | undefined =>
+    training && { lora, tokens, recompute, headRows: Math.min(sizes.headRows, Math.ceil(tokens / 4)) };
+
+  const smallest = planOf(decodeOf(1, rowPages), passesOf(sequenceTokens, true));
+  if (smallest.bytes.total > budget) {
+    throw new InputError(
+      `This job needs at least ${formatBytes(smallest.bytes.total)} (${formatBytes(weights)} of it for the weights), and ` +
+        `the memory budget is ${formatBytes(budget)}. Raise memory_budget, or lower max_new_tokens, sft.max_length or ` +
+        "lora.rank, or use a smaller model.",
+    );
+  }
+  // Recomputation costs a third more time, so it is used only where not even one sequence fits without it.
+  const recompute = !fits(smallest.decode, passesOf(sequenceTokens, false));
+  // Replies are seldom all of full length, so a row is worth having if half of its pages are there.
+  const leastPages = (rows: number) => Math.max(rowPages, Math.ceil((rows * rowPages) / 2));
+  const rows = largestThat((n) => fits(decodeOf(n, leastPages(n)), passesOf(sequenceTokens, recompute)), 1, mostRows);
+  const wanted = training ? Math.min(training.stepTokens, Math.max(training.groupTokens, sizes.passTokens)) : 0;
+  const tokens = largestThat(
+    (n) => fits(decodeOf(rows, leastPages(rows)), passesOf(n, recompute)),
+    sequenceTokens,
+    wanted,
+  );
+  const passes = passesOf(tokens, recompute);
+  const pages = largestThat((n) => fits(decodeOf(rows, n), passes), leastPages(rows), rows * rowPages);
+  return planOf(decodeOf(rows, pages), passes);
+}
+
+export function describePlan({ decode, passes, bytes, budget }: MemoryPlan): string[] {
+  const lines = [
+    `weights: ${formatBytes(bytes.weights)}`,
+    `adapters, gradient and optimiser: ${formatBytes(bytes.adapters)}`,
+    `other buffers: ${formatBytes(bytes.buffers)}`,
+    `KV cache: ${formatBytes(bytes.cache)} (${decode.pages} pages, for ${decode.rows} replies at once)`,
+  ];
+  if (passes) {
+    const how = `micro-batches of ${passes.tokens} tokens${passes.recompute ? ", recomputed" : ""}`;
+    lines.push(`activations: ${formatBytes(bytes.activations)} (${how}; in the same memory as the KV cache)`);
+  }
+  return [...lines, `total: ${formatBytes(bytes.total)} of a budget of ${formatBytes(budget)}`];
+}

@@ -1,0 +1,98 @@
+/** Gradient steps on one adapter, for any objective. */
+import { Mirror } from "../device/memory.js";
+import { Adapter } from "../model/adapter.js";
+import { type Example, trainedTokens } from "../model/micro-batches.js";
+import type { Passes, Scores } from "../model/passes.js";
+import type { Engine } from "../rollout/engine.js";
+import { sum } from "../support/numbers.js";
+import type { Objective } from "./objectives.js";
+
+export interface Gradient {
+  /** The mean over trained tokens, or 0 if there are none. */
+  loss: number;
+  tokens: number;
+  scores: Scores[];
+}
+
+export interface UpdateSettings {
+  learningRate: number;
+  weightDecay: number;
+  maxGradNorm: number;
+}
+
+const [BETA1, BETA2, EPSILON] = [0.9, 0.999, 1e-8];
+const IO = { settings: { dtype: "f32", rows: 1, cols: 8 }, norm: { dtype: "f32", rows: 1, cols: 1 } } as const;
+
+export class Trainer {
+  /** What `accumulate` has summed since the last update. */
+  readonly gradient: Adapter;
+  readonly #moments: [Adapter, Adapter];
+  readonly #io: Mirror<typeof IO>;
+  readonly #differentiate: ReturnType<Passes["differentiator"]>;
+  readonly #update: number;
+  #updates = 0;
+
+  constructor(
+    readonly engine: Engine,
+    readonly adapter: Adapter,
+  ) {
+    const { device, architecture } = engine.model;
+    const zeros = () => new Adapter(device, architecture, adapter.shape);
+    this.gradient = zeros();
+    this.#moments = [zeros(), zeros()];
+    this.#io = new Mirror(device, IO);
+    this.#differentiate = engine.passes.differentiator(adapter, this.gradient);
+    const { norm, settings } = this.#io.tensors;
+    const grad = this.gradient.flat;
+    const [mean, variance] = [this.#moments[0].flat, this.#moments[1].flat];
+    this.#update = device.compile([
+      { op: "gradNorm", grad, norm },
+      { op: "adamW", params: adapter.flat, grad, mean, variance, norm, settings },
+    ]);
+  }
+
+  /** Adds the gradient of the objective's mean over all trained tokens, however they are split into micro-batches. */
+  async accumulate<E extends Example>(
+    examples: readonly E[],
+    objective: Objective<E>,
+    temperature = 1,
+  ): Promise<Gradient> {
+    const tokens = sum(examples.map(trainedTokens));
+    let loss = 0;
+    const scores = await this.#differentiate(examples, temperature, (index, logProbs) => {
+      const result = objective(examples[index]!, logProbs);
+      loss += result.loss / tokens;
+      return result.weights.map((weight) => weight / tokens);
+    });
+    return { loss, tokens, scores };
+  }
+
+  /** Takes an AdamW step and clears the gradient. Returns its norm before clipping: if that is not finite, nothing moved. */
+  async update({ learningRate, weightDecay, maxGradNorm }: UpdateSettings): Promise<number> {
+    const io = this.#io;
+    const t = this.#updates + 1;
+    io.host.settings.set([
+      learningRate,
+      BETA1,
+      BETA2,
+      EPSILON,
+      weightDecay,
+      1 - BETA1 ** t,
+      1 - BETA2 ** t,
+      maxGradNorm,
+    ]);
+    // A sampler must not see the adapter change under its cache.
+    await this.engine.passes.workspace.use(() =>
+      Promise.all([io.upload(), io.device.run(this.#update), io.download()]),
+    );
+    const norm = io.host.norm[0]!;
+    if (Number.isFinite(norm)) this.#updates = t;
+    return norm;
+  }
+
+  /** Frees the gradient and the optimiser's state. The adapter stays. */
+  free(): void {
+    this.#io.device.free(this.#update);
+    for (const each of [this.gradient, ...this.#moments, this.#io]) each.free();
+  }
+}
