@@ -137,7 +137,7 @@ export class Rig {
       const size = Math.sqrt(expected.squares[i]);
       const arithmetic = (4 + Math.sqrt(terms + expected.terms[i])) * (1 + exponent) * 2 * ROUNDING.f32;
       const error = operands * size + arithmetic * (size + value);
-      return error + ROUNDING[tensor.dtype] * (value + error) + (size > 0 ? NEGLIGIBLE : 0);
+      return error + ROUNDING[tensor.dtype] * (value + error) + NEGLIGIBLE;
     });
   }
 

@@ -5,12 +5,12 @@ const typeOf = (rig, name) => (name === "act" ? rig.act : name);
 
 export const pack = {
   // A piece is its first row, its row count and its type.
+  // biome-ignore format: one case a line
   cases: [
     { N: 70, K: 33, pieces: [[0, 70, "f32"]] },
     { N: 1, K: 1, pieces: [[0, 1, "bf16"]] },
-    { N: 64, K: 32, pieces: [[5, 0, "bf16"]] },
-    // biome-ignore format: one case a line
-    { N: 200, K: 47, pieces: [[131, 69, "bf16"], [0, 7, "f32"], [7, 60, "bf16"], [70, 61, "f32"]], extents: true },
+    { N: 64, K: 32, pieces: [[5, 0, "bf16"], [9, 33, "f32"]], extents: true },
+    { N: 200, K: 47, pieces: [[131, 69, "bf16"], [0, 7, "f32"], [7, 60, "bf16"], [70, 61, "f32"]] },
     { N: 65, K: 530, pieces: [[1, 64, "bf16"]] },
   ],
   /** The layout is private, so the weight is read back through `embed`. */
