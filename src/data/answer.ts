@@ -18,26 +18,29 @@ interface Marker {
   read(text: string): Statement | null;
 }
 
-/** Opens an explanation after the answer, as in "15, because 3 × 5 = 15". */
-const EXPLANATION = /\(| [-–] |—|\b(?:because|since|which|where|when|if|as|so)\b/i;
 const SENTENCE_END = /(?<=[.!?])(?<!\b(?:mrs?|ms|dr|approx|rs)\.) (?!or\b)/i;
-/** Between two numbers, these make the second an alternative to the first. */
-const ALTERNATIVE = /\b(?:or|maybe|perhaps|possibly)\b|^ ?(?:[,;|]|(?:, )?and|to) ?$/i;
-/** Between two numbers, no more than an operator or a unit makes them one compound, as in "2 hours 30 minutes". */
-const COMPOUND = /^[^a-z]*(?:(?!(?:for|in|per|after|over|from|on|at|with)\b)[a-z]+(?:[^a-z]+(?:and[^a-z]+)?)?)?$/i;
-const QUALIFIED = /(?:\bnot|\bthan|sqrt|[√<>≠^])[ {(*]*$/i;
+/** All that may stand before a number for a clause to start with it. */
+const LEAD_IN = /^[^a-z\d]*(?:(?:about|approximately|exactly|therefore|thus|[a-z] ?=)[^a-z\d]*)?$/i;
+/** Opens a remark after the answer, as in "15, because 3 × 5 = 15". */
+const REMARK =
+  /\((?! ?\d+ ?[-+*/×÷][^=()]*\) ?[-+*/×÷=])|—|, (?=[a-z])|\b(?:because|since|which|where|when|if|as|so)\b/i;
+const HEDGE_WORD = /\b(?:or|maybe|perhaps|possibly)\b/i;
+/** What stands between the numbers of a list or a range. */
+const LIST_GAP = /^ ?(?:[,;|]|(?:, )?and|to) ?$/i;
+/** No more than an operator or a unit between two numbers makes them one whole, as in "2 hours 30 minutes". */
+const COMPOUND_GAP = /^[^a-z]*(?:(?!(?:for|in|per|after|over|from|on|at|with)\b)[a-z]+(?:[^a-z]+(?:and[^a-z]+)?)?)?$/i;
+/** Before and after a number, these change what it says: "not 5", "√4", "2π". */
+const QUALIFIER = /(?:\bnot|\bthan|sqrt|[√<>≠^])[ {(*]*$/i;
 const UNFINISHED = /^(?:[xy]\b| ?(?:[+^×÷π]|\\(?:pi|sqrt)))/;
-const LEAD_IN = /^[^a-z\d]*(?:(?:about|approximately|exactly|therefore|thus)\b[^a-z\d]*)?$/i;
 const LIST_ITEM = /^[#* ]*(?:step \d|\d+[.):] \S)/i;
 
 function differ(numbers: readonly FoundNumber[]): boolean {
   return numbers.some(({ value }) => value !== numbers[0]!.value);
 }
 
-function offersAlternatives(text: string, numbers: readonly FoundNumber[]): boolean {
-  return numbers
-    .slice(1)
-    .some((next, i) => next.value !== numbers[i]!.value && ALTERNATIVE.test(text.slice(numbers[i]!.end, next.start)));
+/** The first number of a text, or of its last side if it is an equation. None, if there is none. */
+function lastSideNumber(text: string): FoundNumber[] {
+  return findNumbers(text.slice(text.lastIndexOf("=") + 1)).slice(0, 1);
 }
 
 /** The number that a clause gives: the one it starts with, its only one, or its only one in bold. */
@@ -46,40 +49,36 @@ function readClause(clause: string): Statement {
   const [first, second] = numbers;
   if (!first) return "unclear";
   let candidates = numbers;
-  if (LEAD_IN.test(clause.slice(0, first.start))) {
-    if (second && COMPOUND.test(clause.slice(first.end, second.start))) {
-      if (offersAlternatives(clause, numbers)) return "hedged";
-      if (!/\bor\b/i.test(clause)) return "unclear";
+  if (second && differ(numbers)) {
+    const gap = clause.slice(first.end, second.start);
+    if (LIST_GAP.test(gap)) return "hedged";
+    if (!LEAD_IN.test(clause.slice(0, first.start))) {
+      candidates = numbers.filter(({ start }) => clause.endsWith("**", start));
+    } else if (!COMPOUND_GAP.test(gap)) {
+      candidates = [first];
     }
-    candidates = [first];
-  } else if (differ(numbers)) {
-    if (offersAlternatives(clause, numbers)) return "hedged";
-    candidates = numbers.filter(({ start }) => clause.endsWith("**", start));
+  } else if (second && !/[a-z]/i.test(clause.slice(first.end, second.start))) {
+    return "unclear";
   }
   const [chosen] = candidates;
   if (!chosen || differ(candidates) || Number.isNaN(chosen.value)) return "unclear";
   const before = clause.slice(Math.max(0, chosen.start - 12), chosen.start);
-  return QUALIFIED.test(before) || UNFINISHED.test(clause.slice(chosen.end)) ? "unclear" : chosen.value;
+  return QUALIFIER.test(before) || UNFINISHED.test(clause.slice(chosen.end)) ? "unclear" : chosen.value;
 }
 
-/** Reads the first sentence of a line that has a number. An equation states its last side. */
+/** Reads a line's first sentence with a number, up to any remark. An equation states its last side. */
 function readLine(line: string): Statement | null {
   const sentence = line.split(SENTENCE_END).find((part) => /\d/.test(part)) ?? "";
   const [first] = findNumbers(sentence);
   if (!first) return null;
-  const rest = sentence.slice(first.end);
-  const explanation = /^ ?[-+*/×÷x] /.test(rest) && rest.includes("=") ? -1 : rest.search(EXPLANATION);
-  const end = explanation < 0 ? sentence.length : first.end + explanation;
-  const start = sentence.lastIndexOf("=", end) + 1;
-  // An "or" hedges wherever it stands: in brackets, or between two equations.
-  const [head, ...others] = sentence.split(/\b(?:or|maybe|perhaps|possibly)\b/i);
-  const aside = explanation >= 0 && /\w/.test(sentence.slice(end, head!.length));
-  if (!aside && others.length > 0 && differ([head!, ...others].flatMap(lastSideNumber))) return "hedged";
-  return readClause(sentence.slice(start, end));
-}
-
-function lastSideNumber(text: string): FoundNumber[] {
-  return findNumbers(text.slice(text.lastIndexOf("=") + 1)).slice(0, 1);
+  // In prose the answer may come last, as in "If she buys 3, she pays 12", so there only a bracket opens a remark.
+  const remark = sentence.slice(first.end).search(LEAD_IN.test(sentence.slice(0, first.start)) ? REMARK : /\(/);
+  const claim = remark < 0 ? sentence : sentence.slice(0, first.end + remark);
+  // A remark that starts with "or" is no remark: "5 (or 6)".
+  const options = sentence.split(HEDGE_WORD);
+  const hedgesAtOnce = !/\w/.test(sentence.slice(claim.length, options[0]!.length));
+  if (hedgesAtOnce && differ(options.flatMap(lastSideNumber))) return "hedged";
+  return readClause(claim.slice(claim.lastIndexOf("=") + 1));
 }
 
 /** Reads the first line with any content, which may be below the marker. */

@@ -32,7 +32,7 @@ export function plainMath(text: string): string {
     .replace(/(?<=\d)(?=\\[dt]?frac)/g, " ")
     .replace(/\\[dt]?frac ?(?:\{([^{}]*)\} ?\{([^{}]*)\}|(\d)(\d))/g, "$1$3/$2$4")
     .replace(/\\(?:text|math|mbox)[a-z]{0,4}\{([^{}]*)\}/g, "$1")
-    .replace(/(?<=[a-z])\^\{?[23]\}?|\^\{?\\circ\}?/gi, "")
+    .replace(/(?<=[a-z])\^(?:[23]|\{[23]\})|\^(?:\\circ|\{\\circ\})/gi, "")
     .replace(/\\?\p{Sc}|\\[()[\]!]|\\(?=%)/gu, "")
     .replace(/(?:\\[ ,;]|[^\S\n]){1,64}/g, " ");
 }

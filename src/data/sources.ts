@@ -1,7 +1,8 @@
 import { extname } from "node:path";
+import type { Download } from "../support/download.js";
 import { InputError } from "../support/errors.js";
 import { arithmeticRows } from "./arithmetic.js";
-import { type DownloadProgress, gsm8kRows } from "./gsm8k.js";
+import { gsm8kRows } from "./gsm8k.js";
 import { readJsonLines } from "./json-lines.js";
 import type { Problem, Row, SourceRow, Split } from "./problem.js";
 import { problemOf } from "./row.js";
@@ -11,10 +12,13 @@ export type DataSource = string | readonly Row[];
 
 export interface LoadOptions {
   /** Follows the download of a built-in data set. */
-  onProgress?: DownloadProgress;
+  onProgress?: Download["onProgress"];
 }
 
-const BUILT_IN = new Map<string, (split: Split, onProgress?: DownloadProgress) => SourceRow[] | Promise<SourceRow[]>>([
+const BUILT_IN = new Map<
+  string,
+  (split: Split, onProgress?: Download["onProgress"]) => SourceRow[] | Promise<SourceRow[]>
+>([
   ["gsm8k", gsm8kRows],
   ["arithmetic", arithmeticRows],
 ]);

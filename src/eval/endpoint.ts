@@ -4,6 +4,7 @@ import { z } from "zod";
 import type { ChatModel, Reply, ReplyOptions } from "../envs/chat-model.js";
 import type { Message } from "../model/text/chat-format.js";
 import { InputError, messageOf } from "../support/errors.js";
+import { oneLine } from "../support/files.js";
 import { streamWords } from "../support/random.js";
 
 export interface EndpointOptions {
@@ -46,7 +47,7 @@ function innermostCause(error: unknown): unknown {
 function explain(error: unknown, base: string, key: string | undefined): Error {
   if (error instanceof InputError) return error;
   const message = messageOf(innermostCause(error));
-  const cause = (key ? message.replaceAll(key, "[key]") : message).replace(/\s+/g, " ").slice(0, 300);
+  const cause = oneLine(key ? message.replaceAll(key, "[key]") : message).slice(0, 300);
   const { status = 0 } = error as { status?: number };
   if (status === 429 || status >= 500) return new Error(`The endpoint ${base} failed: ${cause}`);
   return new InputError(`The endpoint ${base} failed: ${cause}. Check its URL, the model's name and OPENAI_API_KEY.`);

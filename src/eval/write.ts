@@ -1,7 +1,7 @@
-import { mkdir, readFile } from "node:fs/promises";
+import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { InputError, messageOf } from "../support/errors.js";
-import { writeFileAtomic } from "../support/files.js";
+import { errorCode, jsonText, writeFileAtomic } from "../support/files.js";
 import type { Evaluation } from "./evaluate.js";
 
 /** A key that tells each of our files from a user's file of the same name. */
@@ -14,8 +14,8 @@ const OWN_KEYS = { "samples.jsonl": '"lenient_correct":', "summary.json": '"leni
 export async function checkEvaluationFolder(folder: string): Promise<void> {
   for (const [name, key] of Object.entries(OWN_KEYS)) {
     const path = join(folder, name);
-    const content = await readFile(path).catch((error: NodeJS.ErrnoException) => {
-      if (error.code === "ENOENT") return null;
+    const content = await readFile(path).catch((error) => {
+      if (errorCode(error) === "ENOENT") return null;
       throw new InputError(`Cannot write ${path}: ${messageOf(error)}. Choose another folder.`);
     });
     if (content && !content.includes(key)) {
@@ -27,7 +27,6 @@ export async function checkEvaluationFolder(folder: string): Promise<void> {
 /** Writes `samples.jsonl`, then `summary.json`. Everything else in the folder stays. */
 export async function writeEvaluation(folder: string, { summary, samples }: Evaluation): Promise<void> {
   await checkEvaluationFolder(folder);
-  await mkdir(folder, { recursive: true });
   await writeFileAtomic(join(folder, "samples.jsonl"), samples.map((sample) => `${JSON.stringify(sample)}\n`).join(""));
-  await writeFileAtomic(join(folder, "summary.json"), `${JSON.stringify(summary, null, 2)}\n`);
+  await writeFileAtomic(join(folder, "summary.json"), jsonText(summary));
 }

@@ -1,6 +1,7 @@
 /** Calls a user's reward and checks what comes back, in a worker thread or in process. */
 import { inspect } from "node:util";
 import { messageOf } from "../support/errors.js";
+import { oneLine } from "../support/files.js";
 import type { GroupReward, Reward, RewardInput } from "./types.js";
 
 export type Form = "completion" | "group";
@@ -23,7 +24,7 @@ export function formOf(reward: unknown): Form | null {
 
 /** The start of an error's message, on one line. */
 export function briefly(error: unknown): string {
-  return messageOf(error).slice(0, 300).replace(/\s+/g, " ").trim();
+  return oneLine(messageOf(error)).slice(0, 300);
 }
 
 export function failAll(inputs: readonly RewardInput[], failure: string): Outcome[] {
