@@ -1,0 +1,45 @@
+find_package(CUDAToolkit 12.0 REQUIRED)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp ops/*.cu)
+rl_add_backend(cuda ${sources})
+
+# Machine code for this machine's GPUs, or for every supported generation if it has none that the toolkit knows. The
+# driver compiles the PTX for any other card.
+function(rl_cuda_architectures result)
+  execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --list-gpu-code OUTPUT_VARIABLE known)
+  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader OUTPUT_VARIABLE local ERROR_QUIET)
+  string(REGEX MATCHALL "([89]|[1-9][0-9])\\.[0-9]" local "${local}")
+  string(REPLACE "." "" local "${local}")
+  foreach(candidates IN ITEMS "${local}" "80;90;100;120")
+    foreach(candidate IN LISTS candidates)
+      if(known MATCHES "sm_${candidate}\n")
+        list(APPEND chosen ${candidate}-real)
+      endif()
+    endforeach()
+    if(chosen)
+      break()
+    endif()
+  endforeach()
+  list(REMOVE_DUPLICATES chosen)
+  set(${result} ${chosen} 80-virtual PARENT_SCOPE)
+endfunction()
+
+set(architectures $ENV{CUDAARCHS})
+if(NOT architectures)
+  rl_cuda_architectures(architectures)
+endif()
+message(STATUS "CUDA architectures: ${architectures}")
+
+# The runtime is linked statically, so the library needs only cuBLASLt and the driver.
+get_target_property(blas CUDA::cublasLt IMPORTED_LOCATION)
+get_filename_component(blas_folder ${blas} DIRECTORY)
+set_target_properties(cuda PROPERTIES
+  CUDA_ARCHITECTURES "${architectures}"
+  CUDA_STANDARD 17
+  CUDA_RUNTIME_LIBRARY Static
+  CUDA_VISIBILITY_PRESET hidden
+  BUILD_RPATH ${blas_folder})
+target_link_libraries(cuda PRIVATE CUDA::cublasLt)
+target_compile_options(cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=--warn-on-spills,--warn-on-local-memory-usage>")
+if(RL_STRICT)
+  target_compile_options(cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings;-Xcompiler=-Wall,-Wextra>")
+endif()

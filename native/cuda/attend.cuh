@@ -1,0 +1,180 @@
+// What flat and paged attention share: a query's keys come as some context, all of it visible, and then the rows of its
+// own segment or sequence, up to itself. They are taken in that order, 32 at a time, with a running softmax.
+#pragma once
+
+#include "tiles.cuh"
+
+namespace rl::gpu {
+
+// Turns a dot product into a power of two.
+RL_DEVICE float score_rate(const Heads& heads) { return kLog2E / sqrtf(float(heads.dim)); }
+
+// Up to 32 keys and their values. Query row `i` sees key `j` if `j < count` and `j ≤ i + lead`.
+struct KeyTile {
+  HeadRows keys;
+  bf16* values;
+  int lead = kTileRows;
+
+  RL_DEVICE HeadRows value_rows() const { return {values, keys.stride, keys.count}; }
+  RL_DEVICE bool visible(int query, int key) const { return key < keys.count && key <= query + lead; }
+};
+
+// One head's keys and values in consecutive rows of `qkv`.
+struct KeyRun {
+  KeyTile all;
+
+  RL_DEVICE KeyRun(const Tensor& qkv, const Heads& heads, int kv_head, int first_row, int count)
+      : all{HeadRows::of(qkv, first_row, count, heads.key_column(kv_head)),
+            qkv.row<bf16>(first_row) + heads.value_column(kv_head)} {}
+
+  RL_DEVICE int tiles() const { return ceil_div(all.keys.count, kTileRows); }
+
+  RL_DEVICE KeyTile tile(int index) const {
+    const int64_t offset = index * kTileRows * all.keys.stride;
+    return {{all.keys.data + offset, all.keys.stride, min(kTileRows, all.keys.count - index * kTileRows)},
+            all.values + offset};
+  }
+};
+
+// All that a block's queries see. They are rows `first_query…` of `own`, which ends with the last of them.
+template <class Context> struct Keys {
+  Context context;
+  KeyRun own;
+  int first_query;
+
+  RL_DEVICE int tiles() const { return context.tiles() + own.tiles(); }
+
+  RL_DEVICE KeyTile tile(int index) const {
+    const int own_index = index - context.tiles();
+    if (own_index < 0) return context.tile(index);
+    KeyTile tile = own.tile(own_index);
+    tile.lead = first_query - own_index * kTileRows;
+    return tile;
+  }
+};
+
+// A block's rows: `count` of them from `offset` within the segment or sequence `index`. The count is below 1 if it is
+// idle.
+struct BlockRows {
+  int index, offset, first, count;
+};
+
+// The last index in `[low, high)` that passes `test`, which `low` does, and no index does after one has failed.
+template <class Test> RL_DEVICE int last_passing(int low, int high, Test test) {
+  while (high - low > 1) {
+    const int middle = low + (high - low) / 2;
+    if (test(middle))
+      low = middle;
+    else
+      high = middle;
+  }
+  return low;
+}
+
+// The host does not know the spans' lengths. Span s owns the blocks from `start / kRows + s`, which always leaves it
+// enough, so a block finds its rows by a search and no table is built.
+inline int64_t blocks_over(const Tensor& spans, int64_t rows, int block_rows) { return rows / block_rows + spans.rows; }
+
+template <int kRows, class Span> RL_DEVICE BlockRows find_rows(const Tensor& spans) {
+  const Span* all = spans.row<Span>();
+  const auto blocks_past = [&](int s) { return int(blockIdx.x) - (all[s].start / kRows + s); };
+  const int index = last_passing(0, int(spans.rows), [&](int s) { return blocks_past(s) >= 0; });
+  const int offset = blocks_past(index) * kRows;
+  return {index, offset, all[index].start + offset, min(kRows, all[index].length - offset)};
+}
+
+// Whether span `index` is not empty, follows the one before it, and, if it is the last, ends with the rows.
+template <class Span> RL_DEVICE bool covers_its_rows(const Tensor& spans, int64_t index, int64_t rows) {
+  const Span* span = spans.row<Span>() + index;
+  const int64_t end = int64_t{span->start} + span->length;
+  return span->length > 0 && span->start >= 0 &&
+         span->start == (index == 0 ? 0 : int64_t{span[-1].start} + span[-1].length) &&
+         (index + 1 == spans.rows ? end == rows : end < rows);
+}
+
+// A warp's running softmax over 16 queries. A lane has two rows, in which it sums its own columns' weights.
+template <int D> struct Attended {
+  Sums<D> values;
+  float top[2] = {Max::kNothing, Max::kNothing}, mass[2] = {};
+
+  // Turns dot products into weights, and rescales the sums so far to the new maximum.
+  RL_DEVICE void weigh(Scores& scores, const KeyTile& tile, int first_query, float rate) {
+    float new_top[2] = {top[0], top[1]}, factor[2];
+    scores.each([&](float& score, Cell cell) {
+      score = tile.visible(first_query + cell.row(), cell.column()) ? score * rate : -INFINITY;
+      new_top[cell.half()] = fmaxf(new_top[cell.half()], score);
+    });
+#pragma unroll
+    for (int half = 0; half < 2; half++) {
+      new_top[half] = warp_reduce<Max>(new_top[half], 4);
+      factor[half] = fast_exp2(top[half] - new_top[half]);
+      top[half] = new_top[half];
+      mass[half] *= factor[half];
+    }
+    scores.each([&](float& score, Cell cell) {
+      score = fast_exp2(score - top[cell.half()]);
+      mass[cell.half()] += score;
+    });
+    values.each([&](float& value, Cell cell) { value *= factor[cell.half()]; });
+  }
+
+  RL_DEVICE void join_masses() {
+    mass[0] = warp_reduce<Sum>(mass[0], 4);
+    mass[1] = warp_reduce<Sum>(mass[1], 4);
+  }
+};
+
+template <int D> struct KeyStage {
+  TileRow<D> keys[kTileRows], values[kTileRows];
+};
+
+// Calls `use(tile, stage)` in each warp that has one of the block's `count` queries, for the key tiles that it can see.
+template <int D, class Context, class Use>
+RL_DEVICE void stream_keys(KeyStage<D> (&stages)[2], const Keys<Context>& keys, int dim, int count, Use use) {
+  const int first_query = warp_index() * kWarpRows;
+  stream_tiles(
+      keys.tiles(),
+      [&](int i) {
+        const KeyTile tile = keys.tile(i);
+        copy_tile<kThreads<D>>(stages[i % 2].keys, tile.keys, dim);
+        copy_tile<kThreads<D>>(stages[i % 2].values, tile.value_rows(), dim);
+      },
+      [&](int i) {
+        const KeyTile tile = keys.tile(i);
+        if (first_query < count && tile.visible(first_query + kWarpRows - 1, 0)) use(tile, stages[i % 2]);
+      });
+}
+
+template <int D> struct AttendShared {
+  TileRow<D> queries[kBlockRows<D>];
+  KeyStage<D> stages[2];
+};
+
+// Attention for a block's rows in query head `blockIdx.y`. Writes `y`, and `log_sums` if it is given.
+template <int D, class Context>
+RL_DEVICE void attend(const Heads& heads, const Tensor& qkv, const BlockRows& rows, const Keys<Context>& keys,
+                      const Tensor& y, const Tensor& log_sums) {
+  AttendShared<D>& shared = *shared_memory<AttendShared<D>>();
+  const int column = blockIdx.y * heads.dim, first_query = warp_index() * kWarpRows;
+  const float rate = score_rate(heads);
+  copy_tile<kThreads<D>>(shared.queries, HeadRows::of(qkv, rows.first, rows.count, column), heads.dim);
+  Attended<D> attended;
+  stream_keys(shared.stages, keys, heads.dim, rows.count, [&](const KeyTile& tile, const KeyStage<D>& stage) {
+    Scores scores = dot_rows(shared.queries + first_query, stage.keys);
+    attended.weigh(scores, tile, first_query, rate);
+    add_weighted_rows(attended.values, scores, stage.values);
+  });
+  if (first_query >= rows.count) return;
+  attended.join_masses();
+  const float inverse[2] = {1 / attended.mass[0], 1 / attended.mass[1]};
+  attended.values.each([&](float& value, Cell cell) { value *= inverse[cell.half()]; });
+  attended.values.write(HeadRows::of(y, rows.first, rows.count, column), heads.dim);
+#pragma unroll
+  for (int half = 0; half < 2; half++) {
+    const int row = first_query + 8 * half + quad_index();
+    if (log_sums && row < rows.count && quad_lane() == 0)
+      log_sums.row<float>(rows.first + row)[blockIdx.y] = attended.top[half] * kLn2 + logf(attended.mass[half]);
+  }
+}
+
+}  // namespace rl::gpu

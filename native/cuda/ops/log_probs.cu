@@ -1,0 +1,69 @@
+// logProbs on `hidden [n, H]` and `weight [V, H]`, C rows at a time: cuBLASLt writes fp32 logits, a block per row
+// reduces them, and a second product gives `dHidden`.
+//
+// A thread sums its columns in order against a running maximum, and `block_reduce` joins the threads. The gradient to
+// the logits, `(onehot − p) / temperature`, is rounded to bf16 and written over the first half of the row's logits.
+// The subtraction comes before the rounding, so a confident token keeps its small gradient.
+#include "cuda/softmax.cuh"
+
+namespace rl::gpu {
+namespace {
+
+template <int N>
+RL_DEVICE void write_logit_gradient(float* logits, int64_t cols, const SoftmaxSums& sums, int32_t target,
+                                    float temperature) {
+  const float inverse_mass = 1 / sums.mass, inverse_temperature = 1 / temperature;
+  for (int64_t first = 0; first < cols; first += blockDim.x * N) {
+    const int64_t column = first + threadIdx.x * N;
+    Floats<N> values = column < cols ? load<N>(logits + column) : Floats<N>{};
+#pragma unroll
+    for (int i = 0; i < N; i++)
+      values[i] = (float(column + i == target) - fast_exp2(sums.power(values[i])) * inverse_mass) * inverse_temperature;
+    // The store lands on logits that other threads read in this round or an earlier one.
+    __syncthreads();
+    if (column < cols) store(reinterpret_cast<bf16*>(logits) + column, values);
+  }
+}
+
+template <int N>
+__global__ void __launch_bounds__(kMaxThreads)
+    reduce_logits(const LogProbs op, int64_t first_row, Fault bad_target, Fault bad_temperature) {
+  const int64_t row = first_row + blockIdx.x, cols = op.logits.cols;
+  const int32_t target = *op.targets.row<int32_t>(row);
+  const float temperature = *op.temperature.row<float>();
+  if (!(temperature > 0 && is_finite(temperature))) return report(bad_temperature);
+  if (target < 0 || target >= cols) return report(bad_target);
+
+  float *logits = op.logits.row<float>(blockIdx.x), *slots = shared_memory<float>();
+  SoftmaxSums sums(temperature);
+  for_columns<N>(cols, [&](int64_t column) { sums.add(load<N>(logits + column)); });
+  sums.raise_top(block_reduce<Max>(sums.top, slots));
+  sums.mass = block_reduce<Sum>(sums.mass, slots + kLanes);
+  sums.moment = block_reduce<Sum>(sums.moment, slots + 2 * kLanes);
+  if (threadIdx.x == 0) {
+    *op.log_probs.row<float>(row) = sums.log_prob(logits[target]);
+    *op.entropies.row<float>(row) = sums.entropy();
+  }
+  if (op.d_hidden) write_logit_gradient<N>(logits, cols, sums, target, temperature);
+}
+
+}  // namespace
+
+void add_steps(Plan& plan, const LogProbs& op) {
+  require_bf16(op.weight);
+  const Fault bad_target = plan.fault("a target is out of range");
+  const Fault bad_temperature = plan.fault("the temperature must be finite and above 0");
+  const int64_t cols = op.logits.cols;
+  for (int64_t first = 0; first < op.hidden.rows; first += op.logits.rows) {
+    const int64_t rows = std::min(op.logits.rows, op.hidden.rows - first);
+    plan.multiply({op.weight, false, op.hidden.row<bf16>(first), op.hidden.cols, rows_of(op.logits, 0, rows)});
+    with_width(cols, [&](auto width) {
+      const Launch launch{grid_of(rows), threads_for(cols / width, kMaxThreads), 3 * kLanes * sizeof(float)};
+      plan.launch(reduce_logits<decltype(width)::value>, launch, op, first, bad_target, bad_temperature);
+    });
+    if (op.d_hidden)
+      plan.multiply({op.weight, true, op.logits.row<bf16>(), 2 * cols, rows_of(op.d_hidden, first, rows)});
+  }
+}
+
+}  // namespace rl::gpu

@@ -1,0 +1,241 @@
+// The CUDA runtime: memory, streams, graph capture and the limits of a launch.
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdio>
+#include <cstdlib>
+#include <map>
+#include <mutex>
+#include <utility>
+
+#include "common/maths.h"
+#include "emulator.h"
+
+using namespace emulator;
+
+struct EmulatedGraph {
+  std::vector<Work> nodes;
+};
+
+struct EmulatedGraphExec : EmulatedGraph {};
+
+struct EmulatedStream {
+  std::vector<Work> queue;
+  EmulatedGraph* capture = nullptr;
+  std::atomic<bool> spoiled{false};
+};
+
+namespace {
+
+constexpr size_t kTotalBytes = size_t{4} << 30;
+
+struct Allocation {
+  explicit Allocation(size_t bytes) : memory(bytes), bytes(bytes) {}
+  GuardedMemory memory;
+  size_t bytes;
+};
+
+std::mutex tables;
+std::map<const char*, Allocation*> allocations;
+std::map<const void*, size_t> shared_limits;
+size_t used_bytes = 0;
+thread_local cudaStream_t own_capture = nullptr;
+std::atomic<cudaStream_t> global_capture{nullptr};
+
+// Calls that allocate or wait are refused, and spoil the capture, in the capturing thread, and in every thread if the
+// capture is global.
+bool breaks_capture() {
+  const cudaStream_t stream = own_capture ? own_capture : global_capture.load();
+  if (stream) stream->spoiled = true;
+  return stream != nullptr;
+}
+
+bool fits(dim3 size, unsigned x, unsigned y, unsigned z) { return size.x - 1 < x && size.y - 1 < y && size.z - 1 < z; }
+
+}  // namespace
+
+GuardedMemory::GuardedMemory(size_t bytes) {
+  const size_t page = getpagesize(), room = rl::round_up(bytes, page);
+  void* mapped = mmap(nullptr, room + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) throw std::bad_alloc();
+  start_ = static_cast<char*>(mapped);
+  end_ = start_ + room;
+  mprotect(end_, page, PROT_NONE);
+}
+
+GuardedMemory::~GuardedMemory() { munmap(start_, end_ - start_ + getpagesize()); }
+
+bool emulator::must_fail(const char* call) {
+  const char* named = getenv("RL_EMULATOR_FAIL");
+  return named && strcmp(named, call) == 0;
+}
+
+bool emulator::is_device_memory(const void* data, size_t bytes) {
+  const std::lock_guard lock(tables);
+  const char* start = static_cast<const char*>(data);
+  auto found = allocations.upper_bound(start);
+  if (found == allocations.begin()) return false;
+  --found;
+  return start + bytes <= found->first + found->second->bytes;
+}
+
+cudaError_t emulator::enqueue(cudaStream_t stream, Work work) {
+  if (!stream) return cudaErrorInvalidValue;  // The default stream is not emulated.
+  if (stream->spoiled) return cudaErrorStreamCaptureInvalidated;
+  (stream->capture ? stream->capture->nodes : stream->queue).push_back(std::move(work));
+  return cudaSuccess;
+}
+
+cudaError_t emulator::launch(const cudaLaunchConfig_t& config, const void* kernel, std::function<void()> thread) {
+  if (must_fail("cudaLaunchKernelEx")) return cudaErrorUnknown;
+  // Only blocks of whole warps in one dimension are emulated.
+  if (!fits(config.gridDim, INT32_MAX, 65535, 65535) || !fits(config.blockDim, kMaxThreads, 1, 1) ||
+      config.blockDim.x % kLanes != 0)
+    return cudaErrorInvalidConfiguration;
+  {
+    const std::lock_guard lock(tables);
+    if (config.dynamicSmemBytes > shared_limits.try_emplace(kernel, 48 << 10).first->second)
+      return cudaErrorInvalidValue;
+  }
+  return enqueue(config.stream, [config, thread = std::move(thread)] { return run_grid(config, thread); });
+}
+
+const char* cudaGetErrorString(cudaError_t error) {
+  constexpr const char* kMessages[] = {
+      "no error",
+      "invalid argument",
+      "out of memory",
+      "invalid configuration argument",
+      "unspecified launch failure",
+      "operation not permitted when stream is capturing",
+      "operation failed due to a previous error during capture",
+      "the emulator was told to fail",
+  };
+  return kMessages[error];
+}
+
+cudaError_t cudaGetLastError() { return cudaSuccess; }
+
+cudaError_t cudaGetDeviceCount(int* count) {
+  *count = 1;
+  return must_fail(__func__) ? cudaErrorUnknown : cudaSuccess;
+}
+
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
+  *properties = {"Emulated GPU", 8, 6};
+  if (const char* capability = getenv("RL_EMULATOR_CAPABILITY"))
+    sscanf(capability, "%d.%d", &properties->major, &properties->minor);
+  return cudaSetDevice(device);
+}
+
+cudaError_t cudaSetDevice(int device) { return device == 0 ? cudaSuccess : cudaErrorInvalidValue; }
+
+cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
+  const std::lock_guard lock(tables);
+  *total = kTotalBytes;
+  *free = kTotalBytes - used_bytes;
+  return cudaSuccess;
+}
+
+cudaError_t cudaMalloc(void** data, size_t bytes) {
+  if (breaks_capture()) return cudaErrorStreamCaptureUnsupported;
+  const std::lock_guard lock(tables);
+  if (bytes > kTotalBytes - used_bytes) return cudaErrorMemoryAllocation;
+  Allocation* allocation = new Allocation(bytes);
+  char* start = allocation->memory.end() - rl::round_up(bytes, 256);
+  // NaN, in every type. Filling all of a large block would cost more than most tests.
+  memset(start, 0xff, min(bytes, size_t{4} << 20));
+  allocations[start] = allocation;
+  used_bytes += bytes;
+  *data = start;
+  return cudaSuccess;
+}
+
+cudaError_t cudaFree(void* data) {
+  if (breaks_capture()) return cudaErrorStreamCaptureUnsupported;
+  const std::lock_guard lock(tables);
+  const auto found = allocations.find(static_cast<char*>(data));
+  if (found == allocations.end()) return cudaErrorInvalidValue;
+  used_bytes -= found->second->bytes;
+  delete found->second;
+  allocations.erase(found);
+  return cudaSuccess;
+}
+
+cudaError_t cudaMemsetAsync(void* data, int value, size_t bytes, cudaStream_t stream) {
+  if (!is_device_memory(data, bytes)) return cudaErrorInvalidValue;
+  return enqueue(stream, [=] { return memset(data, value, bytes) == data; });
+}
+
+cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
+  if (bytes == 0) return cudaSuccess;
+  if (!is_device_memory(kind == cudaMemcpyHostToDevice ? to : from, bytes)) return cudaErrorInvalidValue;
+  return enqueue(stream, [=] { return memcpy(to, from, bytes) == to; });
+}
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
+  if (flags != cudaStreamNonBlocking) return cudaErrorInvalidValue;
+  *stream = new EmulatedStream;
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  delete stream;
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  if (stream->capture) stream->spoiled = true;
+  if (breaks_capture() || stream->capture) return cudaErrorStreamCaptureUnsupported;
+  for (const Work& work : std::exchange(stream->queue, {}))
+    if (!work()) return cudaErrorLaunchFailure;
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode) {
+  if (stream->capture) return cudaErrorInvalidValue;
+  stream->capture = new EmulatedGraph;
+  own_capture = stream;
+  if (mode == cudaStreamCaptureModeGlobal) global_capture = stream;
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
+  if (stream != own_capture) return cudaErrorInvalidValue;
+  own_capture = nullptr;
+  if (global_capture == stream) global_capture = nullptr;
+  *graph = std::exchange(stream->capture, nullptr);
+  if (!stream->spoiled.exchange(false)) return cudaSuccess;
+  delete std::exchange(*graph, nullptr);
+  return cudaErrorStreamCaptureInvalidated;
+}
+
+cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable, cudaGraph_t graph, unsigned long long) {
+  *executable = new EmulatedGraphExec{*graph};
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
+  if (must_fail(__func__)) return cudaErrorUnknown;
+  if (stream->capture) return cudaErrorStreamCaptureUnsupported;
+  stream->queue.insert(stream->queue.end(), executable->nodes.begin(), executable->nodes.end());
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
+  delete graph;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) {
+  delete executable;
+  return cudaSuccess;
+}
+
+cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute, int value) {
+  if (size_t(value) > kMaxSharedBytes) return cudaErrorInvalidValue;
+  const std::lock_guard lock(tables);
+  shared_limits[kernel] = value;
+  return cudaSuccess;
+}
