@@ -1,0 +1,251 @@
+"""Records what transformers, PEFT, TRL and PyTorch compute on tiny seeded models, for test/parity/checks.js.
+
+`python test/parity/generate.py test/fixtures/parity --seed 1` makes the fixtures that `npm test` uses.
+"""
+
+import argparse
+import json
+import math
+import random
+import tempfile
+from pathlib import Path
+
+import torch
+from datasets import Dataset
+from peft import PeftModel
+from safetensors.torch import save_file
+from tiny_models import END, FAMILIES, VOCAB, base_model, nudge_adapter, with_adapter
+from tokenizers import Tokenizer, models
+from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast, set_seed
+from transformers.utils import logging
+from trl import GRPOConfig, GRPOTrainer
+from trl.trainer.utils import pad
+
+GRPO = {"temperature": 0.7, "klCoef": 0.3, "clipRange": 0.2}
+# Each group's prompt length, and its completions' lengths.
+GROUPS = [(37, [30, 1, 12, 41]), (5, [9, 35, 22, 17]), (12, [3, 28, 14, 20])]
+# Ratios to the old policy: on both sides of the clip range and inside it, and clear of its edges even in bf16.
+RATIOS = [0.5, 0.97, 1.0, 1.03, 1.9]
+# The loss is scaled down until AdamW's epsilon matters. Otherwise a first step is the gradient's sign, which for an
+# element near zero is a matter of rounding. The second step is not clipped, and the others are.
+ADAMW = {"lossScale": 1e-4, "learningRate": 3e-3, "weightDecay": 0.5, "maxGradNorms": [2e-5, 1.0, 5e-5]}
+GREEDY_TOKENS = 12
+
+
+def load(folder, dtype, adapter="policy"):
+    model = AutoModelForCausalLM.from_pretrained(folder / "model", dtype=dtype)
+    return PeftModel.from_pretrained(model, folder / adapter, is_trainable=True) if adapter else model
+
+
+def random_examples():
+    def tokens(count):
+        return [random.randrange(VOCAB) for _ in range(count)]
+
+    examples = []
+    for prompt_length, lengths in GROUPS:
+        prompt = tokens(prompt_length)
+        examples += [{"prompt": prompt, "completion": tokens(n), "mask": [True] * n} for n in lengths]
+    examples[0]["mask"][7:13] = [False] * 6
+    return examples
+
+
+@torch.no_grad()
+def log_probs(model, examples, temperature=1.0):
+    """For each example, a tensor with a value for every token of its completion."""
+    results = []
+    for example in examples:
+        ids = torch.tensor(example["prompt"] + example["completion"])
+        logits = model(input_ids=ids[None]).logits[0, :-1].float() / temperature
+        results.append(logits.log_softmax(-1).gather(1, ids[1:, None])[len(example["prompt"]) - 1 :, 0])
+    return results
+
+
+def trained(values, examples):
+    """The values of all trained tokens, in one tensor."""
+    return torch.cat([row[torch.tensor(example["mask"])] for row, example in zip(values, examples, strict=True)])
+
+
+def adapter_values(model, read):
+    """By projection and matrix, as `model.layers.0.mlp.up_proj.A`."""
+    return {
+        name.removeprefix("base_model.model.").removesuffix(".default.weight").replace("lora_", ""): read(values).clone()
+        for name, values in model.named_parameters()
+        if values.requires_grad
+    }
+
+
+def gradient(model, loss):
+    model.zero_grad()
+    loss.backward()
+    return adapter_values(model, lambda values: values.grad)
+
+
+def padded(rows, value=0, side="right"):
+    return pad([torch.as_tensor(row) for row in rows], padding_value=value, padding_side=side)
+
+
+def sft_loss(model, examples):
+    ids = [example["prompt"] + example["completion"] for example in examples]
+    masks = [[False] * len(example["prompt"]) + example["mask"] for example in examples]
+    labels = padded(ids).masked_fill(~padded(masks, False), -100)
+    return model(input_ids=padded(ids), attention_mask=padded([[1] * len(row) for row in ids]), labels=labels).loss
+
+
+def trl_trainer(model, rewards, scale_rewards="none"):
+    """A trainer whose one reward function gives `rewards`, whatever the completions are."""
+    words = Tokenizer(models.WordLevel({f"w{i}": i for i in range(VOCAB)}, unk_token="w0"))
+    flat = [reward for group in rewards for reward in group]
+    config = GRPOConfig(
+        output_dir=tempfile.gettempdir(),
+        use_cpu=True,
+        bf16=False,
+        activation_checkpointing=False,
+        report_to="none",
+        per_device_train_batch_size=len(flat),
+        num_generations=len(rewards[0]),
+        max_completion_length=2,
+        temperature=GRPO["temperature"],
+        beta=GRPO["klCoef"],
+        epsilon=GRPO["clipRange"],
+        loss_type="dapo",
+        use_bias_correction_kl=False,
+        scale_rewards=scale_rewards,
+    )
+    trainer = GRPOTrainer(
+        model=model,
+        args=config,
+        reward_funcs=lambda **_: flat,
+        train_dataset=Dataset.from_list([{"prompt": "w5"}] * len(flat)),
+        processing_class=PreTrainedTokenizerFast(tokenizer_object=words, eos_token=f"w{END}", pad_token="w0"),
+    )
+    trainer.model.train()
+    trainer.current_gradient_accumulation_steps = 1
+    return trainer
+
+
+def trl_advantages(folder, rewards, scale_rewards):
+    trainer = trl_trainer(load(folder, torch.float32), rewards, scale_rewards)
+    return trainer._generate_and_score_completions(list(trainer.train_dataset))["advantages"]
+
+
+def trl_loss(trainer, examples, advantages, old, reference):
+    prompts = [example["prompt"] for example in examples]
+    completions = [example["completion"] for example in examples]
+    mask = padded([example["mask"] for example in examples], False).int()
+    inputs = {
+        "prompt_ids": padded(prompts, side="left"),
+        "prompt_mask": padded([[1] * len(row) for row in prompts], side="left"),
+        "completion_ids": padded(completions),
+        "completion_mask": padded([[1] * len(row) for row in completions]),
+        "tool_mask": mask,
+        "advantages": advantages,
+        "old_per_token_logps": padded(old),
+        "ref_per_token_logps": padded(reference),
+        "num_items_in_batch": mask.sum(),
+    }
+    return trainer.compute_loss(trainer.model, inputs)
+
+
+def results(folder, dtype, examples, rewards, advantages, old):
+    """Log-probabilities, losses and gradients at one precision."""
+    model = load(folder, dtype)
+    reference = log_probs(load(folder, dtype, "reference"), examples, GRPO["temperature"])
+    scores = {
+        "base": trained(log_probs(load(folder, dtype, None), examples), examples),
+        "policy": trained(log_probs(model, examples), examples),
+        "reference": trained(reference, examples),
+    }
+    losses = {"sft": sft_loss(model, examples)}
+    gradients = {"sft": gradient(model, losses["sft"])}
+    losses["grpo"] = trl_loss(trl_trainer(model, rewards), examples, advantages, old, reference)
+    gradients["grpo"] = gradient(model, losses["grpo"])
+    return scores, {name: loss.item() for name, loss in losses.items()}, gradients
+
+
+def adamw_steps(model, examples):
+    """Each step's gradient norm, and how far the adapter moved in all."""
+    start = adapter_values(model, torch.detach)
+    parameters = [values for values in model.parameters() if values.requires_grad]
+    optimiser = torch.optim.AdamW(parameters, lr=ADAMW["learningRate"], weight_decay=ADAMW["weightDecay"])
+    norms = []
+    for max_norm in ADAMW["maxGradNorms"]:
+        gradient(model, ADAMW["lossScale"] * sft_loss(model, examples))
+        norms.append(torch.nn.utils.clip_grad_norm_(parameters, max_norm).item())
+        optimiser.step()
+    return norms, {name: values - start[name] for name, values in adapter_values(model, torch.detach).items()}
+
+
+def greedy(model, prompt):
+    ids = torch.tensor([prompt])
+    output = model.generate(ids, attention_mask=torch.ones_like(ids), do_sample=False, max_new_tokens=GREEDY_TOKENS)
+    example = {"prompt": prompt, "completion": output[0, len(prompt) :].tolist()}
+    return {**example, "logProbs": log_probs(model, [example])[0].tolist()}
+
+
+def save_models(folder, config, lora):
+    base_model(config).save_pretrained(folder / "model")
+    model = with_adapter(load(folder, torch.float32, None), lora)
+    model.peft_config["default"].base_model_name_or_path = "model"
+    for name in ["policy", "reference"]:
+        model.save_pretrained(folder / name, save_embedding_layers=False)
+        (folder / name / "README.md").unlink()
+        nudge_adapter(model)
+
+
+def relative_error(actual, expected):
+    squares = sum((actual[name] - values).square().sum() for name, values in expected.items())
+    return math.sqrt(squares / sum(values.square().sum() for values in expected.values()))
+
+
+def record(folder, config, lora):
+    save_models(folder, config, lora)
+    examples = random_examples()
+    rewards = [[random.gauss(0, 1) for _ in lengths] for _, lengths in GROUPS]
+    # A tied group, and groups with one reward and with all but one left out.
+    odd_rewards = [*rewards, [0.7] * 4, [1.0, None, 0.0, 0.25], [None, None, 3.0, None]]
+    model = load(folder, torch.float32)
+    ratios = [torch.tensor(random.choices(RATIOS, k=len(example["completion"]))) for example in examples]
+    old = [row - ratio.log() for row, ratio in zip(log_probs(model, examples, GRPO["temperature"]), ratios, strict=True)]
+    inputs = (examples, rewards, trl_advantages(folder, rewards, "none"), old)
+    scores, losses, gradients = results(folder, torch.float32, *inputs)
+    rough_scores, _, rough_gradients = results(folder, torch.bfloat16, *inputs)
+    expected = {
+        "examples": [
+            {**example, "oldLogProbs": trained([row], [example]).tolist()}
+            for example, row in zip(examples, old, strict=True)
+        ],
+        "logProbs": {name: values.tolist() for name, values in scores.items()},
+        "losses": losses,
+        "grpo": {**GRPO, "rewards": rewards},
+        "advantages": {
+            "rewards": odd_rewards,
+            **{scale: trl_advantages(folder, odd_rewards, scale).tolist() for scale in ["none", "group"]},
+        },
+        "greedy": {"maxNewTokens": GREEDY_TOKENS, "replies": [greedy(model, each["prompt"]) for each in examples[::4]]},
+        "bf16Errors": {
+            **{name: (rough_scores[name] - values).square().mean().sqrt().item() for name, values in scores.items()},
+            **{name: relative_error(rough_gradients[name], values) for name, values in gradients.items()},
+        },
+    }
+    norms, gradients["adamW"] = adamw_steps(model, examples)
+    expected["adamW"] = {**ADAMW, "norms": norms}
+    (folder / "expected.json").write_text(json.dumps(expected) + "\n")
+    tensors = {f"{kind}.{name}": values for kind, each in gradients.items() for name, values in each.items()}
+    save_file(tensors, folder / "expected.safetensors")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--seed", type=int, required=True)
+    args = parser.parse_args()
+    logging.disable_progress_bar()
+    # The models are too small to gain from more.
+    torch.set_num_threads(1)
+    for index, (family, (config, lora)) in enumerate(FAMILIES.items()):
+        set_seed(args.seed * len(FAMILIES) + index)
+        record(args.out / family, config, lora)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,81 @@
+/** Reads what generate.py recorded for one model, and computes the same things on our engine. */
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
+import { openBackend } from "#dist/device/backends.js";
+import { openWeights } from "#dist/model/files/open.js";
+import { readPeftAdapter } from "#dist/model/files/peft.js";
+import { readSafetensorsHeader, readTensor } from "#dist/model/files/safetensors.js";
+import { Engine } from "#dist/rollout/engine.js";
+import { planMemory } from "#dist/rollout/memory-plan.js";
+import { groupAdvantages } from "#dist/train/advantages.js";
+import { grpoObjective, sftObjective } from "#dist/train/objectives.js";
+import { Trainer } from "#dist/train/trainer.js";
+
+export const FAMILIES = ["llama", "qwen2", "qwen3"];
+export const SEQUENCE_TOKENS = 80;
+
+export async function readRecording(dir) {
+  const source = await openWeights(join(dir, "model"));
+  const tensors = new Map();
+  for (const entry of await readSafetensorsHeader(join(dir, "expected.safetensors"))) {
+    tensors.set(entry.name, (await readTensor(entry)).data);
+  }
+  const policy = await readPeftAdapter(join(dir, "policy"), source.architecture);
+  return {
+    ...JSON.parse(await readFile(join(dir, "expected.json"), "utf8")),
+    config: JSON.parse(await readFile(join(dir, "model", "config.json"), "utf8")),
+    source,
+    adapters: { policy, reference: await readPeftAdapter(join(dir, "reference"), source.architecture) },
+    /** The recorded `sft` or `grpo` gradient, or the `adamW` change, as `matricesOf` gives an adapter. */
+    matrices: (kind) => new Map([...matricesOf(policy).keys()].map((name) => [name, tensors.get(`${kind}.${name}`)])),
+  };
+}
+
+export function matricesOf({ matrices }) {
+  return new Map([...matrices].flatMap(([name, { a, b }]) => Object.entries({ [`${name}.A`]: a, [`${name}.B`]: b })));
+}
+
+export const flat = (lists) => [...lists].flatMap((list) => [...list]);
+
+/** A recording's model and adapters on one back end. */
+export class Subject {
+  /** `passes` overrides parts of the memory plan, and `architecture` parts of the model. */
+  static async open(recording, { backend, precision, passes, architecture: changes }) {
+    const device = await openBackend(backend, { threads: 2 });
+    const { source, adapters } = recording;
+    const architecture = { ...source.architecture, ...changes };
+    const training = { groupTokens: 2 * SEQUENCE_TOKENS, stepTokens: 4 * SEQUENCE_TOKENS };
+    const workload = { lora: adapters.policy, sequenceTokens: SEQUENCE_TOKENS, replies: 6, training };
+    const plan = planMemory(architecture, workload, device.info, { precision, memory_budget: 1 });
+    Object.assign(plan.passes, passes);
+    const engine = await Engine.load(device, { ...source, architecture }, plan);
+    const [policy, reference] = [await engine.adapter(adapters.policy), await engine.adapter(adapters.reference)];
+    return Object.assign(new Subject(), { recording, device, engine, adapters: { policy, reference } });
+  }
+
+  /** For each example, under `base`, `policy` or `reference`. Only the last is recorded at GRPO's temperature. */
+  async logProbs(name, examples = this.recording.examples) {
+    const temperature = name === "reference" ? this.recording.grpo.temperature : 1;
+    const scores = await this.engine.passes.score(examples, this.adapters[name], temperature);
+    return scores.map(({ logProbs }) => logProbs);
+  }
+
+  /** The `sft` or `grpo` loss, and its gradient to the policy. */
+  async gradient(kind) {
+    const { examples, grpo } = this.recording;
+    const trainer = new Trainer(this.engine, this.adapters.policy);
+    const { loss } = await (kind === "sft"
+      ? trainer.accumulate(examples, sftObjective)
+      : trainer.accumulate(await this.#grpoExamples(), grpoObjective(grpo), grpo.temperature));
+    const matrices = matricesOf(await trainer.gradient.read());
+    trainer.free();
+    return { loss, matrices };
+  }
+
+  async #grpoExamples() {
+    const { examples, grpo } = this.recording;
+    const advantages = (await groupAdvantages(this.device, grpo.rewards, false)).flat();
+    const reference = await this.logProbs("reference");
+    return examples.map((example, i) => ({ ...example, advantage: advantages[i], referenceLogProbs: reference[i] }));
+  }
+}

@@ -1,0 +1,98 @@
+"""Tiny seeded models whose every feature changes the result, which default initialisation does not ensure."""
+
+import torch
+from peft import LoraConfig, get_peft_model
+from transformers import AutoModelForCausalLM, LlamaConfig, Qwen2Config, Qwen3Config
+
+VOCAB = 131
+END = 2
+PROJECTIONS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
+SHARED = {"vocab_size": VOCAB, "num_hidden_layers": 2, "max_position_embeddings": 256, "eos_token_id": END}
+# With these, some frequencies are kept, some are scaled, and some lie between.
+LLAMA3_ROPE = {"factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0, "original_max_position_embeddings": 64}
+
+# No head size is the hidden size over the heads.
+FAMILIES = {
+    "llama": (
+        LlamaConfig(
+            **SHARED,
+            hidden_size=48,
+            intermediate_size=75,
+            num_attention_heads=3,
+            num_key_value_heads=1,
+            head_dim=32,
+            attention_bias=True,
+            mlp_bias=True,
+            rms_norm_eps=1e-2,
+            rope_parameters={"rope_type": "llama3", "rope_theta": 500.0, **LLAMA3_ROPE},
+        ),
+        LoraConfig(r=4, lora_alpha=6, target_modules=PROJECTIONS),
+    ),
+    "qwen2": (
+        Qwen2Config(
+            **SHARED,
+            hidden_size=40,
+            intermediate_size=88,
+            num_attention_heads=4,
+            num_key_value_heads=2,
+            head_dim=16,
+            tie_word_embeddings=True,
+            rope_parameters={"rope_type": "default", "rope_theta": 1e4},
+        ),
+        LoraConfig(r=3, lora_alpha=2, target_modules=["q_proj", "v_proj", "up_proj", "down_proj"]),
+    ),
+    "qwen3": (
+        Qwen3Config(
+            **SHARED,
+            hidden_size=56,
+            intermediate_size=64,
+            num_attention_heads=4,
+            num_key_value_heads=2,
+            head_dim=48,
+            tie_word_embeddings=True,
+            rope_parameters={"rope_type": "default", "rope_theta": 1e6},
+        ),
+        LoraConfig(r=4, lora_alpha=8, target_modules=PROJECTIONS),
+    ),
+}
+
+# Attention scores and logits then have a deviation near 2, so both distributions are peaked.
+GAINS = {"q_proj": 1.4, "k_proj": 1.4, "q_norm": 1.4, "k_norm": 1.4, "embed_tokens": 2.0, "lm_head": 2.0}
+
+
+@torch.no_grad()
+def base_model(config):
+    """A model in bf16, so that every precision starts from the same weights."""
+    model = AutoModelForCausalLM.from_config(config, dtype=torch.float32)
+    for name, values in model.named_parameters():
+        module, kind = name.split(".")[-2:]
+        gain = GAINS.get(module, 1.0)
+        if kind == "bias":
+            values.normal_(0, 0.5)
+        elif values.dim() == 1:
+            values.normal_(gain, 0.3 * gain)
+        else:
+            values.normal_(0, gain * values.size(1) ** -0.5)
+    if config.model_type == "qwen2":
+        # As in Qwen2.5, a slowly turning element of each key head has a very large bias.
+        model.model.layers[0].self_attn.k_proj.bias.view(-1, config.head_dim)[:, -1].normal_(100, 5)
+    return model.to(torch.bfloat16)
+
+
+@torch.no_grad()
+def with_adapter(model, config):
+    """Adds an adapter whose update is about a third as large as the weights."""
+    model = get_peft_model(model, config)
+    for name, values in model.named_parameters():
+        if values.requires_grad:
+            gain = 0.3 * config.r / config.lora_alpha if "lora_B" in name else 1.0
+            values.normal_(0, gain * values.size(1) ** -0.5)
+    return model
+
+
+@torch.no_grad()
+def nudge_adapter(model):
+    """Moves the adapter far enough to change log-probabilities by a few tenths."""
+    for values in model.parameters():
+        if values.requires_grad:
+            values.add_(0.1 * values.std() * torch.randn_like(values))
