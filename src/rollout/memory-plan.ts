@@ -19,8 +19,8 @@ export interface Workload {
   sequenceTokens: number;
   /** How many replies it waits for at once. */
   replies: number;
-  /** Present if it scores or trains on given tokens: the tokens of its largest group, and of its largest step. */
-  training?: { groupTokens: number; stepTokens: number };
+  /** Present if it scores or trains on given tokens: the tokens of its longest example, largest group and largest step. */
+  training?: { exampleTokens: number; groupTokens: number; stepTokens: number };
 }
 
 export interface MemoryPlan {
@@ -102,7 +102,8 @@ export function planMemory(
   const passesOf = (tokens: number, recompute: boolean): PassPlan | undefined =>
     training && { lora, tokens, recompute, headRows: Math.min(sizes.headRows, Math.ceil(tokens / 4)) };
 
-  const smallest = planOf(decodeOf(1, rowPages), passesOf(sequenceTokens, true));
+  const leastTokens = training?.exampleTokens ?? sequenceTokens;
+  const smallest = planOf(decodeOf(1, rowPages), passesOf(leastTokens, true));
   if (smallest.bytes.total > budget) {
     throw new InputError(
       `This job needs at least ${formatBytes(smallest.bytes.total)} (${formatBytes(weights)} of it for the weights), and ` +
@@ -111,14 +112,14 @@ export function planMemory(
     );
   }
   // Recomputation costs a third more time, so it is used only where not even one sequence fits without it.
-  const recompute = !fits(smallest.decode, passesOf(sequenceTokens, false));
+  const recompute = !fits(smallest.decode, passesOf(leastTokens, false));
   // Replies are seldom all of full length, so a row is worth having if half of its pages are there.
   const leastPages = (rows: number) => Math.max(rowPages, Math.ceil((rows * rowPages) / 2));
-  const rows = largestThat((n) => fits(decodeOf(n, leastPages(n)), passesOf(sequenceTokens, recompute)), 1, mostRows);
+  const rows = largestThat((n) => fits(decodeOf(n, leastPages(n)), passesOf(leastTokens, recompute)), 1, mostRows);
   const wanted = training ? Math.min(training.stepTokens, Math.max(training.groupTokens, sizes.passTokens)) : 0;
   const tokens = largestThat(
     (n) => fits(decodeOf(rows, leastPages(rows)), passesOf(n, recompute)),
-    sequenceTokens,
+    leastTokens,
     wanted,
   );
   const passes = passesOf(tokens, recompute);

@@ -1,0 +1,80 @@
+/** Progress and messages on standard error: a bar on a terminal, and plain lines elsewhere. */
+import { clearLine, cursorTo } from "node:readline";
+import type { Observer, Progress } from "../pipeline/observer.js";
+import { formatBytes } from "../support/numbers.js";
+import { formatDuration, stopwatch } from "../support/time.js";
+
+const BAR_WIDTH = 20;
+const SECONDS_BETWEEN = { terminal: 0.1, plain: 15 };
+
+/** Text from data or a model must not steer the terminal. */
+export function printable(text: string): string {
+  return text.replace(/[^\P{Cc}\n\t]/gu, "\uFFFD");
+}
+
+interface Task {
+  seconds: () => number;
+  shownAt: number;
+}
+
+function pace({ done, total, unit }: Progress, seconds: number): string {
+  const count = unit === "bytes" ? `${formatBytes(done)} of ${formatBytes(total)}` : `${done}/${total} ${unit}`;
+  if (done === 0 || seconds < 0.05) return count;
+  const perSecond = done / seconds;
+  const inUnits = perSecond >= 1 ? `${perSecond.toFixed(1)} ${unit}/s` : `${(1 / perSecond).toFixed(1)} s each`;
+  const rate = unit === "bytes" ? `${formatBytes(perSecond)}/s` : inUnits;
+  return `${count}, ${rate}, ${done < total ? `${formatDuration((total - done) / perSecond)} left` : `in ${formatDuration(seconds)}`}`;
+}
+
+export class Display implements Observer {
+  readonly #tasks = new Map<string, Task>();
+  /** The bar on the terminal's last line. */
+  #bar = "";
+
+  constructor(readonly stream: NodeJS.WriteStream) {}
+
+  info(message: string): void {
+    this.#draw(`${printable(message)}\n`, this.#bar);
+  }
+
+  warn(message: string): void {
+    this.info(`warning: ${message}`);
+  }
+
+  progress(progress: Progress): void {
+    const { label, done, total, detail } = progress;
+    const task = this.#tasks.get(label) ?? { seconds: stopwatch(), shownAt: this.#isTerminal ? -Infinity : 0 };
+    this.#tasks.set(label, task);
+    const seconds = task.seconds();
+    if (done >= total) {
+      this.#tasks.delete(label);
+      this.#draw(`${printable(label)}: ${pace(progress, seconds)}\n`, "");
+      return;
+    }
+    if (seconds - task.shownAt < SECONDS_BETWEEN[this.#isTerminal ? "terminal" : "plain"]) return;
+    task.shownAt = seconds;
+    if (this.#isTerminal) {
+      const bar = "█".repeat(Math.floor((BAR_WIDTH * done) / total)).padEnd(BAR_WIDTH, "░");
+      this.#draw("", printable(`${label} ${bar} ${pace(progress, seconds)}${detail ? ` | ${detail}` : ""}`));
+    } else {
+      this.info(`${label}: ${pace(progress, seconds)}`);
+    }
+  }
+
+  close(): void {
+    this.#draw("", "");
+  }
+
+  get #isTerminal(): boolean {
+    return this.stream.isTTY && process.env.TERM !== "dumb";
+  }
+
+  #draw(lines: string, bar: string): void {
+    if (this.#bar) {
+      cursorTo(this.stream, 0);
+      clearLine(this.stream, 0);
+    }
+    this.#bar = bar;
+    this.stream.write(lines + bar.slice(0, (this.stream.columns || 80) - 1));
+  }
+}

@@ -1,0 +1,81 @@
+import { type Command, Option } from "commander";
+import { applySetting, loadConfig } from "../pipeline/config-file.js";
+import { type EvaluateSettings, evaluate, type Subject } from "../pipeline/evaluate.js";
+import { InputError } from "../support/errors.js";
+import type { Display } from "./display.js";
+import { asSettings, type DeviceOptions, number, withDeviceOptions, withSetOption } from "./options.js";
+import { summaryTable } from "./tables.js";
+
+interface Options extends DeviceOptions {
+  task?: string;
+  data?: string;
+  config?: string;
+  out: string;
+  model?: string;
+  adapter?: string;
+  endpoint?: string;
+  predictions?: string;
+  maxSamples?: number;
+  maxNewTokens?: number;
+  set?: string[];
+}
+
+async function settingsOf(options: Options): Promise<EvaluateSettings> {
+  const { task, data, config, maxSamples, maxNewTokens, device, precision, threads, set = [] } = options;
+  const flags = { "eval.max_samples": maxSamples, "eval.max_new_tokens": maxNewTokens, device, precision, threads };
+  const changes = [...set, ...asSettings(flags)];
+  if (config !== undefined) return loadConfig(config, changes);
+  if (task === undefined)
+    throw new InputError("Say what to evaluate on: --task gsm8k [--data FILE], or --config FILE.");
+  const settings = { data: { test: data ?? task }, eval: { max_samples: null } };
+  for (const change of changes) applySetting(settings, change);
+  return settings;
+}
+
+function subjectOf({ predictions, endpoint, model, adapter }: Options, baseModel: string | undefined): Subject {
+  if (predictions !== undefined) return { predictions };
+  if (endpoint !== undefined) return { endpoint, model };
+  const name = model ?? baseModel;
+  if (name === undefined)
+    throw new InputError("Say what to evaluate: --model M, --endpoint URL or --predictions FILE.");
+  return { model: name, adapter };
+}
+
+export function addEval(program: Command, observer: Display): void {
+  const command = program
+    .command("eval")
+    .description("evaluate a model, an endpoint or stored completions")
+    .addOption(
+      new Option("--task <task>", "a task, with its default prompt and all of its test data").choices([
+        "gsm8k",
+        "arithmetic",
+      ]),
+    )
+    .option("--data <file>", "the task's problems (default: its own test split)")
+    .addOption(
+      new Option("--config <file>", "a config, whose test data, prompt and rewards are used").conflicts([
+        "task",
+        "data",
+      ]),
+    )
+    .requiredOption("--out <dir>", "the folder for samples.jsonl and summary.json")
+    .option("--model <model>", "a hub name or a folder; with --endpoint, the model's name there")
+    .option("--adapter <dir>", "a PEFT adapter")
+    .addOption(new Option("--endpoint <url>", "an OpenAI-compatible API").conflicts("adapter"))
+    .addOption(
+      new Option("--predictions <file>", 'JSON Lines of {"completion": "…"}, in the data\'s order').conflicts([
+        "model",
+        "adapter",
+        "endpoint",
+      ]),
+    )
+    .option("--max-samples <n>", "evaluate only the first problems", number)
+    .option("--max-new-tokens <n>", "each reply's token limit", number);
+  withDeviceOptions(withSetOption(command)).action(async (options: Options) => {
+    const settings = await settingsOf(options);
+    const subject = subjectOf(options, settings.model?.base_model);
+    const { summary } = await evaluate(subject, settings, { out: options.out, observer });
+    const name = options.predictions ?? options.endpoint ?? options.adapter ?? options.model ?? "base";
+    console.log(`${summaryTable([[name, summary]])}\n\nSamples and summary: ${options.out}`);
+  });
+}

@@ -1,0 +1,34 @@
+/** Options that several commands take. */
+import { type Command, InvalidArgumentError, Option } from "commander";
+
+export function number(text: string): number {
+  if (text.trim() === "" || !Number.isFinite(Number(text))) throw new InvalidArgumentError("It must be a number.");
+  return Number(text);
+}
+
+export interface DeviceOptions {
+  device?: "auto" | "cpu" | "cuda";
+  precision?: "bf16" | "fp32";
+  threads?: number;
+}
+
+export function withDeviceOptions(command: Command): Command {
+  return command
+    .addOption(new Option("--device <device>", "where to run (default: auto)").choices(["auto", "cpu", "cuda"]))
+    .addOption(
+      new Option("--precision <type>", "the type of weights and activations (default: bf16)").choices(["bf16", "fp32"]),
+    )
+    .option("--threads <n>", "CPU threads (default: one per physical core)", number);
+}
+
+export function withSetOption(command: Command): Command {
+  const collect = (setting: string, earlier: string[] = []) => [...earlier, setting];
+  return command.option("--set <key=value>", "change a setting of the config; may be repeated", collect);
+}
+
+/** The options that were given, as KEY=VALUE settings under the keys that they stand for. */
+export function asSettings(values: Record<string, unknown>): string[] {
+  return Object.entries(values).flatMap(([key, value]) =>
+    value === undefined ? [] : `${key}=${JSON.stringify(value)}`,
+  );
+}

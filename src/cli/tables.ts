@@ -1,0 +1,109 @@
+/** Results as text for people. */
+import type { Summary } from "../eval/summary.js";
+import type { DryRun } from "../pipeline/dry-run.js";
+import { formatScore, POLICIES, POLICY_NAMES, type Results } from "../pipeline/results.js";
+import { describePlan } from "../rollout/memory-plan.js";
+import { largest, mean, sum } from "../support/numbers.js";
+import { formatDuration } from "../support/time.js";
+
+export function table(rows: readonly (readonly string[])[]): string {
+  const widths = rows[0]!.map((_, column) => largest(rows.map((row) => row[column]!.length)));
+  return rows
+    .map((row) =>
+      row
+        .map((cell, column) => cell.padEnd(widths[column]!))
+        .join("  ")
+        .trimEnd(),
+    )
+    .join("\n");
+}
+
+const percent = (share: number | null) => (share === null ? "-" : formatScore("accuracy", share));
+
+/** A row for each named summary. Accuracy goes by the marked answer, and `lenient` also takes the last number. */
+export function summaryTable(summaries: readonly [string, Summary][]): string {
+  const { k } = summaries[0]![1];
+  const columns: [string, (summary: Summary) => string][] = [
+    ["accuracy", (s) => percent(s.accuracy)],
+    ["95% interval", (s) => s.accuracy_interval?.map(percent).join(" to ") ?? "-"],
+    ["lenient", (s) => percent(s.lenient_accuracy)],
+    ["format", (s) => percent(s.format_rate)],
+    ["cut off", (s) => percent(s.cut_off_share)],
+    ["tokens", (s) => s.mean_tokens?.toFixed(0) ?? "-"],
+    ["reward", (s) => s.mean_reward?.toFixed(3) ?? "-"],
+    ["problems", (s) => String(s.total)],
+  ];
+  if (k > 1) columns.splice(2, 0, [`accuracy@${k}`, (s) => percent(s.accuracy_at_k)]);
+  return table([
+    ["model", ...columns.map(([title]) => title)],
+    ...summaries.map(([name, summary]) => [name, ...columns.map(([, cell]) => cell(summary))]),
+  ]);
+}
+
+export function resultsText(results: Results, metric: Summary["metric"], folder: string): string {
+  const tested = POLICIES.flatMap((policy): [string, Summary][] =>
+    results.test[policy] ? [[POLICY_NAMES[policy], results.test[policy]]] : [],
+  );
+  const lines = tested.length > 0 ? [summaryTable(tested), ""] : [];
+  lines.push(...results.warnings.map((warning) => `Warning: ${warning}`));
+  if (results.export) {
+    const { policy, step, path } = results.export;
+    const scores = POLICIES.flatMap((each) => {
+      const score = results.validation[each];
+      return score === undefined ? [] : `${POLICY_NAMES[each]} ${formatScore(metric, score)}`;
+    });
+    if (scores.length > 0) lines.push(`Validation ${metric}: ${scores.join(", ")}`);
+    lines.push(`Exported the ${POLICY_NAMES[policy]} model${step === null ? "" : ` (step ${step})`} to ${path}`);
+  }
+  const stages = Object.entries(results.stages);
+  const times = stages.map(([stage, { seconds }]) => `${stage} ${formatDuration(seconds)}`).join(", ");
+  lines.push(
+    `Time: ${formatDuration(sum(stages.map(([, { seconds }]) => seconds)))} (${times})`,
+    `Run folder: ${folder}`,
+  );
+  return lines.join("\n");
+}
+
+function referenceRewardsText({ referenceRewards: scores }: DryRun): string[] {
+  if (scores.length === 0) return ["The data has no reference answers to score."];
+  const spread = (values: (number | null | undefined)[]) => {
+    const known = values.flatMap((value) => value ?? []);
+    return known.length === 0
+      ? ["-", "-", "-"]
+      : [mean(known), Math.min(...known), largest(known)].map((v) => v.toFixed(3));
+  };
+  const terms = Object.keys(scores[0]!.terms).map((name) => [
+    name,
+    ...spread(scores.map((score) => score.terms[name])),
+  ]);
+  const failed = scores.filter(({ error }) => error);
+  return [
+    `Rewards of ${scores.length} reference answers:`,
+    table([
+      ["term", "mean", "least", "most"],
+      ...terms,
+      ["weighted total", ...spread(scores.map(({ total }) => total))],
+    ]),
+    ...(failed.length > 0 ? [`${failed.length} got no reward. The first: ${failed[0]!.error}`] : []),
+  ];
+}
+
+export function dryRunText(dry: DryRun): string {
+  const { train, validation, test } = dry.data.problems;
+  const { prompt, promptTokens, completion, completionTokens } = dry.example;
+  return [
+    `Data: ${train} training, ${validation} validation and ${test} test problems.`,
+    ...dry.data.notes,
+    "",
+    `An example, with ${promptTokens} prompt tokens and ${completionTokens} trained ones between ⟦ and ⟧:`,
+    prompt + (completion === null ? "" : `⟦${completion}⟧`),
+    "",
+    ...referenceRewardsText(dry),
+    "",
+    `Trainable parameters: ${dry.trainableParameters.toLocaleString("en-US")}`,
+    `Steps: ${dry.steps.sft} of SFT, ${dry.steps.grpo} of GRPO`,
+    "",
+    `Memory plan for ${dry.device}:`,
+    ...describePlan(dry.memory).map((line) => `  ${line}`),
+  ].join("\n");
+}

@@ -1,0 +1,19 @@
+/** The library. Everything that a command does is a function here. docs/library.md shows them in use. */
+export type { Problem, Row } from "./data/problem.js";
+export type { ChatModel, Reply, ReplyOptions } from "./envs/chat-model.js";
+export type { Evaluation } from "./eval/evaluate.js";
+export type { Sample } from "./eval/sample.js";
+export type { Summary } from "./eval/summary.js";
+export type { Message } from "./model/text/chat-format.js";
+export { type Config, type ConfigInput, configJsonSchema } from "./pipeline/config.js";
+export { loadConfig } from "./pipeline/config-file.js";
+export { type Check, doctor } from "./pipeline/doctor.js";
+export { type DryRun, dryRun } from "./pipeline/dry-run.js";
+export { type EvaluateOptions, type EvaluateSettings, evaluate, type Subject } from "./pipeline/evaluate.js";
+export { type GenerateSettings, type Generation, generate } from "./pipeline/generate.js";
+export { type Initialised, init } from "./pipeline/init.js";
+export type { Observer, Progress } from "./pipeline/observer.js";
+export type { Policy, Results, Stage } from "./pipeline/results.js";
+export { type TrainOptions, train } from "./pipeline/train.js";
+export type { GroupReward, Reward, RewardFunction, RewardInput } from "./rewards/types.js";
+export { InputError } from "./support/errors.js";

@@ -1,0 +1,70 @@
+/** Reads a config file, applies `--set`, and makes every path absolute. */
+import { existsSync } from "node:fs";
+import { dirname, join, parse, resolve } from "node:path";
+import { isBuiltInData } from "../data/sources.js";
+import { InputError } from "../support/errors.js";
+import { readJsonFile } from "../support/files.js";
+import { type Config, type ConfigInput, configSchema } from "./config.js";
+import { validated } from "./validate.js";
+
+type Tree = Record<string, unknown>;
+
+function isTree(value: unknown): value is Tree {
+  return typeof value === "object" && value !== null;
+}
+
+/** Works in place, on a config that may not be valid yet. */
+function resolvePaths(config: Tree, base: string): void {
+  const fix = (section: unknown, key: string, isName: (text: string) => boolean = () => false) => {
+    const value = isTree(section) ? section[key] : undefined;
+    if (typeof value === "string" && value !== "" && !isName(value)) (section as Tree)[key] = resolve(base, value);
+  };
+  fix(config.model, "base_model", (name) => !name.startsWith(".") && !existsSync(resolve(base, name)));
+  for (const split of ["train", "test"]) fix(config.data, split, isBuiltInData);
+  for (const section of [config, config.sft, config.grpo]) fix(section, "output_dir");
+  if (Array.isArray(config.rewards)) for (const reward of config.rewards) fix(reward, "module");
+}
+
+/** VALUE is read as JSON if it is JSON, and as text otherwise. */
+export function applySetting(config: Tree, setting: string): void {
+  const [, key, text] = /^([\w$]+(?:\.[\w$]+)*)=(.*)$/s.exec(setting) ?? [];
+  const path = key?.split(".") ?? [];
+  if (text === undefined || path.includes("__proto__")) {
+    throw new InputError(`--set ${JSON.stringify(setting)} is not KEY=VALUE. Write it like --set grpo.max_steps=10.`);
+  }
+  let section = config;
+  for (const [depth, name] of path.entries()) {
+    if (Array.isArray(section) && !(/^\d+$/.test(name) && Number(name) <= section.length)) {
+      throw new InputError(
+        `--set ${key}: ${path.slice(0, depth).join(".")} is a list. Give an index from 0 to ${section.length}.`,
+      );
+    }
+    if (depth === path.length - 1) break;
+    if (!Object.hasOwn(section, name) || !isTree(section[name]))
+      section[name] = /^\d+$/.test(path[depth + 1]!) ? [] : {};
+    section = section[name] as Tree;
+  }
+  try {
+    section[path.at(-1)!] = JSON.parse(text);
+  } catch {
+    section[path.at(-1)!] = text;
+  }
+}
+
+/** Checks a config and fills in its defaults. Relative paths start at the working directory. */
+export function parseConfig(input: ConfigInput | Tree, where = "config"): Config {
+  const config = validated(configSchema, isTree(input) ? { model: {}, ...input } : input, where);
+  resolvePaths(config, process.cwd());
+  return config;
+}
+
+/** Paths in the file are relative to it. Those in `settings`, each a KEY=VALUE, are relative to the working directory. */
+export async function loadConfig(file: string, settings: readonly string[] = []): Promise<Config> {
+  const config = await readJsonFile(file);
+  if (!isTree(config) || Array.isArray(config))
+    throw new InputError(`${file} must hold a JSON object. See rl-train init.`);
+  resolvePaths(config, dirname(file));
+  for (const setting of settings) applySetting(config, setting);
+  const where = settings.length > 0 ? `${file} (with --set)` : file;
+  return parseConfig({ output_dir: join("checkpoints", parse(file).name), ...config }, where);
+}

@@ -1,0 +1,61 @@
+/** The config's schema. Each module owns its section. */
+import { z } from "zod";
+import { promptSettings } from "../data/prompt.js";
+import { dataSettings } from "../data/settings.js";
+import { deviceSettings } from "../device/open.js";
+import { evalSettings } from "../eval/settings.js";
+import { loraSettings } from "../model/adapter.js";
+import { rewardSettings } from "../rewards/settings.js";
+import { grpoSettings } from "../train/grpo.js";
+import { sftSettings } from "../train/sft.js";
+
+const monitoringSettings = z
+  .strictObject({
+    use_tensorboard: z.boolean().default(false).describe("Writes the metrics to the run's `tensorboard` folder too."),
+    use_wandb: z.boolean().default(false).describe("Must be false: rl-train sends nothing to Weights & Biases."),
+    wandb_project: z
+      .string()
+      .nullable()
+      .default(null)
+      .describe("The project in the `wandb sync` command that use_wandb's error gives."),
+  })
+  .superRefine(({ use_wandb, wandb_project }, context) => {
+    if (!use_wandb) return;
+    const command = `wandb sync${wandb_project ? ` --project ${JSON.stringify(wandb_project)}` : ""} RUN/tensorboard`;
+    const message = `logging to Weights & Biases is not supported. Set use_tensorboard instead, and upload with: ${command}`;
+    context.addIssue({ code: "custom", path: ["use_wandb"], message });
+  })
+  .prefault({})
+  .describe("Where else the metrics go.");
+
+export const configSchema = z.strictObject({
+  $schema: z.string().optional().describe("The JSON Schema that an editor checks this file against."),
+  model: z
+    .strictObject({ base_model: z.string().min(1).describe("A hub name or a model folder.") })
+    .describe("The model to train."),
+  data: dataSettings,
+  prompt: promptSettings,
+  lora: loraSettings.describe("The adapter that both stages train."),
+  sft: sftSettings,
+  grpo: grpoSettings,
+  rewards: rewardSettings,
+  eval: evalSettings,
+  monitoring: monitoringSettings,
+  seed: z.int().default(42).describe("Decides the data order, the new adapter and every sample."),
+  ...deviceSettings.shape,
+  output_dir: z
+    .string()
+    .min(1)
+    .default("checkpoints/run")
+    .describe("The run folder. For a config file, checkpoints/ and the file's name."),
+});
+
+/** A config as it is written. From code, rewards may be functions and data may be rows. */
+export type ConfigInput = z.input<typeof configSchema>;
+/** A config with every default filled in. */
+export type Config = z.output<typeof configSchema>;
+
+/** The JSON Schema of config files. */
+export function configJsonSchema(): z.core.JSONSchema.JSONSchema {
+  return { title: "rl-train config", ...z.toJSONSchema(configSchema, { io: "input", target: "draft-7" }) };
+}

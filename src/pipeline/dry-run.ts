@@ -1,0 +1,69 @@
+/** Checks a config as a run would, and shows what the run would do. It trains nothing, and writes no run folder. */
+import type { DataReport } from "../data/report.js";
+import { loraShapeOf, trainableParameters } from "../model/adapter.js";
+import type { Score } from "../rewards/scorer.js";
+import { type MemoryPlan, planMemory } from "../rollout/memory-plan.js";
+import { grpoStepCount } from "../train/grpo.js";
+import { totalSteps } from "../train/schedule.js";
+import type { ConfigInput } from "./config.js";
+import { parseConfig } from "./config-file.js";
+import { type Job, withJob } from "./job.js";
+import { parseStages } from "./results.js";
+import { withDevice } from "./setup.js";
+import type { TrainOptions } from "./train.js";
+
+export interface DryRun {
+  device: string;
+  data: DataReport;
+  /** The first training problem as the model sees it. SFT trains the completion's tokens and no others. */
+  example: { prompt: string; promptTokens: number; completion: string | null; completionTokens: number };
+  /** What the first problems' reference solutions, or else their bare answers, earn in training. */
+  referenceRewards: ({ id: string } & Omit<Score, "grade">)[];
+  trainableParameters: number;
+  steps: { sft: number; grpo: number };
+  memory: MemoryPlan;
+}
+
+const SCORED_PROBLEMS = 20;
+
+function exampleOf({ config, data, files: { chat }, task, prompts }: Job): DryRun["example"] {
+  const problem = data.train.find(({ solution }) => solution !== null) ?? data.train[0]!;
+  const tokens = problem.solution === null ? [] : chat.encodeReply(problem.solution);
+  return {
+    prompt: chat.renderPrompt(task.messages(problem), { thinking: config.prompt.thinking }),
+    promptTokens: prompts.of(problem).length,
+    completion: problem.solution === null ? null : chat.decode(tokens) + chat.tokenText(tokens.at(-1)!),
+    completionTokens: tokens.length,
+  };
+}
+
+function referenceRewards({ data, files, scorer }: Job): Promise<DryRun["referenceRewards"]> {
+  const problems = data.train.filter(({ answer }) => answer !== null).slice(0, SCORED_PROBLEMS);
+  return Promise.all(
+    problems.map(async (problem) => {
+      const text = problem.solution ?? `Final Answer: ${problem.answer}`;
+      const completion = { text, tokenCount: files.chat.encodeReply(text).length, finishReason: "stop" } as const;
+      const { total, terms, error } = (await scorer.score(problem, [completion], { training: true }))[0]!;
+      return { id: problem.id, total, terms, error };
+    }),
+  );
+}
+
+export async function dryRun(input: ConfigInput, { observer = {}, ...options }: TrainOptions = {}): Promise<DryRun> {
+  const config = parseConfig(input);
+  const stages = parseStages(options.stages);
+  return withJob(config, stages, observer, (job) =>
+    withDevice(config, observer, async (device) => ({
+      device: device.info.description,
+      data: job.data.report,
+      example: exampleOf(job),
+      referenceRewards: await referenceRewards(job),
+      trainableParameters: trainableParameters(job.files.architecture, loraShapeOf(config.lora)),
+      steps: {
+        sft: job.sft.train.length && totalSteps(config.sft, job.sft.train.length),
+        grpo: stages.includes("grpo") ? grpoStepCount(config.grpo, job.data.train.length) : 0,
+      },
+      memory: planMemory(job.files.architecture, job.workload, device.info, config),
+    })),
+  );
+}

@@ -1,0 +1,153 @@
+/** Everything that a run needs and that can be checked before any training: data, model files, rewards and sizes. */
+import { type PreparedData, prepareData } from "../data/prepare.js";
+import type { Problem } from "../data/problem.js";
+import { mathTask } from "../envs/math-task.js";
+import type { Task } from "../envs/task.js";
+import { checkEvaluable } from "../eval/evaluate.js";
+import { loraShapeOf } from "../model/adapter.js";
+import type { ModelFiles } from "../model/files/open.js";
+import type { Example } from "../model/micro-batches.js";
+import { openScorer, type Scorer } from "../rewards/scorer.js";
+import type { Workload } from "../rollout/memory-plan.js";
+import { InputError } from "../support/errors.js";
+import { largest } from "../support/numbers.js";
+import type { Config } from "./config.js";
+import { downloadProgress, type Observer } from "./observer.js";
+import type { Stage } from "./results.js";
+import { openModelFiles } from "./setup.js";
+
+export interface Job {
+  config: Config;
+  stages: readonly Stage[];
+  files: ModelFiles;
+  data: PreparedData;
+  task: Task;
+  scorer: Scorer;
+  prompts: Prompts;
+  /** Empty unless SFT is among the stages. */
+  sft: Record<"train" | "validation", Example[]>;
+  workload: Workload;
+}
+
+/** Each problem's prompt as token ids, encoded once. */
+export class Prompts {
+  readonly #tokens = new Map<Problem, number[]>();
+
+  constructor(
+    readonly files: ModelFiles,
+    readonly task: Task,
+    readonly thinking: boolean,
+  ) {}
+
+  of(problem: Problem): number[] {
+    const tokens =
+      this.#tokens.get(problem) ??
+      this.files.chat.encodePrompt(this.task.messages(problem), { thinking: this.thinking });
+    this.#tokens.set(problem, tokens);
+    return tokens;
+  }
+
+  /** The longest prompt. One that leaves the model no room for `newTokens`, the value of `setting`, is refused. */
+  longest(problems: readonly Problem[], newTokens: number, setting: string): number {
+    const room = this.files.architecture.maxPositions;
+    const lengths = problems.map((problem) => {
+      const { length } = this.of(problem);
+      if (length + newTokens <= room) return length;
+      throw new InputError(
+        `${problem.origin}: its prompt has ${length} tokens and ${setting} is ${newTokens}, but ${this.files.name} ` +
+          `has room for ${room} in all. Lower ${setting}, or shorten the prompt.`,
+      );
+    });
+    return largest(lengths);
+  }
+}
+
+const lengthOf = ({ prompt, completion }: Example) => prompt.length + completion.length;
+
+/** Examples that are too long are left out, and noted in the data's report. */
+function sftExamples(config: Config, data: PreparedData, prompts: Prompts): Job["sft"] {
+  const { chat, architecture } = prompts.files;
+  const limit = Math.min(config.sft.max_length, architecture.maxPositions);
+  const tooLong: Problem[] = [];
+  const examplesOf = (problems: readonly Problem[], most: number | null) =>
+    problems
+      .filter(({ solution }) => solution !== null)
+      .slice(0, most ?? undefined)
+      .flatMap((problem) => {
+        const example = { prompt: prompts.of(problem), completion: chat.encodeReply(problem.solution!) };
+        if (lengthOf(example) <= limit) return example;
+        tooLong.push(problem);
+        return [];
+      });
+  const train = examplesOf(data.train, config.sft.max_samples);
+  if (train.length === 0 && tooLong.length > 0)
+    throw new InputError(`Every SFT example has over ${limit} tokens. Raise sft.max_length.`);
+  const validation = examplesOf(data.validation, null);
+  if (tooLong.length > 0) {
+    data.report.notes.push(
+      `SFT leaves out the examples of over ${limit} tokens (sft.max_length): ${tooLong.length}, such as ${tooLong[0]!.origin}.`,
+    );
+  }
+  return { train, validation };
+}
+
+/** The problems on which the stages will evaluate a policy. */
+function heldOut({ config, stages, data }: Pick<Job, "config" | "stages" | "data">): Problem[] {
+  const tests = stages.some((stage) => stage.startsWith("eval") || stage === "export");
+  const validates = stages.includes("export") || (stages.includes("grpo") && config.grpo.eval_steps !== null);
+  return [
+    ...(tests ? data.test.slice(0, config.eval.max_samples ?? undefined) : []),
+    ...(validates ? data.validation : []),
+  ];
+}
+
+function workloadOf(job: Omit<Job, "workload" | "scorer">): Workload {
+  const { config, stages, data, prompts } = job;
+  const { grpo, eval: evaluation } = config;
+  const evaluated = heldOut(job);
+  const evalTokens =
+    evaluated.length &&
+    prompts.longest(evaluated, evaluation.max_new_tokens, "eval.max_new_tokens") + evaluation.max_new_tokens;
+  const sftTokens = largest([...job.sft.train, ...job.sft.validation].map(lengthOf));
+  const sampled = stages.includes("grpo") ? grpo.batch_size : 0;
+  const promptTokens = sampled && prompts.longest(data.train, grpo.max_new_tokens, "grpo.max_new_tokens");
+  const groupTokens = sampled && promptTokens + grpo.num_generations * grpo.max_new_tokens;
+  const exampleTokens = Math.max(sftTokens, sampled && promptTokens + grpo.max_new_tokens);
+  const stepTokens = Math.max(sftTokens * config.sft.batch_size, groupTokens * sampled);
+  return {
+    lora: loraShapeOf(config.lora),
+    sequenceTokens: Math.max(1, evalTokens, exampleTokens),
+    replies: Math.max(evaluated.length * evaluation.k, sampled * grpo.num_generations),
+    training: stepTokens > 0 ? { exampleTokens, groupTokens, stepTokens } : undefined,
+  };
+}
+
+/** Lends `work` a checked job, and closes its rewards afterwards. Bad input is an InputError from here. */
+export async function withJob<T>(
+  config: Config,
+  stages: readonly Stage[],
+  observer: Observer,
+  work: (job: Job) => Promise<T>,
+): Promise<T> {
+  const task = mathTask(config.prompt);
+  const data = await prepareData(config.data, {
+    seed: config.seed,
+    prompt: config.prompt,
+    onProgress: downloadProgress(observer, "the data"),
+  });
+  const evaluated = heldOut({ config, stages, data });
+  if (evaluated.length > 0) checkEvaluable({ task, problems: evaluated, settings: config.eval });
+  const scorer = await openScorer(config.rewards, {
+    task,
+    problems: [...(stages.includes("grpo") ? data.train : []), ...evaluated],
+  });
+  try {
+    const files = await openModelFiles(config.model.base_model, observer);
+    const prompts = new Prompts(files, task, config.prompt.thinking);
+    const sft = stages.includes("sft") ? sftExamples(config, data, prompts) : { train: [], validation: [] };
+    const job = { config, stages, files, data, task, scorer, prompts, sft };
+    return await work({ ...job, workload: workloadOf(job) });
+  } finally {
+    await scorer.close();
+  }
+}

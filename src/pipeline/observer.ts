@@ -1,0 +1,25 @@
+export interface Progress {
+  /** What is being done. Reports with one label belong to one bar. */
+  label: string;
+  done: number;
+  total: number;
+  unit: "steps" | "problems" | "bytes";
+  /** The latest figures, in a few words. */
+  detail?: string;
+}
+
+/** Follows a job. The library itself prints nothing. */
+export interface Observer {
+  info?(message: string): void;
+  warn?(message: string): void;
+  progress?(progress: Progress): void;
+}
+
+/** An `onProgress` for downloads. */
+export function downloadProgress(observer: Observer, what: string) {
+  return ({ file = what, received, total }: { file?: string; received: number; total?: number }): void => {
+    // A small file is there before anyone has read its line.
+    if (total && total > 2 ** 20)
+      observer.progress?.({ label: `download ${file}`, done: received, total, unit: "bytes" });
+  };
+}

@@ -1,0 +1,58 @@
+/** The content of `results.json`: every stage's outcome. */
+import type { DataReport } from "../data/report.js";
+import type { Summary } from "../eval/summary.js";
+import type { MergeResult } from "../export/merge.js";
+import { InputError } from "../support/errors.js";
+
+export const STAGES = ["prepare", "sft", "eval-sft", "grpo", "eval-grpo", "export"] as const;
+export type Stage = (typeof STAGES)[number];
+
+/** From earliest to latest. */
+export const POLICIES = ["base", "sft", "grpo"] as const;
+export type Policy = (typeof POLICIES)[number];
+export type TrainingStage = Exclude<Policy, "base">;
+
+export const POLICY_NAMES: Record<Policy, string> = { base: "base", sft: "SFT", grpo: "GRPO" };
+
+export interface TrainingResult {
+  steps: number;
+  /** The step whose adapter was kept, and where it is. */
+  chosen_step: number;
+  adapter: string;
+  /** At each check: the loss in SFT, and `eval.metric` in GRPO. */
+  validation: { step: number; value: number }[];
+}
+
+export interface Results {
+  format_version: 1;
+  device: string;
+  /** The stages that have finished. */
+  stages: Partial<Record<Stage, { seconds: number }>>;
+  data?: DataReport;
+  /** Null if no problem had a worked solution. */
+  sft?: TrainingResult | null;
+  grpo?: TrainingResult;
+  /** `eval.metric` on the validation problems. The export is chosen by this alone. */
+  validation: Partial<Record<Policy, number>>;
+  test: Partial<Record<Policy, Summary>>;
+  sft_below_threshold?: boolean;
+  export?: { policy: Policy; step: number | null; path: string } & Pick<MergeResult, "dtype" | "reason">;
+  warnings: string[];
+}
+
+/** The named stages in the pipeline's order. */
+export function parseStages(names: readonly string[] = STAGES): Stage[] {
+  const unknown = names.find((name) => !STAGES.includes(name as Stage));
+  if (unknown !== undefined || names.length === 0) {
+    throw new InputError(`There is no stage ${JSON.stringify(unknown ?? "")}. Choose from: ${STAGES.join(", ")}.`);
+  }
+  return STAGES.filter((stage) => names.includes(stage));
+}
+
+export function trainedPolicies(results: Results): Policy[] {
+  return POLICIES.filter((policy) => policy === "base" || results[policy]);
+}
+
+export function formatScore(metric: Summary["metric"], value: number): string {
+  return metric === "accuracy" ? `${(100 * value).toFixed(1)}%` : value.toFixed(3);
+}

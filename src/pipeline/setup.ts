@@ -1,0 +1,57 @@
+/** Opens the model and the device for any command, and says what is happening. */
+
+import type { Device } from "../device/device.js";
+import { type DeviceSettings, openDevice } from "../device/open.js";
+import type { ChatModel } from "../envs/chat-model.js";
+import { engineModel } from "../envs/engine-model.js";
+import { type ModelFiles, openModel } from "../model/files/open.js";
+import { readPeftAdapter } from "../model/files/peft.js";
+import { Engine } from "../rollout/engine.js";
+import { planMemory, type Workload } from "../rollout/memory-plan.js";
+import { downloadProgress, type Observer } from "./observer.js";
+
+export function openModelFiles(name: string, observer: Observer): Promise<ModelFiles> {
+  return openModel(name, { onProgress: downloadProgress(observer, name) });
+}
+
+/** Lends `work` a device, and closes it afterwards. */
+export async function withDevice<T>(
+  settings: DeviceSettings,
+  observer: Observer,
+  work: (device: Device) => Promise<T>,
+): Promise<T> {
+  const { device, reason } = await openDevice(settings, (library) =>
+    observer.info?.(`Compiling the ${library} kernels, once.`),
+  );
+  try {
+    observer.info?.(`Device: ${device.info.description}, ${settings.precision}; ${reason}.`);
+    return await work(device);
+  } finally {
+    await device.close();
+  }
+}
+
+export interface InferenceJob {
+  files: ModelFiles;
+  /** A PEFT adapter's folder. */
+  adapter: string | undefined;
+  thinking: boolean;
+  workload: Pick<Workload, "sequenceTokens" | "replies">;
+  settings: DeviceSettings;
+  observer: Observer;
+}
+
+/** Lends `work` a model that only samples. */
+export async function withChatModel<T>(job: InferenceJob, work: (model: ChatModel) => Promise<T>): Promise<T> {
+  const { files, settings } = job;
+  const weights = job.adapter === undefined ? undefined : await readPeftAdapter(job.adapter, files.architecture);
+  const lora = weights && { rank: weights.rank, alpha: weights.alpha, targets: weights.targets };
+  return withDevice(settings, job.observer, async (device) => {
+    const engine = await Engine.load(
+      device,
+      files,
+      planMemory(files.architecture, { ...job.workload, lora }, device.info, settings),
+    );
+    return work(engineModel(engine.sampler(weights && (await engine.adapter(weights))), files.chat, job.thinking));
+  });
+}

@@ -1,0 +1,49 @@
+import { basename, isAbsolute } from "node:path";
+import type { Summary } from "../../eval/summary.js";
+import { exportMerged } from "../../export/merge.js";
+import { formatScore, POLICY_NAMES, type Policy, trainedPolicies } from "../results.js";
+import type { Run } from "../run.js";
+
+/** The best on validation data. A tie goes to the later one. */
+async function choosePolicy(run: Run): Promise<Policy> {
+  const candidates = trainedPolicies(run.results);
+  let best: Policy = "base";
+  for (const policy of candidates.slice(1)) {
+    if ((await run.validationScore(policy)) >= (await run.validationScore(best))) best = policy;
+  }
+  return best;
+}
+
+function modelCard(baseModel: string, what: string, { metric, score, total }: Summary): string {
+  // A model card is made to be shared, so it does not give away a local path.
+  const isLocal = isAbsolute(baseModel);
+  const name = isLocal ? basename(baseModel) : baseModel;
+  return `---
+library_name: transformers
+pipeline_tag: text-generation
+${isLocal ? "" : `base_model: ${JSON.stringify(name)}\n`}---
+
+# ${name}, from rl-train
+
+This is ${what}, the best of its run on validation data. Its ${metric} on ${total} test problems is
+${formatScore(metric, score)}. The chat template adds the run's system prompt to a conversation that has none.
+`;
+}
+
+export async function exportStage(run: Run): Promise<void> {
+  const { config, files } = run.job;
+  const policy = await choosePolicy(run);
+  const step = policy === "base" ? null : run.results[policy]!.chosen_step;
+  const what = `the ${POLICY_NAMES[policy]} model${step === null ? "" : ` of step ${step}`}`;
+  const path = run.folder.path("export");
+  const { dtype, reason } = await exportMerged({
+    card: modelCard(files.name, what, await run.testScore(policy)),
+    model: files,
+    adapter: await run.weightsOf(policy),
+    out: path,
+    system: config.prompt.system || undefined,
+    thinking: config.prompt.thinking,
+  });
+  run.results.export = { policy, step, path, dtype, reason };
+  run.info(`Exported ${what} as ${dtype}. ${reason}`);
+}

@@ -1,0 +1,101 @@
+import { initialAdapter, loraShapeOf } from "../../model/adapter.js";
+import { grpoStepCount, grpoSteps } from "../../train/grpo.js";
+import { type GrpoBatch, type GrpoMetrics, tiedAdvice } from "../../train/grpo-metrics.js";
+import { Trainer } from "../../train/trainer.js";
+import { formatScore } from "../results.js";
+import type { Run } from "../run.js";
+import { TrainingLog } from "../training-log.js";
+
+const LOGGED_GROUPS = 2;
+
+/** GRPO's loss stays near 0 by construction, so it is not what people should watch. */
+function describeStep({
+  reward,
+  accuracy,
+  kl,
+  mean_length,
+  tied_share,
+  cut_off_share,
+  reward_failures,
+}: GrpoMetrics): string {
+  const percent = (share: number) => `${Math.round(100 * share)}%`;
+  return [
+    `reward ${reward?.toFixed(3) ?? "none"}`,
+    accuracy !== null && `accuracy ${percent(accuracy)}`,
+    kl !== null && `KL ${kl.toFixed(4)}`,
+    `length ${mean_length?.toFixed(0)}`,
+    `tied ${percent(tied_share)}`,
+    `cut off ${percent(cut_off_share)}`,
+    reward_failures > 0 && `${reward_failures} without a reward`,
+  ]
+    .filter(Boolean)
+    .join(", ");
+}
+
+function rolloutLines(step: number, { groups, advantages }: GrpoBatch) {
+  return groups.slice(0, LOGGED_GROUPS).map(({ problem: { id, question, answer }, episodes }, g) => ({
+    stage: "grpo" as const,
+    step,
+    id,
+    question,
+    answer,
+    samples: episodes.map(({ reply, reward, terms, error }, i) => ({
+      completion: reply.text,
+      tokens: reply.tokenCount,
+      finish_reason: reply.finishReason,
+      reward,
+      reward_terms: terms,
+      reward_error: error,
+      advantage: reward === null ? null : advantages[g]![i],
+    })),
+  }));
+}
+
+/** Starts from the SFT adapter, which is also the frozen reference. With no SFT, both are the base model. */
+export async function grpoStage(run: Run): Promise<void> {
+  const { engine, results } = run;
+  const { config, files, data, task, scorer } = run.job;
+  const start = await run.weightsOf("sft");
+  const adapter = await engine.adapter(
+    start ?? initialAdapter(files.architecture, loraShapeOf(config.lora), config.seed),
+  );
+  const reference = start && config.grpo.kl_coef > 0 ? await engine.adapter(start) : undefined;
+  const trainer = new Trainer(engine, adapter);
+  const model = run.chatModel(adapter);
+
+  await run.folder.forgetSteps("grpo");
+  const log = new TrainingLog(run, "grpo", grpoStepCount(config.grpo, data.train.length), adapter, {
+    name: config.eval.metric,
+    measure: (step) => run.validate(model, `step ${step}`),
+    format: (score) => formatScore(config.eval.metric, score),
+    lowerIsBetter: false,
+  });
+  const history: GrpoMetrics[] = [];
+  const job = {
+    trainer,
+    model,
+    reference,
+    task,
+    scorer,
+    problems: data.train,
+    settings: config.grpo,
+    seed: config.seed,
+  };
+  let hasFailed = false;
+  for await (const { metrics, batch } of grpoSteps(job)) {
+    if (batch) {
+      await run.folder.append("rollouts.jsonl", rolloutLines(metrics.step, batch));
+      history.push(metrics);
+      const advice = tiedAdvice(history);
+      if (advice) run.warn(advice);
+      const error = batch.groups.flatMap(({ episodes }) => episodes).find((episode) => episode.error)?.error;
+      if (error && !hasFailed) run.warn(`Completions whose reward fails are left out of training. The first: ${error}`);
+      hasFailed ||= error !== undefined;
+    }
+    await log.step(metrics, describeStep(metrics));
+  }
+  const result = await log.finish();
+  results.grpo = result;
+  results.validation.grpo = result.validation.find(({ step }) => step === result.chosen_step)?.value;
+  for (const each of [trainer, adapter, reference]) each?.free();
+}

@@ -1,0 +1,15 @@
+import { writeFileAtomic } from "../../support/files.js";
+import type { Run } from "../run.js";
+import { jsonLines } from "../run-folder.js";
+
+/** The data was read and checked before the run began. This records the splits, so that they can be looked at. */
+export async function prepareStage(run: Run): Promise<void> {
+  const { data } = run.job;
+  for (const split of ["train", "validation", "test"] as const) {
+    const rows = data[split].map(({ id, question, answer, solution }) => ({ id, question, answer, solution }));
+    await writeFileAtomic(run.folder.path("data", `${split}.jsonl`), jsonLines(rows));
+  }
+  run.info(
+    `${data.train.length} training, ${data.validation.length} validation and ${data.test.length} test problems.`,
+  );
+}

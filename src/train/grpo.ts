@@ -1,0 +1,124 @@
+/** Group relative policy optimisation. The objective is in `objectives.ts`, and what a step reports in `grpo-metrics.ts`. */
+import { z } from "zod";
+import type { Problem } from "../data/problem.js";
+import type { ChatModel } from "../envs/chat-model.js";
+import { rollGroup } from "../envs/group.js";
+import type { Task } from "../envs/task.js";
+import type { Adapter } from "../model/adapter.js";
+import type { Scorer } from "../rewards/scorer.js";
+import { stopwatch } from "../support/time.js";
+import { groupAdvantages } from "./advantages.js";
+import { type GrpoBatch, type GrpoMetrics, rolloutMetrics, tokenMetrics } from "./grpo-metrics.js";
+import { grpoObjective } from "./objectives.js";
+import { batchAt, loopSettings, scheduledUpdate, totalSteps } from "./schedule.js";
+import type { Trainer } from "./trainer.js";
+
+export const grpoSettings = z
+  .strictObject({
+    ...loopSettings(
+      {
+        batch_size: 4,
+        learning_rate: 1e-5,
+        lr_schedule: "constant",
+        warmup_ratio: 0,
+        weight_decay: 0,
+        logging_steps: 1,
+        eval_steps: 50,
+        save_steps: 50,
+      },
+      "prompts",
+    ),
+    num_generations: z.int().min(2).max(1024).default(8).describe("Completions sampled for each prompt."),
+    max_new_tokens: z.int().positive().default(512).describe("The token limit of each completion."),
+    temperature: z
+      .number()
+      .min(0.01)
+      .max(100)
+      .default(0.8)
+      .describe("For sampling, and for every log-probability in the loss."),
+    kl_coef: z.number().min(0).default(0.05).describe("The weight of the KL penalty. 0 also skips the reference pass."),
+    clip_range: z
+      .number()
+      .positive()
+      .default(0.2)
+      .describe("How far the ratio may move from 1. It acts from a batch's second update."),
+    updates_per_batch: z.int().min(1).max(64).default(1).describe("Optimiser steps taken on each sampled batch."),
+    scale_rewards: z
+      .enum(["none", "group"])
+      .default("none")
+      .describe("`group` divides advantages by the group's standard deviation."),
+  })
+  .prefault({})
+  .describe("Reinforcement learning on the rewards.");
+export type GrpoSettings = z.output<typeof grpoSettings>;
+
+export interface GrpoJob {
+  trainer: Trainer;
+  /** Samples from the trainer's adapter. */
+  model: ChatModel;
+  /** The frozen adapter that the policy started from. Absent if that is the base model. */
+  reference: Adapter | undefined;
+  task: Task;
+  scorer: Scorer;
+  problems: readonly Problem[];
+  settings: GrpoSettings;
+  seed: number;
+}
+
+export interface GrpoStep {
+  metrics: GrpoMetrics;
+  /** Present on the step that sampled it. */
+  batch?: GrpoBatch;
+}
+
+export function grpoStepCount(settings: GrpoSettings, problems: number): number {
+  return totalSteps(settings, problems, settings.updates_per_batch);
+}
+
+/** Problems → groups of episodes → rewards → advantages → examples. An episode with no reward is left out. */
+async function sampleBatch(job: GrpoJob, index: number): Promise<GrpoBatch> {
+  const { model, task, scorer, reference, settings, seed } = job;
+  const { engine } = job.trainer;
+  const { num_generations: size, max_new_tokens: maxNewTokens, temperature } = settings;
+  const options = { model, task, scorer, size, maxNewTokens, temperature, key: [seed, "grpo", index], training: true };
+  const problems = batchAt(job.problems, settings.batch_size, index, [seed, "grpo"]);
+  const groups = await Promise.all(problems.map((problem) => rollGroup({ ...options, problem })));
+
+  const rewards = groups.map(({ episodes }) => episodes.map(({ reward }) => reward));
+  const advantages = await groupAdvantages(engine.model.device, rewards, settings.scale_rewards === "group");
+  const examples: GrpoBatch["examples"] = groups.flatMap(({ episodes }, g) =>
+    episodes.flatMap(({ reply, reward }, i) => {
+      const { promptTokens: prompt, tokens: completion, logProbs: sampledLogProbs } = reply.trace!;
+      return reward === null ? [] : { prompt, completion, sampledLogProbs, advantage: advantages[g]![i]! };
+    }),
+  );
+  if (settings.kl_coef > 0) {
+    const scores = await engine.passes.score(examples, reference, temperature);
+    for (const [i, example] of examples.entries()) example.referenceLogProbs = scores[i]!.logProbs;
+  }
+  return { groups, advantages, examples };
+}
+
+/**
+ * Each step minimises the mean, over all its trained tokens, of `−min(ρA, clip(ρ, 1−ε, 1+ε)·A) + β·(exp(d) − d − 1)`.
+ * A is the reward minus its group's mean, `d = log π_ref − log π`, and ρ is the ratio to the policy before this
+ * batch's first update.
+ */
+export async function* grpoSteps(job: GrpoJob): AsyncGenerator<GrpoStep> {
+  const { trainer, settings } = job;
+  const steps = grpoStepCount(settings, job.problems.length);
+  const objective = grpoObjective({ klCoef: settings.kl_coef, clipRange: settings.clip_range });
+  for (let index = 0, step = 1; step <= steps; index++) {
+    let seconds = stopwatch();
+    const batch = await sampleBatch(job, index);
+    for (let update = 0; update < settings.updates_per_batch && step <= steps; update++, step++) {
+      const { loss, tokens, scores } = await trainer.accumulate(batch.examples, objective, settings.temperature);
+      const outcome = await scheduledUpdate(trainer, settings, step, steps);
+      for (const [i, example] of batch.examples.entries()) example.oldLogProbs ??= scores[i]!.logProbs;
+      const measures = { ...rolloutMetrics(batch), ...tokenMetrics(batch, scores, settings) };
+      const metrics = { step, loss, ...outcome, seconds: seconds(), tokens, ...measures };
+      yield { metrics, batch: update === 0 ? batch : undefined };
+      seconds = stopwatch();
+    }
+  }
+}

@@ -1,0 +1,63 @@
+/** Supervised fine-tuning: the mean negative log-probability of the completions' tokens. Prompts are not trained. */
+import { z } from "zod";
+import type { Adapter } from "../model/adapter.js";
+import { type Example, trainedTokens } from "../model/micro-batches.js";
+import type { Engine } from "../rollout/engine.js";
+import { sum } from "../support/numbers.js";
+import { stopwatch } from "../support/time.js";
+import { sftObjective } from "./objectives.js";
+import { batchAt, loopSettings, type StepMetrics, scheduledUpdate, totalSteps } from "./schedule.js";
+import type { Trainer } from "./trainer.js";
+
+export const sftSettings = z
+  .strictObject({
+    ...loopSettings(
+      {
+        batch_size: 8,
+        learning_rate: 5e-5,
+        lr_schedule: "linear",
+        warmup_ratio: 0.1,
+        weight_decay: 0.01,
+        logging_steps: 10,
+        eval_steps: 200,
+        save_steps: 500,
+      },
+      "examples",
+    ),
+    max_samples: z
+      .int()
+      .positive()
+      .nullable()
+      .default(null)
+      .describe("The most training problems that SFT uses. null is all."),
+    max_length: z
+      .int()
+      .min(2)
+      .default(1024)
+      .describe("An example with more tokens is left out and counted, never cut."),
+  })
+  .prefault({})
+  .describe("Supervised fine-tuning on the worked solutions.");
+export type SftSettings = z.output<typeof sftSettings>;
+
+export async function* sftSteps(
+  trainer: Trainer,
+  examples: readonly Example[],
+  settings: SftSettings,
+  seed: number,
+): AsyncGenerator<StepMetrics> {
+  const steps = totalSteps(settings, examples.length);
+  for (let step = 1; step <= steps; step++) {
+    const seconds = stopwatch();
+    const batch = batchAt(examples, settings.batch_size, step - 1, [seed, "sft"]);
+    const { loss, tokens } = await trainer.accumulate(batch, sftObjective);
+    yield { step, loss, ...(await scheduledUpdate(trainer, settings, step, steps)), seconds: seconds(), tokens };
+  }
+}
+
+export async function sftLoss(engine: Engine, adapter: Adapter, examples: readonly Example[]): Promise<number> {
+  const scores = await engine.passes.score(examples, adapter, 1);
+  return (
+    sum(scores.map(({ logProbs }, i) => sftObjective(examples[i]!, logProbs).loss)) / sum(examples.map(trainedTokens))
+  );
+}
