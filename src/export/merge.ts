@@ -3,14 +3,13 @@ import { readdir, realpath, stat } from "node:fs/promises";
 import { join, sep } from "node:path";
 import { FILES } from "../model/files/names.js";
 import { type ModelFiles, openModel } from "../model/files/open.js";
-import { readTokenizerConfig } from "../model/files/text-files.js";
 import type { StoredType } from "../model/files/values.js";
 import type { Message } from "../model/text/chat-format.js";
 import { type AdapterWeights, projectionName, projectionShape } from "../model/types.js";
 import { InputError } from "../support/errors.js";
 import { replaceFolder } from "../support/files.js";
 import { checksumOf, MergedWeights } from "./merged-weights.js";
-import { writeModelFolder } from "./model-folder.js";
+import { holdsOnlyAnExport, writeModelFolder } from "./model-folder.js";
 
 /** An export must be at least ten times nearer to the adapter model than the base is. */
 const MAX_LOST_SHARE = 0.1;
@@ -42,9 +41,7 @@ async function requireReplaceable(out: string, model: ModelFiles): Promise<void>
   if (join(await realpath(model.dir), sep).startsWith(join(await realpath(out), sep))) {
     throw new InputError(`${out} holds the base model, which is never overwritten. Export to a new folder.`);
   }
-  const names = await readdir(out);
-  if (names.length === 0) return;
-  if (names.includes(FILES.tokenizerConfig) && (await readTokenizerConfig(out)).rl_train) return;
+  if ((await readdir(out)).length === 0 || (await holdsOnlyAnExport(out))) return;
   throw new InputError(`${out} holds files that are not an rl-train export. Export to a new folder.`);
 }
 

@@ -1,6 +1,6 @@
 /** The files of an exported model other than its weights, in forms that both `transformers` 4 and 5 read. */
 import { existsSync } from "node:fs";
-import { writeFile } from "node:fs/promises";
+import { readdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { portableRope } from "../model/files/config.js";
 import { FILES } from "../model/files/names.js";
@@ -54,6 +54,14 @@ async function tokenizerConfig(model: ModelFiles, template: string, defaults: Pr
   };
 }
 
+/** Whether `dir` holds an export's files and no others, so that replacing it loses nothing of the user's own. */
+export async function holdsOnlyAnExport(dir: string): Promise<boolean> {
+  const { weights, config, generationConfig, tokenizer, tokenizerConfig, chatTemplate, card } = FILES;
+  const expected = [weights, config, generationConfig, tokenizer, tokenizerConfig, chatTemplate, card];
+  const names = (await readdir(dir)).filter((name) => name !== ".DS_Store");
+  return names.sort().join() === expected.sort().join() && (await readTokenizerConfig(dir)).rl_train !== undefined;
+}
+
 /** Writes the configs, tokenizer, chat template and model card of an export of `model` into `dir`. */
 export async function writeModelFolder(
   dir: string,
@@ -67,7 +75,7 @@ export async function writeModelFolder(
     [FILES.tokenizer]: await readTextFile(join(model.dir, FILES.tokenizer)),
     [FILES.tokenizerConfig]: jsonText(await tokenizerConfig(model, template, defaults)),
     [FILES.chatTemplate]: template,
-    "README.md": card,
+    [FILES.card]: card,
   };
   for (const [name, text] of Object.entries(files)) await writeFile(join(dir, name), text);
 }

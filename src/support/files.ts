@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { mkdir, open, readdir, readFile, rename, rm, stat, writeFile } from "node:fs/promises";
+import { mkdir, open, readdir, readFile, realpath, rename, rm, stat, writeFile } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { InputError, messageOf } from "./errors.js";
 import { formatBytes } from "./numbers.js";
@@ -103,8 +103,9 @@ export function writeFileAtomic(path: string, data: string | Uint8Array): Promis
  * Lets `fill` write into an empty temporary folder, then syncs it and puts it in the place of `dir`, whose old content
  * is deleted. `dir` is never seen half written, though it is absent for the instant between two renames.
  */
-export function replaceFolder<T>(dir: string, fill: (temporary: string) => Promise<T>): Promise<T> {
-  const target = resolve(dir);
+export async function replaceFolder<T>(dir: string, fill: (temporary: string) => Promise<T>): Promise<T> {
+  // A link to a folder stays a link.
+  const target = await realpath(dir).catch(() => resolve(dir));
   return withTemporary(target, async (temporary) => {
     await mkdir(temporary);
     const result = await fill(temporary);

@@ -34,6 +34,10 @@ async function authorization(): Promise<Record<string, string>> {
 /** One model on the hub at `HF_ENDPOINT`. The token goes to that origin alone. */
 export class HubClient {
   private readonly endpoint = (process.env.HF_ENDPOINT || "https://huggingface.co").replace(/\/+$/, "");
+  private readonly stallMs = Math.max(
+    STALL_MS,
+    Math.min(Number(process.env.HF_HUB_DOWNLOAD_TIMEOUT) || 0, 3600) * 1000,
+  );
 
   constructor(private readonly name: string) {
     if (!/^https?:\/\//.test(this.endpoint) || !URL.canParse(this.endpoint)) {
@@ -63,7 +67,7 @@ export class HubClient {
     const request: typeof fetch = async (url) => {
       // A mirror's link to the next page may lead to another host.
       const headers = new URL(String(url)).origin === new URL(this.endpoint).origin ? credentials : {};
-      const response = await fetch(url, { headers, signal: AbortSignal.timeout(STALL_MS) });
+      const response = await fetch(url, { headers, signal: AbortSignal.timeout(Math.ceil(this.stallMs)) });
       if (response.ok) return response;
       await response.body?.cancel();
       throw new TransferError(`HTTP ${response.status}`, response.status);
@@ -90,6 +94,7 @@ export class HubClient {
       to,
       ...(file.hash.length === 64 ? { sha256: file.hash } : { gitBlob: { id: file.hash, size: file.size } }),
       headers: await authorization(),
+      stallMs: this.stallMs,
       advice: `Check the network and try again. ${ACCESS_ADVICE}`,
       onProgress,
     });

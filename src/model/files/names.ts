@@ -7,6 +7,7 @@ export const FILES = {
   tokenizer: "tokenizer.json",
   tokenizerConfig: "tokenizer_config.json",
   chatTemplate: "chat_template.jinja",
+  card: "README.md",
   adapterConfig: "adapter_config.json",
   adapterWeights: "adapter_model.safetensors",
 } as const;

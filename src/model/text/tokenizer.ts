@@ -28,7 +28,7 @@ export const tokenizerSchema = z.object({
   added_tokens: z.array(addedTokenSchema).default([]),
   normalizer: stepSchema.nullable().default(null),
   pre_tokenizer: stepSchema.nullable().default(null),
-  model: z.looseObject({}),
+  model: z.looseObject({ type: z.literal("BPE", "only BPE tokenizers are supported") }),
   decoder: stepSchema,
 });
 
@@ -63,6 +63,11 @@ function flatten(step: Step | null): Step[] {
   if (step?.type === "Sequence") return (step.pretokenizers as Step[]).flatMap(flatten);
   // The library's own Digits step knows only 0–9, where Python's takes every Unicode number.
   if (step?.type === "Digits") return [isolate(step.individual_digits ? "\\p{N}" : "\\p{N}+")];
+  // Its Metaspace step never splits, and its Split step runs every other behaviour as one of these two.
+  if (step?.type === "Metaspace" && step.split !== false) return [step, isolate("▁[^▁]*")];
+  if (step?.type === "Split" && step.behavior !== "Removed" && (step.behavior !== "Isolated" || step.invert)) {
+    throw new Error(`the ${step.invert ? "inverted " : ""}Split behavior "${step.behavior}" is not supported`);
+  }
   return step ? [step] : [];
 }
 
@@ -99,7 +104,7 @@ export class Tokenizer {
       this.pipeline = new Pipeline({ ...json, pre_tokenizer, post_processor: null }, {});
       this.toBytes = byteLevel ? new ByteLevelPreTokenizer({ type: "ByteLevel", use_regex: false }) : undefined;
     } catch (error) {
-      throw new InputError(oneLine(`${where} cannot be loaded (${messageOf(error)}). Save the tokenizer again.`));
+      throw new InputError(oneLine(`${where} cannot be loaded (${messageOf(error)}). Fix or replace the file.`));
     }
     for (const { content, single_word, normalized } of json.added_tokens) {
       if (single_word || (normalized && this.normalize(content) !== content)) {
@@ -155,11 +160,17 @@ export class Tokenizer {
     return this.pipeline.normalizer?.normalize(text) ?? text;
   }
 
+  /** SmolLM2 has no token for some control bytes. Python drops them before it merges, and the library after. */
+  private knownBytes(word: string): string {
+    const { tokens_to_ids, unk_token_id } = this.pipeline.model;
+    return unk_token_id === undefined ? [...word].filter((byte) => tokens_to_ids.has(byte)).join("") : word;
+  }
+
   private encodeWord(word: string): number[] {
     let ids = this.words.get(word);
     if (ids) return ids;
     const model = this.pipeline.model;
-    const tokens = model(this.toBytes?.pre_tokenize(word) ?? [word]);
+    const tokens = model(this.toBytes ? [this.knownBytes(this.toBytes.pre_tokenize(word)[0]!)] : [word]);
     ids = tokens.map((token) => model.tokens_to_ids.get(token) ?? model.unk_token_id!);
     if (this.words.size >= MAX_CACHED_WORDS) this.words.clear();
     if (word.length <= MAX_CACHED_WORD_LENGTH) this.words.set(word, ids);

@@ -1,0 +1,111 @@
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import { test } from "node:test";
+import { exportMerged } from "#dist/export/merge.js";
+import { openModel } from "#dist/model/files/open.js";
+import { readPeftAdapter, writePeftAdapter } from "#dist/model/files/peft.js";
+import { emptyFolder, patchJson, seededAdapter, tinyFolder } from "../model-files/helpers.js";
+import { assertAtMost, largestError, relativeError } from "../support/compare.js";
+import { user } from "../text/helpers.js";
+import { python, SMOL, withoutPython as skip } from "./text-python.js";
+
+const SYSTEM = { role: "system", content: 'End with "\\boxed{n}".\r\n{% raw %} {{ é 🙂 }}' };
+const QUESTION = user("What is 12 + 30?");
+/** Logits under 100 that differ only in the order of fp32 sums. */
+const FP32_NOISE = 1e-3;
+
+async function exportOf(model, options) {
+  const out = emptyFolder();
+  return {
+    out,
+    ...(await exportMerged({ model, out, system: SYSTEM.content, thinking: false, card: "", ...options })),
+  };
+}
+
+test("transformers renders the trained prompt from a bare user message", { skip }, async () => {
+  const [qwen3, qwen25, llama] = python(...["qwen3", "qwen2_5", "llama3_2"].map((name) => ["trl_template", name]));
+  const own = [{ role: "system", content: "Be brief." }, QUESTION];
+  const calls = [];
+  const expected = [];
+  for (const [template, thinking] of [
+    [qwen3, false],
+    [qwen3, true],
+    [qwen25, false],
+    [llama, false],
+  ]) {
+    const dir = await tinyFolder({ template });
+    patchJson(dir, "tokenizer_config.json", { bos_token: "<|endoftext|>" });
+    const model = await openModel(dir);
+    calls.push([
+      "render",
+      (await exportOf(model, { thinking })).out,
+      [
+        [[QUESTION], {}],
+        [own, { enable_thinking: false }],
+      ],
+    ]);
+    expected.push([model.chat.renderPrompt([SYSTEM, QUESTION], { thinking }), model.chat.renderPrompt(own)]);
+  }
+  assert.deepEqual(python(...calls), expected);
+});
+
+test("a model and an rsLoRA adapter saved by Python merge into the model that PEFT runs", { skip }, async () => {
+  const rope_scaling = {
+    rope_type: "llama3",
+    factor: 8,
+    low_freq_factor: 1,
+    high_freq_factor: 4,
+    original_max_position_embeddings: 32,
+  };
+  const shapes = [
+    { family: "qwen3", headDim: 32 },
+    { family: "qwen2", tiedEmbeddings: false },
+    { family: "llama", config: { rope_scaling, rope_theta: 500, attention_bias: true, mlp_bias: true } },
+  ];
+  const cases = [];
+  for (const shape of shapes)
+    cases.push({ source: await tinyFolder({ ...shape, dtype: "f32" }), base: emptyFolder(), peft: emptyFolder() });
+  python(
+    ...cases.flatMap(({ source, base, peft }) => [
+      ["resave", source, base],
+      ["make_adapter", base, peft],
+    ]),
+  );
+  const calls = [];
+  for (const { source, base, peft } of cases) {
+    const model = await openModel(base);
+    assert.deepEqual(model.architecture, (await openModel(source)).architecture);
+    const { out } = await exportOf(model, { adapter: await readPeftAdapter(peft, model.architecture) });
+    const ids = model.chat.encodePrompt([QUESTION]);
+    calls.push(["run", base, null, ids], ["run", base, peft, ids], ["run", out, null, ids]);
+  }
+  const results = python(...calls);
+  for (const shape of shapes) {
+    const [base, adapted, merged] = results.splice(0, 3);
+    assert.ok(largestError(base.logits, adapted.logits) > 100 * FP32_NOISE, "the adapter has an effect");
+    assertAtMost(largestError(merged.logits, adapted.logits), FP32_NOISE, `the error of ${shape.family}`);
+    assert.deepEqual([merged.faults, merged.tied], [[], shape.tiedEmbeddings ?? true]);
+  }
+});
+
+test("SmolLM2's export keeps a small and a large update, as PEFT runs them from our adapter files", {
+  skip,
+}, async () => {
+  const model = await openModel(SMOL);
+  const ids = model.chat.encodePrompt([SYSTEM, QUESTION]);
+  const calls = [["run", model.dir, null, ids]];
+  for (const reach of [0.005, 0.06]) {
+    const adapter = seededAdapter(model.architecture, { rank: 16, alpha: 32, reach });
+    const peft = join(emptyFolder(), "adapter");
+    await writePeftAdapter(peft, adapter, { architecture: model.architecture, baseModel: SMOL });
+    calls.push(["run", model.dir, peft, ids], ["run", (await exportOf(model, { adapter })).out, null, ids]);
+  }
+  const [base, ...results] = python(...calls);
+  const shift = ({ logits }) => logits.map((value, i) => value - base.logits[i]);
+  for (const dtype of ["torch.float32", "torch.bfloat16"]) {
+    const [adapted, merged] = results.splice(0, 2);
+    assert.deepEqual([merged.dtype, merged.faults, merged.tied, merged.stops], [dtype, [], true, [2]]);
+    // The promise that holds in weight space should hold for the logits too.
+    assertAtMost(relativeError(shift(merged), shift(adapted)), 0.1, `the share of the update lost in ${dtype}`);
+  }
+});
