@@ -2,7 +2,8 @@
 //
 // These products are thin and bound by memory, so their operands go from global memory straight to fragments. A sum
 // does not care which index stands in which of a fragment's slots, so each lane takes neighbouring elements, and loads
-// them as one vector.
+// them as one vector. Past a matrix's edge a load repeats the last element and does not branch, so all of a round's
+// loads can be in flight together.
 #pragma once
 
 #include "kernel.cuh"
@@ -24,6 +25,10 @@ void add_lora_gradients(Plan& plan, const LinearBackward& op, const float* d_hid
 
 constexpr int kLoraWarps = 8, kLoraThreads = kLoraWarps * kLanes;
 
+// Keeps the loads before it ahead of the products after it. Otherwise the assembler mixes them to save registers, and
+// the warp waits for memory several times in a round.
+RL_DEVICE void end_loads() { __syncwarp(); }
+
 // Whether the op's rows and parts all start and end on 16-byte boundaries.
 inline bool is_aligned(const Tensor& weight, const Lora& lora) {
   bool aligned = weight.rows % 8 == 0 && weight.cols % 8 == 0;
@@ -43,12 +48,15 @@ struct Columns {
 
   // Eight neighbours as four pairs, with zeros outside the matrix.
   template <bool kAligned> RL_DEVICE void read(uint32_t (&pairs)[4], int row, int col) const {
-    const bf16* from = data + row * stride + col;
+    const bf16* from = data + min(row, rows - 1) * stride;
+    const auto mask = [&](int i) { return row < rows && col + i < cols ? ~0u : 0u; };
     if constexpr (kAligned) {
-      const uint4 vector = row < rows && col < cols ? *reinterpret_cast<const uint4*>(from) : uint4{};
-      pairs[0] = vector.x, pairs[1] = vector.y, pairs[2] = vector.z, pairs[3] = vector.w;
+      const uint4 vector = *reinterpret_cast<const uint4*>(from + min(col, cols - 8));
+      const uint32_t words[4] = {vector.x, vector.y, vector.z, vector.w};
+#pragma unroll
+      for (int i = 0; i < 4; i++) pairs[i] = words[i] & mask(0);
     } else {
-      const auto bits = [&](int i) { return row < rows && col + i < cols ? uint32_t{from[i].bits} : 0; };
+      const auto bits = [&](int i) { return from[min(col + i, cols - 1)].bits & mask(i); };
 #pragma unroll
       for (int i = 0; i < 4; i++) pairs[i] = bits(2 * i) | bits(2 * i + 1) << 16;
     }

@@ -13,7 +13,7 @@ namespace rl::gpu {
 
 // What all of a device's plans share. Ops run one after another on one stream, so each may use all of the scratch.
 struct Context {
-  static constexpr int64_t kScratchBytes = 16 << 20;
+  static constexpr int64_t kScratchBytes = 32 << 20;
   Stream stream;
   Blas blas;
   Memory scratch;

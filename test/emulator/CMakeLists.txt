@@ -1,18 +1,27 @@
 # The CUDA back end's own sources, compiled as C++ against the headers in include/. No toolkit is needed.
-file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/native/cuda/ops/*.cu)
-file(GLOB host CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/native/cuda/*.cpp *.cpp)
 
-# One translation unit for all the kernels, which parses the headers once.
+# include/cuda/ptx.cuh must be found before the real one.
+include_directories(BEFORE include)
+# Fortified longjmp refuses to change stacks.
+add_compile_options(-O1 -fno-strict-aliasing -Wno-unknown-pragmas -U_FORTIFY_SOURCE)
+
+add_library(emulator OBJECT cublas.cpp runtime.cpp threads.cpp warp.cpp)
+set_source_files_properties(cublas.cpp warp.cpp PROPERTIES COMPILE_OPTIONS -O3)
+
+# One translation unit for all the kernels, so that the headers are parsed once.
+file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/native/cuda/ops/*.cu)
 list(TRANSFORM kernels REPLACE ".+" "#include \"\\0\"\n")
 string(JOIN "" includes ${kernels})
 set(all_kernels ${CMAKE_CURRENT_BINARY_DIR}/kernels.cpp)
 file(CONFIGURE OUTPUT ${all_kernels} CONTENT "${includes}")
-
-rl_add_backend(cuda-emulated ${all_kernels} ${host})
-target_include_directories(cuda-emulated BEFORE PRIVATE include)
-# Fortified longjmp refuses to change stacks.
-target_compile_options(cuda-emulated PRIVATE -O1 -fno-strict-aliasing -Wno-unknown-pragmas -U_FORTIFY_SOURCE)
-set_source_files_properties(warp.cpp cublas.cpp PROPERTIES COMPILE_OPTIONS -O3)
 # A misaligned access kills a kernel on a GPU, and must not pass here.
 set_source_files_properties(${all_kernels} PROPERTIES
   COMPILE_OPTIONS "-fsanitize=alignment;-fsanitize-undefined-trap-on-error")
+
+file(GLOB host CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/native/cuda/*.cpp)
+rl_add_backend(cuda-emulated ${all_kernels} ${host} $<TARGET_OBJECTS:emulator>)
+
+add_executable(mistakes mistakes.cpp $<TARGET_OBJECTS:emulator>)
+set_target_properties(mistakes PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
+target_link_libraries(mistakes PRIVATE Threads::Threads)
+add_dependencies(cuda-emulated mistakes)

@@ -18,8 +18,8 @@ void add_steps(Plan& plan, const LinearBackward& op) {
   const bool adapted = op.lora.part_count > 0;
   if (adapted) {
     // The hidden values' gradient lives in scratch, so a very long batch goes through in slices.
-    const int64_t width = op.lora.hidden.cols;
-    const int64_t slice = (Context::kScratchBytes / 4 - kLoraShareFloats) / width / 64 * 64;
+    constexpr int64_t kSliceFloats = 1 << 20;
+    const int64_t width = op.lora.hidden.cols, slice = kSliceFloats / width / 32 * 32;
     float *shares = plan.scratch<float>(kLoraShareFloats), *d_hidden = plan.scratch<float>(slice * width);
     for (int64_t first = 0; first < op.dy.rows; first += slice) {
       LinearBackward part = op;

@@ -17,15 +17,17 @@ struct Factor {
   int64_t stride;
   int depth, width;
 
-  // Elements `(k…, n)`, with zeros outside the matrix.
-  template <int N, bool kBackward, bool kAligned> RL_DEVICE Floats<N> read(int k, int n) const {
-    const float* from = kBackward ? data + n * stride + k : data + k * stride + n;
-    if constexpr (kBackward && kAligned) {
-      return k < depth && n < width ? load<N>(from) : Floats<N>{};
+  // Elements `(k…, n)`. Those past the depth meet zeros in the other operand, and those past the width are not stored.
+  // `kWhole` says that the depth is a multiple of N.
+  template <int N, bool kBackward, bool kWhole> RL_DEVICE Floats<N> read(int k, int n) const {
+    const int64_t step = kBackward ? 1 : stride;
+    const float* column = data + min(n, width - 1) * (kBackward ? stride : 1);
+    if constexpr (kBackward && kWhole) {
+      return load<N>(column + min(k, depth - N));
     } else {
       Floats<N> values;
 #pragma unroll
-      for (int i = 0; i < N; i++) values[i] = k + i < depth && n < width ? from[kBackward ? i : i * stride] : 0;
+      for (int i = 0; i < N; i++) values[i] = column[(kWhole ? min(k, depth - N) + i : min(k + i, depth - 1)) * step];
       return values;
     }
   }
@@ -73,10 +75,10 @@ RL_DEVICE void narrow_share(float (*sums)[16], const Columns& in, const Factor& 
 #pragma unroll
       for (int n = 0; n < 2; n++) b[run][n] = by.read<8, kBackward, kAligned>(mine, first + 8 * n + g);
     }
+    end_loads();
 #pragma unroll
     for (int step = 0; step < 2 * kRuns; step++) {
       const int run = step / 2, i = step % 2 * 2;
-      if (k + run * kRunStep >= by.depth) break;
 #pragma unroll
       for (int m = 0; m < kTiles; m++) {
         const uint32_t (&upper)[4] = a[run][2 * m], (&lower)[4] = a[run][2 * m + 1];
@@ -132,7 +134,8 @@ RL_DEVICE void widen(const LoraPass& pass, const Span& span, const bf16* kept, i
   for (int k = 4 * t; k < round_up(span.widen.depth, 16); k += 16) {
     Floats<4> b[4];
 #pragma unroll
-    for (int n = 0; n < 4; n++) b[n] = span.widen.read<4, kBackward, kAligned>(k, first + g / 2 * 8 + 2 * n + g % 2);
+    for (int n = 0; n < 4; n++)
+      b[n] = span.widen.read < 4, kBackward, kBackward && kAligned > (k, first + g / 2 * 8 + 2 * n + g % 2);
 #pragma unroll
     for (int m = 0; m < kTiles; m++) {
       const uint2 upper = *reinterpret_cast<const uint2*>(kept + (16 * m + g) * stride + k);
@@ -144,7 +147,7 @@ RL_DEVICE void widen(const LoraPass& pass, const Span& span, const bf16* kept, i
   }
   const int column = span.column + first + 8 * t, count = span.widen.width - first - 8 * t;
   if (count <= 0) return;
-  const Floats<8> bias = bias_share(pass, column, count);
+  const Floats<8> bias = kBackward ? Floats<8>{} : bias_share(pass, column, count);
 #pragma unroll
   for (int m = 0; m < 2 * kTiles; m++) {
     const int row = first_row + 8 * m + g;
@@ -152,7 +155,7 @@ RL_DEVICE void widen(const LoraPass& pass, const Span& span, const bf16* kept, i
     Floats<8> values;
 #pragma unroll
     for (int i = 0; i < 8; i++) values[i] = c[m / 2][i / 2][m % 2 * 2 + i % 2] + bias[i];
-    if (pass.out.type == DType::bf16)
+    if (kBackward || pass.out.type == DType::bf16)
       store_some<kAligned>(pass.out.row<bf16>(row) + column, values, count);
     else
       store_some<kAligned>(pass.out.row<float>(row) + column, values, count);
@@ -160,7 +163,7 @@ RL_DEVICE void widen(const LoraPass& pass, const Span& span, const bf16* kept, i
 }
 
 template <int kTiles, bool kBackward, bool kAligned>
-__global__ void __launch_bounds__(kLoraThreads) lora_pass(const __grid_constant__ LoraPass pass) {
+__global__ void __launch_bounds__(kLoraThreads, kAligned ? 2 : 1) lora_pass(const __grid_constant__ LoraPass pass) {
   constexpr int kRows = 16 * kTiles;
   int index = 0;
   while (index + 1 < pass.span_count && pass.spans[index + 1].first_block <= int(blockIdx.y)) index++;

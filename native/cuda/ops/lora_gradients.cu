@@ -70,16 +70,14 @@ __global__ void __launch_bounds__(kLoraThreads) lora_gradient_shares(const __gri
     for (int i = 0; i < 4 * kRuns; i++) {
       const int row = first + i / 4 * kRunStep + 4 * t + i % 4;
       wide.read<kAligned>(b[i / 4][i % 4], row, tile.first_wide + 8 * g);
+      const float* narrow = tile.of.narrow + int64_t{min(row, wide.rows - 1)} * all.narrow_stride;
 #pragma unroll
-      for (int m = 0; m < 2; m++) {
-        const int column = tile.first_narrow + 8 * m + g;
-        const bool real = row < wide.rows && column < tile.of.narrow_cols;
-        a[i / 4][i % 4][m] = real ? tile.of.narrow[int64_t{row} * all.narrow_stride + column] : 0;
-      }
+      for (int m = 0; m < 2; m++)
+        a[i / 4][i % 4][m] = narrow[min(tile.first_narrow + 8 * m + g, tile.of.narrow_cols - 1)];
     }
+    end_loads();
 #pragma unroll
     for (int run = 0; run < kRuns; run++) {
-      if (first + run * kRunStep >= wide.rows) break;
       const auto& v = a[run];
       const uint32_t narrow[4] = {round_pair(v[0][0], v[1][0]), round_pair(v[0][1], v[1][1]),
                                   round_pair(v[2][0], v[3][0]), round_pair(v[2][1], v[3][1])};

@@ -34,10 +34,12 @@ RL_DEVICE bool check_sequence(const PagedAttention& op, int index, int32_t first
   const int64_t last_slot =
       cache_cell(int64_t{first_position} + sequence.length - 1, sequence.prefix_length) / kPageTokens;
   bool good = first_position >= 0 && last_slot < op.page_table.cols;
+#pragma unroll 1
   for (int i = 1 + lane_index(); i < sequence.length; i += kLanes)
     good &= *op.positions.row<int32_t>(sequence.start + i) == int64_t{first_position} + i;
   if (!passes(good, faults.positions)) return false;
 
+#pragma unroll 1
   for (int slot = lane_index(); slot <= last_slot; slot += kLanes) {
     const int32_t page = op.page_table.row<int32_t>(index)[slot];
     good &= page >= 0 && page < op.cache.rows;
@@ -191,7 +193,9 @@ __global__ void __launch_bounds__(kThreads<D>) paged_decode(const PagedAttention
   for (int i = threadIdx.x; i < count * dim; i += kThreads<D>) {
     const int head = i / dim;
     float top = Max::kNothing, mass = 0, value = 0;
+#pragma unroll 1
     for (int warp = 0; warp < busy_warps; warp++) top = fmaxf(top, shared.warps[warp].result.top[head]);
+#pragma unroll 1
     for (int warp = 0; warp < busy_warps; warp++) {
       const auto& result = shared.warps[warp].result;
       const float factor = fast_exp2(result.top[head] - top);

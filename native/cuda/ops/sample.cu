@@ -59,7 +59,7 @@ struct Draw {
   }
 };
 
-__global__ void __launch_bounds__(kMaxThreads) sample_rows(const Sample op, SampleFaults faults) {
+__global__ void __launch_bounds__(kMaxThreads, 1) sample_rows(const Sample op, SampleFaults faults) {
   const int64_t row = blockIdx.x;
   const RowState state = op.state(row);
   const int32_t position = *state.position;

@@ -4,7 +4,7 @@
 namespace rl::gpu {
 namespace {
 
-RL_DEVICE float sigmoid(float gate) { return 1 / (1 + fast_exp2(-kLog2E * gate)); }
+RL_DEVICE float sigmoid(float gate) { return __fdividef(1, 1 + fast_exp2(-kLog2E * gate)); }
 
 template <int N> __global__ void swiglu_forward(const Swiglu op) {
   const bf16* in = op.gate_up.row<bf16>(blockIdx.x);
