@@ -1,0 +1,16 @@
+/** Runs the tests in the given folders of `test/`. By default that is all but `live` and `package`, which need a network. */
+import { spawnSync } from "node:child_process";
+import { readdirSync } from "node:fs";
+import { availableParallelism } from "node:os";
+import { join } from "node:path";
+
+const asked = process.argv.slice(2);
+const folders = asked.length > 0 ? asked : readdirSync("test").filter((name) => !["live", "package"].includes(name));
+const files = folders.flatMap((folder) =>
+  readdirSync(join("test", folder), { recursive: true })
+    .filter((name) => name.endsWith(".test.js"))
+    .map((name) => join("test", folder, name)),
+);
+
+const options = ["--test", "--test-reporter=spec", `--test-concurrency=${availableParallelism()}`];
+process.exit(spawnSync(process.execPath, [...options, ...files], { stdio: "inherit" }).status ?? 1);

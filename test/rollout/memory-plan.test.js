@@ -1,0 +1,90 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import fc from "fast-check";
+import { cpuBackends, openBackend } from "#dist/device/backends.js";
+import { PROJECTIONS } from "#dist/model/types.js";
+import { Engine } from "#dist/rollout/engine.js";
+import { planMemory } from "#dist/rollout/memory-plan.js";
+import { pagesToFinish } from "#dist/rollout/scheduler.js";
+import { InputError } from "#dist/support/errors.js";
+import { Trainer } from "#dist/train/trainer.js";
+import { LORA, randomAdapter, tinyModel } from "../support/engine.js";
+
+const QWEN3_SMALL = {
+  layers: 28,
+  hidden: 1024,
+  intermediate: 3072,
+  heads: 16,
+  kvHeads: 8,
+  headDim: 128,
+  vocab: 151936,
+  maxPositions: 40960,
+  tiedEmbeddings: true,
+  qkNorm: true,
+  biases: [],
+};
+const WORKLOAD = {
+  lora: { rank: 16, alpha: 32, targets: PROJECTIONS },
+  sequenceTokens: 712,
+  replies: 128,
+  training: { exampleTokens: 712, groupTokens: 200 + 8 * 512, stepTokens: 16 * (200 + 8 * 512) },
+};
+const planFor = (gib, kind = "cpu", workload = WORKLOAD) =>
+  planMemory(QWEN3_SMALL, workload, { kind, freeBytes: 10 * 2 ** 30 }, { precision: "bf16", memory_budget: gib });
+
+test("a plan stays within its budget, and always has room for the longest sequence", () => {
+  const property = fc.property(
+    fc.double({ min: 2.3, max: 80, noNaN: true }),
+    fc.constantFrom("cpu", "cuda"),
+    (gib, kind) => {
+      const { bytes, decode, passes } = planFor(gib, kind);
+      assert.ok(bytes.total <= gib * 2 ** 30);
+      assert.ok(passes.tokens >= 712 && decode.fillTokens >= decode.rows);
+      for (let prompt = 1; prompt < 712; prompt++) assert.ok(decode.pages >= pagesToFinish(prompt, 712 - prompt));
+    },
+  );
+  fc.assert(property, { seed: 4, numRuns: 20 });
+});
+
+test("with ample memory a whole group is one micro-batch, and with little the layers are recomputed", () => {
+  assert.deepEqual([planFor(40).passes.tokens, planFor(40).passes.recompute], [WORKLOAD.training.groupTokens, false]);
+  assert.equal(planFor(1.8).passes.recompute, true);
+});
+
+test("the default budget is a share of what is free", () => {
+  assert.equal(planFor(null).budget, 8 * 2 ** 30);
+});
+
+test("a job that cannot fit is refused, with what to lower", () => {
+  assert.throws(
+    () => planFor(1),
+    (error) => error instanceof InputError && /at least 1\.\d+ GiB.*lower max_new_tokens/.test(error.message),
+  );
+  assert.throws(() => planFor(80, "cpu", { ...WORKLOAD, sequenceTokens: 50000 }), /room for 40960/);
+});
+
+test("training allocates no more than the plan says", async (t) => {
+  const files = await tinyModel({ hidden: 256, intermediate: 1024, layers: 4 });
+  const device = await openBackend((await cpuBackends())[0]);
+  t.after(() => device.close());
+  let allocated = 0;
+  const counting = {
+    ...device,
+    allocate: (bytes) => {
+      allocated += bytes;
+      return device.allocate(bytes);
+    },
+  };
+  const plan = planMemory(files.architecture, { ...WORKLOAD, lora: LORA }, device.info, {
+    precision: "bf16",
+    memory_budget: 0.25,
+  });
+  const engine = await Engine.load(counting, files, plan);
+  const [policy] = await Promise.all([1, 2].map((seed) => engine.adapter(randomAdapter(files.architecture, seed))));
+  new Trainer(engine, policy).free();
+  // The plan also sets 32 MiB aside for the kernels' own scratch memory.
+  assert.ok(
+    allocated <= plan.bytes.total && allocated >= plan.bytes.total - 2 ** 25,
+    `${allocated} of ${plan.bytes.total}`,
+  );
+});

@@ -1,0 +1,126 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { InputError } from "#dist/support/errors.js";
+import { testBackends } from "../support/backends.js";
+import { assertAtMost, largestError } from "../support/compare.js";
+import { randomAdapter, randomTokens, tinyEngine, tinyModel } from "../support/engine.js";
+
+const files = await tinyModel();
+const weights = randomAdapter(files.architecture, 1);
+const temperature = 0.7;
+
+/** Groups of three on prompts that end before, at and after a page boundary, and one of a single token. */
+function requestsOf(newTokens) {
+  return [1, 20, 33, 41].flatMap((length) =>
+    [0, 1, 2].map((i) => ({
+      prompt: randomTokens(length, length),
+      maxNewTokens: newTokens - 3 * i,
+      temperature,
+      key: [length, i],
+    })),
+  );
+}
+
+async function sampleAll(t, requests, options) {
+  const engine = await tinyEngine(t, files, options);
+  const adapter = await engine.adapter(weights);
+  const sampler = engine.sampler(adapter);
+  return { engine, adapter, replies: await Promise.all(requests.map((request) => sampler.sample(request))) };
+}
+
+for (const { name: backend, precisions } of await testBackends()) {
+  for (const precision of precisions) {
+    test(`${backend} ${precision}: the sampler's log-probabilities are the trainer's`, async (t) => {
+      const requests = requestsOf(backend === "cuda-emulated" ? 10 : 40);
+      const { engine, adapter, replies } = await sampleAll(t, requests, { backend, precision });
+      const examples = requests.map(({ prompt }, i) => ({ prompt, completion: replies[i].tokens }));
+      const scored = (await engine.passes.score(examples, adapter, temperature)).flatMap(({ logProbs }) => [
+        ...logProbs,
+      ]);
+      const sampled = replies.flatMap(({ logProbs }) => logProbs);
+      // On the CPU both take the same sums in the same order. On a GPU each rounds attention to bf16 in its own way:
+      // a few steps of 2^-8 on logits of size 4.
+      assertAtMost(largestError(sampled, scored), backend.startsWith("cpu") ? 0 : 0.06, "the gap");
+    });
+  }
+}
+
+const variants = {
+  "one row at a time": { decode: { rows: 1 } },
+  "so few pages that rows are set aside": { decode: { pages: 7 } },
+  "prompts filled in pieces": { decode: { rows: 5, fillTokens: 7 } },
+  "several steps a call, in buckets": { decode: { steps: 8, buckets: true } },
+  "one thread": { threads: 1 },
+  "three threads": { threads: 3 },
+};
+for (const [name, options] of Object.entries(variants)) {
+  test(`on the CPU, replies are the same bytes with ${name}`, async (t) => {
+    const requests = requestsOf(70);
+    assert.deepEqual((await sampleAll(t, requests, options)).replies, (await sampleAll(t, requests, {})).replies);
+  });
+}
+
+test("a reply depends on its key, and not on its neighbours or its place", async (t) => {
+  const requests = requestsOf(12);
+  const { replies } = await sampleAll(t, requests, {});
+  assert.deepEqual(
+    (await sampleAll(t, requests.toReversed().slice(0, 5), {})).replies,
+    replies.toReversed().slice(0, 5),
+  );
+  assert.equal(new Set(replies.map(({ tokens }) => tokens.slice(0, 6).join())).size, replies.length);
+});
+
+test("every end token of the generation config stops a reply, and is its last token", async (t) => {
+  const requests = Array.from({ length: 64 }, (_, i) => ({ prompt: [1], maxNewTokens: 150, temperature: 5, key: [i] }));
+  const { replies } = await sampleAll(t, requests, {});
+  const stops = replies.filter(({ finishReason }) => finishReason === "stop");
+  assert.deepEqual(new Set(stops.map(({ tokens }) => tokens.at(-1))), new Set([264, 266]));
+  for (const { tokens, finishReason } of replies) {
+    assert.ok(!tokens.slice(0, -1).some((token) => files.stopTokens.includes(token)));
+    if (finishReason === "length") assert.equal(tokens.length, 150);
+  }
+});
+
+test("a bad request is refused, and the others in its batch go on", async (t) => {
+  const sampler = (await tinyEngine(t, files)).sampler();
+  const good = { prompt: [1, 2], maxNewTokens: 3, temperature: 0, key: [] };
+  const bad = [
+    { prompt: [] },
+    { prompt: [272] },
+    { maxNewTokens: 0 },
+    { maxNewTokens: 159 },
+    { temperature: Number.NaN },
+  ];
+  const [first, ...rest] = await Promise.allSettled(
+    [{}, ...bad].map((change) => sampler.sample({ ...good, ...change })),
+  );
+  assert.equal(first.value.tokens.length, 3);
+  for (const { reason } of rest) assert.ok(reason instanceof InputError, String(reason));
+});
+
+test("a device's failure rejects every waiting reply, and the sampler works afterwards", async (t) => {
+  const engine = await tinyEngine(t, files, { decode: { rows: 1 } });
+  const broken = randomAdapter(files.architecture, 1);
+  [...broken.matrices.values()][0].b[0] = Number.NaN;
+  const adapter = await engine.adapter(broken);
+  const sampler = engine.sampler(adapter);
+  const request = { prompt: [1, 2], maxNewTokens: 3, temperature: 1, key: [] };
+  await Promise.all([1, 2].map(() => assert.rejects(sampler.sample(request), /sample: the logits are not finite/)));
+  await adapter.write(weights);
+  assert.deepEqual(await sampler.sample(request), (await sampleAll(t, [request], {})).replies[0]);
+});
+
+test("samplers and scoring share one workspace without disturbing each other", async (t) => {
+  const requests = requestsOf(20);
+  const { engine, adapter, replies } = await sampleAll(t, requests, {});
+  const examples = [{ prompt: randomTokens(30, 5), completion: randomTokens(90, 6) }];
+  const alone = await engine.passes.score(examples, adapter, 1);
+  const [tuned, base] = [engine.sampler(adapter), engine.sampler()];
+  const together = await Promise.all([
+    Promise.all(requests.map((request) => tuned.sample(request))),
+    engine.passes.score(examples, adapter, 1),
+    base.sample(requests[3]),
+  ]);
+  assert.deepEqual(together.slice(0, 2), [replies, alone]);
+  assert.notDeepEqual(together[2], replies[3]);
+});

@@ -1,0 +1,89 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { promptSettings } from "#dist/data/prompt.js";
+import { engineModel } from "#dist/envs/engine-model.js";
+import { rollGroup } from "#dist/envs/group.js";
+import { mathTask } from "#dist/envs/math-task.js";
+import { initialAdapter } from "#dist/model/adapter.js";
+import { openScorer } from "#dist/rewards/scorer.js";
+import { rewardSettings } from "#dist/rewards/settings.js";
+import { mean } from "#dist/support/numbers.js";
+import { grpoSettings, grpoSteps } from "#dist/train/grpo.js";
+import { Trainer } from "#dist/train/trainer.js";
+import { testBackends } from "../support/backends.js";
+import { LORA, tinyEngine, tinyModel } from "../support/engine.js";
+
+const files = await tinyModel();
+const task = mathTask(promptSettings.parse({ system: null }));
+const problems = Array.from({ length: 48 }, (_, i) => ({
+  id: `p${i}`,
+  question: `Item ${i * 37}?`,
+  answer: null,
+  row: {},
+}));
+const settings = grpoSettings.parse({
+  max_steps: 40,
+  max_new_tokens: 8,
+  temperature: 1,
+  learning_rate: 1e-2,
+  kl_coef: 0.001,
+});
+
+/** The share of a reply's eight tokens that are lower-case letters: about a tenth at random. */
+const letters = ({ completion }) => Math.min(1, completion.replace(/[^a-z]/g, "").length / 8);
+
+class FlippedTrainer extends Trainer {
+  accumulate(examples, ...rest) {
+    return super.accumulate(
+      examples.map((example) => ({ ...example, advantage: -example.advantage })),
+      ...rest,
+    );
+  }
+}
+
+/** The mean reward on held-out problems, before and after GRPO. */
+async function learn(t, backend, seed, TrainerClass) {
+  const engine = await tinyEngine(t, files, { backend });
+  const adapter = await engine.adapter(initialAdapter(files.architecture, LORA, seed));
+  const model = engineModel(engine.sampler(adapter), files.chat, false);
+  const scorer = await openScorer(rewardSettings.parse([{ module: letters }]), { task });
+  const heldOut = async () => {
+    const options = {
+      model,
+      task,
+      scorer,
+      size: 8,
+      maxNewTokens: 8,
+      temperature: 1,
+      key: [seed, "held-out"],
+      training: false,
+    };
+    const groups = await Promise.all(problems.slice(32).map((problem) => rollGroup({ ...options, problem })));
+    return mean(groups.flatMap(({ episodes }) => episodes.map(({ reward }) => reward)));
+  };
+  const before = await heldOut();
+  const job = {
+    trainer: new TrainerClass(engine, adapter),
+    model,
+    task,
+    scorer,
+    problems: problems.slice(0, 32),
+    settings,
+    seed,
+  };
+  for await (const _ of grpoSteps(job));
+  return { before, after: await heldOut() };
+}
+
+// An emulator would take minutes over these steps.
+const real = (await testBackends()).filter(({ name }) => !name.endsWith("emulated"));
+
+for (const [seed, { name: backend }] of real.entries()) {
+  test(`${backend}: GRPO raises the held-out reward, and with the advantage's sign flipped it does not`, async (t) => {
+    const { before, after } = await learn(t, backend, seed, Trainer);
+    // The mean of 128 replies has a standard error of about 0.015.
+    assert.ok(after > before + 0.3, `${before} became ${after}`);
+    const flipped = await learn(t, backend, seed, FlippedTrainer);
+    assert.ok(flipped.after < flipped.before, `${flipped.before} became ${flipped.after}`);
+  });
+}
