@@ -1,4 +1,4 @@
-# Builds one family of back ends. `src/device/build.ts` runs this; docs/architecture.md shows how to by hand.
+# Builds one family of back ends. `src/device/build.ts` runs this.
 cmake_minimum_required(VERSION 3.18)
 project(rl_train CXX)
 

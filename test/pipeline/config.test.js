@@ -1,9 +1,10 @@
 import assert from "node:assert/strict";
-import { mkdirSync, readdirSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { test } from "node:test";
 import { configJsonSchema, InputError, loadConfig } from "#dist/index.js";
 import { PACKAGE_ROOT } from "#dist/support/package.js";
+import { configReference } from "../../scripts/config-reference.js";
 import { readJson } from "../support/runs.js";
 import { scratchFolder } from "../support/scratch.js";
 
@@ -89,4 +90,8 @@ test("the shipped configs are valid, and the shipped schema is current", async (
   assert.deepEqual(recipes, ["gsm8k-cpu.json", "gsm8k-gpu.json", "quick-start.json"]);
   for (const name of recipes) await loadConfig(join(dir, name));
   assert.deepEqual(readJson(dir, "schema.json"), configJsonSchema(), "run `npm run schema`");
+  assert.ok(
+    readFileSync(join(PACKAGE_ROOT, "docs/config.md"), "utf8").endsWith(configReference()),
+    "run `npm run schema`",
+  );
 });
