@@ -1,0 +1,17 @@
+/** The parity checks on new models and data. RL_TRAIN_TEST_SEED repeats an earlier run. */
+import { execFileSync } from "node:child_process";
+import { randomInt } from "node:crypto";
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { describeParity } from "../parity/checks.js";
+import { pythonPath } from "./setup.js";
+
+const seed = process.env.RL_TRAIN_TEST_SEED ?? String(randomInt(2 ** 30));
+console.log(`RL_TRAIN_TEST_SEED=${seed}`);
+const dir = mkdtempSync(join(tmpdir(), "rl-train-parity-"));
+process.on("exit", () => rmSync(dir, { recursive: true }));
+const generator = fileURLToPath(new URL("../parity/generate.py", import.meta.url));
+execFileSync(pythonPath(), [generator, dir, "--seed", seed], { stdio: "pipe" });
+await describeParity(dir);
