@@ -32,20 +32,26 @@ function* blocks({ shape: [rows = 1, cols = 1] }: TensorLayout): Generator<Rows>
 }
 
 /**
- * `scale · b · a`, for `b [rows, rank]` and `a [rank, cols]`, summed in doubles in the order of the rank. It works on
- * tiles of 4 × 2, whose sums stay in registers. A tile at the edge repeats its last row or column.
+ * Writes `scale · b · a`, for `b [rows, rank]` and `a [rank, cols]`, summed in doubles in the order of the rank. It
+ * works on tiles of 4 × 2, whose sums stay in registers. A tile at the edge repeats its last row or column.
  */
-function lowRankProduct(b: Float32Array, a: Float32Array, rank: number, scale: number): Float32Array {
+function lowRankProduct(b: Float32Array, a: Float32Array, rank: number, scale: number, product: Float32Array): void {
   const rows = b.length / rank;
   const cols = a.length / rank;
-  const product = new Float32Array(rows * cols);
   for (let r0 = 0; r0 < rows; r0 += 4) {
     const r1 = Math.min(r0 + 1, rows - 1);
     const r2 = Math.min(r0 + 2, rows - 1);
     const r3 = Math.min(r0 + 3, rows - 1);
     for (let left = 0; left < cols; left += 2) {
       const right = Math.min(left + 1, cols - 1);
-      let [left0, left1, left2, left3, right0, right1, right2, right3] = [0, 0, 0, 0, 0, 0, 0, 0];
+      let left0 = 0;
+      let left1 = 0;
+      let left2 = 0;
+      let left3 = 0;
+      let right0 = 0;
+      let right1 = 0;
+      let right2 = 0;
+      let right3 = 0;
       for (let k = 0; k < rank; k++) {
         const x = a[k * cols + left]!;
         const y = a[k * cols + right]!;
@@ -72,12 +78,14 @@ function lowRankProduct(b: Float32Array, a: Float32Array, rank: number, scale: n
       product[r3 * cols + right] = scale * right3;
     }
   }
-  return product;
 }
 
-/** `base + update` in fp32, rounded once to `dtype`. Adds to `distances`. */
-function addAndRound(base: Float32Array, update: Float32Array, dtype: StoredType, distances: Distances): StoredValues {
-  const sums = new Float32Array(base.length);
+/** `base + update` in fp32, by way of `sums`, rounded once to `dtype`. Adds to `distances`. */
+function addAndRound(
+  { base, update, sums }: Record<"base" | "update" | "sums", Float32Array>,
+  dtype: StoredType,
+  distances: Distances,
+): StoredValues {
   for (let i = 0; i < sums.length; i++) sums[i] = base[i]! + update[i]!;
   const stored = narrow(sums, dtype);
   const rounded = widen(stored);
@@ -96,6 +104,9 @@ function addAndRound(base: Float32Array, update: Float32Array, dtype: StoredType
 
 /** A base model's tensors with an adapter merged in. */
 export class MergedWeights {
+  /** Reused by every block: with a tokenizer on the heap, the collections that fresh buffers set off are slow. */
+  private scratch = new Float32Array(0);
+
   constructor(
     private readonly base: StoredTensors,
     private readonly adapter: AdapterWeights | undefined,
@@ -129,13 +140,19 @@ export class MergedWeights {
     return name.endsWith(".weight") ? this.adapter?.matrices.get(name.slice(0, -".weight".length)) : undefined;
   }
 
+  /** The values hold until the next call. */
   private async block(tensor: TensorLayout, rows: Rows, distances: Distances): Promise<StoredValues> {
     const base = await this.base.read(tensor.name, rows);
     const matrices = this.matricesOf(tensor);
     if (!matrices) return base.dtype === tensor.dtype ? base : narrow(widen(base), tensor.dtype);
     const { rank, alpha } = this.adapter!;
     const b = matrices.b.subarray(rows.first * rank, (rows.first + rows.count) * rank);
-    return addAndRound(widen(base), lowRankProduct(b, matrices.a, rank, alpha / rank), tensor.dtype, distances);
+    const { length } = base.data;
+    if (this.scratch.length < 2 * length) this.scratch = new Float32Array(2 * length);
+    const update = this.scratch.subarray(0, length);
+    lowRankProduct(b, matrices.a, rank, alpha / rank, update);
+    const sums = this.scratch.subarray(length, 2 * length);
+    return addAndRound({ base: widen(base), update, sums }, tensor.dtype, distances);
   }
 }
 

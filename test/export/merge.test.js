@@ -7,7 +7,6 @@ import { openModel } from "#dist/model/files/open.js";
 import { narrow, widen } from "#dist/model/files/values.js";
 import {
   assertRefused,
-  emptyFolder,
   loadTensors,
   patchJson,
   readJson,
@@ -16,13 +15,14 @@ import {
   tinyFolder,
 } from "../model-files/helpers.js";
 import { assertAtMost, largestError, relativeError } from "../support/compare.js";
+import { scratchFolder } from "../support/scratch.js";
 import { user } from "../text/helpers.js";
 
 const tiny = async (options) => openModel(await tinyFolder(options));
 const contents = (dir) => readdirSync(dir).map((name) => [name, readFileSync(join(dir, name))]);
 
 async function exported(model, options) {
-  const out = join(emptyFolder(), "export");
+  const out = join(scratchFolder(), "export");
   const result = await exportMerged({ model, out, thinking: false, card: "# Card\n", ...options });
   return { ...result, out, merged: await openModel(out) };
 }

@@ -4,8 +4,9 @@ import { test } from "node:test";
 import { exportMerged } from "#dist/export/merge.js";
 import { openModel } from "#dist/model/files/open.js";
 import { readPeftAdapter, writePeftAdapter } from "#dist/model/files/peft.js";
-import { emptyFolder, patchJson, seededAdapter, tinyFolder } from "../model-files/helpers.js";
+import { patchJson, seededAdapter, tinyFolder } from "../model-files/helpers.js";
 import { assertAtMost, largestError, relativeError } from "../support/compare.js";
+import { scratchFolder } from "../support/scratch.js";
 import { user } from "../text/helpers.js";
 import { python, SMOL, withoutPython as skip } from "./text-python.js";
 
@@ -15,7 +16,7 @@ const QUESTION = user("What is 12 + 30?");
 const FP32_NOISE = 1e-3;
 
 async function exportOf(model, options) {
-  const out = emptyFolder();
+  const out = scratchFolder();
   return {
     out,
     ...(await exportMerged({ model, out, system: SYSTEM.content, thinking: false, card: "", ...options })),
@@ -64,7 +65,7 @@ test("a model and an rsLoRA adapter saved by Python merge into the model that PE
   ];
   const cases = [];
   for (const shape of shapes)
-    cases.push({ source: await tinyFolder({ ...shape, dtype: "f32" }), base: emptyFolder(), peft: emptyFolder() });
+    cases.push({ source: await tinyFolder({ ...shape, dtype: "f32" }), base: scratchFolder(), peft: scratchFolder() });
   python(
     ...cases.flatMap(({ source, base, peft }) => [
       ["resave", source, base],
@@ -96,7 +97,7 @@ test("SmolLM2's export keeps a small and a large update, as PEFT runs them from 
   const calls = [["run", model.dir, null, ids]];
   for (const reach of [0.005, 0.06]) {
     const adapter = seededAdapter(model.architecture, { rank: 16, alpha: 32, reach });
-    const peft = join(emptyFolder(), "adapter");
+    const peft = join(scratchFolder(), "adapter");
     await writePeftAdapter(peft, adapter, { architecture: model.architecture, baseModel: SMOL });
     calls.push(["run", model.dir, peft, ids], ["run", (await exportOf(model, { adapter })).out, null, ids]);
   }

@@ -5,7 +5,8 @@ import { test } from "node:test";
 import fc from "fast-check";
 import { openModel } from "#dist/model/files/open.js";
 import { Tokenizer, tokenizerSchema } from "#dist/model/text/tokenizer.js";
-import { emptyFolder, readJson } from "../model-files/helpers.js";
+import { readJson } from "../model-files/helpers.js";
+import { scratchFolder } from "../support/scratch.js";
 import { openQwen3, QWEN3, QWEN3_FILES, user } from "../text/helpers.js";
 import { python, SMOL, withoutPython as skip } from "./text-python.js";
 
@@ -85,7 +86,7 @@ for (const name of ["SmolLM2", "Qwen3"]) {
 
 test("a SentencePiece-style tokenizer's ids equal Python's", { skip }, () => {
   for (const split of [false, true]) {
-    const path = join(emptyFolder(), "tokenizer.json");
+    const path = join(scratchFolder(), "tokenizer.json");
     const texts = awkwardTexts(2);
     assertSameIds(path, texts, python(["sentencepiece_style", path, texts, split])[0]);
   }

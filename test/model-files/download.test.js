@@ -4,14 +4,15 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { downloadFile } from "#dist/support/download.js";
-import { assertRefused, emptyFolder } from "./helpers.js";
+import { scratchFolder } from "../support/scratch.js";
+import { assertRefused } from "./helpers.js";
 import { serve } from "./server.js";
 
 const BODY = Buffer.from(Array.from({ length: 20_000 }, (_, i) => i).join());
 const sha256 = createHash("sha256").update(BODY).digest("hex");
 const request = (server, more) => ({
   url: `${server.url}/file`,
-  to: join(emptyFolder(), "new", "file"),
+  to: join(scratchFolder(), "new", "file"),
   sha256,
   retryMs: 1,
   ...more,

@@ -3,10 +3,11 @@ import { readdirSync, readFileSync, truncateSync, writeFileSync } from "node:fs"
 import { join } from "node:path";
 import { test } from "node:test";
 import { readJsonFile, replaceFile, replaceFolder, writeFileAtomic } from "#dist/support/files.js";
-import { assertRefused, emptyFolder } from "./helpers.js";
+import { scratchFolder } from "../support/scratch.js";
+import { assertRefused } from "./helpers.js";
 
 function fileWith(content) {
-  const path = join(emptyFolder(), "a.json");
+  const path = join(scratchFolder(), "a.json");
   writeFileSync(path, content);
   return path;
 }
@@ -20,15 +21,15 @@ test("a JSON file that cannot be read is named, with the cause", async () => {
   await assertRefused(() => readJsonFile(fileWith('{\n"a":\n oops\n}')), /a\.json.*not valid JSON/);
   await assertRefused(() => readJsonFile(fileWith("")), /a\.json.*not valid JSON/);
   await assertRefused(() => readJsonFile(fileWith(Buffer.from("\uFEFF{}", "utf16le"))), /a\.json is not UTF-8/);
-  await assertRefused(() => readJsonFile(join(emptyFolder(), "a.json")), /a\.json does not exist/);
-  await assertRefused(() => readJsonFile(emptyFolder()), /is a folder/);
+  await assertRefused(() => readJsonFile(join(scratchFolder(), "a.json")), /a\.json does not exist/);
+  await assertRefused(() => readJsonFile(scratchFolder()), /is a folder/);
   const huge = fileWith("");
   truncateSync(huge, 2 ** 28 + 1);
   await assertRefused(() => readJsonFile(huge), /over the limit of 256/);
 });
 
 test("a failed write leaves the old file and nothing else", async () => {
-  const dir = join(emptyFolder(), "made");
+  const dir = join(scratchFolder(), "made");
   await writeFileAtomic(join(dir, "file"), "old");
   const failing = async (temporary) => {
     writeFileSync(temporary, "half");
@@ -40,7 +41,7 @@ test("a failed write leaves the old file and nothing else", async () => {
 });
 
 test("a folder is replaced whole or not at all", async () => {
-  const parent = emptyFolder();
+  const parent = scratchFolder();
   const write = (name, fail) =>
     replaceFolder(`${parent}/out/`, async (temporary) => {
       writeFileSync(join(temporary, name), "");

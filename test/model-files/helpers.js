@@ -1,17 +1,13 @@
 import assert from "node:assert/strict";
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { readSafetensorsHeader, readTensor, writeSafetensors } from "#dist/model/files/safetensors.js";
 import { PROJECTIONS, projectionName, projectionShape } from "#dist/model/types.js";
 import { randomStream } from "#dist/support/random.js";
+import { scratchFolder } from "../support/scratch.js";
 import { writeTinyChatModel } from "../support/tiny-chat-model.js";
 
-const scratch = mkdtempSync(join(tmpdir(), "rl-train-models-"));
-process.on("exit", () => rmSync(scratch, { recursive: true, force: true }));
-
-export const emptyFolder = () => mkdtempSync(join(scratch, "folder-"));
-export const tinyFolder = (options) => writeTinyChatModel(emptyFolder(), options);
+export const tinyFolder = (options) => writeTinyChatModel(scratchFolder(), options);
 export const readJson = (...path) => JSON.parse(readFileSync(join(...path), "utf8"));
 
 /** Sets keys of a JSON file. `undefined` removes one. */

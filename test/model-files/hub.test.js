@@ -4,7 +4,8 @@ import { existsSync, readdirSync, readFileSync, readlinkSync, rmSync, writeFileS
 import { join } from "node:path";
 import { test } from "node:test";
 import { openModel } from "#dist/model/files/open.js";
-import { assertRefused, emptyFolder, shard, tinyFolder } from "./helpers.js";
+import { scratchFolder } from "../support/scratch.js";
+import { assertRefused, shard, tinyFolder } from "./helpers.js";
 import { serve } from "./server.js";
 
 const NAME = "owner/tiny";
@@ -36,7 +37,7 @@ async function mockHub(t, dir, { commit = COMMIT } = {}) {
     else response.writeHead(401).end();
   });
   for (const key of Object.keys(process.env)) if (/^(HF|HUGGINGFACE)_/.test(key)) delete process.env[key];
-  Object.assign(process.env, { HF_HOME: emptyFolder(), HF_ENDPOINT: `${hub.url}/` });
+  Object.assign(process.env, { HF_HOME: scratchFolder(), HF_ENDPOINT: `${hub.url}/` });
   const downloads = () =>
     hub.requests.filter(({ url }) => url.includes("/resolve/")).map(({ url }) => url.split("/").at(-1));
   return { ...hub, other, files, downloads, repo: join(process.env.HF_HOME, "hub", "models--owner--tiny") };
@@ -84,7 +85,7 @@ test("only the files that a snapshot lacks are fetched, and a file that the hub 
   const dir = await tinyFolder();
   rmSync(join(dir, "generation_config.json"));
   const hub = await mockHub(t, dir);
-  process.env.HF_HUB_CACHE = emptyFolder();
+  process.env.HF_HUB_CACHE = scratchFolder();
   const model = await openModel(NAME);
   assert.ok(model.dir.startsWith(process.env.HF_HUB_CACHE));
   rmSync(join(model.dir, readlinkSync(join(model.dir, "tokenizer.json"))));

@@ -3,7 +3,8 @@ import { readFileSync, rmSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { openModel, openWeights } from "#dist/model/files/open.js";
-import { assertRefused, editTensors, emptyFolder, patchJson, shard, tinyFolder } from "./helpers.js";
+import { scratchFolder } from "../support/scratch.js";
+import { assertRefused, editTensors, patchJson, shard, tinyFolder } from "./helpers.js";
 
 const edit = (dir, change) => editTensors(join(dir, "model.safetensors"), change);
 const copyOf = (tensors, name, changes) => [...tensors, { ...tensors[0], name, ...changes }];
@@ -139,7 +140,7 @@ for (const [name, [damage, pattern]] of Object.entries(FAULTS)) {
 }
 
 test("refuses a path that is not a model folder", async () => {
-  await assertRefused(() => openModel(join(emptyFolder(), "absent")), /no model folder/);
-  await assertRefused(() => openModel(emptyFolder()), /config.json does not exist/);
+  await assertRefused(() => openModel(join(scratchFolder(), "absent")), /no model folder/);
+  await assertRefused(() => openModel(scratchFolder()), /config.json does not exist/);
   await assertRefused(async () => openModel(join(await tinyFolder(), "config.json")), /is a file/);
 });

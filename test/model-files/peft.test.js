@@ -5,8 +5,9 @@ import { test } from "node:test";
 import { parseArchitecture } from "#dist/model/files/open.js";
 import { readPeftAdapter, writePeftAdapter } from "#dist/model/files/peft.js";
 import { narrow, widen } from "#dist/model/files/values.js";
+import { scratchFolder } from "../support/scratch.js";
 import { tinyConfig } from "../support/tiny-chat-model.js";
-import { assertRefused, editTensors, emptyFolder, patchJson, seededAdapter } from "./helpers.js";
+import { assertRefused, editTensors, patchJson, seededAdapter } from "./helpers.js";
 
 const architectureOf = (shape) => parseArchitecture(tinyConfig(shape), "config.json");
 const architecture = architectureOf({});
@@ -14,7 +15,7 @@ const adapter = seededAdapter(architecture, { rank: 4, targets: ["v_proj", "down
 const WEIGHTS = "adapter_model.safetensors";
 
 async function saved({ weights = adapter, config = {}, edit } = {}) {
-  const dir = emptyFolder();
+  const dir = scratchFolder();
   await writePeftAdapter(dir, weights, { architecture, baseModel: "owner/tiny", extraFiles: { "note.txt": "step 3" } });
   patchJson(dir, "adapter_config.json", config);
   if (edit) await editTensors(join(dir, WEIGHTS), edit);

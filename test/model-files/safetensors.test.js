@@ -5,9 +5,10 @@ import { test } from "node:test";
 import fc from "fast-check";
 import { readSafetensorsHeader, readTensor, safetensorsHeader } from "#dist/model/files/safetensors.js";
 import { narrow, widen } from "#dist/model/files/values.js";
-import { assertRefused, emptyFolder, loadTensors, saveTensors } from "./helpers.js";
+import { scratchFolder } from "../support/scratch.js";
+import { assertRefused, loadTensors, saveTensors } from "./helpers.js";
 
-const path = join(emptyFolder(), "x.safetensors");
+const path = join(scratchFolder(), "x.safetensors");
 const counting = (name, dtype, shape) => {
   const length = shape.reduce((a, b) => a * b, 1);
   return {
