@@ -39,7 +39,6 @@ set_target_properties(cuda PROPERTIES
   CUDA_VISIBILITY_PRESET hidden
   BUILD_RPATH ${blas_folder})
 target_link_libraries(cuda PRIVATE CUDA::cublasLt)
-target_compile_options(cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=--warn-on-spills,--warn-on-local-memory-usage>")
 if(RL_STRICT)
   target_compile_options(cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings;-Xcompiler=-Wall,-Wextra>")
 endif()

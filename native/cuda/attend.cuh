@@ -7,7 +7,7 @@
 namespace rl::gpu {
 
 // Turns a dot product into a power of two.
-RL_DEVICE float score_rate(const Heads& heads) { return kLog2E / sqrtf(float(heads.dim)); }
+inline float score_rate(const Heads& heads) { return kLog2E / sqrtf(float(heads.dim)); }
 
 // Up to 32 keys and their values. Query row `i` sees key `j` if `j < count` and `j ≤ i + lead`.
 struct KeyTile {
@@ -152,11 +152,10 @@ template <int D> struct AttendShared {
 
 // Attention for a block's rows in query head `blockIdx.y`. Writes `y`, and `log_sums` if it is given.
 template <int D, class Context>
-RL_DEVICE void attend(const Heads& heads, const Tensor& qkv, const BlockRows& rows, const Keys<Context>& keys,
-                      const Tensor& y, const Tensor& log_sums) {
+RL_DEVICE void attend(const Heads& heads, float rate, const Tensor& qkv, const BlockRows& rows,
+                      const Keys<Context>& keys, const Tensor& y, const Tensor& log_sums) {
   AttendShared<D>& shared = *shared_memory<AttendShared<D>>();
   const int column = blockIdx.y * heads.dim, first_query = warp_index() * kWarpRows;
-  const float rate = score_rate(heads);
   copy_tile<kThreads<D>>(shared.queries, HeadRows::of(qkv, rows.first, rows.count, column), heads.dim);
   Attended<D> attended;
   stream_keys(shared.stages, keys, heads.dim, rows.count, [&](const KeyTile& tile, const KeyStage<D>& stage) {

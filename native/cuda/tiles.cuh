@@ -19,6 +19,8 @@ template <class Use> void with_head_size(int dim, Use use) {
 // Blocks are smaller for the largest heads, to fit in shared memory.
 template <int D> constexpr int kWarps = D > 128 ? 2 : 4;
 template <int D> constexpr int kThreads = kWarps<D> * kLanes;
+// The blocks that should share a multiprocessor's registers, in kernels with one set of sums.
+template <int D> constexpr int kResident = D > 128 ? 1 : 3;
 template <int D> constexpr int kBlockRows = kWarps<D> * kWarpRows;
 
 // The extra 16 bytes put the eight rows of an `ldmatrix` in different banks.

@@ -10,7 +10,7 @@ const FLAT = ["attention", "attentionBackward"];
 
 // biome-ignore format: one case a line
 const PATHS = [
-  ["tall blocks and several ranges of rows", LINEAR, { T: 1061, K: 16, N: 40, rank: 4, parts: [[0, 16], [24, 8]], bias: true }],
+  ["tall blocks and several ranges of rows", LINEAR, { T: 549, K: 16, N: 40, rank: 4, parts: [[0, 16], [24, 8]], bias: true }],
   ["a long input", LINEAR, { T: 3, K: 1288, N: 24, rank: 8, parts: [[8, 16]] }],
   ["a long output", LINEAR, { T: 3, K: 24, N: 1048, rank: 8, parts: [[8, 1032]] }],
   ["several rounds of columns in a block", ["linear"], { T: 2050, K: 3, N: 261, rank: 1, parts: [[0, 261]] }],

@@ -30,10 +30,12 @@ RL_DEVICE Keys<KeyRun> keys_of(const FlatAttention& op, const BlockRows& rows) {
           KeyRun(op.qkv, op.heads, kv_head, own.start, rows.offset + rows.count), rows.offset};
 }
 
-template <int D> __global__ void __launch_bounds__(kThreads<D>) attention_forward(const Attention op, Fault checked) {
+template <int D>
+__global__ void __launch_bounds__(kThreads<D>, kResident<D>)
+    attention_forward(const Attention op, float rate, Fault checked) {
   if (has_failed(checked)) return;
   const BlockRows rows = find_rows<kBlockRows<D>, Segment>(op.segments);
-  if (rows.count > 0) attend<D>(op.heads, op.qkv, rows, keys_of(op, rows), op.y, op.log_sums);
+  if (rows.count > 0) attend<D>(op.heads, rate, op.qkv, rows, keys_of(op, rows), op.y, op.log_sums);
 }
 
 // What a query's softmax needs in the backward pass: its log-sum in base two, and `dy·y`, the mean gradient to its
@@ -62,14 +64,13 @@ template <int D> struct QueryGradientShared {
 };
 
 template <int D>
-__global__ void __launch_bounds__(kThreads<D>)
-    query_gradients(const AttentionBackward op, QueryTerms* all_terms, Fault checked) {
+__global__ void __launch_bounds__(kThreads<D>, kResident<D>)
+    query_gradients(const AttentionBackward op, float rate, QueryTerms* all_terms, Fault checked) {
   if (has_failed(checked)) return;
   const BlockRows rows = find_rows<kBlockRows<D>, Segment>(op.segments);
   if (rows.count <= 0) return;
   auto& shared = *shared_memory<QueryGradientShared<D>>();
   const int dim = op.heads.dim, column = blockIdx.y * dim, first_query = warp_index() * kWarpRows;
-  const float rate = score_rate(op.heads);
   copy_tile<kThreads<D>>(shared.queries, HeadRows::of(op.qkv, rows.first, rows.count, column), dim);
   copy_tile<kThreads<D>>(shared.dy, HeadRows::of(op.dy, rows.first, rows.count, column), dim);
   QueryTerms terms[2];
@@ -109,7 +110,7 @@ template <int D> constexpr int kSliceCols = D > 128 ? 128 : D;
 // should not be left for last.
 template <int D>
 __global__ void __launch_bounds__(kThreads<D>)
-    key_gradients(const AttentionBackward op, const QueryTerms* all_terms, Fault checked) {
+    key_gradients(const AttentionBackward op, float rate, const QueryTerms* all_terms, Fault checked) {
   constexpr int kSlices = D / kSliceCols<D>;
   if (has_failed(checked)) return;
   const BlockRows rows = find_rows<kBlockRows<D>, Segment>(op.segments);
@@ -121,7 +122,6 @@ __global__ void __launch_bounds__(kThreads<D>)
   auto& shared = *shared_memory<KeyGradientShared<D>>();
   const Heads& heads = op.heads;
   const int first_key = warp_index() * kWarpRows, first_column = blockIdx.z % kSlices * kSliceCols<D>;
-  const float rate = score_rate(heads);
   const KeyTile own = KeyRun(op.qkv, heads, blockIdx.y, rows.first, rows.count).all;
   copy_tile<kThreads<D>>(shared.keys, own.keys, heads.dim);
   copy_tile<kThreads<D>>(shared.values, own.value_rows(), heads.dim);
@@ -183,7 +183,7 @@ void add_steps(Plan& plan, const Attention& op) {
   with_head_size(op.heads.dim, [&](auto size) {
     constexpr int D = decltype(size)::value;
     const dim3 grid = grid_of(blocks_over(op.segments, op.qkv.rows, kBlockRows<D>), op.heads.query);
-    plan.launch(attention_forward<D>, {grid, kThreads<D>, sizeof(AttendShared<D>)}, op, checked);
+    plan.launch(attention_forward<D>, {grid, kThreads<D>, sizeof(AttendShared<D>)}, op, score_rate(op.heads), checked);
   });
 }
 
@@ -194,10 +194,10 @@ void add_steps(Plan& plan, const AttentionBackward& op) {
     constexpr int D = decltype(size)::value;
     const int64_t blocks = blocks_over(op.segments, op.qkv.rows, kBlockRows<D>);
     plan.launch(query_gradients<D>, {grid_of(blocks, op.heads.query), kThreads<D>, sizeof(QueryGradientShared<D>)}, op,
-                terms, checked);
+                score_rate(op.heads), terms, checked);
     plan.launch(key_gradients<D>,
                 {grid_of(blocks, op.heads.kv, 2 * D / kSliceCols<D>), kThreads<D>, sizeof(KeyGradientShared<D>)}, op,
-                terms, checked);
+                score_rate(op.heads), terms, checked);
   });
 }
 

@@ -60,8 +60,8 @@ RL_SHARED int kept_stride(int depth) { return round_up(depth, 32) + 16; }
 // One warp's share of `in·by`, for 16 columns from `first`.
 template <int kTiles, bool kBackward, bool kAligned>
 RL_DEVICE void narrow_share(float (*sums)[16], const Columns& in, const Factor& by, int first_row, int first) {
-  // Several runs are loaded before the first is used, since one row tile alone keeps too few bytes in flight.
-  constexpr int kRuns = 4 / kTiles, kRunStep = kLoraWarps * 32;
+  // With few rows a multiprocessor has only one block, so several runs are loaded before the first is used.
+  constexpr int kRuns = kTiles == 1 && kAligned ? 4 : 1, kRunStep = kLoraWarps * 32;
   const int g = quad_index(), t = quad_lane();
   float c[kTiles][2][4] = {};
   for (int k = warp_index() * 32; k < by.depth; k += kRuns * kRunStep) {
@@ -163,7 +163,7 @@ RL_DEVICE void widen(const LoraPass& pass, const Span& span, const bf16* kept, i
 }
 
 template <int kTiles, bool kBackward, bool kAligned>
-__global__ void __launch_bounds__(kLoraThreads, kAligned ? 2 : 1) lora_pass(const __grid_constant__ LoraPass pass) {
+__global__ void __launch_bounds__(kLoraThreads, kTiles) lora_pass(const __grid_constant__ LoraPass pass) {
   constexpr int kRows = 16 * kTiles;
   int index = 0;
   while (index + 1 < pass.span_count && pass.spans[index + 1].first_block <= int(blockIdx.y)) index++;
@@ -202,7 +202,7 @@ __global__ void __launch_bounds__(kLoraThreads, kAligned ? 2 : 1) lora_pass(cons
 
 template <bool kBackward> void add_pass(Plan& plan, LoraPass pass, int64_t rows, bool aligned) {
   // About one block for each multiprocessor of a large card. Taller blocks halve the reads of the adapter.
-  constexpr int64_t kWantedBlocks = 128, kTallFrom = 1024, kColumnStep = kLoraWarps * 32;
+  constexpr int64_t kWantedBlocks = 128, kTallFrom = 512, kColumnStep = kLoraWarps * 32;
   const bool tall = aligned && rows >= kTallFrom;
   const int block_rows = tall ? 32 : 16;
   const int64_t row_blocks = ceil_div(rows, block_rows);

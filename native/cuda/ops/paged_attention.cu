@@ -98,7 +98,9 @@ __global__ void check_sequences(const PagedAttention op, PagedFaults faults) {
   check_sequence(op, blockIdx.x, start >= 0 && start < op.qkv.rows ? *op.positions.row<int32_t>(start) : -1, faults);
 }
 
-template <int D> __global__ void __launch_bounds__(kThreads<D>) paged_prefill(const PagedAttention op, Fault checked) {
+template <int D>
+__global__ void __launch_bounds__(kThreads<D>, kResident<D>)
+    paged_prefill(const PagedAttention op, float rate, Fault checked) {
   if (has_failed(checked)) return;
   const BlockRows rows = find_rows<kBlockRows<D>, Sequence>(op.sequences);
   if (rows.count <= 0) return;
@@ -108,7 +110,7 @@ template <int D> __global__ void __launch_bounds__(kThreads<D>) paged_prefill(co
   const Keys<Pages> keys{Pages(op, rows.index, kv_head, first_position),
                          KeyRun(op.qkv, op.heads, kv_head, start, rows.offset + rows.count), rows.offset};
   if (blockIdx.y % op.heads.group() == 0) keys.context.append(keys.own.all, rows.offset);
-  attend<D>(op.heads, op.qkv, rows, keys, op.y, Tensor());
+  attend<D>(op.heads, rate, op.qkv, rows, keys, op.y, Tensor());
 }
 
 template <int D> struct DecodeShared {
@@ -127,8 +129,7 @@ template <int D> struct DecodeShared {
 // is always in flight. The first tile's two groups of copies have been started.
 template <int D>
 RL_DEVICE void decode_tiles(Attended<D>& attended, const TileRow<D>* queries, KeyStage<D>& stage,
-                            const Keys<Pages>& keys, const Heads& heads) {
-  const float rate = score_rate(heads);
+                            const Keys<Pages>& keys, int dim, float rate) {
   const int tiles = keys.tiles();
   for (int i = warp_index(); i < tiles; i += kWarps<D>) {
     const bool more = i + kWarps<D> < tiles;
@@ -137,21 +138,22 @@ RL_DEVICE void decode_tiles(Attended<D>& attended, const TileRow<D>* queries, Ke
     __syncwarp();
     Scores scores = dot_rows(queries, stage.keys);
     __syncwarp();
-    if (more) copy_tile<kLanes>(stage.keys, next.keys, heads.dim);
+    if (more) copy_tile<kLanes>(stage.keys, next.keys, dim);
     commit_copies();
     attended.weigh(scores, tile, 0, rate);
     wait_copies<1>();
     __syncwarp();
     add_weighted_rows(attended.values, scores, stage.values);
     __syncwarp();
-    if (more) copy_tile<kLanes>(stage.values, next.value_rows(), heads.dim);
+    if (more) copy_tile<kLanes>(stage.values, next.value_rows(), dim);
     commit_copies();
   }
 }
 
 // The grid is sequences × key heads × runs of 16 query heads within a group.
 template <int D>
-__global__ void __launch_bounds__(kThreads<D>) paged_decode(const PagedAttention op, PagedFaults faults) {
+__global__ void __launch_bounds__(kThreads<D>, kResident<D>)
+    paged_decode(const PagedAttention op, float rate, PagedFaults faults) {
   const int row = blockIdx.x, dim = op.heads.dim, group = op.heads.group();
   const int32_t position = *op.positions.row<int32_t>(row);
   if (!check_sequence(op, row, position, faults)) return;
@@ -178,7 +180,7 @@ __global__ void __launch_bounds__(kThreads<D>) paged_decode(const PagedAttention
 
   if (busy) {
     Attended<D> attended;
-    decode_tiles(attended, shared.queries, mine.stage, keys, op.heads);
+    decode_tiles(attended, shared.queries, mine.stage, keys, dim, rate);
     attended.join_masses();
     attended.values.each([&](float value, Cell cell) {
       if (cell.row() >= count) return;
@@ -219,11 +221,12 @@ void add_steps(Plan& plan, const PagedAttention& op) {
     constexpr int D = decltype(size)::value;
     if (op.sequences.rows == op.qkv.rows) {
       const dim3 grid = grid_of(op.qkv.rows, op.heads.kv, ceil_div(op.heads.group(), kWarpRows));
-      plan.launch(paged_decode<D>, {grid, kThreads<D>, sizeof(DecodeShared<D>)}, op, faults);
+      plan.launch(paged_decode<D>, {grid, kThreads<D>, sizeof(DecodeShared<D>)}, op, score_rate(op.heads), faults);
     } else {
       const dim3 grid = grid_of(blocks_over(op.sequences, op.qkv.rows, kBlockRows<D>), op.heads.query);
       plan.launch(check_sequences, {grid_of(op.sequences.rows), kLanes}, op, faults);
-      plan.launch(paged_prefill<D>, {grid, kThreads<D>, sizeof(AttendShared<D>)}, op, faults.sequences);
+      plan.launch(paged_prefill<D>, {grid, kThreads<D>, sizeof(AttendShared<D>)}, op, score_rate(op.heads),
+                  faults.sequences);
     }
   });
 }
