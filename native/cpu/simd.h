@@ -71,6 +71,16 @@ RL_INLINE Vec pair_dot(Words a, Words b, Vec c) {
 }
 #endif
 
+// The same, in `c`'s own register. Where a loop needs every register, the compiler's choice of another spills a sum.
+RL_INLINE Vec mul_add_in_place(Vec a, Vec b, Vec c) {
+#ifdef __AVX2__
+  asm("vfmadd231ps %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
+  return c;
+#else
+  return mul_add(a, b, c);
+#endif
+}
+
 RL_INLINE Vec load(const float* from) { return load_bits<Vec>(from); }
 RL_INLINE Vec load(const bf16* from) { return low_halves(widen(load_bits<Halves>(from))); }
 RL_INLINE void store(float* to, Vec value) { store_bits(to, value); }

@@ -29,7 +29,7 @@ __attribute__((flatten)) void tile(const Block& block, const float* a, const cha
   }
   const auto a_floats = [&](int r) { return splat(a[r * a_row]); };
   const auto b_words = [&](int v) { return load_bits<Words>(b + v * sizeof(Words)); };
-  const auto step = [](Vec x, Vec y, Vec sum) { return mul_add(x, y, sum); };
+  const auto step = [](Vec x, Vec y, Vec sum) { return mul_add_in_place(x, y, sum); };
   for (int64_t left = block.steps; left > 0; left--, a += a_step, b += b_step) {
     if constexpr (F == Form::pairs) {
       RL_UNROLL for (size_t line = 0; line < Vectors * sizeof(Words); line += 64)
