@@ -9,6 +9,9 @@ export interface GrpoBatch {
   groups: Group[];
   /** For each group and episode. */
   advantages: number[][];
+  /** The trained tokens of every episode that has a reward. */
+  tokens: number;
+  /** The episodes that add to the loss. */
   examples: (GrpoExample & { sampledLogProbs: readonly number[] })[];
 }
 

@@ -5,7 +5,9 @@ import type { ChatModel } from "../envs/chat-model.js";
 import { rollGroup } from "../envs/group.js";
 import type { Task } from "../envs/task.js";
 import type { Adapter } from "../model/adapter.js";
+import { trainedTokens } from "../model/micro-batches.js";
 import type { Scorer } from "../rewards/scorer.js";
+import { sum } from "../support/numbers.js";
 import { stopwatch } from "../support/time.js";
 import { groupAdvantages } from "./advantages.js";
 import { type GrpoBatch, type GrpoMetrics, rolloutMetrics, tokenMetrics } from "./grpo-metrics.js";
@@ -92,11 +94,11 @@ async function sampleBatch(job: GrpoJob, index: number): Promise<GrpoBatch> {
       return reward === null ? [] : { prompt, completion, sampledLogProbs, advantage: advantages[g]![i]! };
     }),
   );
-  if (settings.kl_coef > 0) {
-    const scores = await engine.passes.score(examples, reference, temperature);
-    for (const [i, example] of examples.entries()) example.referenceLogProbs = scores[i]!.logProbs;
-  }
-  return { groups, advantages, examples };
+  const batch = { groups, advantages, tokens: sum(examples.map(trainedTokens)) };
+  // With no KL term, an advantage of 0 gives a loss and a gradient of exactly 0, so a tied group needs no pass.
+  if (settings.kl_coef === 0) return { ...batch, examples: examples.filter(({ advantage }) => advantage !== 0) };
+  const scores = await engine.passes.score(examples, reference, temperature);
+  return { ...batch, examples: examples.map((example, i) => ({ ...example, referenceLogProbs: scores[i]!.logProbs })) };
 }
 
 /**
@@ -112,7 +114,12 @@ export async function* grpoSteps(job: GrpoJob): AsyncGenerator<GrpoStep> {
     let seconds = stopwatch();
     const batch = await sampleBatch(job, index);
     for (let update = 0; update < settings.updates_per_batch && step <= steps; update++, step++) {
-      const { loss, tokens, scores } = await trainer.accumulate(batch.examples, objective, settings.temperature);
+      const { loss, tokens, scores } = await trainer.accumulate(
+        batch.examples,
+        objective,
+        settings.temperature,
+        batch.tokens,
+      );
       const outcome = await scheduledUpdate(trainer, settings, step, steps);
       for (const [i, example] of batch.examples.entries()) example.oldLogProbs ??= scores[i]!.logProbs;
       const measures = { ...rolloutMetrics(batch), ...tokenMetrics(batch, scores, settings) };

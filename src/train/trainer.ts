@@ -51,13 +51,16 @@ export class Trainer {
     ]);
   }
 
-  /** Adds the gradient of the objective's mean over all trained tokens, however they are split into micro-batches. */
+  /**
+   * Adds the gradient of the objective's mean over the step's trained tokens, however they are split into
+   * micro-batches. `tokens` counts them: it is more than the examples' own if some with no loss were passed over.
+   */
   async accumulate<E extends Example>(
     examples: readonly E[],
     objective: Objective<E>,
     temperature = 1,
+    tokens = sum(examples.map(trainedTokens)),
   ): Promise<Gradient> {
-    const tokens = sum(examples.map(trainedTokens));
     let loss = 0;
     const scores = await this.#differentiate(examples, temperature, (index, logProbs) => {
       const result = objective(examples[index]!, logProbs);

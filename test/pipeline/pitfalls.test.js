@@ -132,3 +132,15 @@ test("clipping acts from a batch's second update", async () => {
   );
   assert.equal(steps[0].reward, steps[1].reward);
 });
+
+test("passing over tied groups when there is no KL term changes neither the gradient nor its denominator", async () => {
+  const someTied = ({ prompt, completion }) => (Number.parseInt(prompt, 10) % 2 === 0 ? 1 : completion.length);
+  const firstStep = async (kl_coef) =>
+    (await run({ rewards: [{ module: someTied }], grpo: { kl_coef, batch_size: 8, max_steps: 1 } })).steps[0];
+  // At the first step the policy is the reference, so a KL term adds nothing but the passes.
+  const [skipping, whole] = [await firstStep(0), await firstStep(0.05)];
+  assert.ok(whole.tied_share > 0 && whole.tied_share < 1 && skipping.entropy !== whole.entropy);
+  assert.deepEqual([skipping.tokens, skipping.loss], [whole.tokens, whole.loss]);
+  // fp32 sums taken in another order.
+  assert.ok(Math.abs(skipping.grad_norm / whole.grad_norm - 1) < 1e-5);
+});
