@@ -1,8 +1,8 @@
 import { createHash } from "node:crypto";
 import { readFile } from "node:fs/promises";
-import { homedir } from "node:os";
 import { join } from "node:path";
 import { type Download, downloadFile } from "../support/download.js";
+import { cacheDir } from "../support/package.js";
 import { readJsonLines } from "./json-lines.js";
 import type { SourceRow, Split } from "./problem.js";
 
@@ -16,7 +16,7 @@ const SHA256: Readonly<Record<Split, string>> = {
 
 /** A split of GSM8K, from the cache or else from its publisher. RL_TRAIN_GSM8K_URL names a mirror's folder. */
 export async function gsm8kRows(split: Split, onProgress?: Download["onProgress"]): Promise<SourceRow[]> {
-  const to = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "rl-train", "gsm8k", `${split}.jsonl`);
+  const to = join(cacheDir(), "gsm8k", `${split}.jsonl`);
   const cached = await readFile(to).catch(() => "");
   if (createHash("sha256").update(cached).digest("hex") !== SHA256[split]) {
     const folder = (process.env.RL_TRAIN_GSM8K_URL || PUBLISHER).replace(/\/$/, "");

@@ -4,6 +4,7 @@ import { rollGroup } from "../envs/group.js";
 import type { Task } from "../envs/task.js";
 import type { Scorer } from "../rewards/scorer.js";
 import { InputError } from "../support/errors.js";
+import { stopwatch } from "../support/time.js";
 import { type Sample, sampleOf } from "./sample.js";
 import type { EvalSettings } from "./settings.js";
 import { type Summary, summarize } from "./summary.js";
@@ -22,7 +23,7 @@ export interface EvaluateOptions {
   problems: readonly Problem[];
   settings: EvalSettings;
   seed: number;
-  /** Called as each problem is finished. */
+  /** Called at the start, and as each problem is finished. */
   onProgress?: (done: number, total: number) => void;
 }
 
@@ -48,9 +49,10 @@ export async function evaluate(options: EvaluateOptions): Promise<Evaluation> {
   const problems = options.problems.slice(0, settings.max_samples ?? undefined);
   checkEvaluable({ task, problems, settings });
 
-  const started = performance.now();
+  const elapsed = stopwatch();
   const shared = { model, task, scorer, maxNewTokens: settings.max_new_tokens, training: false };
   let done = 0;
+  onProgress?.(done, problems.length);
   const samples = await Promise.all(
     problems.map(async (problem) => {
       const roll = async (stream: string, size: number, temperature: number) =>
@@ -64,6 +66,6 @@ export async function evaluate(options: EvaluateOptions): Promise<Evaluation> {
       return sampleOf(problem, greedy!, tries);
     }),
   );
-  const seconds = (performance.now() - started) / 1000;
+  const seconds = elapsed();
   return { summary: summarize(samples, { metric: settings.metric, k: settings.k, seconds }), samples };
 }

@@ -94,6 +94,7 @@ test("all replies start at once, with the settings and a key each", async (t) =>
   assert.deepEqual(calls, expected);
   await pending;
   assert.deepEqual(progress, [
+    [0, 2],
     [1, 2],
     [2, 2],
   ]);
