@@ -62,7 +62,7 @@ test("a graph reads its inputs afresh, and reports a bad one by its op", async (
   await assert.doesNotReject(run(2));
 });
 
-test("buffers can be allocated while graphs are captured", async () => {
+test("buffers can be allocated during a run", async () => {
   const op = { op: "gradNorm", grad: rig.state("f32", 1, 2, [0, 0]), norm: rig.output("f32", 1, 1) };
   await rig.run([op]);
   await device.write(op.grad, Float32Array.of(3, 4));

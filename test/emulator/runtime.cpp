@@ -41,14 +41,11 @@ std::map<const char*, Allocation*> allocations;
 std::map<const void*, size_t> shared_limits;
 size_t used_bytes = 0;
 thread_local cudaStream_t own_capture = nullptr;
-std::atomic<cudaStream_t> global_capture{nullptr};
 
-// Calls that allocate or wait are refused, and spoil the capture, in the capturing thread, and in every thread if the
-// capture is global.
+// In the capturing thread, calls that allocate or wait are refused, and spoil the capture.
 bool breaks_capture() {
-  const cudaStream_t stream = own_capture ? own_capture : global_capture.load();
-  if (stream) stream->spoiled = true;
-  return stream != nullptr;
+  if (own_capture) own_capture->spoiled = true;
+  return own_capture != nullptr;
 }
 
 bool fits(dim3 size, unsigned x, unsigned y, unsigned z) { return size.x - 1 < x && size.y - 1 < y && size.z - 1 < z; }
@@ -197,14 +194,14 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mo
   if (stream->capture) return cudaErrorInvalidValue;
   stream->capture = new EmulatedGraph;
   own_capture = stream;
-  if (mode == cudaStreamCaptureModeGlobal) global_capture = stream;
+  // Such a call in any thread spoils a global capture. Here one always comes, so that no test depends on timing.
+  stream->spoiled = mode == cudaStreamCaptureModeGlobal;
   return cudaSuccess;
 }
 
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
   if (stream != own_capture) return cudaErrorInvalidValue;
   own_capture = nullptr;
-  if (global_capture == stream) global_capture = nullptr;
   *graph = std::exchange(stream->capture, nullptr);
   if (!stream->spoiled.exchange(false)) return cudaSuccess;
   delete std::exchange(*graph, nullptr);
