@@ -19,7 +19,7 @@ const TEMPLATES: readonly (readonly [Operator, Wording])[] = [
   [
     "+",
     ({ name, things, a, b }) =>
-      `After giving away ${b} ${things}, ${name} has ${a} left. How many ${things} did ${name} have at first?`,
+      `${name} finds ${a} ${things} on Monday and ${b} on Tuesday. How many ${things} is that altogether?`,
   ],
   [
     "-",
@@ -27,7 +27,8 @@ const TEMPLATES: readonly (readonly [Operator, Wording])[] = [
   ],
   [
     "-",
-    ({ name, things, a, b }) => `${name} has ${b} ${things} and needs ${a}. How many more ${things} does ${name} need?`,
+    ({ name, things, a, b }) =>
+      `There are ${a} ${things} on a table, and ${name} takes ${b}. How many ${things} remain?`,
   ],
   [
     "-",
