@@ -38,6 +38,8 @@ const SIZES = {
   cuda: { rows: 512, steps: 8, fillTokens: 8192, passTokens: 16384, headRows: 2048, scratch: 2 ** 29 },
 };
 
+/** A larger group is split. The GPU's attention has scratch for this many tokens of a model with 128 heads. */
+const MOST_PASS_TOKENS = 32768;
 const DEFAULT_SHARE = 0.8;
 /** The policy, the reference, the gradient, and AdamW's two moments. */
 const TRAINING_COPIES = 5;
@@ -116,7 +118,9 @@ export function planMemory(
   // Replies are seldom all of full length, so a row is worth having if half of its pages are there.
   const leastPages = (rows: number) => Math.max(rowPages, Math.ceil((rows * rowPages) / 2));
   const rows = largestThat((n) => fits(decodeOf(n, leastPages(n)), passesOf(leastTokens, recompute)), 1, mostRows);
-  const wanted = training ? Math.min(training.stepTokens, Math.max(training.groupTokens, sizes.passTokens)) : 0;
+  const wanted = training
+    ? Math.min(training.stepTokens, Math.max(training.groupTokens, sizes.passTokens), MOST_PASS_TOKENS)
+    : 0;
   const tokens = largestThat(
     (n) => fits(decodeOf(rows, leastPages(rows)), passesOf(n, recompute)),
     leastTokens,

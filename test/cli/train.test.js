@@ -6,8 +6,8 @@ import { createServer } from "node:net";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { hasNvidiaDriver } from "#dist/device/open.js";
-import { cli, EXECUTABLE, readJson, tinyProject } from "../support/runs.js";
-import { scratchFolder } from "../support/scratch.js";
+import { cli, EXECUTABLE, tinyProject } from "../support/runs.js";
+import { readJson, scratchFolder } from "../support/scratch.js";
 import { writeTinyChatModel } from "../support/tiny-chat-model.js";
 
 const configIn = (dir) => ["--config", join(dir, "job.json")];

@@ -8,7 +8,10 @@ import { promptSettings } from "#dist/data/prompt.js";
 import { dataSettings } from "#dist/data/settings.js";
 import { loadProblems } from "#dist/data/sources.js";
 import { mathTask } from "#dist/envs/math-task.js";
-import { inputError, jsonLines, newFolder, numberedRows, serve, setEnvironment } from "./helpers.js";
+import { inputError } from "../support/refusals.js";
+import { jsonLines, scratchFolder } from "../support/scratch.js";
+import { serve } from "../support/server.js";
+import { numberedRows, setEnvironment } from "./helpers.js";
 
 const skip = !process.env.RL_TRAIN_TEST_DATA && "RL_TRAIN_TEST_DATA is not set";
 const published = (name) => join(process.env.RL_TRAIN_TEST_DATA, "gsm8k", name);
@@ -17,11 +20,11 @@ const task = mathTask(promptSettings.parse());
 /** Points downloads at a local mirror and an empty cache. */
 async function mirror(t, contentOf) {
   const requests = [];
-  const url = await serve(t, (request, response) => {
+  const { url } = await serve(t, (request, response) => {
     requests.push(request.url);
     response.end(contentOf(basename(request.url)));
   });
-  const cache = newFolder();
+  const cache = scratchFolder();
   setEnvironment(t, { RL_TRAIN_GSM8K_URL: `${url}/data/`, XDG_CACHE_HOME: cache });
   return { requests, cache };
 }

@@ -4,7 +4,8 @@ import fc from "fast-check";
 import { prepareData } from "#dist/data/prepare.js";
 import { promptSettings } from "#dist/data/prompt.js";
 import { dataSettings } from "#dist/data/settings.js";
-import { inputError, numberedRows } from "./helpers.js";
+import { inputError } from "../support/refusals.js";
+import { numberedRows } from "./helpers.js";
 
 const prepare = (data, options = {}) => prepareData(dataSettings.parse(data), { seed: 1, ...options });
 const questions = (problems) => problems.map(({ question }) => question);

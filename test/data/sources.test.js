@@ -3,7 +3,9 @@ import { truncateSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { isBuiltInData, loadProblems } from "#dist/data/sources.js";
-import { fileWith, inputError, jsonLines, newFolder, numberedRows } from "./helpers.js";
+import { inputError } from "../support/refusals.js";
+import { fileWith, jsonLines, scratchFolder } from "../support/scratch.js";
+import { numberedRows } from "./helpers.js";
 
 const load = (content, name = "data.jsonl") => loadProblems(fileWith(name, content), "train");
 const essence = (problems) =>
@@ -71,7 +73,10 @@ test("a file that cannot be used is refused by name", async () => {
   await assert.rejects(load("\n"), inputError(/data.jsonl has no rows/));
   await assert.rejects(load(Buffer.from("\ufeff{}", "utf16le")), inputError(/data.jsonl is not UTF-8/));
   await assert.rejects(loadProblems("gsm8", "test"), inputError(/no such built-in.*gsm8k, arithmetic/));
-  await assert.rejects(loadProblems(join(newFolder(), "gone.jsonl"), "test"), inputError(/gone.jsonl does not exist/));
+  await assert.rejects(
+    loadProblems(join(scratchFolder(), "gone.jsonl"), "test"),
+    inputError(/gone.jsonl does not exist/),
+  );
   const huge = fileWith("huge.jsonl", "");
   truncateSync(huge, 257 * 2 ** 20);
   await assert.rejects(loadProblems(huge, "test"), inputError(/limit of 256/));

@@ -2,7 +2,9 @@ import assert from "node:assert/strict";
 import { text } from "node:stream/consumers";
 import { test } from "node:test";
 import { endpointModel } from "#dist/eval/endpoint.js";
-import { inputError, serve, setEnvironment } from "../data/helpers.js";
+import { setEnvironment } from "../data/helpers.js";
+import { inputError } from "../support/refusals.js";
+import { serve } from "../support/server.js";
 
 const messages = [{ role: "user", content: "Hi" }];
 const ask = (model, sample = 0) => model.reply(messages, { maxNewTokens: 9, temperature: 0.5, key: [sample] });
@@ -12,7 +14,7 @@ const chat = (content, finish_reason, usage) => ({ choices: [{ message: { conten
 async function mockApi(t, { key = "", models = ["tiny"], answer }) {
   setEnvironment(t, { OPENAI_API_KEY: key });
   const requests = [];
-  const url = await serve(t, async (request, response) => {
+  const { url } = await serve(t, async (request, response) => {
     const sent = await text(request);
     if (sent) requests.push({ path: request.url, key: request.headers.authorization, body: JSON.parse(sent) });
     const [status, body] = sent ? await answer() : [200, { data: models.map((id) => ({ id })) }];

@@ -8,8 +8,10 @@ import { evaluatePredictions } from "#dist/eval/predictions.js";
 import { evalSettings } from "#dist/eval/settings.js";
 import { wilsonInterval } from "#dist/eval/summary.js";
 import { writeEvaluation } from "#dist/eval/write.js";
-import { fileWith, inputError, jsonLines, newFolder, numberedProblems } from "../data/helpers.js";
+import { numberedProblems } from "../data/helpers.js";
 import { reply, scorerOf, task } from "../rewards/helpers.js";
+import { inputError } from "../support/refusals.js";
+import { fileWith, jsonLines, scratchFolder } from "../support/scratch.js";
 
 const problems = await numberedProblems(4, 1);
 const GREEDY = {
@@ -156,7 +158,7 @@ test("writing replaces an earlier evaluation with the same samples, and nothing 
   assert.equal(read("samples.jsonl"), jsonLines(evaluation.samples));
   assert.equal(JSON.parse(read("summary.json")).accuracy, 0.5);
 
-  await writeEvaluation(join(newFolder(), "a", "b"), evaluation);
+  await writeEvaluation(join(scratchFolder(), "a", "b"), evaluation);
   await assert.rejects(writeEvaluation(join(folder, "notes.txt"), evaluation), inputError(/Cannot write/));
   const theirs = fileWith("summary.json", "{}");
   await assert.rejects(writeEvaluation(dirname(theirs), evaluation), inputError(/not from an rl-train evaluation/));

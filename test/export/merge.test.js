@@ -5,17 +5,10 @@ import { test } from "node:test";
 import { exportMerged } from "#dist/export/merge.js";
 import { openModel } from "#dist/model/files/open.js";
 import { narrow, widen } from "#dist/model/files/values.js";
-import {
-  assertRefused,
-  loadTensors,
-  patchJson,
-  readJson,
-  seededAdapter,
-  shard,
-  tinyFolder,
-} from "../model-files/helpers.js";
+import { loadTensors, patchJson, seededAdapter, shard, tinyFolder } from "../model-files/helpers.js";
 import { assertAtMost, largestError, relativeError } from "../support/compare.js";
-import { scratchFolder } from "../support/scratch.js";
+import { assertRefused } from "../support/refusals.js";
+import { readJson, scratchFolder } from "../support/scratch.js";
 import { user } from "../text/helpers.js";
 
 const tiny = async (options) => openModel(await tinyFolder(options));

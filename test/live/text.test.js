@@ -5,8 +5,7 @@ import { test } from "node:test";
 import fc from "fast-check";
 import { openModel } from "#dist/model/files/open.js";
 import { Tokenizer, tokenizerSchema } from "#dist/model/text/tokenizer.js";
-import { readJson } from "../model-files/helpers.js";
-import { scratchFolder } from "../support/scratch.js";
+import { readJson, scratchFolder } from "../support/scratch.js";
 import { openQwen3, QWEN3, QWEN3_FILES, user } from "../text/helpers.js";
 import { python, SMOL, withoutPython as skip } from "./text-python.js";
 

@@ -3,8 +3,9 @@ import { test } from "node:test";
 import { parseArchitecture } from "#dist/model/files/open.js";
 import { PROJECTIONS } from "#dist/model/types.js";
 import { assertAtMost } from "../support/compare.js";
+import { assertRefused } from "../support/refusals.js";
+import { readJson } from "../support/scratch.js";
 import { tinyConfig } from "../support/tiny-chat-model.js";
-import { assertRefused, readJson } from "./helpers.js";
 
 const parse = (config, family = "llama") => parseArchitecture(tinyConfig({ family, config }), "config.json");
 const LLAMA3 = {

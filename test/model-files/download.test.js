@@ -4,9 +4,9 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { downloadFile } from "#dist/support/download.js";
+import { assertRefused } from "../support/refusals.js";
 import { scratchFolder } from "../support/scratch.js";
-import { assertRefused } from "./helpers.js";
-import { serve } from "./server.js";
+import { serve } from "../support/server.js";
 
 const BODY = Buffer.from(Array.from({ length: 20_000 }, (_, i) => i).join());
 const sha256 = createHash("sha256").update(BODY).digest("hex");

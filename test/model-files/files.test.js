@@ -3,8 +3,8 @@ import { readdirSync, readFileSync, truncateSync, writeFileSync } from "node:fs"
 import { join } from "node:path";
 import { test } from "node:test";
 import { readJsonFile, replaceFile, replaceFolder, writeFileAtomic } from "#dist/support/files.js";
+import { assertRefused } from "../support/refusals.js";
 import { scratchFolder } from "../support/scratch.js";
-import { assertRefused } from "./helpers.js";
 
 function fileWith(content) {
   const path = join(scratchFolder(), "a.json");

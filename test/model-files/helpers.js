@@ -1,31 +1,16 @@
-import assert from "node:assert/strict";
-import { readFileSync, rmSync, writeFileSync } from "node:fs";
+import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { readSafetensorsHeader, readTensor, writeSafetensors } from "#dist/model/files/safetensors.js";
 import { PROJECTIONS, projectionName, projectionShape } from "#dist/model/types.js";
 import { randomStream } from "#dist/support/random.js";
-import { scratchFolder } from "../support/scratch.js";
+import { readJson, scratchFolder } from "../support/scratch.js";
 import { writeTinyChatModel } from "../support/tiny-chat-model.js";
 
 export const tinyFolder = (options) => writeTinyChatModel(scratchFolder(), options);
-export const readJson = (...path) => JSON.parse(readFileSync(join(...path), "utf8"));
 
 /** Sets keys of a JSON file. `undefined` removes one. */
 export function patchJson(dir, file, changes) {
   writeFileSync(join(dir, file), JSON.stringify({ ...readJson(dir, file), ...changes }));
-}
-
-/** `action` must throw a one-line InputError that matches `pattern`. */
-export function assertRefused(action, pattern) {
-  return assert.rejects(
-    async () => action(),
-    (error) => {
-      assert.equal(error.name, "InputError", error.stack);
-      assert.match(error.message, pattern);
-      assert.doesNotMatch(error.message, /[\r\n]/);
-      return true;
-    },
-  );
 }
 
 /** A safetensors file as a list of `{ name, dtype, shape, data }`. */

@@ -4,9 +4,10 @@ import { existsSync, readdirSync, readFileSync, readlinkSync, rmSync, writeFileS
 import { join } from "node:path";
 import { test } from "node:test";
 import { openModel } from "#dist/model/files/open.js";
+import { assertRefused } from "../support/refusals.js";
 import { scratchFolder } from "../support/scratch.js";
-import { assertRefused, shard, tinyFolder } from "./helpers.js";
-import { serve } from "./server.js";
+import { serve } from "../support/server.js";
+import { shard, tinyFolder } from "./helpers.js";
 
 const NAME = "owner/tiny";
 const COMMIT = "c0ffee".padEnd(40, "0");

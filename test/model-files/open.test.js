@@ -3,8 +3,9 @@ import { readFileSync, rmSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { openModel, openWeights } from "#dist/model/files/open.js";
+import { assertRefused } from "../support/refusals.js";
 import { scratchFolder } from "../support/scratch.js";
-import { assertRefused, editTensors, patchJson, shard, tinyFolder } from "./helpers.js";
+import { editTensors, patchJson, shard, tinyFolder } from "./helpers.js";
 
 const edit = (dir, change) => editTensors(join(dir, "model.safetensors"), change);
 const copyOf = (tensors, name, changes) => [...tensors, { ...tensors[0], name, ...changes }];

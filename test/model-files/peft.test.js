@@ -5,9 +5,10 @@ import { test } from "node:test";
 import { parseArchitecture } from "#dist/model/files/open.js";
 import { readPeftAdapter, writePeftAdapter } from "#dist/model/files/peft.js";
 import { narrow, widen } from "#dist/model/files/values.js";
+import { assertRefused } from "../support/refusals.js";
 import { scratchFolder } from "../support/scratch.js";
 import { tinyConfig } from "../support/tiny-chat-model.js";
-import { assertRefused, editTensors, patchJson, seededAdapter } from "./helpers.js";
+import { editTensors, patchJson, seededAdapter } from "./helpers.js";
 
 const architectureOf = (shape) => parseArchitecture(tinyConfig(shape), "config.json");
 const architecture = architectureOf({});

@@ -5,8 +5,9 @@ import { test } from "node:test";
 import fc from "fast-check";
 import { readSafetensorsHeader, readTensor, safetensorsHeader } from "#dist/model/files/safetensors.js";
 import { narrow, widen } from "#dist/model/files/values.js";
+import { assertRefused } from "../support/refusals.js";
 import { scratchFolder } from "../support/scratch.js";
-import { assertRefused, loadTensors, saveTensors } from "./helpers.js";
+import { loadTensors, saveTensors } from "./helpers.js";
 
 const path = join(scratchFolder(), "x.safetensors");
 const counting = (name, dtype, shape) => {

@@ -7,8 +7,8 @@ import { describe, test } from "node:test";
 import { pathToFileURL } from "node:url";
 import { promisify } from "node:util";
 import { PACKAGE_ROOT } from "#dist/support/package.js";
-import { readJson, tinyProject } from "../support/runs.js";
-import { scratchFolder } from "../support/scratch.js";
+import { tinyProject } from "../support/runs.js";
+import { readJson, scratchFolder } from "../support/scratch.js";
 
 const run = async (cwd, program, ...args) => (await promisify(execFile)(program, args, { cwd })).stdout;
 

@@ -5,8 +5,7 @@ import { test } from "node:test";
 import { configJsonSchema, InputError, loadConfig } from "#dist/index.js";
 import { PACKAGE_ROOT } from "#dist/support/package.js";
 import { configReference } from "../../scripts/config-reference.js";
-import { readJson } from "../support/runs.js";
-import { scratchFolder } from "../support/scratch.js";
+import { readJson, scratchFolder } from "../support/scratch.js";
 
 const MODEL = { model: { base_model: "Qwen/Qwen3-0.6B" } };
 

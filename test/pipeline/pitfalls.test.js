@@ -7,8 +7,8 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { dryRun, generate, train } from "#dist/index.js";
-import { readLines, sumRows, tinyRunConfig } from "../support/runs.js";
-import { scratchFolder } from "../support/scratch.js";
+import { sumRows, tinyRunConfig } from "../support/runs.js";
+import { readLines, scratchFolder } from "../support/scratch.js";
 import { writeTinyChatModel } from "../support/tiny-chat-model.js";
 
 async function run(changes, stages = ["grpo"]) {

@@ -2,15 +2,15 @@ import assert from "node:assert/strict";
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { evaluate, generate, InputError, train } from "#dist/index.js";
+import { evaluate, generate, train } from "#dist/index.js";
 import { assertAtMost, largestError } from "../support/compare.js";
-import { readJson, readLines, sumRows, tinyModelFolder, tinyRunConfig } from "../support/runs.js";
-import { scratchFolder } from "../support/scratch.js";
+import { inputError } from "../support/refusals.js";
+import { sumRows, tinyModelFolder, tinyRunConfig } from "../support/runs.js";
+import { readJson, readLines, scratchFolder } from "../support/scratch.js";
 
 const config = tinyRunConfig({ sft: { save_steps: 2 }, precision: "fp32", threads: 2 });
 const results = await train(config);
-const refused = (promise, pattern) =>
-  assert.rejects(promise, (error) => error instanceof InputError && pattern.test(error.message));
+const refused = (promise, pattern) => assert.rejects(promise, inputError(pattern));
 
 test("a run leaves every stage's outcome in its folder", () => {
   const dir = config.output_dir;

@@ -4,7 +4,8 @@ import fc from "fast-check";
 import { z } from "zod";
 import { loadProblems } from "#dist/data/sources.js";
 import { rewardSettings } from "#dist/rewards/settings.js";
-import { inputError, numberedProblems } from "../data/helpers.js";
+import { numberedProblems } from "../data/helpers.js";
+import { inputError } from "../support/refusals.js";
 import { reply, scorerOf } from "./helpers.js";
 
 const [problem] = await numberedProblems(1, 40);

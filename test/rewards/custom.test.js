@@ -5,7 +5,9 @@ import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
-import { fileWith, inputError, newFolder, numberedProblems } from "../data/helpers.js";
+import { numberedProblems } from "../data/helpers.js";
+import { inputError } from "../support/refusals.js";
+import { fileWith, scratchFolder } from "../support/scratch.js";
 import { reply, scorerOf } from "./helpers.js";
 
 const [problem] = await numberedProblems(1, 7);
@@ -72,7 +74,10 @@ test("a module that is no reward is refused at the start", async (t) => {
   ];
   for (const [source, cause] of cases)
     await assert.rejects(scorerOf(t, [{ module: fileWith("bad.ts", source) }]), inputError(cause));
-  await assert.rejects(scorerOf(t, [{ module: join(newFolder(), "gone.ts") }]), inputError(/gone.ts does not exist/));
+  await assert.rejects(
+    scorerOf(t, [{ module: join(scratchFolder(), "gone.ts") }]),
+    inputError(/gone.ts does not exist/),
+  );
 });
 
 test("a failed reward is null and named, never 0", async (t) => {

@@ -1,9 +1,9 @@
 /** Whole runs on a tiny model, through the library or the executable. */
 import { execFile } from "node:child_process";
-import { readFileSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { scratchFolder } from "./scratch.js";
+import { jsonLines, scratchFolder } from "./scratch.js";
 import { writeTinyChatModel } from "./tiny-chat-model.js";
 
 export const tinyModelFolder = await writeTinyChatModel(scratchFolder());
@@ -36,8 +36,6 @@ export function tinyRunConfig(changes = {}) {
   return config;
 }
 
-export const jsonLines = (values) => values.map((value) => `${JSON.stringify(value)}\n`).join("");
-
 /** A folder with `job.json`, and the data and the TypeScript reward that it names by relative paths. */
 export function tinyProject(changes = {}) {
   const dir = scratchFolder();
@@ -54,13 +52,6 @@ export function tinyProject(changes = {}) {
   writeFileSync(join(dir, "job.json"), JSON.stringify(tinyRunConfig({ ...files, output_dir: "run", ...changes })));
   return dir;
 }
-
-export const readJson = (...path) => JSON.parse(readFileSync(join(...path), "utf8"));
-export const readLines = (...path) =>
-  readFileSync(join(...path), "utf8")
-    .trimEnd()
-    .split("\n")
-    .map((line) => JSON.parse(line));
 
 export const EXECUTABLE = fileURLToPath(import.meta.resolve("#dist/cli/main.js"));
 

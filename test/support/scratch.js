@@ -1,4 +1,5 @@
-import { mkdtempSync, realpathSync, rmSync } from "node:fs";
+/** Temporary folders and the files in them. */
+import { mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 
@@ -12,3 +13,18 @@ export function scratchFolder() {
   }
   return mkdtempSync(join(root, "case-"));
 }
+
+/** Writes a file into a new folder, and gives its path. */
+export function fileWith(name, content) {
+  const path = join(scratchFolder(), name);
+  writeFileSync(path, content);
+  return path;
+}
+
+export const jsonLines = (values) => values.map((value) => `${JSON.stringify(value)}\n`).join("");
+export const readJson = (...path) => JSON.parse(readFileSync(join(...path), "utf8"));
+export const readLines = (...path) =>
+  readFileSync(join(...path), "utf8")
+    .trimEnd()
+    .split("\n")
+    .map((line) => JSON.parse(line));

@@ -4,7 +4,7 @@ import fc from "fast-check";
 import { ChatFormat } from "#dist/model/text/chat-format.js";
 import { ChatTemplate } from "#dist/model/text/template.js";
 import { Tokenizer, tokenizerSchema } from "#dist/model/text/tokenizer.js";
-import { assertRefused } from "../model-files/helpers.js";
+import { assertRefused } from "../support/refusals.js";
 import { TINY_TOKENS, tinyTokenizerJson } from "../support/tiny-chat-model.js";
 import { user } from "./helpers.js";
 
