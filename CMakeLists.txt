@@ -22,7 +22,8 @@ include_directories(native)
 include_directories(SYSTEM ${RL_NODE_INCLUDES})
 
 add_library(addon OBJECT native/addon/checks.cpp native/addon/device.cpp)
-target_compile_definitions(addon PRIVATE NAPI_VERSION=8 NAPI_CPP_EXCEPTIONS NODE_ADDON_API_CPP_EXCEPTIONS_ALL)
+target_compile_definitions(addon PRIVATE NAPI_VERSION=8 NAPI_CPP_EXCEPTIONS NODE_ADDON_API_CPP_EXCEPTIONS_ALL
+  NODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS)
 target_compile_options(addon PRIVATE -O1)
 
 function(rl_add_node_library name)

@@ -55,7 +55,7 @@ class Device : public Napi::ObjectWrap<Device> {
     info.This().As<Napi::Object>().Set("freeBytes", double(backend->free_bytes()));
     resources_ = std::make_shared<Resources>();
     resources_->backend = std::move(backend);
-    // The finalizer also runs when Node shuts down with the device open.
+    // The finalizer also runs when the event loop or a worker thread ends with the device open.
     results_ = Napi::ThreadSafeFunction::New(env, Napi::Function(), "rl-train", 0, 1, [all = resources_](Napi::Env) {
       all->close();
       all->worker.stop();

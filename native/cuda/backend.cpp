@@ -1,10 +1,17 @@
 // One GPU: its memory, and programs that turn into CUDA graphs when they are run again and again.
 #include "common/backend.h"
 
+#include <cstdlib>
+#include <shared_mutex>
+
 #include "plan.h"
 
 namespace rl::gpu {
 namespace {
+
+// `exit` tears the CUDA libraries down without waiting for other threads. So the device's thread holds this while it
+// is in them, and the exiting thread takes it for good first.
+std::shared_mutex libraries;
 
 class CudaExecutable final : public Executable {
  public:
@@ -12,6 +19,7 @@ class CudaExecutable final : public Executable {
       : plan_(context, ops), stream_(context.stream.get()), fault_(context.fault.get()) {}
 
   void run(int repeat) override {
+    const std::shared_lock in_use(libraries);
     int code = 0;
     check(cudaMemsetAsync(fault_, 0, sizeof code, stream_), "run");
     for (int i = 0; i < repeat; i++) enqueue_pass();
@@ -84,7 +92,10 @@ class CudaBackend final : public Backend {
         description_(std::move(description)),
         context_{new_stream(), Blas(new_memory(Blas::kWorkspaceBytes)), new_memory(Context::kScratchBytes),
                  new_memory(sizeof(int))},
-        clearing_(new_stream()) {}
+        clearing_(new_stream()) {
+    // Exit handlers run in reverse order, and the libraries have registered theirs by now.
+    [[maybe_unused]] static const int once = std::atexit([] { libraries.lock(); });
+  }
 
   ~CudaBackend() override { cudaSetDevice(ordinal_); }
 
@@ -106,6 +117,7 @@ class CudaBackend final : public Backend {
   }
 
   void release(void* data, size_t) noexcept override {
+    const std::shared_lock in_use(libraries);
     cudaSetDevice(ordinal_);
     cudaFree(data);
   }
@@ -119,6 +131,7 @@ class CudaBackend final : public Backend {
   }
 
   std::unique_ptr<Executable> prepare(std::vector<Op> ops) override {
+    const std::shared_lock in_use(libraries);
     select();
     return std::make_unique<CudaExecutable>(context_, ops);
   }
@@ -128,6 +141,7 @@ class CudaBackend final : public Backend {
   void select() const { check(cudaSetDevice(ordinal_), "cannot select the GPU"); }
 
   void copy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind, const char* what) {
+    const std::shared_lock in_use(libraries);
     select();
     check(cudaMemcpyAsync(to, from, bytes, kind, context_.stream.get()), what);
     check(cudaStreamSynchronize(context_.stream.get()), what);

@@ -31,12 +31,14 @@ export async function cpuBackends(): Promise<BackendName[]> {
 
 export async function openBackend(name: BackendName, options: BackendOptions = {}): Promise<Device> {
   const library = require(await builtLibrary(name, options.onBuild));
-  const native: NativeDevice = new library.Device(options.threads ?? defaultThreads(), 0);
+  const threads = options.threads ?? defaultThreads();
+  const native: NativeDevice = new library.Device(threads, 0);
   const onCpu = name.startsWith("cpu");
   return {
     info: {
       kind: onCpu ? "cpu" : "cuda",
       description: onCpu ? `${cpus()[0]?.model.trim() ?? "CPU"} (${native.description})` : native.description,
+      threads,
       freeBytes: native.freeBytes < 0 ? freeHostBytes() : native.freeBytes,
     },
     allocate: (bytes) => native.allocate(bytes),

@@ -1,8 +1,8 @@
-/** Compiles a native library when it is first needed, and again when its sources or its compiler change. */
+/** Compiles a native library when it is first needed, and again when its sources or the CUDA toolkit change. */
 import { execFile } from "node:child_process";
 import { createHash } from "node:crypto";
 import { constants, existsSync, readdirSync, readFileSync, statSync } from "node:fs";
-import { mkdir, rm, writeFile } from "node:fs/promises";
+import { mkdir, readdir, rm, writeFile } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { availableParallelism } from "node:os";
 import { dirname, join } from "node:path";
@@ -48,7 +48,7 @@ async function compile(library: Library, family: Family, dir: string, nvcc: stri
   if (nvcc) options.push(`-DCMAKE_CUDA_COMPILER=${nvcc}`);
   const cmake = (...args: string[]) => promisify(execFile)("cmake", args, { maxBuffer: 1 << 28 });
   try {
-    // CMake's cache remembers paths, which go stale when the package moves or a toolkit changes.
+    // CMake's cache remembers paths, which go stale when the package moves.
     await rm(join(dir, "CMakeCache.txt"), { force: true });
     await cmake("-S", PACKAGE_ROOT, "-B", dir, ...options);
     await cmake("--build", dir, "--target", library, "--parallel", String(availableParallelism()));
@@ -67,11 +67,11 @@ export async function builtLibrary(library: Library, onBuild?: (library: Library
   const nvcc = family === "cuda" ? findNvcc() : undefined;
   const sources = fingerprint(family);
   // With no toolkit in sight, as on a cluster's compute node, a library that any toolkit built will do.
-  const stamp = `${sources} ${nvcc ? `${nvcc} ${statSync(nvcc).mtimeMs}` : ""}`;
+  const stamp = `${sources} ${nvcc ? `${nvcc} ${statSync(nvcc).mtimeMs} ${process.env.CUDAARCHS}` : ""}`;
   const stampIn = (dir: string) => join(dir, `${library}.stamp`);
   const libraryIn = (dir: string) => join(dir, `${library}.node`);
-  const isFresh = (dir: string) =>
-    existsSync(libraryIn(dir)) && existsSync(stampIn(dir)) && readFileSync(stampIn(dir), "utf8").startsWith(stamp);
+  const matches = (path: string) => existsSync(path) && readFileSync(path, "utf8").startsWith(stamp);
+  const isFresh = (dir: string) => existsSync(libraryIn(dir)) && matches(stampIn(dir));
 
   const inPackage = join(PACKAGE_ROOT, "build", family);
   const usePackage = isFresh(inPackage) || canAccess(PACKAGE_ROOT, constants.W_OK);
@@ -84,6 +84,12 @@ export async function builtLibrary(library: Library, onBuild?: (library: Library
   try {
     if (!isFresh(dir)) {
       if (library !== "cpu-probe") onBuild?.(library);
+      // make goes by modification times, which copying or unpacking can set back. So old objects are never reused.
+      const objectsStamp = join(dir, "objects.stamp");
+      if (!matches(objectsStamp)) {
+        for (const name of await readdir(dir)) await rm(join(dir, name), { recursive: true });
+        await writeFile(objectsStamp, stamp);
+      }
       await compile(library, family, dir, nvcc);
       await writeFile(stampIn(dir), stamp);
     }

@@ -5,6 +5,8 @@ export interface DeviceInfo {
   kind: "cpu" | "cuda";
   /** The processor or card, and the kernels in use. */
   description: string;
+  /** The CPU threads that kernels may run on. */
+  threads: number;
   /** The memory that was free when the device was opened. */
   freeBytes: number;
 }

@@ -1,5 +1,6 @@
 /** Turns examples into flat lists of tokens with no padding, in which what examples share stands once. */
 import { sum } from "../support/numbers.js";
+import { familiesOf } from "./prefixes.js";
 
 export interface Example {
   prompt: readonly number[];
@@ -20,12 +21,6 @@ export interface MicroBatch {
   spans: { example: number; first: number; count: number }[];
 }
 
-/** Examples whose first `shared` tokens are the same. */
-interface Family {
-  members: number[];
-  shared: number;
-}
-
 export function trainedTokens({ completion, mask }: Example): number {
   return mask ? mask.filter(Boolean).length : completion.length;
 }
@@ -33,33 +28,6 @@ export function trainedTokens({ completion, mask }: Example): number {
 /** The last token predicts nothing, so it is no input. */
 function inputLength({ prompt, completion }: Example): number {
   return prompt.length + completion.length - 1;
-}
-
-function commonLength(a: readonly number[], b: readonly number[], limit: number): number {
-  let length = 0;
-  while (length < limit && a[length] === b[length]) length++;
-  return length;
-}
-
-/**
- * Examples with one prompt share all of it but the last token, whose row predicts each one's own first target. Those
- * with a prompt of their own still share whatever they all begin with, such as a system prompt.
- */
-function familiesOf(examples: readonly Example[]): Family[] {
-  const byPrompt = new Map<string, Family>();
-  examples.forEach((example, index) => {
-    if (example.prompt.length === 0) throw new Error("An example's prompt is empty.");
-    if (trainedTokens(example) === 0) return;
-    const key = example.prompt.join();
-    if (!byPrompt.has(key)) byPrompt.set(key, { members: [], shared: example.prompt.length - 1 });
-    byPrompt.get(key)!.members.push(index);
-  });
-  const groups = [...byPrompt.values()].filter(({ members }) => members.length > 1);
-  const loners = [...byPrompt.values()].flatMap(({ members }) => (members.length > 1 ? [] : members));
-  if (loners.length === 0) return groups;
-  const prompts = loners.map((index) => examples[index]!.prompt);
-  const shared = prompts.reduce((most, p) => commonLength(p, prompts[0]!, Math.min(most, p.length - 1)), Infinity);
-  return [...groups, { members: loners, shared }];
 }
 
 function addSegment(batch: MicroBatch, tokens: readonly number[], position: number, parent: number): number {
@@ -91,7 +59,8 @@ export function microBatches(examples: readonly Example[], capacity: number): Mi
   const batches: MicroBatch[] = [];
   const room = () => (batches.length > 0 ? capacity - batches.at(-1)!.tokens.length : 0);
   const begin = () => batches.push({ tokens: [], positions: [], segments: [], targetRows: [], targets: [], spans: [] });
-  for (const { members, shared } of familiesOf(examples)) {
+  const trained = [...examples.keys()].filter((index) => trainedTokens(examples[index]!) > 0);
+  for (const { members, shared } of familiesOf(trained, (index) => examples[index]!.prompt)) {
     const whole = shared + sum(members.map((index) => inputLength(examples[index]!) - shared));
     if (whole > room() && whole <= capacity) begin();
     let parent: number | undefined;

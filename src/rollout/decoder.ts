@@ -9,8 +9,7 @@ import { fillOps, forwardOps, type Pass } from "../model/transformer.js";
 import type { LoraShape } from "../model/types.js";
 import type { Model, ModelShape } from "../model/weights.js";
 import type { Workspace } from "../model/workspace.js";
-import { pagesFor } from "./pages.js";
-import { type Fill, fillRuns, type Round, type Row, type SchedulerLimits } from "./scheduler.js";
+import { type Fill, fillRuns, pagesToFinish, type Round, type Row, type SchedulerLimits } from "./scheduler.js";
 
 export interface DecodePlan extends SchedulerLimits {
   /** The widest adapter that will be sampled from. */
@@ -56,7 +55,7 @@ function ioShapes(shape: ModelShape, plan: DecodePlan, stopTokens: number) {
     tokens: perToken,
     positions: perToken,
     sequences: perRow("i32", 3),
-    pageTable: perRow("i32", pagesFor(shape.positions) + 1),
+    pageTable: perRow("i32", pagesToFinish(shape.positions)),
     temperatures: perRow("f32"),
     keys: perRow("i32", 2),
     lastPositions: perRow("i32"),
@@ -141,12 +140,11 @@ export class Decoder {
     const { host } = this.#io;
     const { steps, buckets } = this.plan;
     const size = buckets ? Math.min(bucketFor(rows.length), this.plan.rows) : rows.length;
-    rows.forEach(({ row, pages }, i) => {
-      const prefixLength = row.prompt.length - 1;
+    rows.forEach(({ row, prefixLength, pages }, i) => {
       this.#setSequence(i, i, 1, prefixLength, pages);
       host.tokens[i] = row.tokens.at(-1) ?? row.prompt.at(-1)!;
-      host.positions[i] = prefixLength + row.tokens.length;
-      host.lastPositions[i] = prefixLength + row.maxNewTokens - 1;
+      host.positions[i] = row.prompt.length - 1 + row.tokens.length;
+      host.lastPositions[i] = row.prompt.length - 2 + row.maxNewTokens;
       host.temperatures[i] = row.temperature;
       host.keys.set(row.key, 2 * i);
     });

@@ -9,7 +9,7 @@ import { type ModelShape, STAGING_BYTES, weightsLayout } from "../model/weights.
 import { InputError } from "../support/errors.js";
 import { formatBytes } from "../support/numbers.js";
 import { type DecodePlan, Decoder } from "./decoder.js";
-import { pagesFor } from "./pages.js";
+import { pagesToFinish } from "./scheduler.js";
 
 /** The most that a job will ask of the engine. */
 export interface Workload {
@@ -32,10 +32,10 @@ export interface MemoryPlan {
   bytes: Record<"weights" | "adapters" | "buffers" | "cache" | "activations" | "total", number>;
 }
 
-/** Sizes past which a device gains no speed, and room for its own scratch memory. */
+/** Sizes past which a device gains no speed. */
 const SIZES = {
-  cpu: { rows: 64, steps: 1, fillTokens: 768, passTokens: 1024, headRows: 192, scratch: 2 ** 25 },
-  cuda: { rows: 512, steps: 8, fillTokens: 8192, passTokens: 16384, headRows: 2048, scratch: 2 ** 29 },
+  cpu: { rows: 64, steps: 1, fillTokens: 768, passTokens: 1024, headRows: 192 },
+  cuda: { rows: 512, steps: 8, fillTokens: 8192, passTokens: 16384, headRows: 2048 },
 };
 
 /** A larger group is split. The GPU's attention has scratch for this many tokens of a model with 128 heads. */
@@ -43,6 +43,14 @@ const MOST_PASS_TOKENS = 32768;
 const DEFAULT_SHARE = 0.8;
 /** The policy, the reference, the gradient, and AdamW's two moments. */
 const TRAINING_COPIES = 5;
+
+/** What a back end takes for itself: on a GPU, its libraries and graphs; on the CPU, each thread's view of a sequence. */
+function scratchBytes(
+  { kind, threads }: Pick<DeviceInfo, "kind" | "threads">,
+  { architecture, positions }: ModelShape,
+): number {
+  return kind === "cuda" ? 2 ** 29 : 2 ** 24 + threads * (2 ** 20 + 4 * positions * (5 * architecture.headDim + 128));
+}
 
 /** The largest whole number from `least` to `most` that `fits`, or `least`. */
 function largestThat(fits: (value: number) => boolean, least: number, most: number): number {
@@ -58,7 +66,7 @@ function largestThat(fits: (value: number) => boolean, least: number, most: numb
 export function planMemory(
   architecture: Architecture,
   workload: Workload,
-  device: Pick<DeviceInfo, "kind" | "freeBytes">,
+  device: Pick<DeviceInfo, "kind" | "freeBytes" | "threads">,
   settings: Pick<DeviceSettings, "precision" | "memory_budget">,
 ): MemoryPlan {
   const { lora, sequenceTokens, training } = workload;
@@ -83,15 +91,14 @@ export function planMemory(
   const planOf = (decode: DecodePlan, passes: PassPlan | undefined): MemoryPlan => {
     const sampling = Decoder.bytes(shape, decode);
     const scoring = passes ? Passes.bytes(shape, passes) : { workspace: 0, own: 0 };
-    const buffers = sampling.own + scoring.own + STAGING_BYTES + sizes.scratch;
+    const buffers = sampling.own + scoring.own + STAGING_BYTES + scratchBytes(device, shape);
     const total = weights + adapters + buffers + Math.max(sampling.workspace, scoring.workspace);
     const bytes = { weights, adapters, buffers, cache: sampling.workspace, activations: scoring.workspace, total };
     return { shape, decode, passes, budget, bytes };
   };
   const fits = (decode: DecodePlan, passes: PassPlan | undefined) => planOf(decode, passes).bytes.total <= budget;
 
-  // The shared prefix and a row's own tokens each end in a part-filled page.
-  const rowPages = pagesFor(sequenceTokens) + 1;
+  const rowPages = pagesToFinish(sequenceTokens);
   const mostRows = Math.max(1, Math.min(workload.replies, sizes.rows));
   const decodeOf = (rows: number, pages: number): DecodePlan => ({
     lora,

@@ -75,7 +75,7 @@ export class Sampler {
       while (!scheduler.isIdle) {
         const round = scheduler.next();
         await decoder.fill(adapter, round.prefixes);
-        await decoder.fill(adapter, round.refills);
+        await decoder.fill(adapter, round.tails);
         const finished = await decoder.decode(adapter, round.rows);
         scheduler.retire(finished);
         for (const { tokens, logProbs, resolve } of finished) {

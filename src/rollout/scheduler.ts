@@ -1,9 +1,10 @@
 /**
  * Continuous batching, on integers only: which rows decode next, and which pages they hold.
  *
- * Rows with one prompt share a prefix: all of the prompt but its last token. Each row feeds that token itself, so its
- * first step is like any other.
+ * Rows that arrive together share the pages of their common prefix. Each row feeds its prompt's last token itself, so
+ * its first step is like any other.
  */
+import { familiesOf } from "../model/prefixes.js";
 import { PagePool, pagesFor } from "./pages.js";
 
 export interface Row {
@@ -22,10 +23,10 @@ export interface Fill {
 }
 
 export interface Round<R> {
-  /** To be run in this order: new prefixes, the tokens of rows that were set aside and are back, and a decode call. */
+  /** To be run in this order: new prefixes, what new rows have after their prefix, and a decode call. */
   prefixes: Fill[];
-  refills: Fill[];
-  rows: { row: R; pages: number[] }[];
+  tails: Fill[];
+  rows: { row: R; prefixLength: number; pages: number[] }[];
 }
 
 export interface SchedulerLimits {
@@ -42,18 +43,21 @@ interface Prefix {
 
 interface Entry<R> {
   row: R;
+  prefixLength: number;
+  /** Names the prefix. */
   key: string;
   pages: number[];
 }
 
-/** The pages that one row needs to finish on its own. */
-export function pagesToFinish(promptTokens: number, newTokens: number): number {
-  return pagesFor(promptTokens - 1) + pagesFor(newTokens);
+/** The pages that a row of this length needs, where its prefix and its own tokens each end in a part-filled page. */
+export function pagesToFinish(tokens: number): number {
+  return pagesFor(tokens) + 1;
 }
 
 export class Scheduler<R extends Row> {
   readonly #pool: PagePool;
   readonly #prefixes = new Map<string, Prefix>();
+  readonly #arrived: R[] = [];
   readonly #waiting: Entry<R>[] = [];
   /** Oldest first. */
   #running: Entry<R>[] = [];
@@ -63,14 +67,14 @@ export class Scheduler<R extends Row> {
   }
 
   get isIdle(): boolean {
-    return this.#waiting.length + this.#running.length === 0;
+    return this.#arrived.length + this.#waiting.length + this.#running.length === 0;
   }
 
   add(row: R): void {
-    if (pagesToFinish(row.prompt.length, row.maxNewTokens) > this.limits.pages) {
+    if (pagesToFinish(row.prompt.length + row.maxNewTokens) > this.limits.pages) {
       throw new Error("A reply needs more pages than the KV cache has.");
     }
-    this.#waiting.push({ row, key: row.prompt.join(), pages: [] });
+    this.#arrived.push(row);
   }
 
   /** Takes finished rows out of the batch. */
@@ -86,20 +90,24 @@ export class Scheduler<R extends Row> {
     const waiting = this.#waiting.splice(0).map(({ row }) => row);
     const running = this.#running.map(({ row }) => row);
     this.retire(running);
-    return [...running, ...waiting];
+    return [...running, ...waiting, ...this.#arrived.splice(0)];
   }
 
   next(): Round<R> {
-    const round: Round<R> = { prefixes: [], refills: [], rows: [] };
+    const round: Round<R> = { prefixes: [], tails: [], rows: [] };
+    for (const { members, shared: prefixLength } of familiesOf(this.#arrived.splice(0), ({ prompt }) => prompt)) {
+      const key = members[0]!.prompt.slice(0, prefixLength).join();
+      for (const row of members) this.#waiting.push({ row, prefixLength, key, pages: [] });
+    }
     this.#growRunning();
     while (this.#waiting.length > 0 && this.#running.length < this.limits.rows && this.#admit(round));
-    round.rows = this.#running.map((entry) => ({ row: entry.row, pages: this.#pagesOf(entry) }));
+    round.rows = this.#running.map((entry) => ({ ...entry, pages: this.#pagesOf(entry) }));
     return round;
   }
 
   /** The row's own cells after this round. */
-  #reach({ tokens, maxNewTokens }: R): number {
-    return Math.min(tokens.length + this.limits.steps, maxNewTokens);
+  #reach({ row: { prompt, tokens, maxNewTokens }, prefixLength }: Entry<R>): number {
+    return prompt.length - 1 - prefixLength + Math.min(tokens.length + this.limits.steps, maxNewTokens);
   }
 
   #pagesOf({ key, pages }: Entry<R>): number[] {
@@ -110,7 +118,7 @@ export class Scheduler<R extends Row> {
   #growRunning(): void {
     for (let i = 0; i < this.#running.length; ) {
       const entry = this.#running[i]!;
-      if (this.#pool.grow(entry.pages, this.#reach(entry.row))) i++;
+      if (this.#pool.grow(entry.pages, this.#reach(entry))) i++;
       else if (!this.#dropUnusedPrefixes()) {
         const youngest = this.#running.pop()!;
         this.#release(youngest);
@@ -121,25 +129,28 @@ export class Scheduler<R extends Row> {
 
   #admit(round: Round<R>): boolean {
     const entry = this.#waiting[0]!;
-    const { prompt, tokens } = entry.row;
-    const prefixLength = prompt.length - 1;
+    const { row, prefixLength } = entry;
     this.#dropUnusedPrefixes(entry.key);
     const known = this.#prefixes.get(entry.key);
     // A spare page for each running row keeps a newcomer from being set aside at once.
-    const needed = (known ? 0 : pagesFor(prefixLength)) + pagesFor(this.#reach(entry.row)) + this.#running.length;
+    const needed = (known ? 0 : pagesFor(prefixLength)) + pagesFor(this.#reach(entry)) + this.#running.length;
     if (needed > this.#pool.available) return false;
 
     const prefix = known ?? { pages: [], users: 0 };
     this.#prefixes.set(entry.key, prefix);
     prefix.users++;
     this.#pool.grow(prefix.pages, prefixLength);
-    this.#pool.grow(entry.pages, this.#reach(entry.row));
+    this.#pool.grow(entry.pages, this.#reach(entry));
     this.#running.push(this.#waiting.shift()!);
-    if (!known) round.prefixes.push({ tokens: prompt.slice(0, -1), position: 0, prefixLength, pages: prefix.pages });
-    if (tokens.length > 0) {
-      const own = [prompt.at(-1)!, ...tokens.slice(0, -1)];
-      round.refills.push({ tokens: own, position: prefixLength, prefixLength, pages: this.#pagesOf(entry) });
-    }
+    const fed = [...row.prompt, ...row.tokens].slice(0, -1);
+    if (!known)
+      round.prefixes.push({ tokens: fed.slice(0, prefixLength), position: 0, prefixLength, pages: prefix.pages });
+    round.tails.push({
+      tokens: fed.slice(prefixLength),
+      position: prefixLength,
+      prefixLength,
+      pages: this.#pagesOf(entry),
+    });
     return true;
   }
 

@@ -30,7 +30,12 @@ const WORKLOAD = {
   training: { exampleTokens: 712, groupTokens: 200 + 8 * 512, stepTokens: 16 * (200 + 8 * 512) },
 };
 const planFor = (gib, kind = "cpu", workload = WORKLOAD) =>
-  planMemory(QWEN3_SMALL, workload, { kind, freeBytes: 10 * 2 ** 30 }, { precision: "bf16", memory_budget: gib });
+  planMemory(
+    QWEN3_SMALL,
+    workload,
+    { kind, threads: 2, freeBytes: 10 * 2 ** 30 },
+    { precision: "bf16", memory_budget: gib },
+  );
 
 test("a plan stays within its budget, and always has room for the longest sequence", () => {
   const property = fc.property(
@@ -40,7 +45,7 @@ test("a plan stays within its budget, and always has room for the longest sequen
       const { bytes, decode, passes } = planFor(gib, kind);
       assert.ok(bytes.total <= gib * 2 ** 30);
       assert.ok(passes.tokens >= 712 && decode.fillTokens >= decode.rows);
-      for (let prompt = 1; prompt < 712; prompt++) assert.ok(decode.pages >= pagesToFinish(prompt, 712 - prompt));
+      assert.ok(decode.pages >= pagesToFinish(712));
     },
   );
   fc.assert(property, { seed: 4, numRuns: 20 });
@@ -65,7 +70,7 @@ test("a job that cannot fit is refused, with what to lower", () => {
 
 test("training allocates no more than the plan says", async (t) => {
   const files = await tinyModel({ hidden: 256, intermediate: 1024, layers: 4 });
-  const device = await openBackend((await cpuBackends())[0]);
+  const device = await openBackend((await cpuBackends())[0], { threads: 2 });
   t.after(() => device.close());
   let allocated = 0;
   const counting = {
@@ -82,7 +87,7 @@ test("training allocates no more than the plan says", async (t) => {
   const engine = await Engine.load(counting, files, plan);
   const [policy] = await Promise.all([1, 2].map((seed) => engine.adapter(randomAdapter(files.architecture, seed))));
   new Trainer(engine, policy).free();
-  // The plan also sets 32 MiB aside for the kernels' own scratch memory.
+  // The plan also sets up to 32 MiB aside for the kernels' own scratch memory.
   assert.ok(
     allocated <= plan.bytes.total && allocated >= plan.bytes.total - 2 ** 25,
     `${allocated} of ${plan.bytes.total}`,

@@ -9,9 +9,15 @@ const files = await tinyModel();
 const weights = randomAdapter(files.architecture, 1);
 const temperature = 0.7;
 
-/** Groups of three on prompts that end before, at and after a page boundary, and one of a single token. */
+/** Groups on a single token and on prompts that end before, at and after a page boundary; then prompts that only begin alike. */
 function requestsOf(newTokens) {
-  return [1, 20, 33, 41].flatMap((length) =>
+  const loners = [2, 9, 30].map((own) => ({
+    prompt: [...randomTokens(11, 0), ...randomTokens(own, -own)],
+    maxNewTokens: newTokens,
+    temperature,
+    key: [own],
+  }));
+  const groups = [1, 20, 33, 41].flatMap((length) =>
     [0, 1, 2].map((i) => ({
       prompt: randomTokens(length, length),
       maxNewTokens: newTokens - 3 * i,
@@ -19,6 +25,7 @@ function requestsOf(newTokens) {
       key: [length, i],
     })),
   );
+  return [...groups, ...loners];
 }
 
 async function sampleAll(t, requests, options) {

@@ -14,24 +14,26 @@ function simulate(rows, limits) {
     assert.ok(page >= 0 && page < limits.pages);
     return page * PAGE_TOKENS + ((position + gap) % PAGE_TOKENS);
   };
-  const counts = { prefixTokens: 0, refills: 0, sizes: [] };
+  const counts = { filled: 0, refills: 0, sizes: [] };
   let next = 1000;
+  let running = new Set();
   for (const row of rows) scheduler.add(row);
   while (!scheduler.isIdle) {
     const round = scheduler.next();
     assert.ok(round.rows.length > 0 && round.rows.length <= limits.rows);
     counts.sizes.push(round.rows.length);
-    counts.refills += round.refills.length;
-    for (const { tokens } of round.prefixes) counts.prefixTokens += tokens.length;
-    for (const { tokens, position, prefixLength, pages } of [...round.prefixes, ...round.refills]) {
+    counts.refills += round.rows.filter(({ row }) => row.tokens.length > 0 && !running.has(row)).length;
+    running = new Set(round.rows.map(({ row }) => row));
+    for (const { tokens } of [...round.prefixes, ...round.tails]) counts.filled += tokens.length;
+    for (const { tokens, position, prefixLength, pages } of [...round.prefixes, ...round.tails]) {
       for (const [i, token] of tokens.entries()) cache.set(cell(pages, prefixLength, position + i), token);
     }
     for (let step = 0; step < limits.steps; step++) {
-      for (const { row, pages } of round.rows.filter(({ row }) => row.tokens.length < row.length)) {
+      for (const { row, prefixLength, pages } of round.rows.filter(({ row }) => row.tokens.length < row.length)) {
         const history = [...row.prompt, ...row.tokens];
-        cache.set(cell(pages, row.prompt.length - 1, history.length - 1), history.at(-1));
+        cache.set(cell(pages, prefixLength, history.length - 1), history.at(-1));
         assert.deepEqual(
-          history.map((_, p) => cache.get(cell(pages, row.prompt.length - 1, p))),
+          history.map((_, p) => cache.get(cell(pages, prefixLength, p))),
           history,
         );
         row.tokens.push(next++);
@@ -50,11 +52,17 @@ test("every row finishes and reads only its own history, however few pages there
   const limits = fc.record({
     rows: fc.integer({ min: 1, max: 8 }),
     steps: fc.constantFrom(1, 3, 8, 40),
-    pages: fc.integer({ min: pagesToFinish(70, 80), max: 20 }),
+    pages: fc.integer({ min: pagesToFinish(70 + 80), max: 20 }),
   });
   let refills = 0;
   const property = fc.property(fc.array(row, { minLength: 1, maxLength: 10 }), limits, (specs, limit) => {
-    const rows = specs.map(({ prompt, length }) => rowOf(promptOf(prompt, prompt), length, 80));
+    const rows = specs.map(({ prompt, length }) =>
+      rowOf(
+        promptOf(prompt, prompt).map((token, i) => (i < 20 ? i : token)),
+        length,
+        80,
+      ),
+    );
     refills += simulate(rows, limit).refills;
     assert.deepEqual(
       rows.map(({ tokens }) => tokens.length),
@@ -67,7 +75,12 @@ test("every row finishes and reads only its own history, however few pages there
 
 test("a group's prompt is computed once, even when the group does not fit one batch", () => {
   const rows = Array.from({ length: 8 }, () => rowOf(promptOf(1, 50), 5));
-  assert.equal(simulate(rows, { rows: 3, pages: 100, steps: 1 }).prefixTokens, 49);
+  assert.equal(simulate(rows, { rows: 3, pages: 100, steps: 1 }).filled, 49);
+});
+
+test("a system prompt is computed once for all the prompts that begin with it", () => {
+  const rows = Array.from({ length: 8 }, (_, i) => rowOf([...promptOf(9, 40), ...promptOf(i, 4)], 5));
+  assert.equal(simulate(rows, { rows: 3, pages: 100, steps: 1 }).filled, 40 + 8 * 3);
 });
 
 test("a finished row leaves the batch at once, and a waiting one takes its place", () => {

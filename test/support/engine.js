@@ -30,7 +30,7 @@ export async function tinyEngine(
   t.after(() => device.close());
   const training = { exampleTokens: 160, groupTokens: 1024, stepTokens: 1024 };
   const workload = { lora, sequenceTokens: 160, replies: 32, training };
-  const plan = planMemory(files.architecture, workload, { kind: device.info.kind, freeBytes: 2 ** 32 }, settings);
+  const plan = planMemory(files.architecture, workload, { ...device.info, freeBytes: 2 ** 32 }, settings);
   const changed = { ...plan, decode: { ...plan.decode, ...decode }, passes: { ...plan.passes, ...passes } };
   return Engine.load(device, { ...files, stopTokens: stopTokens ?? files.stopTokens }, changed);
 }
