@@ -99,7 +99,8 @@ const command = new Command("npm run bench --")
   .option("--max-new-tokens <n>", "the longest completion", count, 256)
   .option("--threads <n>", "threads on each side", count, defaultThreads())
   .addOption(new Option("--trl-dtype <type>", "TRL's type").choices(["auto", "float32", "bfloat16"]).default("auto"))
-  .option("--trl-micro-batch <n>", "completions in each of TRL's passes", count, 2)
+  // One sequence already fills a few cores. There, more at once make TRL no faster, and take about 1 GiB each.
+  .option("--trl-micro-batch <n>", "completions in each of TRL's passes", count, 1)
   .option("--json", "prints the report as JSON");
 
 try {

@@ -13,5 +13,6 @@ console.log(`RL_TRAIN_TEST_SEED=${seed}`);
 const dir = mkdtempSync(join(tmpdir(), "rl-train-parity-"));
 process.on("exit", () => rmSync(dir, { recursive: true }));
 const generator = fileURLToPath(new URL("../parity/generate.py", import.meta.url));
-execFileSync(pythonPath(), [generator, dir, "--seed", seed], { stdio: "pipe" });
+// In a batch as small as the fixtures', one token can decide a bf16 gradient's error, and so the ratio of two of them.
+execFileSync(pythonPath(), [generator, dir, "--seed", seed, "--size", "8"], { stdio: "pipe" });
 await describeParity(dir);

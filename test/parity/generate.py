@@ -21,11 +21,12 @@ from transformers.utils import logging
 from trl import GRPOConfig, GRPOTrainer
 from trl.trainer.utils import pad
 
-GRPO = {"temperature": 0.7, "klCoef": 0.3, "clipRange": 0.2}
+GRPO = {"temperature": 0.7, "klCoef": 0.3, "clipRange": 0.5}
 # Each group's prompt length, and its completions' lengths.
 GROUPS = [(37, [30, 1, 12, 41]), (5, [9, 35, 22, 17]), (12, [3, 28, 14, 20])]
-# Ratios to the old policy: on both sides of the clip range and inside it, and clear of its edges even in bf16.
-RATIOS = [0.5, 0.97, 1.0, 1.03, 1.9]
+# Ratios to the old policy: on both sides of the clip range and inside it. The range is wide so that they stay clear of
+# its edges in bf16 too: a token that crossed one would outweigh all rounding errors.
+RATIOS = [0.25, 0.8, 0.85, 0.9, 2.8]
 # The loss is scaled down until AdamW's epsilon matters. Otherwise a first step is the gradient's sign, which for an
 # element near zero is a matter of rounding. The second step is not clipped, and the others are.
 ADAMW = {"lossScale": 1e-4, "learningRate": 3e-3, "weightDecay": 0.5, "maxGradNorms": [2e-5, 1.0, 5e-5]}
@@ -37,12 +38,12 @@ def load(folder, dtype, adapter="policy"):
     return PeftModel.from_pretrained(model, folder / adapter, is_trainable=True) if adapter else model
 
 
-def random_examples():
+def random_examples(groups):
     def tokens(count):
         return [random.randrange(VOCAB) for _ in range(count)]
 
     examples = []
-    for prompt_length, lengths in GROUPS:
+    for prompt_length, lengths in groups:
         prompt = tokens(prompt_length)
         examples += [{"prompt": prompt, "completion": tokens(n), "mask": [True] * n} for n in lengths]
     examples[0]["mask"][7:13] = [False] * 6
@@ -68,7 +69,9 @@ def trained(values, examples):
 def adapter_values(model, read):
     """By projection and matrix, as `model.layers.0.mlp.up_proj.A`."""
     return {
-        name.removeprefix("base_model.model.").removesuffix(".default.weight").replace("lora_", ""): read(values).clone()
+        name.removeprefix("base_model.model.").removesuffix(".default.weight").replace("lora_", ""): read(
+            values
+        ).clone()
         for name, values in model.named_parameters()
         if values.requires_grad
     }
@@ -197,15 +200,17 @@ def relative_error(actual, expected):
     return math.sqrt(squares / sum(values.square().sum() for values in expected.values()))
 
 
-def record(folder, config, lora):
+def record(folder, config, lora, groups):
     save_models(folder, config, lora)
-    examples = random_examples()
-    rewards = [[random.gauss(0, 1) for _ in lengths] for _, lengths in GROUPS]
+    examples = random_examples(groups)
+    rewards = [[random.gauss(0, 1) for _ in lengths] for _, lengths in groups]
     # A tied group, and groups with one reward and with all but one left out.
     odd_rewards = [*rewards, [0.7] * 4, [1.0, None, 0.0, 0.25], [None, None, 3.0, None]]
     model = load(folder, torch.float32)
     ratios = [torch.tensor(random.choices(RATIOS, k=len(example["completion"]))) for example in examples]
-    old = [row - ratio.log() for row, ratio in zip(log_probs(model, examples, GRPO["temperature"]), ratios, strict=True)]
+    old = [
+        row - ratio.log() for row, ratio in zip(log_probs(model, examples, GRPO["temperature"]), ratios, strict=True)
+    ]
     inputs = (examples, rewards, trl_advantages(folder, rewards, "none"), old)
     scores, losses, gradients = results(folder, torch.float32, *inputs)
     rough_scores, _, rough_gradients = results(folder, torch.bfloat16, *inputs)
@@ -221,7 +226,10 @@ def record(folder, config, lora):
             "rewards": odd_rewards,
             **{scale: trl_advantages(folder, odd_rewards, scale).tolist() for scale in ["none", "group"]},
         },
-        "greedy": {"maxNewTokens": GREEDY_TOKENS, "replies": [greedy(model, each["prompt"]) for each in examples[::4]]},
+        "greedy": {
+            "maxNewTokens": GREEDY_TOKENS,
+            "replies": [greedy(model, each["prompt"]) for each in examples[:12:4]],
+        },
         "bf16Errors": {
             **{name: (rough_scores[name] - values).square().mean().sqrt().item() for name, values in scores.items()},
             **{name: relative_error(rough_gradients[name], values) for name, values in gradients.items()},
@@ -238,13 +246,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
     parser.add_argument("--seed", type=int, required=True)
+    parser.add_argument("--size", type=int, default=1, help="multiplies the number of groups")
     args = parser.parse_args()
     logging.disable_progress_bar()
     # The models are too small to gain from more.
     torch.set_num_threads(1)
     for index, (family, (config, lora)) in enumerate(FAMILIES.items()):
         set_seed(args.seed * len(FAMILIES) + index)
-        record(args.out / family, config, lora)
+        record(args.out / family, config, lora, GROUPS * args.size)
 
 
 if __name__ == "__main__":

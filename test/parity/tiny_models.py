@@ -95,4 +95,4 @@ def nudge_adapter(model):
     """Moves the adapter far enough to change log-probabilities by a few tenths."""
     for values in model.parameters():
         if values.requires_grad:
-            values.add_(0.1 * values.std() * torch.randn_like(values))
+            values.add_(0.06 * values.std() * torch.randn_like(values))
