@@ -4,7 +4,7 @@ import type { Observer, Progress } from "../pipeline/observer.js";
 import { formatBytes } from "../support/numbers.js";
 import { formatDuration, stopwatch } from "../support/time.js";
 
-const BAR_WIDTH = 20;
+const BAR_WIDTH = 16;
 const SECONDS_BETWEEN = { terminal: 0.1, plain: 15 };
 
 /** Text from data or a model must not steer the terminal. */
@@ -15,19 +15,25 @@ export function printable(text: string): string {
 interface Task {
   seconds: () => number;
   shownAt: number;
+  /** Redraws the bar while no report comes. */
+  timer?: NodeJS.Timeout;
 }
 
 function pace({ done, total, unit }: Progress, seconds: number): string {
   const count = unit === "bytes" ? `${formatBytes(done)} of ${formatBytes(total)}` : `${done}/${total} ${unit}`;
-  if (done === 0 || seconds < 0.05) return count;
+  // Problems are solved many at a time, so the first few to finish say little about the rest.
+  const isKnown = done > 0 && seconds > 0 && (unit !== "problems" || done >= Math.min(total / 4, 64));
+  if (!isKnown) return `${count}, ${formatDuration(seconds)} so far`;
   const perSecond = done / seconds;
-  const inUnits = perSecond >= 1 ? `${perSecond.toFixed(1)} ${unit}/s` : `${(1 / perSecond).toFixed(1)} s each`;
-  const rate = unit === "bytes" ? `${formatBytes(perSecond)}/s` : inUnits;
-  return `${count}, ${rate}, ${done < total ? `${formatDuration((total - done) / perSecond)} left` : `in ${formatDuration(seconds)}`}`;
+  const inUnits = perSecond >= 1 ? `${perSecond.toFixed(1)}/s` : `${(1 / perSecond).toFixed(1)} s each`;
+  const time = done < total ? `${formatDuration((total - done) / perSecond)} left` : `in ${formatDuration(seconds)}`;
+  return `${count}, ${unit === "bytes" ? `${formatBytes(perSecond)}/s` : inUnits}, ${time}`;
 }
 
 export class Display implements Observer {
   readonly #tasks = new Map<string, Task>();
+  /** The task that reported last. It has the bar. */
+  #current: Task | undefined;
   /** The bar on the terminal's last line. */
   #bar = "";
 
@@ -42,26 +48,29 @@ export class Display implements Observer {
   }
 
   progress(progress: Progress): void {
-    const { label, done, total, detail } = progress;
+    const { done, total } = progress;
+    const label = printable(progress.label);
     const task = this.#tasks.get(label) ?? { seconds: stopwatch(), shownAt: this.#isTerminal ? -Infinity : 0 };
     this.#tasks.set(label, task);
+    clearTimeout(this.#current?.timer);
+    this.#current = task;
     const seconds = task.seconds();
     if (done >= total) {
       this.#tasks.delete(label);
-      this.#draw(`${printable(label)}: ${pace(progress, seconds)}\n`, "");
+      this.#draw(`${label}: ${pace(progress, seconds)}\n`, "");
       return;
     }
+    if (this.#isTerminal && progress.unit !== "steps")
+      task.timer = setTimeout(() => this.progress(progress), 1000).unref();
     if (seconds - task.shownAt < SECONDS_BETWEEN[this.#isTerminal ? "terminal" : "plain"]) return;
     task.shownAt = seconds;
-    if (this.#isTerminal) {
-      const bar = "█".repeat(Math.floor((BAR_WIDTH * done) / total)).padEnd(BAR_WIDTH, "░");
-      this.#draw("", printable(`${label} ${bar} ${pace(progress, seconds)}${detail ? ` | ${detail}` : ""}`));
-    } else {
-      this.info(`${label}: ${pace(progress, seconds)}`);
-    }
+    const bar = "█".repeat(Math.floor((BAR_WIDTH * done) / total)).padEnd(BAR_WIDTH, "░");
+    if (this.#isTerminal) this.#draw("", `${label} ${bar} ${pace(progress, seconds)}`);
+    else this.info(`${label}: ${pace(progress, seconds)}`);
   }
 
   close(): void {
+    clearTimeout(this.#current?.timer);
     this.#draw("", "");
   }
 

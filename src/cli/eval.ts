@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { applySetting, loadConfig } from "../pipeline/config-file.js";
+import { applySetting, readConfig } from "../pipeline/config-file.js";
 import { type EvaluateSettings, evaluate, type Subject } from "../pipeline/evaluate.js";
 import { InputError } from "../support/errors.js";
 import type { Display } from "./display.js";
@@ -24,7 +24,7 @@ async function settingsOf(options: Options): Promise<EvaluateSettings> {
   const { task, data, config, maxSamples, maxNewTokens, device, precision, threads, set = [] } = options;
   const flags = { "eval.max_samples": maxSamples, "eval.max_new_tokens": maxNewTokens, device, precision, threads };
   const changes = [...set, ...asSettings(flags)];
-  if (config !== undefined) return loadConfig(config, changes);
+  if (config !== undefined) return (await readConfig(config, changes)).written;
   if (task === undefined)
     throw new InputError("Say what to evaluate on: --task gsm8k [--data FILE], or --config FILE.");
   const settings = { data: { test: data ?? task }, eval: { max_samples: null } };
@@ -67,6 +67,8 @@ export function addEval(program: Command, observer: Display): void {
         "model",
         "adapter",
         "endpoint",
+        "maxSamples",
+        "maxNewTokens",
       ]),
     )
     .option("--max-samples <n>", "evaluate only the first problems", number)

@@ -26,6 +26,10 @@ const program = new Command("rl-train")
   .description("Reinforcement learning for small language models: prepare, SFT, evaluate, GRPO, evaluate, export.")
   .version(packageVersion())
   .enablePositionalOptions()
+  .hook("preSubcommand", (root, command) => {
+    const stray = root.options.find((option) => root.getOptionValue(option.attributeName()) !== undefined);
+    if (stray) throw new InputError(`${stray.long} comes before ${command.name()}. Put a command's options after it.`);
+  })
   .exitOverride();
 for (const add of [addTrain, addInit, addDoctor, addGenerate, addEval]) add(program, display);
 

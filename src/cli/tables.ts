@@ -1,9 +1,9 @@
 /** Results as text for people. */
 import type { Summary } from "../eval/summary.js";
 import type { DryRun } from "../pipeline/dry-run.js";
-import { formatScore, POLICIES, POLICY_NAMES, type Results } from "../pipeline/results.js";
+import { describePolicy, formatScore, POLICIES, POLICY_NAMES, type Results } from "../pipeline/results.js";
 import { describePlan } from "../rollout/memory-plan.js";
-import { largest, mean, sum } from "../support/numbers.js";
+import { known, largest, mean, sum } from "../support/numbers.js";
 import { formatDuration } from "../support/time.js";
 
 export function table(rows: readonly (readonly string[])[]): string {
@@ -53,7 +53,7 @@ export function resultsText(results: Results, metric: Summary["metric"], folder:
       return score === undefined ? [] : `${POLICY_NAMES[each]} ${formatScore(metric, score)}`;
     });
     if (scores.length > 0) lines.push(`Validation ${metric}: ${scores.join(", ")}`);
-    lines.push(`Exported the ${POLICY_NAMES[policy]} model${step === null ? "" : ` (step ${step})`} to ${path}`);
+    lines.push(`Exported ${describePolicy(policy, step)} to ${path}`);
   }
   const stages = Object.entries(results.stages);
   const times = stages.map(([stage, { seconds }]) => `${stage} ${formatDuration(seconds)}`).join(", ");
@@ -67,10 +67,10 @@ export function resultsText(results: Results, metric: Summary["metric"], folder:
 function referenceRewardsText({ referenceRewards: scores }: DryRun): string[] {
   if (scores.length === 0) return ["The data has no reference answers to score."];
   const spread = (values: (number | null | undefined)[]) => {
-    const known = values.flatMap((value) => value ?? []);
-    return known.length === 0
+    const numbers = known(values);
+    return numbers.length === 0
       ? ["-", "-", "-"]
-      : [mean(known), Math.min(...known), largest(known)].map((v) => v.toFixed(3));
+      : [mean(numbers), Math.min(...numbers), largest(numbers)].map((v) => v.toFixed(3));
   };
   const terms = Object.keys(scores[0]!.terms).map((name) => [
     name,

@@ -20,7 +20,7 @@ export const deviceSettings = z.strictObject({
     .positive()
     .nullable()
     .default(null)
-    .describe("The most device memory to use, in GiB. null is 80% of what is free."),
+    .describe("The most device memory to use, in GiB, and never more than is free. null is 80% of what is free."),
 });
 export type DeviceSettings = z.output<typeof deviceSettings>;
 export type Precision = DeviceSettings["precision"];

@@ -27,6 +27,17 @@ export interface EvaluateOptions {
   onProgress?: (done: number, total: number) => void;
 }
 
+export function evaluatedProblems(problems: readonly Problem[], settings: EvalSettings): Problem[] {
+  return problems.slice(0, settings.max_samples ?? undefined);
+}
+
+/** A warning, if some completions got no reward. */
+export function rewardFailures({ samples, summary }: Evaluation): string | undefined {
+  const first = samples.find(({ reward }) => reward === null);
+  const count = `${summary.reward_failures} of ${summary.total} completions`;
+  return first && `${count} got no reward, and are left out of the mean reward. The first: ${first.reward_error}`;
+}
+
 /** Refuses problems that the metric cannot be taken on. Call it early to fail before any training. */
 export function checkEvaluable({
   task,
@@ -46,7 +57,7 @@ export function checkEvaluable({
 /** Answers each problem greedily, and `settings.k - 1` more times by sampling. */
 export async function evaluate(options: EvaluateOptions): Promise<Evaluation> {
   const { model, task, scorer, settings, seed, onProgress } = options;
-  const problems = options.problems.slice(0, settings.max_samples ?? undefined);
+  const problems = evaluatedProblems(options.problems, settings);
   checkEvaluable({ task, problems, settings });
 
   const elapsed = stopwatch();

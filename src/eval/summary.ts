@@ -1,5 +1,5 @@
 import { InputError } from "../support/errors.js";
-import { mean } from "../support/numbers.js";
+import { known, mean, meanOfKnown } from "../support/numbers.js";
 import type { Sample } from "./sample.js";
 import type { EvalSettings } from "./settings.js";
 
@@ -56,13 +56,9 @@ function median(values: readonly number[]): number {
 /** Sums up one or more samples. It is an InputError if the metric has no value. */
 export function summarize(samples: readonly Sample[], run: Pick<Summary, "metric" | "k" | "seconds">): Summary {
   type Field = (sample: Sample) => number | boolean | null;
-  const known = (field: Field) => samples.map(field).flatMap((value) => (value === null ? [] : Number(value)));
-  const average = (field: Field, of = mean) => {
-    const values = known(field);
-    return values.length === 0 ? null : of(values);
-  };
+  const average = (field: Field, of = mean) => meanOfKnown(samples.map(field), of);
 
-  const graded = known((sample) => sample.correct);
+  const graded = known(samples.map((sample) => sample.correct));
   const correct = graded.filter(Boolean).length;
   const accuracy = average((sample) => sample.correct);
   const reward = average((sample) => sample.reward);

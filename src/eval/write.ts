@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { InputError, messageOf } from "../support/errors.js";
-import { errorCode, jsonText, writeFileAtomic } from "../support/files.js";
+import { errorCode, jsonLines, jsonText, writeFileAtomic } from "../support/files.js";
 import type { Evaluation } from "./evaluate.js";
 
 /** A key that tells each of our files from a user's file of the same name. */
@@ -27,6 +27,6 @@ export async function checkEvaluationFolder(folder: string): Promise<void> {
 /** Writes `samples.jsonl`, then `summary.json`. Everything else in the folder stays. */
 export async function writeEvaluation(folder: string, { summary, samples }: Evaluation): Promise<void> {
   await checkEvaluationFolder(folder);
-  await writeFileAtomic(join(folder, "samples.jsonl"), samples.map((sample) => `${JSON.stringify(sample)}\n`).join(""));
+  await writeFileAtomic(join(folder, "samples.jsonl"), jsonLines(samples));
   await writeFileAtomic(join(folder, "summary.json"), jsonText(summary));
 }

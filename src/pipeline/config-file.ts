@@ -1,11 +1,13 @@
 /** Reads a config file, applies `--set`, and makes every path absolute. */
+
 import { existsSync } from "node:fs";
 import { dirname, join, parse, resolve } from "node:path";
+import { type ParseError, parse as parseWithComments, printParseErrorCode } from "jsonc-parser";
 import { isBuiltInData } from "../data/sources.js";
 import { InputError } from "../support/errors.js";
-import { readJsonFile } from "../support/files.js";
-import { type Config, type ConfigInput, configSchema } from "./config.js";
-import { validated } from "./validate.js";
+import { readTextFile } from "../support/files.js";
+import { type Config, type ConfigInput, configJsonSchema, configSchema } from "./config.js";
+import { type JsonSchema, validated } from "./validate.js";
 
 type Tree = Record<string, unknown>;
 
@@ -25,7 +27,7 @@ function resolvePaths(config: Tree, base: string): void {
   if (Array.isArray(config.rewards)) for (const reward of config.rewards) fix(reward, "module");
 }
 
-/** VALUE is read as JSON if it is JSON, and as text otherwise. */
+/** VALUE is read as JSON if it is JSON, and as text otherwise. Digits stay text where the setting is text. */
 export function applySetting(config: Tree, setting: string): void {
   const [, key, text] = /^([\w$]+(?:\.[\w$]+)*)=(.*)$/s.exec(setting) ?? [];
   const path = key?.split(".") ?? [];
@@ -33,19 +35,22 @@ export function applySetting(config: Tree, setting: string): void {
     throw new InputError(`--set ${JSON.stringify(setting)} is not KEY=VALUE. Write it like --set grpo.max_steps=10.`);
   }
   let section = config;
+  let schema: JsonSchema | undefined = configJsonSchema();
   for (const [depth, name] of path.entries()) {
     if (Array.isArray(section) && !(/^\d+$/.test(name) && Number(name) <= section.length)) {
       throw new InputError(
         `--set ${key}: ${path.slice(0, depth).join(".")} is a list. Give an index from 0 to ${section.length}.`,
       );
     }
+    schema = schema?.properties?.[name] as JsonSchema | undefined;
     if (depth === path.length - 1) break;
+    // A list that the file leaves out starts as its default, so that one item of it can be changed.
     if (!Object.hasOwn(section, name) || !isTree(section[name]))
-      section[name] = /^\d+$/.test(path[depth + 1]!) ? [] : {};
+      section[name] = Array.isArray(schema?.default) ? structuredClone(schema.default) : {};
     section = section[name] as Tree;
   }
   try {
-    section[path.at(-1)!] = JSON.parse(text);
+    section[path.at(-1)!] = schema?.type === "string" && /^[\d.]+$/.test(text) ? text : JSON.parse(text);
   } catch {
     section[path.at(-1)!] = text;
   }
@@ -59,12 +64,30 @@ export function parseConfig(input: ConfigInput | Tree, where = "config"): Config
 }
 
 /** Paths in the file are relative to it. Those in `settings`, each a KEY=VALUE, are relative to the working directory. */
-export async function loadConfig(file: string, settings: readonly string[] = []): Promise<Config> {
-  const config = await readJsonFile(file);
-  if (!isTree(config) || Array.isArray(config))
+export async function readConfig(
+  file: string,
+  settings: readonly string[] = [],
+): Promise<{ written: Tree; config: Config }> {
+  const text = await readTextFile(file);
+  const errors: ParseError[] = [];
+  const written = parseWithComments(text, errors, { allowTrailingComma: true });
+  if (errors[0]) {
+    const { offset, length, error } = errors[0];
+    const line = text.slice(0, offset).split("\n").length;
+    const near = JSON.stringify(text.slice(offset, offset + Math.min(length, 40)));
+    throw new InputError(
+      `${file}, line ${line}: not valid JSON (${printParseErrorCode(error)} at ${near}). Fix that line.`,
+    );
+  }
+  if (!isTree(written) || Array.isArray(written))
     throw new InputError(`${file} must hold a JSON object. See rl-train init.`);
-  resolvePaths(config, dirname(file));
-  for (const setting of settings) applySetting(config, setting);
-  const where = settings.length > 0 ? `${file} (with --set)` : file;
-  return parseConfig({ output_dir: join("checkpoints", parse(file).name), ...config }, where);
+  resolvePaths(written, dirname(file));
+  for (const setting of settings) applySetting(written, setting);
+  const where = settings.length > 0 ? `${file} (with the command's options)` : file;
+  return { written, config: parseConfig({ output_dir: join("checkpoints", parse(file).name), ...written }, where) };
+}
+
+/** A config file, checked and with its defaults filled in, after the KEY=VALUE `settings`. */
+export async function loadConfig(file: string, settings: readonly string[] = []): Promise<Config> {
+  return (await readConfig(file, settings)).config;
 }

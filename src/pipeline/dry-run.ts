@@ -1,14 +1,17 @@
 /** Checks a config as a run would, and shows what the run would do. It trains nothing, and writes no run folder. */
+
 import type { DataReport } from "../data/report.js";
 import { loraShapeOf, trainableParameters } from "../model/adapter.js";
 import type { Score } from "../rewards/scorer.js";
 import { type MemoryPlan, planMemory } from "../rollout/memory-plan.js";
+import { InputError } from "../support/errors.js";
 import { grpoStepCount } from "../train/grpo.js";
 import { totalSteps } from "../train/schedule.js";
 import type { ConfigInput } from "./config.js";
 import { parseConfig } from "./config-file.js";
 import { type Job, withJob } from "./job.js";
 import { parseStages } from "./results.js";
+import { RunFolder } from "./run-folder.js";
 import { withDevice } from "./setup.js";
 import type { TrainOptions } from "./train.js";
 
@@ -52,6 +55,10 @@ function referenceRewards({ data, files, scorer }: Job): Promise<DryRun["referen
 export async function dryRun(input: ConfigInput, { observer = {}, ...options }: TrainOptions = {}): Promise<DryRun> {
   const config = parseConfig(input);
   const stages = parseStages(options.stages);
+  await RunFolder.open(config, stages).catch((error) => {
+    if (!(error instanceof InputError)) throw error;
+    observer.warn?.(`A real run would be refused. ${error.message}`);
+  });
   return withJob(config, stages, observer, (job) =>
     withDevice(config, observer, async (device) => ({
       device: device.info.description,

@@ -1,26 +1,43 @@
 /** An evaluation outside a run: of a local model, an endpoint, the caller's own model, or stored completions. */
+import { existsSync } from "node:fs";
+import { basename, join, resolve } from "node:path";
+import { z } from "zod";
 import { prepareData } from "../data/prepare.js";
 import type { Problem } from "../data/problem.js";
 import { loadProblems } from "../data/sources.js";
 import type { ChatModel } from "../envs/chat-model.js";
 import { mathTask } from "../envs/math-task.js";
 import { endpointModel } from "../eval/endpoint.js";
-import { checkEvaluable, type Evaluation, evaluate as evaluateModel } from "../eval/evaluate.js";
+import {
+  checkEvaluable,
+  type Evaluation,
+  evaluatedProblems,
+  evaluate as evaluateModel,
+  rewardFailures,
+} from "../eval/evaluate.js";
 import { evaluatePredictions } from "../eval/predictions.js";
 import { checkEvaluationFolder, writeEvaluation } from "../eval/write.js";
 import { openScorer } from "../rewards/scorer.js";
+import { InputError } from "../support/errors.js";
 import type { Config, ConfigInput } from "./config.js";
 import { parseConfig } from "./config-file.js";
 import { Prompts } from "./job.js";
-import { downloadProgress, type Observer } from "./observer.js";
+import { downloadProgress, type Observer, problemProgress } from "./observer.js";
 import { openModelFiles, withChatModel } from "./setup.js";
+import { validated } from "./validate.js";
+
+const name = z.string().min(1);
+const SUBJECTS = {
+  predictions: z.strictObject({
+    predictions: z.union([name, z.array(z.string()).readonly()], { error: "must be a file or a list of texts" }),
+  }),
+  chatModel: z.strictObject({ chatModel: z.looseObject({ reply: z.instanceof(Function) }) }),
+  endpoint: z.strictObject({ endpoint: name, model: name.optional() }),
+  model: z.strictObject({ model: name, adapter: name.optional() }),
+};
 
 /** What is evaluated. `predictions` is a JSON Lines file or the completions themselves, in the data's order. */
-export type Subject =
-  | { model: string; adapter?: string }
-  | { endpoint: string; model?: string }
-  | { chatModel: ChatModel }
-  | { predictions: string | readonly string[] };
+export type Subject = z.input<(typeof SUBJECTS)["predictions" | "endpoint" | "model"]> | { chatModel: ChatModel };
 
 export interface EvaluateOptions {
   /** The folder for `samples.jsonl` and `summary.json`. Without it nothing is written. */
@@ -31,17 +48,23 @@ export interface EvaluateOptions {
 /** The sections of a config that say what to evaluate on, and how. Its training settings are passed over. */
 export type EvaluateSettings = Partial<ConfigInput>;
 
-/** The problems that a run with this config would be tested on. A named test source is taken whole, as it stands. */
+/** The problems that a run with this config would be tested on, or else the test source as it stands. */
 async function testProblems(
-  { data, seed, prompt, eval: settings }: Config,
+  { data, seed, prompt }: Config,
   observer: Observer,
-  whole: boolean,
+  asItStands: boolean,
 ): Promise<Problem[]> {
   const onProgress = downloadProgress(observer, "the data");
-  const problems = whole
-    ? await loadProblems(data.test!, "test", { onProgress })
+  return asItStands && data.test !== null
+    ? loadProblems(data.test, "test", { onProgress })
     : (await prepareData(data, { seed, prompt, onProgress })).test;
-  return problems.slice(0, settings.max_samples ?? undefined);
+}
+
+async function checkDestination(out: string): Promise<void> {
+  await checkEvaluationFolder(out);
+  const isInRun = basename(resolve(out, "..")) === "eval" && existsSync(resolve(out, "../../results.json"));
+  if (isInRun && existsSync(join(out, "summary.json")))
+    throw new InputError(`${out} is one of a run's own evaluations. Choose another folder.`);
 }
 
 export async function evaluate(
@@ -49,21 +72,23 @@ export async function evaluate(
   input: EvaluateSettings = {},
   { out, observer = {} }: EvaluateOptions = {},
 ): Promise<Evaluation> {
+  const [, schema = SUBJECTS.model] = Object.entries(SUBJECTS).find(([key]) => key in Object(subject)) ?? [];
+  validated(schema, subject, "evaluate");
   const config = parseConfig({ ...input, model: { base_model: "unused" } });
-  if (out !== undefined) await checkEvaluationFolder(out);
-  const problems = await testProblems(config, observer, input.data?.train === undefined && config.data.test !== null);
-  const local = "model" in subject && !("endpoint" in subject) ? subject : undefined;
-  const files = local && (await openModelFiles(local.model, observer));
+  const settings = config.eval;
+  if (out !== undefined) await checkDestination(out);
+  const all = await testProblems(config, observer, input.data?.train === undefined);
+  const problems = "predictions" in subject ? all : evaluatedProblems(all, settings);
+  const files =
+    "model" in subject && !("endpoint" in subject) ? await openModelFiles(subject.model, observer) : undefined;
   // One of our exports is asked in the way that it was trained, unless the settings say otherwise.
   const prompt = { ...config.prompt, ...files?.defaults, ...input.prompt };
   const task = mathTask(prompt);
-  const settings = config.eval;
   checkEvaluable({ task, problems, settings });
   const scorer = await openScorer(config.rewards, { task, problems });
   const shared = { task, scorer, problems, settings };
-  const onProgress = (done: number, total: number) =>
-    observer.progress?.({ label: "evaluate", done, total, unit: "problems" });
-  const ask = (model: ChatModel) => evaluateModel({ ...shared, model, seed: config.seed, onProgress });
+  const ask = (model: ChatModel) =>
+    evaluateModel({ ...shared, model, seed: config.seed, onProgress: problemProgress(observer, "evaluate") });
 
   const run = (): Promise<Evaluation> => {
     if ("predictions" in subject) {
@@ -76,19 +101,16 @@ export async function evaluate(
     if ("chatModel" in subject) return ask(subject.chatModel);
     if ("endpoint" in subject) return ask(endpointModel({ url: subject.endpoint, model: subject.model }));
     const { thinking } = prompt;
-    const longest = new Prompts(files!, task, thinking).longest(
-      problems,
-      settings.max_new_tokens,
-      "eval.max_new_tokens",
-    );
-    const workload = { sequenceTokens: longest + settings.max_new_tokens, replies: problems.length * settings.k };
-    return withChatModel(
-      { files: files!, adapter: subject.adapter, thinking, workload, settings: config, observer },
-      ask,
-    );
+    const newTokens = settings.max_new_tokens;
+    const longest = new Prompts(files!, task, thinking).longest(problems, newTokens, "eval.max_new_tokens");
+    const workload = { sequenceTokens: longest + newTokens, replies: problems.length * settings.k };
+    const job = { files: files!, adapter: subject.adapter, thinking, workload, settings: config, observer };
+    return withChatModel(job, ask);
   };
   try {
     const evaluation = await run();
+    const failures = rewardFailures(evaluation);
+    if (failures) observer.warn?.(failures);
     if (out !== undefined) await writeEvaluation(out, evaluation);
     return evaluation;
   } finally {

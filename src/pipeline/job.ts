@@ -3,7 +3,7 @@ import { type PreparedData, prepareData } from "../data/prepare.js";
 import type { Problem } from "../data/problem.js";
 import { mathTask } from "../envs/math-task.js";
 import type { Task } from "../envs/task.js";
-import { checkEvaluable } from "../eval/evaluate.js";
+import { checkEvaluable, evaluatedProblems } from "../eval/evaluate.js";
 import { loraShapeOf } from "../model/adapter.js";
 import type { ModelFiles } from "../model/files/open.js";
 import type { Example } from "../model/micro-batches.js";
@@ -95,10 +95,7 @@ function sftExamples(config: Config, data: PreparedData, prompts: Prompts): Job[
 function heldOut({ config, stages, data }: Pick<Job, "config" | "stages" | "data">): Problem[] {
   const tests = stages.some((stage) => stage.startsWith("eval") || stage === "export");
   const validates = stages.includes("export") || (stages.includes("grpo") && config.grpo.eval_steps !== null);
-  return [
-    ...(tests ? data.test.slice(0, config.eval.max_samples ?? undefined) : []),
-    ...(validates ? data.validation : []),
-  ];
+  return [...(tests ? evaluatedProblems(data.test, config.eval) : []), ...(validates ? data.validation : [])];
 }
 
 function workloadOf(job: Omit<Job, "workload" | "scorer">): Workload {

@@ -4,8 +4,6 @@ export interface Progress {
   done: number;
   total: number;
   unit: "steps" | "problems" | "bytes";
-  /** The latest figures, in a few words. */
-  detail?: string;
 }
 
 /** Follows a job. The library itself prints nothing. */
@@ -22,4 +20,9 @@ export function downloadProgress(observer: Observer, what: string) {
     if (total && total > 2 ** 20)
       observer.progress?.({ label: `download ${file}`, done: received, total, unit: "bytes" });
   };
+}
+
+/** An `onProgress` for evaluations. */
+export function problemProgress(observer: Observer, label: string) {
+  return (done: number, total: number): void => observer.progress?.({ label, done, total, unit: "problems" });
 }

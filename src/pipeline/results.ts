@@ -1,8 +1,10 @@
 /** The content of `results.json`: every stage's outcome. */
+
 import type { DataReport } from "../data/report.js";
 import type { Summary } from "../eval/summary.js";
 import type { MergeResult } from "../export/merge.js";
 import { InputError } from "../support/errors.js";
+import type { Fingerprints } from "./fingerprints.js";
 
 export const STAGES = ["prepare", "sft", "eval-sft", "grpo", "eval-grpo", "export"] as const;
 export type Stage = (typeof STAGES)[number];
@@ -26,6 +28,7 @@ export interface TrainingResult {
 export interface Results {
   format_version: 1;
   device: string;
+  fingerprints?: Fingerprints;
   /** The stages that have finished. */
   stages: Partial<Record<Stage, { seconds: number }>>;
   data?: DataReport;
@@ -42,6 +45,7 @@ export interface Results {
 
 /** The named stages in the pipeline's order. */
 export function parseStages(names: readonly string[] = STAGES): Stage[] {
+  if (!Array.isArray(names)) throw new InputError(`stages must be a list, chosen from: ${STAGES.join(", ")}.`);
   const unknown = names.find((name) => !STAGES.includes(name as Stage));
   if (unknown !== undefined || names.length === 0) {
     throw new InputError(`There is no stage ${JSON.stringify(unknown ?? "")}. Choose from: ${STAGES.join(", ")}.`);
@@ -55,4 +59,8 @@ export function trainedPolicies(results: Results): Policy[] {
 
 export function formatScore(metric: Summary["metric"], value: number): string {
   return metric === "accuracy" ? `${(100 * value).toFixed(1)}%` : value.toFixed(3);
+}
+
+export function describePolicy(policy: Policy, step: number | null): string {
+  return `the ${POLICY_NAMES[policy]} model${step === null ? "" : ` (step ${step})`}`;
 }

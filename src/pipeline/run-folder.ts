@@ -1,52 +1,47 @@
-/** A run's folder. Stages may be added to a run later, but nothing that one has finished is ever replaced. */
+/** A run's folder on disk. One process writes to it at a time, and nothing that is not the run's own is replaced. */
 import { existsSync, readdirSync, statSync } from "node:fs";
-import { appendFile, mkdir, readFile } from "node:fs/promises";
-import { join, relative } from "node:path";
+import { appendFile, mkdir, mkdtemp, readFile, rmdir } from "node:fs/promises";
+import { dirname, join, relative } from "node:path";
 import { isDeepStrictEqual } from "node:util";
+import { lock } from "proper-lockfile";
 import { InputError, messageOf } from "../support/errors.js";
-import { jsonText, readJsonFile, writeFileAtomic } from "../support/files.js";
+import { errorCode, jsonLines, jsonText, readJsonFile, writeFileAtomic } from "../support/files.js";
 import type { Config } from "./config.js";
+import { contentConflict, type StoredConfig, settingsConflict, stageConflict, storedForm } from "./continuity.js";
+import type { Fingerprints } from "./fingerprints.js";
 import type { Results, Stage, TrainingStage } from "./results.js";
 
-const SHARED_KEYS = ["model", "data", "prompt", "seed"] as const;
-/** The settings that a finished stage's outcome stands on, besides the shared ones. */
-const KEYS_OF: Record<Exclude<Stage, "prepare">, (keyof Config)[]> = {
-  sft: ["lora", "sft"],
-  "eval-sft": ["eval", "rewards"],
-  grpo: ["lora", "grpo", "rewards"],
-  "eval-grpo": ["eval"],
-  export: ["eval"],
-};
-/** A training stage cannot come after these: their outcome would no longer follow from it. */
-const BUILT_ON: Record<TrainingStage, Stage[]> = { sft: ["eval-sft", "grpo", "export"], grpo: ["export"] };
-
-const ELSEWHERE = "Choose another folder with --set output_dir=DIR";
+const OWN_FOLDERS = ["checkpoints", "data", "eval", "export", "tensorboard"];
+const LOCK = ".lock";
+/** A holder touches its lock every two seconds. One that has not been touched for ten was left by a dead process. */
+const LOCK_TIMING = { update: 2000, stale: 10_000, retries: { retries: 24, factor: 1, minTimeout: 500 } };
+const ELSEWHERE = "For a new run, use --set output_dir=DIR";
 
 function hasFiles(path: string): boolean {
-  return existsSync(path) && (!statSync(path).isDirectory() || readdirSync(path).length > 0);
+  return (
+    existsSync(path) && (!statSync(path).isDirectory() || readdirSync(path).some((name) => !name.startsWith(LOCK)))
+  );
 }
 
 function isInside(path: string, folder: string): boolean {
   return !/^\.\.($|\/)/.test(relative(folder, path));
 }
 
-/** The config as JSON. A reward that is a function can only be named. */
-function storedForm(config: Config): Record<string, unknown> {
-  return JSON.parse(
-    JSON.stringify(config, (key, value) => (key === "module" && typeof value !== "string" ? "(given in code)" : value)),
-  );
+async function readResults(dir: string): Promise<Results> {
+  if (!hasFiles(dir)) return { format_version: 1, device: "", stages: {}, validation: {}, test: {}, warnings: [] };
+  const path = join(dir, "results.json");
+  const results = (existsSync(path) ? await readJsonFile(path) : null) as Results | null;
+  if (results?.format_version === 1 && results.stages) return results;
+  throw new InputError(`${dir} holds files that are not a run of this rl-train. ${ELSEWHERE}.`);
 }
 
-/** The first setting under `key` that differs, with both of its values. */
-function difference(key: string, before: unknown, now: unknown): string | undefined {
-  if (isDeepStrictEqual(before, now)) return undefined;
-  if (!before || !now || typeof before !== "object" || typeof now !== "object") {
-    return `${key} was ${JSON.stringify(before)?.slice(0, 200)} and is now ${JSON.stringify(now)?.slice(0, 200)}`;
+async function requireWritable(dir: string, key: string): Promise<void> {
+  try {
+    await mkdir(dir, { recursive: true });
+    await rmdir(await mkdtemp(join(dir, `${LOCK}-probe-`)));
+  } catch (error) {
+    throw new InputError(`Cannot write to ${dir} (${messageOf(error)}). Set ${key} to another folder.`);
   }
-  const inner = (name: string) => difference(`${key}.${name}`, Reflect.get(before, name), Reflect.get(now, name));
-  return Object.keys({ ...before, ...now })
-    .map(inner)
-    .find(Boolean);
 }
 
 export class RunFolder {
@@ -54,6 +49,7 @@ export class RunFolder {
 
   private constructor(
     readonly config: Config,
+    readonly stages: readonly Stage[],
     readonly results: Results,
   ) {
     this.dir = config.output_dir;
@@ -61,18 +57,36 @@ export class RunFolder {
 
   /** Checks that `stages` can run here without replacing anything. It writes nothing. */
   static async open(config: Config, stages: readonly Stage[]): Promise<RunFolder> {
-    const path = join(config.output_dir, "results.json");
-    let results: Results = { format_version: 1, device: "", stages: {}, validation: {}, test: {}, warnings: [] };
-    if (hasFiles(config.output_dir)) {
-      results = (existsSync(path) ? await readJsonFile(path) : null) as Results;
-      if (results?.format_version !== 1 || !results.stages) {
-        throw new InputError(`${config.output_dir} holds files that are not a run of this rl-train. ${ELSEWHERE}.`);
-      }
-    }
-    const folder = new RunFolder(config, results);
-    folder.#checkStages(stages);
-    await folder.#checkSettings();
+    const folder = new RunFolder(config, stages, await readResults(config.output_dir));
+    const stored = folder.path("config.json");
+    const before = (existsSync(stored) ? await readJsonFile(stored) : {}) as StoredConfig;
+    folder.#refuse(
+      stageConflict(folder.results, stages) ?? settingsConflict(folder.results, before, storedForm(config)),
+    );
+    folder.#checkDestinations();
     return folder;
+  }
+
+  /** Lends `work` the folder, locked, with its results and its config written. */
+  async use<T>(fingerprints: Fingerprints, work: () => Promise<T>): Promise<T> {
+    this.#refuse(contentConflict(this.results, fingerprints));
+    for (const stage of this.#trainingStages.filter((each) => this.config[each].output_dir)) {
+      await requireWritable(dirname(this.adapterDir(stage)), `${stage}.output_dir`);
+    }
+    await requireWritable(this.dir, "output_dir");
+    const unlock = await lock(this.dir, { ...LOCK_TIMING, lockfilePath: this.path(LOCK) }).catch((error) => {
+      if (errorCode(error) === "ELOCKED") this.#refuse("is in use by another process");
+      throw error;
+    });
+    try {
+      if (!isDeepStrictEqual(await readResults(this.dir), this.results)) this.#refuse("was changed by another process");
+      this.results.fingerprints = fingerprints;
+      await this.save();
+      await writeFileAtomic(this.path("config.json"), jsonText(storedForm(this.config)));
+      return await work();
+    } finally {
+      await unlock();
+    }
   }
 
   path(...names: string[]): string {
@@ -87,53 +101,12 @@ export class RunFolder {
     return this.path("checkpoints", stage);
   }
 
-  #checkStages(stages: readonly Stage[]): void {
-    const done = (stage: Stage) => stage !== "prepare" && stage in this.results.stages;
-    const repeated = stages.find(done);
-    if (repeated) {
-      throw new InputError(
-        `${this.dir} holds a run that has finished ${repeated}. ${ELSEWHERE}, or run only the remaining --stages.`,
-      );
-    }
-    if (stages.includes("eval-grpo") && !stages.includes("grpo") && !done("grpo")) {
-      throw new InputError(`${this.dir} has no GRPO adapter for eval-grpo. Add grpo to --stages.`);
-    }
-    for (const stage of (["sft", "grpo"] as const).filter((each) => stages.includes(each))) {
-      const later = BUILT_ON[stage].find(done);
-      if (later)
-        throw new InputError(`${this.dir} has run ${later} without ${stage}, which must come first. ${ELSEWHERE}.`);
-      const dir = this.adapterDir(stage);
-      const taken = [dir, this.checkpointsDir(stage)].find(hasFiles);
-      if (taken)
-        throw new InputError(
-          `${taken} is not empty, and ${stage} would replace it. Move it away, or choose another folder.`,
-        );
-      const others = [this.adapterDir(stage === "sft" ? "grpo" : "sft"), ...OWN_FOLDERS.map((name) => this.path(name))];
-      const clash = others.find((other) => isInside(other, dir) || isInside(dir, other));
-      if (clash) throw new InputError(`${stage}.output_dir overlaps ${clash}. Give it a folder of its own.`);
-    }
+  save(): Promise<void> {
+    return writeFileAtomic(this.path("results.json"), jsonText(this.results));
   }
 
-  async #checkSettings(): Promise<void> {
-    const finished = Object.entries(KEYS_OF).filter(([stage]) => stage in this.results.stages);
-    if (finished.length === 0) return;
-    const before = (await readJsonFile(this.path("config.json"))) as Record<string, unknown>;
-    const now = storedForm(this.config);
-    const keys: string[] = [...SHARED_KEYS, ...finished.flatMap(([, own]) => own)];
-    if (Object.keys(this.results.validation).length > 0) keys.push("eval");
-    const changed = keys.map((key) => difference(key, before[key], now[key])).find(Boolean);
-    if (changed) throw new InputError(`${this.dir} has stages that ran with other settings: ${changed}. ${ELSEWHERE}.`);
-  }
-
-  /** Makes the folder, with its results and its config. */
-  async begin(): Promise<void> {
-    try {
-      await mkdir(this.dir, { recursive: true });
-      await this.save();
-    } catch (error) {
-      throw new InputError(`Cannot write to ${this.dir}: ${messageOf(error)}. ${ELSEWHERE}.`);
-    }
-    await writeFileAtomic(this.path("config.json"), jsonText(storedForm(this.config)));
+  append(name: "metrics.jsonl" | "rollouts.jsonl", lines: readonly { stage: TrainingStage }[]): Promise<void> {
+    return appendFile(this.path(name), jsonLines(lines));
   }
 
   /** Drops the lines that an interrupted attempt at `stage` logged. */
@@ -144,20 +117,30 @@ export class RunFolder {
     }
   }
 
-  save(): Promise<void> {
-    return writeFileAtomic(this.path("results.json"), jsonText(this.results));
+  get #trainingStages(): TrainingStage[] {
+    return (["sft", "grpo"] as const).filter((stage) => this.stages.includes(stage));
   }
 
-  append(
-    name: "metrics.jsonl" | "rollouts.jsonl",
-    lines: readonly ({ stage: TrainingStage } & object)[],
-  ): Promise<void> {
-    return appendFile(this.path(name), jsonLines(lines));
+  #refuse(conflict: string | undefined): void {
+    if (conflict) throw new InputError(`The run in ${this.dir} ${conflict}. ${ELSEWHERE}.`);
   }
-}
 
-const OWN_FOLDERS = ["checkpoints", "data", "eval", "export", "tensorboard"];
-
-export function jsonLines(values: readonly unknown[]): string {
-  return values.map((value) => `${JSON.stringify(value)}\n`).join("");
+  #checkDestinations(): void {
+    const requireEmpty = (path: string, stage: Stage, key: string) => {
+      if (hasFiles(path))
+        throw new InputError(
+          `${path} is not empty, and ${stage} would replace it. Move it away, or set ${key} to another folder.`,
+        );
+    };
+    for (const stage of this.#trainingStages) {
+      const dir = this.adapterDir(stage);
+      requireEmpty(dir, stage, `${stage}.output_dir`);
+      requireEmpty(this.checkpointsDir(stage), stage, "output_dir");
+      const others = [this.adapterDir(stage === "sft" ? "grpo" : "sft"), ...OWN_FOLDERS.map((name) => this.path(name))];
+      const clash =
+        this.config[stage].output_dir && others.find((other) => isInside(other, dir) || isInside(dir, other));
+      if (clash) throw new InputError(`${stage}.output_dir overlaps ${clash}. Give it a folder of its own.`);
+    }
+    if (this.stages.includes("export")) requireEmpty(this.path("export"), "export", "output_dir");
+  }
 }

@@ -1,17 +1,21 @@
 /** What the stages of a run share: the engine, the folder, the log, and each policy's scores. */
+
 import { pino } from "pino";
+import type { Problem } from "../data/problem.js";
 import type { ChatModel } from "../envs/chat-model.js";
 import { engineModel } from "../envs/engine-model.js";
-import { evaluate } from "../eval/evaluate.js";
+import { type Evaluation, evaluate, rewardFailures } from "../eval/evaluate.js";
+import type { EvalSettings } from "../eval/settings.js";
 import type { Summary } from "../eval/summary.js";
 import { writeEvaluation } from "../eval/write.js";
 import type { Adapter } from "../model/adapter.js";
 import { readPeftAdapter } from "../model/files/peft.js";
 import type { AdapterWeights } from "../model/types.js";
 import type { Engine } from "../rollout/engine.js";
+import { InputError, messageOf } from "../support/errors.js";
 import { stopwatch } from "../support/time.js";
 import type { Job } from "./job.js";
-import type { Observer } from "./observer.js";
+import { type Observer, problemProgress } from "./observer.js";
 import { formatScore, POLICY_NAMES, type Policy, type Results, type Stage } from "./results.js";
 import type { RunFolder } from "./run-folder.js";
 
@@ -29,6 +33,9 @@ export class Run {
     this.results = folder.results;
     this.#logFile = pino.destination({ dest: folder.path("log.jsonl"), sync: true });
     this.#log = pino({ base: null, timestamp: pino.stdTimeFunctions.isoTime }, this.#logFile);
+    this.results.device = engine.model.device.info.description;
+    this.results.data = job.data.report;
+    for (const note of job.data.report.notes) this.info(note);
   }
 
   info(message: string): void {
@@ -51,7 +58,12 @@ export class Run {
     this.info(`Stage ${name}`);
     await work(this).catch((error) => {
       this.#log.error(error);
-      throw error;
+      if (!/not finite/.test(messageOf(error))) throw error;
+      const trained = name.includes("sft") ? "sft" : "grpo";
+      throw new Error(
+        `In stage ${name}, the model has diverged (${messageOf(error)}). Lower ${trained}.learning_rate.`,
+        { cause: error },
+      );
     });
     this.results.stages[name] = { seconds: seconds() };
     await this.folder.save();
@@ -74,13 +86,7 @@ export class Run {
   /** `eval.metric` of greedy replies to every validation problem. */
   async validate(model: ChatModel, label: string): Promise<number> {
     const settings = { ...this.job.config.eval, k: 1, max_samples: null };
-    const { summary } = await evaluate({
-      ...this.#evaluation(`validate ${label}`),
-      model,
-      problems: this.job.data.validation,
-      settings,
-    });
-    return summary.score;
+    return (await this.#evaluate(`validate ${label}`, model, this.job.data.validation, settings)).summary.score;
   }
 
   async validationScore(policy: Policy): Promise<number> {
@@ -94,8 +100,7 @@ export class Run {
   async testScore(policy: Policy): Promise<Summary> {
     this.results.test[policy] ??= await this.#withPolicy(policy, async (model) => {
       const name = POLICY_NAMES[policy];
-      const options = { model, problems: this.job.data.test, settings: this.job.config.eval };
-      const evaluation = await evaluate({ ...this.#evaluation(`test ${name}`), ...options });
+      const evaluation = await this.#evaluate(`test ${name}`, model, this.job.data.test, this.job.config.eval);
       await writeEvaluation(this.folder.path("eval", policy), evaluation);
       const { metric, score, total } = evaluation.summary;
       this.info(`The ${name} model's ${metric} on ${total} test problems is ${formatScore(metric, score)}.`);
@@ -104,11 +109,24 @@ export class Run {
     return this.results.test[policy];
   }
 
-  #evaluation(label: string) {
+  async #evaluate(label: string, model: ChatModel, problems: Problem[], settings: EvalSettings): Promise<Evaluation> {
     const { task, scorer, config } = this.job;
-    const onProgress = (done: number, total: number) =>
-      this.observer.progress?.({ label, done, total, unit: "problems" });
-    return { task, scorer, seed: config.seed, onProgress };
+    const options = {
+      model,
+      task,
+      scorer,
+      problems,
+      settings,
+      seed: config.seed,
+      onProgress: problemProgress(this.observer, label),
+    };
+    const evaluation = await evaluate(options).catch((error) => {
+      // The run is under way, so this is a failure and no longer bad input.
+      throw error instanceof InputError ? new Error(error.message, { cause: error }) : error;
+    });
+    const failures = rewardFailures(evaluation);
+    if (failures) this.warn(`In "${label}", ${failures}`);
+    return evaluation;
   }
 
   async #withPolicy<T>(policy: Policy, work: (model: ChatModel) => Promise<T>): Promise<T> {

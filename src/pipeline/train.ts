@@ -1,8 +1,10 @@
 /** The six stages. */
+
 import { Engine } from "../rollout/engine.js";
 import { planMemory } from "../rollout/memory-plan.js";
 import type { ConfigInput } from "./config.js";
 import { parseConfig } from "./config-file.js";
+import { fingerprintsOf } from "./fingerprints.js";
 import { withJob } from "./job.js";
 import type { Observer } from "./observer.js";
 import { parseStages, type Results, type Stage } from "./results.js";
@@ -38,18 +40,12 @@ export async function train(input: ConfigInput, { observer = {}, ...options }: T
   return withJob(config, stages, observer, (job) =>
     withDevice(config, observer, async (device) => {
       const plan = planMemory(job.files.architecture, job.workload, device.info, config);
-      const engine = await Engine.load(device, job.files, plan);
-      folder.results.device = device.info.description;
-      folder.results.data = job.data.report;
-      await folder.begin();
-      const run = new Run(job, engine, folder, observer);
-      try {
-        for (const note of job.data.report.notes) run.info(note);
-        await runStages(run);
-        return folder.results;
-      } finally {
-        run.close();
-      }
+      const [engine, fingerprints] = await Promise.all([Engine.load(device, job.files, plan), fingerprintsOf(job)]);
+      return folder.use(fingerprints, async () => {
+        const run = new Run(job, engine, folder, observer);
+        await runStages(run).finally(() => run.close());
+        return run.results;
+      });
     }),
   );
 }

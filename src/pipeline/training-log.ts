@@ -53,7 +53,7 @@ export class TrainingLog {
     await run.folder.append("metrics.jsonl", [{ stage, ...metrics }]);
     this.#plot(step, figures);
     if (isDue(logging_steps) || isLast) run.info(`${name}/${this.steps}: ${detail}`);
-    this.#progress(step, detail);
+    this.#progress(step);
     if (metrics.grad_norm === null)
       run.warn(`${name} had a gradient that was not finite, and was skipped. Lower ${stage}.learning_rate.`);
     if (isDue(save_steps))
@@ -71,6 +71,8 @@ export class TrainingLog {
 
   /** Saves the best adapter that was validated, or else the last. */
   async finish(): Promise<TrainingResult> {
+    if (this.#validation.length > 0 && !this.#best)
+      throw new Error(`every validation ${this.validator!.name} was not finite`);
     const { step, weights } = this.#best ?? { step: this.steps, weights: await this.adapter.read() };
     const dir = this.run.folder.adapterDir(this.stage);
     await this.#save(dir, step, weights);
@@ -78,8 +80,8 @@ export class TrainingLog {
     return { steps: this.steps, chosen_step: step, adapter: dir, validation: this.#validation };
   }
 
-  #progress(done: number, detail?: string): void {
-    this.run.observer.progress?.({ label: POLICY_NAMES[this.stage], done, total: this.steps, unit: "steps", detail });
+  #progress(done: number): void {
+    this.run.observer.progress?.({ label: POLICY_NAMES[this.stage], done, total: this.steps, unit: "steps" });
   }
 
   #plot(step: number, values: object): void {

@@ -4,7 +4,7 @@ import { z } from "zod";
 import { InputError } from "../support/errors.js";
 import { oneLine } from "../support/files.js";
 
-type JsonSchema = z.core.JSONSchema.JSONSchema;
+export type JsonSchema = z.core.JSONSchema.JSONSchema;
 
 /** The dotted path of every key, with `*` for a list's index. */
 function keyPaths(schema: JsonSchema | boolean | undefined, path: string[] = []): string[][] {
@@ -19,7 +19,7 @@ function keyPaths(schema: JsonSchema | boolean | undefined, path: string[] = [])
   ];
 }
 
-/** The known key with the nearest name. One in another section must be nearer to win. */
+/** The known key with the nearest name. One in another section must be nearly the same to win. */
 function nearestKey(schema: z.ZodType, parent: readonly PropertyKey[], key: string): string {
   const section = parent.map((part) => (typeof part === "number" ? "*" : String(part))).join(".");
   const candidates = keyPaths(z.toJSONSchema(schema, { io: "input" })).map((path) => {
@@ -27,9 +27,14 @@ function nearestKey(schema: z.ZodType, parent: readonly PropertyKey[], key: stri
     const isSibling = path.slice(0, -1).join(".") === section;
     const edits = distance(key.toLowerCase(), name) / Math.max(key.length, name.length);
     const contains = Math.min(key.length, name.length) > 3 && (name.includes(key) || key.includes(name));
-    return { path: isSibling ? [...parent, name] : path, cost: edits / (contains ? 2 : 1) + (isSibling ? 0 : 0.35) };
+    return {
+      path: isSibling ? [...parent, name] : path,
+      cost: edits / (contains ? 2 : 1) + (isSibling ? 0 : edits < 0.25 ? 0.35 : 1),
+    };
   });
-  return candidates.reduce((best, each) => (each.cost < best.cost ? each : best)).path.join(".");
+  // The key itself may be known, but for another type of reward.
+  const others = candidates.filter(({ path }) => path.join() !== [...parent, key].join());
+  return others.reduce((best, each) => (each.cost < best.cost ? each : best)).path.join(".");
 }
 
 function describe(schema: z.ZodType, issue: z.core.$ZodIssue): string {
@@ -39,8 +44,10 @@ function describe(schema: z.ZodType, issue: z.core.$ZodIssue): string {
     return `unknown key "${[...issue.path, key].join(".")}". Did you mean "${nearestKey(schema, issue.path, key)}"?`;
   }
   if (issue.code === "invalid_type" && issue.input === undefined && path) return `${path} is missing. Add it.`;
-  const isPlain = issue.code !== "custom" && ["string", "number", "boolean"].includes(typeof issue.input);
-  const given = isPlain ? ` is ${JSON.stringify(issue.input).slice(0, 60)}` : "";
+  // A wrong `type` is reported with the object that holds it.
+  const value = "discriminator" in issue ? Reflect.get(Object(issue.input), String(issue.discriminator)) : issue.input;
+  const isPlain = issue.code !== "custom" && ["string", "number", "boolean"].includes(typeof value);
+  const given = isPlain ? ` is ${JSON.stringify(value).slice(0, 60)}` : "";
   return `${path || "the top level"}${given}: ${issue.message.replace(/^(Invalid \w+|Too \w+): /, "")}.`;
 }
 

@@ -78,7 +78,9 @@ export function planMemory(
   }
   const sizes = SIZES[device.kind];
   const budget = Math.floor(
-    settings.memory_budget === null ? DEFAULT_SHARE * device.freeBytes : settings.memory_budget * 2 ** 30,
+    settings.memory_budget === null
+      ? DEFAULT_SHARE * device.freeBytes
+      : Math.min(settings.memory_budget * 2 ** 30, device.freeBytes),
   );
   const shape: ModelShape = {
     architecture,

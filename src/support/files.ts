@@ -55,6 +55,10 @@ export function jsonText(value: unknown): string {
   return `${JSON.stringify(value, null, 2)}\n`;
 }
 
+export function jsonLines(values: readonly unknown[]): string {
+  return values.map((value) => `${JSON.stringify(value)}\n`).join("");
+}
+
 /** A hidden, unused name in the folder of `path`, so that a rename to `path` stays on one file system. */
 function temporarySibling(path: string, kind: "partial" | "old"): string {
   return join(dirname(path), `.${basename(path)}.${randomBytes(4).toString("hex")}.${kind}`);

@@ -9,6 +9,17 @@ export function mean(values: readonly number[]): number {
   return values.length === 0 ? 0 : sum(values) / values.length;
 }
 
+/** The values that are there, as numbers. */
+export function known(values: readonly (number | boolean | null | undefined)[]): number[] {
+  return values.filter((value) => value !== null && value !== undefined).map(Number);
+}
+
+/** The mean, or another `average`, of the values that are there. Null if none is. */
+export function meanOfKnown(values: Parameters<typeof known>[0], average = mean): number | null {
+  const numbers = known(values);
+  return numbers.length > 0 ? average(numbers) : null;
+}
+
 /** The largest value, or 0 of none. Unlike a spread into `Math.max`, it takes lists of any length. */
 export function largest(values: readonly number[]): number {
   return values.reduce((a, b) => Math.max(a, b), values[0] ?? 0);

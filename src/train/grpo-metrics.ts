@@ -1,7 +1,7 @@
 /** What a GRPO step reports. Shares run from 0 to 1, and null marks what was not measured. */
 import type { Group } from "../envs/group.js";
 import type { Scores } from "../model/passes.js";
-import { mean } from "../support/numbers.js";
+import { mean, meanOfKnown } from "../support/numbers.js";
 import { type GrpoExample, grpoToken } from "./objectives.js";
 import type { StepMetrics } from "./schedule.js";
 
@@ -16,11 +16,6 @@ export interface GrpoBatch {
 }
 
 export type GrpoMetrics = StepMetrics & ReturnType<typeof rolloutMetrics> & ReturnType<typeof tokenMetrics>;
-
-function meanOfKnown(values: readonly (number | boolean | null | undefined)[]): number | null {
-  const known = values.flatMap((value) => (value === null || value === undefined ? [] : Number(value)));
-  return known.length > 0 ? mean(known) : null;
-}
 
 export function rolloutMetrics({ groups, advantages }: GrpoBatch) {
   const episodes = groups.flatMap((group) => group.episodes);

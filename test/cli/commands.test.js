@@ -46,6 +46,19 @@ describe("commands", { concurrency: 2 }, () => {
     assert.deepEqual([total, Object.keys(reward_terms), mean_tokens], [4, ["accuracy", "size"], 12]);
   });
 
+  test("eval needs no training data, and scores every prediction whatever max_samples says", async () => {
+    const cwd = tinyProject({ data: { train: undefined, test: "test.jsonl" }, eval: { max_samples: 2 } });
+    writeFileSync(join(cwd, "said.jsonl"), jsonLines(Array(6).fill({ completion: "Final Answer: 102" })));
+    const { code, stderr } = await cli("eval --config job.json --predictions said.jsonl --out out".split(" "), { cwd });
+    assert.equal(code, 0, stderr);
+    assert.equal(readJson(cwd, "out", "summary.json").total, 6);
+  });
+
+  test("an option before a command is refused, not passed over", async () => {
+    const { code, stderr } = await cli(["--dry-run", "init"]);
+    assert.deepEqual([code, stderr], [2, "error: --dry-run comes before init. Put a command's options after it.\n"]);
+  });
+
   test("eval says what it lacks", async () => {
     assert.match((await cli(["eval", "--out", "out", "--model", "m"])).stderr, /--task gsm8k/);
     assert.match((await cli(["eval", "--out", "out", "--task", "arithmetic"])).stderr, /--model M/);

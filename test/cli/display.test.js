@@ -14,7 +14,7 @@ function shown(t, isTTY, act) {
   const display = new Display(stream);
   act(display, (done) => {
     now = done * 20_000;
-    display.progress({ label: "SFT", done, total: 10, unit: "steps", detail: "loss 1.5" });
+    display.progress({ label: "SFT", done, total: 10, unit: "steps" });
   });
   return String(stream.read());
 }
@@ -25,10 +25,7 @@ test("a terminal gets a bar with the rate and the time left, which stays below m
     step(5);
     display.info("hello");
   });
-  assert.match(
-    stripVTControlCharacters(text),
-    /hello\nSFT █{10}░{10} 5\/10 steps, 20\.0 s each, 1 min 40 s left \| loss 1\.5$/,
-  );
+  assert.match(stripVTControlCharacters(text), /hello\nSFT █{8}░{8} 5\/10 steps, 20\.0 s each, 1 min 40 s left$/);
 });
 
 test("anything else gets plain lines", (t) => {

@@ -58,6 +58,23 @@ test("--set takes JSON or text, at any depth", async () => {
   );
 });
 
+test("--set changes one item of a list that the file leaves at its default", async () => {
+  const { rewards, output_dir } = await loadConfig(fileOf(MODEL), [
+    "rewards.0.weight=2",
+    "rewards.1.type=step",
+    "output_dir=2024",
+  ]);
+  assert.deepEqual(
+    [rewards.map(({ type, weight }) => `${type} ${weight}`), output_dir],
+    [["accuracy 2", "step 1"], resolve("2024")],
+  );
+});
+
+test("a BOM, CRLF, comments and a trailing comma change nothing", async () => {
+  const saved = '\uFEFF// Mine\r\n{\r\n  "model": { "base_model": "Qwen/Qwen3-0.6B" }, /* the default */\r\n}\r\n';
+  assert.deepEqual(await loadConfig(fileOf(saved)), await loadConfig(fileOf(MODEL)));
+});
+
 const FAULTS = [
   [{}, [], /model\.base_model is missing/],
   [{ modle: {} }, [], /unknown key "modle"\. Did you mean "model"\?/],
@@ -73,6 +90,8 @@ const FAULTS = [
   [MODEL, ["__proto__.x=1"], /not KEY=VALUE/],
   [MODEL, ["rewards.5.weight=1"], /rewards is a list/],
   ['{\n"model": {,}\n}', [], /my-run\.json, line 2/],
+  ['{\n"model": {},\n"seed": False }', [], /line 3.*"False"/],
+  [{ ...MODEL, rewards: [{ type: "Accuracy" }] }, [], /rewards\.0\.type is "Accuracy"/],
   ["[]", [], /must hold a JSON object/],
 ];
 for (const [config, settings, pattern] of FAULTS) {

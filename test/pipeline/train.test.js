@@ -1,12 +1,13 @@
 import assert from "node:assert/strict";
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { appendFileSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { evaluate, generate, train } from "#dist/index.js";
+import { evaluate, generate, loadConfig, train } from "#dist/index.js";
 import { assertAtMost, largestError } from "../support/compare.js";
 import { inputError } from "../support/refusals.js";
-import { sumRows, tinyModelFolder, tinyRunConfig } from "../support/runs.js";
-import { readJson, readLines, scratchFolder } from "../support/scratch.js";
+import { sumRows, tinyModelFolder, tinyProject, tinyRunConfig } from "../support/runs.js";
+import { fileWith, jsonLines, readJson, readLines, scratchFolder } from "../support/scratch.js";
+import { writeTinyChatModel } from "../support/tiny-chat-model.js";
 
 const config = tinyRunConfig({ sft: { save_steps: 2 }, precision: "fp32", threads: 2 });
 const results = await train(config);
@@ -148,4 +149,67 @@ test("a stage that was interrupted starts again with one metrics line a step, un
     readLines(run.output_dir, "metrics.jsonl").map(({ step }) => step),
     [1, 2, 3, 4, 1, 2, 3],
   );
+});
+
+test("a later stage is refused if the data, the weights or a reward's code have changed", async () => {
+  const changes = {
+    data: (dir) => appendFileSync(join(dir, "test.jsonl"), jsonLines(sumRows(3))),
+    "base model": (dir) => writeTinyChatModel(join(dir, "model"), { seed: 1 }),
+    "reward code": (dir) => writeFileSync(join(dir, "size.ts"), "export default () => 1;"),
+  };
+  for (const [what, change] of Object.entries(changes)) {
+    const dir = tinyProject({ model: { base_model: "./model" } });
+    await writeTinyChatModel(join(dir, "model"));
+    const run = await loadConfig(join(dir, "job.json"));
+    await train(run, { stages: ["grpo"] });
+    await change(dir);
+    await refused(train(run, { stages: ["export"] }), new RegExp(`before the ${what} changed`));
+  }
+});
+
+test("of two runs started on one folder, one is refused", async () => {
+  const run = tinyRunConfig();
+  const outcomes = await Promise.allSettled([1, 2].map((seed) => train({ ...run, seed }, { stages: ["sft"] })));
+  assert.deepEqual(outcomes.map(({ status }) => status).sort(), ["fulfilled", "rejected"]);
+  inputError(/another process/)(outcomes.find(({ reason }) => reason).reason);
+  assert.equal(readLines(run.output_dir, "metrics.jsonl").length, 4);
+});
+
+test("an adapter folder that cannot be written is found before any training", async () => {
+  const run = tinyRunConfig({ grpo: { output_dir: join(fileWith("file", ""), "below", "grpo") } });
+  await refused(train(run), /Cannot write.*grpo\.output_dir/);
+  assert.ok(!existsSync(run.output_dir));
+});
+
+test("a stage that diverges keeps no adapter, and says what to lower", async () => {
+  for (const stage of ["sft", "grpo"]) {
+    const run = tinyRunConfig({ [stage]: { learning_rate: 1e30 } });
+    await assert.rejects(train(run, { stages: [stage] }), new RegExp(`diverged.*Lower ${stage}.learning_rate`));
+    assert.ok(!existsSync(join(run.output_dir, stage)));
+  }
+});
+
+test("rewards that fail in an evaluation are reported", async () => {
+  const picky = ({ prompt }) => (prompt.startsWith("100") ? 1 : Number.NaN);
+  const { warnings } = await train(tinyRunConfig({ rewards: [{ module: picky }] }), { stages: ["eval-sft"] });
+  assert.match(warnings.join(), /"test base", 5 of 6 completions got no reward.*picky/);
+});
+
+test("evaluate refuses a misspelt subject, and a run's own evaluation as its destination", async () => {
+  await refused(evaluate({ model: tinyModelFolder, adaptor: "x" }), /Did you mean "adapter"/);
+  await refused(evaluate({}), /model is missing/);
+  await refused(
+    evaluate({ model: tinyModelFolder }, config, { out: join(config.output_dir, "eval", "grpo") }),
+    /run's own/,
+  );
+});
+
+test("the Hello-Agents settings have their effect: adapter folders of their own, and TensorBoard files", async () => {
+  const models = scratchFolder();
+  const monitoring = { use_wandb: false, use_tensorboard: true, wandb_project: "agentic-rl-pipeline" };
+  const stage = (name) => ({ output_dir: join(models, name), num_epochs: 1, max_steps: null, batch_size: 8 });
+  const run = tinyRunConfig({ sft: stage("sft_model"), grpo: stage("grpo_model"), monitoring });
+  const { sft, grpo } = await train(run);
+  assert.deepEqual([sft.steps, grpo.steps, readdirSync(models)], [2, 2, ["grpo_model", "sft_model"]]);
+  assert.equal(readdirSync(join(run.output_dir, "tensorboard")).length, 2);
 });

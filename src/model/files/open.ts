@@ -33,6 +33,9 @@ export async function openWeights(dir: string): Promise<WeightFiles> {
   if (!existsSync(configPath) && existsSync(join(dir, FILES.adapterConfig))) {
     throw new InputError(`${dir} holds an adapter, not a model. Give its base model, with this folder as the adapter.`);
   }
+  if (existsSync(join(dir, "results.json")) && existsSync(join(dir, "log.jsonl"))) {
+    throw new InputError(`${dir} is a run folder, not a model. Give ${join(dir, "export")}.`);
+  }
   const config = await readJsonFile(configPath);
   const architecture = parseArchitecture(config, configPath);
   const generationPath = join(dir, FILES.generationConfig);

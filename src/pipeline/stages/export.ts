@@ -1,7 +1,7 @@
 import { basename, isAbsolute } from "node:path";
 import type { Summary } from "../../eval/summary.js";
 import { exportMerged } from "../../export/merge.js";
-import { formatScore, POLICY_NAMES, type Policy, trainedPolicies } from "../results.js";
+import { describePolicy, formatScore, type Policy, trainedPolicies } from "../results.js";
 import type { Run } from "../run.js";
 
 /** The best on validation data. A tie goes to the later one. */
@@ -34,7 +34,7 @@ export async function exportStage(run: Run): Promise<void> {
   const { config, files } = run.job;
   const policy = await choosePolicy(run);
   const step = policy === "base" ? null : run.results[policy]!.chosen_step;
-  const what = `the ${POLICY_NAMES[policy]} model${step === null ? "" : ` of step ${step}`}`;
+  const what = describePolicy(policy, step);
   const path = run.folder.path("export");
   const { dtype, reason } = await exportMerged({
     card: modelCard(files.name, what, await run.testScore(policy)),

@@ -1,6 +1,5 @@
-import { writeFileAtomic } from "../../support/files.js";
+import { jsonLines, writeFileAtomic } from "../../support/files.js";
 import type { Run } from "../run.js";
-import { jsonLines } from "../run-folder.js";
 
 /** The data was read and checked before the run began. This records the splits, so that they can be looked at. */
 export async function prepareStage(run: Run): Promise<void> {
