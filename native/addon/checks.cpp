@@ -33,6 +33,7 @@ Op gather(const Fields& f) {
   op.index = f.tensor("index", {i32, kAny, 1});
   op.scales = f.tensor("scales", Want(f32, op.x.rows, 1).optional());
   op.y = f.tensor("y", any_float(op.index.rows, op.x.cols).written());
+  op.accumulate = f.has("accumulate") && f.flag("accumulate");
   return op;
 }
 

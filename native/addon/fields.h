@@ -40,6 +40,7 @@ class Fields {
       : spec_(spec), extents_(extents), uses_(uses) {}
 
   const std::string& text(const char* key) const { return get<std::string>(key, "a string"); }
+  bool has(const char* key) const { return find(key); }
   bool flag(const char* key) const { return get<double>(key, "true or false") != 0; }
 
   float number(const char* key) const {
@@ -96,11 +97,19 @@ class Fields {
 
   Tensor sized(const char* key, const TensorSpec& spec) const {
     Tensor result = spec.tensor;
-    if (!spec.extent || !extents_) return result;
-    if (*spec.extent >= extents_->size()) fail(key, "needs extent " + std::to_string(*spec.extent));
-    result.rows = (*extents_)[*spec.extent];
-    if (result.rows > spec.tensor.rows)
-      fail(key, "has " + std::to_string(spec.tensor.rows) + " rows, fewer than its extent");
+    const auto rows_of = [&](size_t extent) {
+      if (extent >= extents_->size()) fail(key, "needs extent " + std::to_string(extent));
+      if ((*extents_)[extent] > result.rows)
+        fail(key, "has " + std::to_string(result.rows) + " rows, fewer than its extent");
+      return (*extents_)[extent];
+    };
+    if (extents_ && spec.extent) result.rows = rows_of(*spec.extent);
+    if (extents_ && spec.skip) {
+      const int64_t skipped = rows_of(*spec.skip), bytes = skipped * result.cols * element_bytes(result.type);
+      if (bytes % 16 != 0) fail(key, "must skip a multiple of 16 bytes");
+      result.data = static_cast<char*>(result.data) + bytes;
+      result.rows -= skipped;
+    }
     return result;
   }
 

@@ -19,7 +19,7 @@ struct Buffer {
 // A tensor at its full size, known to lie inside its buffer.
 struct TensorSpec {
   Tensor tensor;
-  std::optional<size_t> extent;
+  std::optional<size_t> extent, skip;
 };
 
 struct Spec {

@@ -89,10 +89,10 @@ class SpecReader {
     t.rows = integer_of(source.Get("rows"), key + "'s rows", t.packed ? 1 : 0, kMaxCount);
     t.cols = integer_of(source.Get("cols"), key + "'s cols", 1, kMaxCount);
     if (t.rows * t.cols > kMaxBytes) throw Error(key + " is too large");
-    const Napi::Value extent = source.Get("extent");
-    if (!extent.IsUndefined()) {
+    for (const auto& [name, index] : {std::pair{"extent", &spec.extent}, std::pair{"skip", &spec.skip}}) {
+      if (source.Get(name).IsUndefined()) continue;
       if (t.packed) throw Error(key + " is packed, and cannot have an extent");
-      spec.extent = size_t(integer_of(extent, key + "'s extent", 0, 255));
+      *index = size_t(integer_of(source.Get(name), key + "'s " + name, 0, 255));
     }
     const Region region = region_of(source, t.bytes(), buffers_, key);
     if (region.offset % 16 != 0) throw Error(key + "'s offset must be a multiple of 16");

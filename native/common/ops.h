@@ -21,6 +21,7 @@ struct Embed {
 struct Gather {
   static constexpr const char* name = "gather";
   Tensor x, index, scales, y;
+  bool accumulate;
 };
 
 struct Lora {

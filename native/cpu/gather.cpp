@@ -11,10 +11,10 @@ void run(Pool& pool, const Gather& op) {
         const int32_t i = *op.index.row<int32_t>(t);
         const float scale = i < 0 ? 0 : op.scales ? *op.scales.row<float>(i) : 1;
         auto* y = op.y.row<decltype(to)>(t);
-        if (scale == 0)
-          std::fill_n(y, op.y.cols, decltype(to){});
-        else
-          convert_scaled(y, op.x.row<decltype(from)>(i), op.y.cols, scale);
+        for_lanes(op.y.cols, [&](int64_t j, int n) {
+          const Vec value = scale == 0 ? Vec{} : load(op.x.row<decltype(from)>(i) + j, n) * scale;
+          store(y + j, op.accumulate ? load(y + j, n) + value : value, n);
+        });
       });
     });
   });

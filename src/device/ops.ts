@@ -27,7 +27,8 @@ export interface Embed {
 }
 
 /**
- * `y[t] = scales[i] · x[i]` with `i = index[t]`, or exact zeros where `i` is −1 or the scale is 0.
+ * `y[t] = scales[i] · x[i]` with `i = index[t]`, or exact zeros where `i` is −1 or the scale is 0. With `accumulate`, that
+ * is added to `y[t]`.
  * `x [n, H]` and `y [T, H]` are each act or fp32, `index [T, 1]` is i32 and `scales [n, 1]` (1 if absent) is fp32.
  */
 export interface Gather {
@@ -35,6 +36,7 @@ export interface Gather {
   x: Tensor;
   index: Tensor;
   scales?: Tensor;
+  accumulate?: boolean;
   y: Tensor;
 }
 

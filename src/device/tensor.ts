@@ -16,6 +16,8 @@ export interface Tensor {
   readonly packed?: boolean;
   /** If set, each run uses only the first `extents[extent]` rows, so one program serves batches of any size. */
   readonly extent?: number;
+  /** If set, each run leaves out the first `extents[skip]` of those rows. The rest must start on a multiple of 16 bytes. */
+  readonly skip?: number;
 }
 
 export type Shape = Omit<Tensor, "buffer" | "offset">;

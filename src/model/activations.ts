@@ -6,8 +6,23 @@ import { type LinearName, perLinear, stackOf } from "./linears.js";
 import type { LoraShape } from "./types.js";
 import type { ModelShape } from "./weights.js";
 
-/** What each of a program's extents counts. */
-export const EXTENT = { tokens: 0, sequences: 1, targets: 2 } as const;
+/**
+ * What each of a program's extents counts. A group that is too large for one micro-batch leaves its prompt in the first
+ * rows for the next: `skipped` rows take part in attention only, and `inherited` rows have gradient waiting for them.
+ */
+export const EXTENT = { tokens: 0, sequences: 1, targets: 2, skipped: 3, inherited: 4 } as const;
+
+export function extentsOf(counts: Partial<Record<keyof typeof EXTENT, number>>): number[] {
+  return (Object.keys(EXTENT) as (keyof typeof EXTENT)[]).map((name) => counts[name] ?? 0);
+}
+
+/** The rows of a tensor that has one for each token. */
+export const TOKEN_ROWS = { extent: EXTENT.tokens, skip: EXTENT.skipped } as const;
+
+/** A per-token tensor with its skipped rows too, or with only the first rows that `extent` counts. */
+export function fromStart(tensor: Tensor, extent: number = EXTENT.tokens): Tensor {
+  return { ...tensor, extent, skip: undefined };
+}
 
 /** What one layer computes that its backward pass reads. */
 export interface LayerState {
@@ -38,8 +53,8 @@ export function perToken(
   lora: LoraShape | undefined,
   place: Place,
 ) {
-  const act = (cols: number) => place({ dtype, rows: tokens, cols, extent: EXTENT.tokens });
-  const floats = (cols: number) => place({ dtype: "f32", rows: tokens, cols, extent: EXTENT.tokens });
+  const act = (cols: number) => place({ dtype, rows: tokens, cols, ...TOKEN_ROWS });
+  const floats = (cols: number) => place({ dtype: "f32", rows: tokens, cols, ...TOKEN_ROWS });
   const { hidden, intermediate, heads, headDim } = architecture;
   const qkvWidth = stackOf(architecture, "qkv").rows;
   const stream = () => floats(hidden);
@@ -51,6 +66,7 @@ export function perToken(
   return {
     stream,
     low,
+    qkv: () => act(qkvWidth),
     /** The part of a layer's state that recomputation does without. */
     interior: () => ({
       middle: stream(),

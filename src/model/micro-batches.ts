@@ -19,6 +19,9 @@ export interface MicroBatch {
   targets: number[];
   /** The examples inside, by their index, and where their trained tokens lie among the targets. */
   spans: { example: number; first: number; count: number }[];
+  /** The first rows that are the same as in the micro-batch before, and as in the one after. */
+  inherited: number;
+  passedOn: number;
 }
 
 export function trainedTokens({ completion, mask }: Example): number {
@@ -51,26 +54,42 @@ function addExample(batch: MicroBatch, example: Example, index: number, shared: 
   });
 }
 
+/** Rows are passed on in multiples of this, so that the rest of any tensor stays aligned. */
+const ROW_UNIT = 8;
+
 /**
- * Micro-batches of at most `capacity` tokens. A family stays together if it can fit in one; otherwise each of its
- * micro-batches has the shared tokens again. Examples with no trained token are left out.
+ * Micro-batches of at most `capacity` tokens. A family stays together if it can fit in one. Otherwise each of its
+ * micro-batches begins with the shared tokens, and passes them on to the next. Examples with no trained token are left
+ * out.
  */
 export function microBatches(examples: readonly Example[], capacity: number): MicroBatch[] {
   const batches: MicroBatch[] = [];
   const room = () => (batches.length > 0 ? capacity - batches.at(-1)!.tokens.length : 0);
-  const begin = () => batches.push({ tokens: [], positions: [], segments: [], targetRows: [], targets: [], spans: [] });
+  const begin = (inherited: number) => {
+    if (inherited > 0) batches.at(-1)!.passedOn = inherited;
+    batches.push({
+      tokens: [],
+      positions: [],
+      segments: [],
+      targetRows: [],
+      targets: [],
+      spans: [],
+      inherited,
+      passedOn: 0,
+    });
+  };
   const trained = [...examples.keys()].filter((index) => trainedTokens(examples[index]!) > 0);
   for (const { members, shared } of familiesOf(trained, (index) => examples[index]!.prompt)) {
     const whole = shared + sum(members.map((index) => inputLength(examples[index]!) - shared));
-    if (whole > room() && whole <= capacity) begin();
+    if (whole > room()) begin(0);
     let parent: number | undefined;
     for (const index of members) {
       const example = examples[index]!;
       const length = inputLength(example);
       if (length > capacity)
         throw new Error(`An example has ${length} tokens, and the memory plan allows ${capacity}.`);
-      if (length - (parent === undefined ? 0 : shared) > room()) {
-        begin();
+      if (parent !== undefined && length - shared > room()) {
+        begin(shared - (shared % ROW_UNIT));
         parent = undefined;
       }
       const batch = batches.at(-1)!;

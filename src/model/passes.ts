@@ -1,7 +1,7 @@
 /** Log-probabilities of given tokens, and their gradient to an adapter, a micro-batch at a time. */
 import { type Layout, layOut, layoutBytes, Mirror } from "../device/memory.js";
 import type { Op } from "../device/ops.js";
-import { EXTENT, type LayerState, perToken } from "./activations.js";
+import { EXTENT, extentsOf, fromStart, type LayerState, perToken, TOKEN_ROWS } from "./activations.js";
 import type { Adapter } from "./adapter.js";
 import { type Example, type MicroBatch, microBatches } from "./micro-batches.js";
 import { programPerAdapter } from "./programs.js";
@@ -31,7 +31,7 @@ function activationsLayout(shape: ModelShape, plan: PassPlan) {
   return ((place) => {
     const make = perToken(shape, plan.tokens, plan.lora, place);
     const perTarget = { rows: plan.tokens, cols: hidden, extent: EXTENT.targets };
-    const shared = make.interior();
+    const shared = plan.recompute ? make.interior() : undefined;
     return {
       temporaries: make.temporaries(),
       gradients: make.gradients(),
@@ -39,10 +39,11 @@ function activationsLayout(shape: ModelShape, plan: PassPlan) {
       targetHidden: place({ dtype: shape.dtype, ...perTarget }),
       targetGradient: place({ dtype: "f32", ...perTarget }),
       logits: place({ dtype: "f32", rows: plan.headRows, cols: vocab }),
+      carried: plan.recompute ? undefined : Array.from({ length: layers }, make.qkv),
       states: Array.from(
         { length: layers },
-        (_, layer): LayerState => ({
-          ...(plan.recompute || layer === 0 ? shared : make.interior()),
+        (): LayerState => ({
+          ...(shared ?? make.interior()),
           input: make.stream(),
           low: make.low(),
         }),
@@ -53,11 +54,12 @@ function activationsLayout(shape: ModelShape, plan: PassPlan) {
 
 function ioShapes({ tokens: rows }: PassPlan) {
   const ints = (extent: number, cols = 1) => ({ dtype: "i32", rows, cols, extent }) as const;
+  const tokenInts = { dtype: "i32", rows, cols: 1, ...TOKEN_ROWS } as const;
   const floats = { dtype: "f32", rows, cols: 1, extent: EXTENT.targets } as const;
   return {
-    tokens: ints(EXTENT.tokens),
-    positions: ints(EXTENT.tokens),
-    targetOfRow: ints(EXTENT.tokens),
+    tokens: tokenInts,
+    positions: tokenInts,
+    targetOfRow: tokenInts,
     segments: ints(EXTENT.sequences, 3),
     targetRows: ints(EXTENT.targets),
     targets: ints(EXTENT.targets),
@@ -66,10 +68,6 @@ function ioShapes({ tokens: rows }: PassPlan) {
     entropies: floats,
     weights: floats,
   };
-}
-
-function extentsOf(batch: MicroBatch): number[] {
-  return [batch.tokens.length, batch.segments.length / 3, batch.targets.length];
 }
 
 export class Passes {
@@ -88,11 +86,7 @@ export class Passes {
   ) {
     this.#io = new Mirror(model.device, ioShapes(plan));
     this.#activations = layOut(workspace.buffer, activationsLayout(model, plan)).tensors;
-    const { states } = this.#activations;
-    const oneState = states.map(() => states[0]!);
-    this.#scoring = programPerAdapter(model.device, (adapter) =>
-      this.#forwardOps(this.#pass(adapter, oneState), false),
-    );
+    this.#scoring = programPerAdapter(model.device, (adapter) => this.#forwardOps(this.#pass(adapter), false));
   }
 
   /** The examples' log-probabilities at `temperature`, under the base model with `adapter`. */
@@ -107,24 +101,35 @@ export class Passes {
   differentiator(adapter: Adapter, gradient: Adapter) {
     const { device } = this.model;
     const { tensors, host } = this.#io;
-    const { states, gradients, output, targetGradient } = this.#activations;
-    const pass = this.#pass(adapter, states);
+    const { carried, gradients, output, targetGradient } = this.#activations;
+    const pass = this.#pass(adapter);
     const forward = device.compile(this.#forwardOps(pass, true));
-    const { recompute } = this.plan;
+    const { segments, targetOfRow } = tensors;
     const backward = device.compile([
-      { op: "gather", x: targetGradient, index: tensors.targetOfRow, scales: tensors.weights, y: gradients.normed },
-      ...backwardOps({ ...pass, segments: tensors.segments, gradients, adapterGradient: gradient, recompute }, output),
+      { op: "gather", x: targetGradient, index: targetOfRow, scales: tensors.weights, y: gradients.normed },
+      ...backwardOps({ ...pass, segments, targetOfRow, gradients, carried, adapterGradient: gradient }, output),
     ]);
     type Weigh = (example: number, logProbs: Float32Array) => ArrayLike<number>;
     return (examples: readonly Example[], temperature: number, weigh: Weigh): Promise<Scores[]> =>
       this.#eachBatch(examples, forward, temperature, async (batch, scores) => {
         for (const { example, first } of batch.spans)
           host.weights.set(weigh(example, scores[example]!.logProbs), first);
-        await Promise.all([this.#io.upload(), device.run(backward, { extents: extentsOf(batch) })]);
+        await Promise.all([this.#io.upload(), this.#run(backward, batch, batch.passedOn)]);
       });
   }
 
-  #pass(adapter: Adapter | undefined, states: LayerState[]): Pass {
+  /**
+   * A prompt that spans micro-batches goes forward in the first of them and backward in the last, and is skipped in
+   * the others. Recomputation keeps nothing of it in between, so there each micro-batch stands alone.
+   */
+  #run(program: number, { tokens, segments, targets, inherited }: MicroBatch, skipped: number): Promise<void> {
+    const counts = { tokens: tokens.length, sequences: segments.length / 3, targets: targets.length };
+    const extents = extentsOf(this.plan.recompute ? counts : { ...counts, skipped, inherited });
+    return this.model.device.run(program, { extents });
+  }
+
+  #pass(adapter: Adapter | undefined): Pass {
+    const { states } = this.#activations;
     const { tokens, positions, segments } = this.#io.tensors;
     return {
       model: this.model,
@@ -133,7 +138,12 @@ export class Passes {
       positions,
       states,
       temporaries: this.#activations.temporaries,
-      attention: (layer, operands) => ({ op: "attention", ...operands, segments, logSums: states[layer]!.logSums }),
+      attention: (layer, operands) => ({
+        op: "attention",
+        ...operands,
+        segments,
+        logSums: fromStart(states[layer]!.logSums),
+      }),
     };
   }
 
@@ -144,7 +154,7 @@ export class Passes {
     const weight = this.model.weights.head;
     return [
       ...forwardOps(pass, output),
-      { op: "gather", x: pass.temporaries.normed, index: targetRows, y: hidden },
+      { op: "gather", x: fromStart(pass.temporaries.normed), index: targetRows, y: hidden },
       { op: "logProbs", hidden, weight, targets, temperature, logits, logProbs, entropies, dHidden },
     ];
   }
@@ -164,7 +174,7 @@ export class Passes {
         io.host.targetOfRow.fill(-1);
         for (const [target, row] of batch.targetRows.entries()) io.host.targetOfRow[row] = target;
         io.host.temperature[0] = temperature;
-        await Promise.all([io.upload(), this.model.device.run(forward, { extents: extentsOf(batch) }), io.download()]);
+        await Promise.all([io.upload(), this.#run(forward, batch, batch.inherited), io.download()]);
         for (const { example, first, count } of batch.spans) {
           const own = (values: Float32Array) => values.slice(first, first + count);
           scores[example] = { logProbs: own(io.host.logProbs), entropies: own(io.host.entropies) };

@@ -1,7 +1,7 @@
 /** The decoder-only transformer, forward and backward, as lists of ops. Llama, Qwen2 and Qwen3 differ only in weights. */
 import type { Heads, Lora, Op } from "../device/ops.js";
 import type { Tensor } from "../device/tensor.js";
-import type { Gradients, LayerState, Temporaries } from "./activations.js";
+import { EXTENT, fromStart, type Gradients, type LayerState, type Temporaries } from "./activations.js";
 import type { Adapter } from "./adapter.js";
 import type { LinearName } from "./linears.js";
 import type { Model } from "./weights.js";
@@ -23,8 +23,13 @@ export interface BackwardPass extends Pass {
   gradients: Gradients;
   /** Where the adapter's gradient is summed. */
   adapterGradient: Adapter;
-  /** Whether the layers shared their interior state, so that each must compute it again. */
-  recompute: boolean;
+  /** −1 for each row that predicts no trained token. */
+  targetOfRow: Tensor;
+  /**
+   * For each layer, the gradient that a shared prompt has had from earlier micro-batches. Absent if the layers shared
+   * their interior state, so that each must compute it again.
+   */
+  carried: readonly Tensor[] | undefined;
 }
 
 /** One layer's ops, and the operands that its forward and backward share. */
@@ -77,7 +82,14 @@ class Layer {
   }
 
   get rope(): Op {
-    return { op: "rope", ...this.rotation, y: this.pass.temporaries.rotated };
+    const { qkv, positions, ...rest } = this.rotation;
+    return {
+      op: "rope",
+      ...rest,
+      qkv: fromStart(qkv),
+      positions: fromStart(positions),
+      y: fromStart(this.pass.temporaries.rotated),
+    };
   }
 
   get swiglu(): Op {
@@ -90,7 +102,11 @@ class Layer {
       this.norm(this.weights.attentionGain, state.input, previous),
       this.linear("qkv", pass.temporaries.normed, state.qkv),
       this.rope,
-      pass.attention(this.index, { ...this.heads, qkv: pass.temporaries.rotated, y: state.attended }),
+      pass.attention(this.index, {
+        ...this.heads,
+        qkv: fromStart(pass.temporaries.rotated),
+        y: fromStart(state.attended),
+      }),
     ];
   }
 
@@ -133,6 +149,22 @@ export function forwardOps(pass: Pass, output: Tensor): Op[] {
   return [...fillOps(pass), ...last.expand(), ...last.contract(), finalNorm];
 }
 
+/** Adds what a shared prompt's keys and values got in earlier micro-batches, and keeps the sum if more are to come. */
+function carryOps({ carried, gradients: { qkv }, positions }: BackwardPass, layer: number): Op[] {
+  // A prompt's positions are also its row numbers.
+  const copy = (x: Tensor, y: Tensor, rows: number, accumulate: boolean): Op => {
+    return {
+      op: "gather",
+      x: fromStart(x, rows),
+      index: fromStart(positions, rows),
+      y: fromStart(y, rows),
+      accumulate,
+    };
+  };
+  const kept = carried?.[layer];
+  return kept ? [copy(kept, qkv, EXTENT.inherited, true), copy(qkv, kept, EXTENT.skipped, false)] : [];
+}
+
 /** From `gradients.normed`, the gradient to the normalised `output`, adds to the adapter's gradient. */
 export function backwardOps(pass: BackwardPass, output: Tensor): Op[] {
   const { gradients: d, temporaries, model } = pass;
@@ -149,22 +181,36 @@ export function backwardOps(pass: BackwardPass, output: Tensor): Op[] {
       return lora ? [...restore, op] : [op];
     };
     const isFirst = layer.index === 0;
-    const attention = { ...layer.heads, qkv: temporaries.rotated, segments: pass.segments, logSums: state.logSums };
+    const outputs = { y: fromStart(state.attended), logSums: fromStart(state.logSums), dy: fromStart(d.attended) };
+    const attention = { ...layer.heads, ...outputs, qkv: fromStart(temporaries.rotated), segments: pass.segments };
     const attentionNorm = layer.norm(weights.attentionGain, state.input);
     return [
-      ...(pass.recompute ? [...layer.attend(), ...layer.expand()] : []),
+      ...(pass.carried ? [] : [...layer.attend(), ...layer.expand()]),
       ...through("down", [layer.swiglu], temporaries.gated, d.rounded, d.gated),
       { op: "swigluBackward", gateUp: state.gateUp, dy: d.gated, dGateUp: d.gateUp },
       ...through("gateUp", [layer.norm(weights.mlpGain, state.middle)], temporaries.normed, d.gateUp, d.normed),
       throughNorm(state.middle, weights.mlpGain),
       ...through("out", [], state.attended, d.rounded, d.attended),
       layer.rope,
-      { op: "attentionBackward", ...attention, y: state.attended, dy: d.attended, dQkv: d.qkv },
+      { op: "attentionBackward", ...attention, dQkv: fromStart(d.qkv) },
+      ...carryOps(pass, layer.index),
       { op: "ropeBackward", ...layer.rotation, grad: d.qkv },
       // The embedding is frozen, so the gradient goes no further than the first layer's adapters.
       ...through("qkv", [attentionNorm], temporaries.normed, d.qkv, isFirst ? undefined : d.normed),
       ...(isFirst ? [] : [throughNorm(state.input, weights.attentionGain)]),
     ];
   };
-  return [throughNorm(output, model.weights.finalGain, false), ...layersOf(pass).reverse().flatMap(throughLayer)];
+  // No gradient comes to the skipped rows' own queries until their group's last micro-batch.
+  const index = fromStart(pass.targetOfRow, EXTENT.skipped);
+  const clear: Op = {
+    op: "gather",
+    x: fromStart(pass.states[0]!.attended),
+    index,
+    y: fromStart(d.attended, EXTENT.skipped),
+  };
+  return [
+    clear,
+    throughNorm(output, model.weights.finalGain, false),
+    ...layersOf(pass).reverse().flatMap(throughLayer),
+  ];
 }

@@ -115,7 +115,7 @@ function workloadOf(job: Omit<Job, "workload" | "scorer">): Workload {
     lora: loraShapeOf(config.lora),
     sequenceTokens: Math.max(1, evalTokens, exampleTokens),
     replies: Math.max(evaluated.length * evaluation.k, sampled * grpo.num_generations),
-    training: stepTokens > 0 ? { exampleTokens, groupTokens, stepTokens } : undefined,
+    training: stepTokens > 0 ? { exampleTokens, stepTokens } : undefined,
   };
 }
 

@@ -2,7 +2,7 @@
 import { allocate, type Layout, layOut, layoutBytes, Mirror } from "../device/memory.js";
 import { PAGE_TOKENS } from "../device/ops.js";
 import { firstRows, type Tensor } from "../device/tensor.js";
-import { EXTENT, perToken } from "../model/activations.js";
+import { EXTENT, extentsOf, perToken } from "../model/activations.js";
 import type { Adapter } from "../model/adapter.js";
 import { programPerAdapter } from "../model/programs.js";
 import { fillOps, forwardOps, type Pass } from "../model/transformer.js";
@@ -130,7 +130,7 @@ export class Decoder {
       });
       await Promise.all([
         this.#io.upload(),
-        this.model.device.run(this.#filling(adapter), { extents: [start, run.length] }),
+        this.model.device.run(this.#filling(adapter), { extents: extentsOf({ tokens: start, sequences: run.length }) }),
       ]);
     }
   }
@@ -153,7 +153,7 @@ export class Decoder {
     host.positions.fill(-1, rows.length, size);
     host.counts.fill(0);
 
-    const options = { extents: [size, size], repeat: steps };
+    const options = { extents: extentsOf({ tokens: size, sequences: size }), repeat: steps };
     await Promise.all([
       this.#io.upload(),
       this.model.device.run(this.#decoding(adapter), options),

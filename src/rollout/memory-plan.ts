@@ -19,8 +19,8 @@ export interface Workload {
   sequenceTokens: number;
   /** How many replies it waits for at once. */
   replies: number;
-  /** Present if it scores or trains on given tokens: the tokens of its longest example, largest group and largest step. */
-  training?: { exampleTokens: number; groupTokens: number; stepTokens: number };
+  /** Present if it scores or trains on given tokens: the tokens of its longest example and of its largest step. */
+  training?: { exampleTokens: number; stepTokens: number };
 }
 
 export interface MemoryPlan {
@@ -34,12 +34,10 @@ export interface MemoryPlan {
 
 /** Sizes past which a device gains no speed. */
 const SIZES = {
-  cpu: { rows: 64, steps: 1, fillTokens: 768, passTokens: 1024, headRows: 192 },
+  cpu: { rows: 64, steps: 1, fillTokens: 768, passTokens: 768, headRows: 192 },
   cuda: { rows: 512, steps: 8, fillTokens: 8192, passTokens: 16384, headRows: 2048 },
 };
 
-/** A larger group is split. The GPU's attention has scratch for this many tokens of a model with 128 heads. */
-const MOST_PASS_TOKENS = 32768;
 const DEFAULT_SHARE = 0.8;
 /** The policy, the reference, the gradient, and AdamW's two moments. */
 const TRAINING_COPIES = 5;
@@ -127,9 +125,7 @@ export function planMemory(
   // Replies are seldom all of full length, so a row is worth having if half of its pages are there.
   const leastPages = (rows: number) => Math.max(rowPages, Math.ceil((rows * rowPages) / 2));
   const rows = largestThat((n) => fits(decodeOf(n, leastPages(n)), passesOf(leastTokens, recompute)), 1, mostRows);
-  const wanted = training
-    ? Math.min(training.stepTokens, Math.max(training.groupTokens, sizes.passTokens), MOST_PASS_TOKENS)
-    : 0;
+  const wanted = Math.min(training?.stepTokens ?? 0, sizes.passTokens);
   const tokens = largestThat(
     (n) => fits(decodeOf(rows, leastPages(rows)), passesOf(n, recompute)),
     leastTokens,

@@ -60,6 +60,17 @@ for (const { name } of await testBackends()) {
       }
     });
 
+    test("a tensor can skip its first rows, by whole multiples of 16 bytes", async () => {
+      const [x, index, y] = [column("f32"), { ...column("i32", 0), skip: 1 }, { ...column("f32", 0), skip: 1 }];
+      const program = device.compile([{ op: "gather", x, index, y, accumulate: true }]);
+      await device.write(x, Float32Array.of(3));
+      await device.run(program, { extents: [6, 4], repeat: 2 });
+      await device.run(program, { extents: [5, 0] });
+      assert.deepEqual([...(await floats(y))].slice(0, 7), [3, 3, 3, 3, 9, 6, 0]);
+      await assert.rejects(device.run(program, { extents: [6, 1] }), /gather: .*16 bytes/);
+      await assert.rejects(device.run(program, { extents: [3, 4] }), /gather: .*extent/);
+    });
+
     test("bad extents and repeats fail the run", async () => {
       const { program } = spreader();
       await assert.rejects(device.run(program), /gather: .*extent/);

@@ -58,7 +58,7 @@ async function score(source, examples, lora) {
   const settings = deviceSettings.parse({ device: "cpu", precision: "fp32" });
   const { device } = await openDevice(settings);
   try {
-    const workload = { lora, sequenceTokens: 128, replies: 1, training: { groupTokens: 128, stepTokens: 256 } };
+    const workload = { lora, sequenceTokens: 128, replies: 1, training: { exampleTokens: 128, stepTokens: 256 } };
     const engine = await Engine.load(device, source, planMemory(source.architecture, workload, device.info, settings));
     const scores = await engine.passes.score(examples, lora && (await engine.adapter(lora)), 1);
     return scores.flatMap(({ logProbs }) => [...logProbs]);

@@ -79,6 +79,20 @@ test("a group that fits one micro-batch is not split to fill another", () => {
   );
 });
 
+test("a group that is too large passes its prompt on from one micro-batch to the next", () => {
+  const group = (token) => [1, 2, 3].map((end) => ({ prompt: Array(18).fill(token), completion: [0, 0, end] }));
+  const batches = microBatches([...group(7), ...group(8)], 22);
+  const chain = [
+    [0, 16],
+    [16, 16],
+    [16, 0],
+  ];
+  assert.deepEqual(
+    batches.map(({ inherited, passedOn }) => [inherited, passedOn]),
+    [...chain, ...chain],
+  );
+});
+
 test("an example that is too long is refused, not cut", () => {
   assert.throws(() => microBatches([{ prompt: [1, 2, 3], completion: [4, 5] }], 3), /4 tokens.*allows 3/);
 });

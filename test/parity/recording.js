@@ -44,7 +44,7 @@ export class Subject {
     const device = await openBackend(backend, { threads: 2 });
     const { source, adapters } = recording;
     const architecture = { ...source.architecture, ...changes };
-    const training = { groupTokens: 2 * SEQUENCE_TOKENS, stepTokens: 4 * SEQUENCE_TOKENS };
+    const training = { exampleTokens: 2 * SEQUENCE_TOKENS, stepTokens: 4 * SEQUENCE_TOKENS };
     const workload = { lora: adapters.policy, sequenceTokens: SEQUENCE_TOKENS, replies: 6, training };
     const plan = planMemory(architecture, workload, device.info, { precision, memory_budget: 1 });
     Object.assign(plan.passes, passes);

@@ -27,7 +27,7 @@ const WORKLOAD = {
   lora: { rank: 16, alpha: 32, targets: PROJECTIONS },
   sequenceTokens: 712,
   replies: 128,
-  training: { exampleTokens: 712, groupTokens: 200 + 8 * 512, stepTokens: 16 * (200 + 8 * 512) },
+  training: { exampleTokens: 712, stepTokens: 16 * (200 + 8 * 512) },
 };
 const planFor = (gib, kind = "cpu", workload = WORKLOAD) =>
   planMemory(
@@ -51,8 +51,8 @@ test("a plan stays within its budget, and always has room for the longest sequen
   fc.assert(property, { seed: 4, numRuns: 20 });
 });
 
-test("with ample memory a whole group is one micro-batch, and with little the layers are recomputed", () => {
-  assert.deepEqual([planFor(40).passes.tokens, planFor(40).passes.recompute], [WORKLOAD.training.groupTokens, false]);
+test("with ample memory micro-batches are only as large as speed needs, and with little the layers are recomputed", () => {
+  assert.deepEqual([planFor(40).passes.tokens, planFor(40).passes.recompute], [768, false]);
   assert.equal(planFor(1.8).passes.recompute, true);
 });
 

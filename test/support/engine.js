@@ -28,7 +28,7 @@ export async function tinyEngine(
   const settings = deviceSettings.parse({ device: "cpu", precision, threads });
   const device = backend ? await openBackend(backend, { threads }) : (await openDevice(settings)).device;
   t.after(() => device.close());
-  const training = { exampleTokens: 160, groupTokens: 1024, stepTokens: 1024 };
+  const training = { exampleTokens: 160, stepTokens: 1024 };
   const workload = { lora, sequenceTokens: 160, replies: 32, training };
   const plan = planMemory(files.architecture, workload, { ...device.info, freeBytes: 2 ** 32 }, settings);
   const changed = { ...plan, decode: { ...plan.decode, ...decode }, passes: { ...plan.passes, ...passes } };

@@ -42,6 +42,20 @@ for (const tokens of [60, 75, 100]) {
   });
 }
 
+for (const { name: backend } of await testBackends()) {
+  test(`${backend}: a prompt passed on between micro-batches gives the whole batch's gradient`, async (t) => {
+    const options = { backend, precision: "bf16" };
+    const [whole, split] = [await gradientOf(t, options), await gradientOf(t, { ...options, passes: { tokens: 60 } })];
+    // The prompt's gradient is rounded to bf16, by 2^-9 of itself, once more for each micro-batch.
+    assertAtMost(relativeError(split.gradient, whole.gradient), 0.01, "the gradient's error");
+  });
+}
+
+test("with recomputation, split micro-batches give the whole batch's gradient too", async (t) => {
+  const [whole, split] = [await gradientOf(t, {}), await gradientOf(t, { passes: { tokens: 60, recompute: true } })];
+  assertAtMost(relativeError(split.gradient, whole.gradient), REORDERED, "the gradient's error");
+});
+
 test("sharing a prompt gives the gradient of computing it for each completion", async (t) => {
   const whole = await gradientOf(t, {});
   const total = whole.gradient.map(() => 0);

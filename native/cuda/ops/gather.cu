@@ -15,6 +15,11 @@ template <int N, class In, class Out> __global__ void gather_rows(const Gather o
 #pragma unroll
       for (int i = 0; i < N; i++) values[i] *= scale;
     }
+    if (op.accumulate) {
+      const Floats<N> before = load<N>(op.y.row<Out>(blockIdx.x) + column);
+#pragma unroll
+      for (int i = 0; i < N; i++) values[i] += before[i];
+    }
     store(op.y.row<Out>(blockIdx.x) + column, values);
   });
 }

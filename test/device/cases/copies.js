@@ -57,8 +57,10 @@ export const gather = {
     { T: 33, n: 70, H: 64, from: "act", to: "act", extents: true },
     { T: 70, n: 7, H: 33, from: "act", to: "f32", scaled: true, extents: true },
     { T: 5, n: 4, H: 577, from: "f32", to: "f32", scaled: true },
+    { T: 7, n: 5, H: 47, from: "act", to: "act", accumulate: true },
+    { T: 9, n: 9, H: 64, from: "act", to: "act", accumulate: true, extents: true },
   ],
-  async check(rig, { T, n, H, from, to, scaled }) {
+  async check(rig, { T, n, H, from, to, scaled, accumulate }) {
     const [rows, sources] = [rig.batch(T), rig.batch(n)];
     // A row with a scale of 0 holds NaN: it must be skipped, not multiplied.
     const skipped = (row) => scaled && row % 3 === 1;
@@ -67,11 +69,13 @@ export const gather = {
       x: rig.input(typeOf(rig, from), sources, H, (random, row) => (skipped(row) ? Number.NaN : normal(random))),
       index: rig.input("i32", rows, 1, (_, row) => (n === 0 || row % 4 === 2 ? -1 : n - 1 - ((row * 3) % n))),
       ...(scaled && { scales: rig.input("f32", sources, 1, (random, row) => (skipped(row) ? 0 : normal(random))) }),
-      y: rig.output(typeOf(rig, to), rows, H),
+      ...(accumulate && { accumulate }),
+      y: accumulate ? rig.state(rig.act, rows, H, 1) : rig.output(typeOf(rig, to), rows, H),
     };
     await rig.run([op]);
-    const { x, index, scales } = rig.host(op);
+    const { x, index, scales, y } = rig.host(op);
     const valueAt = (i, col) => (i < 0 || skipped(i) ? 0 : (scales?.at(i) ?? 1) * x.at(i, col));
-    await rig.expectExactly("y", op.y, Matrix.of(T, H, (row, col) => valueAt(index.at(row), col)).values);
+    const expected = Matrix.of(T, H, (row, col) => valueAt(index.at(row), col) + (accumulate ? y.at(row, col) : 0));
+    await rig.expectExactly("y", op.y, expected.values);
   },
 };
