@@ -14,17 +14,19 @@ export function printable(text: string): string {
 
 interface Task {
   seconds: () => number;
+  /** What a resumed task had done before. */
+  first: number;
   shownAt: number;
   /** Redraws the bar while no report comes. */
   timer?: NodeJS.Timeout;
 }
 
-function pace({ done, total, unit }: Progress, seconds: number): string {
+function pace({ done, total, unit }: Progress, first: number, seconds: number): string {
   const count = unit === "bytes" ? `${formatBytes(done)} of ${formatBytes(total)}` : `${done}/${total} ${unit}`;
   // Problems are solved many at a time, so the first few to finish say little about the rest.
-  const isKnown = done > 0 && seconds > 0 && (unit !== "problems" || done >= Math.min(total / 4, 64));
+  const isKnown = done > first && seconds > 0 && (unit !== "problems" || done - first >= Math.min(total / 4, 64));
   if (!isKnown) return `${count}, ${formatDuration(seconds)} so far`;
-  const perSecond = done / seconds;
+  const perSecond = (done - first) / seconds;
   const inUnits = perSecond >= 1 ? `${perSecond.toFixed(1)}/s` : `${(1 / perSecond).toFixed(1)} s each`;
   const time = done < total ? `${formatDuration((total - done) / perSecond)} left` : `in ${formatDuration(seconds)}`;
   return `${count}, ${unit === "bytes" ? `${formatBytes(perSecond)}/s` : inUnits}, ${time}`;
@@ -50,14 +52,18 @@ export class Display implements Observer {
   progress(progress: Progress): void {
     const { done, total } = progress;
     const label = printable(progress.label);
-    const task = this.#tasks.get(label) ?? { seconds: stopwatch(), shownAt: this.#isTerminal ? -Infinity : 0 };
+    const task = this.#tasks.get(label) ?? {
+      seconds: stopwatch(),
+      first: done,
+      shownAt: this.#isTerminal ? -Infinity : 0,
+    };
     this.#tasks.set(label, task);
     clearTimeout(this.#current?.timer);
     this.#current = task;
     const seconds = task.seconds();
     if (done >= total) {
       this.#tasks.delete(label);
-      this.#draw(`${label}: ${pace(progress, seconds)}\n`, "");
+      this.#draw(`${label}: ${pace(progress, task.first, seconds)}\n`, "");
       return;
     }
     if (this.#isTerminal && progress.unit !== "steps")
@@ -65,8 +71,8 @@ export class Display implements Observer {
     if (seconds - task.shownAt < SECONDS_BETWEEN[this.#isTerminal ? "terminal" : "plain"]) return;
     task.shownAt = seconds;
     const bar = "█".repeat(Math.floor((BAR_WIDTH * done) / total)).padEnd(BAR_WIDTH, "░");
-    if (this.#isTerminal) this.#draw("", `${label} ${bar} ${pace(progress, seconds)}`);
-    else this.info(`${label}: ${pace(progress, seconds)}`);
+    if (this.#isTerminal) this.#draw("", `${label} ${bar} ${pace(progress, task.first, seconds)}`);
+    else this.info(`${label}: ${pace(progress, task.first, seconds)}`);
   }
 
   close(): void {

@@ -1,24 +1,20 @@
 #!/usr/bin/env node
-/** The `rl-train` executable. Exit codes: 0 done, 1 failed, 2 bad input, and 128 plus the signal when interrupted. */
-import { constants } from "node:os";
 import { Command, CommanderError } from "commander";
 import { InputError, messageOf } from "../support/errors.js";
 import { packageVersion } from "../support/package.js";
 import { Display } from "./display.js";
 import { addDoctor } from "./doctor.js";
 import { addEval } from "./eval.js";
+/** The `rl-train` executable. Exit codes: 0 done, 1 failed, 2 bad input, and 128 plus the signal when interrupted. */
+import { addFetch } from "./fetch.js";
 import { addGenerate } from "./generate.js";
 import { addInit } from "./init.js";
+import { handleSignals, interruptedCode } from "./signals.js";
 import { addTrain } from "./train.js";
 
 const display = new Display(process.stderr);
 
-for (const signal of ["SIGINT", "SIGTERM"] as const) {
-  process.on(signal, () => {
-    display.close();
-    process.exit(128 + constants.signals[signal]);
-  });
-}
+handleSignals(display);
 // A reader such as `head` may close the pipe early.
 process.stdout.on("error", (error: NodeJS.ErrnoException) => process.exit(error.code === "EPIPE" ? 141 : 1));
 
@@ -31,7 +27,7 @@ const program = new Command("rl-train")
     if (stray) throw new InputError(`${stray.long} comes before ${command.name()}. Put a command's options after it.`);
   })
   .exitOverride();
-for (const add of [addTrain, addInit, addDoctor, addGenerate, addEval]) add(program, display);
+for (const add of [addTrain, addInit, addDoctor, addFetch, addGenerate, addEval]) add(program, display);
 
 try {
   await program.parseAsync();
@@ -41,5 +37,7 @@ try {
     process.exit(error.exitCode === 0 ? 0 : 2);
   }
   const text = process.env.RL_TRAIN_DEBUG && error instanceof Error ? error.stack : messageOf(error);
-  process.stderr.write(`error: ${text}\n`, () => process.exit(error instanceof InputError ? 2 : 1));
+  process.stderr.write(`error: ${text}\n`, () =>
+    process.exit(interruptedCode() ?? (error instanceof InputError ? 2 : 1)),
+  );
 }

@@ -6,12 +6,14 @@ import { train } from "../pipeline/train.js";
 import { InputError } from "../support/errors.js";
 import { type Display, printable } from "./display.js";
 import { asSettings, type DeviceOptions, withDeviceOptions, withSetOption } from "./options.js";
+import { runControls } from "./signals.js";
 import { dryRunText, resultsText } from "./tables.js";
 
 interface Options extends DeviceOptions {
   config?: string;
   set?: string[];
   stages?: string;
+  resume?: boolean;
   dryRun?: boolean;
 }
 
@@ -19,17 +21,18 @@ interface Options extends DeviceOptions {
 export function addTrain(program: Command, observer: Display): void {
   withDeviceOptions(withSetOption(program.option("--config <file>", "run the pipeline that this config describes")))
     .option("--stages <list>", `run only these, separated by commas: ${STAGES.join(", ")}`)
+    .option("--resume", "go on from the newest checkpoint; with none, start afresh")
     .option("--dry-run", "check everything, and show an example, its rewards and the memory plan")
     .allowExcessArguments()
-    .action(async ({ config: file, set = [], stages: list, dryRun: isDry, ...device }: Options) => {
+    .action(async ({ config: file, set = [], stages: list, resume, dryRun: isDry, ...device }: Options) => {
       if (program.args.length > 0)
         throw new InputError(`There is no command ${JSON.stringify(program.args[0])}. See rl-train --help.`);
       if (file === undefined) return program.help({ error: true });
       const config = await loadConfig(file, [...set, ...asSettings(device)]);
-      const options = { stages: parseStages(list?.split(",").map((name) => name.trim())), observer };
+      const options = { stages: parseStages(list?.split(",").map((name) => name.trim())), resume, observer };
       const text = isDry
         ? dryRunText(await dryRun(config, options))
-        : resultsText(await train(config, options), config.eval.metric, config.output_dir);
+        : resultsText(await train(config, { ...options, ...runControls() }), config.eval.metric, config.output_dir);
       console.log(printable(text));
     });
 }

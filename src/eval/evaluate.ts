@@ -23,6 +23,9 @@ export interface EvaluateOptions {
   problems: readonly Problem[];
   settings: EvalSettings;
   seed: number;
+  /** Samples that an interrupted evaluation had finished. Their problems are not asked again. */
+  earlier?: readonly Sample[];
+  onSample?: (sample: Sample) => void;
   /** Called at the start, and as each problem is finished. */
   onProgress?: (done: number, total: number) => void;
 }
@@ -62,19 +65,23 @@ export async function evaluate(options: EvaluateOptions): Promise<Evaluation> {
 
   const elapsed = stopwatch();
   const shared = { model, task, scorer, maxNewTokens: settings.max_new_tokens, training: false };
-  let done = 0;
+  const earlier = new Map(options.earlier?.map((sample) => [sample.id, sample]));
+  let done = earlier.size;
   onProgress?.(done, problems.length);
   const samples = await Promise.all(
     problems.map(async (problem) => {
+      if (earlier.has(problem.id)) return earlier.get(problem.id)!;
       const roll = async (stream: string, size: number, temperature: number) =>
         size === 0 ? [] : (await rollGroup({ ...shared, problem, size, temperature, key: [seed, stream] })).episodes;
       const [[greedy], tries] = await Promise.all([
         roll("eval", 1, 0),
         roll("eval-tries", settings.k - 1, settings.temperature),
       ]);
+      const sample = sampleOf(problem, greedy!, tries);
+      options.onSample?.(sample);
       done++;
       onProgress?.(done, problems.length);
-      return sampleOf(problem, greedy!, tries);
+      return sample;
     }),
   );
   const seconds = elapsed();

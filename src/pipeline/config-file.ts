@@ -22,6 +22,7 @@ function resolvePaths(config: Tree, base: string): void {
     if (typeof value === "string" && value !== "" && !isName(value)) (section as Tree)[key] = resolve(base, value);
   };
   fix(config.model, "base_model", (name) => !name.startsWith(".") && !existsSync(resolve(base, name)));
+  fix(config.model, "adapter");
   for (const split of ["train", "test"]) fix(config.data, split, isBuiltInData);
   for (const section of [config, config.sft, config.grpo]) fix(section, "output_dir");
   if (Array.isArray(config.rewards)) for (const reward of config.rewards) fix(reward, "module");

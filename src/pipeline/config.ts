@@ -31,7 +31,15 @@ const monitoringSettings = z
 export const configSchema = z.strictObject({
   $schema: z.string().optional().describe("The JSON Schema that an editor checks this file against."),
   model: z
-    .strictObject({ base_model: z.string().min(1).describe("A hub name or a model folder.") })
+    .strictObject({
+      base_model: z.string().min(1).describe("A hub name or a model folder."),
+      adapter: z
+        .string()
+        .min(1)
+        .nullable()
+        .default(null)
+        .describe("A PEFT adapter to start from. It counts as part of the base, and its shape replaces `lora`."),
+    })
     .describe("The model to train."),
   data: dataSettings,
   prompt: promptSettings,

@@ -1,14 +1,21 @@
-/** Decides whether stages may be added to a run: nothing finished is replaced, and what it stands on is unchanged. */
+/** Decides whether work may be added to a run: nothing finished is replaced, and what it stands on is unchanged. */
 import { isDeepStrictEqual } from "node:util";
+import { termName } from "../rewards/settings.js";
 import type { Config } from "./config.js";
 import type { Fingerprints } from "./fingerprints.js";
-import { type Results, STAGES, type Stage } from "./results.js";
+import { type Results, STAGES, type Stage, type TrainingStage } from "./results.js";
 
-/** A config as `config.json` holds it. */
-export type StoredConfig = Record<string, unknown>;
+/** What a run folder holds already. */
+export interface Past {
+  results: Results;
+  /** As `config.json` holds it. */
+  config: object;
+  /** The training stages that have a checkpoint. */
+  checkpointed: readonly TrainingStage[];
+}
 
-const SHARED_KEYS = ["model", "data", "prompt", "seed"] as const;
-/** The settings that a finished stage's outcome stands on, besides the shared ones. */
+const SHARED_KEYS = ["model", "data", "prompt", "seed", "precision"] as const;
+/** The settings that a stage's outcome stands on, besides the shared ones. */
 const KEYS_OF: Record<Exclude<Stage, "prepare">, (keyof Config)[]> = {
   sft: ["lora", "sft"],
   "eval-sft": ["eval", "rewards"],
@@ -16,33 +23,51 @@ const KEYS_OF: Record<Exclude<Stage, "prepare">, (keyof Config)[]> = {
   "eval-grpo": ["eval"],
   export: ["eval"],
 };
+/** Settings that alter no result; lengths, which are checked as step counts; and paths, whose content is checked. */
+const FREE_KEYS = [
+  /^(sft|grpo)\.(logging_steps|save_steps|save_minutes|max_steps|num_epochs)$/,
+  /^rewards\.\d+\.(module|timeout_seconds|concurrency|max_failures)$/,
+  /^(model\.(base_model|adapter)|data\.(train|test))$/,
+];
 /** A training stage cannot come after these: their outcome would no longer follow from it. */
 const BUILT_ON: Partial<Record<Stage, Stage[]>> = { sft: ["eval-sft", "grpo", "export"], grpo: ["export"] };
 
 /** A reward that is a function can only be named. */
-export function storedForm(config: Config): StoredConfig {
+export function storedForm(config: Config): object {
   const named = (key: string, value: unknown) =>
     key === "module" && typeof value !== "string" ? "(given in code)" : value;
-  return JSON.parse(JSON.stringify(config, named));
+  const rewards = config.rewards.map((entry) => ("module" in entry ? { ...entry, name: termName(entry) } : entry));
+  return JSON.parse(JSON.stringify({ ...config, rewards }, named));
 }
 
-/** Why `stages` cannot follow those that have finished, as the rest of a sentence about the run. */
-export function stageConflict(results: Results, stages: readonly Stage[]): string | undefined {
-  const done = (stage: Stage) => stage !== "prepare" && stage in results.stages;
-  const repeated = stages.find(done);
-  if (repeated) {
-    const remaining = STAGES.slice(STAGES.findLastIndex(done) + 1);
-    return `has finished ${repeated}${remaining.length > 0 ? `, and goes on with --stages ${remaining.join(",")}` : ""}`;
+function isDone({ results }: Past, stage: Stage): boolean {
+  return stage !== "prepare" && stage in results.stages;
+}
+
+function isBegun(past: Past, stage: Stage): boolean {
+  return isDone(past, stage) || past.checkpointed.includes(stage as TrainingStage);
+}
+
+/** Why `stages` cannot run here, as the rest of a sentence about the run. */
+export function stageConflict(past: Past, stages: readonly Stage[], resume: boolean): string | undefined {
+  const begun = (stage: Stage) => isBegun(past, stage);
+  const repeated = stages.find(begun);
+  if (repeated && !resume) {
+    const isOver = STAGES.slice(1).every((stage) => isDone(past, stage));
+    return `has ${isDone(past, repeated) ? "finished" : "begun"} ${repeated}${isOver ? "" : ", and goes on with --resume"}`;
   }
-  if (stages.includes("eval-grpo") && !stages.includes("grpo") && !done("grpo"))
+  const unfinished = past.checkpointed.find((stage) => !isDone(past, stage) && !stages.includes(stage));
+  if (unfinished) return `has not finished ${unfinished}, and goes on with --resume and that stage`;
+  if (stages.includes("eval-grpo") && !stages.includes("grpo") && !begun("grpo")) {
     return "has no GRPO adapter for eval-grpo, so needs the grpo stage too";
-  const early = stages.find((stage) => BUILT_ON[stage]?.some(done));
-  return early && `has run ${BUILT_ON[early]!.find(done)} without ${early}, which must come first`;
+  }
+  const early = stages.find((stage) => !begun(stage) && BUILT_ON[stage]?.some(begun));
+  return early && `has run ${BUILT_ON[early]!.find(begun)} without ${early}, which must come first`;
 }
 
 /** The first setting under `key` that differs, with both of its values. */
 function difference(key: string, before: unknown, now: unknown): string | undefined {
-  if (isDeepStrictEqual(before, now)) return undefined;
+  if (FREE_KEYS.some((free) => free.test(key)) || isDeepStrictEqual(before, now)) return undefined;
   if (!before || !now || typeof before !== "object" || typeof now !== "object") {
     return `${key} was ${JSON.stringify(before)?.slice(0, 200)} and is now ${JSON.stringify(now)?.slice(0, 200)}`;
   }
@@ -52,22 +77,24 @@ function difference(key: string, before: unknown, now: unknown): string | undefi
     .find(Boolean);
 }
 
-function keysInUse(results: Results): string[] {
-  const own = Object.entries(KEYS_OF).flatMap(([stage, keys]) => (stage in results.stages ? keys : []));
-  const hasScores = Object.keys({ ...results.validation, ...results.test }).length > 0;
-  if (hasScores) own.push("eval", "rewards");
+function keysInUse(past: Past): string[] {
+  const own = Object.entries(KEYS_OF).flatMap(([stage, keys]) => (isBegun(past, stage as Stage) ? keys : []));
+  const validates = isBegun(past, "grpo") && (past.config as Config).grpo.eval_steps !== null;
+  if (validates || Object.keys({ ...past.results.validation, ...past.results.test }).length > 0)
+    own.push("eval", "rewards");
   return own.length > 0 ? [...SHARED_KEYS, ...own] : [];
 }
 
-export function settingsConflict(results: Results, before: StoredConfig, now: StoredConfig): string | undefined {
-  const changed = keysInUse(results)
-    .map((key) => difference(key, before[key], now[key]))
+export function settingsConflict(past: Past, config: Config): string | undefined {
+  const now = storedForm(config);
+  const changed = keysInUse(past)
+    .map((key) => difference(key, Reflect.get(past.config, key), Reflect.get(now, key)))
     .find(Boolean);
   return changed && `ran with other settings: ${changed}`;
 }
 
-export function contentConflict(results: Results, now: Fingerprints): string | undefined {
-  const keys = keysInUse(results);
+export function contentConflict(past: Past, now: Fingerprints): string | undefined {
+  const keys = keysInUse(past);
   const inUse = (
     [
       ["data", "data"],
@@ -75,6 +102,31 @@ export function contentConflict(results: Results, now: Fingerprints): string | u
       ["rewards", "reward_code"],
     ] as const
   ).filter(([key]) => keys.includes(key));
-  const changed = inUse.find(([, name]) => results.fingerprints?.[name] !== now[name]);
-  return changed && `ran before the ${changed[1].replace("_", " ")} changed`;
+  const [, name] = inUse.find(([, each]) => past.results.fingerprints?.[each] !== now[each]) ?? [];
+  const short = (hash: string | undefined) => hash?.slice(0, 12);
+  return (
+    name &&
+    `ran before the ${name.replace("_", " ")} changed (SHA-256 ${short(past.results.fingerprints?.[name])}, now ${short(now[name])})`
+  );
+}
+
+/**
+ * Opens a finished training stage again if it is now to take more steps, and forgets the outcomes that followed from
+ * it. Returns why that cannot be, if it cannot. `reached` is the step of its newest checkpoint.
+ */
+export function lengthen(past: Past, stage: TrainingStage, steps: number, reached: number): string | undefined {
+  const { results } = past;
+  if (steps < reached) return `has taken ${reached} steps of ${stage}, so cannot take only ${steps}`;
+  const before = results[stage]?.steps ?? steps;
+  if (steps === before) return undefined;
+  if (steps < before) return `took ${before} steps of ${stage}, so cannot take only ${steps}`;
+  if (stage === "sft" && isBegun(past, "grpo"))
+    return `has begun grpo from ${before} steps of sft, so cannot take ${steps}`;
+  for (const later of [stage, `eval-${stage}`, "export"] as const) delete results.stages[later];
+  delete results[stage];
+  delete results.validation[stage];
+  delete results.test[stage];
+  delete results.export;
+  if (stage === "sft") delete results.sft_below_threshold;
+  return undefined;
 }

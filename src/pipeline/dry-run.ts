@@ -1,12 +1,10 @@
 /** Checks a config as a run would, and shows what the run would do. It trains nothing, and writes no run folder. */
 
 import type { DataReport } from "../data/report.js";
-import { loraShapeOf, trainableParameters } from "../model/adapter.js";
+import { trainableParameters } from "../model/adapter.js";
 import type { Score } from "../rewards/scorer.js";
 import { type MemoryPlan, planMemory } from "../rollout/memory-plan.js";
 import { InputError } from "../support/errors.js";
-import { grpoStepCount } from "../train/grpo.js";
-import { totalSteps } from "../train/schedule.js";
 import type { ConfigInput } from "./config.js";
 import { parseConfig } from "./config-file.js";
 import { type Job, withJob } from "./job.js";
@@ -55,7 +53,7 @@ function referenceRewards({ data, files, scorer }: Job): Promise<DryRun["referen
 export async function dryRun(input: ConfigInput, { observer = {}, ...options }: TrainOptions = {}): Promise<DryRun> {
   const config = parseConfig(input);
   const stages = parseStages(options.stages);
-  await RunFolder.open(config, stages).catch((error) => {
+  await RunFolder.open(config, stages, options.resume ?? false).catch((error) => {
     if (!(error instanceof InputError)) throw error;
     observer.warn?.(`A real run would be refused. ${error.message}`);
   });
@@ -65,11 +63,8 @@ export async function dryRun(input: ConfigInput, { observer = {}, ...options }: 
       data: job.data.report,
       example: exampleOf(job),
       referenceRewards: await referenceRewards(job),
-      trainableParameters: trainableParameters(job.files.architecture, loraShapeOf(config.lora)),
-      steps: {
-        sft: job.sft.train.length && totalSteps(config.sft, job.sft.train.length),
-        grpo: stages.includes("grpo") ? grpoStepCount(config.grpo, job.data.train.length) : 0,
-      },
+      trainableParameters: trainableParameters(job.files.architecture, job.lora),
+      steps: job.steps,
       memory: planMemory(job.files.architecture, job.workload, device.info, config),
     })),
   );

@@ -1,21 +1,15 @@
 /** Hashes of what a run stands on besides its config, so that a later stage can tell whether any of it has changed. */
+
 import { createHash } from "node:crypto";
-import { createReadStream, existsSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { FILES } from "../model/files/names.js";
 import { shardNames } from "../model/files/weights.js";
 import { isCustom } from "../rewards/settings.js";
+import { hashFiles } from "../support/files.js";
 import type { Job } from "./job.js";
 
 export type Fingerprints = Record<"data" | "base_model" | "reward_code", string>;
-
-async function hashFiles(paths: readonly string[]): Promise<string> {
-  const hash = createHash("sha256");
-  for (const path of paths.filter(existsSync)) {
-    for await (const chunk of createReadStream(path, { highWaterMark: 1 << 20 })) hash.update(chunk);
-  }
-  return hash.digest("hex");
-}
 
 /** A reward's fingerprint covers its module's own file, and not the files that it imports. */
 export async function fingerprintsOf({ config, data, files: { dir } }: Job): Promise<Fingerprints> {
@@ -34,10 +28,12 @@ export async function fingerprintsOf({ config, data, files: { dir } }: Job): Pro
     FILES.chatTemplate,
     ...weights,
   ];
+  const start = config.model.adapter;
+  const adapter = start === null ? [] : [join(start, FILES.adapterConfig), join(start, FILES.adapterWeights)];
   const modules = config.rewards.filter(isCustom).flatMap(({ module }) => (typeof module === "string" ? module : []));
   return {
     data: rows.digest("hex"),
-    base_model: await hashFiles(model.map((name) => join(dir, name))),
+    base_model: await hashFiles([...model.map((name) => join(dir, name)), ...adapter]),
     reward_code: await hashFiles(modules),
   };
 }

@@ -1,4 +1,5 @@
 /** Everything that a run needs and that can be checked before any training: data, model files, rewards and sizes. */
+
 import { type PreparedData, prepareData } from "../data/prepare.js";
 import type { Problem } from "../data/problem.js";
 import { mathTask } from "../envs/math-task.js";
@@ -6,14 +7,18 @@ import type { Task } from "../envs/task.js";
 import { checkEvaluable, evaluatedProblems } from "../eval/evaluate.js";
 import { loraShapeOf } from "../model/adapter.js";
 import type { ModelFiles } from "../model/files/open.js";
+import { readPeftAdapter } from "../model/files/peft.js";
 import type { Example } from "../model/micro-batches.js";
+import type { AdapterWeights, LoraShape } from "../model/types.js";
 import { openScorer, type Scorer } from "../rewards/scorer.js";
 import type { Workload } from "../rollout/memory-plan.js";
 import { InputError } from "../support/errors.js";
 import { largest } from "../support/numbers.js";
+import { grpoStepCount } from "../train/grpo.js";
+import { totalSteps } from "../train/schedule.js";
 import type { Config } from "./config.js";
 import { downloadProgress, type Observer } from "./observer.js";
-import type { Stage } from "./results.js";
+import type { Stage, TrainingStage } from "./results.js";
 import { openModelFiles } from "./setup.js";
 
 export interface Job {
@@ -26,6 +31,11 @@ export interface Job {
   prompts: Prompts;
   /** Empty unless SFT is among the stages. */
   sft: Record<"train" | "validation", Example[]>;
+  /** The adapter that the base model comes with, if `model.adapter` names one. */
+  start: AdapterWeights | undefined;
+  lora: LoraShape;
+  /** The optimiser steps of each training stage: 0 if it is not among the stages. */
+  steps: Record<TrainingStage, number>;
   workload: Workload;
 }
 
@@ -112,7 +122,7 @@ function workloadOf(job: Omit<Job, "workload" | "scorer">): Workload {
   const exampleTokens = Math.max(sftTokens, sampled && promptTokens + grpo.max_new_tokens);
   const stepTokens = Math.max(sftTokens * config.sft.batch_size, groupTokens * sampled);
   return {
-    lora: loraShapeOf(config.lora),
+    lora: job.lora,
     sequenceTokens: Math.max(1, evalTokens, exampleTokens),
     replies: Math.max(evaluated.length * evaluation.k, sampled * grpo.num_generations),
     training: stepTokens > 0 ? { exampleTokens, stepTokens } : undefined,
@@ -142,7 +152,14 @@ export async function withJob<T>(
     const files = await openModelFiles(config.model.base_model, observer);
     const prompts = new Prompts(files, task, config.prompt.thinking);
     const sft = stages.includes("sft") ? sftExamples(config, data, prompts) : { train: [], validation: [] };
-    const job = { config, stages, files, data, task, scorer, prompts, sft };
+    const start =
+      config.model.adapter === null ? undefined : await readPeftAdapter(config.model.adapter, files.architecture);
+    const lora = start ? { rank: start.rank, alpha: start.alpha, targets: start.targets } : loraShapeOf(config.lora);
+    const steps = {
+      sft: sft.train.length && totalSteps(config.sft, sft.train.length),
+      grpo: stages.includes("grpo") ? grpoStepCount(config.grpo, data.train.length) : 0,
+    };
+    const job = { config, stages, files, data, task, scorer, prompts, sft, start, lora, steps };
     return await work({ ...job, workload: workloadOf(job) });
   } finally {
     await scorer.close();

@@ -3,6 +3,7 @@
 import type { DataReport } from "../data/report.js";
 import type { Summary } from "../eval/summary.js";
 import type { MergeResult } from "../export/merge.js";
+import type { PlanChoices } from "../rollout/memory-plan.js";
 import { InputError } from "../support/errors.js";
 import type { Fingerprints } from "./fingerprints.js";
 
@@ -31,6 +32,9 @@ export interface Results {
   fingerprints?: Fingerprints;
   /** The stages that have finished. */
   stages: Partial<Record<Stage, { seconds: number }>>;
+  /** The stage that is under way, and its time so far. */
+  unfinished?: { stage: Stage; seconds: number };
+  plan?: PlanChoices;
   data?: DataReport;
   /** Null if no problem had a worked solution. */
   sft?: TrainingResult | null;

@@ -1,39 +1,80 @@
 /** What the stages of a run share: the engine, the folder, the log, and each policy's scores. */
 
+import { isDeepStrictEqual } from "node:util";
 import { pino } from "pino";
-import type { Problem } from "../data/problem.js";
 import type { ChatModel } from "../envs/chat-model.js";
 import { engineModel } from "../envs/engine-model.js";
-import { type Evaluation, evaluate, rewardFailures } from "../eval/evaluate.js";
-import type { EvalSettings } from "../eval/settings.js";
+import { type EvaluateOptions, type Evaluation, evaluate, rewardFailures } from "../eval/evaluate.js";
 import type { Summary } from "../eval/summary.js";
 import { writeEvaluation } from "../eval/write.js";
-import type { Adapter } from "../model/adapter.js";
-import { readPeftAdapter } from "../model/files/peft.js";
+import { type Adapter, initialAdapter } from "../model/adapter.js";
+import { type PeftOptions, readPeftAdapter } from "../model/files/peft.js";
 import type { AdapterWeights } from "../model/types.js";
 import type { Engine } from "../rollout/engine.js";
+import { choicesOf } from "../rollout/memory-plan.js";
 import { InputError, messageOf } from "../support/errors.js";
+import { errorCode } from "../support/files.js";
 import { stopwatch } from "../support/time.js";
+import { Trainer } from "../train/trainer.js";
+import { type Checkpoint, newestCheckpoint } from "./checkpoints.js";
+import type { Config } from "./config.js";
+import { storedForm } from "./continuity.js";
 import type { Job } from "./job.js";
 import { type Observer, problemProgress } from "./observer.js";
-import { formatScore, POLICY_NAMES, type Policy, type Results, type Stage } from "./results.js";
+import { formatScore, POLICY_NAMES, type Policy, type Results, type Stage, type TrainingStage } from "./results.js";
 import type { RunFolder } from "./run-folder.js";
+import { openSampleJournal } from "./sample-journal.js";
+
+export interface RunControls {
+  observer: Observer;
+  /** Each `save` event on it asks for a checkpoint at the end of the step in hand. */
+  saveRequests?: EventTarget;
+  /** Called as each stage starts. */
+  onStage?: (stage: Stage) => void;
+}
+
+export function hasDiverged(error: unknown): boolean {
+  return /not finite/.test(messageOf(error));
+}
 
 export class Run {
   readonly results: Results;
   readonly #logFile: ReturnType<typeof pino.destination>;
   readonly #log: pino.Logger;
+  readonly observer: Observer;
+  readonly peftOptions: PeftOptions;
+  readonly #listening = new AbortController();
+  #isSaveAsked = false;
+  #stageSeconds = () => 0;
 
   constructor(
     readonly job: Job,
     readonly engine: Engine,
     readonly folder: RunFolder,
-    readonly observer: Observer,
+    readonly controls: RunControls,
   ) {
+    const { observer, saveRequests } = controls;
+    this.observer = observer;
+    this.peftOptions = { architecture: job.files.architecture, baseModel: job.files.name };
+    saveRequests?.addEventListener(
+      "save",
+      () => {
+        this.#isSaveAsked = true;
+      },
+      this.#listening,
+    );
     this.results = folder.results;
     this.#logFile = pino.destination({ dest: folder.path("log.jsonl"), sync: true });
     this.#log = pino({ base: null, timestamp: pino.stdTimeFunctions.isoTime }, this.#logFile);
-    this.results.device = engine.model.device.info.description;
+    const [device, plan] = [engine.model.device.info.description, choicesOf(engine.plan)];
+    const kernelsOf = (description: string) => description.replace(/, \d+ threads?\)$/, ")");
+    const isMoved = kernelsOf(device) !== kernelsOf(this.results.device) || !isDeepStrictEqual(plan, this.results.plan);
+    if (folder.resume && this.results.unfinished && isMoved) {
+      this.warn(
+        "The run resumes on another device or memory plan, so it matches an uninterrupted one only within rounding.",
+      );
+    }
+    Object.assign(this.results, { device, plan });
     this.results.data = job.data.report;
     for (const note of job.data.report.notes) this.info(note);
   }
@@ -51,25 +92,67 @@ export class Run {
     this.observer.warn?.(message);
   }
 
-  /** Runs a stage if it was asked for, and records that it finished. */
+  /** Runs a stage if it was asked for and has not finished, and records that it did. */
   async stage(name: Stage, work: (run: Run) => Promise<void>): Promise<void> {
-    if (!this.job.stages.includes(name)) return;
-    const seconds = stopwatch();
+    const { results } = this;
+    if (!this.job.stages.includes(name) || (this.folder.resume && name in results.stages)) return;
+    const [earlier, seconds] = [results.unfinished?.stage === name ? results.unfinished.seconds : 0, stopwatch()];
+    this.#stageSeconds = () => earlier + seconds();
+    results.unfinished = { stage: name, seconds: earlier };
+    await this.save();
+    this.controls.onStage?.(name);
     this.info(`Stage ${name}`);
     await work(this).catch((error) => {
+      if (errorCode(error) === "ENOSPC" || errorCode(error) === "EDQUOT") {
+        throw new Error(`The disk is full (${messageOf(error)}). Free some space, and go on with --resume.`, {
+          cause: error,
+        });
+      }
       this.#log.error(error);
-      if (!/not finite/.test(messageOf(error))) throw error;
-      const trained = name.includes("sft") ? "sft" : "grpo";
-      throw new Error(
-        `In stage ${name}, the model has diverged (${messageOf(error)}). Lower ${trained}.learning_rate.`,
-        { cause: error },
-      );
+      if (!hasDiverged(error)) throw error;
+      const advice = `Lower ${name.includes("sft") ? "sft" : "grpo"}.learning_rate.`;
+      throw new Error(`In stage ${name}, the model has diverged (${messageOf(error)}). ${advice}`, { cause: error });
     });
-    this.results.stages[name] = { seconds: seconds() };
-    await this.folder.save();
+    results.stages[name] = { seconds: this.#stageSeconds() };
+    delete results.unfinished;
+    await this.save();
+  }
+
+  save(): Promise<void> {
+    if (this.results.unfinished) this.results.unfinished.seconds = this.#stageSeconds();
+    return this.folder.save();
+  }
+
+  /** Whether a checkpoint was asked for since the last call. */
+  takeSaveRequest(): boolean {
+    const isAsked = this.#isSaveAsked;
+    this.#isSaveAsked = false;
+    return isAsked;
+  }
+
+  /** A trainer for `stage`, from its newest whole checkpoint, or else from `start` or a new adapter. */
+  async trainerFor(
+    stage: TrainingStage,
+    start: AdapterWeights | undefined,
+  ): Promise<{ trainer: Trainer; resumed: Checkpoint | undefined }> {
+    const { files, lora, config } = this.job;
+    const resumed = await newestCheckpoint(this.folder.checkpointsDir(stage), this.peftOptions, (message) =>
+      this.warn(message),
+    );
+    const trainer = new Trainer(
+      this.engine,
+      await this.engine.adapter(start ?? initialAdapter(files.architecture, lora, config.seed)),
+    );
+    if (resumed) {
+      await trainer.restore(resumed.trainer);
+      this.info(`Resuming ${POLICY_NAMES[stage]} after step ${resumed.step}.`);
+    }
+    await this.folder.forgetStepsAfter(stage, resumed?.step ?? 0);
+    return { trainer, resumed };
   }
 
   close(): void {
+    this.#listening.abort();
     this.#logFile.end();
   }
 
@@ -77,49 +160,64 @@ export class Run {
     return engineModel(this.engine.sampler(adapter), this.job.files.chat, this.job.config.prompt.thinking);
   }
 
-  /** A finished stage's adapter, as it was saved. The base model has none. */
+  /** A finished stage's adapter, as it was saved. Otherwise the base model's own, if it has one. */
   async weightsOf(policy: Policy): Promise<AdapterWeights | undefined> {
-    if (policy === "base" || !this.results[policy]) return undefined;
+    if (policy === "base" || !this.results[policy]) return this.job.start;
     return readPeftAdapter(this.folder.adapterDir(policy), this.job.files.architecture);
   }
 
   /** `eval.metric` of greedy replies to every validation problem. */
   async validate(model: ChatModel, label: string): Promise<number> {
     const settings = { ...this.job.config.eval, k: 1, max_samples: null };
-    return (await this.#evaluate(`validate ${label}`, model, this.job.data.validation, settings)).summary.score;
+    return (await this.#evaluate(`validate ${label}`, { model, problems: this.job.data.validation, settings })).summary
+      .score;
   }
 
   async validationScore(policy: Policy): Promise<number> {
     this.results.validation[policy] ??= await this.#withPolicy(policy, (model) =>
       this.validate(model, POLICY_NAMES[policy]),
     );
+    await this.save();
     return this.results.validation[policy];
   }
 
   /** Evaluates a policy on the test problems, unless the run has done so. */
   async testScore(policy: Policy): Promise<Summary> {
-    this.results.test[policy] ??= await this.#withPolicy(policy, async (model) => {
-      const name = POLICY_NAMES[policy];
-      const evaluation = await this.#evaluate(`test ${name}`, model, this.job.data.test, this.job.config.eval);
-      await writeEvaluation(this.folder.path("eval", policy), evaluation);
-      const { metric, score, total } = evaluation.summary;
-      this.info(`The ${name} model's ${metric} on ${total} test problems is ${formatScore(metric, score)}.`);
-      return evaluation.summary;
-    });
-    return this.results.test[policy];
+    const { results, job } = this;
+    if (results.test[policy]) return results.test[policy];
+    const name = POLICY_NAMES[policy];
+    const { eval: settings, prompt, rewards, seed, precision } = storedForm(job.config) as Config;
+    // On a GPU a reply depends on its batch, so only starting again gives the same bytes.
+    const goesOn = this.folder.resume && this.engine.model.device.info.kind === "cpu";
+    const conditions = [
+      settings,
+      prompt,
+      rewards,
+      seed,
+      precision,
+      results.fingerprints,
+      policy === "base" || results[policy],
+    ];
+    const journal = await openSampleJournal(
+      this.folder.path("checkpoints", `eval-${policy}.jsonl`),
+      conditions,
+      goesOn,
+    );
+    const evaluation = await this.#withPolicy(policy, (model) =>
+      this.#evaluate(`test ${name}`, { model, problems: job.data.test, settings: job.config.eval, ...journal }),
+    );
+    await writeEvaluation(this.folder.path("eval", policy), evaluation);
+    const { metric, score, total } = evaluation.summary;
+    this.info(`The ${name} model's ${metric} on ${total} test problems is ${formatScore(metric, score)}.`);
+    results.test[policy] = evaluation.summary;
+    await this.save();
+    await journal.discard();
+    return evaluation.summary;
   }
 
-  async #evaluate(label: string, model: ChatModel, problems: Problem[], settings: EvalSettings): Promise<Evaluation> {
+  async #evaluate(label: string, given: Omit<EvaluateOptions, "task" | "scorer" | "seed">): Promise<Evaluation> {
     const { task, scorer, config } = this.job;
-    const options = {
-      model,
-      task,
-      scorer,
-      problems,
-      settings,
-      seed: config.seed,
-      onProgress: problemProgress(this.observer, label),
-    };
+    const options = { ...given, task, scorer, seed: config.seed, onProgress: problemProgress(this.observer, label) };
     const evaluation = await evaluate(options).catch((error) => {
       // The run is under way, so this is a failure and no longer bad input.
       throw error instanceof InputError ? new Error(error.message, { cause: error }) : error;

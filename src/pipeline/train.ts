@@ -1,14 +1,14 @@
 /** The six stages. */
 
+import type { Device } from "../device/device.js";
 import { Engine } from "../rollout/engine.js";
 import { planMemory } from "../rollout/memory-plan.js";
 import type { ConfigInput } from "./config.js";
 import { parseConfig } from "./config-file.js";
 import { fingerprintsOf } from "./fingerprints.js";
 import { withJob } from "./job.js";
-import type { Observer } from "./observer.js";
 import { parseStages, type Results, type Stage } from "./results.js";
-import { Run } from "./run.js";
+import { Run, type RunControls } from "./run.js";
 import { RunFolder } from "./run-folder.js";
 import { withDevice } from "./setup.js";
 import { evalGrpoStage, evalSftStage } from "./stages/evaluate.js";
@@ -17,10 +17,13 @@ import { grpoStage } from "./stages/grpo.js";
 import { prepareStage } from "./stages/prepare.js";
 import { sftStage } from "./stages/sft.js";
 
-export interface TrainOptions {
+export interface TrainOptions extends Partial<RunControls> {
   /** All six by default. They run in the pipeline's order, and build on what the run folder already holds. */
   stages?: readonly Stage[];
-  observer?: Observer;
+  /** Goes on from the newest whole checkpoint, and passes over finished stages. With nothing to resume, starts afresh. */
+  resume?: boolean;
+  /** Stops the run, which saves its last whole step and then rejects with the signal's reason. */
+  signal?: AbortSignal;
 }
 
 async function runStages(run: Run): Promise<void> {
@@ -32,19 +35,48 @@ async function runStages(run: Run): Promise<void> {
   await run.stage("export", exportStage);
 }
 
+/** A device that starts no more programs once `signal` has fired. Its buffers can still be read for a checkpoint. */
+function stoppable(device: Device, signal: AbortSignal | undefined): Device {
+  return {
+    ...device,
+    run: (program, options) => (signal?.aborted ? Promise.reject(signal.reason) : device.run(program, options)),
+  };
+}
+
 /** Runs the pipeline. Bad input is an `InputError`, thrown before anything is trained or written. */
 export async function train(input: ConfigInput, { observer = {}, ...options }: TrainOptions = {}): Promise<Results> {
   const config = parseConfig(input);
   const stages = parseStages(options.stages);
-  const folder = await RunFolder.open(config, stages);
+  const { resume = false, signal } = options;
+  const folder = await RunFolder.open(config, stages, resume);
   return withJob(config, stages, observer, (job) =>
     withDevice(config, observer, async (device) => {
-      const plan = planMemory(job.files.architecture, job.workload, device.info, config);
-      const [engine, fingerprints] = await Promise.all([Engine.load(device, job.files, plan), fingerprintsOf(job)]);
-      return folder.use(fingerprints, async () => {
-        const run = new Run(job, engine, folder, observer);
-        await runStages(run).finally(() => run.close());
-        return run.results;
+      const plan = planMemory(
+        job.files.architecture,
+        job.workload,
+        device.info,
+        config,
+        resume ? folder.results.plan : undefined,
+      );
+      const [engine, fingerprints] = await Promise.all([
+        Engine.load(stoppable(device, signal), job.files, plan),
+        fingerprintsOf(job),
+      ]);
+      return folder.use(job, fingerprints, async () => {
+        const run = new Run(job, engine, folder, { ...options, observer });
+        // Closing the rewards ends the wait for a slow one.
+        const stopRewards = () => void job.scorer.close();
+        signal?.addEventListener("abort", stopRewards);
+        try {
+          await runStages(run);
+          return run.results;
+        } catch (error) {
+          signal?.throwIfAborted();
+          throw error;
+        } finally {
+          signal?.removeEventListener("abort", stopRewards);
+          run.close();
+        }
       });
     }),
   );

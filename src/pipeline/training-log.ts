@@ -1,19 +1,32 @@
-/** Follows a training stage step by step: logs it, saves checkpoints, validates, and keeps the best adapter. */
-import { join } from "node:path";
-import type { Adapter } from "../model/adapter.js";
+/** Follows a training stage step by step: logs it, validates, keeps the best adapter, and saves checkpoints. */
 import { writePeftAdapter } from "../model/files/peft.js";
 import type { AdapterWeights } from "../model/types.js";
 import { TensorBoardWriter } from "../report/tensorboard.js";
+import { messageOf } from "../support/errors.js";
 import { jsonText } from "../support/files.js";
+import { stopwatch } from "../support/time.js";
 import type { StepMetrics } from "../train/schedule.js";
+import type { Trainer, TrainerState } from "../train/trainer.js";
+import { type Checkpoint, saveCheckpoint } from "./checkpoints.js";
 import { POLICY_NAMES, type TrainingResult, type TrainingStage } from "./results.js";
-import type { Run } from "./run.js";
+import { hasDiverged, type Run } from "./run.js";
 
 export interface Validator {
   name: string;
   measure(step: number): Promise<number>;
   format(value: number): string;
   lowerIsBetter: boolean;
+}
+
+export interface Training {
+  stage: TrainingStage;
+  trainer: Trainer;
+  /** Where the stage was interrupted. The trainer has its state already. */
+  resumed: Checkpoint | undefined;
+  reference?: AdapterWeights;
+  validator: Validator | undefined;
+  /** A checkpoint can only lie between batches, as it does not hold a batch's samples. */
+  stepsPerBatch: number;
 }
 
 /** Every finite number in `values`, by its path. */
@@ -25,72 +38,139 @@ function scalarsOf(values: object, prefix: string): [string, number][] {
 }
 
 export class TrainingLog {
-  readonly #validation: TrainingResult["validation"] = [];
+  readonly #steps: number;
+  readonly #validation: TrainingResult["validation"];
   readonly #tensorBoard: TensorBoardWriter | undefined;
-  #best: { step: number; merit: number; weights: AdapterWeights } | undefined;
+  #best: Checkpoint["best"];
+  /** The last step that a checkpoint could be of. Its state is kept only where the trainer moves on within a batch. */
+  #whole: { step: number; state?: TrainerState; best?: Checkpoint["best"] };
+  #saved: { step: number; age: () => number };
 
   constructor(
     readonly run: Run,
-    readonly stage: TrainingStage,
-    readonly steps: number,
-    readonly adapter: Adapter,
-    readonly validator: Validator | undefined,
+    readonly training: Training,
   ) {
+    const { stage, resumed } = training;
+    this.#steps = run.job.steps[stage];
+    this.#validation = resumed?.validation ?? [];
+    this.#best = resumed?.best;
+    this.#whole = { step: resumed?.step ?? 0 };
+    this.#saved = { step: this.#whole.step, age: stopwatch() };
     if (run.job.config.monitoring.use_tensorboard)
       this.#tensorBoard = new TensorBoardWriter(run.folder.path("tensorboard"));
-    this.#progress(0);
+  }
+
+  /**
+   * Runs `train`, which takes the steps from the one it is given and reports each to `step`. If it fails or is
+   * interrupted, the last whole step is saved first. Otherwise the best adapter that was validated is kept, or the last.
+   */
+  async follow(train: (firstStep: number) => Promise<void>): Promise<TrainingResult> {
+    const { step } = this.#whole;
+    try {
+      this.#progress(step);
+      if (step > 0) await this.#validateIfDue(step);
+      await train(step + 1);
+    } catch (error) {
+      if (this.#whole.step > this.#saved.step && !hasDiverged(error)) {
+        await this.#save(true).catch((failure) =>
+          this.run.observer.warn?.(`No checkpoint could be saved: ${messageOf(failure)}`),
+        );
+      }
+      throw error;
+    }
+    return this.#keepBest();
   }
 
   /** `detail` is the step's main figures, for people. */
-  async step(metrics: StepMetrics, detail: string): Promise<void> {
-    const { run, stage } = this;
+  async step(metrics: StepMetrics, detail: string, rollouts?: { stage: TrainingStage }[]): Promise<void> {
+    const { run } = this;
+    const { stage, trainer, stepsPerBatch } = this.training;
     const { step, ...figures } = metrics;
-    const { logging_steps, eval_steps, save_steps } = run.job.config[stage];
-    const isDue = (every: number | null) => every !== null && step % every === 0;
-    const isLast = step === this.steps;
-    const name = `${POLICY_NAMES[stage]} step ${step}`;
+    const { logging_steps, save_steps, save_minutes } = run.job.config[stage];
+    const isLast = step === this.#steps;
+    const isWhole = step % stepsPerBatch === 0 || isLast;
 
+    // The trainer has moved on from the step before, and this one is not on record yet.
+    if (!this.#whole.state) this.#whole = { step: this.#saved.step };
+    if (rollouts) await run.folder.append("rollouts.jsonl", rollouts);
     await run.folder.append("metrics.jsonl", [{ stage, ...metrics }]);
+    if (isWhole) this.#whole = stepsPerBatch > 1 ? { step, state: await trainer.state(), best: this.#best } : { step };
     this.#plot(step, figures);
-    if (isDue(logging_steps) || isLast) run.info(`${name}/${this.steps}: ${detail}`);
+    if (step % logging_steps === 0 || isLast) run.info(`${this.#name(step)}/${this.#steps}: ${detail}`);
     this.#progress(step);
     if (metrics.grad_norm === null)
-      run.warn(`${name} had a gradient that was not finite, and was skipped. Lower ${stage}.learning_rate.`);
-    if (isDue(save_steps))
-      await this.#save(join(run.folder.checkpointsDir(stage), `step-${step}`), step, await this.adapter.read());
-    if (!this.validator || eval_steps === null || !(isDue(eval_steps) || isLast)) return;
+      run.warn(
+        `${this.#name(step)} had a gradient that was not finite, and was skipped. Lower ${stage}.learning_rate.`,
+      );
+    await this.#validateIfDue(step);
+    if (!isWhole) return;
 
-    const value = await this.validator.measure(step);
-    this.#validation.push({ step, value });
-    this.#plot(step, { [`validation_${this.validator.name}`]: value });
-    run.info(`${name}: validation ${this.validator.name} ${this.validator.format(value)}`);
-    const merit = this.validator.lowerIsBetter ? -value : value;
-    // A tie goes to the later step, and NaN never wins.
-    if (merit >= (this.#best?.merit ?? -Infinity)) this.#best = { step, merit, weights: await this.adapter.read() };
+    this.#whole.best = this.#best;
+    const byCount = save_steps !== null && Math.floor(step / save_steps) > Math.floor(this.#saved.step / save_steps);
+    const isAsked = run.takeSaveRequest();
+    if (isLast || byCount || isAsked || this.#saved.age() >= 60 * save_minutes) await this.#save(isAsked);
   }
 
-  /** Saves the best adapter that was validated, or else the last. */
-  async finish(): Promise<TrainingResult> {
+  async #validateIfDue(step: number): Promise<void> {
+    const { stage, trainer, validator } = this.training;
+    const every = this.run.job.config[stage].eval_steps;
+    if (
+      !validator ||
+      every === null ||
+      (step % every !== 0 && step !== this.#steps) ||
+      this.#validation.at(-1)?.step === step
+    )
+      return;
+    const value = await validator.measure(step);
+    const best = this.#validation.find((check) => check.step === this.#best?.step)?.value ?? value;
+    // A tie goes to the later step, and NaN never wins.
+    if (validator.lowerIsBetter ? value <= best : value >= best)
+      this.#best = { step, weights: await trainer.adapter.read() };
+    this.#validation.push({ step, value });
+    this.#plot(step, { [`validation_${validator.name}`]: value });
+    this.run.info(`${this.#name(step)}: validation ${validator.name} ${validator.format(value)}`);
+  }
+
+  async #save(announce: boolean): Promise<void> {
+    const { run } = this;
+    const { stage, trainer, reference } = this.training;
+    const { step, state, best } = this.#whole;
+    const validation = this.#validation.filter((check) => check.step <= step);
+    const checkpoint = state ? { trainer: state, best } : { trainer: await trainer.state(), best: this.#best };
+    await run.folder.syncLogs();
+    await run.save();
+    await saveCheckpoint(
+      run.folder.checkpointsDir(stage),
+      { ...checkpoint, step, reference, validation },
+      run.peftOptions,
+    );
+    this.#saved = { step, age: stopwatch() };
+    if (announce) run.info(`Saved a checkpoint of ${this.#name(step)}. The run goes on from it with --resume.`);
+  }
+
+  async #keepBest(): Promise<TrainingResult> {
+    const { stage, trainer, validator } = this.training;
     if (this.#validation.length > 0 && !this.#best)
-      throw new Error(`every validation ${this.validator!.name} was not finite`);
-    const { step, weights } = this.#best ?? { step: this.steps, weights: await this.adapter.read() };
-    const dir = this.run.folder.adapterDir(this.stage);
-    await this.#save(dir, step, weights);
-    this.run.info(`Kept the ${POLICY_NAMES[this.stage]} adapter of step ${step}, in ${dir}.`);
-    return { steps: this.steps, chosen_step: step, adapter: dir, validation: this.#validation };
+      throw new Error(`every validation ${validator!.name} was not finite`);
+    const { step, weights } = this.#best ?? { step: this.#steps, weights: await trainer.adapter.read() };
+    const dir = this.run.folder.adapterDir(stage);
+    await writePeftAdapter(dir, weights, {
+      ...this.run.peftOptions,
+      extraFiles: { "training.json": jsonText({ stage, step }) },
+    });
+    this.run.info(`Kept the ${POLICY_NAMES[stage]} adapter of step ${step}, in ${dir}.`);
+    return { steps: this.#steps, chosen_step: step, adapter: dir, validation: this.#validation };
+  }
+
+  #name(step: number): string {
+    return `${POLICY_NAMES[this.training.stage]} step ${step}`;
   }
 
   #progress(done: number): void {
-    this.run.observer.progress?.({ label: POLICY_NAMES[this.stage], done, total: this.steps, unit: "steps" });
+    this.run.observer.progress?.({ label: POLICY_NAMES[this.training.stage], done, total: this.#steps, unit: "steps" });
   }
 
   #plot(step: number, values: object): void {
-    this.#tensorBoard?.scalars(step, Object.fromEntries(scalarsOf(values, this.stage)));
-  }
-
-  #save(dir: string, step: number, weights: AdapterWeights): Promise<void> {
-    const { architecture, name } = this.run.job.files;
-    const extraFiles = { "training.json": jsonText({ stage: this.stage, step }) };
-    return writePeftAdapter(dir, weights, { architecture, baseModel: name, extraFiles });
+    this.#tensorBoard?.scalars(step, Object.fromEntries(scalarsOf(values, this.training.stage)));
   }
 }

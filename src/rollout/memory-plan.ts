@@ -61,11 +61,20 @@ function largestThat(fits: (value: number) => boolean, least: number, most: numb
   return low;
 }
 
+/** The choices of a plan that can alter a result, within rounding. */
+export type PlanChoices = Pick<DecodePlan, "rows" | "pages"> & Partial<Pick<PassPlan, "tokens" | "recompute">>;
+
+export function choicesOf({ decode: { rows, pages }, passes }: MemoryPlan): PlanChoices {
+  return { rows, pages, ...(passes && { tokens: passes.tokens, recompute: passes.recompute }) };
+}
+
+/** An `earlier` plan is kept while it fits the budget and the workload. */
 export function planMemory(
   architecture: Architecture,
   workload: Workload,
   device: Pick<DeviceInfo, "kind" | "freeBytes" | "threads">,
   settings: Pick<DeviceSettings, "precision" | "memory_budget">,
+  earlier?: PlanChoices,
 ): MemoryPlan {
   const { lora, sequenceTokens, training } = workload;
   if (sequenceTokens > architecture.maxPositions) {
@@ -119,6 +128,10 @@ export function planMemory(
         `the memory budget is ${formatBytes(budget)}. Raise memory_budget, or lower max_new_tokens, sft.max_length or ` +
         "lora.rank, or use a smaller model.",
     );
+  }
+  if (earlier && earlier.pages >= rowPages && (!training || (earlier.tokens ?? 0) >= leastTokens)) {
+    const kept = planOf(decodeOf(earlier.rows, earlier.pages), passesOf(earlier.tokens!, earlier.recompute!));
+    if (kept.bytes.total <= budget) return kept;
   }
   // Recomputation costs a third more time, so it is used only where not even one sequence fits without it.
   const recompute = !fits(smallest.decode, passesOf(leastTokens, false));

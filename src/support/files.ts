@@ -1,4 +1,5 @@
-import { randomBytes } from "node:crypto";
+import { createHash, randomBytes } from "node:crypto";
+import { createReadStream, existsSync } from "node:fs";
 import { mkdir, open, readdir, readFile, realpath, rename, rm, stat, writeFile } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { InputError, messageOf } from "./errors.js";
@@ -59,12 +60,35 @@ export function jsonLines(values: readonly unknown[]): string {
   return values.map((value) => `${JSON.stringify(value)}\n`).join("");
 }
 
+/** The values of a log that we appended to, up to the first line that a crash left unfinished. */
+export function wholeJsonLines(text: string): unknown[] {
+  const values: unknown[] = [];
+  try {
+    for (const line of text.split("\n").slice(0, -1)) values.push(JSON.parse(line));
+  } catch {}
+  return values;
+}
+
+/** The SHA-256 of those of the files that exist, one after another. */
+export async function hashFiles(paths: readonly string[]): Promise<string> {
+  const hash = createHash("sha256");
+  for (const path of paths.filter(existsSync)) {
+    for await (const chunk of createReadStream(path, { highWaterMark: 1 << 20 })) hash.update(chunk);
+  }
+  return hash.digest("hex");
+}
+
+/** Whether a name is one of the temporary ones below, which a killed process leaves behind. */
+export function isLeftover(name: string): boolean {
+  return /^\..+\.[0-9a-f]{8}\.(partial|old)$/.test(name);
+}
+
 /** A hidden, unused name in the folder of `path`, so that a rename to `path` stays on one file system. */
 function temporarySibling(path: string, kind: "partial" | "old"): string {
   return join(dirname(path), `.${basename(path)}.${randomBytes(4).toString("hex")}.${kind}`);
 }
 
-async function sync(path: string): Promise<void> {
+export async function sync(path: string): Promise<void> {
   const handle = await open(path, "r");
   try {
     await handle.sync();

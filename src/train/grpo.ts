@@ -106,26 +106,26 @@ async function sampleBatch(job: GrpoJob, index: number): Promise<GrpoBatch> {
  * A is the reward minus its group's mean, `d = log π_ref − log π`, and ρ is the ratio to the policy before this
  * batch's first update.
  */
-export async function* grpoSteps(job: GrpoJob): AsyncGenerator<GrpoStep> {
+export async function* grpoSteps(job: GrpoJob, firstStep = 1): AsyncGenerator<GrpoStep> {
   const { trainer, settings } = job;
   const steps = grpoStepCount(settings, job.problems.length);
   const objective = grpoObjective({ klCoef: settings.kl_coef, clipRange: settings.clip_range });
-  for (let index = 0, step = 1; step <= steps; index++) {
-    let seconds = stopwatch();
-    const batch = await sampleBatch(job, index);
-    for (let update = 0; update < settings.updates_per_batch && step <= steps; update++, step++) {
-      const { loss, tokens, scores } = await trainer.accumulate(
-        batch.examples,
-        objective,
-        settings.temperature,
-        batch.tokens,
-      );
-      const outcome = await scheduledUpdate(trainer, settings, step, steps);
-      for (const [i, example] of batch.examples.entries()) example.oldLogProbs ??= scores[i]!.logProbs;
-      const measures = { ...rolloutMetrics(batch), ...tokenMetrics(batch, scores, settings) };
-      const metrics = { step, loss, ...outcome, seconds: seconds(), tokens, ...measures };
-      yield { metrics, batch: update === 0 ? batch : undefined };
-      seconds = stopwatch();
-    }
+  let batch: GrpoBatch | undefined;
+  for (let step = firstStep; step <= steps; step++) {
+    const seconds = stopwatch();
+    if ((step - 1) % settings.updates_per_batch === 0) batch = undefined;
+    const isNew = batch === undefined;
+    batch ??= await sampleBatch(job, Math.floor((step - 1) / settings.updates_per_batch));
+    const { loss, tokens, scores } = await trainer.accumulate(
+      batch.examples,
+      objective,
+      settings.temperature,
+      batch.tokens,
+    );
+    const outcome = await scheduledUpdate(trainer, settings, step, steps);
+    for (const [i, example] of batch.examples.entries()) example.oldLogProbs ??= scores[i]!.logProbs;
+    const measures = { ...rolloutMetrics(batch), ...tokenMetrics(batch, scores, settings) };
+    const metrics = { step, loss, ...outcome, seconds: seconds(), tokens, ...measures };
+    yield { metrics, batch: isNew ? batch : undefined };
   }
 }

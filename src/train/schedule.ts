@@ -58,7 +58,8 @@ export function loopSettings(defaults: Defaults, item: string) {
     save_steps: count
       .nullable()
       .default(defaults.save_steps)
-      .describe("Saves the adapter every so many steps. null saves only the chosen one."),
+      .describe("Saves a checkpoint every so many steps. null goes by time alone."),
+    save_minutes: z.number().positive().default(10).describe("Also saves one when the last is this old."),
   };
 }
 

@@ -45,9 +45,10 @@ export async function* sftSteps(
   examples: readonly Example[],
   settings: SftSettings,
   seed: number,
+  firstStep = 1,
 ): AsyncGenerator<StepMetrics> {
   const steps = totalSteps(settings, examples.length);
-  for (let step = 1; step <= steps; step++) {
+  for (let step = firstStep; step <= steps; step++) {
     const seconds = stopwatch();
     const batch = batchAt(examples, settings.batch_size, step - 1, [seed, "sft"]);
     const { loss, tokens } = await trainer.accumulate(batch, sftObjective);

@@ -1,8 +1,10 @@
 /** Gradient steps on one adapter, for any objective. */
+
 import { Mirror } from "../device/memory.js";
 import { Adapter } from "../model/adapter.js";
 import { type Example, trainedTokens } from "../model/micro-batches.js";
 import type { Passes, Scores } from "../model/passes.js";
+import type { AdapterWeights } from "../model/types.js";
 import type { Engine } from "../rollout/engine.js";
 import { sum } from "../support/numbers.js";
 import type { Objective } from "./objectives.js";
@@ -12,6 +14,15 @@ export interface Gradient {
   loss: number;
   tokens: number;
   scores: Scores[];
+}
+
+/** All that the next update depends on. */
+export interface TrainerState {
+  adapter: AdapterWeights;
+  /** AdamW's moments, and how many updates they have seen. */
+  mean: AdapterWeights;
+  variance: AdapterWeights;
+  updates: number;
 }
 
 export interface UpdateSettings {
@@ -91,6 +102,21 @@ export class Trainer {
     const norm = io.host.norm[0]!;
     if (Number.isFinite(norm)) this.#updates = t;
     return norm;
+  }
+
+  async state(): Promise<TrainerState> {
+    const [mean, variance] = this.#moments;
+    return {
+      adapter: await this.adapter.read(),
+      mean: await mean.read(),
+      variance: await variance.read(),
+      updates: this.#updates,
+    };
+  }
+
+  async restore({ adapter, mean, variance, updates }: TrainerState): Promise<void> {
+    await Promise.all([this.adapter.write(adapter), this.#moments[0].write(mean), this.#moments[1].write(variance)]);
+    this.#updates = updates;
   }
 
   /** Frees the gradient and the optimiser's state. The adapter stays. */

@@ -1,12 +1,11 @@
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { appendFileSync, existsSync, truncateSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { hasNvidiaDriver } from "#dist/device/open.js";
-import { cli, EXECUTABLE, tinyProject } from "../support/runs.js";
+import { cli, tinyProject } from "../support/runs.js";
 import { readJson, scratchFolder } from "../support/scratch.js";
 import { writeTinyChatModel } from "../support/tiny-chat-model.js";
 
@@ -98,18 +97,6 @@ describe("rl-train --config", { concurrency: 2 }, () => {
       assert.deepEqual([code, stdout, rest], [2, "", []], stderr);
       assert.match(error, cause);
       assert.ok(!existsSync(join(dir, "run")));
-    });
-  }
-
-  for (const [signal, expected] of [
-    ["SIGINT", 130],
-    ["SIGTERM", 143],
-  ]) {
-    test(`${signal} ends a run with exit code ${expected}`, async () => {
-      const args = [...configIn(tinyProject()), "--stages", "grpo", "--set", "grpo.max_steps=100000"];
-      const child = spawn(process.execPath, [EXECUTABLE, ...args]);
-      child.stderr.on("data", (text) => String(text).includes("GRPO step") && child.kill(signal));
-      assert.deepEqual(await once(child, "close"), [expected, null]);
     });
   }
 });

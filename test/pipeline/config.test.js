@@ -18,8 +18,8 @@ function fileOf(config) {
 test("only the model is required, and the run folder takes the file's name", async () => {
   const config = await loadConfig(fileOf(MODEL));
   assert.deepEqual(
-    [config.model, config.data.train, config.output_dir],
-    [MODEL.model, "gsm8k", resolve("checkpoints/my-run")],
+    [config.model.base_model, config.data.train, config.output_dir],
+    [MODEL.model.base_model, "gsm8k", resolve("checkpoints/my-run")],
   );
 });
 

@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
-import { appendFileSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { appendFileSync, existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { evaluate, generate, loadConfig, train } from "#dist/index.js";
 import { assertAtMost, largestError } from "../support/compare.js";
 import { inputError } from "../support/refusals.js";
-import { sumRows, tinyModelFolder, tinyProject, tinyRunConfig } from "../support/runs.js";
+import { outcomeOf, sumRows, tinyModelFolder, tinyProject, tinyRunConfig } from "../support/runs.js";
 import { fileWith, jsonLines, readJson, readLines, scratchFolder } from "../support/scratch.js";
 import { writeTinyChatModel } from "../support/tiny-chat-model.js";
 
@@ -63,14 +63,7 @@ test("evaluating a saved adapter gives the run's own samples", async () => {
 test("stages run one at a time, on another thread count, give the same bytes", async () => {
   const again = { ...config, threads: 1, output_dir: scratchFolder() };
   for (const stage of Object.keys(results.stages)) await train(again, { stages: [stage] });
-  for (const file of [
-    "sft/adapter_model.safetensors",
-    "grpo/adapter_model.safetensors",
-    "rollouts.jsonl",
-    "export/model.safetensors",
-  ]) {
-    assert.ok(readFileSync(join(again.output_dir, file)).equals(readFileSync(join(config.output_dir, file))), file);
-  }
+  assert.deepEqual(outcomeOf(again.output_dir), outcomeOf(config.output_dir));
 });
 
 test("validation alone chooses the export, which gets a test score whatever the stages", async () => {
@@ -134,21 +127,6 @@ test("a finished stage, a stranger's folder and another run's settings are all r
   assert.ok(!existsSync(begun.output_dir));
   await train(begun, { stages: ["sft"] });
   await refused(train({ ...begun, lora: { rank: 8 } }, { stages: ["grpo"] }), /lora\.rank was 4 and is now 8/);
-});
-
-test("a stage that was interrupted starts again with one metrics line a step, unless it saved checkpoints", async () => {
-  const run = tinyRunConfig();
-  const interrupt = (text) => assert.ok(!text.startsWith("GRPO step 2/"), "interrupted");
-  await assert.rejects(train(run, { stages: ["sft", "grpo"], observer: { info: interrupt } }), /interrupted/);
-  const checkpoint = join(run.output_dir, "checkpoints", "grpo", "step-1");
-  mkdirSync(checkpoint, { recursive: true });
-  await refused(train(run, { stages: ["grpo"] }), /checkpoints.grpo is not empty/);
-  rmSync(checkpoint, { recursive: true });
-  await train(run, { stages: ["grpo"] });
-  assert.deepEqual(
-    readLines(run.output_dir, "metrics.jsonl").map(({ step }) => step),
-    [1, 2, 3, 4, 1, 2, 3],
-  );
 });
 
 test("a later stage is refused if the data, the weights or a reward's code have changed", async () => {

@@ -1,9 +1,11 @@
 /** Whole runs on a tiny model, through the library or the executable. */
+
 import { execFile } from "node:child_process";
-import { writeFileSync } from "node:fs";
+import { hash } from "node:crypto";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { jsonLines, scratchFolder } from "./scratch.js";
+import { jsonLines, readJson, readLines, scratchFolder } from "./scratch.js";
 import { writeTinyChatModel } from "./tiny-chat-model.js";
 
 export const tinyModelFolder = await writeTinyChatModel(scratchFolder());
@@ -64,4 +66,17 @@ export function cli(args, { cwd = scratchFolder(), env } = {}) {
       (error, stdout, stderr) => resolve({ code: error ? error.code : 0, stdout, stderr }),
     );
   });
+}
+
+/** All that a whole run gives that does not depend on time. Large files are hashed. */
+export function outcomeOf(dir) {
+  const hashed = ["sft/adapter_model.safetensors", "grpo/adapter_model.safetensors", "export/model.safetensors"];
+  const texts = ["rollouts.jsonl", ...["base", "sft", "grpo"].map((policy) => `eval/${policy}/samples.jsonl`)];
+  const { sft, grpo, validation } = readJson(dir, "results.json");
+  return {
+    ...Object.fromEntries(hashed.map((name) => [name, hash("sha256", readFileSync(join(dir, name)))])),
+    ...Object.fromEntries(texts.map((name) => [name, readFileSync(join(dir, name), "utf8")])),
+    metrics: readLines(dir, "metrics.jsonl").map(({ seconds, ...line }) => line),
+    choices: [sft.chosen_step, sft.validation, grpo.chosen_step, grpo.validation, validation],
+  };
 }

@@ -1,10 +1,8 @@
-import { initialAdapter, loraShapeOf } from "../../model/adapter.js";
-import { grpoStepCount, grpoSteps } from "../../train/grpo.js";
+import { grpoSteps } from "../../train/grpo.js";
 import { type GrpoBatch, type GrpoMetrics, tiedAdvice } from "../../train/grpo-metrics.js";
-import { Trainer } from "../../train/trainer.js";
 import { formatScore } from "../results.js";
 import type { Run } from "../run.js";
-import { TrainingLog } from "../training-log.js";
+import { TrainingLog, type Validator } from "../training-log.js";
 
 const LOGGED_GROUPS = 2;
 
@@ -51,51 +49,47 @@ function rolloutLines(step: number, { groups, advantages }: GrpoBatch) {
   }));
 }
 
+/** Warns once of tied groups, and once of a reward that fails. */
+function batchWatcher(run: Run): (metrics: GrpoMetrics, batch: GrpoBatch) => void {
+  const history: GrpoMetrics[] = [];
+  let hasFailed = false;
+  return (metrics, { groups }) => {
+    history.push(metrics);
+    const advice = tiedAdvice(history);
+    if (advice) run.warn(advice);
+    const error = groups.flatMap(({ episodes }) => episodes).find((episode) => episode.error)?.error;
+    if (error && !hasFailed) run.warn(`Completions whose reward fails are left out of training. The first: ${error}`);
+    hasFailed ||= error !== undefined;
+  };
+}
+
 /** Starts from the SFT adapter, which is also the frozen reference. With no SFT, both are the base model. */
 export async function grpoStage(run: Run): Promise<void> {
   const { engine, results } = run;
-  const { config, files, data, task, scorer } = run.job;
+  const { config, data, task, scorer } = run.job;
+  const { grpo: settings, seed } = config;
   const start = await run.weightsOf("sft");
-  const adapter = await engine.adapter(
-    start ?? initialAdapter(files.architecture, loraShapeOf(config.lora), config.seed),
-  );
-  const reference = start && config.grpo.kl_coef > 0 ? await engine.adapter(start) : undefined;
-  const trainer = new Trainer(engine, adapter);
-  const model = run.chatModel(adapter);
-
-  await run.folder.forgetSteps("grpo");
-  const log = new TrainingLog(run, "grpo", grpoStepCount(config.grpo, data.train.length), adapter, {
+  const { trainer, resumed } = await run.trainerFor("grpo", start);
+  const frozen = resumed ? resumed.reference : start;
+  const reference = frozen && settings.kl_coef > 0 ? await engine.adapter(frozen) : undefined;
+  const model = run.chatModel(trainer.adapter);
+  const validator: Validator = {
     name: config.eval.metric,
     measure: (step) => run.validate(model, `step ${step}`),
     format: (score) => formatScore(config.eval.metric, score),
     lowerIsBetter: false,
-  });
-  const history: GrpoMetrics[] = [];
-  const job = {
-    trainer,
-    model,
-    reference,
-    task,
-    scorer,
-    problems: data.train,
-    settings: config.grpo,
-    seed: config.seed,
   };
-  let hasFailed = false;
-  for await (const { metrics, batch } of grpoSteps(job)) {
-    if (batch) {
-      await run.folder.append("rollouts.jsonl", rolloutLines(metrics.step, batch));
-      history.push(metrics);
-      const advice = tiedAdvice(history);
-      if (advice) run.warn(advice);
-      const error = batch.groups.flatMap(({ episodes }) => episodes).find((episode) => episode.error)?.error;
-      if (error && !hasFailed) run.warn(`Completions whose reward fails are left out of training. The first: ${error}`);
-      hasFailed ||= error !== undefined;
+  const stepsPerBatch = settings.updates_per_batch;
+  const log = new TrainingLog(run, { stage: "grpo", trainer, resumed, reference: frozen, validator, stepsPerBatch });
+  const watch = batchWatcher(run);
+  const job = { trainer, model, reference, task, scorer, problems: data.train, settings, seed };
+  const result = await log.follow(async (firstStep) => {
+    for await (const { metrics, batch } of grpoSteps(job, firstStep)) {
+      await log.step(metrics, describeStep(metrics), batch && rolloutLines(metrics.step, batch));
+      if (batch) watch(metrics, batch);
     }
-    await log.step(metrics, describeStep(metrics));
-  }
-  const result = await log.finish();
+  });
   results.grpo = result;
   results.validation.grpo = result.validation.find(({ step }) => step === result.chosen_step)?.value;
-  for (const each of [trainer, adapter, reference]) each?.free();
+  for (const each of [trainer, trainer.adapter, reference]) each?.free();
 }

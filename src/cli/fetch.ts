@@ -1,0 +1,16 @@
+import type { Command } from "commander";
+import { loadConfig } from "../pipeline/config-file.js";
+import { fetchInputs } from "../pipeline/fetch.js";
+import type { Display } from "./display.js";
+import { withSetOption } from "./options.js";
+
+export function addFetch(program: Command, observer: Display): void {
+  const command = program
+    .command("fetch")
+    .description("download all that a config needs, for a node with no network")
+    .requiredOption("--config <file>", "the config");
+  withSetOption(command).action(async ({ config, set }: { config: string; set?: string[] }) => {
+    const { modelDir } = await fetchInputs(await loadConfig(config, set), { observer });
+    console.log(`The data and the model (${modelDir}) are on this machine.`);
+  });
+}

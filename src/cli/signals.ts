@@ -1,0 +1,41 @@
+/** SIGINT and SIGTERM end the process, with 128 plus the signal. A stage that is training gets to save first. */
+import { constants } from "node:os";
+import type { TrainOptions } from "../pipeline/train.js";
+import { stopwatch } from "../support/time.js";
+import type { Display } from "./display.js";
+
+/** A terminal and a wrapper such as npm both pass one Ctrl-C on. Only a later repeat is the user's own. */
+const ECHO_SECONDS = 2;
+
+const stop = new AbortController();
+let isTraining = false;
+let first: { code: number; age: () => number } | undefined;
+
+/** The exit code, if a signal has come. */
+export function interruptedCode(): number | undefined {
+  return first?.code;
+}
+
+export function handleSignals(display: Display): void {
+  for (const signal of ["SIGINT", "SIGTERM"] as const) {
+    process.on(signal, () => {
+      first ??= { code: 128 + constants.signals[signal], age: stopwatch() };
+      if (isTraining && first.age() < ECHO_SECONDS) return stop.abort(new Error(`Interrupted by ${signal}.`));
+      display.close();
+      process.exit(first.code);
+    });
+  }
+}
+
+/** The options that let signals stop a run, and SIGUSR1 ask it for a checkpoint. */
+export function runControls(): TrainOptions {
+  const saveRequests = new EventTarget();
+  process.on("SIGUSR1", () => saveRequests.dispatchEvent(new Event("save")));
+  return {
+    signal: stop.signal,
+    saveRequests,
+    onStage: (stage) => {
+      isTraining = stage === "sft" || stage === "grpo";
+    },
+  };
+}
