@@ -1,4 +1,4 @@
-/** Compiles a native library when it is first needed, and again when its sources or the CUDA toolkit change. */
+/** Compiles a native library when it is first needed, and again when its sources, CXXFLAGS or the CUDA toolkit change. */
 import { execFile } from "node:child_process";
 import { createHash } from "node:crypto";
 import { constants, existsSync, readdirSync, readFileSync, statSync } from "node:fs";
@@ -23,7 +23,7 @@ type Family = keyof typeof SOURCES;
 const require = createRequire(import.meta.url);
 
 function fingerprint(family: Family): string {
-  const hash = createHash("sha256").update(`${process.platform} ${process.arch}`);
+  const hash = createHash("sha256").update(`${process.platform} ${process.arch} ${process.env.CXXFLAGS ?? ""}`);
   hash.update(readFileSync(join(PACKAGE_ROOT, "CMakeLists.txt")));
   for (const folder of ["native/addon", "native/common", ...SOURCES[family]]) {
     for (const name of readdirSync(join(PACKAGE_ROOT, folder), { recursive: true, encoding: "utf8" }).sort()) {

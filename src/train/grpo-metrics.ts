@@ -53,7 +53,7 @@ export function tokenMetrics(
   };
 }
 
-const TIED_STEPS = 5;
+export const TIED_STEPS = 5;
 const TIED_LIMIT = 0.9;
 
 /** What to change, if nearly every group of the last few steps was tied. */

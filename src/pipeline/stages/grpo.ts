@@ -1,5 +1,5 @@
 import { grpoSteps } from "../../train/grpo.js";
-import { type GrpoBatch, type GrpoMetrics, tiedAdvice } from "../../train/grpo-metrics.js";
+import { type GrpoBatch, type GrpoMetrics, TIED_STEPS, tiedAdvice } from "../../train/grpo-metrics.js";
 import { formatScore } from "../results.js";
 import type { Run } from "../run.js";
 import { TrainingLog, type Validator } from "../training-log.js";
@@ -51,10 +51,10 @@ function rolloutLines(step: number, { groups, advantages }: GrpoBatch) {
 
 /** Warns once of tied groups, and once of a reward that fails. */
 function batchWatcher(run: Run): (metrics: GrpoMetrics, batch: GrpoBatch) => void {
-  const history: GrpoMetrics[] = [];
+  let history: GrpoMetrics[] = [];
   let hasFailed = false;
   return (metrics, { groups }) => {
-    history.push(metrics);
+    history = [...history, metrics].slice(-TIED_STEPS);
     const advice = tiedAdvice(history);
     if (advice) run.warn(advice);
     const error = groups.flatMap(({ episodes }) => episodes).find((episode) => episode.error)?.error;
