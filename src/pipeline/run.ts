@@ -1,29 +1,23 @@
-/** What the stages of a run share: the engine, the folder, the log, and each policy's scores. */
+/** What the stages of a run share: the engine, the folder, the log and the adapters. */
 
 import { isDeepStrictEqual } from "node:util";
 import { pino } from "pino";
 import type { ChatModel } from "../envs/chat-model.js";
 import { engineModel } from "../envs/engine-model.js";
-import { type EvaluateOptions, type Evaluation, evaluate, rewardFailures } from "../eval/evaluate.js";
-import type { Summary } from "../eval/summary.js";
-import { writeEvaluation } from "../eval/write.js";
 import { type Adapter, initialAdapter } from "../model/adapter.js";
 import { type PeftOptions, readPeftAdapter } from "../model/files/peft.js";
 import type { AdapterWeights } from "../model/types.js";
 import type { Engine } from "../rollout/engine.js";
 import { choicesOf } from "../rollout/memory-plan.js";
-import { InputError, messageOf } from "../support/errors.js";
+import { messageOf } from "../support/errors.js";
 import { errorCode } from "../support/files.js";
 import { stopwatch } from "../support/time.js";
 import { Trainer } from "../train/trainer.js";
 import { type Checkpoint, newestCheckpoint } from "./checkpoints.js";
-import type { Config } from "./config.js";
-import { storedForm } from "./continuity.js";
 import type { Job } from "./job.js";
-import { type Observer, problemProgress } from "./observer.js";
-import { formatScore, POLICY_NAMES, type Policy, type Results, type Stage, type TrainingStage } from "./results.js";
+import type { Observer } from "./observer.js";
+import { POLICY_NAMES, type Policy, type Results, type Stage, type TrainingStage } from "./results.js";
 import type { RunFolder } from "./run-folder.js";
-import { openSampleJournal } from "./sample-journal.js";
 
 export interface RunControls {
   observer: Observer;
@@ -33,8 +27,9 @@ export interface RunControls {
   onStage?: (stage: Stage) => void;
 }
 
+/** Whether the sampler or a validation met values that are not finite. A reward's own errors never count. */
 export function hasDiverged(error: unknown): boolean {
-  return /not finite/.test(messageOf(error));
+  return /^(sample: |every validation ).*not finite/.test(messageOf(error));
 }
 
 export class Run {
@@ -164,74 +159,5 @@ export class Run {
   async weightsOf(policy: Policy): Promise<AdapterWeights | undefined> {
     if (policy === "base" || !this.results[policy]) return this.job.start;
     return readPeftAdapter(this.folder.adapterDir(policy), this.job.files.architecture);
-  }
-
-  /** `eval.metric` of greedy replies to every validation problem. */
-  async validate(model: ChatModel, label: string): Promise<number> {
-    const settings = { ...this.job.config.eval, k: 1, max_samples: null };
-    return (await this.#evaluate(`validate ${label}`, { model, problems: this.job.data.validation, settings })).summary
-      .score;
-  }
-
-  async validationScore(policy: Policy): Promise<number> {
-    this.results.validation[policy] ??= await this.#withPolicy(policy, (model) =>
-      this.validate(model, POLICY_NAMES[policy]),
-    );
-    await this.save();
-    return this.results.validation[policy];
-  }
-
-  /** Evaluates a policy on the test problems, unless the run has done so. */
-  async testScore(policy: Policy): Promise<Summary> {
-    const { results, job } = this;
-    if (results.test[policy]) return results.test[policy];
-    const name = POLICY_NAMES[policy];
-    const { eval: settings, prompt, rewards, seed, precision } = storedForm(job.config) as Config;
-    // On a GPU a reply depends on its batch, so only starting again gives the same bytes.
-    const goesOn = this.folder.resume && this.engine.model.device.info.kind === "cpu";
-    const conditions = [
-      settings,
-      prompt,
-      rewards,
-      seed,
-      precision,
-      results.fingerprints,
-      policy === "base" || results[policy],
-    ];
-    const journal = await openSampleJournal(
-      this.folder.path("checkpoints", `eval-${policy}.jsonl`),
-      conditions,
-      goesOn,
-    );
-    const evaluation = await this.#withPolicy(policy, (model) =>
-      this.#evaluate(`test ${name}`, { model, problems: job.data.test, settings: job.config.eval, ...journal }),
-    );
-    await writeEvaluation(this.folder.path("eval", policy), evaluation);
-    const { metric, score, total } = evaluation.summary;
-    this.info(`The ${name} model's ${metric} on ${total} test problems is ${formatScore(metric, score)}.`);
-    results.test[policy] = evaluation.summary;
-    await this.save();
-    await journal.discard();
-    return evaluation.summary;
-  }
-
-  async #evaluate(label: string, given: Omit<EvaluateOptions, "task" | "scorer" | "seed">): Promise<Evaluation> {
-    const { task, scorer, config } = this.job;
-    const options = { ...given, task, scorer, seed: config.seed, onProgress: problemProgress(this.observer, label) };
-    const evaluation = await evaluate(options).catch((error) => {
-      // The run is under way, so this is a failure and no longer bad input.
-      throw error instanceof InputError ? new Error(error.message, { cause: error }) : error;
-    });
-    const failures = rewardFailures(evaluation);
-    if (failures) this.warn(`In "${label}", ${failures}`);
-    return evaluation;
-  }
-
-  async #withPolicy<T>(policy: Policy, work: (model: ChatModel) => Promise<T>): Promise<T> {
-    const weights = await this.weightsOf(policy);
-    const adapter = weights && (await this.engine.adapter(weights));
-    const result = await work(this.chatModel(adapter));
-    adapter?.free();
-    return result;
   }
 }

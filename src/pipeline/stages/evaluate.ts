@@ -1,11 +1,12 @@
+import { testScore } from "../policy-scores.js";
 import { formatScore } from "../results.js";
 import type { Run } from "../run.js";
 
 /** The base model is always evaluated too, because SFT on terse solutions can make a chat model worse. */
 export async function evalSftStage(run: Run): Promise<void> {
-  await run.testScore("base");
+  await testScore(run, "base");
   if (!run.results.sft) return;
-  const { metric, score } = await run.testScore("sft");
+  const { metric, score } = await testScore(run, "sft");
   const threshold = run.job.config.eval.sft_accuracy_threshold;
   run.results.sft_below_threshold = score < threshold;
   if (score >= threshold) return;
@@ -16,5 +17,5 @@ export async function evalSftStage(run: Run): Promise<void> {
 }
 
 export async function evalGrpoStage(run: Run): Promise<void> {
-  await run.testScore("grpo");
+  await testScore(run, "grpo");
 }

@@ -1,6 +1,7 @@
 import { basename, isAbsolute } from "node:path";
 import type { Summary } from "../../eval/summary.js";
 import { exportMerged } from "../../export/merge.js";
+import { testScore, validationScore } from "../policy-scores.js";
 import { describePolicy, formatScore, type Policy, trainedPolicies } from "../results.js";
 import type { Run } from "../run.js";
 
@@ -9,7 +10,7 @@ async function choosePolicy(run: Run): Promise<Policy> {
   const candidates = trainedPolicies(run.results);
   let best: Policy = "base";
   for (const policy of candidates.slice(1)) {
-    if ((await run.validationScore(policy)) >= (await run.validationScore(best))) best = policy;
+    if ((await validationScore(run, policy)) >= (await validationScore(run, best))) best = policy;
   }
   return best;
 }
@@ -37,7 +38,7 @@ export async function exportStage(run: Run): Promise<void> {
   const what = describePolicy(policy, step);
   const path = run.folder.path("export");
   const { dtype, reason } = await exportMerged({
-    card: modelCard(files.name, what, await run.testScore(policy)),
+    card: modelCard(files.name, what, await testScore(run, policy)),
     model: files,
     adapter: await run.weightsOf(policy),
     out: path,

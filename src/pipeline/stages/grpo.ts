@@ -1,5 +1,6 @@
 import { grpoSteps } from "../../train/grpo.js";
 import { type GrpoBatch, type GrpoMetrics, TIED_STEPS, tiedAdvice } from "../../train/grpo-metrics.js";
+import { validate } from "../policy-scores.js";
 import { formatScore } from "../results.js";
 import type { Run } from "../run.js";
 import { TrainingLog, type Validator } from "../training-log.js";
@@ -75,7 +76,7 @@ export async function grpoStage(run: Run): Promise<void> {
   const model = run.chatModel(trainer.adapter);
   const validator: Validator = {
     name: config.eval.metric,
-    measure: (step) => run.validate(model, `step ${step}`),
+    measure: (step) => validate(run, model, `step ${step}`),
     format: (score) => formatScore(config.eval.metric, score),
     lowerIsBetter: false,
   };

@@ -1,0 +1,77 @@
+/** Each policy's scores on validation and test problems. A run measures each once, and keeps it in its results. */
+import type { ChatModel } from "../envs/chat-model.js";
+import { type EvaluateOptions, type Evaluation, evaluate, rewardFailures } from "../eval/evaluate.js";
+import type { Summary } from "../eval/summary.js";
+import { writeEvaluation } from "../eval/write.js";
+import { InputError } from "../support/errors.js";
+import type { Config } from "./config.js";
+import { storedForm } from "./continuity.js";
+import { problemProgress } from "./observer.js";
+import { formatScore, POLICY_NAMES, type Policy } from "./results.js";
+import type { Run } from "./run.js";
+import { openSampleJournal } from "./sample-journal.js";
+
+async function evaluateIn(
+  run: Run,
+  label: string,
+  given: Omit<EvaluateOptions, "task" | "scorer" | "seed">,
+): Promise<Evaluation> {
+  const { task, scorer, config } = run.job;
+  const options = { ...given, task, scorer, seed: config.seed, onProgress: problemProgress(run.observer, label) };
+  const evaluation = await evaluate(options).catch((error) => {
+    // The run is under way, so this is a failure and no longer bad input.
+    throw error instanceof InputError ? new Error(error.message, { cause: error }) : error;
+  });
+  const failures = rewardFailures(evaluation);
+  if (failures) run.warn(`In "${label}", ${failures}`);
+  return evaluation;
+}
+
+async function withPolicy<T>(run: Run, policy: Policy, work: (model: ChatModel) => Promise<T>): Promise<T> {
+  const weights = await run.weightsOf(policy);
+  const adapter = weights && (await run.engine.adapter(weights));
+  const result = await work(run.chatModel(adapter));
+  adapter?.free();
+  return result;
+}
+
+/** `eval.metric` of greedy replies to every validation problem. */
+export async function validate(run: Run, model: ChatModel, label: string): Promise<number> {
+  const { config, data } = run.job;
+  const settings = { ...config.eval, k: 1, max_samples: null };
+  const { summary } = await evaluateIn(run, `validate ${label}`, { model, problems: data.validation, settings });
+  return summary.score;
+}
+
+export async function validationScore(run: Run, policy: Policy): Promise<number> {
+  const { validation } = run.results;
+  validation[policy] ??= await withPolicy(run, policy, (model) => validate(run, model, POLICY_NAMES[policy]));
+  await run.save();
+  return validation[policy];
+}
+
+function journalOf({ job, folder, engine, results }: Run, policy: Policy) {
+  const { device, threads, memory_budget, output_dir, monitoring, sft, grpo, ...settings } = storedForm(
+    job.config,
+  ) as Config;
+  const conditions = [settings, results.fingerprints, policy === "base" || results[policy]];
+  // On a GPU a reply depends on its batch, so only starting again gives the same bytes.
+  const goesOn = folder.resume && engine.model.device.info.kind === "cpu";
+  return openSampleJournal(folder.path("checkpoints", `eval-${policy}.jsonl`), conditions, goesOn);
+}
+
+export async function testScore(run: Run, policy: Policy): Promise<Summary> {
+  const { results, job } = run;
+  if (results.test[policy]) return results.test[policy];
+  const name = POLICY_NAMES[policy];
+  const journal = await journalOf(run, policy);
+  const given = { problems: job.data.test, settings: job.config.eval, ...journal };
+  const evaluation = await withPolicy(run, policy, (model) => evaluateIn(run, `test ${name}`, { ...given, model }));
+  await writeEvaluation(run.folder.path("eval", policy), evaluation);
+  const { metric, score, total } = evaluation.summary;
+  run.info(`The ${name} model's ${metric} on ${total} test problems is ${formatScore(metric, score)}.`);
+  results.test[policy] = evaluation.summary;
+  await run.save();
+  await journal.discard();
+  return evaluation.summary;
+}
