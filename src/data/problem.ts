@@ -1,3 +1,5 @@
+import type { Message } from "../model/text/chat-format.js";
+
 /** One row of a data set, with its columns under the names they have there. */
 export type Row = Readonly<Record<string, unknown>>;
 
@@ -12,10 +14,14 @@ export interface SourceRow {
 export interface Problem {
   /** The source's split and the row's number in it, such as `train-17`. */
   id: string;
+  /** The messages before the question, in a row of chat messages. */
+  history?: readonly Message[];
   question: string;
-  /** The reference answer, a number in plain form where it is one. Null in data without answers. */
+  /** The reference answer. In maths, a number is in plain form. Null in data without answers. */
   answer: string | null;
-  /** What SFT trains on: `Step 1: …\nFinal Answer: N`. Null where the row has no worked solution. */
+  /** The row's answer, completion or last assistant message as it stands. A JSON value is its JSON text. */
+  writtenAnswer: string | null;
+  /** What SFT trains on, if anything: in maths `Step 1: …\nFinal Answer: N`, and otherwise the answer. */
   solution: string | null;
   row: Row;
   /** Where the row stands, for messages. */

@@ -1,6 +1,11 @@
+/** Reads the three forms of a row: question and answer, prompt and completion, or chat messages. */
 import { InputError } from "../support/errors.js";
-import { parseNumber } from "./number.js";
+import { conversationOf, isMessageList } from "./conversation.js";
 import type { Problem, SourceRow } from "./problem.js";
+import type { ColumnSettings } from "./settings.js";
+import { readMathAnswer } from "./worked-solution.js";
+
+export type { ColumnSettings };
 
 /** The value of a column, whatever the letter case of its name; undefined if the row has none. */
 export function column({ row, origin }: SourceRow, name: string): unknown {
@@ -10,48 +15,87 @@ export function column({ row, origin }: SourceRow, name: string): unknown {
   return keys[0] === undefined ? undefined : row[keys[0]];
 }
 
-export function missingColumn({ row, origin }: SourceRow, name: string, advice: string): InputError {
-  const found = Object.keys(row).slice(0, 12);
-  return new InputError(`${origin}: no "${name}" field among ${JSON.stringify(found)}. ${advice}`);
+export function columnsFound({ row }: SourceRow): string {
+  return JSON.stringify(Object.keys(row).slice(0, 12));
 }
 
-/** A column as trimmed text with LF line ends. It is empty if the value is null or absent. */
-function textColumn(source: SourceRow, name: string): string {
+export function missingColumn(source: SourceRow, name: string, advice: string): InputError {
+  return new InputError(`${source.origin}: no "${name}" field among ${columnsFound(source)}. ${advice}`);
+}
+
+/** The usual names. Those of the second list count only in a row that has none of the first. */
+const QUESTION_NAMES = [
+  ["question", "prompt", "messages"],
+  ["problem", "instruction", "input", "text"],
+];
+const ANSWER_NAMES = [
+  ["answer", "completion"],
+  ["response", "output", "target", "label"],
+];
+
+/** The column that the settings name for `key`, or else the only one with a usual name and no other job. */
+function findColumn(
+  source: SourceRow,
+  columns: Partial<ColumnSettings>,
+  key: keyof ColumnSettings,
+  usual: readonly string[][],
+): string | undefined {
+  const has = (name: string) => column(source, name) !== undefined;
+  const named = columns[key];
+  if (named && !has(named)) throw missingColumn(source, named, `Set data.columns.${key} to one of those.`);
+  if (named) return named;
+  const taken = Object.values(columns).map((name) => name?.toLowerCase());
+  const found = usual.map((names) => names.filter((name) => !taken.includes(name) && has(name)));
+  const [name, other] = found.find((names) => names.length > 0) ?? [];
+  if (other === undefined) return name;
+  const keys = other === "messages" ? "data.columns.question or data.columns.messages" : `data.columns.${key}`;
+  throw new InputError(
+    `${source.origin}: "${name}" and "${other}" could both be the ${key}, among ${columnsFound(source)}. Set ${keys}.`,
+  );
+}
+
+const tidy = (text: string) => text.replaceAll("\r\n", "\n").trim();
+
+/** A value as trimmed text with LF line ends, and a JSON value as its JSON. Null if it is empty or absent. */
+function textOf(value: unknown): string | null {
+  if (value === null || value === undefined) return null;
+  return tidy(typeof value === "object" ? JSON.stringify(value) : String(value)) || null;
+}
+
+type Asked = Pick<Problem, "question" | "history"> & { reply?: string };
+
+function readQuestion(source: SourceRow, columns: Partial<ColumnSettings>): Asked {
+  const name = findColumn(source, columns, columns.messages ? "messages" : "question", QUESTION_NAMES);
+  if (name === undefined) {
+    throw missingColumn(source, "question", "Set data.columns.question to the column that the model is asked.");
+  }
   const value = column(source, name) ?? "";
-  if (typeof value !== "string" && !Number.isFinite(value)) {
-    throw new InputError(`${source.origin}: "${name}" is neither text nor a number. Write it as a string.`);
+  const isChat = Boolean(columns.messages) || (name === "messages" && !columns.question) || isMessageList(value);
+  if (isChat && value !== "") {
+    const { question, ...rest } = conversationOf(value, `${source.origin}: "${name}"`);
+    return { question: tidy(question), ...rest };
   }
-  return String(value).replaceAll("\r\n", "\n").trim();
+  if (typeof value === "string" || Number.isFinite(value)) return { question: tidy(String(value)) };
+  throw new InputError(`${source.origin}: "${name}" is neither text nor a number. Write it as a string.`);
 }
 
-const ANSWER_MARKER = /####|final answer:/gi;
-const CALCULATOR_NOTE = /<<[^<>\n]*>>/g;
-const STEP_LABEL = /^(?:step \d+[:.]|\d+[.)](?=\s))/i;
-
-function stepsOf(working: string): string[] {
-  return working
-    .replace(CALCULATOR_NOTE, "")
-    .split("\n")
-    .map((line) => line.trim().replace(STEP_LABEL, "").trim())
-    .filter((line) => line !== "");
-}
-
-/** Splits an answer field into the answer, and the worked solution that comes before its last marker. */
-function readAnswerField(text: string): Pick<Problem, "answer" | "solution"> {
-  const marker = [...text.matchAll(ANSWER_MARKER)].at(-1);
-  const written = marker ? text.slice(marker.index + marker[0].length).trim() : text;
-  if (written === "") return { answer: null, solution: null };
-  const answer = String(parseNumber(written) ?? written);
-  const steps = stepsOf(text.slice(0, marker?.index ?? 0)).map((step, i) => `Step ${i + 1}: ${step}`);
-  // Most fractions have no exact decimal form, so the model is taught them as they are written.
-  const taught = written.includes("/") ? written : answer;
-  return { answer, solution: steps.length === 0 ? null : [...steps, `Final Answer: ${taught}`].join("\n") };
-}
-
-/** The problem in a row. Its question may be empty and its answer null: the caller decides what to do with those. */
-export function problemOf(source: SourceRow, id: string): Problem {
-  if (column(source, "question") === undefined) {
-    throw missingColumn(source, "question", 'Write each row as {"question": "…", "answer": "…"}.');
-  }
-  return { id, question: textColumn(source, "question"), ...readAnswerField(textColumn(source, "answer")), ...source };
+/**
+ * The problem in a row, with its answer read as maths: `readAs` reads it for another task. Its question may be empty
+ * and its answer null: the caller decides what to do with those.
+ */
+export function problemOf(source: SourceRow, id: string, columns: Partial<ColumnSettings> = {}): Problem {
+  const { reply, ...asked } = readQuestion(source, columns);
+  const cell = (key: keyof ColumnSettings, usual: readonly string[][]) => {
+    const name = findColumn(source, columns, key, usual);
+    return name === undefined ? undefined : column(source, name);
+  };
+  // Beside a question or a reply, a column such as "target" is more likely to be meant for a reward.
+  const isPlain = reply !== undefined || column(source, "question") !== undefined;
+  const given = cell("answer", isPlain ? ANSWER_NAMES.slice(0, 1) : ANSWER_NAMES);
+  const isReply = asked.history && isMessageList(given) && given.length === 1;
+  const answer = textOf(isReply ? given[0]!.content : given);
+  const writtenAnswer = answer ?? textOf(reply);
+  const working = textOf(cell("solution", [["solution"]])) ?? (answer === null ? null : textOf(reply));
+  const math = readMathAnswer(writtenAnswer, working, Boolean(columns.solution), source.origin);
+  return { id, ...asked, ...math, writtenAnswer, ...source };
 }

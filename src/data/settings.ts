@@ -1,16 +1,34 @@
 import { z } from "zod";
 
 const source = z.union([z.string().min(1), z.array(z.record(z.string(), z.unknown())).readonly()], {
-  error: "must be gsm8k, arithmetic, the path of a .jsonl file, or a list of rows",
+  error: "must be gsm8k, arithmetic, a hub dataset, the path of a file, or a list of rows",
 });
+
+const columnName = (meaning: string) => z.string().min(1).nullable().default(null).describe(meaning);
+
+const columnSettings = z
+  .strictObject({
+    question: columnName("What the model is asked. Null looks for question or prompt."),
+    answer: columnName("The reference answer. Null looks for answer or completion."),
+    solution: columnName("A maths problem's worked solution. Null looks for solution."),
+    messages: columnName("A list of chat messages, in place of the question. Null looks for messages."),
+  })
+  .refine(({ question, messages }) => !(question && messages), "names both question and messages. Keep one")
+  .prefault({})
+  .describe("The names of the data's columns, in any letter case.");
+
+export type ColumnSettings = z.output<typeof columnSettings>;
 
 export const dataSettings = z
   .strictObject({
-    train: source.default("gsm8k").describe("The training data: gsm8k, arithmetic, a .jsonl file, or a list of rows."),
+    train: source
+      .default("gsm8k")
+      .describe("The training data: gsm8k, arithmetic, a hub dataset, a file, or a list of rows."),
     test: source
       .nullable()
       .default(null)
       .describe("The test data. Null is a built-in set's own test split, or else a tenth of the training data."),
+    columns: columnSettings,
     max_samples: z.int().positive().nullable().default(null).describe("The most problems to train on. Null is all."),
     validation_samples: z
       .int()
