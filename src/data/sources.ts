@@ -1,18 +1,22 @@
-import { extname } from "node:path";
+import { existsSync } from "node:fs";
+import { extname, resolve } from "node:path";
 import type { Download } from "../support/download.js";
 import { InputError } from "../support/errors.js";
 import { arithmeticRows } from "./arithmetic.js";
+import type { FileRow } from "./formats/format.js";
+import { EXTENSIONS, isDataFile, readDataFiles } from "./formats/index.js";
 import { gsm8kRows } from "./gsm8k.js";
-import { readJsonLines } from "./json-lines.js";
+import { fetchDataset, parseDatasetName } from "./hub-dataset.js";
 import type { Problem, Row, SourceRow, Split } from "./problem.js";
-import { problemOf } from "./row.js";
+import { type ColumnSettings, problemOf } from "./row.js";
 
-/** A built-in name, the path of a file, or the rows themselves. */
+/** A built-in name, a hub dataset, the path of a file, or the rows themselves. */
 export type DataSource = string | readonly Row[];
 
 export interface LoadOptions {
-  /** Follows the download of a built-in data set. */
+  /** Follows the download of a built-in or hub data set. */
   onProgress?: Download["onProgress"];
+  columns?: Partial<ColumnSettings>;
 }
 
 const BUILT_IN = new Map<
@@ -23,12 +27,18 @@ const BUILT_IN = new Map<
   ["arithmetic", arithmeticRows],
 ]);
 
-const FORMATS = new Map<string, (path: string) => Promise<SourceRow[]>>([
-  [".jsonl", readJsonLines],
-  [".ndjson", readJsonLines],
-]);
+/** The names by which a header is told from a title above it, and a row from an object that holds rows. */
+const USUAL_COLUMNS = [
+  ...["question", "prompt", "messages", "problem", "instruction", "input", "text"],
+  ...["answer", "completion", "response", "output", "target", "label", "solution"],
+];
 
-/** A built-in name is not a path, and must not be resolved as one. */
+/** Whether `text` names a built-in or hub data set, and is no path. A file of that name in `folder` wins over the hub. */
+export function isDataName(text: string, folder: string): boolean {
+  return isBuiltInData(text) || (parseDatasetName(text) !== undefined && !existsSync(resolve(folder, text)));
+}
+
+/** A built-in data set has a test split of its own. */
 export function isBuiltInData(source: DataSource): boolean {
   return typeof source === "string" && BUILT_IN.has(source);
 }
@@ -37,23 +47,46 @@ export function describeSource(source: DataSource, split: Split): string {
   return typeof source === "string" ? source : `data.${split}`;
 }
 
-async function readRows(source: DataSource, split: Split, { onProgress }: LoadOptions): Promise<SourceRow[]> {
+async function readRows(source: DataSource, split: Split, { onProgress, columns }: LoadOptions): Promise<FileRow[]> {
   if (typeof source !== "string") return source.map((row, i) => ({ row, origin: `data.${split} row ${i + 1}` }));
   const builtIn = BUILT_IN.get(source);
   if (builtIn) return builtIn(split, onProgress);
-  const extension = extname(source).toLowerCase();
-  const read = FORMATS.get(extension);
-  if (read) return read(source);
-  const cause = extension ? `${extension} files are not supported` : "no such built-in data set";
-  const choices = `Use a ${[...FORMATS.keys()].join(" or ")} file, or one of: ${[...BUILT_IN.keys()].join(", ")}.`;
-  throw new InputError(`${source}: ${cause}. ${choices}`);
+  const dataset = existsSync(source) ? undefined : parseDatasetName(source, split);
+  if (!dataset && !isDataFile(source)) {
+    const extension = extname(source).toLowerCase();
+    const cause = extension ? `${extension} files are not supported` : "not a data file, and no such built-in data set";
+    const names = [...BUILT_IN.keys()].join(", ");
+    throw new InputError(`${source}: ${cause}. Give a file (${EXTENSIONS}), a hub's owner/name, or one of: ${names}.`);
+  }
+  const known = new Set([...USUAL_COLUMNS, ...Object.values(columns ?? {})].map((name) => name?.toLowerCase()));
+  const isColumnName = (name: string) => known.has(name.trim().toLowerCase());
+  const files = dataset ? await fetchDataset(dataset, onProgress) : [{ path: source, name: source }];
+  return readDataFiles(
+    files.map((file) => ({ ...file, isColumnName })),
+    source,
+  );
+}
+
+/** The problem in a row, unless its answer comes from a number that may have a decimal comma. */
+function unambiguousProblem({ doubtful = [], ...source }: FileRow, id: string, { columns }: LoadOptions): Problem {
+  const problem = problemOf(source, id, columns);
+  for (const name of doubtful) {
+    const without = problemOf({ ...source, row: { ...source.row, [name]: "" } }, id, columns);
+    if (without.answer === problem.answer) continue;
+    throw new InputError(
+      `${source.origin}: the answer ${JSON.stringify(source.row[name])} is ambiguous in a file that may use decimal ` +
+        "commas. Write numbers like 1234 or 1.2340, or save the file with commas between cells and decimal points.",
+    );
+  }
+  return problem;
 }
 
 export type Flaw = "empty_question" | "missing_answer";
 
 /** A problem for every row, and what makes one unusable. Answers are required only of a source that has any. */
 export async function readSource(source: DataSource, split: Split, options: LoadOptions) {
-  const problems = (await readRows(source, split, options)).map((row, i) => problemOf(row, `${split}-${i + 1}`));
+  const rows = await readRows(source, split, options);
+  const problems = rows.map((row, i) => unambiguousProblem(row, `${split}-${i + 1}`, options));
   if (problems.length === 0) throw new InputError(`${describeSource(source, split)} has no rows. Add some problems.`);
   const hasAnswers = problems.some(({ answer }) => answer !== null);
   const flawOf = ({ question, answer }: Problem): Flaw | undefined => {

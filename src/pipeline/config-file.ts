@@ -3,7 +3,7 @@
 import { existsSync } from "node:fs";
 import { dirname, join, parse, resolve } from "node:path";
 import { type ParseError, parse as parseWithComments, printParseErrorCode } from "jsonc-parser";
-import { isBuiltInData } from "../data/sources.js";
+import { isDataName } from "../data/sources.js";
 import { InputError } from "../support/errors.js";
 import { readTextFile } from "../support/files.js";
 import { type Config, type ConfigInput, configJsonSchema, configSchema } from "./config.js";
@@ -23,7 +23,7 @@ function resolvePaths(config: Tree, base: string): void {
   };
   fix(config.model, "base_model", (name) => !name.startsWith(".") && !existsSync(resolve(base, name)));
   fix(config.model, "adapter");
-  for (const split of ["train", "test"]) fix(config.data, split, isBuiltInData);
+  for (const split of ["train", "test"]) fix(config.data, split, (name) => isDataName(name, base));
   for (const section of [config, config.sft, config.grpo]) fix(section, "output_dir");
   if (Array.isArray(config.rewards)) for (const reward of config.rewards) fix(reward, "module");
 }

@@ -54,7 +54,7 @@ test("a bad line is named by file and line", async () => {
   const cases = [
     ['{"question": "a", ', "not valid JSON"],
     ["[1]", "not a JSON object"],
-    ['{"prompt": "a", "answer": 1}', 'no "question" field among \\["prompt","answer"\\]'],
+    ['{"query": "a", "answer": 1}', 'no "question" field among \\["query","answer"\\]'],
     ['{"question": ["a"], "answer": 1}', '"question" is neither text nor a number'],
     ['{"Question": "a", "QUESTION": "b", "answer": 1}', ".* both name the question"],
     ['{"question": " ", "answer": 1}', "the question is empty"],
@@ -69,7 +69,7 @@ test("a bad line is named by file and line", async () => {
 });
 
 test("a file that cannot be used is refused by name", async () => {
-  await assert.rejects(load("a,b", "data.csv"), inputError(/data.csv: .csv files are not supported/));
+  await assert.rejects(load("a,b", "data.xlsx"), inputError(/data.xlsx: .xlsx files are not supported/));
   await assert.rejects(load("\n"), inputError(/data.jsonl has no rows/));
   await assert.rejects(load(Buffer.from("\ufeff{}", "utf16le")), inputError(/data.jsonl is not UTF-8/));
   await assert.rejects(loadProblems("gsm8", "test"), inputError(/no such built-in.*gsm8k, arithmetic/));

@@ -2,7 +2,7 @@
 import { existsSync } from "node:fs";
 import { copyFile, mkdir, rm, symlink } from "node:fs/promises";
 import { homedir } from "node:os";
-import { join, relative } from "node:path";
+import { dirname, join, relative } from "node:path";
 import { errorCode, readTextFile, replaceFile, writeFileAtomic } from "../../support/files.js";
 
 /** A path from the environment, where Python's client also takes `~` for the home folder. */
@@ -14,13 +14,19 @@ export function huggingFaceHome(): string {
   return pathSetting("HF_HOME") ?? join(pathSetting("XDG_CACHE_HOME") ?? join(homedir(), ".cache"), "huggingface");
 }
 
-/** One model's folder in the cache. */
+export function isOffline(): boolean {
+  return /^(1|on|yes|true)$/i.test(process.env.HF_HUB_OFFLINE ?? "");
+}
+
+export type RepoType = "model" | "dataset";
+
+/** One repository's folder in the cache. */
 export class CachedRepo {
   readonly dir: string;
 
-  constructor(name: string) {
+  constructor(name: string, type: RepoType = "model") {
     const cache = pathSetting("HF_HUB_CACHE") ?? pathSetting("HUGGINGFACE_HUB_CACHE") ?? join(huggingFaceHome(), "hub");
-    this.dir = join(cache, `models--${name.replace("/", "--")}`);
+    this.dir = join(cache, `${type}s--${name.replace("/", "--")}`);
   }
 
   /** The commit that the main branch had when it was last fetched. */
@@ -53,11 +59,11 @@ export class CachedRepo {
   /** Puts a blob in a snapshot: as a link, or as a copy on a file system that has none. */
   async link(commit: string, file: string, hash: string): Promise<void> {
     const path = join(this.snapshot(commit), file);
-    await mkdir(this.snapshot(commit), { recursive: true });
+    await mkdir(dirname(path), { recursive: true });
     if (existsSync(path)) return;
     await rm(path, { force: true });
     try {
-      await symlink(relative(this.snapshot(commit), this.blob(hash)), path);
+      await symlink(relative(dirname(path), this.blob(hash)), path);
     } catch (error) {
       if (errorCode(error) !== "EEXIST") await replaceFile(path, (temporary) => copyFile(this.blob(hash), temporary));
     }

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { InputError } from "../../support/errors.js";
 import { readJsonFile } from "../../support/files.js";
 import { parseArchitecture } from "./config.js";
-import { CachedRepo } from "./hub-cache.js";
+import { CachedRepo, isOffline } from "./hub-cache.js";
 import { HubClient } from "./hub-client.js";
 import { FILES } from "./names.js";
 import { openChat, readTemplateSource } from "./text-files.js";
@@ -65,7 +65,7 @@ async function download(name: string, repo: CachedRepo, onProgress?: (progress: 
 /** The folder of a hub model in the Hugging Face cache. The hub is asked only if files are missing there. */
 export async function fetchModel(name: string, onProgress?: (progress: ModelProgress) => void): Promise<string> {
   const repo = new CachedRepo(name);
-  const offline = /^(1|on|yes|true)$/i.test(process.env.HF_HUB_OFFLINE ?? "");
+  const offline = isOffline();
   const commit = await repo.mainCommit();
   const missing = commit ? await firstMissing(repo.snapshot(commit)) : FILES.config;
   if (commit && !missing) {

@@ -1,0 +1,120 @@
+/** CSV and TSV, as spreadsheets save them and people type them. Every cell is text. */
+import { CsvError, parse } from "csv-parse/sync";
+import { InputError } from "../../support/errors.js";
+import { oneLine, readTextFile } from "../../support/files.js";
+import type { DataFile, FileRow } from "./format.js";
+import { findHeader, type Header } from "./header.js";
+import { checkRowCount, MAX_CELL_CHARACTERS } from "./limits.js";
+
+interface Line {
+  cells: string[];
+  origin: string;
+}
+
+const MAX_ROW_CHARACTERS = 16 * MAX_CELL_CHARACTERS;
+
+const QUOTE_ADVICE = 'Put the whole cell in quotes, and write each quote inside it as "".';
+const TEXT_AFTER_QUOTE = `text follows a closing quote, or a quote is not closed. ${QUOTE_ADVICE}`;
+const CAUSES: Readonly<Record<string, string>> = {
+  CSV_QUOTE_NOT_CLOSED: `a quote is never closed. ${QUOTE_ADVICE}`,
+  CSV_INVALID_CLOSING_QUOTE: TEXT_AFTER_QUOTE,
+  CSV_NON_TRIMABLE_CHAR_AFTER_CLOSING_QUOTE: TEXT_AFTER_QUOTE,
+  INVALID_OPENING_QUOTE: `a quote stands inside an unquoted cell. ${QUOTE_ADVICE}`,
+  CSV_MAX_RECORD_SIZE: `the row is over the limit of ${MAX_ROW_CHARACTERS} characters. Shorten it, or close its quote.`,
+};
+
+/** The header and the rows below it, without those that are empty. Each is named by the line that it starts on. */
+function parseLines(text: string, { index, delimiter }: Header, name: string): Line[] {
+  const above = text.split("\n", index).reduce((length, line) => length + line.length + 1, 0);
+  const table = text.slice(above);
+  const header = table.split("\n", 1)[0]!;
+  const lines: Line[] = [];
+  let number = index + 1;
+  const collect = (cells: string[]) => {
+    if (cells.some((cell) => cell.trim() !== "")) lines.push({ cells, origin: `${name} line ${number}` });
+    checkRowCount(lines.length - 1, name);
+    number += cells.join("").split("\n").length;
+    return null;
+  };
+  try {
+    parse(table, {
+      delimiter,
+      record_delimiter: "\n",
+      // Where no cell starts with a quote, nothing is quoted, and one like 5" is plain text.
+      quote: new RegExp(`(?:^|\\n|\\u{${delimiter.charCodeAt(0).toString(16)}}) *"`, "u").test(table) ? '"' : null,
+      trim: header.includes(`${delimiter} `) || header.includes(` ${delimiter}`),
+      relax_column_count: true,
+      max_record_size: MAX_ROW_CHARACTERS,
+      on_record: collect,
+    });
+  } catch (error) {
+    if (!(error instanceof CsvError)) throw error;
+    throw new InputError(`${name} line ${number}: ${CAUSES[error.code] ?? oneLine(error.message)}`);
+  }
+  return lines;
+}
+
+function filledWidth(cells: readonly string[]): number {
+  return cells.findLastIndex((cell) => cell.trim() !== "") + 1;
+}
+
+/** A column with no name, such as the index that pandas writes, is called by its place. */
+function columnNames({ cells, origin }: Line): string[] {
+  const names = new Set<string>();
+  for (const [i, cell] of cells.slice(0, filledWidth(cells)).entries()) {
+    const name = cell.trim() || `column ${i + 1}`;
+    if (names.has(name)) throw new InputError(`${origin}: two columns are named ${JSON.stringify(name)}. Rename one.`);
+    names.add(name);
+  }
+  return [...names];
+}
+
+/**
+ * Every row must fill the named columns and no others. Empty cells may follow if the header or every row has them:
+ * in one row alone, they are the sign of an unquoted delimiter that has shifted its cells.
+ */
+function checkShape(lines: readonly Line[], header: Line, names: readonly string[], delimiter: string): void {
+  const even = lines.every(({ cells }) => cells.length === lines[0]!.cells.length);
+  for (const { cells, origin } of lines) {
+    const padded = (even || cells.length === header.cells.length) && filledWidth(cells) <= names.length;
+    if (cells.length < names.length || (cells.length > names.length && !padded)) {
+      const advice =
+        cells.length < names.length
+          ? "Add the missing cells, quote a cell that has a line break, or remove the line."
+          : `Quote each cell that holds ${JSON.stringify(delimiter)}, and name every column.`;
+      const count = cells.length === 1 ? "1 cell" : `${cells.length} cells`;
+      throw new InputError(`${origin}: ${count}, but the header names ${names.length}. ${advice}`);
+    }
+    if (names.every((name, i) => name === (cells[i]!.trim() || `column ${i + 1}`))) {
+      throw new InputError(`${origin}: the header is repeated. Remove the line.`);
+    }
+  }
+}
+
+const amount = (digits: string) => new RegExp(String.raw`^[-−+(\p{Sc}\s]{0,4}(?:${digits})[)%\p{Sc}\s]{0,4}$`, "u");
+/** 1.234 and 1,234: each is a thousand times more in some countries than in others. */
+const TWO_READINGS = amount(String.raw`[1-9]\d{0,2}[.,]\d{3}`);
+/** 3,5 and 1.234,5 and 1.234.567. */
+const CONTINENTAL = amount(String.raw`(?:\d+|\d{1,3}(?:[.\s]\d{3}){1,9}),\d+(?:[eE][-+]?\d+)?|\d{1,3}(?:\.\d{3}){2,9}`);
+
+/** Spreadsheets write semicolons where the comma is the decimal mark. In other files, a column must show that it is. */
+function doubtfulTest(lines: readonly Line[], column: number, delimiter: string): (cell: string) => boolean {
+  if (delimiter === ";") return (cell) => TWO_READINGS.test(cell) || CONTINENTAL.test(cell);
+  const continental = lines.some(({ cells }) => CONTINENTAL.test(cells[column]!) && !TWO_READINGS.test(cells[column]!));
+  return (cell) => continental && TWO_READINGS.test(cell);
+}
+
+export async function read(file: DataFile): Promise<FileRow[]> {
+  const text = (await readTextFile(file.path)).replace(/\r\n?/g, "\n");
+  const found = findHeader(text, file);
+  const [header, ...lines] = parseLines(text, found, file.name);
+  if (!header) return [];
+  const names = columnNames(header);
+  checkShape(lines, header, names, found.delimiter);
+  const isDoubtful = names.map((_, i) => doubtfulTest(lines, i, found.delimiter));
+  return lines.map(({ cells, origin }) => {
+    const row = Object.fromEntries(names.map((name, i) => [name, cells[i]]));
+    const doubtful = names.filter((_, i) => isDoubtful[i]!(cells[i]!));
+    return doubtful.length > 0 ? { row, origin, doubtful } : { row, origin };
+  });
+}

@@ -1,0 +1,16 @@
+import type { SourceRow } from "../problem.js";
+
+export interface DataFile {
+  path: string;
+  /** What messages and origins call the file. */
+  name: string;
+  /** Whether a problem can be read from a column of this name. It tells a header from a title. */
+  isColumnName: (name: string) => boolean;
+}
+
+export interface FileRow extends SourceRow {
+  /** The columns whose cell is a number that may be written with a decimal comma. */
+  doubtful?: string[];
+}
+
+export type Reader = (file: DataFile) => Promise<FileRow[]>;

@@ -1,0 +1,100 @@
+import assert from "node:assert/strict";
+import { createHash } from "node:crypto";
+import { mkdirSync, readFileSync, readlinkSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { test } from "node:test";
+import { filesOfSplit } from "#dist/data/hub-layout.js";
+import { isDataName, loadProblems } from "#dist/data/sources.js";
+import { loadConfig } from "#dist/pipeline/config-file.js";
+import { assertRefused } from "../support/refusals.js";
+import { fileWith, scratchFolder } from "../support/scratch.js";
+import { serve } from "../support/server.js";
+
+const NAME = "owner/sums";
+const COMMIT = "c0ffee".padEnd(40, "0");
+const sha256 = (bytes) => createHash("sha256").update(bytes).digest("hex");
+const csv = (question) => `question,answer\n${question},1\n`;
+const questions = async (name, split = "train") => (await loadProblems(name, split)).map(({ question }) => question);
+
+/** Serves `files` as a dataset, and points the environment at it with an empty cache. */
+async function mockHub(t, files, { cardData, listed } = {}) {
+  const tree = Object.entries(files).map(([path, bytes]) => {
+    return { type: "file", path, size: bytes.length, lfs: { oid: sha256(bytes) }, ...listed };
+  });
+  const hub = await serve(t, ({ url }, response) => {
+    const [, file] = url.split(`/datasets/${NAME}/resolve/${COMMIT}/`);
+    if (url.startsWith(`/api/datasets/${NAME}/revision/main`)) response.end(JSON.stringify({ sha: COMMIT, cardData }));
+    else if (url.startsWith(`/api/datasets/${NAME}/tree/${COMMIT}?recursive=true`)) response.end(JSON.stringify(tree));
+    else if (file) response.end(files[decodeURIComponent(file)]);
+    else response.writeHead(401).end();
+  });
+  for (const key of Object.keys(process.env)) if (/^(HF|HUGGINGFACE)_/.test(key)) delete process.env[key];
+  Object.assign(process.env, { HF_HOME: scratchFolder(), HF_ENDPOINT: hub.url, HF_TOKEN: "made-up" });
+  return { ...hub, repo: join(process.env.HF_HOME, "hub", "datasets--owner--sums") };
+}
+
+test("a split lands in the standard cache, and then opens with no request", async (t) => {
+  const parquet = readFileSync(new URL("../fixtures/parquet/snappy.parquet", import.meta.url));
+  const [first, second] = [0, 1].map((i) => `data/train-0000${i}-of-00002.parquet`);
+  const hub = await mockHub(t, { [second]: parquet, [first]: parquet, "data/my test.csv": csv("held") });
+  const problems = await loadProblems(NAME, "train");
+  assert.deepEqual([problems.length, problems[5].origin], [10, `${NAME}/${second} row 1`]);
+  assert.equal(readlinkSync(join(hub.repo, "snapshots", COMMIT, first)), `../../../blobs/${sha256(parquet)}`);
+  assert.deepEqual(
+    hub.requests.map(({ headers }) => headers.authorization),
+    Array(3).fill("Bearer made-up"),
+  );
+  assert.deepEqual(await loadProblems(NAME, "train"), problems);
+  process.env.HF_HUB_OFFLINE = "1";
+  assert.deepEqual(await loadProblems(NAME, "train"), problems);
+  await assertRefused(() => loadProblems(NAME, "test"), /my test.csv is not in the cache.*Unset HF_HUB_OFFLINE/);
+  await assertRefused(() => loadProblems("owner/other", "test"), /not a file, and is not in the cache/);
+  assert.equal(hub.requests.length, 3);
+  delete process.env.HF_HUB_OFFLINE;
+  assert.deepEqual([await questions(NAME, "test"), await questions(`${NAME}#test`)], [["held"], ["held"]]);
+});
+
+test("the card decides the subsets and splits", async (t) => {
+  const configs = [
+    { config_name: "easy", default: true, data_files: "a.csv" },
+    { config_name: "hard", data_files: [{ split: "extra", path: ["x/*", "a.csv"] }] },
+  ];
+  await mockHub(t, { "a.csv": csv("a"), "x/b.csv": csv("b"), "train.csv": csv("c") }, { cardData: { configs } });
+  assert.deepEqual([await questions(NAME), await questions(`${NAME}:hard#extra`)], [["a"], ["a", "b"]]);
+  await assertRefused(() => questions(`${NAME}:hard`), /no split "train".*one of: extra/);
+  await assertRefused(() => questions(`${NAME}:soft`), /no subset "soft".*one of: easy, hard/);
+});
+
+test("without a card, file names decide, and doubt is refused by name", async () => {
+  const pick = (paths, split = "train", subset) => filesOfSplit({ name: NAME, subset, split }, paths);
+  assert.deepEqual(pick(["README.md", "dataset_infos.json", "contest.csv"]), ["contest.csv"]);
+  assert.deepEqual(pick(["sums_train.jsonl", "sums_dev.jsonl"], "validation"), ["sums_dev.jsonl"]);
+  assert.deepEqual(pick(["train/2.csv", "train/1.csv", "test/1.csv"]), ["train/1.csv", "train/2.csv"]);
+  const shards = ["main/train", "socratic/train", "socratic/train_sft"].map((it) => `${it}-00000-of-00001.parquet`);
+  assert.deepEqual(pick(shards, "train", "socratic"), [shards[1]]);
+  await assertRefused(() => pick(shards), /several subsets.*main, socratic/);
+  await assertRefused(() => pick(["train.csv", "train.jsonl"]), /several files.*train.csv, train.jsonl/);
+  await assertRefused(() => pick(["all.csv"], "test"), /no split "test".*one of: train/);
+  await assertRefused(() => pick(["sums.py", "train.zip"]), /no data files of a supported kind/);
+});
+
+test("a wrong name, a damaged file and a split past the limit are refused", async (t) => {
+  await mockHub(t, { "train.csv": csv("a") }, { listed: { lfs: { oid: sha256("other") } } });
+  await assertRefused(() => questions("owner/other"), /neither a file nor a dataset.*HF_TOKEN/);
+  await assertRefused(() => questions(NAME), /train.csv.*(hash|checksum|SHA)/i);
+  const hub = await mockHub(t, { "train.csv": csv("a") }, { listed: { size: 2 ** 30 } });
+  await assertRefused(() => questions(NAME), /"train" split of owner\/sums has 1.00 GiB, over the limit/);
+  assert.equal(hub.requests.length, 2);
+});
+
+test("a config keeps a dataset's name, and a local file wins", async () => {
+  const config = { model: { base_model: "owner/tiny" }, data: { train: `${NAME}:main`, test: "owner/test.csv" } };
+  const file = fileWith("run.json", JSON.stringify(config));
+  const folder = dirname(file);
+  const { data } = await loadConfig(file);
+  assert.deepEqual([data.train, data.test], [`${NAME}:main`, join(folder, "owner/test.csv")]);
+  assert.ok(isDataName(NAME, folder));
+  mkdirSync(join(folder, "owner"));
+  writeFileSync(join(folder, NAME), "");
+  assert.ok([NAME, "./a", "../a", "a/b/c", "a"].every((text) => !isDataName(text, folder)));
+});
