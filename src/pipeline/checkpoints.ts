@@ -4,14 +4,14 @@
  */
 import { createHash } from "node:crypto";
 import { existsSync, readdirSync } from "node:fs";
-import { rm, writeFile } from "node:fs/promises";
+import { readFile, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { z } from "zod";
 import { FILES } from "../model/files/names.js";
 import { type PeftOptions, readPeftAdapter, writePeftAdapter } from "../model/files/peft.js";
 import type { AdapterWeights } from "../model/types.js";
 import { InputError, messageOf } from "../support/errors.js";
-import { hashFiles, jsonText, readJsonFile, replaceFolder } from "../support/files.js";
+import { errorCode, hashFiles, jsonText, oneLine, replaceFolder } from "../support/files.js";
 import type { TrainerState } from "../train/trainer.js";
 import { validated } from "./validate.js";
 
@@ -81,7 +81,7 @@ export async function saveCheckpoint(dir: string, checkpoint: Checkpoint, option
 class NewerFormat extends InputError {}
 
 async function readCheckpoint(folder: string, { architecture }: PeftOptions): Promise<Checkpoint> {
-  const json = await readJsonFile(join(folder, MANIFEST));
+  const json = JSON.parse(await readFile(join(folder, MANIFEST), "utf8"));
   const version = Reflect.get(Object(json), "format_version");
   if (version > FORMAT_VERSION)
     throw new NewerFormat(`${folder} has format version ${version}. Resume it with a newer rl-train.`);
@@ -119,8 +119,9 @@ export async function newestCheckpoint(
     try {
       return await readCheckpoint(folder, options);
     } catch (error) {
-      if (error instanceof NewerFormat) throw error;
-      warn(`The checkpoint ${folder} is damaged, and is passed over: ${messageOf(error)}`);
+      // A disk that fails to read may work again, so that is no reason to fall back and forget steps.
+      if (error instanceof NewerFormat || (errorCode(error) ?? "ENOENT") !== "ENOENT") throw error;
+      warn(`The checkpoint ${folder} is damaged, and is passed over: ${oneLine(messageOf(error))}`);
     }
   }
   return undefined;

@@ -1,7 +1,7 @@
 /** Decides whether work may be added to a run: nothing finished is replaced, and what it stands on is unchanged. */
 import { isDeepStrictEqual } from "node:util";
 import { termName } from "../rewards/settings.js";
-import type { Config } from "./config.js";
+import { type Config, configSchema } from "./config.js";
 import type { Fingerprints } from "./fingerprints.js";
 import { type Results, STAGES, type Stage, type TrainingStage } from "./results.js";
 
@@ -14,7 +14,7 @@ export interface Past {
   checkpointed: readonly TrainingStage[];
 }
 
-const SHARED_KEYS = ["model", "data", "prompt", "seed", "precision"] as const;
+const SHARED_KEYS = ["model", "task", "data", "prompt", "seed", "precision"] as const;
 /** The settings that a stage's outcome stands on, besides the shared ones. */
 const KEYS_OF: Record<Exclude<Stage, "prepare">, (keyof Config)[]> = {
   sft: ["lora", "sft"],
@@ -86,9 +86,11 @@ function keysInUse(past: Past): string[] {
 }
 
 export function settingsConflict(past: Past, config: Config): string | undefined {
+  // A run from an earlier release lacks the keys that were added since, and had their defaults.
+  const before = configSchema.safeParse(past.config).data ?? past.config;
   const now = storedForm(config);
   const changed = keysInUse(past)
-    .map((key) => difference(key, Reflect.get(past.config, key), Reflect.get(now, key)))
+    .map((key) => difference(key, Reflect.get(before, key), Reflect.get(now, key)))
     .find(Boolean);
   return changed && `ran with other settings: ${changed}`;
 }
@@ -112,14 +114,15 @@ export function contentConflict(past: Past, now: Fingerprints): string | undefin
 
 /**
  * Opens a finished training stage again if it is now to take more steps, and forgets the outcomes that followed from
- * it. Returns why that cannot be, if it cannot. `reached` is the step of its newest checkpoint.
+ * it. Returns why that cannot be, if it cannot.
  */
-export function lengthen(past: Past, stage: TrainingStage, steps: number, reached: number): string | undefined {
+export function lengthen(past: Past, stage: TrainingStage, steps: number): string | undefined {
   const { results } = past;
-  if (steps < reached) return `has taken ${reached} steps of ${stage}, so cannot take only ${steps}`;
-  const before = results[stage]?.steps ?? steps;
-  if (steps === before) return undefined;
-  if (steps < before) return `took ${before} steps of ${stage}, so cannot take only ${steps}`;
+  const before = (isBegun(past, stage) && results.planned_steps?.[stage]) || steps;
+  results.planned_steps = { ...results.planned_steps, [stage]: steps };
+  if (steps < before) return `is to take ${before} steps of ${stage}, so cannot take only ${steps}`;
+  if (steps === before || !results[stage]) return undefined;
+  if (!past.checkpointed.includes(stage)) return `has no checkpoint of ${stage} left to train further from`;
   if (stage === "sft" && isBegun(past, "grpo"))
     return `has begun grpo from ${before} steps of sft, so cannot take ${steps}`;
   for (const later of [stage, `eval-${stage}`, "export"] as const) delete results.stages[later];

@@ -1,8 +1,9 @@
 /** A run's folder on disk. One process writes to it at a time, and nothing that is not the run's own is replaced. */
-import { existsSync, readdirSync, statSync } from "node:fs";
-import { appendFile, mkdir, mkdtemp, readdir, readFile, rm, rmdir } from "node:fs/promises";
+
+import { createReadStream, existsSync, readdirSync, statSync } from "node:fs";
+import { appendFile, mkdir, mkdtemp, readdir, rm, rmdir, truncate } from "node:fs/promises";
 import { basename, dirname, join, relative } from "node:path";
-import { isDeepStrictEqual } from "node:util";
+import { createInterface } from "node:readline";
 import { InputError, messageOf } from "../support/errors.js";
 import {
   isLeftover,
@@ -13,15 +14,19 @@ import {
   wholeJsonLines,
   writeFileAtomic,
 } from "../support/files.js";
+import { takeLock } from "../support/lock.js";
 import { checkpointSteps } from "./checkpoints.js";
 import type { Config } from "./config.js";
 import { contentConflict, lengthen, type Past, settingsConflict, stageConflict, storedForm } from "./continuity.js";
+import { isDiskFull, START_ANEW } from "./failures.js";
 import type { Fingerprints } from "./fingerprints.js";
-import { LOCK, lockFolder } from "./folder-lock.js";
 import type { Job } from "./job.js";
 import type { Results, Stage, TrainingStage } from "./results.js";
 
 const OWN_FOLDERS = ["checkpoints", "data", "eval", "export", "tensorboard"];
+const LOCK = ".lock";
+/** Long enough for a dead holder on another machine to be found out, or a stopped one to save. */
+const LOCK_SECONDS = 12;
 const LOGS = ["metrics.jsonl", "rollouts.jsonl"] as const;
 const TRAINING_STAGES = ["sft", "grpo"] as const;
 const ELSEWHERE = "For a new run, use --set output_dir=DIR";
@@ -50,6 +55,7 @@ async function requireWritable(dir: string, key: string): Promise<void> {
     await mkdir(dir, { recursive: true });
     await rmdir(await mkdtemp(join(dir, `${LOCK}-probe-`)));
   } catch (error) {
+    if (isDiskFull(error)) throw error;
     throw new InputError(`Cannot write to ${dir} (${messageOf(error)}). Set ${key} to another folder.`);
   }
 }
@@ -74,45 +80,49 @@ export class RunFolder {
     readonly stages: readonly Stage[],
     readonly resume: boolean,
     private readonly past: Past,
+    /** Fires if another process takes the folder. Nothing more is written then. */
+    readonly lost: AbortSignal | undefined,
   ) {
     this.dir = config.output_dir;
     this.results = past.results;
   }
 
   /** Checks that `stages` can run here without replacing anything. It writes nothing. */
-  static async open(config: Config, stages: readonly Stage[], resume: boolean): Promise<RunFolder> {
+  static async open(config: Config, stages: readonly Stage[], resume: boolean, lost?: AbortSignal): Promise<RunFolder> {
     const past = await readPast(config.output_dir);
-    const folder = new RunFolder(config, stages, resume, past);
+    const folder = new RunFolder(config, stages, resume, past, lost);
     folder.#refuse(stageConflict(past, stages, resume) ?? settingsConflict(past, config));
     folder.#checkDestinations();
     return folder;
   }
 
-  /** Lends `work` the folder, locked, with its results and its config written. */
-  async use<T>(job: Job, fingerprints: Fingerprints, work: () => Promise<T>): Promise<T> {
-    this.#refuse(contentConflict(this.past, fingerprints));
+  /** Lends `work` the folder as it is once locked, with its results and its config written. */
+  async use<T>(job: Job, fingerprints: Fingerprints, work: (folder: RunFolder) => Promise<T>): Promise<T> {
     for (const stage of this.#trainingStages.filter((each) => this.config[each].output_dir)) {
       await requireWritable(dirname(this.adapterDir(stage)), `${stage}.output_dir`);
     }
     await requireWritable(this.dir, "output_dir");
-    const unlock = await lockFolder(this.dir);
-    if (!unlock) this.#refuse("is in use by another process");
+    const lock = await takeLock(this.path(LOCK), LOCK_SECONDS);
+    if (!lock) throw new InputError(`The run in ${this.dir} is in use by another process. ${ELSEWHERE}.`);
     try {
-      if (!isDeepStrictEqual(await readPast(this.dir), this.past)) this.#refuse("was changed by another process");
-      for (const stage of this.#trainingStages) {
-        const [reached = 0] = checkpointSteps(this.checkpointsDir(stage));
-        this.#refuse(lengthen(this.past, stage, job.steps[stage], reached));
-      }
-      for (const name of await readdir(this.dir, { recursive: true })) {
-        if (isLeftover(basename(name))) await rm(this.path(name), { recursive: true, force: true });
-      }
-      this.results.fingerprints = fingerprints;
-      await this.save();
-      await writeFileAtomic(this.path("config.json"), jsonText(storedForm(this.config)));
-      return await work();
+      const folder = await RunFolder.open(this.config, this.stages, this.resume, lock.lost);
+      await folder.#begin(job, fingerprints);
+      return await work(folder);
     } finally {
-      await unlock!();
+      await lock.release();
     }
+  }
+
+  async #begin(job: Job, fingerprints: Fingerprints): Promise<void> {
+    this.#refuse(contentConflict(this.past, fingerprints));
+    for (const stage of this.#trainingStages) this.#refuse(lengthen(this.past, stage, job.steps[stage]));
+    for (const name of await readdir(this.dir, { recursive: true })) {
+      if (isLeftover(basename(name))) await rm(this.path(name), { recursive: true, force: true });
+    }
+    if (this.results.fingerprints?.data !== fingerprints.data) delete this.results.stages.prepare;
+    this.results.fingerprints = fingerprints;
+    await this.save();
+    await writeFileAtomic(this.path("config.json"), jsonText(storedForm(this.config)));
   }
 
   path(...names: string[]): string {
@@ -127,11 +137,13 @@ export class RunFolder {
     return this.path("checkpoints", stage);
   }
 
-  save(): Promise<void> {
+  async save(): Promise<void> {
+    this.lost?.throwIfAborted();
     return writeFileAtomic(this.path("results.json"), jsonText(this.results));
   }
 
-  append(name: (typeof LOGS)[number], lines: readonly { stage: TrainingStage }[]): Promise<void> {
+  async append(name: (typeof LOGS)[number], lines: readonly { stage: TrainingStage }[]): Promise<void> {
+    this.lost?.throwIfAborted();
     return appendFile(this.path(name), jsonLines(lines));
   }
 
@@ -143,8 +155,13 @@ export class RunFolder {
   /** Drops the lines that an interrupted attempt at `stage` logged after `step`. */
   async forgetStepsAfter(stage: TrainingStage, step: number): Promise<void> {
     for (const path of this.#logs) {
-      const lines = wholeJsonLines(await readFile(path, "utf8")) as { stage: string; step: number }[];
-      await writeFileAtomic(path, jsonLines(lines.filter((line) => line.stage !== stage || line.step <= step)));
+      let kept = 0;
+      for await (const text of createInterface(createReadStream(path))) {
+        const [line] = wholeJsonLines(`${text}\n`) as { stage: string; step: number }[];
+        if (!line || (line.stage === stage && line.step > step)) break;
+        kept += Buffer.byteLength(text) + 1;
+      }
+      await truncate(path, kept);
     }
   }
 
@@ -157,7 +174,8 @@ export class RunFolder {
   }
 
   #refuse(conflict: string | undefined): void {
-    if (conflict) throw new InputError(`The run in ${this.dir} ${conflict}. ${ELSEWHERE}.`);
+    const advice = this.resume && this.past.checkpointed.length > 0 ? `Undo that, or ${START_ANEW}` : ELSEWHERE;
+    if (conflict) throw new InputError(`The run in ${this.dir} ${conflict}. ${advice}.`);
   }
 
   #checkDestinations(): void {

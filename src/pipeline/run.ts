@@ -9,11 +9,10 @@ import { type PeftOptions, readPeftAdapter } from "../model/files/peft.js";
 import type { AdapterWeights } from "../model/types.js";
 import type { Engine } from "../rollout/engine.js";
 import { choicesOf } from "../rollout/memory-plan.js";
-import { messageOf } from "../support/errors.js";
-import { errorCode } from "../support/files.js";
 import { stopwatch } from "../support/time.js";
 import { Trainer } from "../train/trainer.js";
 import { type Checkpoint, newestCheckpoint } from "./checkpoints.js";
+import { isDiskFull } from "./failures.js";
 import type { Job } from "./job.js";
 import type { Observer } from "./observer.js";
 import { POLICY_NAMES, type Policy, type Results, type Stage, type TrainingStage } from "./results.js";
@@ -25,11 +24,6 @@ export interface RunControls {
   saveRequests?: EventTarget;
   /** Called as each stage starts. */
   onStage?: (stage: Stage) => void;
-}
-
-/** Whether the sampler or a validation met values that are not finite. A reward's own errors never count. */
-export function hasDiverged(error: unknown): boolean {
-  return /^(sample: |every validation ).*not finite/.test(messageOf(error));
 }
 
 export class Run {
@@ -63,13 +57,14 @@ export class Run {
     this.#log = pino({ base: null, timestamp: pino.stdTimeFunctions.isoTime }, this.#logFile);
     const [device, plan] = [engine.model.device.info.description, choicesOf(engine.plan)];
     const kernelsOf = (description: string) => description.replace(/, \d+ threads?\)$/, ")");
+    const hasWork = job.stages.some((stage) => !(stage in this.results.stages));
     const isMoved = kernelsOf(device) !== kernelsOf(this.results.device) || !isDeepStrictEqual(plan, this.results.plan);
-    if (folder.resume && this.results.unfinished && isMoved) {
+    if (folder.resume && this.results.plan && hasWork && isMoved) {
       this.warn(
         "The run resumes on another device or memory plan, so it matches an uninterrupted one only within rounding.",
       );
     }
-    Object.assign(this.results, { device, plan });
+    if (hasWork) Object.assign(this.results, { device, plan });
     this.results.data = job.data.report;
     for (const note of job.data.report.notes) this.info(note);
   }
@@ -98,15 +93,8 @@ export class Run {
     this.controls.onStage?.(name);
     this.info(`Stage ${name}`);
     await work(this).catch((error) => {
-      if (errorCode(error) === "ENOSPC" || errorCode(error) === "EDQUOT") {
-        throw new Error(`The disk is full (${messageOf(error)}). Free some space, and go on with --resume.`, {
-          cause: error,
-        });
-      }
-      this.#log.error(error);
-      if (!hasDiverged(error)) throw error;
-      const advice = `Lower ${name.includes("sft") ? "sft" : "grpo"}.learning_rate.`;
-      throw new Error(`In stage ${name}, the model has diverged (${messageOf(error)}). ${advice}`, { cause: error });
+      if (!isDiskFull(error)) this.#log.error(error);
+      throw error;
     });
     results.stages[name] = { seconds: this.#stageSeconds() };
     delete results.unfinished;

@@ -5,8 +5,9 @@ import { Engine } from "../rollout/engine.js";
 import { planMemory } from "../rollout/memory-plan.js";
 import type { ConfigInput } from "./config.js";
 import { parseConfig } from "./config-file.js";
+import { explained } from "./failures.js";
 import { fingerprintsOf } from "./fingerprints.js";
-import { withJob } from "./job.js";
+import { type Job, withJob } from "./job.js";
 import { parseStages, type Results, type Stage } from "./results.js";
 import { Run, type RunControls } from "./run.js";
 import { RunFolder } from "./run-folder.js";
@@ -36,48 +37,53 @@ async function runStages(run: Run): Promise<void> {
 }
 
 /** A device that starts no more programs once `signal` has fired. Its buffers can still be read for a checkpoint. */
-function stoppable(device: Device, signal: AbortSignal | undefined): Device {
+function stoppable(device: Device, signal: AbortSignal): Device {
   return {
     ...device,
-    run: (program, options) => (signal?.aborted ? Promise.reject(signal.reason) : device.run(program, options)),
+    run: (program, options) => (signal.aborted ? Promise.reject(signal.reason) : device.run(program, options)),
   };
+}
+
+async function runIn(
+  folder: RunFolder,
+  job: Job,
+  device: Device,
+  options: TrainOptions & RunControls,
+): Promise<Results> {
+  const signal = AbortSignal.any([folder.lost!, ...(options.signal ? [options.signal] : [])]);
+  const earlier = folder.resume ? folder.results.plan : undefined;
+  const plan = planMemory(job.files.architecture, job.workload, device.info, job.config, earlier);
+  const run = new Run(job, await Engine.load(stoppable(device, signal), job.files, plan), folder, options);
+  // Closing the rewards ends the wait for a slow one.
+  const stopRewards = () => void job.scorer.close();
+  signal.addEventListener("abort", stopRewards);
+  try {
+    await runStages(run);
+    return run.results;
+  } catch (error) {
+    signal.throwIfAborted();
+    throw explained(error, run.results.unfinished?.stage);
+  } finally {
+    signal.removeEventListener("abort", stopRewards);
+    run.close();
+  }
 }
 
 /** Runs the pipeline. Bad input is an `InputError`, thrown before anything is trained or written. */
 export async function train(input: ConfigInput, { observer = {}, ...options }: TrainOptions = {}): Promise<Results> {
   const config = parseConfig(input);
   const stages = parseStages(options.stages);
-  const { resume = false, signal } = options;
-  const folder = await RunFolder.open(config, stages, resume);
+  const checked = await RunFolder.open(config, stages, options.resume ?? false);
+  const onDevice = async (job: Job, device: Device) => {
+    // A job that cannot fit is refused before its folder is made.
+    planMemory(job.files.architecture, job.workload, device.info, config);
+    return checked.use(job, await fingerprintsOf(job), (folder) =>
+      runIn(folder, job, device, { ...options, observer }),
+    );
+  };
   return withJob(config, stages, observer, (job) =>
-    withDevice(config, observer, async (device) => {
-      const plan = planMemory(
-        job.files.architecture,
-        job.workload,
-        device.info,
-        config,
-        resume ? folder.results.plan : undefined,
-      );
-      const [engine, fingerprints] = await Promise.all([
-        Engine.load(stoppable(device, signal), job.files, plan),
-        fingerprintsOf(job),
-      ]);
-      return folder.use(job, fingerprints, async () => {
-        const run = new Run(job, engine, folder, { ...options, observer });
-        // Closing the rewards ends the wait for a slow one.
-        const stopRewards = () => void job.scorer.close();
-        signal?.addEventListener("abort", stopRewards);
-        try {
-          await runStages(run);
-          return run.results;
-        } catch (error) {
-          signal?.throwIfAborted();
-          throw error;
-        } finally {
-          signal?.removeEventListener("abort", stopRewards);
-          run.close();
-        }
-      });
-    }),
-  );
+    withDevice(config, observer, (device) => onDevice(job, device)),
+  ).catch((error) => {
+    throw explained(error, undefined);
+  });
 }

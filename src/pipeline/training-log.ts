@@ -8,8 +8,9 @@ import { stopwatch } from "../support/time.js";
 import type { StepMetrics } from "../train/schedule.js";
 import type { Trainer, TrainerState } from "../train/trainer.js";
 import { type Checkpoint, saveCheckpoint } from "./checkpoints.js";
+import { hasDiverged } from "./failures.js";
 import { POLICY_NAMES, type TrainingResult, type TrainingStage } from "./results.js";
-import { hasDiverged, type Run } from "./run.js";
+import type { Run } from "./run.js";
 
 export interface Validator {
   name: string;
@@ -86,9 +87,9 @@ export class TrainingLog {
     const { run } = this;
     const { stage, trainer, stepsPerBatch } = this.training;
     const { step, ...figures } = metrics;
-    const { logging_steps, save_steps, save_minutes } = run.job.config[stage];
+    const { logging_steps, save_steps } = run.job.config[stage];
     const isLast = step === this.#steps;
-    const isWhole = step % stepsPerBatch === 0 || isLast;
+    const isWhole = step % stepsPerBatch === 0;
 
     // The trainer has moved on from the step before, and this one is not on record yet.
     if (!this.#whole.state) this.#whole = { step: this.#saved.step };
@@ -100,15 +101,21 @@ export class TrainingLog {
     this.#progress(step);
     if (metrics.grad_norm === null)
       run.warn(
-        `${this.#name(step)} had a gradient that was not finite, and was skipped. Lower ${stage}.learning_rate.`,
+        `${this.#name(step)} had a gradient that was not finite, and was skipped. If that recurs, ${stage}.learning_rate is too high.`,
       );
+    // A checkpoint does not wait for a validation, which a resumed run makes up for.
+    const byCount =
+      save_steps !== null && Math.floor(this.#whole.step / save_steps) > Math.floor(this.#saved.step / save_steps);
+    await this.#saveIfDue(isLast || byCount);
     await this.#validateIfDue(step);
-    if (!isWhole) return;
+    await this.#saveIfDue(false);
+  }
 
-    this.#whole.best = this.#best;
-    const byCount = save_steps !== null && Math.floor(step / save_steps) > Math.floor(this.#saved.step / save_steps);
-    const isAsked = run.takeSaveRequest();
-    if (isLast || byCount || isAsked || this.#saved.age() >= 60 * save_minutes) await this.#save(isAsked);
+  async #saveIfDue(isDue: boolean): Promise<void> {
+    if (this.#whole.step === this.#saved.step) return;
+    const isAsked = this.run.takeSaveRequest();
+    const isOld = this.#saved.age() >= 60 * this.run.job.config[this.training.stage].save_minutes;
+    if (isDue || isAsked || isOld) await this.#save(isAsked);
   }
 
   async #validateIfDue(step: number): Promise<void> {
@@ -127,6 +134,7 @@ export class TrainingLog {
     if (validator.lowerIsBetter ? value <= best : value >= best)
       this.#best = { step, weights: await trainer.adapter.read() };
     this.#validation.push({ step, value });
+    if (step === this.#whole.step) this.#whole.best = this.#best;
     this.#plot(step, { [`validation_${validator.name}`]: value });
     this.run.info(`${this.#name(step)}: validation ${validator.name} ${validator.format(value)}`);
   }

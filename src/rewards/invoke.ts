@@ -12,7 +12,7 @@ export type Outcome = number | { failure: string };
 /** Runs a reward somewhere. */
 export interface Runner {
   form: Form;
-  /** An outcome for each input. Rejects if the call takes more than `seconds`, or its thread dies. */
+  /** An outcome for each input. Rejects if the call takes more than `seconds`, or its process dies. */
   call(inputs: RewardInput[], seconds: number): Promise<Outcome[]>;
   close(): Promise<void>;
 }

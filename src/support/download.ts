@@ -1,8 +1,11 @@
 import { createHash } from "node:crypto";
-import { type FileHandle, open } from "node:fs/promises";
+import { existsSync } from "node:fs";
+import { type FileHandle, mkdir, open, rename, rm } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { InputError, messageOf } from "./errors.js";
-import { oneLine, replaceFile } from "./files.js";
+import { oneLine } from "./files.js";
+import { takeLock } from "./lock.js";
 
 export interface DownloadProgress {
   received: number;
@@ -92,6 +95,14 @@ class PartialFile {
     this.size += chunk.length;
   }
 
+  /** Takes in what a killed process left in the file. */
+  async recover(): Promise<void> {
+    for await (const chunk of this.file.createReadStream({ start: 0, autoClose: false })) {
+      this.hash.update(chunk);
+      this.size += chunk.length;
+    }
+  }
+
   async clear(): Promise<void> {
     await this.file.truncate(0);
     this.hash = this.emptyHash();
@@ -130,6 +141,8 @@ async function receive(download: Download, partial: PartialFile): Promise<void> 
   };
   try {
     const response = await fromNetwork(fetch(url, { headers, signal: connection.signal }));
+    // The file is whole already, or else too long.
+    if (response.status === 416 && resume) return await partial.verify();
     if (response.status !== 206) {
       if (!response.ok) throw new TransferError(`HTTP ${response.status}`, response.status);
       await partial.clear();
@@ -149,24 +162,41 @@ async function receive(download: Download, partial: PartialFile): Promise<void> 
   }
 }
 
+/** Another process may be fetching the same file, for this long. */
+const LOCK_SECONDS = 86_400;
+
+async function downloadAlone(download: Download, partialPath: string): Promise<void> {
+  const file = await open(partialPath, "a+");
+  try {
+    const partial = new PartialFile(file, download);
+    await partial.recover();
+    await withRetries(() => receive(download, partial), download);
+    await file.sync();
+    await rename(partialPath, download.to);
+  } finally {
+    await file.close();
+    await rm(partialPath, { force: true });
+  }
+}
+
 /**
  * Streams `url` to the file `to`, which appears only when it is whole and matches its checksum. A dropped or stalled
- * connection is tried again from where it stopped. If the file cannot be had, the error is a one-line InputError.
+ * connection, or a process that was killed, is picked up where it stopped. If the file cannot be had, the error is a
+ * one-line InputError.
  */
 export async function downloadFile(download: Download): Promise<void> {
+  const partialPath = join(dirname(download.to), `.${basename(download.to)}.download`);
+  await mkdir(dirname(download.to), { recursive: true });
+  const wasThere = existsSync(download.to);
+  const lock = await takeLock(`${partialPath}.lock`, LOCK_SECONDS);
+  if (!lock) throw new InputError(`Another process is still downloading ${download.to}. End it, and try again.`);
   try {
-    await replaceFile(download.to, async (temporary) => {
-      const file = await open(temporary, "a");
-      try {
-        const partial = new PartialFile(file, download);
-        await withRetries(() => receive(download, partial), download);
-      } finally {
-        await file.close();
-      }
-    });
+    if (wasThere || !existsSync(download.to)) await downloadAlone(download, partialPath);
   } catch (error) {
     if (!(error instanceof TransferError)) throw error;
     const advice = download.advice ?? "Check the network and try again.";
     throw new InputError(`Cannot download ${download.url}: ${error.message}. ${advice}`);
+  } finally {
+    await lock.release();
   }
 }

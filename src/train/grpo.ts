@@ -50,6 +50,10 @@ export const grpoSettings = z
       .default("none")
       .describe("`group` divides advantages by the group's standard deviation."),
   })
+  .refine(({ max_steps, updates_per_batch }) => (max_steps ?? 0) % updates_per_batch === 0, {
+    path: ["max_steps"],
+    error: "must be a multiple of updates_per_batch",
+  })
   .prefault({})
   .describe("Reinforcement learning on the rewards.");
 export type GrpoSettings = z.output<typeof grpoSettings>;
@@ -104,18 +108,17 @@ async function sampleBatch(job: GrpoJob, index: number): Promise<GrpoBatch> {
 /**
  * Each step minimises the mean, over all its trained tokens, of `−min(ρA, clip(ρ, 1−ε, 1+ε)·A) + β·(exp(d) − d − 1)`.
  * A is the reward minus its group's mean, `d = log π_ref − log π`, and ρ is the ratio to the policy before this
- * batch's first update.
+ * batch's first update. `firstStep` must be the first of a batch.
  */
 export async function* grpoSteps(job: GrpoJob, firstStep = 1): AsyncGenerator<GrpoStep> {
   const { trainer, settings } = job;
   const steps = grpoStepCount(settings, job.problems.length);
   const objective = grpoObjective({ klCoef: settings.kl_coef, clipRange: settings.clip_range });
-  let batch: GrpoBatch | undefined;
+  let batch!: GrpoBatch;
   for (let step = firstStep; step <= steps; step++) {
     const seconds = stopwatch();
-    if ((step - 1) % settings.updates_per_batch === 0) batch = undefined;
-    const isNew = batch === undefined;
-    batch ??= await sampleBatch(job, Math.floor((step - 1) / settings.updates_per_batch));
+    const isNew = (step - 1) % settings.updates_per_batch === 0;
+    if (isNew) batch = await sampleBatch(job, (step - 1) / settings.updates_per_batch);
     const { loss, tokens, scores } = await trainer.accumulate(
       batch.examples,
       objective,

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { readdirSync, readFileSync, rmSync, truncateSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, rmSync, truncateSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { evaluate, train } from "#dist/index.js";
@@ -50,7 +50,7 @@ for (const stage of ["SFT", "GRPO"]) {
 }
 
 test("a stop between a batch's updates goes back to the start of that batch", async () => {
-  const changes = { grpo: { updates_per_batch: 3, max_steps: 8 } };
+  const changes = { grpo: { updates_per_batch: 3, max_steps: 9 } };
   const config = configOf(changes);
   await interrupt(config, /^GRPO step 5\//);
   assert.match((await resume(config)).log, /Resuming GRPO after step 3\./);
@@ -158,7 +158,7 @@ test("what alters the result is refused with the difference, and what does not i
   await refusal({ grpo: { learning_rate: 0.5 } }, /grpo\.learning_rate was 0\.01 and is now 0\.5/);
   await refusal({ precision: "fp32" }, /precision was "bf16"/);
   await refusal({ data: { train: sumRows(21) } }, /the data changed/);
-  await refusal({ grpo: { max_steps: 2 } }, /has taken 3 steps of grpo/);
+  await refusal({ grpo: { max_steps: 5 } }, /is to take 6 steps of grpo/);
   await refusal({ sft: { max_steps: 12 } }, /has begun grpo from 9 steps of sft/);
   await resume({ ...configOf({ grpo: { logging_steps: 5, save_steps: 2 } }), output_dir: config.output_dir });
   assert.deepEqual(outcomeOf(config.output_dir), expected);
@@ -213,4 +213,46 @@ test("a new run can start from any PEFT adapter, which is then its base and its 
     [readLines(config.output_dir, "metrics.jsonl")[0].kl, readJson(grpo.adapter, "adapter_config.json").r],
     [0, 2],
   );
+});
+
+test("a finished run whose checkpoints are gone cannot train for longer, and is left whole", async () => {
+  const config = configOf();
+  await train(config);
+  rmSync(join(config.output_dir, "checkpoints"), { recursive: true });
+  await assert.rejects(
+    resume({ ...config, grpo: { ...config.grpo, max_steps: 8 } }),
+    inputError(/no checkpoint of grpo/),
+  );
+  assert.deepEqual(outcomeOf(config.output_dir), expected);
+});
+
+test("a job that starts while the old one is still saving takes over from it", async () => {
+  const [config, stop] = [configOf(), new AbortController()];
+  let next;
+  const info = (message) => {
+    if (!message.startsWith("GRPO step 2/")) return;
+    next = resume(config);
+    stop.abort(new Error("stopped"));
+  };
+  await assert.rejects(train(config, { signal: stop.signal, observer: { info } }), /stopped/);
+  assert.match((await next).log, /Resuming GRPO after step 2\./);
+  assert.deepEqual(outcomeOf(config.output_dir), expected);
+});
+
+test("a lock that another machine left is taken over once it is stale", async () => {
+  const config = configOf();
+  const lock = join(config.output_dir, ".lock");
+  mkdirSync(lock, { recursive: true });
+  writeFileSync(`${lock}-owner`, `another-machine\n${process.pid}\n`);
+  utimesSync(lock, new Date(), new Date(Date.now() - 9000));
+  await resume(config);
+  assert.deepEqual(outcomeOf(config.output_dir), expected);
+});
+
+test("a run that loses its lock stops, and writes no more", async () => {
+  const config = configOf({ grpo: { max_steps: 1e6, save_steps: null, eval_steps: null } });
+  const info = (message) =>
+    message.startsWith("GRPO step 1/") && rmSync(join(config.output_dir, ".lock"), { recursive: true });
+  await assert.rejects(train(config, { stages: ["grpo"], observer: { info } }), /lock .* was removed/);
+  assert.ok(!readdirSync(config.output_dir).includes("checkpoints"));
 });

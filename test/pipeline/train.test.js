@@ -149,7 +149,7 @@ test("of two runs started on one folder, one is refused", async () => {
   const run = tinyRunConfig();
   const outcomes = await Promise.allSettled([1, 2].map((seed) => train({ ...run, seed }, { stages: ["sft"] })));
   assert.deepEqual(outcomes.map(({ status }) => status).sort(), ["fulfilled", "rejected"]);
-  inputError(/another process/)(outcomes.find(({ reason }) => reason).reason);
+  inputError(/another process|has finished sft/)(outcomes.find(({ reason }) => reason).reason);
   assert.equal(readLines(run.output_dir, "metrics.jsonl").length, 4);
 });
 
