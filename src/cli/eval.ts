@@ -1,4 +1,5 @@
 import { type Command, Option } from "commander";
+import { TASK_KINDS } from "../data/task-kind.js";
 import { applySetting, readConfig } from "../pipeline/config-file.js";
 import { type EvaluateSettings, evaluate, type Subject } from "../pipeline/evaluate.js";
 import { InputError } from "../support/errors.js";
@@ -27,7 +28,9 @@ async function settingsOf(options: Options): Promise<EvaluateSettings> {
   if (config !== undefined) return (await readConfig(config, changes)).written;
   if (task === undefined)
     throw new InputError("Say what to evaluate on: --task gsm8k [--data FILE], or --config FILE.");
-  const settings = { data: { test: data ?? task }, eval: { max_samples: null } };
+  const kind = TASK_KINDS.find((each) => each === task);
+  if (kind && data === undefined) throw new InputError(`--task ${kind} has no problems of its own. Add --data FILE.`);
+  const settings = { task: kind ?? "math", data: { test: data ?? task }, eval: { max_samples: null } };
   for (const change of changes) applySetting(settings, change);
   return settings;
 }
@@ -49,6 +52,7 @@ export function addEval(program: Command, observer: Display): void {
       new Option("--task <task>", "a task, with its default prompt and all of its test data").choices([
         "gsm8k",
         "arithmetic",
+        ...TASK_KINDS,
       ]),
     )
     .option("--data <file>", "the task's problems (default: its own test split)")

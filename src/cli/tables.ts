@@ -1,4 +1,5 @@
 /** Results as text for people. */
+import type { Metrics } from "../envs/task.js";
 import type { Summary } from "../eval/summary.js";
 import type { DryRun } from "../pipeline/dry-run.js";
 import { describePolicy, formatScore, POLICIES, POLICY_NAMES, type Results } from "../pipeline/results.js";
@@ -18,16 +19,29 @@ export function table(rows: readonly (readonly string[])[]): string {
     .join("\n");
 }
 
-const percent = (share: number | null) => (share === null ? "-" : formatScore("accuracy", share));
+const percent = (share?: number | null) =>
+  share === null || share === undefined ? "-" : formatScore("accuracy", share);
 
-/** A row for each named summary. Accuracy goes by the marked answer, and `lenient` also takes the last number. */
+type Column = [title: string, cell: (summary: Summary) => string];
+
+/** In maths, accuracy goes by the marked answer, and `lenient` also takes the last number. */
+const MATH_COLUMNS: Column[] = [
+  ["lenient", (s) => percent(s.lenient_accuracy)],
+  ["format", (s) => percent(s.format_rate)],
+];
+
+function metricColumn(name: keyof Metrics): Column {
+  const format = (value?: number) => (name === "json" ? (value?.toFixed(3) ?? "-") : percent(value));
+  return [name.replace("json_", ""), (s) => format(s.metrics?.[name])];
+}
+
+/** A row for each named summary, with the columns of their task. */
 export function summaryTable(summaries: readonly [string, Summary][]): string {
-  const { k } = summaries[0]![1];
-  const columns: [string, (summary: Summary) => string][] = [
+  const { k, metrics } = summaries[0]![1];
+  const columns: Column[] = [
     ["accuracy", (s) => percent(s.accuracy)],
     ["95% interval", (s) => s.accuracy_interval?.map(percent).join(" to ") ?? "-"],
-    ["lenient", (s) => percent(s.lenient_accuracy)],
-    ["format", (s) => percent(s.format_rate)],
+    ...(metrics ? (Object.keys(metrics) as (keyof Metrics)[]).map(metricColumn) : MATH_COLUMNS),
     ["cut off", (s) => percent(s.cut_off_share)],
     ["tokens", (s) => s.mean_tokens?.toFixed(0) ?? "-"],
     ["reward", (s) => s.mean_reward?.toFixed(3) ?? "-"],
@@ -92,6 +106,7 @@ export function dryRunText(dry: DryRun): string {
   const { train, validation, test } = dry.data.problems;
   const { prompt, promptTokens, completion, completionTokens } = dry.example;
   return [
+    `Task: ${dry.task.kind}${dry.task.reason ? `, as ${dry.task.reason}` : ""}.`,
     `Data: ${train} training, ${validation} validation and ${test} test problems.`,
     ...dry.data.notes,
     "",

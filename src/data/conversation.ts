@@ -2,6 +2,7 @@
 import { z } from "zod";
 import type { Message } from "../model/text/chat-format.js";
 import { InputError } from "../support/errors.js";
+import { parseJson } from "./json-value.js";
 
 const message = z.object({ role: z.enum(["system", "user", "assistant"]), content: z.string() });
 
@@ -18,17 +19,9 @@ export function isMessageList(value: unknown): value is { role: unknown; content
   return Array.isArray(value) && value.length > 0 && value.every((item) => item?.role && "content" in item);
 }
 
-function parsedList(value: unknown): unknown {
-  try {
-    return typeof value === "string" ? JSON.parse(value) : value;
-  } catch {
-    return undefined;
-  }
-}
-
 /** Reads a list of messages, or its JSON text. `where` starts each error. */
 export function conversationOf(value: unknown, where: string): Conversation {
-  const list = parsedList(value);
+  const list = typeof value === "string" ? parseJson(value)?.value : value;
   if (!Array.isArray(list)) {
     throw new InputError(`${where} is not a JSON list. Write it as [{"role": "user", "content": "…"}, …].`);
   }

@@ -1,16 +1,18 @@
 import { InputError } from "../support/errors.js";
 import { streamWords } from "../support/random.js";
-import type { Problem, Split } from "./problem.js";
+import type { Problem } from "./problem.js";
 import { type PromptSettings, renderTemplate } from "./prompt.js";
 import { type DataReport, type Finding, summarizeFindings } from "./report.js";
 import type { DataSettings } from "./settings.js";
-import { type DataSource, describeSource, isBuiltInData, type LoadOptions, readSource } from "./sources.js";
+import { describeSource, isBuiltInData, type LoadOptions, readSource } from "./sources.js";
+import { readAs, type TaskChoice, type TaskKind, taskOfAnswers } from "./task-kind.js";
 
 export interface PreparedData {
   /** In a seeded random order. A smaller `max_samples` gives a prefix of it. */
   train: Problem[];
   validation: Problem[];
   test: Problem[];
+  task: TaskChoice;
   report: DataReport;
 }
 
@@ -19,6 +21,8 @@ export interface PrepareOptions extends LoadOptions {
   seed: number;
   /** Problems are the same if the model sees the same text. Without this, that text is the question. */
   prompt?: PromptSettings;
+  /** How answers are read: as maths by default. "auto" goes by the answers themselves. */
+  task?: TaskChoice | "auto";
 }
 
 const MOST_VALIDATION = 100;
@@ -27,13 +31,15 @@ const MOST_TEST = 1000;
 /** Usable, distinct problems, by their text in any letter case and spacing. */
 type Distinct = Map<string, Problem>;
 
-async function readDistinct(source: DataSource, split: Split, options: PrepareOptions) {
-  const { problems, flawOf } = await readSource(source, split, options);
+type Source = Awaited<ReturnType<typeof readSource>>;
+
+function distinctOf({ problems, flawOf }: Source, name: string, kind: TaskKind, options: PrepareOptions) {
   const distinct: Distinct = new Map();
   const found: [Finding, Problem][] = [];
-  for (const problem of problems) {
+  for (const problem of problems.map((each) => readAs(kind, each))) {
     const shown = options.prompt ? renderTemplate(options.prompt.template, problem) : problem.question;
-    const text = shown.normalize().toLowerCase().replace(/\s+/g, " ");
+    const earlierTurns = problem.history?.map(({ role, content }) => `${role}: ${content}`) ?? [];
+    const text = [...earlierTurns, shown].join("\n").normalize().toLowerCase().replace(/\s+/g, " ");
     const earlier = distinct.get(text);
     const finding =
       flawOf(problem) ?? (earlier && (earlier.answer === problem.answer ? "duplicate" : "conflicting_duplicate"));
@@ -41,9 +47,7 @@ async function readDistinct(source: DataSource, split: Split, options: PrepareOp
     else distinct.set(text, problem);
   }
   if (distinct.size === 0) {
-    throw new InputError(
-      `${describeSource(source, split)} has no usable row. ${summarizeFindings(found).notes.join(" ")}`,
-    );
+    throw new InputError(`${name} has no usable row. ${summarizeFindings(found).notes.join(" ")}`);
   }
   return { distinct, found, rows: problems.length };
 }
@@ -63,8 +67,13 @@ function aTenth(count: number, most: number): number {
 export async function prepareData(data: DataSettings, options: PrepareOptions): Promise<PreparedData> {
   const name = describeSource(data.train, "train");
   const testSource = data.test ?? (isBuiltInData(data.train) ? data.train : null);
-  const training = await readDistinct(data.train, "train", options);
-  const testing = testSource === null ? undefined : await readDistinct(testSource, "test", options);
+  const load = { ...options, columns: data.columns };
+  const trainRows = await readSource(data.train, "train", load);
+  const testRows = testSource === null ? undefined : await readSource(testSource, "test", load);
+  const { task: given = { kind: "math" } } = options;
+  const task = given === "auto" ? taskOfAnswers([...trainRows.problems, ...(testRows?.problems ?? [])]) : given;
+  const training = distinctOf(trainRows, name, task.kind, options);
+  const testing = testRows && distinctOf(testRows, describeSource(testSource!, "test"), task.kind, options);
 
   const found = [...training.found, ...(testing?.found ?? [])];
   for (const [text, problem] of training.distinct) {
@@ -99,5 +108,5 @@ export async function prepareData(data: DataSettings, options: PrepareOptions): 
     findings,
     notes,
   };
-  return { train, validation, test, report };
+  return { train, validation, test, task, report };
 }

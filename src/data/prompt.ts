@@ -9,8 +9,8 @@ export const promptSettings = z
     system: z
       .string()
       .nullable()
-      .default('Solve the problem step by step. End with "Final Answer: N".')
-      .describe("The system message of every stage. Null or empty sends none."),
+      .default("auto")
+      .describe("The system message of every stage. Null or empty sends none, and so does auto outside maths."),
     template: z
       .string()
       .refine((text) => text.search(PLACEHOLDER) >= 0, "must name a column of the data, such as {{question}}")

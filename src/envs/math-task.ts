@@ -1,9 +1,12 @@
 import { readAnswer } from "../data/answer.js";
 import { parseNumber } from "../data/number.js";
 import type { Problem } from "../data/problem.js";
-import { type PromptSettings, renderTemplate } from "../data/prompt.js";
+import type { PromptSettings } from "../data/prompt.js";
 import { countSteps } from "../data/steps.js";
-import type { Grade, Task } from "./task.js";
+import { quoteAnswer } from "../data/task-kind.js";
+import { type Grade, messagesWith, type Task, whyNoAnswer } from "./task.js";
+
+export const MATH_SYSTEM = 'Solve the problem step by step. End with "Final Answer: N".';
 
 function referenceOf({ answer }: Problem): number | null {
   return answer === null ? null : parseNumber(answer);
@@ -15,12 +18,10 @@ function errorOf(value: number, reference: number): Grade["error"] {
 }
 
 /** Problems whose answer is one number. */
-export function mathTask({ system, template }: PromptSettings): Task {
+export function mathTask(prompt: PromptSettings): Task {
   return {
-    messages(problem) {
-      const user = { role: "user", content: renderTemplate(template, problem) } as const;
-      return system ? [{ role: "system", content: system }, user] : [user];
-    },
+    kind: "math",
+    messages: messagesWith(prompt, MATH_SYSTEM),
 
     grade(problem, completion) {
       const reference = referenceOf(problem);
@@ -36,10 +37,9 @@ export function mathTask({ system, template }: PromptSettings): Task {
     },
 
     whyUngradable(problem) {
-      if (problem.answer === null) return 'it has no "answer"';
+      if (problem.answer === null) return whyNoAnswer(problem);
       if (referenceOf(problem) !== null) return null;
-      const shown = problem.answer.length > 40 ? `…${problem.answer.slice(-40)}` : problem.answer;
-      return `its answer ${JSON.stringify(shown)} is neither a number nor a solution that ends in "#### N"`;
+      return `its answer ${quoteAnswer(problem.answer)} is neither a number nor a solution that ends in "#### N"`;
     },
   };
 }

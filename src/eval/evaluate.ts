@@ -48,12 +48,12 @@ export function checkEvaluable({
   settings,
 }: Pick<EvaluateOptions, "task" | "problems" | "settings">): void {
   if (problems.length === 0) throw new InputError("There are no problems to evaluate. Give at least one.");
-  if (settings.metric !== "accuracy") return;
+  if (settings.metric === "reward") return;
   for (const problem of problems) {
     const why = task.whyUngradable(problem);
     if (why === null) continue;
     const advice = 'Fix the row, or set eval.metric to "reward".';
-    throw new InputError(`${problem.origin}: accuracy cannot be measured, as ${why}. ${advice}`);
+    throw new InputError(`${problem.origin}: ${settings.metric} cannot be measured, as ${why}. ${advice}`);
   }
 }
 

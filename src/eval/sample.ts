@@ -1,5 +1,6 @@
 import type { Problem } from "../data/problem.js";
 import type { Episode } from "../envs/group.js";
+import type { Metrics } from "../envs/task.js";
 import type { Completion } from "../rewards/scorer.js";
 
 /** A line of `samples.jsonl`. Nothing in it depends on time. Null marks what is unknown or does not apply. */
@@ -9,14 +10,16 @@ export interface Sample {
   /** The reference answer. */
   answer: string | null;
   completion: string;
-  /** The answer that the completion marks. */
+  /** The answer that the completion gives. */
   predicted: string | null;
   correct: boolean | null;
-  /** The marked answer, or else the last number. */
-  lenient_predicted: string | null;
-  lenient_correct: boolean | null;
-  absolute_error: number | null;
-  steps: number;
+  /** Outside maths. */
+  metrics?: Metrics;
+  /** In maths, like the next three: the marked answer, or else the last number. */
+  lenient_predicted?: string | null;
+  lenient_correct?: boolean | null;
+  absolute_error?: number | null;
+  steps?: number;
   tokens: number | null;
   finish_reason: Completion["finishReason"];
   reward: number | null;
@@ -32,6 +35,16 @@ function tryOf({ reply, grade }: Scored) {
   return { completion: reply.text, predicted: grade.answer, correct: grade.correct };
 }
 
+function measuresOf({ metrics, lenientAnswer, lenientCorrect, error, steps }: Episode["grade"]) {
+  if (metrics) return { metrics };
+  return {
+    lenient_predicted: lenientAnswer,
+    lenient_correct: lenientCorrect,
+    absolute_error: error?.absolute ?? null,
+    steps,
+  };
+}
+
 export function sampleOf({ id, question, answer }: Problem, first: Scored, tries: readonly Scored[] = []): Sample {
   const { reply, grade, reward, terms, error } = first;
   return {
@@ -39,10 +52,7 @@ export function sampleOf({ id, question, answer }: Problem, first: Scored, tries
     question,
     answer,
     ...tryOf(first),
-    lenient_predicted: grade.lenientAnswer,
-    lenient_correct: grade.lenientCorrect,
-    absolute_error: grade.error?.absolute ?? null,
-    steps: grade.steps,
+    ...measuresOf(grade),
     tokens: reply.tokenCount,
     finish_reason: reply.finishReason,
     reward,

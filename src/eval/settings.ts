@@ -10,7 +10,7 @@ export const evalSettings = z
       .describe("Evaluates this many problems, from the first. Null is all."),
     max_new_tokens: z.int().positive().default(512).describe("The token limit of each reply."),
     metric: z
-      .enum(["accuracy", "reward"])
+      .enum(["accuracy", "exact", "json", "reward"])
       .default("accuracy")
       .describe("What selection and thresholds go by. Data without answers needs reward."),
     k: z

@@ -1,32 +1,39 @@
+import type { Metrics } from "../envs/task.js";
 import { InputError } from "../support/errors.js";
 import { known, mean, meanOfKnown } from "../support/numbers.js";
 import type { Sample } from "./sample.js";
 import type { EvalSettings } from "./settings.js";
 
+/** What only an evaluation on maths has. */
+interface MathSummary {
+  /** By the marked answer, or else the last number. */
+  lenient_accuracy: number | null;
+  /** The share of completions with a marked answer. */
+  format_rate: number;
+  /** Over the completions with a marked answer. */
+  mean_absolute_error: number | null;
+  median_absolute_error: number | null;
+  mean_steps: number;
+}
+
 /** The content of `summary.json`. Shares run from 0 to 1. Null marks what is unknown or does not apply. */
-export interface Summary {
+export interface Summary extends Partial<MathSummary> {
   metric: EvalSettings["metric"];
   /** The value of `metric`. */
   score: number;
   total: number;
   correct: number | null;
-  /** By the marked answer. */
+  /** The share of right answers. */
   accuracy: number | null;
   /** The 95% Wilson interval of `accuracy`. */
   accuracy_interval: [low: number, high: number] | null;
-  /** By the marked answer, or else the last number. */
-  lenient_accuracy: number | null;
+  /** Outside maths: the mean of each of the task's metrics. */
+  metrics?: Metrics;
   k: number;
   /** The share of problems with a right answer among the greedy try and the k - 1 sampled ones. */
   accuracy_at_k: number | null;
-  /** The share of completions with a marked answer. */
-  format_rate: number;
   cut_off_share: number | null;
-  /** Over the completions with a marked answer. */
-  mean_absolute_error: number | null;
-  median_absolute_error: number | null;
   mean_tokens: number | null;
-  mean_steps: number;
   /** Over the completions that have a reward. */
   mean_reward: number | null;
   /** Each term's mean before its weight. */
@@ -53,16 +60,35 @@ function median(values: readonly number[]): number {
   return mean(sorted.slice(Math.floor((sorted.length - 1) / 2), Math.floor(sorted.length / 2) + 1));
 }
 
+function mathSummary(samples: readonly Sample[]): MathSummary {
+  const errors = samples.map((sample) => sample.absolute_error);
+  return {
+    lenient_accuracy: meanOfKnown(samples.map((sample) => sample.lenient_correct)),
+    format_rate: meanOfKnown(samples.map((sample) => sample.predicted !== null))!,
+    mean_absolute_error: meanOfKnown(errors),
+    median_absolute_error: meanOfKnown(errors, median),
+    mean_steps: meanOfKnown(samples.map((sample) => sample.steps))!,
+  };
+}
+
+function meanMetrics(samples: readonly Sample[]): Metrics {
+  const names = new Set(samples.flatMap(({ metrics }) => Object.keys(metrics ?? {}) as (keyof Metrics)[]));
+  return Object.fromEntries(
+    [...names].map((name) => [name, meanOfKnown(samples.map(({ metrics }) => metrics?.[name]))]),
+  );
+}
+
 /** Sums up one or more samples. It is an InputError if the metric has no value. */
 export function summarize(samples: readonly Sample[], run: Pick<Summary, "metric" | "k" | "seconds">): Summary {
   type Field = (sample: Sample) => number | boolean | null;
-  const average = (field: Field, of = mean) => meanOfKnown(samples.map(field), of);
+  const average = (field: Field) => meanOfKnown(samples.map(field));
 
   const graded = known(samples.map((sample) => sample.correct));
   const correct = graded.filter(Boolean).length;
   const accuracy = average((sample) => sample.correct);
   const reward = average((sample) => sample.reward);
-  const score = run.metric === "accuracy" ? accuracy : reward;
+  const metrics = meanMetrics(samples);
+  const score = { accuracy, reward, ...metrics }[run.metric] ?? null;
   if (score === null) {
     throw new InputError(`eval.metric is "reward", but no completion got one: ${samples[0]!.reward_error}.`);
   }
@@ -74,15 +100,11 @@ export function summarize(samples: readonly Sample[], run: Pick<Summary, "metric
     correct: accuracy === null ? null : correct,
     accuracy,
     accuracy_interval: accuracy === null ? null : wilsonInterval(correct, graded.length),
-    lenient_accuracy: average((sample) => sample.lenient_correct),
+    ...(samples[0]!.metrics ? { metrics } : mathSummary(samples)),
     k: run.k,
     accuracy_at_k: average((sample) => sample.tries?.some((one) => one.correct) || sample.correct),
-    format_rate: average((sample) => sample.predicted !== null)!,
     cut_off_share: average((sample) => sample.finish_reason && sample.finish_reason === "length"),
-    mean_absolute_error: average((sample) => sample.absolute_error),
-    median_absolute_error: average((sample) => sample.absolute_error, median),
     mean_tokens: average((sample) => sample.tokens),
-    mean_steps: average((sample) => sample.steps)!,
     mean_reward: reward,
     reward_terms: Object.fromEntries(
       terms.map((name) => [name, average((sample) => sample.reward_terms[name] ?? null)]),

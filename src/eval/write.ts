@@ -5,7 +5,7 @@ import { errorCode, jsonLines, jsonText, writeFileAtomic } from "../support/file
 import type { Evaluation } from "./evaluate.js";
 
 /** A key that tells each of our files from a user's file of the same name. */
-const OWN_KEYS = { "samples.jsonl": '"lenient_correct":', "summary.json": '"lenient_accuracy":' };
+const OWN_KEYS = { "samples.jsonl": '"reward_terms":', "summary.json": '"reward_failures":' };
 
 /**
  * Refuses a folder where writing an evaluation would replace anything but an earlier one. Call it before the work, so

@@ -2,6 +2,7 @@
 import { z } from "zod";
 import { promptSettings } from "../data/prompt.js";
 import { dataSettings } from "../data/settings.js";
+import { TASK_KINDS } from "../data/task-kind.js";
 import { deviceSettings } from "../device/open.js";
 import { evalSettings } from "../eval/settings.js";
 import { loraSettings } from "../model/adapter.js";
@@ -41,6 +42,10 @@ export const configSchema = z.strictObject({
         .describe("A PEFT adapter to start from. It counts as part of the base, and its shape replaces `lora`."),
     })
     .describe("The model to train."),
+  task: z
+    .enum(["auto", ...TASK_KINDS])
+    .default("auto")
+    .describe("How answers are read and marked. With auto, the rewards and the metric decide, or else the answers."),
   data: dataSettings,
   prompt: promptSettings,
   lora: loraSettings.describe("The adapter that both stages train."),

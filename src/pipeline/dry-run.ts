@@ -1,6 +1,7 @@
 /** Checks a config as a run would, and shows what the run would do. It trains nothing, and writes no run folder. */
 
 import type { DataReport } from "../data/report.js";
+import type { TaskChoice } from "../data/task-kind.js";
 import { trainableParameters } from "../model/adapter.js";
 import type { Score } from "../rewards/scorer.js";
 import { type MemoryPlan, planMemory } from "../rollout/memory-plan.js";
@@ -15,6 +16,7 @@ import type { TrainOptions } from "./train.js";
 
 export interface DryRun {
   device: string;
+  task: TaskChoice;
   data: DataReport;
   /** The first training problem as the model sees it. SFT trains the completion's tokens and no others. */
   example: { prompt: string; promptTokens: number; completion: string | null; completionTokens: number };
@@ -60,6 +62,7 @@ export async function dryRun(input: ConfigInput, { observer = {}, ...options }: 
   return withJob(config, stages, observer, (job) =>
     withDevice(config, observer, async (device) => ({
       device: device.info.description,
+      task: job.data.task,
       data: job.data.report,
       example: exampleOf(job),
       referenceRewards: await referenceRewards(job),

@@ -2,11 +2,10 @@
 import { existsSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
 import { z } from "zod";
-import { prepareData } from "../data/prepare.js";
-import type { Problem } from "../data/problem.js";
+import type { PreparedData } from "../data/prepare.js";
 import { loadProblems } from "../data/sources.js";
+import { readAs, taskOfAnswers } from "../data/task-kind.js";
 import type { ChatModel } from "../envs/chat-model.js";
-import { mathTask } from "../envs/math-task.js";
 import { endpointModel } from "../eval/endpoint.js";
 import {
   checkEvaluable,
@@ -24,6 +23,7 @@ import { parseConfig } from "./config-file.js";
 import { Prompts } from "./job.js";
 import { downloadProgress, type Observer, problemProgress } from "./observer.js";
 import { openModelFiles, withChatModel } from "./setup.js";
+import { announceTask, dataOf, namedTask, openTask } from "./task.js";
 import { validated } from "./validate.js";
 
 const name = z.string().min(1);
@@ -49,15 +49,18 @@ export interface EvaluateOptions {
 export type EvaluateSettings = Partial<ConfigInput>;
 
 /** The problems that a run with this config would be tested on, or else the test source as it stands. */
-async function testProblems(
-  { data, seed, prompt }: Config,
+async function testData(
+  config: Config,
   observer: Observer,
   asItStands: boolean,
-): Promise<Problem[]> {
-  const onProgress = downloadProgress(observer, "the data");
-  return asItStands && data.test !== null
-    ? loadProblems(data.test, "test", { onProgress })
-    : (await prepareData(data, { seed, prompt, onProgress })).test;
+): Promise<Pick<PreparedData, "test" | "task">> {
+  const { test, columns } = config.data;
+  if (!asItStands || test === null) return dataOf(config, observer);
+  const named = namedTask(config);
+  const load = { columns, onProgress: downloadProgress(observer, "the data") };
+  const problems = await loadProblems(test, "test", load);
+  const task = named === "auto" ? taskOfAnswers(problems) : named;
+  return { test: problems.map((problem) => readAs(task.kind, problem)), task };
 }
 
 async function checkDestination(out: string): Promise<void> {
@@ -77,13 +80,13 @@ export async function evaluate(
   const config = parseConfig({ ...input, model: { base_model: "unused" } });
   const settings = config.eval;
   if (out !== undefined) await checkDestination(out);
-  const all = await testProblems(config, observer, input.data?.train === undefined);
+  const { test: all, task: choice } = await testData(config, observer, input.data?.train === undefined);
   const problems = "predictions" in subject ? all : evaluatedProblems(all, settings);
   const files =
     "model" in subject && !("endpoint" in subject) ? await openModelFiles(subject.model, observer) : undefined;
   // One of our exports is asked in the way that it was trained, unless the settings say otherwise.
   const prompt = { ...config.prompt, ...files?.defaults, ...input.prompt };
-  const task = mathTask(prompt);
+  const task = await openTask(choice.kind, { ...config, prompt });
   checkEvaluable({ task, problems, settings });
   const scorer = await openScorer(config.rewards, { task, problems });
   const shared = { task, scorer, problems, settings };
@@ -109,6 +112,7 @@ export async function evaluate(
   };
   try {
     const evaluation = await run();
+    announceTask(choice, observer);
     const failures = rewardFailures(evaluation);
     if (failures) observer.warn?.(failures);
     if (out !== undefined) await writeEvaluation(out, evaluation);

@@ -1,8 +1,8 @@
-import { prepareData } from "../data/prepare.js";
 import type { ConfigInput } from "./config.js";
 import { parseConfig } from "./config-file.js";
-import { downloadProgress, type Observer } from "./observer.js";
+import type { Observer } from "./observer.js";
 import { openModelFiles } from "./setup.js";
+import { dataOf } from "./task.js";
 
 /** Downloads the model and the data that a config needs, for a node with no network. */
 export async function fetchInputs(
@@ -10,11 +10,7 @@ export async function fetchInputs(
   { observer = {} }: { observer?: Observer } = {},
 ): Promise<{ modelDir: string }> {
   const config = parseConfig(input);
-  await prepareData(config.data, {
-    seed: config.seed,
-    prompt: config.prompt,
-    onProgress: downloadProgress(observer, "the data"),
-  });
+  await dataOf(config, observer);
   const { dir } = await openModelFiles(config.model.base_model, observer);
   return { modelDir: dir };
 }

@@ -1,8 +1,7 @@
 /** Everything that a run needs and that can be checked before any training: data, model files, rewards and sizes. */
 
-import { type PreparedData, prepareData } from "../data/prepare.js";
+import type { PreparedData } from "../data/prepare.js";
 import type { Problem } from "../data/problem.js";
-import { mathTask } from "../envs/math-task.js";
 import type { Task } from "../envs/task.js";
 import { checkEvaluable, evaluatedProblems } from "../eval/evaluate.js";
 import { loraShapeOf } from "../model/adapter.js";
@@ -17,9 +16,10 @@ import { largest } from "../support/numbers.js";
 import { grpoStepCount } from "../train/grpo.js";
 import { totalSteps } from "../train/schedule.js";
 import type { Config } from "./config.js";
-import { downloadProgress, type Observer } from "./observer.js";
+import type { Observer } from "./observer.js";
 import type { Stage, TrainingStage } from "./results.js";
 import { openModelFiles } from "./setup.js";
+import { dataOf, openTask } from "./task.js";
 
 export interface Job {
   config: Config;
@@ -39,6 +39,8 @@ export interface Job {
   workload: Workload;
 }
 
+const MOST_LISTED = 5;
+
 /** Each problem's prompt as token ids, encoded once. */
 export class Prompts {
   readonly #tokens = new Map<Problem, number[]>();
@@ -57,18 +59,22 @@ export class Prompts {
     return tokens;
   }
 
-  /** The longest prompt. One that leaves the model no room for `newTokens`, the value of `setting`, is refused. */
+  /** The longest prompt. Those that leave the model no room for `newTokens`, the value of `setting`, are refused. */
   longest(problems: readonly Problem[], newTokens: number, setting: string): number {
     const room = this.files.architecture.maxPositions;
-    const lengths = problems.map((problem) => {
-      const { length } = this.of(problem);
-      if (length + newTokens <= room) return length;
-      throw new InputError(
-        `${problem.origin}: its prompt has ${length} tokens and ${setting} is ${newTokens}, but ${this.files.name} ` +
-          `has room for ${room} in all. Lower ${setting}, or shorten the prompt.`,
-      );
-    });
-    return largest(lengths);
+    const tooLong = problems.filter((problem) => this.of(problem).length + newTokens > room);
+    if (tooLong.length === 0) return largest(problems.map((problem) => this.of(problem).length));
+    throw new InputError(
+      `${tooLong.length} of ${problems.length} prompts are too long: ${this.list(tooLong)}. ${this.files.name} has room ` +
+        `for ${room} tokens in all, and ${setting} is ${newTokens}. Lower ${setting}, or shorten or remove those rows.`,
+    );
+  }
+
+  /** Where the longest few of some problems stand, and their prompts' lengths. */
+  private list(problems: readonly Problem[]): string {
+    const longest = problems.toSorted((a, b) => this.of(b).length - this.of(a).length).slice(0, MOST_LISTED);
+    const listed = longest.map((problem) => `${problem.origin} (${this.of(problem).length} tokens)`).join(", ");
+    return problems.length > MOST_LISTED ? `${listed} and ${problems.length - MOST_LISTED} more` : listed;
   }
 }
 
@@ -91,7 +97,9 @@ function sftExamples(config: Config, data: PreparedData, prompts: Prompts): Job[
       });
   const train = examplesOf(data.train, config.sft.max_samples);
   if (train.length === 0 && tooLong.length > 0)
-    throw new InputError(`Every SFT example has over ${limit} tokens. Raise sft.max_length.`);
+    throw new InputError(
+      `Every SFT example has over ${limit} tokens, such as ${tooLong[0]!.origin}. Raise sft.max_length.`,
+    );
   const validation = examplesOf(data.validation, null);
   if (tooLong.length > 0) {
     data.report.notes.push(
@@ -136,12 +144,8 @@ export async function withJob<T>(
   observer: Observer,
   work: (job: Job) => Promise<T>,
 ): Promise<T> {
-  const task = mathTask(config.prompt);
-  const data = await prepareData(config.data, {
-    seed: config.seed,
-    prompt: config.prompt,
-    onProgress: downloadProgress(observer, "the data"),
-  });
+  const data = await dataOf(config, observer);
+  const task = await openTask(data.task.kind, config);
   const evaluated = heldOut({ config, stages, data });
   if (evaluated.length > 0) checkEvaluable({ task, problems: evaluated, settings: config.eval });
   const scorer = await openScorer(config.rewards, {

@@ -35,6 +35,7 @@ export interface Results {
   /** The stage that is under way, and its time so far. */
   unfinished?: { stage: Stage; seconds: number };
   plan?: PlanChoices;
+  planned_steps?: Partial<Record<TrainingStage, number>>;
   data?: DataReport;
   /** Null if no problem had a worked solution. */
   sft?: TrainingResult | null;
@@ -62,7 +63,7 @@ export function trainedPolicies(results: Results): Policy[] {
 }
 
 export function formatScore(metric: Summary["metric"], value: number): string {
-  return metric === "accuracy" ? `${(100 * value).toFixed(1)}%` : value.toFixed(3);
+  return metric === "accuracy" || metric === "exact" ? `${(100 * value).toFixed(1)}%` : value.toFixed(3);
 }
 
 export function describePolicy(policy: Policy, step: number | null): string {

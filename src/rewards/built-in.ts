@@ -4,6 +4,11 @@ import type { Grade } from "../envs/task.js";
 
 export const weight = z.number().nonnegative().default(1).describe("What this term is multiplied by in the total.");
 
+export const rewardCutOff = z
+  .boolean()
+  .default(false)
+  .describe("Lets a completion that hit the token limit count as right in training. The model may forget to stop.");
+
 export interface Attempt {
   grade: Grade;
   /** False for a cut-off completion in training, whose answer then earns nothing. */

@@ -2,7 +2,9 @@ import { parse } from "node:path";
 import { z } from "zod";
 import * as accuracy from "./accuracy.js";
 import * as closeness from "./closeness.js";
+import * as exact from "./exact.js";
 import { formOf } from "./invoke.js";
+import * as json from "./json.js";
 import * as lengthPenalty from "./length-penalty.js";
 import * as step from "./step.js";
 import type { Reward } from "./types.js";
@@ -12,6 +14,8 @@ export const BUILT_INS = {
   length_penalty: lengthPenalty,
   step,
   closeness,
+  exact,
+  json,
 };
 
 /** No JSON value is a function, which is what `not: {}` says in the JSON Schema. */

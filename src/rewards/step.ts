@@ -16,5 +16,5 @@ export const settings = z.strictObject({
 export const impliesAccuracy = true;
 
 export function term({ right, grade }: Attempt, own: z.output<typeof settings>): number {
-  return right ? own.step_bonus * Math.min(grade.steps, MOST_STEPS) : 0;
+  return right ? own.step_bonus * Math.min(grade.steps ?? 0, MOST_STEPS) : 0;
 }

@@ -1,0 +1,55 @@
+/** Tells from the answers what kind of task the data is for. */
+import { InputError } from "../support/errors.js";
+import { parseJson } from "./json-value.js";
+import type { Problem } from "./problem.js";
+import { column } from "./row.js";
+import { isMathAnswer } from "./worked-solution.js";
+
+export const TASK_KINDS = ["math", "text", "json"] as const;
+export type TaskKind = (typeof TASK_KINDS)[number];
+
+export interface TaskChoice {
+  kind: TaskKind;
+  /** Why, as the rest of "The task is …, as". Absent where the user named the task. */
+  reason?: string;
+}
+
+const ANSWERS_OF: Record<TaskKind, string> = { math: "a number", text: "plain text", json: "a JSON object or list" };
+
+function kindOf(answer: string): TaskKind {
+  if (/^[[{]/.test(answer) && parseJson(answer)) return "json";
+  return isMathAnswer(answer) ? "math" : "text";
+}
+
+/** The start and the end of a long answer, in quotes. */
+export function quoteAnswer(answer: string): string {
+  return JSON.stringify(answer.length > 60 ? `${answer.slice(0, 20)}…${answer.slice(-40)}` : answer);
+}
+
+/** The task that every answer fits. A mix is an InputError at a row of the rarest kind, since it may be a mistake. */
+export function taskOfAnswers(problems: readonly Problem[]): TaskChoice {
+  const groups: Record<TaskKind, Problem[]> = { math: [], text: [], json: [] };
+  for (const problem of problems) {
+    if (problem.question !== "" && problem.answer !== null) groups[kindOf(problem.writtenAnswer!)].push(problem);
+  }
+  const kinds = TASK_KINDS.filter((kind) => groups[kind].length > 0).sort(
+    (a, b) => groups[b].length - groups[a].length,
+  );
+  const [usual, rare] = [kinds[0], kinds.at(-1)];
+  if (usual === undefined || rare === undefined) {
+    return problems.every((problem) => column(problem, "question") !== undefined)
+      ? { kind: "math", reason: "the rows are questions with no answers" }
+      : { kind: "text", reason: "the rows are prompts with no answers" };
+  }
+  if (usual === rare) return { kind: usual, reason: `every answer is ${ANSWERS_OF[usual]}` };
+  const { origin, writtenAnswer } = groups[rare][0]!;
+  throw new InputError(
+    `${origin}: its answer ${quoteAnswer(writtenAnswer!)} is not ${ANSWERS_OF[usual]}, as in ` +
+      `${groups[usual].length} of ${problems.length} rows. Fix the row, or set "task" to math, text or json.`,
+  );
+}
+
+/** Outside maths, the answer stays as it is written, and is what SFT trains on. */
+export function readAs(kind: TaskKind, problem: Problem): Problem {
+  return kind === "math" ? problem : { ...problem, answer: problem.writtenAnswer, solution: problem.writtenAnswer };
+}

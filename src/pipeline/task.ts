@@ -1,0 +1,57 @@
+/** Chooses a config's task, and builds it. */
+import { type PreparedData, prepareData } from "../data/prepare.js";
+import type { TaskChoice, TaskKind } from "../data/task-kind.js";
+import { compileSchema } from "../envs/json-schema.js";
+import { jsonTask } from "../envs/json-task.js";
+import { mathTask } from "../envs/math-task.js";
+import type { Task } from "../envs/task.js";
+import { textTask } from "../envs/text-task.js";
+import { InputError } from "../support/errors.js";
+import type { Config } from "./config.js";
+import { downloadProgress, type Observer } from "./observer.js";
+
+/** The rewards and metrics that only some tasks have. The first name in use chooses the first of its tasks. */
+const TASKS_WITH: Record<string, TaskKind[]> = {
+  json: ["json"],
+  step: ["math"],
+  closeness: ["math"],
+  exact: ["text", "json"],
+};
+
+/** The task that the config names, or that its rewards and metric need. "auto" leaves it to the answers. */
+export function namedTask({ task, rewards, eval: { metric } }: Config): TaskChoice | "auto" {
+  let choice: TaskChoice | undefined = task === "auto" ? undefined : { kind: task };
+  for (const [name, kinds] of Object.entries(TASKS_WITH)) {
+    const isReward = rewards.some(({ type }) => type === name);
+    if (!isReward && metric !== name) continue;
+    const user = `the ${name} ${isReward ? "reward" : "metric"}`;
+    choice ??= { kind: kinds[0]!, reason: `${user} is named` };
+    if (kinds.includes(choice.kind)) continue;
+    throw new InputError(
+      `The task is ${choice.kind}, as ${choice.reason ?? '"task" says'}, but ${user} needs the ${kinds.join(" or ")} ` +
+        "task. Change one of them.",
+    );
+  }
+  return choice ?? "auto";
+}
+
+/** The splits of a run with this config. */
+export function dataOf(config: Config, observer: Observer): Promise<PreparedData> {
+  const { data, seed, prompt } = config;
+  const onProgress = downloadProgress(observer, "the data");
+  return prepareData(data, { seed, prompt, task: namedTask(config), onProgress });
+}
+
+/** Says which task was chosen and why, unless the user named it. Call it once the input has passed its checks. */
+export function announceTask({ kind, reason }: TaskChoice, observer: Observer): void {
+  if (reason) observer.info?.(`The task is ${kind}, as ${reason}. Set "task" to choose another.`);
+}
+
+/** Builds a task with the settings of its rewards. */
+export async function openTask(kind: TaskKind, { prompt, rewards }: Pick<Config, "prompt" | "rewards">): Promise<Task> {
+  if (kind === "math") return mathTask(prompt);
+  const caseSensitive = rewards.find((entry) => entry.type === "exact")?.case_sensitive;
+  if (kind === "text") return textTask(prompt, { caseSensitive });
+  const schema = rewards.find((entry) => entry.type === "json")?.schema;
+  return jsonTask(prompt, { caseSensitive, schema: schema ? await compileSchema(schema) : undefined });
+}
