@@ -66,6 +66,7 @@ test("a broken table is refused with its line and cause", async () => {
     ['"a,1,x\nb,2,x', "a quote is never closed"],
     ['"a" b,1,x', "text follows a closing quote"],
     ['a "b",1,x', "a quote stands inside an unquoted cell"],
+    ["Total,1,", "this looks like a row of totals"],
     ["question,answer,note", "the header is repeated"],
     [`a,1,${"x".repeat(1_000_001)}`, '"note" is over the limit of 1000000 characters'],
   ]) {
@@ -82,7 +83,8 @@ test("an answer that may have a decimal comma is never guessed", async () => {
   for (const answer of ["1.234", "1,234", "-3,5", "1.234,50 €", "1.234.567"]) {
     await assertRefused(() => load(`question;answer\na;1\nb;${answer}`), /line 3: the answer ".*" is ambiguous/);
   }
-  await assertRefused(() => load("question\tanswer\na\t3,5\nb\t1.234"), /line 3: the answer "1.234" is ambiguous/);
+  await assertRefused(() => load("question\tanswer\na\t3,5"), /line 2: the answer "3,5" is ambiguous/);
+  await assertRefused(() => load('question,answer\na,"3,5"\nb,1.234'), /line 3: the answer "1.234" is ambiguous/);
   const answers = async (text) => (await load(text)).map(({ answer }) => answer);
   assert.deepEqual(await answers("question;answer;price\na;1.2340;1,234\nb;0.125;3,5"), ["1.234", "0.125"]);
   assert.deepEqual(await answers('question,answer\na,"1,234"\nb,1.234'), ["1234", "1.234"]);
@@ -104,7 +106,9 @@ test("JSON that is not one list of rows is refused", async () => {
   for (const [text, pattern] of [
     [JSON.stringify({ train: ROWS, test: ROWS }), /several lists of rows: \["train","test"\]/],
     [JSON.stringify([ROWS[0], 1]), /data.json row 2: not a JSON object/],
-    ['[\n{"question": "a"}\n{"question": "b"}]', /data.json, line 3: not valid JSON/],
+    ['[\n{"question": "a"}\n{"question": "b"}]', /data.json line 3: not valid JSON/],
+    ['[\n{"question": "a", "answer": NaN}]', /data.json line 2: not valid JSON .*"NaN"/],
+    ["[".repeat(100_000), /data.json: not valid JSON/],
     [`${jsonLines(ROWS)}{"question"`, /data.json line 3: not valid JSON/],
     [`[{"question": "a", "deep": ${"[".repeat(99)}${"]".repeat(99)}}]`, /"deep" is over the limit of 64 levels/],
     [`[${"{},".repeat(1_000_000)}{}]`, /over the limit of 1000000 rows/],

@@ -89,6 +89,10 @@ function checkShape(lines: readonly Line[], header: Line, names: readonly string
       throw new InputError(`${origin}: the header is repeated. Remove the line.`);
     }
   }
+  const last = lines.at(-1);
+  if (last && /^(?:grand )?totals?:?$/i.test(last.cells[0]!.trim())) {
+    throw new InputError(`${last.origin}: this looks like a row of totals. Remove it, or move it up if it is data.`);
+  }
 }
 
 const amount = (digits: string) => new RegExp(String.raw`^[-−+(\p{Sc}\s]{0,4}(?:${digits})[)%\p{Sc}\s]{0,4}$`, "u");
@@ -99,9 +103,10 @@ const CONTINENTAL = amount(String.raw`(?:\d+|\d{1,3}(?:[.\s]\d{3}){1,9}),\d+(?:[
 
 /** Spreadsheets write semicolons where the comma is the decimal mark. In other files, a column must show that it is. */
 function doubtfulTest(lines: readonly Line[], column: number, delimiter: string): (cell: string) => boolean {
-  if (delimiter === ";") return (cell) => TWO_READINGS.test(cell) || CONTINENTAL.test(cell);
-  const continental = lines.some(({ cells }) => CONTINENTAL.test(cells[column]!) && !TWO_READINGS.test(cells[column]!));
-  return (cell) => continental && TWO_READINGS.test(cell);
+  const shows = (cell: string) => CONTINENTAL.test(cell) && !TWO_READINGS.test(cell);
+  if (delimiter !== ";" && !lines.some(({ cells }) => shows(cells[column]!))) return () => false;
+  // Between commas, a quoted "3,5" is more likely a list.
+  return (cell) => TWO_READINGS.test(cell) || (delimiter !== "," && CONTINENTAL.test(cell));
 }
 
 export async function read(file: DataFile): Promise<FileRow[]> {

@@ -1,6 +1,7 @@
 /** JSON and JSON Lines. People save each under the other's extension, so the content decides. */
+import { type JSONVisitor, printParseErrorCode, visit } from "jsonc-parser";
 import { InputError } from "../../support/errors.js";
-import { readJsonFile, readTextFile } from "../../support/files.js";
+import { readTextFile } from "../../support/files.js";
 import { isRow, parseJsonLines } from "../json-lines.js";
 import type { SourceRow } from "../problem.js";
 import type { DataFile } from "./format.js";
@@ -14,6 +15,28 @@ const TWO_LINES = /\}[ \t]*[\r\n]\s*\{/;
 function isJsonLines(text: string, name: string): boolean {
   if (DOCUMENT_START.test(text)) return false;
   return !/\.json$/i.test(name) || text.trim() === "" || TWO_LINES.test(text);
+}
+
+/** `JSON.parse` does not always say where it failed, so a second parser finds the line. */
+function parseDocument(text: string, name: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    const refuse = (where: string, cause: string) => {
+      return new InputError(`${where}: not valid JSON (${cause}). Fix it, with null for NaN and no trailing commas.`);
+    };
+    const onError: JSONVisitor["onError"] = (code, offset, length, line) => {
+      const near = JSON.stringify(text.slice(offset, offset + Math.min(length, 40)));
+      throw refuse(`${name} line ${line + 1}`, `${printParseErrorCode(code)} at ${near}`);
+    };
+    try {
+      visit(text, { onError }, { disallowComments: true });
+    } catch (error) {
+      // That parser overflows the stack on deep nesting.
+      if (!(error instanceof RangeError)) throw error;
+    }
+    throw refuse(name, "a bracket is not closed, or a character is out of place");
+  }
 }
 
 /** The document itself, or the one list of objects in it. An object with no such list is a single row. */
@@ -33,7 +56,7 @@ function listIn(document: unknown, { name, isColumnName }: DataFile): unknown[] 
 export async function read(file: DataFile): Promise<SourceRow[]> {
   const text = await readTextFile(file.path);
   if (isJsonLines(text, file.name)) return parseJsonLines(text, file.name);
-  const list = listIn(await readJsonFile(file.path), file);
+  const list = listIn(parseDocument(text, file.name), file);
   checkRowCount(list.length, file.name);
   return list.map((row, i) => {
     const origin = `${file.name} row ${i + 1}`;
