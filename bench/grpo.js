@@ -1,13 +1,15 @@
 /** The GRPO workload: the same problems, prompt, adapter and sampling settings on rl-train and on TRL. */
+
 import { prepareData } from "#dist/data/prepare.js";
 import { promptSettings } from "#dist/data/prompt.js";
 import { dataSettings } from "#dist/data/settings.js";
+import { MATH_SYSTEM } from "#dist/envs/math-task.js";
 import { PROJECTIONS } from "#dist/model/types.js";
 import { InputError } from "#dist/support/errors.js";
 import { runOurs, runTrl } from "./sides.js";
 
 const DTYPES = ["float32", "bfloat16"];
-const PROMPT = promptSettings.parse({});
+const PROMPT = promptSettings.parse({ system: MATH_SYSTEM });
 
 function configOf(options, seed) {
   return {

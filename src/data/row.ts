@@ -32,6 +32,7 @@ const ANSWER_NAMES = [
   ["answer", "completion"],
   ["response", "output", "target", "label"],
 ];
+export const USUAL_COLUMNS: readonly string[] = [...QUESTION_NAMES.flat(), ...ANSWER_NAMES.flat(), "solution"];
 
 /** The column that the settings name for `key`, or else the only one with a usual name and no other job. */
 function findColumn(

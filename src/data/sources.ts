@@ -8,7 +8,7 @@ import { EXTENSIONS, isDataFile, readDataFiles } from "./formats/index.js";
 import { gsm8kRows } from "./gsm8k.js";
 import { fetchDataset, parseDatasetName } from "./hub-dataset.js";
 import type { Problem, Row, SourceRow, Split } from "./problem.js";
-import { type ColumnSettings, problemOf } from "./row.js";
+import { type ColumnSettings, problemOf, USUAL_COLUMNS } from "./row.js";
 
 /** A built-in name, a hub dataset, the path of a file, or the rows themselves. */
 export type DataSource = string | readonly Row[];
@@ -26,12 +26,6 @@ const BUILT_IN = new Map<
   ["gsm8k", gsm8kRows],
   ["arithmetic", arithmeticRows],
 ]);
-
-/** The names by which a header is told from a title above it, and a row from an object that holds rows. */
-const USUAL_COLUMNS = [
-  ...["question", "prompt", "messages", "problem", "instruction", "input", "text"],
-  ...["answer", "completion", "response", "output", "target", "label", "solution"],
-];
 
 /** Whether `text` names a built-in or hub data set, and is no path. A file of that name in `folder` wins over the hub. */
 export function isDataName(text: string, folder: string): boolean {
@@ -58,6 +52,7 @@ async function readRows(source: DataSource, split: Split, { onProgress, columns 
     const names = [...BUILT_IN.keys()].join(", ");
     throw new InputError(`${source}: ${cause}. Give a file (${EXTENSIONS}), a hub's owner/name, or one of: ${names}.`);
   }
+  // These tell a header from a title above it, and a row from an object that holds rows.
   const known = new Set([...USUAL_COLUMNS, ...Object.values(columns ?? {})].map((name) => name?.toLowerCase()));
   const isColumnName = (name: string) => known.has(name.trim().toLowerCase());
   const files = dataset ? await fetchDataset(dataset, onProgress) : [{ path: source, name: source }];

@@ -36,7 +36,7 @@ export interface Scorer {
   readonly terms: readonly string[];
   /** Scores the completions of one problem. Rejects once a reward has failed too often. */
   score(problem: Problem, completions: readonly Completion[], options: { training: boolean }): Promise<Score[]>;
-  /** Ends the worker threads, which would keep the process alive. */
+  /** Ends the modules' processes, which would keep this one alive. */
   close(): Promise<void>;
 }
 
