@@ -15,8 +15,12 @@ export interface Conversation {
   reply?: string;
 }
 
-export function isMessageList(value: unknown): value is { role: unknown; content: unknown }[] {
-  return Array.isArray(value) && value.length > 0 && value.every((item) => item?.role && "content" in item);
+/** The messages that a value is, or that it holds as JSON text. */
+export function messageListIn(value: unknown): { role: unknown; content: unknown }[] | undefined {
+  const list = typeof value === "string" && /^\s*\[\s*\{/.test(value) ? parseJson(value)?.value : value;
+  return Array.isArray(list) && list.length > 0 && list.every((item) => item?.role && "content" in item)
+    ? list
+    : undefined;
 }
 
 /** Reads a list of messages, or its JSON text. `where` starts each error. */
@@ -26,6 +30,8 @@ export function conversationOf(value: unknown, where: string): Conversation {
     throw new InputError(`${where} is not a JSON list. Write it as [{"role": "user", "content": "…"}, …].`);
   }
   const messages = list.map((item, i) => {
+    if (item?.tool_calls?.length > 0)
+      throw new InputError(`${where} has tool calls at message ${i + 1}, which are not supported. Remove the row.`);
     const { data } = message.safeParse(item);
     if (data) return data;
     throw new InputError(

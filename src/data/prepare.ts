@@ -1,7 +1,7 @@
 import { InputError } from "../support/errors.js";
 import { streamWords } from "../support/random.js";
 import type { Problem } from "./problem.js";
-import { type PromptSettings, renderTemplate } from "./prompt.js";
+import { type PromptSettings, renderTemplate, unsentColumnNotes } from "./prompt.js";
 import { type DataReport, type Finding, summarizeFindings } from "./report.js";
 import type { DataSettings } from "./settings.js";
 import { describeSource, isBuiltInData, type LoadOptions, readSource } from "./sources.js";
@@ -101,6 +101,7 @@ export async function prepareData(data: DataSettings, options: PrepareOptions): 
 
   for (const problem of train) if (problem.solution === null) found.push(["no_solution", problem]);
   const { findings, notes } = summarizeFindings(found);
+  if (options.prompt) notes.push(...unsentColumnNotes(options.prompt.template, train));
   if (!testing) notes.push(`No data.test is given, so the test split (${test.length}) is taken from ${name}.`);
   const report = {
     rows_read: { train: training.rows, test: testing?.rows ?? 0 },

@@ -2,7 +2,9 @@ import { z } from "zod";
 import type { Problem } from "./problem.js";
 import { column, missingColumn } from "./row.js";
 
-const PLACEHOLDER = /\{\{([\p{L}\p{N}_ .-]+)\}\}/gu;
+const PLACEHOLDER = /\{\{([^{}]+)\}\}/g;
+/** Braces around anything else, such as a JSON example, are plain text unless the row has a column of that name. */
+const PLAIN_NAME = /^[\p{L}\p{N}_ .-]+$/u;
 
 export const promptSettings = z
   .strictObject({
@@ -28,10 +30,27 @@ export type PromptSettings = z.output<typeof promptSettings>;
 
 /** The user message for a problem. A column that the row lacks is an InputError. */
 export function renderTemplate(template: string, problem: Problem): string {
-  return template.replace(PLACEHOLDER, (_, written: string) => {
+  return template.replace(PLACEHOLDER, (whole, written: string) => {
     const name = written.trim();
     const value = name.toLowerCase() === "question" ? problem.question : column(problem, name);
+    if (value === undefined && !PLAIN_NAME.test(name)) return whole;
     if (value === undefined) throw missingColumn(problem, name, "Add it, or take it out of prompt.template.");
     return typeof value === "object" && value !== null ? JSON.stringify(value) : String(value ?? "");
+  });
+}
+
+/** A note on each column that looks like part of the prompt, and that the model is not sent. */
+export function unsentColumnNotes(template: string, problems: readonly Problem[]): string[] {
+  return ["instruction", "input", "context", "system"].flatMap((name) => {
+    const unsent = problems.find((problem) => {
+      const value = column(problem, name);
+      return (
+        typeof value === "string" &&
+        !renderTemplate(template, problem).replace(/\s/g, "").includes(value.replace(/\s/g, ""))
+      );
+    });
+    return unsent
+      ? `The column "${name}" is not sent to the model (${unsent.origin}). If it should be, put {{${name}}} in prompt.template.`
+      : [];
   });
 }

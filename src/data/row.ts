@@ -1,6 +1,6 @@
 /** Reads the three forms of a row: question and answer, prompt and completion, or chat messages. */
 import { InputError } from "../support/errors.js";
-import { conversationOf, isMessageList } from "./conversation.js";
+import { conversationOf, messageListIn } from "./conversation.js";
 import type { Problem, SourceRow } from "./problem.js";
 import type { ColumnSettings } from "./settings.js";
 import { readMathAnswer } from "./worked-solution.js";
@@ -50,8 +50,12 @@ function findColumn(
   const [name, other] = found.find((names) => names.length > 0) ?? [];
   if (other === undefined) return name;
   const keys = other === "messages" ? "data.columns.question or data.columns.messages" : `data.columns.${key}`;
+  const both =
+    key === "question" && other !== "messages"
+      ? `, and to send both, prompt.template to "{{${name}}}\\n\\n{{${other}}}"`
+      : "";
   throw new InputError(
-    `${source.origin}: "${name}" and "${other}" could both be the ${key}, among ${columnsFound(source)}. Set ${keys}.`,
+    `${source.origin}: "${name}" and "${other}" could both be the ${key}, among ${columnsFound(source)}. Set ${keys}${both}.`,
   );
 }
 
@@ -71,7 +75,8 @@ function readQuestion(source: SourceRow, columns: Partial<ColumnSettings>): Aske
     throw missingColumn(source, "question", "Set data.columns.question to the column that the model is asked.");
   }
   const value = column(source, name) ?? "";
-  const isChat = Boolean(columns.messages) || (name === "messages" && !columns.question) || isMessageList(value);
+  const isChat =
+    Boolean(columns.messages) || (name === "messages" && !columns.question) || messageListIn(value) !== undefined;
   if (isChat && value !== "") {
     const { question, ...rest } = conversationOf(value, `${source.origin}: "${name}"`);
     return { question: tidy(question), ...rest };
@@ -93,8 +98,8 @@ export function problemOf(source: SourceRow, id: string, columns: Partial<Column
   // Beside a question or a reply, a column such as "target" is more likely to be meant for a reward.
   const isPlain = reply !== undefined || column(source, "question") !== undefined;
   const given = cell("answer", isPlain ? ANSWER_NAMES.slice(0, 1) : ANSWER_NAMES);
-  const isReply = asked.history && isMessageList(given) && given.length === 1;
-  const answer = textOf(isReply ? given[0]!.content : given);
+  const replies = messageListIn(given);
+  const answer = textOf(replies?.length === 1 ? replies[0]!.content : given);
   const writtenAnswer = answer ?? textOf(reply);
   const working = textOf(cell("solution", [["solution"]])) ?? (answer === null ? null : textOf(reply));
   const math = readMathAnswer(writtenAnswer, working, Boolean(columns.solution), source.origin);

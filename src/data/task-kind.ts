@@ -18,7 +18,8 @@ const ANSWERS_OF: Record<TaskKind, string> = { math: "a number", text: "plain te
 
 function kindOf(answer: string): TaskKind {
   if (/^[[{]/.test(answer) && parseJson(answer)) return "json";
-  return isMathAnswer(answer) ? "math" : "text";
+  // Maths would lose the zeros of a code such as 02100.
+  return isMathAnswer(answer) && !/^0\d+$/.test(answer) ? "math" : "text";
 }
 
 /** The start and the end of a long answer, in quotes. */
@@ -41,6 +42,9 @@ export function taskOfAnswers(problems: readonly Problem[]): TaskChoice {
       ? { kind: "math", reason: "the rows are questions with no answers" }
       : { kind: "text", reason: "the rows are prompts with no answers" };
   }
+  const isLabel = (problem: Problem) =>
+    column(problem, "answer") === undefined && String(column(problem, "label")).trim() === problem.writtenAnswer;
+  if (usual === "math" && groups.math.every(isLabel)) return { kind: "text", reason: "the answers are labels" };
   if (usual === rare) return { kind: usual, reason: `every answer is ${ANSWERS_OF[usual]}` };
   const { origin, writtenAnswer } = groups[rare][0]!;
   throw new InputError(

@@ -27,7 +27,9 @@ function tally(reference: unknown, given: unknown): { right: number; all: number
   const isAlike = typeOf(reference) === typeOf(given);
   const own = new Set(isAlike ? keysOf(given) : []);
   if (keys.length === 0) {
-    return { right: Number(isAlike && (typeof reference === "object" ? own.size === 0 : reference === given)), all: 1 };
+    const plain = (value: unknown) => (typeof value === "string" ? value.normalize() : value);
+    const isSame = typeof reference === "object" ? own.size === 0 : plain(reference) === plain(given);
+    return { right: Number(isAlike && isSame), all: Math.max(1, own.size) };
   }
   const parts = keys.map((key) =>
     tally(Reflect.get(reference as object, key), own.has(key) ? Reflect.get(given as object, key) : undefined),
@@ -36,13 +38,21 @@ function tally(reference: unknown, given: unknown): { right: number; all: number
   return { right: sum(parts.map(({ right }) => right)), all: sum(parts.map(({ all }) => all)) + extra };
 }
 
+/** The value of valid JSON, with whole numbers too long for a double kept as marked text, so that every digit counts. */
+function exactValue(json: string): unknown {
+  const tokens = /"[^"\\]*(?:\\.[^"\\]*)*"|[-\d][-+.\deE]*/g;
+  return JSON.parse(json.replace(tokens, (token) => (/^-?\d{16,}$/.test(token) ? `"\\u0000${token}"` : token)));
+}
+
 function hasShapeOf(reference: unknown, given: unknown): boolean {
   const shape = (value: unknown) => JSON.stringify([typeOf(value), Array.isArray(value) || keysOf(value).sort()]);
   return shape(reference) === shape(given);
 }
 
-/** From the first opening bracket to the last closing one. A reply with two candidates thus has no JSON. */
+/** What a fence holds, or else from the first opening bracket to the last closing one. A reply with two candidates thus has no JSON. */
 function bracketed(reply: string, reference: unknown): string {
+  const fenced = /^```\w*\n(.*)```$/s.exec(reply)?.[1]?.trim();
+  if (fenced && parseJson(fenced)) return fenced;
   const [open, close] = Array.isArray(reference) ? "[]" : "{}";
   return reply.includes(open!) ? reply.slice(reply.indexOf(open!), reply.lastIndexOf(close!) + 1) : "";
 }
@@ -72,7 +82,7 @@ export function jsonTask(prompt: PromptSettings, { schema, ...options }: JsonOpt
       const fits = Number(
         given !== undefined && (schema ? schema(given.value) === null : hasShapeOf(reference.value, given.value)),
       );
-      const { right, all } = tally(reference.value, given?.value);
+      const { right, all } = tally(exactValue(problem.answer!), given && exactValue(json));
       const score = (valid + fits + (8 * right) / all) / 10;
       const metrics = { json: score, json_valid: valid, json_schema: fits, json_fields: right / all };
       return { answer, correct: score === 1, metrics: { ...metrics, ...asText.metrics } };

@@ -100,6 +100,12 @@ function sftExamples(config: Config, data: PreparedData, prompts: Prompts): Job[
     throw new InputError(
       `Every SFT example has over ${limit} tokens, such as ${tooLong[0]!.origin}. Raise sft.max_length.`,
     );
+  const room = Math.min(config.grpo.max_new_tokens, config.eval.max_new_tokens);
+  const unreachable = data.task.kind === "math" ? 0 : train.filter(({ completion }) => completion.length > room).length;
+  if (unreachable > 0)
+    data.report.notes.push(
+      `${unreachable} answers have over ${room} tokens, so no reply can match them. Raise max_new_tokens.`,
+    );
   const validation = examplesOf(data.validation, null);
   if (tooLong.length > 0) {
     data.report.notes.push(
@@ -145,6 +151,11 @@ export async function withJob<T>(
   work: (job: Job) => Promise<T>,
 ): Promise<T> {
   const data = await dataOf(config, observer);
+  if (config.data.columns.solution && data.task.kind !== "math") {
+    throw new InputError(
+      `data.columns.solution is for maths, and the ${data.task.kind} task trains on the answer itself. Remove it.`,
+    );
+  }
   const task = await openTask(data.task.kind, config);
   const evaluated = heldOut({ config, stages, data });
   if (evaluated.length > 0) checkEvaluable({ task, problems: evaluated, settings: config.eval });

@@ -3,8 +3,10 @@ import { createHash } from "node:crypto";
 import { existsSync, readdirSync, readFileSync, readlinkSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { fetchInputs, train } from "#dist/index.js";
 import { openModel } from "#dist/model/files/open.js";
 import { assertRefused } from "../support/refusals.js";
+import { tinyRunConfig } from "../support/runs.js";
 import { scratchFolder } from "../support/scratch.js";
 import { serve } from "../support/server.js";
 import { shard, tinyFolder } from "./helpers.js";
@@ -141,4 +143,13 @@ test("a wrong name, a garbled listing, an unreachable hub and a bad endpoint eac
   await assertRefused(() => openModel(NAME), /Cannot reach http:\/\/127.0.0.1.*ECONNREFUSED/);
   process.env.HF_ENDPOINT = "no address";
   await assertRefused(() => openModel(NAME), /HF_ENDPOINT is "no address"/);
+});
+
+test("after a fetch, a run needs no hub", async (t) => {
+  const hub = await mockHub(t, await tinyFolder());
+  const config = tinyRunConfig({ model: { base_model: NAME } });
+  await fetchInputs(config);
+  hub.close();
+  hub.other.close();
+  assert.equal((await train(config, { stages: ["sft"] })).sft.steps, 4);
 });

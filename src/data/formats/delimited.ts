@@ -69,6 +69,17 @@ function columnNames({ cells, origin }: Line): string[] {
   return [...names];
 }
 
+/** Tab-separated files are seldom quoted, so two stray quotes are likelier than a cell whose lines are whole rows. */
+function holdsRows(cell: string, columns: number): boolean {
+  const [breaks, pieces] = [cell.split("\n").length - 1, cell.split(/[\t\n]/)];
+  return (
+    breaks > 0 &&
+    columns > 1 &&
+    pieces.length === breaks * columns + 1 &&
+    pieces.every((piece) => /[\p{L}\d]/u.test(piece))
+  );
+}
+
 /**
  * Every row must fill the named columns and no others. Empty cells may follow if the header or every row has them:
  * in one row alone, they are the sign of an unquoted delimiter that has shifted its cells.
@@ -84,6 +95,9 @@ function checkShape(lines: readonly Line[], header: Line, names: readonly string
           : `Quote each cell that holds ${JSON.stringify(delimiter)}, and name every column.`;
       const count = cells.length === 1 ? "1 cell" : `${cells.length} cells`;
       throw new InputError(`${origin}: ${count}, but the header names ${names.length}. ${advice}`);
+    }
+    if (delimiter === "\t" && cells.some((cell) => holdsRows(cell, names.length))) {
+      throw new InputError(`${origin}: a quote that opens here takes in the rows below it. ${QUOTE_ADVICE}`);
     }
     if (names.every((name, i) => name === (cells[i]!.trim() || `column ${i + 1}`))) {
       throw new InputError(`${origin}: the header is repeated. Remove the line.`);
