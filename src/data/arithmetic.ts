@@ -55,23 +55,27 @@ const TEMPLATES: readonly (readonly [Operator, Wording])[] = [
 const NAMES = ["Anna", "Ben", "Carlos", "Dana", "Emma", "Hugo", "Kim", "Leo", "Maya", "Omar", "Sara", "Tom"];
 const THINGS = ["apples", "balloons", "books", "buttons", "cards", "cups", "marbles", "pencils", "stamps", "stickers"];
 
-const SMALL = [2, 3, 4, 5, 6, 7, 8, 9];
-
-/** From two small numbers, each operation makes `[a, b, result]`: whole, positive and of at most two digits. */
-const OPERATIONS: Readonly<Record<Operator, (x: number, y: number) => [number, number, number]>> = {
-  "+": (x, y) => [x, y, x + y],
-  "-": (x, y) => [x + y, y, x],
-  "*": (x, y) => [x, y, x * y],
-  "/": (x, y) => [x * y, y, x],
+/**
+ * From two numbers of 2 to `largest`, each operation makes `[a, b, result]`. Subtraction stays within 10: a small model
+ * cannot borrow, so it would earn nothing by choosing the right operation.
+ */
+const OPERATIONS: Readonly<
+  Record<Operator, { largest: number; make(x: number, y: number): [number, number, number] }>
+> = {
+  "+": { largest: 9, make: (x, y) => [x, y, x + y] },
+  "-": { largest: 5, make: (x, y) => [x + y, y, x] },
+  "*": { largest: 9, make: (x, y) => [x, y, x * y] },
+  "/": { largest: 9, make: (x, y) => [x * y, y, x] },
 };
 
 const PER_TEMPLATE: Readonly<Record<Split, number>> = { train: 150, test: 40 };
 
 /** A fifth of each template's number pairs is kept for the test split, so no test problem is a renamed training one. */
 function templateRows([operator, wording]: (typeof TEMPLATES)[number], template: number, split: Split): Row[] {
-  const make = OPERATIONS[operator];
+  const { largest, make } = OPERATIONS[operator];
+  const small = Array.from({ length: largest - 1 }, (_, i) => i + 2);
   const all = shuffled(
-    SMALL.flatMap((x) => SMALL.map((y) => make(x, y))),
+    small.flatMap((x) => small.map((y) => make(x, y))),
     ["arithmetic", template],
   );
   const sums = all.filter((_, i) => (i % 5 === 0) === (split === "test"));
