@@ -1,5 +1,5 @@
 /** Lays tensors out in buffers. The same function gives a layout and, by a dry run, its size. */
-import { fromBf16, toBf16 } from "../support/floats.js";
+import { fromBf16 } from "../support/floats.js";
 import { roundUp } from "../support/numbers.js";
 import type { Device } from "./device.js";
 import { byteSize, type Shape, type Tensor } from "./tensor.js";
@@ -26,10 +26,6 @@ export function layoutBytes(layout: Layout<unknown>): number {
 export function allocate<T>(device: Device, layout: Layout<T>): { tensors: T; bytes: number; buffer: number } {
   const buffer = device.allocate(Math.max(1, layoutBytes(layout)));
   return { ...layOut(buffer, layout), buffer };
-}
-
-export function writeFloats(device: Device, tensor: Tensor, values: Float32Array): Promise<void> {
-  return device.write(tensor, tensor.dtype === "bf16" ? toBf16(values) : values);
 }
 
 export async function readFloats(device: Device, tensor: Tensor): Promise<Float32Array> {

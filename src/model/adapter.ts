@@ -14,6 +14,7 @@ import {
   type Projection,
   projectionName,
   projectionShape,
+  shapeOf,
 } from "./types.js";
 
 export const loraSettings = z
@@ -106,9 +107,9 @@ export class Adapter {
   constructor(
     readonly device: Device,
     readonly architecture: Architecture,
-    { rank, alpha, targets }: LoraShape,
+    shape: LoraShape,
   ) {
-    this.shape = { rank, alpha, targets };
+    this.shape = shapeOf(shape);
     const layout = adapterLayout(architecture, this.shape);
     const { tensors, buffer } = allocate(device, (place) =>
       place({ dtype: "f32", rows: 1, cols: layoutBytes(layout) / 4 }),

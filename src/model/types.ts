@@ -72,6 +72,11 @@ export interface LoraShape {
   targets: readonly Projection[];
 }
 
+/** An adapter's shape alone, which does not keep its matrices alive. */
+export function shapeOf({ rank, alpha, targets }: LoraShape): LoraShape {
+  return { rank, alpha, targets };
+}
+
 /** An adapter in host memory, laid out as PEFT does. */
 export interface AdapterWeights extends LoraShape {
   /** By `projectionName`, for every layer and target: `a` is `[rank, cols]` and `b` is `[rows, rank]`. */

@@ -8,7 +8,7 @@ import { loraShapeOf } from "../model/adapter.js";
 import type { ModelFiles } from "../model/files/open.js";
 import { readPeftAdapter } from "../model/files/peft.js";
 import type { Example } from "../model/micro-batches.js";
-import type { AdapterWeights, LoraShape } from "../model/types.js";
+import { type AdapterWeights, type LoraShape, shapeOf } from "../model/types.js";
 import { openScorer, type Scorer } from "../rewards/scorer.js";
 import type { Workload } from "../rollout/memory-plan.js";
 import { InputError } from "../support/errors.js";
@@ -169,7 +169,7 @@ export async function withJob<T>(
     const sft = stages.includes("sft") ? sftExamples(config, data, prompts) : { train: [], validation: [] };
     const start =
       config.model.adapter === null ? undefined : await readPeftAdapter(config.model.adapter, files.architecture);
-    const lora = start ? { rank: start.rank, alpha: start.alpha, targets: start.targets } : loraShapeOf(config.lora);
+    const lora = start ? shapeOf(start) : loraShapeOf(config.lora);
     const steps = {
       sft: sft.train.length && totalSteps(config.sft, sft.train.length),
       grpo: stages.includes("grpo") ? grpoStepCount(config.grpo, data.train.length) : 0,

@@ -6,6 +6,7 @@ import type { ChatModel } from "../envs/chat-model.js";
 import { engineModel } from "../envs/engine-model.js";
 import { type ModelFiles, openModel } from "../model/files/open.js";
 import { readPeftAdapter } from "../model/files/peft.js";
+import { shapeOf } from "../model/types.js";
 import { Engine } from "../rollout/engine.js";
 import { planMemory, type Workload } from "../rollout/memory-plan.js";
 import { downloadProgress, type Observer } from "./observer.js";
@@ -45,7 +46,7 @@ export interface InferenceJob {
 export async function withChatModel<T>(job: InferenceJob, work: (model: ChatModel) => Promise<T>): Promise<T> {
   const { files, settings } = job;
   const weights = job.adapter === undefined ? undefined : await readPeftAdapter(job.adapter, files.architecture);
-  const lora = weights && { rank: weights.rank, alpha: weights.alpha, targets: weights.targets };
+  const lora = weights && shapeOf(weights);
   return withDevice(settings, job.observer, async (device) => {
     const engine = await Engine.load(
       device,
