@@ -1,5 +1,6 @@
 /** The library. Everything that a command does is a function here. docs/library.md shows them in use. */
 export type { Problem, Row } from "./data/problem.js";
+export type { Profile } from "./device/profile.js";
 export type { ChatModel, Reply, ReplyOptions } from "./envs/chat-model.js";
 export type { Evaluation } from "./eval/evaluate.js";
 export type { Sample } from "./eval/sample.js";

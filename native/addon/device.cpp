@@ -166,7 +166,7 @@ class Device : public Napi::ObjectWrap<Device> {
     return Napi::Number::New(info.Env(), double(next_handle_++));
   }
 
-  // Takes a program, its extents and the number of repeats.
+  // Takes a program, its extents, the number of repeats, and whether to return each op's seconds.
   Napi::Value run(const Napi::CallbackInfo& info) {
     return submit(info.Env(), [&]() -> Work {
       Resources& all = open();
@@ -178,9 +178,13 @@ class Device : public Napi::ObjectWrap<Device> {
       for (uint32_t i = 0; i < list.Length(); i++)
         extents.push_back(integer_of(list.Get(i), "run: an extent", 0, kMaxCount));
       const int repeat = int(integer_of(info[2], "run: repeat", 1, kMaxCount));
-      return [&all, program = found->second, extents, repeat] {
-        program->run(*all.backend, extents, repeat);
-        return std::nullopt;
+      const bool timed = info[3].ToBoolean();
+      return [&all, program = found->second, extents, repeat, timed]() -> std::optional<Bytes> {
+        std::vector<double> seconds(timed ? program->ops.size() : 0);
+        program->run(*all.backend, extents, repeat, timed ? seconds.data() : nullptr);
+        if (!timed) return std::nullopt;
+        const char* first = reinterpret_cast<const char*>(seconds.data());
+        return Bytes(first, first + seconds.size() * sizeof(double));
       };
     });
   }

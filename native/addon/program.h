@@ -17,7 +17,7 @@ struct Program {
   // More than the buckets of a decode program.
   static constexpr size_t kKept = 32;
 
-  void run(Backend& backend, const std::vector<int64_t>& extents, int repeat) {
+  void run(Backend& backend, const std::vector<int64_t>& extents, int repeat, double* seconds) {
     for (const auto& buffer : buffers) require(buffer->data, "run: the program uses a buffer that was freed");
     const auto found = std::find_if(recent.begin(), recent.end(), [&](auto& each) { return each.first == extents; });
     if (found != recent.end()) {
@@ -29,7 +29,7 @@ struct Program {
       recent.emplace_front(extents, backend.prepare(std::move(bound)));
       if (recent.size() > kKept) recent.pop_back();
     }
-    recent.front().second->run(repeat);
+    recent.front().second->run(repeat, seconds);
   }
 };
 

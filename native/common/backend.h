@@ -14,7 +14,8 @@ class Executable {
  public:
   virtual ~Executable() = default;
   // Returns when the work is done. An Error's message starts with the op's name and a colon.
-  virtual void run(int repeat) = 0;
+  // Unless `seconds` is null, each op's time is added to its entry there.
+  virtual void run(int repeat, double* seconds) = 0;
 };
 
 // `allocate` is called on the JavaScript thread, possibly during a run. After construction, every other call, and

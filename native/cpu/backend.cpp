@@ -3,6 +3,8 @@
 
 #include <sys/mman.h>
 
+#include <chrono>
+
 #include "kernels.h"
 
 namespace rl {
@@ -12,22 +14,29 @@ class CpuExecutable : public Executable {
  public:
   CpuExecutable(Pool& pool, std::vector<Op> ops) : pool_(pool), ops_(std::move(ops)) {}
 
-  void run(int repeat) override {
+  void run(int repeat, double* seconds) override {
+    using Clock = std::chrono::steady_clock;
     flush_subnormals();
-    for (int i = 0; i < repeat; i++) {
-      for (const Op& op : ops_) {
-        try {
-          std::visit([this](const auto& each) { rl::run(pool_, each); }, op);
-        } catch (const std::bad_alloc&) {
-          throw Error(std::string(name_of(op)) + ": out of memory");
-        } catch (const std::exception& error) {
-          throw Error(std::string(name_of(op)) + ": " + error.what());
-        }
+    for (int pass = 0; pass < repeat; pass++) {
+      for (size_t i = 0; i < ops_.size(); i++) {
+        const Clock::time_point start = seconds ? Clock::now() : Clock::time_point{};
+        run_op(ops_[i]);
+        if (seconds) seconds[i] += std::chrono::duration<double>(Clock::now() - start).count();
       }
     }
   }
 
  private:
+  void run_op(const Op& op) {
+    try {
+      std::visit([this](const auto& each) { rl::run(pool_, each); }, op);
+    } catch (const std::bad_alloc&) {
+      throw Error(std::string(name_of(op)) + ": out of memory");
+    } catch (const std::exception& error) {
+      throw Error(std::string(name_of(op)) + ": " + error.what());
+    }
+  }
+
   Pool& pool_;
   std::vector<Op> ops_;
 };

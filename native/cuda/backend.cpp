@@ -18,11 +18,11 @@ class CudaExecutable final : public Executable {
   CudaExecutable(const Context& context, const std::vector<Op>& ops)
       : plan_(context, ops), stream_(context.stream.get()), fault_(context.fault.get()) {}
 
-  void run(int repeat) override {
+  void run(int repeat, double* seconds) override {
     const std::shared_lock in_use(libraries);
     int code = 0;
     check(cudaMemsetAsync(fault_, 0, sizeof code, stream_), "run");
-    for (int i = 0; i < repeat; i++) enqueue_pass();
+    for (int i = 0; i < repeat; i++) seconds ? plan_.time(seconds) : enqueue_pass();
     check(cudaMemcpyAsync(&code, fault_, sizeof code, cudaMemcpyDeviceToHost, stream_), "run");
     check(cudaStreamSynchronize(stream_), "run");
     if (code != 0) throw Error(plan_.fault_message(code));

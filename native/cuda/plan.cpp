@@ -18,11 +18,33 @@ Plan::Plan(const Context& context, const std::vector<Op>& ops) : context_(contex
     op_ = name_of(op);
     scratch_used_ = 0;
     on_behalf_of(op_, [&] { std::visit([&](const auto& each) { add_steps(*this, each); }, op); });
+    ends_.push_back(steps_.size());
   }
 }
 
 void Plan::enqueue() const {
   for (const Step& step : steps_) on_behalf_of(step.op, step.enqueue);
+}
+
+void Plan::time(double* seconds) const {
+  std::vector<Owned<cudaEvent_t, cudaEventDestroy>> events;
+  while (events.size() <= ends_.size()) {
+    cudaEvent_t event;
+    check(cudaEventCreate(&event), "run: cannot create an event");
+    events.emplace_back(event);
+  }
+  const cudaStream_t stream = context_.stream.get();
+  check(cudaEventRecord(events[0].get(), stream), "run");
+  for (size_t op = 0, step = 0; op < ends_.size(); op++) {
+    for (; step < ends_[op]; step++) on_behalf_of(steps_[step].op, steps_[step].enqueue);
+    check(cudaEventRecord(events[op + 1].get(), stream), "run");
+  }
+  check(cudaStreamSynchronize(stream), "run");
+  for (size_t op = 0; op < ends_.size(); op++) {
+    float milliseconds;
+    check(cudaEventElapsedTime(&milliseconds, events[op].get(), events[op + 1].get()), "run");
+    seconds[op] += milliseconds / 1000;
+  }
 }
 
 cudaLaunchConfig_t Plan::configure(const void* kernel, const Launch& shape) const {

@@ -42,6 +42,8 @@ class Plan {
   Plan(const Context& context, const std::vector<Op>& ops);
 
   void enqueue() const;
+  // Runs the ops with an event after each, waits for them, and adds each one's time to its entry in `seconds`.
+  void time(double* seconds) const;
   const std::string& fault_message(int code) const { return faults_.at(code - 1); }
 
   // The rest serves the ops, as they add their steps. An empty grid adds nothing.
@@ -66,6 +68,8 @@ class Plan {
 
   const Context& context_;
   std::vector<Step> steps_;
+  // Where each op's steps end.
+  std::vector<size_t> ends_;
   std::vector<std::string> faults_;
   std::map<Product::Shape, Matmul> matmuls_;
   const char* op_ = nullptr;

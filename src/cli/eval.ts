@@ -5,6 +5,7 @@ import { type EvaluateSettings, evaluate, type Subject } from "../pipeline/evalu
 import { InputError } from "../support/errors.js";
 import type { Display } from "./display.js";
 import { asSettings, type DeviceOptions, number, withDeviceOptions, withSetOption } from "./options.js";
+import { withProfile } from "./profile.js";
 import { summaryTable } from "./tables.js";
 
 interface Options extends DeviceOptions {
@@ -44,7 +45,7 @@ function subjectOf({ predictions, endpoint, model, adapter }: Options, baseModel
   return { model: name, adapter };
 }
 
-export function addEval(program: Command, observer: Display): void {
+export function addEval(program: Command, display: Display): void {
   const command = program
     .command("eval")
     .description("evaluate a model, an endpoint or stored completions")
@@ -80,6 +81,7 @@ export function addEval(program: Command, observer: Display): void {
   withDeviceOptions(withSetOption(command)).action(async (options: Options) => {
     const settings = await settingsOf(options);
     const subject = subjectOf(options, settings.model?.base_model);
+    const observer = withProfile(display, options.profile);
     const { summary } = await evaluate(subject, settings, { out: options.out, observer });
     const name = options.predictions ?? options.endpoint ?? options.adapter ?? options.model ?? "base";
     console.log(`${summaryTable([[name, summary]])}\n\nSamples and summary: ${options.out}`);

@@ -10,6 +10,7 @@ export interface DeviceOptions {
   device?: "auto" | "cpu" | "cuda";
   precision?: "bf16" | "fp32";
   threads?: number;
+  profile?: boolean;
 }
 
 export function withDeviceOptions(command: Command): Command {
@@ -18,7 +19,8 @@ export function withDeviceOptions(command: Command): Command {
     .addOption(
       new Option("--precision <type>", "the type of weights and activations (default: bf16)").choices(["bf16", "fp32"]),
     )
-    .option("--threads <n>", "CPU threads (default: one per physical core)", number);
+    .option("--threads <n>", "CPU threads (default: one per physical core)", number)
+    .option("--profile", "show at the end where the time went, by phase and op");
 }
 
 export function withSetOption(command: Command): Command {

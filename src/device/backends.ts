@@ -18,6 +18,7 @@ interface NativeDevice extends Pick<Device, "allocate" | "read" | "compile" | "f
   freeBytes: number;
   write(to: Parameters<Device["write"]>[0], data: Uint8Array): Promise<void>;
   run(program: number, extents: readonly number[], repeat: number): Promise<void>;
+  run(program: number, extents: readonly number[], repeat: number, timed: true): Promise<ArrayBuffer>;
 }
 
 const require = createRequire(import.meta.url);
@@ -46,6 +47,8 @@ export async function openBackend(name: BackendName, options: BackendOptions = {
     read: (from, bytes) => native.read(from, bytes),
     compile: (ops) => native.compile(ops),
     run: (program, { extents = [], repeat = 1 } = {}) => native.run(program, extents, repeat),
+    time: async (program, { extents = [], repeat = 1 } = {}) =>
+      new Float64Array(await native.run(program, extents, repeat, true)),
     free: (handle) => native.free(handle),
     close: () => native.close(),
   };

@@ -29,9 +29,11 @@ export interface Device {
   /** Copies `data` to the start of `to`. The caller may reuse `data` as soon as the call returns. */
   write(to: Pick<Tensor, "buffer" | "offset">, data: ArrayBufferView): Promise<void>;
   read(from: Pick<Tensor, "buffer" | "offset">, bytes: number): Promise<ArrayBuffer>;
-  /** Checks the ops' shapes and bounds, and returns a program. */
-  compile(ops: readonly Op[]): number;
+  /** Checks the ops' shapes and bounds, and returns a program. A profile counts its time under `phase`. */
+  compile(ops: readonly Op[], phase?: string): number;
   run(program: number, options?: RunOptions): Promise<void>;
+  /** Runs a program, and gives the seconds that each op took. A GPU launches them one by one, with no graph. */
+  time(program: number, options?: RunOptions): Promise<Float64Array>;
   /** Frees a buffer or a program. Running a program whose buffer was freed is an error. */
   free(handle: number): void;
   /** Waits for the work in hand, and frees everything. */

@@ -86,7 +86,7 @@ export class Passes {
   ) {
     this.#io = new Mirror(model.device, ioShapes(plan));
     this.#activations = layOut(workspace.buffer, activationsLayout(model, plan)).tensors;
-    this.#scoring = programPerAdapter(model.device, (adapter) => this.#forwardOps(this.#pass(adapter), false));
+    this.#scoring = programPerAdapter(model.device, "score", (adapter) => this.#forwardOps(this.#pass(adapter), false));
   }
 
   /** The examples' log-probabilities at `temperature`, under the base model with `adapter`. */
@@ -103,12 +103,15 @@ export class Passes {
     const { tensors, host } = this.#io;
     const { carried, gradients, output, targetGradient } = this.#activations;
     const pass = this.#pass(adapter);
-    const forward = device.compile(this.#forwardOps(pass, true));
+    const forward = device.compile(this.#forwardOps(pass, true), "forward");
     const { segments, targetOfRow } = tensors;
-    const backward = device.compile([
-      { op: "gather", x: targetGradient, index: targetOfRow, scales: tensors.weights, y: gradients.normed },
-      ...backwardOps({ ...pass, segments, targetOfRow, gradients, carried, adapterGradient: gradient }, output),
-    ]);
+    const backward = device.compile(
+      [
+        { op: "gather", x: targetGradient, index: targetOfRow, scales: tensors.weights, y: gradients.normed },
+        ...backwardOps({ ...pass, segments, targetOfRow, gradients, carried, adapterGradient: gradient }, output),
+      ],
+      "backward",
+    );
     type Weigh = (example: number, logProbs: Float32Array) => ArrayLike<number>;
     return (examples: readonly Example[], temperature: number, weigh: Weigh): Promise<Scores[]> =>
       this.#eachBatch(examples, forward, temperature, async (batch, scores) => {

@@ -102,7 +102,7 @@ class Loader {
       const [values] = await Promise.all([this.source.tensors.read(name, { first, count }), this.#packing]);
       const dtype = values.dtype === "bf16" ? "bf16" : "f32";
       const source: Tensor = { buffer: this.#staging, offset: 0, dtype, rows: count, cols: weight.cols };
-      const program = device.compile([{ op: "pack", source, weight, firstRow: firstRow + first }]);
+      const program = device.compile([{ op: "pack", source, weight, firstRow: firstRow + first }], "load");
       const written = device.write(source, dtype === "bf16" ? values.data : floatsOf(values));
       this.#packing = Promise.all([written, device.run(program)]);
       device.free(program);

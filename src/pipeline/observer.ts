@@ -1,3 +1,5 @@
+import type { Profile } from "../device/profile.js";
+
 export interface Progress {
   /** What is being done. Reports with one label belong to one bar. */
   label: string;
@@ -11,6 +13,8 @@ export interface Observer {
   info?(message: string): void;
   warn?(message: string): void;
   progress?(progress: Progress): void;
+  /** If present, every op is timed, and this is called as the device closes. */
+  profile?(profile: Profile): void;
 }
 
 /** An `onProgress` for downloads. */

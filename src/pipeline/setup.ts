@@ -2,6 +2,7 @@
 
 import type { Device } from "../device/device.js";
 import { type DeviceSettings, openDevice } from "../device/open.js";
+import { profiled } from "../device/profile.js";
 import type { ChatModel } from "../envs/chat-model.js";
 import { engineModel } from "../envs/engine-model.js";
 import { type ModelFiles, openModel } from "../model/files/open.js";
@@ -21,9 +22,10 @@ export async function withDevice<T>(
   observer: Observer,
   work: (device: Device) => Promise<T>,
 ): Promise<T> {
-  const { device, reason } = await openDevice(settings, (library) =>
+  const { device: opened, reason } = await openDevice(settings, (library) =>
     observer.info?.(`Compiling the ${library} kernels, once.`),
   );
+  const device = observer.profile ? profiled(opened, (profile) => observer.profile?.(profile)) : opened;
   try {
     observer.info?.(`Device: ${device.info.description}, ${settings.precision}; ${reason}.`);
     return await work(device);

@@ -111,8 +111,8 @@ export class Decoder {
       }),
     });
     const perRow = (tensor: Tensor) => firstRows(tensor, plan.rows);
-    this.#filling = programPerAdapter(model.device, (adapter) => fillOps(pass(adapter)));
-    this.#decoding = programPerAdapter(model.device, (adapter) => [
+    this.#filling = programPerAdapter(model.device, "prompt", (adapter) => fillOps(pass(adapter)));
+    this.#decoding = programPerAdapter(model.device, "decode", (adapter) => [
       ...forwardOps(pass(adapter), state.input),
       { op: "linear", x: perRow(temporaries.normed), weight: model.weights.head, y: logits },
       { op: "sample", ...sampling, logits, tokens: perRow(tokens), positions: perRow(positions) },

@@ -56,10 +56,13 @@ export class Trainer {
     const { norm, settings } = this.#io.tensors;
     const grad = this.gradient.flat;
     const [mean, variance] = [this.#moments[0].flat, this.#moments[1].flat];
-    this.#update = device.compile([
-      { op: "gradNorm", grad, norm },
-      { op: "adamW", params: adapter.flat, grad, mean, variance, norm, settings },
-    ]);
+    this.#update = device.compile(
+      [
+        { op: "gradNorm", grad, norm },
+        { op: "adamW", params: adapter.flat, grad, mean, variance, norm, settings },
+      ],
+      "update",
+    );
   }
 
   /**

@@ -18,6 +18,14 @@ describe("commands", { concurrency: 2 }, () => {
     assert.notDeepEqual(JSON.parse((await generate("--json", "--temperature", "2")).stdout).token_ids, reply.token_ids);
   });
 
+  test("--profile lists phases and ops on standard error, and changes no result", async () => {
+    const { stdout, stderr } = await generate("--json", "--profile");
+    assert.equal(stdout, (await generate("--json")).stdout);
+    assert.match(stderr, /^decode +[\d.]+ +[\d.]+%$/m);
+    assert.match(stderr, /^ {2}linear +[\d.]+ +[\d.]+%$/m);
+    assert.match(stderr, /^outside kernels /m);
+  });
+
   test("generate refuses a bad number", async () => {
     for (const value of ["warm", "-1"]) assert.equal((await generate("--temperature", value)).code, 2);
   });

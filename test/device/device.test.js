@@ -49,6 +49,20 @@ for (const { name } of await testBackends()) {
       );
     });
 
+    test("a timed run does the same work, and gives each op's seconds", async () => {
+      const { program: _, ...op } = spreader();
+      const program = device.compile([op, { ...op, accumulate: true }]);
+      await device.write(op.x, Float32Array.of(2));
+      const seconds = await device.time(program, { extents: [ROWS], repeat: 2 });
+      assert.deepEqual(await floats(op.y), Array(ROWS).fill(4));
+      assert.deepEqual(
+        [...seconds].map((each) => each > 0),
+        [true, true],
+      );
+      assert.equal((await device.time(device.compile([]))).length, 0);
+      await assert.rejects(device.time(program, { extents: [ROWS + 1] }), /gather/);
+    });
+
     test("one program serves every extent, the second time too", async () => {
       const { x, y, program } = spreader();
       const expected = Array(ROWS).fill(0);

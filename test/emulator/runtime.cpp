@@ -1,12 +1,15 @@
-// The CUDA runtime: memory, streams, graph capture and the limits of a launch.
+// The CUDA runtime: memory, streams, events, graph capture and the limits of a launch.
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <atomic>
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <map>
+#include <memory>
 #include <mutex>
+#include <optional>
 #include <utility>
 
 #include "common/maths.h"
@@ -19,6 +22,12 @@ struct EmulatedGraph {
 };
 
 struct EmulatedGraphExec : EmulatedGraph {};
+
+// Its time is shared with the queue, as an event may be destroyed before the stream reaches it.
+struct EmulatedEvent {
+  using Time = std::optional<std::chrono::steady_clock::time_point>;
+  std::shared_ptr<Time> time = std::make_shared<Time>();
+};
 
 struct EmulatedStream {
   std::vector<Work> queue;
@@ -187,6 +196,26 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   if (breaks_capture() || stream->capture) return cudaErrorStreamCaptureUnsupported;
   for (const Work& work : std::exchange(stream->queue, {}))
     if (!work()) return cudaErrorLaunchFailure;
+  return cudaSuccess;
+}
+
+cudaError_t cudaEventCreate(cudaEvent_t* event) {
+  *event = new EmulatedEvent;
+  return cudaSuccess;
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  delete event;
+  return cudaSuccess;
+}
+
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  return enqueue(stream, [time = event->time] { return (*time = std::chrono::steady_clock::now()).has_value(); });
+}
+
+cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
+  if (!*start->time || !*end->time) return cudaErrorInvalidValue;
+  *milliseconds = std::chrono::duration<float, std::milli>(**end->time - **start->time).count();
   return cudaSuccess;
 }
 
