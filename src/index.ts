@@ -2,10 +2,23 @@
 export type { Problem, Row } from "./data/problem.js";
 export type { Profile } from "./device/profile.js";
 export type { ChatModel, Reply, ReplyOptions } from "./envs/chat-model.js";
+export {
+  type Analysis,
+  type AnalysisSummary,
+  analyzeSamples,
+  type Drop,
+  type GroupScore,
+} from "./eval/analysis/analyze.js";
+export { type CategoryChange, type Comparison, compareSamples, type Difference } from "./eval/analysis/compare.js";
+export type { Cause, Diagnosis, ErrorCategory } from "./eval/analysis/diagnose.js";
+export { type FalseEquation, firstFalseEquation } from "./eval/analysis/equations.js";
+export type { Level } from "./eval/analysis/groups.js";
 export type { Evaluation } from "./eval/evaluate.js";
 export type { Sample } from "./eval/sample.js";
 export type { Summary } from "./eval/summary.js";
 export type { Message } from "./model/text/chat-format.js";
+export { type AnalyzedEvaluation, type AnalyzeOptions, analyze } from "./pipeline/analyze.js";
+export { type ComparedEvaluations, type CompareOptions, compare } from "./pipeline/compare.js";
 export { type Config, type ConfigInput, configJsonSchema } from "./pipeline/config.js";
 export { loadConfig } from "./pipeline/config-file.js";
 export { type Check, doctor } from "./pipeline/doctor.js";

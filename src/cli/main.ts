@@ -2,6 +2,8 @@
 import { Command, CommanderError } from "commander";
 import { InputError, messageOf } from "../support/errors.js";
 import { packageVersion } from "../support/package.js";
+import { addAnalyze } from "./analyze.js";
+import { addCompare } from "./compare.js";
 import { Display } from "./display.js";
 import { addDoctor } from "./doctor.js";
 import { addEval } from "./eval.js";
@@ -27,7 +29,8 @@ const program = new Command("rl-train")
     if (stray) throw new InputError(`${stray.long} comes before ${command.name()}. Put a command's options after it.`);
   })
   .exitOverride();
-for (const add of [addTrain, addInit, addDoctor, addFetch, addGenerate, addEval]) add(program, display);
+for (const add of [addTrain, addInit, addDoctor, addFetch, addGenerate, addEval, addAnalyze, addCompare])
+  add(program, display);
 
 try {
   await program.parseAsync();

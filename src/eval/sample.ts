@@ -9,6 +9,10 @@ export interface Sample {
   question: string;
   /** The reference answer. */
   answer: string | null;
+  /** In maths: the reference solution, a line for each step and one for the answer. Files of version 0.1 lack it. */
+  solution?: string | null;
+  /** The row's other short values, if it has any. */
+  columns?: Record<string, string | number | boolean>;
   completion: string;
   /** The answer that the completion gives. */
   predicted: string | null;
@@ -45,12 +49,31 @@ function measuresOf({ metrics, lenientAnswer, lenientCorrect, error, steps }: Ep
   };
 }
 
-export function sampleOf({ id, question, answer }: Problem, first: Scored, tries: readonly Scored[] = []): Sample {
+/** A longer value is a text of its own, and names no group of problems. */
+const LONGEST_COLUMN = 200;
+
+/** What a sample keeps of its problem for analysis. */
+export function referenceOf(problem: Problem, isMath: boolean): Pick<Sample, "solution" | "columns"> {
+  const columns = Object.entries(problem.row).flatMap(([name, given]) => {
+    if (given === null || given === undefined) return [];
+    const text = typeof given === "object" ? JSON.stringify(given) : String(given);
+    const isKept = text.length <= LONGEST_COLUMN && ![problem.question, problem.writtenAnswer].includes(text.trim());
+    return isKept ? [[name, typeof given === "boolean" || Number.isFinite(given) ? given : text]] : [];
+  });
+  return {
+    ...(isMath && { solution: problem.solution }),
+    ...(columns.length > 0 && { columns: Object.fromEntries(columns) }),
+  };
+}
+
+export function sampleOf(problem: Problem, first: Scored, tries: readonly Scored[] = []): Sample {
+  const { id, question, answer } = problem;
   const { reply, grade, reward, terms, error } = first;
   return {
     id,
     question,
     answer,
+    ...referenceOf(problem, !grade.metrics),
     ...tryOf(first),
     ...measuresOf(grade),
     tokens: reply.tokenCount,

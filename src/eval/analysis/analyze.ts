@@ -1,0 +1,155 @@
+/** Why an evaluation's answers are wrong, and on which problems. It needs no model. */
+import { known, meanOfKnown, sum } from "../../support/numbers.js";
+import type { Sample } from "../sample.js";
+import { wilsonInterval } from "../summary.js";
+import { type Cause, type Diagnosis, diagnose, ERROR_CATEGORIES, type ErrorCategory, isMath } from "./diagnose.js";
+import { groupBy, groupByColumn, LEVELS, type Level, levelOf, referenceSteps } from "./groups.js";
+
+export type Interval = [low: number, high: number];
+
+/** A count for each category that the task has: all four in maths, and otherwise `format` alone. */
+export type ErrorCounts = Partial<Record<ErrorCategory, number>>;
+
+/** How a set of problems went. Shares run from 0 to 1, and are null for no problems or no reference answers. */
+export interface GroupScore {
+  total: number;
+  correct: number | null;
+  accuracy: number | null;
+  /** The 95% Wilson interval. */
+  accuracy_interval: Interval | null;
+  mean_reward: number | null;
+  errors: ErrorCounts;
+  /** The wrong answers whose category cannot be told. */
+  unclassified: number;
+}
+
+/** The fall in accuracy from one level to a harder one. */
+export interface Drop {
+  from: Level;
+  to: Level;
+  /** The easier level's accuracy less the harder one's. */
+  drop: number;
+  /** Its 95% interval, by Newcombe's method. */
+  interval: Interval;
+  /** `drop` as a share of the easier level's accuracy. Null if that is 0. */
+  rate: number | null;
+}
+
+/** The content of `analysis.json`. */
+export interface AnalysisSummary extends GroupScore {
+  /** The wrong answers by what was found. */
+  causes: Partial<Record<Cause, number>>;
+  /** By the reference solution's steps: 1–2, 3–4, and 5 or more. Null without reference solutions. */
+  difficulty: Record<Level, GroupScore> | null;
+  drops: Drop[];
+  by_steps: (GroupScore & { steps: number })[];
+  /** For each column that was asked for. */
+  by_column: Record<string, (GroupScore & { value: string })[]>;
+  /** What could not be told, and why. */
+  notes: string[];
+}
+
+export interface Analysis extends AnalysisSummary {
+  /** One for each wrong answer, in the order of the samples. */
+  diagnoses: Diagnosis[];
+}
+
+interface Case {
+  sample: Sample;
+  diagnosis: Diagnosis | null;
+}
+
+export function categoriesOf(samples: readonly Sample[]): readonly ErrorCategory[] {
+  return samples.some(isMath) ? ERROR_CATEGORIES : ["format"];
+}
+
+function scoreOf(cases: readonly Case[], categories: readonly ErrorCategory[]): GroupScore {
+  const graded = known(cases.map(({ sample }) => sample.correct));
+  const correct = graded.length > 0 || cases.length === 0 ? sum(graded) : null;
+  const count = (category: ErrorCategory | null) =>
+    cases.filter(({ diagnosis }) => diagnosis?.category === category).length;
+  return {
+    total: cases.length,
+    correct,
+    accuracy: meanOfKnown(graded),
+    accuracy_interval: graded.length > 0 ? wilsonInterval(correct!, graded.length) : null,
+    mean_reward: meanOfKnown(cases.map(({ sample }) => sample.reward)),
+    errors: Object.fromEntries(categories.map((category) => [category, count(category)])),
+    unclassified: count(null),
+  };
+}
+
+const LEVEL_PAIRS = [
+  ["easy", "medium"],
+  ["medium", "hard"],
+  ["easy", "hard"],
+] as const;
+
+function dropsOf(difficulty: Record<Level, GroupScore>): Drop[] {
+  return LEVEL_PAIRS.flatMap(([from, to]) => {
+    const { accuracy: a, accuracy_interval: aRange } = difficulty[from];
+    const { accuracy: b, accuracy_interval: bRange } = difficulty[to];
+    if (a === null || b === null) return [];
+    const drop = a - b;
+    const interval: Interval = [
+      drop - Math.hypot(a - aRange![0], bRange![1] - b),
+      drop + Math.hypot(aRange![1] - a, b - bRange![0]),
+    ];
+    return { from, to, drop, interval, rate: a === 0 ? null : drop / a };
+  });
+}
+
+function notesOn(samples: readonly Sample[]): string[] {
+  if (samples.every(({ correct }) => correct === null)) {
+    return ["The problems have no reference answers, so no answer is wrong and only rewards are broken down."];
+  }
+  if (!samples.some(isMath)) {
+    return ["Outside maths, only format errors can be told and there are no steps to count. Use --by COLUMN."];
+  }
+  const notes: string[] = [];
+  const lacking = samples.filter(({ solution }) => !solution);
+  if (lacking.length > 0) {
+    const isUnrecorded = lacking.some(({ solution }) => solution === undefined);
+    notes.push(
+      `${lacking.length} of ${samples.length} problems have no reference solution${isUnrecorded ? " on record" : ""}, ` +
+        "so their difficulty, ignored quantities and reasoning errors cannot be told." +
+        (isUnrecorded ? " Give the data's file with --data." : ""),
+    );
+  }
+  if (samples.every(({ finish_reason }) => finish_reason === null)) {
+    notes.push("Stored completions do not say if they were cut off. One that was counts as having no marked answer.");
+  }
+  return notes;
+}
+
+/** Analyses the samples of one evaluation. `by` names columns of the data to break the scores down by. */
+export function analyzeSamples(samples: readonly Sample[], { by = [] }: { by?: readonly string[] } = {}): Analysis {
+  const cases = samples.map((sample) => ({ sample, diagnosis: sample.correct === false ? diagnose(sample) : null }));
+  const diagnoses = cases.flatMap(({ diagnosis }) => diagnosis ?? []);
+  const categories = categoriesOf(samples);
+  const score = (group: readonly Case[] = []) => scoreOf(group, categories);
+  const levels = groupBy(cases, ({ sample }) => levelOf(sample));
+  const difficulty =
+    levels.size === 0
+      ? null
+      : (Object.fromEntries(LEVELS.map((level) => [level, score(levels.get(level))])) as Record<Level, GroupScore>);
+  const byColumn = (name: string) =>
+    groupByColumn(cases, name, ({ sample }) => sample).map(([value, group]) => ({ value, ...score(group) }));
+  return {
+    ...score(cases),
+    causes: Object.fromEntries(
+      Array.from(
+        groupBy(diagnoses, ({ cause }) => cause),
+        ([cause, { length }]) => [cause, length],
+      ),
+    ),
+    difficulty,
+    drops: difficulty ? dropsOf(difficulty) : [],
+    by_steps: [...groupBy(cases, ({ sample }) => referenceSteps(sample))]
+      .sort(([a], [b]) => a - b)
+      .map(([steps, group]) => ({ steps, ...score(group) })),
+    by_column: Object.fromEntries(by.map((name) => [name, byColumn(name)])),
+    notes: notesOn(samples),
+    diagnoses,
+  };
+}

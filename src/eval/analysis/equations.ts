@@ -1,0 +1,102 @@
+/** Finds the equations in a text, and the first one that is false however it is read. */
+import type Fraction from "fraction.js";
+import { type Expression, expressionsIn, formatValue, type Item, valueOfItems } from "./expressions.js";
+import { canHold } from "./readings.js";
+import { type Span, type Token, tokenize } from "./tokens.js";
+
+/** `completion.slice(start, end)` is `text`. */
+export interface FalseEquation extends Span {
+  text: string;
+  /** What the side with the calculation comes to. */
+  actual: string;
+}
+
+export interface Equation {
+  /** The expression before `left` in its clause, if any. */
+  before: Expression | undefined;
+  left: Expression;
+  right: Expression;
+  approximate: boolean;
+}
+
+export interface Working {
+  /** Every expression, lone numbers included, in the order of the text. */
+  expressions: Expression[];
+  equations: Equation[];
+}
+
+/** What may stand between an equals sign and its result. */
+const RESULT_LEAD = /^(?:|a total of|total of|rs|usd|(about|approximately|approx|around|roughly|nearly|almost))$/;
+
+function readTokens(tokens: readonly Token[], { expressions, equations }: Working): void {
+  let from = 0;
+  let earlier: Expression[] = [];
+  let approximate = false;
+  for (let at = 0; at <= tokens.length; at++) {
+    const token = tokens[at];
+    if (token && token.kind !== "stop" && token.kind !== "equals") continue;
+    const side = expressionsIn(tokens.slice(from, at));
+    for (const expression of side) expressions.push(expression);
+    const [left, right] = [earlier.at(-1), side[0]];
+    const lead = right && RESULT_LEAD.exec(right.lead.join(" "));
+    if (left && lead) {
+      equations.push({ before: earlier.at(-2), left, right, approximate: approximate || lead[1] !== undefined });
+    }
+    // "= ~5" is one sign.
+    const isSecondSign = at === from && token?.kind === "equals";
+    if (!isSecondSign) earlier = token?.kind === "equals" ? side : [];
+    approximate = token?.kind === "equals" && token.approximate;
+    from = at + 1;
+  }
+}
+
+const startOf = ({ items }: Expression) => items[0]!.start;
+
+/** Reads a part of a text. Calculator notes such as `<<3*4=12>>` are equations of their own. */
+export function readWorking(text: string, part: Span = { start: 0, end: text.length }): Working {
+  const working: Working = { expressions: [], equations: [] };
+  const { tokens, notes } = tokenize(text, part);
+  readTokens(tokens, working);
+  for (const note of notes) readTokens(tokenize(text, note).tokens, working);
+  working.expressions.sort((a, b) => startOf(a) - startOf(b));
+  working.equations.sort((a, b) => startOf(a.left) - startOf(b.left));
+  return working;
+}
+
+/** The items up to the first bracket of the kind `outer` that has no partner, as in "7" of "(3 + 4 = 7)". */
+function upToBracket(items: readonly Item[], outer: "open" | "close"): Item[] {
+  let depth = 0;
+  const at = items.findIndex(({ kind }) => {
+    if (kind === "open" || kind === "close") depth += kind === outer ? -1 : 1;
+    return depth < 0;
+  });
+  return items.slice(0, at < 0 ? undefined : at);
+}
+
+export function isCalculation(items: readonly Item[]): boolean {
+  return items.filter(({ kind }) => kind === "number").length > 1;
+}
+
+function refute(equation: Equation): (Span & { actual: Fraction }) | null {
+  if (equation.left.partial || equation.right.partial) return null;
+  const left = upToBracket(equation.left.items.toReversed(), "open").reverse();
+  const right = upToBracket(equation.right.items, "close");
+  const isResultFirst = !isCalculation(left);
+  // A lone number with words about it is a label or a rate: "Day 2 = 3 + 4", "1 hour = 60 * 60".
+  const isLabel = equation.left.lead.length > 0 || [...equation.left.words.values()].flat().length > 0;
+  if (isResultFirst && (isLabel || !isCalculation(right))) return null;
+  const [a, b] = [valueOfItems(left), valueOfItems(right)];
+  if (!a || !b || a.equals(b) || canHold(equation, left, right)) return null;
+  return { start: left[0]!.start, end: right.at(-1)!.end, actual: isResultFirst ? b : a };
+}
+
+export function firstFalseEquation(text: string, working: Working = readWorking(text)): FalseEquation | null {
+  for (const equation of working.equations) {
+    const found = refute(equation);
+    if (!found) continue;
+    const start =
+      found.start - (/\\?\p{Sc}$/u.exec(text.slice(Math.max(0, found.start - 2), found.start))?.[0].length ?? 0);
+    return { start, end: found.end, text: text.slice(start, found.end), actual: formatValue(found.actual) };
+  }
+  return null;
+}

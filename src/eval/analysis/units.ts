@@ -1,0 +1,55 @@
+/** Changes of unit that an equation makes without saying so, as in "3 * 20 minutes = 1 hour". */
+import Fraction from "fraction.js";
+import type { Equation } from "./equations.js";
+import type { Expression } from "./expressions.js";
+
+/** Each family's units, with their sizes in its smallest. */
+const FAMILIES: readonly Record<string, number>[] = [
+  { "second sec": 1, "minute min": 60, "hour hr": 3600, day: 86400, "week wk": 604800 },
+  { month: 1, "year yr": 12, decade: 120 },
+  { "cent penny pennie ¢": 1, nickel: 5, dime: 10, quarter: 25, "$ dollar": 100 },
+  { "inch inche": 1, "foot feet ft": 12, "yard yd": 36, mile: 63360 },
+  { "mm millimeter": 1, "cm centimeter": 10, "m meter metre": 1000, "km kilometer kilometre": 1e6 },
+  { "mg milligram": 1, "g gram": 1000, "kg kilogram": 1e6 },
+  { "oz ounce": 1, "lb pound": 16, ton: 32000 },
+  { "oz ounce": 1, cup: 8, pint: 16, quart: 32, gallon: 128 },
+  { "ml milliliter": 1, "l liter litre": 1000 },
+];
+/** Words that multiply the number before them. */
+const SCALES = new Map(
+  Object.entries({ pair: 2, dozen: 12, hundred: 100, thousand: 1e3, k: 1e3, million: 1e6, billion: 1e9 }),
+);
+
+const UNITS = FAMILIES.map(
+  (family) => new Map(Object.entries(family).flatMap(([names, size]) => names.split(" ").map((name) => [name, size]))),
+);
+
+const singular = (word: string) => word.replace(/(?<=..)s$/, "");
+const unitWords = ({ words }: Expression) => [...words.values()].map((list) => list.slice(0, 4).map(singular));
+const sizesIn = (words: readonly string[], sizes: Map<string, number>) => [
+  ...new Set(words.flatMap((word) => sizes.get(word) ?? [])),
+];
+
+/**
+ * The factors, 1 among them, by which the two sides may differ. It is "any" where a side adds up different units, as in
+ * "1 hour + 30 minutes".
+ */
+export function conversionsOf({ left, right }: Equation): Fraction[] | "any" {
+  const sides = [left, right].map(unitWords);
+  const [leftWords, rightWords] = sides.map((side) => side.flat()) as [string[], string[]];
+  const all = [...leftWords, ...rightWords];
+  const ratios = sizesIn(all, SCALES).map((size) => new Fraction(size));
+  const adds = ({ items }: Expression) =>
+    items.some((item) => item.kind === "operator" && "+-".includes(item.operator));
+  if (ratios.length > 0 && adds(left)) return "any";
+  for (const units of UNITS) {
+    const sizes = sizesIn(all, units);
+    if (sizes.length < 2) continue;
+    if ([left, right].some((side, i) => adds(side) && sizesIn(sides[i]!.flat(), units).length > 1)) return "any";
+    for (const a of sizes) for (const b of sizes) if (a > b) ratios.push(new Fraction(a, b));
+  }
+  // Cents are often left unnamed: "4 * 25 = $1".
+  const isMoney = (words: string[]) => sizesIn(words, UNITS[2]!).length > 0;
+  if (isMoney(leftWords) !== isMoney(rightWords)) ratios.push(new Fraction(100));
+  return [new Fraction(1), ...ratios.flatMap((ratio) => [ratio, ratio.inverse()])];
+}
