@@ -8,7 +8,7 @@ import { type Adapter, initialAdapter } from "../model/adapter.js";
 import { type PeftOptions, readPeftAdapter } from "../model/files/peft.js";
 import type { AdapterWeights } from "../model/types.js";
 import type { Engine } from "../rollout/engine.js";
-import { choicesOf } from "../rollout/memory-plan.js";
+import { choicesOf, type MemoryPlan } from "../rollout/memory-plan.js";
 import { stopwatch } from "../support/time.js";
 import { Trainer } from "../train/trainer.js";
 import { type Checkpoint, newestCheckpoint } from "./checkpoints.js";
@@ -26,6 +26,13 @@ export interface RunControls {
   onStage?: (stage: Stage) => void;
 }
 
+/** Where a run computes. The engine is absent if no stage that is left needs the weights. */
+export interface Hardware {
+  device: string;
+  plan: MemoryPlan;
+  engine: Engine | undefined;
+}
+
 export class Run {
   readonly results: Results;
   readonly #logFile: ReturnType<typeof pino.destination>;
@@ -38,7 +45,7 @@ export class Run {
 
   constructor(
     readonly job: Job,
-    readonly engine: Engine,
+    private readonly hardware: Hardware,
     readonly folder: RunFolder,
     readonly controls: RunControls,
   ) {
@@ -55,7 +62,7 @@ export class Run {
     this.results = folder.results;
     this.#logFile = pino.destination({ dest: folder.path("log.jsonl"), sync: true });
     this.#log = pino({ base: null, timestamp: pino.stdTimeFunctions.isoTime }, this.#logFile);
-    const [device, plan] = [engine.model.device.info.description, choicesOf(engine.plan)];
+    const [device, plan] = [hardware.device, choicesOf(hardware.plan)];
     const kernelsOf = (description: string) => description.replace(/, \d+ threads?\)$/, ")");
     const hasWork = job.stages.some((stage) => !(stage in this.results.stages));
     const isMoved = kernelsOf(device) !== kernelsOf(this.results.device) || !isDeepStrictEqual(plan, this.results.plan);
@@ -67,6 +74,10 @@ export class Run {
     if (hasWork) Object.assign(this.results, { device, plan });
     this.results.data = job.data.report;
     for (const note of job.data.report.notes) this.info(note);
+  }
+
+  get engine(): Engine {
+    return this.hardware.engine!;
   }
 
   info(message: string): void {

@@ -53,7 +53,9 @@ async function runIn(
   const signal = AbortSignal.any([folder.lost!, ...(options.signal ? [options.signal] : [])]);
   const earlier = folder.resume ? folder.results.plan : undefined;
   const plan = planMemory(job.files.architecture, job.workload, device.info, job.config, earlier);
-  const run = new Run(job, await Engine.load(stoppable(device, signal), job.files, plan), folder, options);
+  const needsWeights = job.stages.some((stage) => stage !== "prepare" && !(stage in folder.results.stages));
+  const engine = needsWeights ? await Engine.load(stoppable(device, signal), job.files, plan) : undefined;
+  const run = new Run(job, { device: device.info.description, plan, engine }, folder, options);
   // Closing the rewards ends the wait for a slow one.
   const stopRewards = () => void job.scorer.close();
   signal.addEventListener("abort", stopRewards);
