@@ -29,11 +29,11 @@ export interface DryRun {
 
 const SCORED_PROBLEMS = 20;
 
-function exampleOf({ config, data, files: { chat }, task, prompts }: Job): DryRun["example"] {
+function exampleOf({ data, files: { chat }, prompts }: Job): DryRun["example"] {
   const problem = data.train.find(({ solution }) => solution !== null) ?? data.train[0]!;
   const tokens = problem.solution === null ? [] : chat.encodeReply(problem.solution);
   return {
-    prompt: chat.renderPrompt(task.messages(problem), { thinking: config.prompt.thinking }),
+    prompt: prompts.textOf(problem),
     promptTokens: prompts.of(problem).length,
     completion: problem.solution === null ? null : chat.decode(tokens) + chat.tokenText(tokens.at(-1)!),
     completionTokens: tokens.length,

@@ -12,10 +12,10 @@ import { type AdapterWeights, type LoraShape, shapeOf } from "../model/types.js"
 import { openScorer, type Scorer } from "../rewards/scorer.js";
 import type { Workload } from "../rollout/memory-plan.js";
 import { InputError } from "../support/errors.js";
-import { largest } from "../support/numbers.js";
 import { grpoStepCount } from "../train/grpo.js";
 import { totalSteps } from "../train/schedule.js";
 import type { Config } from "./config.js";
+import { Lengths } from "./lengths.js";
 import type { Observer } from "./observer.js";
 import type { Stage, TrainingStage } from "./results.js";
 import { openModelFiles } from "./setup.js";
@@ -29,8 +29,8 @@ export interface Job {
   task: Task;
   scorer: Scorer;
   prompts: Prompts;
-  /** Empty unless SFT is among the stages. */
-  sft: Record<"train" | "validation", Example[]>;
+  /** Empty unless SFT is among the stages. `longest` is the most tokens of an example. */
+  sft: Record<"train" | "validation", Example[]> & { longest: number };
   /** The adapter that the base model comes with, if `model.adapter` names one. */
   start: AdapterWeights | undefined;
   lora: LoraShape;
@@ -41,15 +41,27 @@ export interface Job {
 
 const MOST_LISTED = 5;
 
-/** Each problem's prompt as token ids, encoded once. */
+/** Each problem's prompt as token ids, encoded when it is first needed. */
 export class Prompts {
+  readonly lengths: Lengths;
+  readonly #texts = new Map<Problem, string>();
   readonly #tokens = new Map<Problem, number[]>();
 
   constructor(
     readonly files: ModelFiles,
     readonly task: Task,
     readonly thinking: boolean,
-  ) {}
+  ) {
+    this.lengths = new Lengths(files.chat);
+  }
+
+  textOf(problem: Problem): string {
+    const text =
+      this.#texts.get(problem) ??
+      this.files.chat.renderPrompt(this.task.messages(problem), { thinking: this.thinking });
+    this.#texts.set(problem, text);
+    return text;
+  }
 
   of(problem: Problem): number[] {
     const tokens =
@@ -62,10 +74,13 @@ export class Prompts {
   /** The longest prompt. Those that leave the model no room for `newTokens`, the value of `setting`, are refused. */
   longest(problems: readonly Problem[], newTokens: number, setting: string): number {
     const room = this.files.architecture.maxPositions;
-    const tooLong = problems.filter((problem) => this.of(problem).length + newTokens > room);
-    if (tooLong.length === 0) return largest(problems.map((problem) => this.of(problem).length));
+    const { longest, over } = this.lengths.measure(problems, room - newTokens, {
+      texts: (problem) => [this.textOf(problem)],
+      tokens: (problem) => this.of(problem).length,
+    });
+    if (over.length === 0) return longest;
     throw new InputError(
-      `${tooLong.length} of ${problems.length} prompts are too long: ${this.list(tooLong)}. ${this.files.name} has room ` +
+      `${over.length} of ${problems.length} prompts are too long: ${this.list(over)}. ${this.files.name} has room ` +
         `for ${room} tokens in all, and ${setting} is ${newTokens}. Lower ${setting}, or shorten or remove those rows.`,
     );
   }
@@ -78,41 +93,66 @@ export class Prompts {
   }
 }
 
-const lengthOf = ({ prompt, completion }: Example) => prompt.length + completion.length;
+/** A problem's worked solution as an example, which is encoded when it is first read. */
+class WorkedExample implements Example {
+  #completion: number[] | undefined;
+
+  constructor(
+    readonly problem: Problem,
+    readonly prompts: Prompts,
+  ) {}
+
+  get prompt(): number[] {
+    return this.prompts.of(this.problem);
+  }
+
+  get completion(): number[] {
+    this.#completion ??= this.prompts.files.chat.encodeReply(this.problem.solution!);
+    return this.#completion;
+  }
+}
 
 /** Examples that are too long are left out, and noted in the data's report. */
 function sftExamples(config: Config, data: PreparedData, prompts: Prompts): Job["sft"] {
-  const { chat, architecture } = prompts.files;
-  const limit = Math.min(config.sft.max_length, architecture.maxPositions);
-  const tooLong: Problem[] = [];
-  const examplesOf = (problems: readonly Problem[], most: number | null) =>
-    problems
+  const limit = Math.min(config.sft.max_length, prompts.files.architecture.maxPositions);
+  const examplesOf = (problems: readonly Problem[], most: number | null) => {
+    const all = problems
       .filter(({ solution }) => solution !== null)
       .slice(0, most ?? undefined)
-      .flatMap((problem) => {
-        const example = { prompt: prompts.of(problem), completion: chat.encodeReply(problem.solution!) };
-        if (lengthOf(example) <= limit) return example;
-        tooLong.push(problem);
-        return [];
-      });
+      .map((problem) => new WorkedExample(problem, prompts));
+    const { longest, over } = prompts.lengths.measure(all, limit, {
+      texts: ({ problem }) => [prompts.textOf(problem), problem.solution!],
+      tokens: ({ prompt, completion }) => prompt.length + completion.length,
+    });
+    const tooLong = new Set(over);
+    return { examples: all.filter((example) => !tooLong.has(example)), longest, over };
+  };
   const train = examplesOf(data.train, config.sft.max_samples);
-  if (train.length === 0 && tooLong.length > 0)
+  if (train.examples.length === 0 && train.over.length > 0)
     throw new InputError(
-      `Every SFT example has over ${limit} tokens, such as ${tooLong[0]!.origin}. Raise sft.max_length.`,
+      `Every SFT example has over ${limit} tokens, such as ${train.over[0]!.problem.origin}. Raise sft.max_length.`,
     );
   const room = Math.min(config.grpo.max_new_tokens, config.eval.max_new_tokens);
-  const unreachable = data.task.kind === "math" ? 0 : train.filter(({ completion }) => completion.length > room).length;
+  const unreachable = prompts.lengths.measure(data.task.kind === "math" ? [] : train.examples, room, {
+    texts: ({ problem }) => [problem.solution!],
+    tokens: ({ completion }) => completion.length,
+  }).over.length;
   if (unreachable > 0)
     data.report.notes.push(
       `${unreachable} answers have over ${room} tokens, so no reply can match them. Raise max_new_tokens.`,
     );
   const validation = examplesOf(data.validation, null);
+  const tooLong = [...train.over, ...validation.over];
   if (tooLong.length > 0) {
     data.report.notes.push(
-      `SFT leaves out the examples of over ${limit} tokens (sft.max_length): ${tooLong.length}, such as ${tooLong[0]!.origin}.`,
+      `SFT leaves out the examples of over ${limit} tokens (sft.max_length): ${tooLong.length}, such as ${tooLong[0]!.problem.origin}.`,
     );
   }
-  return { train, validation };
+  return {
+    train: train.examples,
+    validation: validation.examples,
+    longest: Math.max(train.longest, validation.longest),
+  };
 }
 
 /** The problems on which the stages will evaluate a policy. */
@@ -129,7 +169,7 @@ function workloadOf(job: Omit<Job, "workload" | "scorer">): Workload {
   const evalTokens =
     evaluated.length &&
     prompts.longest(evaluated, evaluation.max_new_tokens, "eval.max_new_tokens") + evaluation.max_new_tokens;
-  const sftTokens = largest([...job.sft.train, ...job.sft.validation].map(lengthOf));
+  const sftTokens = job.sft.longest;
   const sampled = stages.includes("grpo") ? grpo.batch_size : 0;
   const promptTokens = sampled && prompts.longest(data.train, grpo.max_new_tokens, "grpo.max_new_tokens");
   const groupTokens = sampled && promptTokens + grpo.num_generations * grpo.max_new_tokens;
@@ -166,7 +206,7 @@ export async function withJob<T>(
   try {
     const files = await openModelFiles(config.model.base_model, observer);
     const prompts = new Prompts(files, task, config.prompt.thinking);
-    const sft = stages.includes("sft") ? sftExamples(config, data, prompts) : { train: [], validation: [] };
+    const sft = stages.includes("sft") ? sftExamples(config, data, prompts) : { train: [], validation: [], longest: 0 };
     const start =
       config.model.adapter === null ? undefined : await readPeftAdapter(config.model.adapter, files.architecture);
     const lora = start ? shapeOf(start) : loraShapeOf(config.lora);
