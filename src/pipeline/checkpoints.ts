@@ -11,13 +11,15 @@ import { FILES } from "../model/files/names.js";
 import { type PeftOptions, readPeftAdapter, writePeftAdapter } from "../model/files/peft.js";
 import type { AdapterWeights } from "../model/types.js";
 import { InputError, messageOf } from "../support/errors.js";
-import { errorCode, hashFiles, jsonText, oneLine, replaceFolder } from "../support/files.js";
+import { errorCode, hashFiles, jsonLines, jsonText, oneLine, replaceFolder, wholeJsonLines } from "../support/files.js";
+import type { Outcome } from "../train/prompt-choice.js";
 import type { TrainerState } from "../train/trainer.js";
 import { validated } from "./validate.js";
 
 const FORMAT_VERSION = 1;
 const KEPT = 3;
 const MANIFEST = "checkpoint.json";
+const OUTCOMES = "outcomes.jsonl";
 
 const positionSchema = z.object({
   step: z.int().positive(),
@@ -36,6 +38,8 @@ export interface Checkpoint {
   validation: { step: number; value: number }[];
   /** The best adapter that was validated so far. */
   best: { step: number; weights: AdapterWeights } | undefined;
+  /** What GRPO chooses its prompts by, if it does. */
+  outcomes?: readonly Outcome[];
 }
 
 /** The steps that have a checkpoint in `dir`, newest first. */
@@ -54,17 +58,19 @@ async function checksums(dir: string, position: unknown): Promise<Record<string,
   for (const part of [".", "mean", "variance", "reference", "best"].filter((name) => existsSync(join(dir, name)))) {
     sums[part] = await hashFiles([FILES.adapterConfig, FILES.adapterWeights].map((name) => join(dir, part, name)));
   }
+  if (existsSync(join(dir, OUTCOMES))) sums.outcomes = await hashFiles([join(dir, OUTCOMES)]);
   return sums;
 }
 
 /** Writes a checkpoint atomically, and then removes all but the newest few. */
 export async function saveCheckpoint(dir: string, checkpoint: Checkpoint, options: PeftOptions): Promise<void> {
-  const { step, trainer, reference, validation, best } = checkpoint;
+  const { step, trainer, reference, validation, best, outcomes } = checkpoint;
   await replaceFolder(join(dir, `step-${step}`), async (folder) => {
     await writePeftAdapter(folder, trainer.adapter, options);
     const parts = { mean: trainer.mean, variance: trainer.variance, reference, best: best?.weights };
     for (const [name, weights] of Object.entries(parts))
       if (weights) await writePeftAdapter(join(folder, name), weights, options);
+    if (outcomes) await writeFile(join(folder, OUTCOMES), jsonLines(outcomes));
     const position = { step, updates: trainer.updates, validation, best_step: best?.step ?? null };
     await writeFile(
       join(folder, MANIFEST),
@@ -105,6 +111,8 @@ async function readCheckpoint(folder: string, { architecture }: PeftOptions): Pr
     reference: "reference" in found ? await read("reference") : undefined,
     validation: position.validation.map(({ step, value }) => ({ step, value: value ?? Number.NaN })),
     best: position.best_step === null ? undefined : { step: position.best_step, weights: await read("best") },
+    outcomes:
+      "outcomes" in found ? (wholeJsonLines(await readFile(join(folder, OUTCOMES), "utf8")) as Outcome[]) : undefined,
   };
 }
 

@@ -79,7 +79,10 @@ function difference(key: string, before: unknown, now: unknown): string | undefi
 
 function keysInUse(past: Past): string[] {
   const own = Object.entries(KEYS_OF).flatMap(([stage, keys]) => (isBegun(past, stage as Stage) ? keys : []));
-  const validates = isBegun(past, "grpo") && (past.config as Config).grpo.eval_steps !== null;
+  const { sft, grpo } = past.config as Config;
+  const samples = isBegun(past, "sft") && sft.source === "self";
+  if (samples) own.push("rewards");
+  const validates = (samples && sft.eval_steps !== null) || (isBegun(past, "grpo") && grpo.eval_steps !== null);
   if (validates || Object.keys({ ...past.results.validation, ...past.results.test }).length > 0)
     own.push("eval", "rewards");
   return own.length > 0 ? [...SHARED_KEYS, ...own] : [];

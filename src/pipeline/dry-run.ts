@@ -18,7 +18,7 @@ export interface DryRun {
   device: string;
   task: TaskChoice;
   data: DataReport;
-  /** The first training problem as the model sees it. SFT trains the completion's tokens and no others. */
+  /** The first training problem as the model sees it. SFT trains the completion's tokens and no others. One that it will sample is null. */
   example: { prompt: string; promptTokens: number; completion: string | null; completionTokens: number };
   /** What the first problems' reference solutions, or else their bare answers, earn in training. */
   referenceRewards: ({ id: string } & Omit<Score, "grade">)[];
@@ -29,13 +29,14 @@ export interface DryRun {
 
 const SCORED_PROBLEMS = 20;
 
-function exampleOf({ data, files: { chat }, prompts }: Job): DryRun["example"] {
+function exampleOf({ config, data, files: { chat }, prompts }: Job): DryRun["example"] {
   const problem = data.train.find(({ solution }) => solution !== null) ?? data.train[0]!;
-  const tokens = problem.solution === null ? [] : chat.encodeReply(problem.solution);
+  const solution = config.sft.source === "self" ? null : problem.solution;
+  const tokens = solution === null ? [] : chat.encodeReply(solution);
   return {
     prompt: prompts.textOf(problem),
     promptTokens: prompts.of(problem).length,
-    completion: problem.solution === null ? null : chat.decode(tokens) + chat.tokenText(tokens.at(-1)!),
+    completion: solution === null ? null : chat.decode(tokens) + chat.tokenText(tokens.at(-1)!),
     completionTokens: tokens.length,
   };
 }

@@ -29,12 +29,14 @@ export interface Job {
   task: Task;
   scorer: Scorer;
   prompts: Prompts;
-  /** Empty unless SFT is among the stages. `longest` is the most tokens of an example. */
+  /** The problems that SFT samples its own examples of. Empty unless it is among the stages, with that source. */
+  sampled: Problem[];
+  /** Empty unless SFT is among the stages, on the data's solutions. `longest` is the most tokens of an example. */
   sft: Record<"train" | "validation", Example[]> & { longest: number };
   /** The adapter that the base model comes with, if `model.adapter` names one. */
   start: AdapterWeights | undefined;
   lora: LoraShape;
-  /** The optimiser steps of each training stage: 0 if it is not among the stages. */
+  /** The optimiser steps of each training stage: 0 if it is not among the stages. Until SFT's sampling is done, its most. */
   steps: Record<TrainingStage, number>;
   workload: Workload;
 }
@@ -155,10 +157,30 @@ function sftExamples(config: Config, data: PreparedData, prompts: Prompts): Job[
   };
 }
 
+/** The problems that SFT samples. The data's report notes how much work that is. */
+function problemsToSample({ sft }: Config, data: PreparedData, task: Task): Problem[] {
+  const { num_generations, max_new_tokens, keep_per_problem, min_reward } = sft.self;
+  const problems = data.train.slice(0, sft.max_samples ?? undefined);
+  const unjudged = num_generations === 1 && min_reward === null && problems.find((each) => task.whyUngradable(each));
+  if (unjudged) {
+    throw new InputError(
+      `${unjudged.origin}: one reply cannot be judged, as ${task.whyUngradable(unjudged)}. Raise ` +
+        "sft.self.num_generations, or set sft.self.min_reward.",
+    );
+  }
+  data.report.notes.push(
+    `SFT samples ${problems.length * num_generations} replies of up to ${max_new_tokens} tokens to ${problems.length} ` +
+      `problems, and trains on at most ${Math.min(num_generations, keep_per_problem)} right ones of each.` +
+      (sft.max_steps === null ? " It takes fewer steps if fewer are right." : ""),
+  );
+  return problems;
+}
+
 /** The problems on which the stages will evaluate a policy. */
 function heldOut({ config, stages, data }: Pick<Job, "config" | "stages" | "data">): Problem[] {
   const tests = stages.some((stage) => stage.startsWith("eval") || stage === "export");
-  const validates = stages.includes("export") || (stages.includes("grpo") && config.grpo.eval_steps !== null);
+  const asks = (stage: TrainingStage) => stages.includes(stage) && config[stage].eval_steps !== null;
+  const validates = stages.includes("export") || asks("grpo") || (asks("sft") && config.sft.source === "self");
   return [...(tests ? evaluatedProblems(data.test, config.eval) : []), ...(validates ? data.validation : [])];
 }
 
@@ -169,7 +191,11 @@ function workloadOf(job: Omit<Job, "workload" | "scorer">): Workload {
   const evalTokens =
     evaluated.length &&
     prompts.longest(evaluated, evaluation.max_new_tokens, "eval.max_new_tokens") + evaluation.max_new_tokens;
-  const sftTokens = job.sft.longest;
+  const { self } = config.sft;
+  const selfTokens =
+    job.sampled.length &&
+    prompts.longest(job.sampled, self.max_new_tokens, "sft.self.max_new_tokens") + self.max_new_tokens;
+  const sftTokens = Math.max(job.sft.longest, Math.min(selfTokens, config.sft.max_length));
   const sampled = stages.includes("grpo") ? grpo.batch_size : 0;
   const promptTokens = sampled && prompts.longest(data.train, grpo.max_new_tokens, "grpo.max_new_tokens");
   const groupTokens = sampled && promptTokens + grpo.num_generations * grpo.max_new_tokens;
@@ -177,8 +203,12 @@ function workloadOf(job: Omit<Job, "workload" | "scorer">): Workload {
   const stepTokens = Math.max(sftTokens * config.sft.batch_size, groupTokens * sampled);
   return {
     lora: job.lora,
-    sequenceTokens: Math.max(1, evalTokens, exampleTokens),
-    replies: Math.max(evaluated.length * evaluation.k, sampled * grpo.num_generations),
+    sequenceTokens: Math.max(1, evalTokens, selfTokens, exampleTokens),
+    replies: Math.max(
+      evaluated.length * evaluation.k,
+      sampled * grpo.num_generations,
+      job.sampled.length * self.num_generations,
+    ),
     training: stepTokens > 0 ? { exampleTokens, stepTokens } : undefined,
   };
 }
@@ -197,24 +227,32 @@ export async function withJob<T>(
     );
   }
   const task = await openTask(data.task.kind, config);
+  const isSelf = config.sft.source === "self";
+  if (isSelf) data.report.notes = data.report.notes.filter((note) => !note.includes("no worked solution"));
+  const sampled = isSelf && stages.includes("sft") ? problemsToSample(config, data, task) : [];
   const evaluated = heldOut({ config, stages, data });
   if (evaluated.length > 0) checkEvaluable({ task, problems: evaluated, settings: config.eval });
   const scorer = await openScorer(config.rewards, {
     task,
-    problems: [...(stages.includes("grpo") ? data.train : []), ...evaluated],
+    problems: [...(stages.includes("grpo") ? data.train : sampled), ...evaluated],
   });
   try {
     const files = await openModelFiles(config.model.base_model, observer);
     const prompts = new Prompts(files, task, config.prompt.thinking);
-    const sft = stages.includes("sft") ? sftExamples(config, data, prompts) : { train: [], validation: [], longest: 0 };
+    const sft =
+      stages.includes("sft") && !isSelf
+        ? sftExamples(config, data, prompts)
+        : { train: [], validation: [], longest: 0 };
     const start =
       config.model.adapter === null ? undefined : await readPeftAdapter(config.model.adapter, files.architecture);
     const lora = start ? shapeOf(start) : loraShapeOf(config.lora);
+    const { num_generations, keep_per_problem } = config.sft.self;
+    const examples = sft.train.length + sampled.length * Math.min(num_generations, keep_per_problem);
     const steps = {
-      sft: sft.train.length && totalSteps(config.sft, sft.train.length),
+      sft: examples && totalSteps(config.sft, examples),
       grpo: stages.includes("grpo") ? grpoStepCount(config.grpo, data.train.length) : 0,
     };
-    const job = { config, stages, files, data, task, scorer, prompts, sft, start, lora, steps };
+    const job = { config, stages, files, data, task, scorer, prompts, sampled, sft, start, lora, steps };
     return await work({ ...job, workload: workloadOf(job) });
   } finally {
     await scorer.close();

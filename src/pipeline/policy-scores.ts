@@ -1,15 +1,17 @@
 /** Each policy's scores on validation and test problems. A run measures each once, and keeps it in its results. */
 import type { ChatModel } from "../envs/chat-model.js";
 import { type EvaluateOptions, type Evaluation, evaluate, rewardFailures } from "../eval/evaluate.js";
+import type { Sample } from "../eval/sample.js";
 import type { Summary } from "../eval/summary.js";
 import { writeEvaluation } from "../eval/write.js";
 import { InputError } from "../support/errors.js";
 import type { Config } from "./config.js";
 import { storedForm } from "./continuity.js";
 import { problemProgress } from "./observer.js";
-import { formatScore, POLICY_NAMES, type Policy } from "./results.js";
+import { formatScore, POLICY_NAMES, type Policy, type TrainingResult } from "./results.js";
 import type { Run } from "./run.js";
 import { openSampleJournal } from "./sample-journal.js";
+import type { Validator } from "./training-log.js";
 
 async function evaluateIn(
   run: Run,
@@ -27,7 +29,7 @@ async function evaluateIn(
   return evaluation;
 }
 
-async function withPolicy<T>(run: Run, policy: Policy, work: (model: ChatModel) => Promise<T>): Promise<T> {
+export async function withPolicy<T>(run: Run, policy: Policy, work: (model: ChatModel) => Promise<T>): Promise<T> {
   const weights = await run.weightsOf(policy);
   const adapter = weights && (await run.engine.adapter(weights));
   const result = await work(run.chatModel(adapter));
@@ -36,11 +38,27 @@ async function withPolicy<T>(run: Run, policy: Policy, work: (model: ChatModel) 
 }
 
 /** `eval.metric` of greedy replies to every validation problem. */
-export async function validate(run: Run, model: ChatModel, label: string): Promise<number> {
+async function validate(run: Run, model: ChatModel, label: string): Promise<number> {
   const { config, data } = run.job;
   const settings = { ...config.eval, k: 1, max_samples: null };
   const { summary } = await evaluateIn(run, `validate ${label}`, { model, problems: data.validation, settings });
   return summary.score;
+}
+
+/** Judges a stage's steps by `eval.metric`. `model` samples from the adapter in training. */
+export function metricValidator(run: Run, model: ChatModel): Validator {
+  const { metric } = run.job.config.eval;
+  return {
+    name: metric,
+    measure: (step) => validate(run, model, `step ${step}`),
+    format: (score) => formatScore(metric, score),
+    lowerIsBetter: false,
+  };
+}
+
+/** The validation figure of the step that a stage kept. */
+export function chosenValue({ validation, chosen_step }: TrainingResult): number | undefined {
+  return validation.find(({ step }) => step === chosen_step)?.value;
 }
 
 export async function validationScore(run: Run, policy: Policy): Promise<number> {
@@ -57,7 +75,7 @@ function journalOf({ job, folder, engine, results }: Run, policy: Policy) {
   const conditions = [settings, results.fingerprints, policy === "base" || results[policy]];
   // On a GPU a reply depends on its batch, so only starting again gives the same bytes.
   const goesOn = folder.resume && engine.model.device.info.kind === "cpu";
-  return openSampleJournal(folder.path("checkpoints", `eval-${policy}.jsonl`), conditions, goesOn);
+  return openSampleJournal<Sample>(folder.path("checkpoints", `eval-${policy}.jsonl`), conditions, goesOn);
 }
 
 export async function testScore(run: Run, policy: Policy): Promise<Summary> {

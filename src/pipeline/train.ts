@@ -3,6 +3,7 @@
 import type { Device } from "../device/device.js";
 import { Engine } from "../rollout/engine.js";
 import { planMemory } from "../rollout/memory-plan.js";
+import { totalSteps } from "../train/schedule.js";
 import type { ConfigInput } from "./config.js";
 import { parseConfig } from "./config-file.js";
 import { explained } from "./failures.js";
@@ -79,6 +80,8 @@ export async function train(input: ConfigInput, { observer = {}, ...options }: T
   const onDevice = async (job: Job, device: Device) => {
     // A job that cannot fit is refused before its folder is made.
     planMemory(job.files.architecture, job.workload, device.info, config);
+    const { sampling } = checked.results;
+    if (sampling && job.sampled.length > 0) job.steps.sft = totalSteps(config.sft, sampling.replies.kept);
     return checked.use(job, await fingerprintsOf(job), (folder) =>
       runIn(folder, job, device, { ...options, observer }),
     );

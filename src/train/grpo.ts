@@ -2,7 +2,7 @@
 import { z } from "zod";
 import type { Problem } from "../data/problem.js";
 import type { ChatModel } from "../envs/chat-model.js";
-import { rollGroup } from "../envs/group.js";
+import { type Group, rollGroup } from "../envs/group.js";
 import type { Task } from "../envs/task.js";
 import type { Adapter } from "../model/adapter.js";
 import { trainedTokens } from "../model/micro-batches.js";
@@ -12,6 +12,7 @@ import { stopwatch } from "../support/time.js";
 import { groupAdvantages } from "./advantages.js";
 import { type GrpoBatch, type GrpoMetrics, rolloutMetrics, tokenMetrics } from "./grpo-metrics.js";
 import { grpoObjective } from "./objectives.js";
+import { outcomeOf, type Records } from "./prompt-choice.js";
 import { batchAt, loopSettings, scheduledUpdate, totalSteps } from "./schedule.js";
 import type { Trainer } from "./trainer.js";
 
@@ -49,6 +50,16 @@ export const grpoSettings = z
       .enum(["none", "group"])
       .default("none")
       .describe("`group` divides advantages by the group's standard deviation."),
+    prompt_choice: z
+      .enum(["shuffled", "adaptive"])
+      .default("shuffled")
+      .describe("`adaptive` prefers the problems that the model sometimes solves, so that fewer groups are tied."),
+    exploration: z
+      .number()
+      .min(0)
+      .max(1)
+      .default(0.1)
+      .describe("With adaptive prompts, the share that is drawn at random."),
   })
   .refine(({ max_steps, updates_per_batch }) => (max_steps ?? 0) % updates_per_batch === 0, {
     path: ["max_steps"],
@@ -67,6 +78,8 @@ export interface GrpoJob {
   task: Task;
   scorer: Scorer;
   problems: readonly Problem[];
+  /** Present if prompts are chosen by their record. Each batch's outcomes are added to it. */
+  records?: Records;
   settings: GrpoSettings;
   seed: number;
 }
@@ -81,15 +94,26 @@ export function grpoStepCount(settings: GrpoSettings, problems: number): number 
   return totalSteps(settings, problems, settings.updates_per_batch);
 }
 
-/** Problems → groups of episodes → rewards → advantages → examples. An episode with no reward is left out. */
-async function sampleBatch(job: GrpoJob, index: number): Promise<GrpoBatch> {
-  const { model, task, scorer, reference, settings, seed } = job;
-  const { engine } = job.trainer;
+/** Chooses the problems of batch `index`, and samples and scores a group of each. */
+async function sampleGroups(job: GrpoJob, index: number): Promise<Group[]> {
+  const { model, task, scorer, records, settings, seed } = job;
   const { num_generations: size, max_new_tokens: maxNewTokens, temperature } = settings;
   const options = { model, task, scorer, size, maxNewTokens, temperature, key: [seed, "grpo", index], training: true };
-  const problems = batchAt(job.problems, settings.batch_size, index, [seed, "grpo"]);
+  const { batch_size: count, exploration } = settings;
+  const step = index * settings.updates_per_batch + 1;
+  const problems = records
+    ? records.draw(job.problems, { count, step, groupSize: size, exploration, key: options.key })
+    : batchAt(job.problems, count, index, [seed, "grpo"]);
   const groups = await Promise.all(problems.map((problem) => rollGroup({ ...options, problem })));
+  records?.add(groups.map((group) => outcomeOf(group, step)));
+  return groups;
+}
 
+/** Groups of episodes → rewards → advantages → examples. An episode with no reward is left out. */
+async function sampleBatch(job: GrpoJob, index: number): Promise<GrpoBatch> {
+  const { reference, settings } = job;
+  const { engine } = job.trainer;
+  const groups = await sampleGroups(job, index);
   const rewards = groups.map(({ episodes }) => episodes.map(({ reward }) => reward));
   const advantages = await groupAdvantages(engine.model.device, rewards, settings.scale_rewards === "group");
   const examples: GrpoBatch["examples"] = groups.flatMap(({ episodes }, g) =>
@@ -101,7 +125,7 @@ async function sampleBatch(job: GrpoJob, index: number): Promise<GrpoBatch> {
   const batch = { groups, advantages, tokens: sum(examples.map(trainedTokens)) };
   // With no KL term, an advantage of 0 gives a loss and a gradient of exactly 0, so a tied group needs no pass.
   if (settings.kl_coef === 0) return { ...batch, examples: examples.filter(({ advantage }) => advantage !== 0) };
-  const scores = await engine.passes.score(examples, reference, temperature);
+  const scores = await engine.passes.score(examples, reference, settings.temperature);
   return { ...batch, examples: examples.map((example, i) => ({ ...example, referenceLogProbs: scores[i]!.logProbs })) };
 }
 

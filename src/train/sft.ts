@@ -7,10 +7,15 @@ import { sum } from "../support/numbers.js";
 import { stopwatch } from "../support/time.js";
 import { sftObjective } from "./objectives.js";
 import { batchAt, loopSettings, type StepMetrics, scheduledUpdate, totalSteps } from "./schedule.js";
+import { selfSettings } from "./self-samples.js";
 import type { Trainer } from "./trainer.js";
 
 export const sftSettings = z
   .strictObject({
+    source: z
+      .enum(["data", "self"])
+      .default("data")
+      .describe("What SFT trains on: the data's worked solutions, or the model's own replies that are right."),
     ...loopSettings(
       {
         batch_size: 8,
@@ -35,9 +40,10 @@ export const sftSettings = z
       .min(2)
       .default(1024)
       .describe("An example with more tokens is left out and counted, never cut."),
+    self: selfSettings,
   })
   .prefault({})
-  .describe("Supervised fine-tuning on the worked solutions.");
+  .describe("Supervised fine-tuning on worked solutions: the data's or the model's own.");
 export type SftSettings = z.output<typeof sftSettings>;
 
 export async function* sftSteps(

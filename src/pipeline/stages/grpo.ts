@@ -1,9 +1,10 @@
 import { grpoSteps } from "../../train/grpo.js";
 import { type GrpoBatch, type GrpoMetrics, TIED_STEPS, tiedAdvice } from "../../train/grpo-metrics.js";
-import { validate } from "../policy-scores.js";
-import { formatScore } from "../results.js";
+import { Records } from "../../train/prompt-choice.js";
+import { chosenValue, metricValidator } from "../policy-scores.js";
 import type { Run } from "../run.js";
-import { TrainingLog, type Validator } from "../training-log.js";
+import { samplingOutcomes } from "../self-sampling.js";
+import { TrainingLog } from "../training-log.js";
 
 const LOGGED_GROUPS = 2;
 
@@ -74,16 +75,21 @@ export async function grpoStage(run: Run): Promise<void> {
   const frozen = resumed ? resumed.reference : start;
   const reference = frozen && settings.kl_coef > 0 ? await engine.adapter(frozen) : undefined;
   const model = run.chatModel(trainer.adapter);
-  const validator: Validator = {
-    name: config.eval.metric,
-    measure: (step) => validate(run, model, `step ${step}`),
-    format: (score) => formatScore(config.eval.metric, score),
-    lowerIsBetter: false,
-  };
+  const validator = metricValidator(run, model);
+  const records =
+    settings.prompt_choice === "adaptive" ? new Records(resumed?.outcomes ?? (await samplingOutcomes(run))) : undefined;
   const stepsPerBatch = settings.updates_per_batch;
-  const log = new TrainingLog(run, { stage: "grpo", trainer, resumed, reference: frozen, validator, stepsPerBatch });
+  const log = new TrainingLog(run, {
+    stage: "grpo",
+    trainer,
+    resumed,
+    reference: frozen,
+    validator,
+    stepsPerBatch,
+    outcomes: records?.outcomes,
+  });
   const watch = batchWatcher(run);
-  const job = { trainer, model, reference, task, scorer, problems: data.train, settings, seed };
+  const job = { trainer, model, reference, task, scorer, problems: data.train, records, settings, seed };
   const result = await log.follow(async (firstStep) => {
     for await (const { metrics, batch } of grpoSteps(job, firstStep)) {
       await log.step(metrics, describeStep(metrics), batch && rolloutLines(metrics.step, batch));
@@ -91,6 +97,6 @@ export async function grpoStage(run: Run): Promise<void> {
     }
   });
   results.grpo = result;
-  results.validation.grpo = result.validation.find(({ step }) => step === result.chosen_step)?.value;
+  results.validation.grpo = chosenValue(result);
   for (const each of [trainer, trainer.adapter, reference]) each?.free();
 }

@@ -1,37 +1,50 @@
+import type { Adapter } from "../../model/adapter.js";
+import { totalSteps } from "../../train/schedule.js";
 import { sftLoss, sftSteps } from "../../train/sft.js";
+import { chosenValue, metricValidator } from "../policy-scores.js";
 import type { Run } from "../run.js";
+import { selfExamples } from "../self-sampling.js";
 import { TrainingLog, type Validator } from "../training-log.js";
 
-export async function sftStage(run: Run): Promise<void> {
-  const { engine } = run;
-  const { config, start, sft: examples } = run.job;
-  if (examples.train.length === 0) {
-    run.results.sft = null;
-    return run.warn(
-      "No training problem has a worked solution, so there is no SFT, and GRPO starts from the base model.",
-    );
-  }
-  const { trainer, resumed } = await run.trainerFor("sft", start);
-  const { adapter } = trainer;
-  const validator: Validator = {
+function lossValidator({ engine, job: { sft } }: Run, adapter: Adapter): Validator | undefined {
+  if (sft.validation.length === 0) return undefined;
+  return {
     name: "loss",
-    measure: () => sftLoss(engine, adapter, examples.validation),
+    measure: () => sftLoss(engine, adapter, sft.validation),
     format: (loss) => loss.toFixed(4),
     lowerIsBetter: true,
   };
-  const log = new TrainingLog(run, {
-    stage: "sft",
-    trainer,
-    resumed,
-    validator: examples.validation.length > 0 ? validator : undefined,
-    stepsPerBatch: 1,
-  });
-  run.results.sft = await log.follow(async (firstStep) => {
-    for await (const metrics of sftSteps(trainer, examples.train, config.sft, config.seed, firstStep)) {
+}
+
+export async function sftStage(run: Run): Promise<void> {
+  const { job, results } = run;
+  const { sft: settings, seed } = job.config;
+  const isSelf = settings.source === "self";
+  if (!isSelf) delete results.sampling;
+  const examples = isSelf ? await selfExamples(run) : job.sft.train;
+  if (examples.length === 0) {
+    results.sft = null;
+    return run.warn(
+      "No training problem has a worked solution, so there is no SFT, and GRPO starts from the base model. " +
+        'With sft.source "self", the model writes its own.',
+    );
+  }
+  job.steps.sft = totalSteps(settings, examples.length);
+  results.planned_steps = { ...results.planned_steps, sft: job.steps.sft };
+  await run.save();
+
+  const { trainer, resumed } = await run.trainerFor("sft", job.start);
+  const { adapter } = trainer;
+  // The loss on the data's solutions says how near a model is to their style, which it is not being taught.
+  const validator = isSelf ? metricValidator(run, run.chatModel(adapter)) : lossValidator(run, adapter);
+  const log = new TrainingLog(run, { stage: "sft", trainer, resumed, validator, stepsPerBatch: 1 });
+  results.sft = await log.follow(async (firstStep) => {
+    for await (const metrics of sftSteps(trainer, examples, settings, seed, firstStep)) {
       const rate = Math.round(metrics.tokens / metrics.seconds);
       await log.step(metrics, `loss ${metrics.loss.toFixed(4)}, ${rate} trained tokens/s`);
     }
   });
+  if (isSelf) results.validation.sft = chosenValue(results.sft);
   trainer.free();
   adapter.free();
 }

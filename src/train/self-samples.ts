@@ -1,0 +1,147 @@
+/** Which of a model's own replies to a problem SFT trains on. */
+import { z } from "zod";
+import { withoutThinking } from "../data/answer.js";
+import { findNumbers, parseNumber, plainMath } from "../data/number.js";
+import type { Problem } from "../data/problem.js";
+import type { Episode, Group } from "../envs/group.js";
+import type { Task } from "../envs/task.js";
+import { firstFalseEquation } from "../eval/analysis/equations.js";
+import type { ChatFormat } from "../model/text/chat-format.js";
+import { successes } from "./prompt-choice.js";
+
+export const selfSettings = z
+  .strictObject({
+    num_generations: z.int().min(1).max(1024).default(4).describe("Replies sampled for each problem."),
+    temperature: z.number().min(0).max(100).default(0.8).describe("The temperature of those replies. 0 is greedy."),
+    max_new_tokens: z
+      .int()
+      .positive()
+      .default(512)
+      .describe("The token limit of each reply. One that is cut off is never kept."),
+    keep_per_problem: z
+      .int()
+      .positive()
+      .default(2)
+      .describe("The most replies kept of one problem, so that easy problems do not swamp the rest."),
+    drop_guesses: z
+      .boolean()
+      .default(true)
+      .describe("In maths, drops a right answer that has a false equation or no working behind it."),
+    min_reward: z
+      .number()
+      .nullable()
+      .default(null)
+      .describe(
+        "A reply is right if it earns this much. null goes by the answer, or else by beating its group's mean.",
+      ),
+  })
+  .refine(({ temperature, num_generations }) => temperature > 0 || num_generations === 1, {
+    path: ["temperature"],
+    error: "must be above 0, unless num_generations is 1",
+  })
+  .prefault({})
+  .describe('How the model is sampled when source is "self".');
+export type SelfSettings = z.output<typeof selfSettings>;
+
+/** What becomes of a reply. The last five are right replies. */
+export const VERDICTS = ["cut_off", "no_reward", "wrong", "guess", "too_long", "duplicate", "surplus", "kept"] as const;
+export type Verdict = (typeof VERDICTS)[number];
+
+export interface KeptSample {
+  completion: string;
+  /** What the reply earned as it was sampled. */
+  reward: number;
+  /** Whether the line with the final answer was added. */
+  answer_added: boolean;
+  /** The sampled ids, with those of an added line before the last. */
+  token_ids: number[];
+}
+
+export interface Choice {
+  /** For each episode. */
+  verdicts: Verdict[];
+  /** How many replies were right, kept or not. */
+  right: number;
+  kept: KeptSample[];
+}
+
+export interface ChoiceOptions {
+  task: Task;
+  chat: Pick<ChatFormat, "encodeReply" | "decode">;
+  settings: SelfSettings;
+  /** The most tokens that a kept completion may have. */
+  room: number;
+}
+
+/**
+ * Whether a right answer is down to luck: the working has a false equation, or the answer neither comes up before it
+ * is given nor is the result of an equation. Thinking counts as working, and may have mistakes that it takes back.
+ */
+function isGuess(completion: string, answer: string): boolean {
+  if (firstFalseEquation(withoutThinking(completion))) return true;
+  const text = plainMath(completion).replace(/\bstep ?\d+/gi, "");
+  const value = parseNumber(answer);
+  const [first, second] = findNumbers(text).filter((number) => number.value === value);
+  return !second && !/\d[^=]*= ?$/.test(text.slice(0, first?.start).slice(-80));
+}
+
+/** The line that marks a right last number as the answer. A reply that tried to mark one and failed gets none. */
+function missingLine(problem: Problem, { grade, reply: { text } }: Episode, task: Task): string | undefined {
+  if (!grade.lenientCorrect || grade.correct || /final answer/i.test(text)) return undefined;
+  // Most fractions have no exact decimal form, so the answer is written as the reply wrote it.
+  const plain = plainMath(withoutThinking(text));
+  const { start, end } = findNumbers(plain).at(-1)!;
+  const line = `${text.endsWith("\n") ? "" : "\n"}Final Answer: ${plain.slice(start, end)}`;
+  return task.grade(problem, text + line).correct ? line : undefined;
+}
+
+/**
+ * Keeps the distinct right replies with the highest rewards. Among equals the first sampled wins and not the shortest,
+ * which is the likeliest to be a guess.
+ */
+export function chooseSamples(group: Group, { task, chat, settings, room }: ChoiceOptions): Choice {
+  const { problem, episodes } = group;
+  const { min_reward, drop_guesses, keep_per_problem } = settings;
+  const succeeded = successes(group);
+  const choice: Choice = { verdicts: [], right: 0, kept: [] };
+  const seen = new Set<string>();
+
+  function judge(episode: Episode, index: number): Verdict {
+    const { reply, reward, grade } = episode;
+    if (reply.finishReason === "length") return "cut_off";
+    if (reward === null) return "no_reward";
+    const line = min_reward === null ? missingLine(problem, episode, task) : undefined;
+    if (!(min_reward === null ? line || succeeded[index] : reward >= min_reward)) return "wrong";
+    choice.right++;
+    if (drop_guesses && grade.lenientCorrect && isGuess(reply.text, problem.answer!)) return "guess";
+    const ids = reply.trace!.tokens.toSpliced(-1, 0, ...(line ? chat.encodeReply(line).slice(0, -1) : []));
+    if (ids.length > room) return "too_long";
+    const completion = chat.decode(ids);
+    const words = completion.trim().replace(/\s+/g, " ");
+    if (seen.has(words)) return "duplicate";
+    seen.add(words);
+    if (choice.kept.length === keep_per_problem) return "surplus";
+    choice.kept.push({ completion, reward, answer_added: line !== undefined, token_ids: ids });
+    return "kept";
+  }
+
+  const bestFirst = [...episodes.entries()].sort(([, a], [, b]) => (b.reward ?? 0) - (a.reward ?? 0));
+  for (const [index, episode] of bestFirst) choice.verdicts[index] = judge(episode, index);
+  return choice;
+}
+
+/** What to change when no reply was kept, going by what became of them. */
+export function nothingKeptAdvice(counts: Record<Verdict, number>, settings: SelfSettings): string {
+  const { cut_off, no_reward, wrong, guess, too_long } = counts;
+  if (too_long > 0) return "The right ones are too long: raise sft.max_length or sft.self.max_new_tokens.";
+  if (guess > 0)
+    return "The right ones show no sound working: ask for it in prompt.system, or set sft.self.drop_guesses to false.";
+  if (cut_off > wrong + no_reward) return "Most were cut off: raise sft.self.max_new_tokens.";
+  if (no_reward > wrong) return "Most got no reward: fix the reward that fails.";
+  if (settings.min_reward !== null)
+    return "None earned sft.self.min_reward: lower it, or raise sft.self.num_generations.";
+  return (
+    "None was right: raise sft.self.num_generations or sft.max_samples, let the rewards decide with " +
+    'sft.self.min_reward, use a stronger model, or set sft.source to "data".'
+  );
+}
