@@ -6,6 +6,7 @@ import type { MergeResult } from "../export/merge.js";
 import type { PlanChoices } from "../rollout/memory-plan.js";
 import { InputError } from "../support/errors.js";
 import type { Fingerprints } from "./fingerprints.js";
+import type { SamplingResult } from "./self-sampling.js";
 
 export const STAGES = ["prepare", "sft", "eval-sft", "grpo", "eval-grpo", "export"] as const;
 export type Stage = (typeof STAGES)[number];
@@ -22,7 +23,7 @@ export interface TrainingResult {
   /** The step whose adapter was kept, and where it is. */
   chosen_step: number;
   adapter: string;
-  /** At each check: the loss in SFT, and `eval.metric` in GRPO. */
+  /** At each check: the loss in SFT on the data's solutions, and otherwise `eval.metric`. */
   validation: { step: number; value: number }[];
 }
 
@@ -37,6 +38,8 @@ export interface Results {
   plan?: PlanChoices;
   planned_steps?: Partial<Record<TrainingStage, number>>;
   data?: DataReport;
+  /** With `sft.source: "self"`: what became of the sampled replies. */
+  sampling?: SamplingResult;
   /** Null if no problem had a worked solution. */
   sft?: TrainingResult | null;
   grpo?: TrainingResult;

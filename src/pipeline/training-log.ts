@@ -25,6 +25,8 @@ export interface Training {
   /** Where the stage was interrupted. The trainer has its state already. */
   resumed: Checkpoint | undefined;
   reference?: AdapterWeights;
+  /** The growing list that GRPO chooses its prompts by. */
+  outcomes?: Checkpoint["outcomes"];
   validator: Validator | undefined;
   /** A checkpoint can only lie between batches, as it does not hold a batch's samples. */
   stepsPerBatch: number;
@@ -144,12 +146,13 @@ export class TrainingLog {
     const { stage, trainer, reference } = this.training;
     const { step, state, best } = this.#whole;
     const validation = this.#validation.filter((check) => check.step <= step);
+    const outcomes = this.training.outcomes?.filter((outcome) => outcome.step <= step);
     const checkpoint = state ? { trainer: state, best } : { trainer: await trainer.state(), best: this.#best };
     await run.folder.syncLogs();
     await run.save();
     await saveCheckpoint(
       run.folder.checkpointsDir(stage),
-      { ...checkpoint, step, reference, validation },
+      { ...checkpoint, step, reference, validation, outcomes },
       run.peftOptions,
     );
     this.#saved = { step, age: stopwatch() };
