@@ -1,8 +1,8 @@
 /** Results as text for people. */
-import type { Metrics } from "../envs/task.js";
 import type { Summary } from "../eval/summary.js";
 import type { DryRun } from "../pipeline/dry-run.js";
-import { describePolicy, formatScore, POLICIES, POLICY_NAMES, type Results } from "../pipeline/results.js";
+import { describePolicy, describeValidation, POLICIES, POLICY_NAMES, type Results } from "../pipeline/results.js";
+import { scoreRows } from "../report/scores.js";
 import { describePlan } from "../rollout/memory-plan.js";
 import { known, largest, mean, sum } from "../support/numbers.js";
 import { formatDuration } from "../support/time.js";
@@ -19,39 +19,8 @@ export function table(rows: readonly (readonly string[])[]): string {
     .join("\n");
 }
 
-const percent = (share?: number | null) =>
-  share === null || share === undefined ? "-" : formatScore("accuracy", share);
-
-type Column = [title: string, cell: (summary: Summary) => string];
-
-/** In maths, accuracy goes by the marked answer, and `lenient` also takes the last number. */
-const MATH_COLUMNS: Column[] = [
-  ["lenient", (s) => percent(s.lenient_accuracy)],
-  ["format", (s) => percent(s.format_rate)],
-];
-
-function metricColumn(name: keyof Metrics): Column {
-  const format = (value?: number) => (name === "json" ? (value?.toFixed(3) ?? "-") : percent(value));
-  return [name.replace("json_", ""), (s) => format(s.metrics?.[name])];
-}
-
-/** A row for each named summary, with the columns of their task. */
 export function summaryTable(summaries: readonly [string, Summary][]): string {
-  const { k, metrics } = summaries[0]![1];
-  const columns: Column[] = [
-    ["accuracy", (s) => percent(s.accuracy)],
-    ["95% interval", (s) => s.accuracy_interval?.map(percent).join(" to ") ?? "-"],
-    ...(metrics ? (Object.keys(metrics) as (keyof Metrics)[]).map(metricColumn) : MATH_COLUMNS),
-    ["cut off", (s) => percent(s.cut_off_share)],
-    ["tokens", (s) => s.mean_tokens?.toFixed(0) ?? "-"],
-    ["reward", (s) => s.mean_reward?.toFixed(3) ?? "-"],
-    ["problems", (s) => String(s.total)],
-  ];
-  if (k > 1) columns.splice(2, 0, [`accuracy@${k}`, (s) => percent(s.accuracy_at_k)]);
-  return table([
-    ["model", ...columns.map(([title]) => title)],
-    ...summaries.map(([name, summary]) => [name, ...columns.map(([, cell]) => cell(summary))]),
-  ]);
+  return table(scoreRows(summaries));
 }
 
 export function resultsText(results: Results, metric: Summary["metric"], folder: string): string {
@@ -62,11 +31,8 @@ export function resultsText(results: Results, metric: Summary["metric"], folder:
   lines.push(...results.warnings.map((warning) => `Warning: ${warning}`));
   if (results.export) {
     const { policy, step, path } = results.export;
-    const scores = POLICIES.flatMap((each) => {
-      const score = results.validation[each];
-      return score === undefined ? [] : `${POLICY_NAMES[each]} ${formatScore(metric, score)}`;
-    });
-    if (scores.length > 0) lines.push(`Validation ${metric}: ${scores.join(", ")}`);
+    const validation = describeValidation(results, metric);
+    if (validation) lines.push(validation);
     lines.push(`Exported ${describePolicy(policy, step)} to ${path}`);
   }
   const stages = Object.entries(results.stages);

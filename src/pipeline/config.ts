@@ -13,18 +13,12 @@ import { sftSettings } from "../train/sft.js";
 const monitoringSettings = z
   .strictObject({
     use_tensorboard: z.boolean().default(false).describe("Writes the metrics to the run's `tensorboard` folder too."),
-    use_wandb: z.boolean().default(false).describe("Must be false: rl-train sends nothing to Weights & Biases."),
+    use_wandb: z.boolean().default(false).describe("Logs the metrics to Weights & Biases, through its Python client."),
     wandb_project: z
       .string()
       .nullable()
       .default(null)
-      .describe("The project in the `wandb sync` command that use_wandb's error gives."),
-  })
-  .superRefine(({ use_wandb, wandb_project }, context) => {
-    if (!use_wandb) return;
-    const command = `wandb sync${wandb_project ? ` --project ${JSON.stringify(wandb_project)}` : ""} RUN/tensorboard`;
-    const message = `logging to Weights & Biases is not supported. Set use_tensorboard instead, and upload with: ${command}`;
-    context.addIssue({ code: "custom", path: ["use_wandb"], message });
+      .describe("The Weights & Biases project. null is WANDB_PROJECT, or else rl-train."),
   })
   .prefault({})
   .describe("Where else the metrics go.");

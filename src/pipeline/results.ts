@@ -3,10 +3,14 @@
 import type { DataReport } from "../data/report.js";
 import type { Summary } from "../eval/summary.js";
 import type { MergeResult } from "../export/merge.js";
+import type { Finding } from "../report/health.js";
+import { formatScore } from "../report/scores.js";
 import type { PlanChoices } from "../rollout/memory-plan.js";
 import { InputError } from "../support/errors.js";
 import type { Fingerprints } from "./fingerprints.js";
 import type { SamplingResult } from "./self-sampling.js";
+
+export { formatScore };
 
 export const STAGES = ["prepare", "sft", "eval-sft", "grpo", "eval-grpo", "export"] as const;
 export type Stage = (typeof STAGES)[number];
@@ -33,8 +37,8 @@ export interface Results {
   fingerprints?: Fingerprints;
   /** The stages that have finished. */
   stages: Partial<Record<Stage, { seconds: number }>>;
-  /** The stage that is under way, and its time so far. */
-  unfinished?: { stage: Stage; seconds: number };
+  /** The stage that is under way, and its time and validation checks so far. */
+  unfinished?: { stage: Stage; seconds: number; validation?: TrainingResult["validation"] };
   plan?: PlanChoices;
   planned_steps?: Partial<Record<TrainingStage, number>>;
   data?: DataReport;
@@ -49,6 +53,10 @@ export interface Results {
   sft_below_threshold?: boolean;
   export?: { policy: Policy; step: number | null; path: string } & Pick<MergeResult, "dtype" | "reason">;
   warnings: string[];
+  /** What the health checks found. Each message is among the warnings too. */
+  health?: Finding[];
+  /** The run's id on Weights & Biases. */
+  wandb_id?: string;
 }
 
 /** The named stages in the pipeline's order. */
@@ -65,10 +73,15 @@ export function trainedPolicies(results: Results): Policy[] {
   return POLICIES.filter((policy) => policy === "base" || results[policy]);
 }
 
-export function formatScore(metric: Summary["metric"], value: number): string {
-  return metric === "accuracy" || metric === "exact" ? `${(100 * value).toFixed(1)}%` : value.toFixed(3);
-}
-
 export function describePolicy(policy: Policy, step: number | null): string {
   return `the ${POLICY_NAMES[policy]} model${step === null ? "" : ` (step ${step})`}`;
+}
+
+/** The scores that the export was chosen by. Nothing, if there was no choice. */
+export function describeValidation({ validation }: Results, metric: Summary["metric"]): string | undefined {
+  const scores = POLICIES.flatMap((policy) => {
+    const score = validation[policy];
+    return score === undefined ? [] : `${POLICY_NAMES[policy]} ${formatScore(metric, score)}`;
+  });
+  return scores.length > 0 ? `Validation ${metric}: ${scores.join(", ")}` : undefined;
 }

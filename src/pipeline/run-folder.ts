@@ -23,7 +23,7 @@ import type { Fingerprints } from "./fingerprints.js";
 import type { Job } from "./job.js";
 import type { Results, Stage, TrainingStage } from "./results.js";
 
-const OWN_FOLDERS = ["checkpoints", "data", "eval", "export", "tensorboard"];
+const OWN_FOLDERS = ["checkpoints", "data", "eval", "export", "tensorboard", "wandb"];
 const LOCK = ".lock";
 /** Long enough for a dead holder on another machine to be found out, or a stopped one to save. */
 const LOCK_SECONDS = 12;
@@ -42,7 +42,7 @@ function isInside(path: string, folder: string): boolean {
   return !/^\.\.($|\/)/.test(relative(folder, path));
 }
 
-async function readResults(dir: string): Promise<Results> {
+export async function readResults(dir: string): Promise<Results> {
   if (!hasFiles(dir)) return { format_version: 1, device: "", stages: {}, validation: {}, test: {}, warnings: [] };
   const path = join(dir, "results.json");
   const results = (existsSync(path) ? await readJsonFile(path) : null) as Results | null;

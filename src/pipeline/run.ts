@@ -14,6 +14,7 @@ import { Trainer } from "../train/trainer.js";
 import { type Checkpoint, newestCheckpoint } from "./checkpoints.js";
 import { isDiskFull } from "./failures.js";
 import type { Job } from "./job.js";
+import { Monitor } from "./monitor.js";
 import type { Observer } from "./observer.js";
 import { POLICY_NAMES, type Policy, type Results, type Stage, type TrainingStage } from "./results.js";
 import type { RunFolder } from "./run-folder.js";
@@ -39,6 +40,7 @@ export class Run {
   readonly #log: pino.Logger;
   readonly observer: Observer;
   readonly peftOptions: PeftOptions;
+  readonly monitor = new Monitor(this);
   readonly #listening = new AbortController();
   #isSaveAsked = false;
   #stageSeconds = () => 0;
@@ -93,10 +95,22 @@ export class Run {
     this.observer.warn?.(message);
   }
 
-  /** Runs a stage if it was asked for and has not finished, and records that it did. */
+  /** Runs a stage if it was asked for and has not finished. Monitoring ends with the last one, or with a failure. */
   async stage(name: Stage, work: (run: Run) => Promise<void>): Promise<void> {
+    const { stages } = this.job;
+    if (!stages.includes(name)) return;
+    try {
+      if (!this.folder.resume || !(name in this.results.stages)) await this.#perform(name, work);
+    } catch (error) {
+      await this.monitor.end(true);
+      throw error;
+    }
+    if (name === stages.at(-1)) await this.monitor.end(false);
+  }
+
+  async #perform(name: Stage, work: (run: Run) => Promise<void>): Promise<void> {
     const { results } = this;
-    if (!this.job.stages.includes(name) || (this.folder.resume && name in results.stages)) return;
+    await this.monitor.stageStarts();
     const [earlier, seconds] = [results.unfinished?.stage === name ? results.unfinished.seconds : 0, stopwatch()];
     this.#stageSeconds = () => earlier + seconds();
     results.unfinished = { stage: name, seconds: earlier };
@@ -107,6 +121,7 @@ export class Run {
       if (!isDiskFull(error)) this.#log.error(error);
       throw error;
     });
+    await this.monitor.stageEnds();
     results.stages[name] = { seconds: this.#stageSeconds() };
     delete results.unfinished;
     await this.save();

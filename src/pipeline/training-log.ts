@@ -1,7 +1,6 @@
 /** Follows a training stage step by step: logs it, validates, keeps the best adapter, and saves checkpoints. */
 import { writePeftAdapter } from "../model/files/peft.js";
 import type { AdapterWeights } from "../model/types.js";
-import { TensorBoardWriter } from "../report/tensorboard.js";
 import { messageOf } from "../support/errors.js";
 import { jsonText } from "../support/files.js";
 import { stopwatch } from "../support/time.js";
@@ -32,18 +31,9 @@ export interface Training {
   stepsPerBatch: number;
 }
 
-/** Every finite number in `values`, by its path. */
-function scalarsOf(values: object, prefix: string): [string, number][] {
-  return Object.entries(values).flatMap(([key, value]): [string, number][] => {
-    if (Number.isFinite(value)) return [[`${prefix}/${key}`, value]];
-    return typeof value === "object" && value ? scalarsOf(value, `${prefix}/${key}`) : [];
-  });
-}
-
 export class TrainingLog {
   readonly #steps: number;
   readonly #validation: TrainingResult["validation"];
-  readonly #tensorBoard: TensorBoardWriter | undefined;
   #best: Checkpoint["best"];
   /** The last step that a checkpoint could be of. Its state is kept only where the trainer moves on within a batch. */
   #whole: { step: number; state?: TrainerState; best?: Checkpoint["best"] };
@@ -59,8 +49,7 @@ export class TrainingLog {
     this.#best = resumed?.best;
     this.#whole = { step: resumed?.step ?? 0 };
     this.#saved = { step: this.#whole.step, age: stopwatch() };
-    if (run.job.config.monitoring.use_tensorboard)
-      this.#tensorBoard = new TensorBoardWriter(run.folder.path("tensorboard"));
+    run.results.unfinished!.validation = this.#validation;
   }
 
   /**
@@ -70,6 +59,7 @@ export class TrainingLog {
   async follow(train: (firstStep: number) => Promise<void>): Promise<TrainingResult> {
     const { step } = this.#whole;
     try {
+      await this.run.monitor.trainingStarts(this.training.stage);
       this.#progress(step);
       if (step > 0) await this.#validateIfDue(step);
       await train(step + 1);
@@ -88,7 +78,7 @@ export class TrainingLog {
   async step(metrics: StepMetrics, detail: string, rollouts?: { stage: TrainingStage }[]): Promise<void> {
     const { run } = this;
     const { stage, trainer, stepsPerBatch } = this.training;
-    const { step, ...figures } = metrics;
+    const { step } = metrics;
     const { logging_steps, save_steps } = run.job.config[stage];
     const isLast = step === this.#steps;
     const isWhole = step % stepsPerBatch === 0;
@@ -98,13 +88,9 @@ export class TrainingLog {
     if (rollouts) await run.folder.append("rollouts.jsonl", rollouts);
     await run.folder.append("metrics.jsonl", [{ stage, ...metrics }]);
     if (isWhole) this.#whole = stepsPerBatch > 1 ? { step, state: await trainer.state(), best: this.#best } : { step };
-    this.#plot(step, figures);
     if (step % logging_steps === 0 || isLast) run.info(`${this.#name(step)}/${this.#steps}: ${detail}`);
     this.#progress(step);
-    if (metrics.grad_norm === null)
-      run.warn(
-        `${this.#name(step)} had a gradient that was not finite, and was skipped. If that recurs, ${stage}.learning_rate is too high.`,
-      );
+    run.monitor.step(stage, metrics);
     // A checkpoint does not wait for a validation, which a resumed run makes up for.
     const byCount =
       save_steps !== null && Math.floor(this.#whole.step / save_steps) > Math.floor(this.#saved.step / save_steps);
@@ -137,8 +123,8 @@ export class TrainingLog {
       this.#best = { step, weights: await trainer.adapter.read() };
     this.#validation.push({ step, value });
     if (step === this.#whole.step) this.#whole.best = this.#best;
-    this.#plot(step, { [`validation_${validator.name}`]: value });
     this.run.info(`${this.#name(step)}: validation ${validator.name} ${validator.format(value)}`);
+    this.run.monitor.validated(stage, validator.name, this.#validation);
   }
 
   async #save(announce: boolean): Promise<void> {
@@ -179,9 +165,5 @@ export class TrainingLog {
 
   #progress(done: number): void {
     this.run.observer.progress?.({ label: POLICY_NAMES[this.training.stage], done, total: this.#steps, unit: "steps" });
-  }
-
-  #plot(step: number, values: object): void {
-    this.#tensorBoard?.scalars(step, Object.fromEntries(scalarsOf(values, this.training.stage)));
   }
 }

@@ -25,6 +25,8 @@ export function rolloutMetrics({ groups, advantages }: GrpoBatch) {
     reward_terms: Object.fromEntries(Object.keys(episodes[0]!.terms).map(termMean)),
     reward_failures: episodes.filter(({ reward }) => reward === null).length,
     accuracy: meanOfKnown(episodes.map(({ grade }) => grade.correct)),
+    /** Completions that give an answer in a form that the task can read, right or wrong. */
+    format_rate: mean(episodes.map(({ grade }) => Number(grade.answer !== null))),
     mean_length: meanOfKnown(episodes.map(({ reply }) => reply.tokenCount)),
     /** Groups whose rewards are all equal, which teach nothing. */
     tied_share: mean(advantages.map((group) => Number(group.every((advantage) => advantage === 0)))),

@@ -84,7 +84,6 @@ const FAULTS = [
   [{ ...MODEL, rewards: [{ type: "step", wieght: 1 }] }, [], /Did you mean "rewards\.0\.weight"\?/],
   [{ ...MODEL, grpo: { num_generations: 1 } }, [], /grpo\.num_generations is 1: .*2/],
   [{ ...MODEL, lora: { target_modules: ["embed_tokens"] } }, [], /lora\.target_modules\.0 is "embed_tokens".*q_proj/],
-  [{ ...MODEL, monitoring: { use_wandb: true, wandb_project: "p" } }, [], /not supported.*wandb sync --project "p"/],
   [MODEL, ["sft.batch_size=many"], /sft\.batch_size is "many": expected number/],
   [MODEL, ["seed"], /not KEY=VALUE/],
   [MODEL, ["__proto__.x=1"], /not KEY=VALUE/],

@@ -189,5 +189,5 @@ test("the Hello-Agents settings have their effect: adapter folders of their own,
   const run = tinyRunConfig({ sft: stage("sft_model"), grpo: stage("grpo_model"), monitoring });
   const { sft, grpo } = await train(run);
   assert.deepEqual([sft.steps, grpo.steps, readdirSync(models)], [2, 2, ["grpo_model", "sft_model"]]);
-  assert.equal(readdirSync(join(run.output_dir, "tensorboard")).length, 2);
+  assert.equal(readdirSync(join(run.output_dir, "tensorboard")).length, 1);
 });

@@ -1,0 +1,14 @@
+import type { Command } from "commander";
+import { type ReportOptions, report } from "../pipeline/report.js";
+import { printable } from "./display.js";
+
+export function addReport(program: Command): void {
+  program
+    .command("report")
+    .description("write a run's report.html, which a run also keeps current itself")
+    .argument("<run>", "a run folder")
+    .option("--out <file>", "where to write it, in place of the run folder")
+    .action(async (run: string, options: ReportOptions) => {
+      console.log(printable((await report(run, options)).path));
+    });
+}

@@ -1,0 +1,197 @@
+/**
+ * Watches a run: checks its health, sends its figures to TensorBoard and W&B, and keeps its report current. No failure
+ * here ends or changes the run, and each part is loaded only when it is needed.
+ */
+import { randomUUID } from "node:crypto";
+import { basename } from "node:path";
+import {
+  comparisonFindings,
+  emptyHistory,
+  type Finding,
+  type History,
+  newFindings,
+  type Step,
+  stepFindings,
+  testFindings,
+  validationFindings,
+  withStep,
+} from "../report/health.js";
+import { readLog } from "../report/logs.js";
+import { Pacer } from "../report/pacer.js";
+import { messageOf } from "../support/errors.js";
+import type { ReportWriter } from "./report-writer.js";
+import { POLICIES, type Policy, type TrainingResult, type TrainingStage } from "./results.js";
+import type { Run } from "./run.js";
+import { sharedConfig } from "./shared-config.js";
+
+/** A place that figures are sent to. */
+interface Sink {
+  name: string;
+  write(prefix: string, step: number, scalars: Record<string, number>): void;
+  finish?(hasFailed: boolean): Promise<void>;
+}
+
+/** Every finite number in `values`, by its path. */
+function scalarsOf(values: object, prefix: string): [string, number][] {
+  return Object.entries(values).flatMap(([key, value]): [string, number][] => {
+    if (Number.isFinite(value)) return [[`${prefix}/${key}`, value]];
+    return typeof value === "object" && value ? scalarsOf(value, `${prefix}/${key}`) : [];
+  });
+}
+
+async function openTensorBoard({ folder }: Run): Promise<Omit<Sink, "name">> {
+  const { TensorBoardWriter } = await import("../report/tensorboard.js");
+  const writer = new TensorBoardWriter(folder.path("tensorboard"));
+  return { write: (_, step, scalars) => writer.scalars(step, scalars) };
+}
+
+async function openWandb(run: Run): Promise<Omit<Sink, "name">> {
+  const { startWandb } = await import("../report/wandb.js");
+  const { job, folder, results } = run;
+  results.wandb_id ??= randomUUID().replaceAll("-", "").slice(0, 16);
+  const wandb = await startWandb({
+    id: results.wandb_id,
+    name: basename(folder.dir),
+    project: job.config.monitoring.wandb_project || process.env.WANDB_PROJECT || "rl-train",
+    config: sharedConfig(job.config),
+    dir: folder.dir,
+  });
+  run.info(`Logging to Weights & Biases: ${wandb.address}`);
+  return {
+    write: (prefix, step, scalars) => wandb.log({ ...scalars, [`${prefix}/step`]: step }),
+    finish: (hasFailed) => wandb.finish(Number(hasFailed)),
+  };
+}
+
+export class Monitor {
+  readonly #sinks = new Set<Sink>();
+  readonly #pacer = new Pacer(() => this.#writeReport(true));
+  /** The policies whose test has been analysed and checked. */
+  readonly #reviewed = new Set<Policy>();
+  /** The parts that have failed, and said so. */
+  readonly #failed = new Set<string>();
+  #isStarted = false;
+  #history: History | undefined;
+  #report: ReportWriter | undefined;
+
+  constructor(readonly run: Run) {}
+
+  /** The first stage opens the sinks, so one that cannot be used is reported before any training. */
+  async stageStarts(): Promise<void> {
+    this.#pacer.changed();
+    if (this.#isStarted) return;
+    this.#isStarted = true;
+    this.run.results.health ??= [];
+    const { use_tensorboard, use_wandb } = this.run.job.config.monitoring;
+    if (use_tensorboard) await this.#open("TensorBoard", openTensorBoard);
+    if (use_wandb) await this.#open("Weights & Biases", openWandb);
+  }
+
+  /** A resumed stage's earlier steps are read back, so the checks see what they would have seen without the stop. */
+  async trainingStarts(stage: TrainingStage): Promise<void> {
+    const { job, folder } = this.run;
+    this.#history = emptyHistory({ stage, steps: job.steps[stage], settings: job.config });
+    await this.#attempt("The health checks", async () => {
+      for await (const line of readLog<Step & { stage: string }>(folder.path("metrics.jsonl"))) {
+        if (line.stage === stage) this.#check(line);
+      }
+    });
+  }
+
+  step(stage: TrainingStage, metrics: Step): void {
+    const { step, ...figures } = metrics;
+    this.#plot(stage, step, { ...figures, tokens_per_second: metrics.tokens / metrics.seconds });
+    this.#check(metrics);
+    this.#pacer.changed();
+  }
+
+  validated(stage: TrainingStage, name: string, checks: TrainingResult["validation"]): void {
+    const { step, value } = checks.at(-1)!;
+    this.#plot(stage, step, { [`validation_${name}`]: value });
+    if (stage === "sft") this.#note(validationFindings(checks));
+    this.#pacer.changed();
+  }
+
+  /** Analyses, plots and checks each test that is new. */
+  async stageEnds(): Promise<void> {
+    const { results, job } = this.run;
+    for (const policy of POLICIES.filter((each) => results.test[each] && !this.#reviewed.has(each))) {
+      this.#reviewed.add(policy);
+      const { accuracy_interval, ...summary } = results.test[policy]!;
+      this.#plot(`test/${policy}`, policy === "base" ? 0 : (results[policy]?.chosen_step ?? 0), summary);
+      this.#note(testFindings(results.test, job.config.eval));
+      await this.#attempt("The analysis", () => this.#analyze(policy));
+    }
+    this.#pacer.changed();
+  }
+
+  /** Writes the last report, and closes the sinks. */
+  async end(hasFailed: boolean): Promise<void> {
+    await this.#pacer.stop();
+    for (const { name, finish } of this.#sinks) await this.#attempt(name, async () => finish?.(hasFailed));
+    await this.#writeReport(false);
+  }
+
+  /** Writes the analysis beside a policy's samples. SFT's are also compared with the base's. */
+  async #analyze(policy: Policy): Promise<void> {
+    const { folder, results, observer } = this.run;
+    const { analyze } = await import("./analyze.js");
+    const [analyzed] = await analyze(folder.dir, { stage: policy, observer });
+    if (policy !== "sft" || !results.test.base) return;
+    const { compareSamples } = await import("../eval/analysis/compare.js");
+    const { readSamples } = await import("../eval/read.js");
+    const base = await readSamples(folder.path("eval", "base", "samples.jsonl"));
+    this.#note(comparisonFindings(compareSamples([base], [analyzed!.samples], { metric: results.test.base.metric })));
+  }
+
+  #check(step: Step): void {
+    this.#history = withStep(this.#history!, step);
+    this.#note(stepFindings(this.#history));
+  }
+
+  #note(found: readonly Finding[]): void {
+    const health = this.run.results.health!;
+    for (const finding of newFindings(health, found)) {
+      health.push(finding);
+      this.run.warn(finding.message);
+    }
+  }
+
+  async #open(name: string, open: (run: Run) => Promise<Omit<Sink, "name">>): Promise<void> {
+    try {
+      this.#sinks.add({ name, ...(await open(this.run)) });
+    } catch (error) {
+      this.run.warn(`Nothing is logged to ${name}: ${messageOf(error)}. The run goes on.`);
+    }
+  }
+
+  #plot(prefix: string, step: number, values: object): void {
+    for (const sink of this.#sinks) {
+      try {
+        sink.write(prefix, step, Object.fromEntries(scalarsOf(values, prefix)));
+      } catch (error) {
+        this.#sinks.delete(sink);
+        this.run.warn(`Nothing more is logged to ${sink.name}: ${messageOf(error)}. The run goes on.`);
+      }
+    }
+  }
+
+  #writeReport(isLive: boolean): Promise<void> {
+    const { folder, results } = this.run;
+    return this.#attempt("The report", async () => {
+      if (folder.lost?.aborted) return;
+      this.#report ??= new (await import("./report-writer.js")).ReportWriter(folder.dir);
+      // The run goes on while the report is made.
+      await this.#report.write(structuredClone(results), { isLive });
+    });
+  }
+
+  /** A failure is told once, and not through the run's log: the cause may be a full disk. */
+  async #attempt(part: string, work: () => Promise<void>): Promise<void> {
+    await work().catch((error) => {
+      if (!this.#failed.has(part))
+        this.run.observer.warn?.(`${part} failed, which does not affect the run: ${messageOf(error)}`);
+      this.#failed.add(part);
+    });
+  }
+}

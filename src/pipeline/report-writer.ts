@@ -1,0 +1,181 @@
+/** Makes a run's report from the files in its folder. */
+import { createReadStream, existsSync } from "node:fs";
+import { basename, join, resolve } from "node:path";
+import { text } from "node:stream/consumers";
+import { clipped, leadingWithin } from "../report/clip.js";
+import { StageCurves } from "../report/curves.js";
+import {
+  emptyHistory,
+  type Finding,
+  newFindings,
+  type Step,
+  stepFindings,
+  testFindings,
+  validationFindings,
+  withStep,
+} from "../report/health.js";
+import { REPORT_START, reportHtml } from "../report/html.js";
+import { readLog, sampleLog } from "../report/logs.js";
+import type { Group, ReportData, Tests } from "../report/page/data.js";
+import { InputError, messageOf } from "../support/errors.js";
+import { jsonText, readJsonFile, unreadable, writeFileAtomic } from "../support/files.js";
+import { type Config, configSchema } from "./config.js";
+import {
+  describePolicy,
+  describeValidation,
+  POLICIES,
+  POLICY_NAMES,
+  type Results,
+  STAGES,
+  type TrainingStage,
+} from "./results.js";
+import { sharedConfig } from "./shared-config.js";
+import { validated } from "./validate.js";
+
+/** So many of the latest groups are shown, and as many from the rest of the run. */
+const GROUPS = 30;
+const MAX_GROUP_CHARACTERS = 4e6;
+
+type StepLine = Step & { stage: string };
+type Training = ReportData["training"][number] & { lastStep: number };
+
+/** The charts of each stage that has begun, the later stage first. */
+async function trainingOf(dir: string, results: Results, config: Config): Promise<Training[]> {
+  const stages = (["grpo", "sft"] as const).map((stage) => ({ stage, curves: new StageCurves(stage), lastStep: 0 }));
+  for await (const line of readLog<StepLine>(join(dir, "metrics.jsonl"))) {
+    const seen = stages.find(({ stage }) => stage === line.stage);
+    seen?.curves.add(line);
+    if (seen) seen.lastStep = line.step;
+  }
+  return stages
+    .filter(({ lastStep }) => lastStep > 0)
+    .map(({ stage, curves, lastStep }) => {
+      const { [stage]: finished, unfinished } = results;
+      const checks = finished?.validation ?? (unfinished?.stage === stage ? unfinished.validation : undefined) ?? [];
+      const progress = finished
+        ? `${finished.steps} steps, of which step ${finished.chosen_step} was kept`
+        : `${lastStep} of ${results.planned_steps?.[stage] ?? "its"} steps`;
+      const noKl = stage === "grpo" && config.grpo.kl_coef === 0 ? "; no KL is measured, as grpo.kl_coef is 0" : "";
+      return {
+        stage,
+        note: progress + noKl,
+        lastStep,
+        curves: curves.curves({ name: stage === "sft" ? "loss" : config.eval.metric, checks }),
+      };
+    });
+}
+
+/** What the health checks find in a run from before they were recorded. */
+async function lateFindings(dir: string, results: Results, config: Config): Promise<Finding[]> {
+  const findings: Finding[] = [];
+  const note = (found: Finding[]) => findings.push(...newFindings(findings, found));
+  for (const stage of ["sft", "grpo"] satisfies TrainingStage[]) {
+    const steps = results[stage]?.steps ?? results.planned_steps?.[stage] ?? 0;
+    let history = emptyHistory({ stage, steps, settings: config });
+    for await (const line of readLog<StepLine>(join(dir, "metrics.jsonl"))) {
+      if (line.stage !== stage) continue;
+      history = withStep(history, line);
+      note(stepFindings(history));
+    }
+  }
+  note(validationFindings(results.sft?.validation ?? []));
+  note(testFindings(results.test, config.eval));
+  return findings;
+}
+
+function warningsOf({ warnings }: Results, findings: readonly Finding[]): ReportData["warnings"] {
+  const others = warnings.filter((warning) => !findings.some(({ message }) => message === warning));
+  return [
+    ...findings.map(({ stage, step, message }) => ({
+      where: `${POLICY_NAMES[stage]}, ${step === null ? "test" : `step ${step}`}`,
+      message,
+    })),
+    ...others.map((message) => ({ where: "", message })),
+  ];
+}
+
+function statusOf(
+  { unfinished, stages }: Results,
+  training: readonly Training[],
+  isLive: boolean,
+): ReportData["status"] {
+  const step = training.find(({ stage }) => stage === unfinished?.stage)?.lastStep;
+  const place = unfinished ? `: ${unfinished.stage}${step ? `, step ${step}` : ""}` : "";
+  if (isLive || unfinished) return { text: `${isLive ? "Running" : "Unfinished"}${place}`, tone: "warn" };
+  const done = Object.keys(stages).length;
+  return { text: done === STAGES.length ? "Finished" : `${done} of ${STAGES.length} stages run`, tone: "good" };
+}
+
+function stagesOf({ stages, unfinished }: Results): ReportData["stages"] {
+  return STAGES.map((name) => {
+    if (stages[name]) return { name, state: "done", seconds: stages[name].seconds };
+    return { name, state: unfinished?.stage === name ? "begun" : "not run" };
+  });
+}
+
+async function groupsOf(dir: string): Promise<Group[]> {
+  const groups = (await sampleLog<Group>(join(dir, "rollouts.jsonl"), GROUPS)).map((group) => ({
+    ...group,
+    question: clipped(group.question),
+    samples: group.samples.map((sample) => ({ ...sample, completion: clipped(sample.completion) })),
+  }));
+  return leadingWithin(groups.reverse(), MAX_GROUP_CHARACTERS).reverse();
+}
+
+async function requireReplaceable(path: string): Promise<void> {
+  if (!existsSync(path)) return;
+  const start = await text(createReadStream(path, { end: REPORT_START.length - 1 })).catch((error) => {
+    throw unreadable(path, error);
+  });
+  if (start !== "" && start !== REPORT_START)
+    throw new InputError(`${path} exists and is not an rl-train report. Move it, or use rl-train report --out FILE.`);
+}
+
+/** Writes a run's report as often as it is asked to. What cannot have changed is worked out once. */
+export class ReportWriter {
+  #config: Config | undefined;
+  #tested: { key: string; tests?: Tests; findings: Finding[] } = { key: "", findings: [] };
+
+  constructor(readonly dir: string) {}
+
+  /** Replaces the page in one move, and returns its path. `isLive` says that the run is going on. */
+  async write(results: Results, { out = join(this.dir, "report.html"), isLive = false }): Promise<string> {
+    await requireReplaceable(out);
+    const html = reportHtml(await this.#data(results, isLive));
+    await writeFileAtomic(out, html).catch((error) => {
+      throw new InputError(`Cannot write ${out} (${messageOf(error)}). Use rl-train report --out FILE.`);
+    });
+    return out;
+  }
+
+  async #data(results: Results, isLive: boolean): Promise<ReportData> {
+    const { dir } = this;
+    const configPath = join(dir, "config.json");
+    this.#config ??= validated(configSchema, await readJsonFile(configPath), configPath);
+    const config = this.#config;
+    const policies = POLICIES.filter((policy) => results.test[policy]);
+    if (policies.join() !== this.#tested.key) {
+      const { testsOf } = await import("./report-tests.js");
+      this.#tested = { key: policies.join(), ...(await testsOf(dir, results, policies)) };
+    }
+    const training = await trainingOf(dir, results, config);
+    const findings = results.health ?? [...(await lateFindings(dir, results, config)), ...this.#tested.findings];
+    const exported = results.export && `Exported ${describePolicy(results.export.policy, results.export.step)}.`;
+    const validation = describeValidation(results, config.eval.metric);
+    return {
+      name: basename(resolve(dir)),
+      model: config.model.base_model,
+      device: results.device,
+      writtenAt: new Date().toISOString(),
+      isLive,
+      status: statusOf(results, training, isLive),
+      stages: stagesOf(results),
+      outcome: exported && (validation ? `${exported} ${validation}.` : exported),
+      warnings: warningsOf(results, findings),
+      tests: this.#tested.tests,
+      training,
+      groups: await groupsOf(dir),
+      config: jsonText(sharedConfig(config)),
+    };
+  }
+}

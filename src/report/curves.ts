@@ -1,0 +1,134 @@
+/** Turns the steps of a run into charts, in bounded memory. */
+import type { Step } from "./health.js";
+import type { Curve, Point, Series } from "./page/data.js";
+
+/** More points than a chart has pixels for would show nothing more. */
+const MAX_POINTS = 400;
+
+interface Bucket {
+  count: number;
+  steps: number;
+  total: number;
+  low: number;
+  high: number;
+}
+
+/** A series in buckets of equally many steps. When there are too many, neighbours merge. */
+export class Trace {
+  #buckets = new Map<number, Bucket>();
+  #width = 1;
+
+  add(step: number, value: number): void {
+    this.#merge(Math.floor((step - 1) / this.#width), { count: 1, steps: step, total: value, low: value, high: value });
+    while (this.#buckets.size > MAX_POINTS) {
+      const narrow = this.#buckets;
+      this.#buckets = new Map();
+      this.#width *= 2;
+      for (const [index, bucket] of narrow) this.#merge(Math.floor(index / 2), bucket);
+    }
+  }
+
+  /** Each bucket's mean, with its range, so that a spike still shows. */
+  points(): Point[] {
+    return [...this.#buckets.values()].map(({ count, steps, total, low, high }) =>
+      this.#width === 1 ? { x: steps / count, y: total / count } : { x: steps / count, y: total / count, low, high },
+    );
+  }
+
+  #merge(index: number, added: Bucket): void {
+    const old = this.#buckets.get(index);
+    this.#buckets.set(
+      index,
+      old
+        ? {
+            count: old.count + added.count,
+            steps: old.steps + added.steps,
+            total: old.total + added.total,
+            low: Math.min(old.low, added.low),
+            high: Math.max(old.high, added.high),
+          }
+        : added,
+    );
+  }
+}
+
+type Stage = Curve["stage"];
+type Plan = Omit<Curve, "series" | "stage"> & { figures(step: Step): Record<string, number | null | undefined> };
+
+const SHARED: Plan[] = [
+  { title: "Gradient norm", note: "before clipping", figures: (step) => ({ "gradient norm": step.grad_norm }) },
+  { title: "Speed", note: "trained tokens a second", figures: (step) => ({ speed: step.tokens / step.seconds }) },
+];
+
+const PLANS: Record<Stage, Plan[]> = {
+  grpo: [
+    { title: "Reward", note: "mean of the sampled completions", figures: ({ reward }) => ({ reward }) },
+    { title: "Accuracy", note: "share right", isShare: true, figures: ({ accuracy }) => ({ sampled: accuracy }) },
+    { title: "KL", note: "from the reference, per token", figures: ({ kl }) => ({ KL: kl }) },
+    { title: "Length", note: "tokens in a completion", figures: ({ mean_length }) => ({ length: mean_length }) },
+    ...SHARED,
+    {
+      title: "Reward terms",
+      note: "before their weights",
+      figures: ({ reward_terms = {} }) => (Object.keys(reward_terms).length > 1 ? reward_terms : {}),
+    },
+    {
+      title: "Wasted samples",
+      note: "share of groups or completions",
+      isShare: true,
+      figures: ({ tied_share, cut_off_share, format_rate }) => ({
+        tied: tied_share,
+        "cut off": cut_off_share,
+        "no answer": format_rate === undefined ? null : 1 - format_rate,
+      }),
+    },
+    { title: "Entropy", note: "per token", figures: ({ entropy }) => ({ entropy }) },
+  ],
+  sft: [{ title: "Loss", note: "per trained token", figures: ({ loss }) => ({ training: loss }) }, ...SHARED],
+};
+
+/** A stage's validation checks, and the name of what they measure. */
+export interface Validation {
+  name: string;
+  checks: readonly { step: number; value: number }[];
+}
+
+/** The chart that each kind of validation is drawn on. Any other gets one of its own. */
+const VALIDATED: Record<string, string> = { loss: "Loss", accuracy: "Accuracy", exact: "Accuracy", reward: "Reward" };
+
+/** The charts of one training stage. */
+export class StageCurves {
+  readonly #charts: { plan: Plan; traces: Map<string, Trace> }[];
+
+  constructor(readonly stage: Stage) {
+    this.#charts = PLANS[stage].map((plan) => ({ plan, traces: new Map() }));
+  }
+
+  add(step: Step): void {
+    for (const { plan, traces } of this.#charts) {
+      for (const [label, value] of Object.entries(plan.figures(step))) {
+        if (!Number.isFinite(value)) continue;
+        if (!traces.has(label)) traces.set(label, new Trace());
+        traces.get(label)!.add(step.step, value!);
+      }
+    }
+  }
+
+  /** What was not measured gets no chart. */
+  curves({ name, checks }: Validation): Curve[] {
+    const { stage } = this;
+    const curves = this.#charts.map(({ plan: { figures, ...chart }, traces }): Curve => {
+      const series = [...traces].map(([label, trace]): Series => ({ label, points: trace.points() }));
+      return { ...chart, stage, series };
+    });
+    const validation = new Trace();
+    for (const { step, value } of checks) if (Number.isFinite(value)) validation.add(step, value);
+    if (checks.length > 0) {
+      const series = { label: "validation", points: validation.points(), isChecks: true };
+      const shared = curves.find(({ title }) => title === VALIDATED[name]);
+      if (shared) shared.series.push(series);
+      else curves.splice(1, 0, { stage, title: `Validation ${name}`, note: "of greedy replies", series: [series] });
+    }
+    return curves.filter(({ series }) => series.length > 0);
+  }
+}

@@ -1,0 +1,321 @@
+/**
+ * Health checks of training. Each is a pure function that says what it saw and what to change, or nothing. They go by
+ * windows of steps, as one step of a few prompts is mostly noise. docs/monitoring.md lists the thresholds.
+ */
+import type { Comparison } from "../eval/analysis/compare.js";
+import type { EvalSettings } from "../eval/settings.js";
+import { type Summary, wilsonInterval } from "../eval/summary.js";
+import { known, mean, sum } from "../support/numbers.js";
+import type { GrpoSettings } from "../train/grpo.js";
+import { type GrpoMetrics, tiedAdvice } from "../train/grpo-metrics.js";
+import type { StepMetrics } from "../train/schedule.js";
+import type { SftSettings } from "../train/sft.js";
+import { formatScore } from "./scores.js";
+
+export interface Finding {
+  /** The check's name. A run has at most one finding for each check and stage. */
+  check: string;
+  stage: "sft" | "grpo";
+  /** The step that set it off. Null for a check of test scores. */
+  step: number | null;
+  message: string;
+}
+
+/** What the checks need to know of a training stage. */
+export interface Watched {
+  stage: Finding["stage"];
+  /** The steps that it is to take. */
+  steps: number;
+  settings: { sft: SftSettings; grpo: GrpoSettings; eval: EvalSettings };
+}
+
+/** A line of `metrics.jsonl`. Only GRPO's have the optional figures, and older runs lack some of them. */
+export type Step = StepMetrics & Partial<GrpoMetrics>;
+
+export interface History extends Watched {
+  /** The stage's first `HALF` steps, and its latest `WINDOW`. These may overlap. */
+  early: readonly Step[];
+  recent: readonly Step[];
+  /** The same of the steps that sampled a batch. A batch's later updates only repeat its rewards. */
+  earlyBatches: readonly Step[];
+  recentBatches: readonly Step[];
+}
+
+const WINDOW = 20;
+const HALF = WINDOW / 2;
+const SHORT = 5;
+/** A change counts from this many standard errors. It is high because a long run is checked thousands of times. */
+const SURE = 4;
+const CUT_OFF_LIMIT = 0.3;
+
+type Figure = "loss" | "grad_norm" | "kl" | "reward" | "accuracy" | "format_rate" | "cut_off_share";
+
+const valuesOf = (steps: readonly Step[], figure: Figure) => known(steps.map((step) => step[figure]));
+const percent = (share: number) => `${Math.round(100 * share)}%`;
+const rounded = (value: number) => Number(value.toPrecision(3));
+
+/** Whether most of the last few steps had `figure` above `limit`. One spike is no finding. */
+function mostlyAbove(steps: readonly Step[], figure: Figure, limit: number): boolean {
+  return valuesOf(steps.slice(-SHORT), figure).filter((value) => value > limit).length > SHORT / 2;
+}
+
+function squaredError(values: readonly number[]): number {
+  const centre = mean(values);
+  return sum(values.map((value) => (value - centre) ** 2)) / (values.length - 1) / values.length;
+}
+
+/** How the mean of `figure` moved from the first batches to the latest, with the standard error of that. */
+function changeOf({ earlyBatches, recentBatches }: History, figure: Figure) {
+  const after = recentBatches.slice(-HALF).filter(({ step }) => step > earlyBatches.at(-1)!.step);
+  const [first, last] = [valuesOf(earlyBatches, figure), valuesOf(after, figure)];
+  if (first.length < HALF || last.length < HALF) return undefined;
+  const [from, to] = [mean(first), mean(last)];
+  return { from, to, rise: to - from, error: Math.sqrt(squaredError(first) + squaredError(last)) };
+}
+
+function warmUpSteps({ stage, steps, settings }: Watched): number {
+  return Math.ceil(settings[stage].warmup_ratio * steps);
+}
+
+function klHigh({ recent }: History): string | false {
+  return (
+    mostlyAbove(recent, "kl", 0.5) &&
+    "The KL is above 0.5: the policy is moving far from its reference, and may lose what it knew. " +
+      "Raise grpo.kl_coef, or lower grpo.learning_rate."
+  );
+}
+
+/** The KL starts at 0, so it is given time to grow. If every group is tied, that is the cause and has its own check. */
+function klStuck(history: History): string | false {
+  const { recent } = history;
+  const kl = valuesOf(recent, "kl");
+  return (
+    recent.at(-1)!.step >= warmUpSteps(history) + 2 * WINDOW &&
+    kl.length === WINDOW &&
+    kl.every((value) => value < 0.001) &&
+    recent.filter(isTaught).length >= HALF &&
+    `The KL has stayed under 0.001 for ${WINDOW} steps: the policy is hardly moving. ` +
+      "Raise grpo.learning_rate, or lower grpo.kl_coef."
+  );
+}
+
+/** Whether a step had something to learn from. */
+function isTaught({ tied_share }: Step): boolean {
+  return tied_share !== 1;
+}
+
+function gradientHigh({ stage, recent }: History): string | false {
+  const rewards = stage === "grpo" ? ' If the rewards are large, set grpo.scale_rewards to "group".' : "";
+  return (
+    mostlyAbove(recent, "grad_norm", 100) &&
+    `The ${stage.toUpperCase()} gradient norm is above 100: training is unstable. ` +
+      `Lower ${stage}.learning_rate, or raise ${stage}.warmup_ratio.${rewards}`
+  );
+}
+
+function gradientLow({ stage, recent }: History): string | false {
+  const norms = valuesOf(recent.filter(isTaught), "grad_norm");
+  const advice = {
+    sft: "the model has fitted its examples. Lower sft.num_epochs or sft.max_steps, or add data.",
+    grpo: 'rewards differ little within a group. Raise grpo.temperature, or set grpo.scale_rewards to "group".',
+  };
+  return (
+    recent.length === WINDOW &&
+    norms.length >= HALF &&
+    norms.every((norm) => norm < 0.01) &&
+    `The ${stage.toUpperCase()} gradient norm has stayed under 0.01 for ${WINDOW} steps: ${advice[stage]}`
+  );
+}
+
+function gradientNotFinite({ stage, recent }: History): string | false {
+  const { step, grad_norm } = recent.at(-1)!;
+  return (
+    grad_norm === null &&
+    `${stage.toUpperCase()} step ${step} had a gradient that was not finite, and was skipped. ` +
+      `If that recurs, ${stage}.learning_rate is too high.`
+  );
+}
+
+function tiedGroups({ recentBatches }: History): string | false {
+  return tiedAdvice(recentBatches as GrpoMetrics[]) ?? false;
+}
+
+function cutOff({ recentBatches, settings }: History): string | false {
+  const shares = valuesOf(recentBatches.slice(-HALF), "cut_off_share");
+  return (
+    shares.length === HALF &&
+    mean(shares) > CUT_OFF_LIMIT &&
+    `${percent(mean(shares))} of the completions in ${HALF} batches were cut off at ${settings.grpo.max_new_tokens} ` +
+      "tokens. Raise grpo.max_new_tokens, or ask for shorter replies in prompt.system."
+  );
+}
+
+/** Where accuracy is near its ceiling, or is not the aim, a reward that rises alone is as it should be. */
+function rewardWithoutAccuracy(history: History): string | false {
+  const [reward, accuracy] = [changeOf(history, "reward"), changeOf(history, "accuracy")];
+  if (!reward || !accuracy || !["accuracy", "exact"].includes(history.settings.eval.metric)) return false;
+  return (
+    reward.rise > Math.max(SURE * reward.error, 0.1 * Math.abs(reward.from)) &&
+    accuracy.rise <= Math.max(accuracy.error, 0.01) &&
+    accuracy.to < 0.9 &&
+    `The reward rose from ${rounded(reward.from)} to ${rounded(reward.to)}, but accuracy went from ` +
+      `${percent(accuracy.from)} to ${percent(accuracy.to)}: the model may be gaming a reward. Read the sampled ` +
+      "groups in report.html, and lower the weight in rewards of the term that rose."
+  );
+}
+
+function formatFalling(history: History): string | false {
+  const format = changeOf(history, "format_rate");
+  return (
+    format !== undefined &&
+    -format.rise > Math.max(SURE * format.error, 0.1) &&
+    `The share of completions with a readable answer fell from ${percent(format.from)} to ${percent(format.to)}. ` +
+      "If they are cut off, raise grpo.max_new_tokens. Otherwise raise grpo.kl_coef, or lower grpo.learning_rate."
+  );
+}
+
+/** Judged once, 100 steps after the warm-up or else at the end, so that noise has only one chance to set it off. */
+function lossFlat(history: History): string | false {
+  const { early, recent, steps } = history;
+  const { step } = recent.at(-1)!;
+  if (step < 2 * WINDOW || step !== Math.min(steps, warmUpSteps(history) + 100)) return false;
+  const [from, to] = [mean(valuesOf(early, "loss")), mean(valuesOf(recent, "loss"))];
+  return (
+    to > 0.98 * from &&
+    `The SFT loss has not fallen in ${step} steps (${rounded(from)} to ${rounded(to)}). ` +
+      (to > 1.2 * from ? "Lower sft.learning_rate." : "Raise sft.learning_rate or lora.rank.")
+  );
+}
+
+const GRADIENT_CHECKS = {
+  gradient_not_finite: gradientNotFinite,
+  gradient_high: gradientHigh,
+  gradient_low: gradientLow,
+};
+
+const CHECKS: Record<Finding["stage"], Record<string, (history: History) => string | false>> = {
+  sft: { ...GRADIENT_CHECKS, loss_flat: lossFlat },
+  grpo: {
+    ...GRADIENT_CHECKS,
+    kl_high: klHigh,
+    kl_stuck: klStuck,
+    tied_groups: tiedGroups,
+    cut_off: cutOff,
+    reward_without_accuracy: rewardWithoutAccuracy,
+    format_falling: formatFalling,
+  },
+};
+
+export function emptyHistory(watched: Watched): History {
+  return { ...watched, early: [], recent: [], earlyBatches: [], recentBatches: [] };
+}
+
+/** The history after one more step. Its size is bounded. */
+export function withStep(history: History, step: Step): History {
+  const { early, recent, earlyBatches, recentBatches, settings } = history;
+  const batch = (step.step - 1) % settings.grpo.updates_per_batch === 0 ? [step] : [];
+  return {
+    ...history,
+    early: [...early, step].slice(0, HALF),
+    recent: [...recent, step].slice(-WINDOW),
+    earlyBatches: [...earlyBatches, ...batch].slice(0, HALF),
+    recentBatches: [...recentBatches, ...batch].slice(-WINDOW),
+  };
+}
+
+/** What is wrong as of the history's latest step. */
+export function stepFindings(history: History): Finding[] {
+  const { stage, recent } = history;
+  return Object.entries(CHECKS[stage]).flatMap(([check, look]) => {
+    const message = look(history);
+    return message ? { check, stage, step: recent.at(-1)!.step, message } : [];
+  });
+}
+
+/** Whether SFT's latest validation loss is well above its lowest. */
+export function validationFindings(losses: readonly { step: number; value: number }[]): Finding[] {
+  const last = losses.at(-1);
+  const best = losses.toSorted((a, b) => a.value - b.value)[0];
+  if (!last || !best || !(last.value - best.value > Math.max(0.05 * best.value, 0.01))) return [];
+  const message =
+    `The SFT validation loss rose from ${rounded(best.value)} at step ${best.step} to ${rounded(last.value)}: the ` +
+    "model is overfitting. The best step is kept. Lower sft.num_epochs or sft.learning_rate, or add data.";
+  return [{ check: "validation_loss_rising", stage: "sft", step: last.step, message }];
+}
+
+type Tests = Partial<Record<"base" | Finding["stage"], Summary>>;
+
+function belowThreshold({ sft }: Tests, { sft_accuracy_threshold: threshold }: EvalSettings): string | false {
+  if (!sft || sft.score >= threshold) return false;
+  const { metric, score } = sft;
+  return (
+    `The SFT model's ${metric} of ${formatScore(metric, score)} is below eval.sft_accuracy_threshold ` +
+    `(${formatScore(metric, threshold)}). The run goes on, but GRPO learns little from a model that is seldom right.`
+  );
+}
+
+const isOftenCutOff = (summary: Summary | undefined) => (summary?.cut_off_share ?? 0) > CUT_OFF_LIMIT;
+
+/** The advice is the same for both stages, so it is given for the first that needs it. */
+function testCutOff(stage: Finding["stage"], tests: Tests, settings: EvalSettings): string | false {
+  return (
+    isOftenCutOff(tests[stage]) &&
+    (stage === "sft" || !isOftenCutOff(tests.sft)) &&
+    `${percent(tests[stage]!.cut_off_share!)} of the ${stage.toUpperCase()} model's test replies were cut off at ` +
+      `${settings.max_new_tokens} tokens, which lowers its score. Raise eval.max_new_tokens.`
+  );
+}
+
+/** A fall counts if it is over 10 points, and the two 95% intervals do not meet. */
+function testFormatFalling(stage: Finding["stage"], before: Summary | undefined, after: Summary): string | false {
+  const rateOf = (summary?: Summary) => summary?.format_rate ?? summary?.metrics?.json_valid;
+  const [from, to] = [rateOf(before), rateOf(after)];
+  if (from === undefined || to === undefined) return false;
+  const intervalOf = (rate: number) => wilsonInterval(Math.round(rate * after.total), after.total);
+  const advice = {
+    sft: "Check that the solutions end as prompt.system asks, or lower sft.learning_rate.",
+    grpo: "Raise grpo.kl_coef, or lower grpo.learning_rate.",
+  };
+  return (
+    from - to > 0.1 &&
+    intervalOf(from)[0] > intervalOf(to)[1] &&
+    `In ${stage.toUpperCase()}, the share of test replies with a readable answer fell from ${percent(from)} to ` +
+      `${percent(to)}. ${advice[stage]}`
+  );
+}
+
+/** What the test scores of the trained policies show. */
+export function testFindings(tests: Tests, settings: EvalSettings): Finding[] {
+  return (["sft", "grpo"] as const).flatMap((stage) => {
+    const summary = tests[stage];
+    if (!summary) return [];
+    const before = stage === "grpo" ? (tests.sft ?? tests.base) : tests.base;
+    const messages = {
+      below_threshold: stage === "sft" && belowThreshold(tests, settings),
+      test_cut_off: testCutOff(stage, tests, settings),
+      format_falling: testFormatFalling(stage, before, summary),
+    };
+    return Object.entries(messages).flatMap(([check, message]) =>
+      message ? { check, stage, step: null, message } : [],
+    );
+  });
+}
+
+/** Whether SFT is worse than the base by more than noise, given their comparison. */
+export function comparisonFindings({
+  verdict,
+  metric,
+  a,
+  b,
+}: Pick<Comparison, "verdict" | "metric" | "a" | "b">): Finding[] {
+  if (verdict !== "worse") return [];
+  const message =
+    `SFT made the model worse: its test ${metric} fell from ${formatScore(metric, a)} to ${formatScore(metric, b)}, ` +
+    'which is more than noise. Set sft.source to "self", lower sft.learning_rate, or leave sft out of --stages.';
+  return [{ check: "worse_than_base", stage: "sft", step: null, message }];
+}
+
+/** Those of `found` whose check has no finding for that stage yet. */
+export function newFindings(earlier: readonly Finding[], found: readonly Finding[]): Finding[] {
+  return found.filter(({ check, stage }) => !earlier.some((each) => each.check === check && each.stage === stage));
+}

@@ -1,0 +1,42 @@
+/** Scores as the terminal and the report both show them. */
+import type { Metrics } from "../envs/task.js";
+import type { Summary } from "../eval/summary.js";
+
+export function formatScore(metric: Summary["metric"], value: number): string {
+  return metric === "accuracy" || metric === "exact" ? `${(100 * value).toFixed(1)}%` : value.toFixed(3);
+}
+
+const percent = (share?: number | null) =>
+  share === null || share === undefined ? "-" : formatScore("accuracy", share);
+
+type Column = [title: string, cell: (summary: Summary) => string];
+
+/** In maths, accuracy goes by the marked answer, and `lenient` also takes the last number. */
+const MATH_COLUMNS: Column[] = [
+  ["lenient", (s) => percent(s.lenient_accuracy)],
+  ["format", (s) => percent(s.format_rate)],
+];
+
+function metricColumn(name: keyof Metrics): Column {
+  const format = (value?: number) => (name === "json" ? (value?.toFixed(3) ?? "-") : percent(value));
+  return [name.replace("json_", ""), (s) => format(s.metrics?.[name])];
+}
+
+/** A heading row, and a row for each named summary, with the columns of their task. */
+export function scoreRows(summaries: readonly [string, Summary][]): string[][] {
+  const { k, metrics } = summaries[0]![1];
+  const columns: Column[] = [
+    ["accuracy", (s) => percent(s.accuracy)],
+    ["95% interval", (s) => s.accuracy_interval?.map(percent).join(" to ") ?? "-"],
+    ...(metrics ? (Object.keys(metrics) as (keyof Metrics)[]).map(metricColumn) : MATH_COLUMNS),
+    ["cut off", (s) => percent(s.cut_off_share)],
+    ["tokens", (s) => s.mean_tokens?.toFixed(0) ?? "-"],
+    ["reward", (s) => s.mean_reward?.toFixed(3) ?? "-"],
+    ["problems", (s) => String(s.total)],
+  ];
+  if (k > 1) columns.splice(2, 0, [`accuracy@${k}`, (s) => percent(s.accuracy_at_k)]);
+  return [
+    ["model", ...columns.map(([title]) => title)],
+    ...summaries.map(([name, summary]) => [name, ...columns.map(([, cell]) => cell(summary))]),
+  ];
+}
