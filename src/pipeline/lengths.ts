@@ -2,7 +2,7 @@
 import type { ChatFormat } from "../model/text/chat-format.js";
 
 /** Ends before a space that leads from one word to the next. No token of a BPE vocabulary reaches across that. */
-const PIECE_END = /(?<=\S)(?= \p{L})/u;
+const PIECE_END = /(?<=\S)(?= \S)/;
 const ASCII = /^\p{ASCII}*$/u;
 
 export interface Measurable<T> {
@@ -36,9 +36,7 @@ export class Lengths {
     let longest = 0;
     for (const entry of entries.toSorted((a, b) => b.size - a.size)) {
       // An end token, and a space that the tokenizer may put before each text.
-      const extra = 1 + entry.parts.length;
-      const pieces = entry.parts.map((part) => part.split(PIECE_END));
-      if (extra + this.#bound(pieces, false) <= longest || extra + this.#bound(pieces, true) <= longest) continue;
+      if (this.#isWithin(entry.parts, longest - 1 - entry.parts.length)) continue;
       const length = tokens(entry.item);
       if (length > limit) entry.isOver = true;
       else longest = Math.max(longest, length);
@@ -46,18 +44,23 @@ export class Lengths {
     return { longest, over: entries.filter(({ isOver }) => isOver).map(({ item }) => item) };
   }
 
-  #bound(texts: readonly string[][], countsAll: boolean): number {
-    let total = 0;
-    for (const pieces of texts) {
-      for (const piece of pieces) {
-        total += this.#pieces.get(piece) ?? (!countsAll && ASCII.test(piece) ? piece.length : this.#count(piece));
+  /** Whether the bound shows that `texts` have at most `most` tokens. It counts new pieces only until it does. */
+  #isWithin(texts: readonly string[], most: number): boolean {
+    const uncounted: string[] = [];
+    let bound = 0;
+    for (const text of texts) {
+      for (const piece of text.split(PIECE_END)) {
+        const count = this.#pieces.get(piece) ?? (ASCII.test(piece) ? undefined : this.#count(piece));
+        if (count === undefined) uncounted.push(piece);
+        bound += count ?? piece.length;
       }
     }
-    return total;
+    for (const piece of uncounted) if (bound > most) bound -= piece.length - this.#count(piece);
+    return bound <= most;
   }
 
   #count(piece: string): number {
-    const count = this.chat.encodeReply(piece).length - 1;
+    const count = this.#pieces.get(piece) ?? this.chat.encodeReply(piece).length - 1;
     this.#pieces.set(piece, count);
     return count;
   }
