@@ -1,8 +1,10 @@
 /** Says why one answer is wrong. */
 import { withoutThinking } from "../../data/answer.js";
 import type { Sample } from "../sample.js";
+import { misreadingOf } from "./comprehension.js";
 import { type FalseEquation, firstFalseEquation, readWorking, type Working } from "./equations.js";
-import { ignoredQuantity, inventedQuantity, operandsIn, quantitiesIn } from "./quantities.js";
+import { type Expression, valueOfItems } from "./expressions.js";
+import { quantitiesIn } from "./quantities.js";
 
 /** In the order in which they are tried. */
 export const ERROR_CATEGORIES = ["format", "calculation", "comprehension", "reasoning"] as const;
@@ -20,7 +22,7 @@ export const CAUSES = {
   ignored_quantity: "comprehension",
   invented_quantity: "comprehension",
   wrong_plan: "reasoning",
-  no_working: null,
+  no_working: "reasoning",
   no_reference: null,
   differs: null,
 } as const satisfies Record<string, ErrorCategory | null>;
@@ -52,25 +54,40 @@ function outsideMaths({ finish_reason, completion, metrics }: Sample): Finding {
   return ["differs", "The answer differs from the reference."];
 }
 
-function formatFinding(sample: Sample): Finding | undefined {
-  if (sample.finish_reason === "length") return CUT_OFF;
-  if (sample.predicted !== null) return undefined;
-  return sample.lenient_correct
-    ? ["unmarked_right", `The last number, ${sample.lenient_predicted}, is right, but is not marked as the answer.`]
-    : ["unmarked", "No one answer is marked."];
+/** Whether the last equation reaches the reference answer, and nothing follows it but another marked answer. */
+function endsRight({ answer, predicted }: Sample, { expressions, equations }: Working): boolean {
+  const result = equations.at(-1)?.right;
+  const plain = (expression: Expression) => String(valueOfItems(expression.items)?.valueOf());
+  if (!result || plain(result) !== answer) return false;
+  const later = expressions.slice(expressions.lastIndexOf(result) + 1).filter((each) => plain(each) !== answer);
+  return later.length === 1 && plain(later[0]!) === predicted;
+}
+
+function formatFinding(sample: Sample, working: Working): Finding | undefined {
+  const { finish_reason, predicted, answer, lenient_correct } = sample;
+  if (finish_reason === "length") return CUT_OFF;
+  if (predicted === null) {
+    return lenient_correct
+      ? ["unmarked_right", `The last number, ${answer}, is right, but is not marked as the answer.`]
+      : ["unmarked", "No one answer is marked."];
+  }
+  if (!endsRight(sample, working)) return undefined;
+  return ["unmarked_right", `The working ends in ${answer}, which is right, but ${predicted} is marked.`];
 }
 
 function quantityFinding({ question, completion, solution }: Sample, working: Working): Finding {
-  const given = quantitiesIn(question);
-  const operands = operandsIn(completion, working);
-  const reference = solution ? readWorking(solution) : undefined;
-  const needed = reference ? operandsIn(solution!, reference) : [];
-  const ignored = ignoredQuantity(given, needed, quantitiesIn(completion, working));
-  if (ignored)
-    return ["ignored_quantity", `The reference uses the question's "${ignored.text}". The completion does not.`];
-  const invented = inventedQuantity([...given, ...needed], operands, working);
+  const counted = (text: string) => ({ text, quantities: quantitiesIn(text) });
+  const quantities = quantitiesIn(completion, working);
+  const reference = solution ? counted(solution) : undefined;
+  const { ignored, invented } = misreadingOf({ text: completion, quantities }, counted(question), reference);
+  if (reference && new Set(quantities.map(({ value }) => value)).size <= 1) {
+    return ["no_working", "An answer is marked, with no working to check."];
+  }
+  if (ignored) {
+    return ["ignored_quantity", `The reference calculates with the question's "${ignored.text}", and this does not.`];
+  }
   if (invented) return ["invented_quantity", `"${invented.text}" is neither in the question nor worked out from it.`];
-  if (!solution) return ["no_reference", "No equation is false, and there is no reference solution to compare with."];
+  if (!reference) return ["no_reference", "No equation is false, and there is no reference solution to compare with."];
   return ["wrong_plan", "No equation is false and no quantity is ignored or invented, which leaves the plan."];
 }
 
@@ -84,7 +101,7 @@ export function diagnose(sample: Sample): Diagnosis {
   const working = isMath(sample) ? readWorking(completion) : undefined;
   const false_equation = working ? firstFalseEquation(completion, working) : null;
   const [cause, evidence] = working
-    ? (formatFinding(sample) ??
+    ? (formatFinding(sample, working) ??
       (false_equation ? falseEquationFinding(false_equation) : quantityFinding(sample, working)))
     : outsideMaths(sample);
   return { id, category: CAUSES[cause], cause, evidence, false_equation };

@@ -1,6 +1,6 @@
 /** Finds the equations in a text, and the first one that is false however it is read. */
-import type Fraction from "fraction.js";
-import { type Expression, expressionsIn, formatValue, type Item, valueOfItems } from "./expressions.js";
+
+import { type Expression, expressionsIn, formatValue, type Item, isOperator, valueOfItems } from "./expressions.js";
 import { canHold } from "./readings.js";
 import { type Span, type Token, tokenize } from "./tokens.js";
 
@@ -36,10 +36,10 @@ function readTokens(tokens: readonly Token[], { expressions, equations }: Workin
     const token = tokens[at];
     if (token && token.kind !== "stop" && token.kind !== "equals") continue;
     const side = expressionsIn(tokens.slice(from, at));
-    for (const expression of side) expressions.push(expression);
+    for (const expression of side) if (expression.items.length > 0) expressions.push(expression);
     const [left, right] = [earlier.at(-1), side[0]];
-    const lead = right && RESULT_LEAD.exec(right.lead.join(" "));
-    if (left && lead) {
+    const lead = right?.items[0] && RESULT_LEAD.exec(right.lead.join(" "));
+    if (left?.items[0] && right && lead) {
       equations.push({ before: earlier.at(-2), left, right, approximate: approximate || lead[1] !== undefined });
     }
     // "= ~5" is one sign.
@@ -77,26 +77,52 @@ export function isCalculation(items: readonly Item[]): boolean {
   return items.filter(({ kind }) => kind === "number").length > 1;
 }
 
-function refute(equation: Equation): (Span & { actual: Fraction }) | null {
+const REMAINDER = /[\p{L} ,]{0,30}?\b(?:remainder(?: of)?|r) ?(\d{1,15})(?![.,]?\d)/iuy;
+
+/** Checks "17 / 5 = 3 remainder 2". Undefined for an equation of any other form. */
+function refuteRemainder(text: string, { left, right }: Equation): Omit<FalseEquation, "text"> | null | undefined {
+  if (left.partial || left.items.length !== 3 || !isOperator(left.items[1], "/") || right.items.length !== 1)
+    return undefined;
+  const [a, b, quotient] = [...left.items, ...right.items].flatMap((item) =>
+    item.kind === "number" && item.decimals === 0 ? item.value.n : [],
+  );
+  REMAINDER.lastIndex = right.items[0]!.end;
+  const rest = REMAINDER.exec(text)?.[1];
+  if (rest === undefined || quotient === undefined || !b) return undefined;
+  if (b * quotient + BigInt(rest) === a) return null;
+  return { start: startOf(left), end: REMAINDER.lastIndex, actual: `${a! / b} remainder ${a! % b}` };
+}
+
+function refute(text: string, equation: Equation): Omit<FalseEquation, "text"> | null {
+  const withRemainder = refuteRemainder(text, equation);
+  if (withRemainder !== undefined) return withRemainder;
   if (equation.left.partial || equation.right.partial) return null;
   const left = upToBracket(equation.left.items.toReversed(), "open").reverse();
   const right = upToBracket(equation.right.items, "close");
+  // In "100 + (100 * 0.1 = 110" the bracket is more likely left open than a remark.
+  if (equation.left.items.at(-left.length - 2)?.kind === "operator") return null;
   const isResultFirst = !isCalculation(left);
   // A lone number with words about it is a label or a rate: "Day 2 = 3 + 4", "1 hour = 60 * 60".
   const isLabel = equation.left.lead.length > 0 || [...equation.left.words.values()].flat().length > 0;
   if (isResultFirst && (isLabel || !isCalculation(right))) return null;
   const [a, b] = [valueOfItems(left), valueOfItems(right)];
   if (!a || !b || a.equals(b) || canHold(equation, left, right)) return null;
-  return { start: left[0]!.start, end: right.at(-1)!.end, actual: isResultFirst ? b : a };
+  const [actual, [result, more]] = isResultFirst ? [b, left] : [a, right];
+  const isPercent = result?.kind === "number" && result.percent && !more && actual.abs().lte(2);
+  return {
+    start: left[0]!.start,
+    end: right.at(-1)!.end,
+    actual: isPercent ? `${formatValue(actual.mul(100))}%` : formatValue(actual),
+  };
 }
 
 export function firstFalseEquation(text: string, working: Working = readWorking(text)): FalseEquation | null {
   for (const equation of working.equations) {
-    const found = refute(equation);
+    const found = refute(text, equation);
     if (!found) continue;
-    const start =
-      found.start - (/\\?\p{Sc}$/u.exec(text.slice(Math.max(0, found.start - 2), found.start))?.[0].length ?? 0);
-    return { start, end: found.end, text: text.slice(start, found.end), actual: formatValue(found.actual) };
+    const currency = /(?<!\$)\\?\p{Sc}(?=\d$)/u.exec(text.slice(Math.max(0, found.start - 2), found.start + 1));
+    const start = found.start - (currency?.[0].length ?? 0);
+    return { start, end: found.end, text: text.slice(start, found.end), actual: found.actual };
   }
   return null;
 }

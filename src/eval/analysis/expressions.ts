@@ -16,7 +16,7 @@ export interface Expression {
 }
 
 /** Units, and words such as "in the box". More of them between two numbers are a sentence, not a sum. */
-const MOST_WORDS_AFTER_NUMBER = 8;
+const MOST_WORDS_AFTER_NUMBER = 12;
 /** What may stand between an operator and its number, as in "5 + the 3 apples". */
 const FILLERS = new Set(
   "the a an his her their its another additional extra other original initial remaining rs usd".split(" "),
@@ -25,9 +25,17 @@ const FILLERS = new Set(
 const UNREAD_WORDS = new Set(
   "am pm o'clock noon midnight squared cubed mod modulo sqrt root log pi π factorial choose negative".split(" "),
 );
+/** Words that start a new thought, so that no sum runs across them. */
+export const CLAUSE_WORDS = new Set(
+  "because so then therefore thus hence or if we which since means gives but".split(" "),
+);
+/** A minus after one of these is a sign: "the sum of the 3 is -4 + 7". */
+const LINKING_VERBS = new Set("is are was were be equals".split(" "));
 /** Single letters that are words or units. Any other is a variable. */
 const NOT_VARIABLES = new Set("a i g m l".split(" "));
 
+export const isOperator = (item: Item | undefined, ...operators: Operator[]) =>
+  item?.kind === "operator" && operators.includes(item.operator);
 const isOperand = (item: Item | undefined) => item?.kind === "number" || item?.kind === "close";
 
 function startsOperand(tokens: readonly Token[], at: number): boolean {
@@ -46,10 +54,13 @@ function remarkEnd(tokens: readonly Token[], open: number): number {
 function isShare(items: readonly Item[]): boolean {
   const [before, last] = [items.at(-2), items.at(-1)];
   if (last?.kind !== "number") return last?.kind === "close";
-  return last.percent || last.decimals !== 0 || (before?.kind === "operator" && before.operator === "/");
+  return last.percent || last.decimals !== 0 || isOperator(before, "/");
 }
 
-/** The expressions in a stretch of tokens that has no `stop` and no `equals`, in order. */
+/**
+ * The expressions in a stretch of tokens that has no `stop` and no `equals`, in order. The last is the one that ends
+ * the stretch, and has no items if none does.
+ */
 export function expressionsIn(tokens: readonly Token[]): Expression[] {
   const all: Expression[] = [];
   let current: Expression = { items: [], words: new Map(), lead: [], partial: false };
@@ -59,7 +70,8 @@ export function expressionsIn(tokens: readonly Token[]): Expression[] {
 
   function begin(): void {
     if (current.items.length > 0) all.push(current);
-    const partial = current.items.length === 0 && current.partial && words.length === 0;
+    const goesOn = current.items.length === 0 && current.partial && words.length <= 1;
+    const partial = goesOn || UNREAD_WORDS.has(words.at(-1) ?? "");
     current = { items: [], words: new Map(), lead: words, partial };
     words = [];
   }
@@ -80,25 +92,37 @@ export function expressionsIn(tokens: readonly Token[]): Expression[] {
       priced = true;
     } else if (token.kind === "word") {
       const { word } = token;
+      if (last && CLAUSE_WORDS.has(word)) {
+        begin();
+        words.push(word);
+        continue;
+      }
       const isProduct = word === "x" || (word === "times" && words.length <= 2);
       const isOf = word === "of" && words.length === 0 && isShare(current.items);
       if ((isProduct || isOf) && isOperand(last) && startsOperand(tokens, at + 1)) {
         times(token);
         continue;
       }
-      const isVariable = word.length === 1 && (!NOT_VARIABLES.has(word) || last?.end === token.start);
-      if (last && (UNREAD_WORDS.has(word) || (isVariable && words.length === 0))) current.partial = true;
+      const isVariable =
+        last?.end === token.start
+          ? word.length === 1 || word.length > 4
+          : word.length === 1 && !NOT_VARIABLES.has(word);
+      if (last && (UNREAD_WORDS.has(word) || (isVariable && (words.length === 0 || "nxyz".includes(word)))))
+        current.partial = true;
       if (last?.kind === "operator" && !FILLERS.has(word)) current.partial = true;
       if (words.length < MOST_WORDS_AFTER_NUMBER) current.words.get(current.items.length - 1)?.push(word);
       words.push(word);
     } else if (token.kind === "operator") {
       // A slash between words belongs to a unit, and a hyphen joins a word to its number: "$5/hour", "8-hour".
-      const joinsWord = next?.kind === "word" && next.word.length > 1 && isOperand(last);
-      if (joinsWord && (token.operator === "/" || (token.operator === "-" && next.start === token.end))) {
-        if (token.operator === "/") current.words.get(current.items.length - 1)?.push("per");
+      const joinsWord = next?.kind === "word" && (next.word.length > 1 || words.length > 0) && isOperand(last);
+      const isHyphen = token.operator === "-" && next?.start === token.end && tokens[at + 2]?.kind === "word";
+      if (joinsWord && (token.operator === "/" || isHyphen)) {
+        current.words.get(current.items.length - 1)?.push(next.word);
+        words.push(next.word);
+        at++;
         continue;
       }
-      if (!last || words.length > MOST_WORDS_AFTER_NUMBER) {
+      if (!last || words.length > MOST_WORDS_AFTER_NUMBER || LINKING_VERBS.has(words.at(-1) ?? "")) {
         const isSign = token.operator === "-" && next?.start === token.end && tokens[at - 1]?.end !== token.start;
         const isBullet = at === 0 && token.operator !== "+" && next?.start !== token.end;
         const afterName = words.length > 0 && words.at(-1)!.length === 1;
@@ -106,12 +130,14 @@ export function expressionsIn(tokens: readonly Token[]): Expression[] {
         if (isBullet) continue;
         if (!isSign || afterName) current.partial = true;
       }
+      // "(his age - 1)"
+      if (last?.kind === "open" && words.length > 0) current.partial = true;
       push(token);
     } else if (token.kind === "unknown") {
       current.partial = true;
       words = [];
     } else if (token.kind === "open" && remarkEnd(tokens, at) > 0) {
-      if (!isOperand(last) && last) current.partial = true;
+      if (last && (!isOperand(last) || last.end === token.start)) current.partial = true;
       at = remarkEnd(tokens, at);
     } else if (token.kind === "close") {
       if (last) push(token as Item);
@@ -126,17 +152,21 @@ export function expressionsIn(tokens: readonly Token[]): Expression[] {
         current.items.pop();
         begin();
       }
+      // "f(2)", "x2"
+      const previous = tokens[at - 1];
+      if (current.items.length === 0 && previous?.kind === "word" && previous.end === token.start)
+        current.partial = true;
       push(token as Item);
     }
   }
-  if (words.length > MOST_WORDS_AFTER_NUMBER) current.partial = true;
-  if (current.items.length > 0) all.push(current);
+  if (words.length > MOST_WORDS_AFTER_NUMBER) begin();
+  all.push(current);
   return all;
 }
 
 /** One way to understand an expression. */
 export interface Reading {
-  /** `tight` takes `1/2` without blanks as one number, and `written` works from left to right. */
+  /** `tight` takes `1/2` without blanks, or after another slash, as one number, and `written` works from left to right. */
   order: "usual" | "tight" | "written";
   /** `25%` as 0.25, as 25, or, after a plus or minus, as that share of what comes before. */
   percent: "share" | "plain" | "change";
@@ -179,12 +209,13 @@ export function valueOfItems(items: readonly Item[], { order, percent }: Reading
     let value = operand();
     for (let item = items[at]; value && item?.kind === "operator"; item = items[at]) {
       const { operator } = item;
-      const isTight = order === "tight" && operator === "/" && items[at - 1]!.end + 1 === items[at + 1]?.start;
+      const touches = items[at - 1]!.end + 1 === items[at + 1]?.start;
+      const isTight = order === "tight" && operator === "/" && (touches || isOperator(items[at - 2], "/"));
       const precedence = isTight ? SIGN_PRECEDENCE : order === "written" && operator !== "^" ? 1 : PRECEDENCE[operator];
       if (precedence <= least) break;
       const first = items[++at];
       const right = above(precedence);
-      if (!right) return null;
+      if (!right || (operator === "^" && isOperator(items[at], "^"))) return null;
       const isChange = percent === "change" && PRECEDENCE[operator] === 1 && first?.kind === "number" && first.percent;
       value = apply(operator, value, isChange ? value.mul(right) : right);
       if (value && (value.n > LARGEST_TERM || value.d > LARGEST_TERM)) return null;

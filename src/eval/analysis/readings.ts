@@ -1,7 +1,7 @@
 /** The loose ways in which people write equations that are true. An equation is false only if none of them fits. */
 import Fraction from "fraction.js";
 import type { Equation } from "./equations.js";
-import { type Item, type Reading, valueOfItems } from "./expressions.js";
+import { CLAUSE_WORDS, type Item, isOperator, type Reading, valueOfItems } from "./expressions.js";
 import type { NumberToken } from "./tokens.js";
 import { conversionsOf } from "./units.js";
 
@@ -12,6 +12,9 @@ const READINGS: readonly Reading[] = (["usual", "tight", "written"] as const).fl
 );
 /** How far "about" may be off, as a share of the value. */
 const ROUGHLY = new Fraction(1, 10);
+/** A number with this many decimals, such as 0.6000000000000001, comes from a calculator with binary floats. */
+const FLOAT_DECIMALS = 8;
+const FLOAT_ERROR = new Fraction(1n, 10n ** 12n);
 /** The most parts of one side that are tried by themselves. */
 const MOST_PARTS = 4;
 
@@ -25,9 +28,15 @@ function valuesOf(items: Items): Fraction[] {
   return readings.flatMap((reading) => valueOfItems(items, reading) ?? []);
 }
 
+/** Whether the item is the slash of a plain fraction below 1, such as 3/4. */
+const isFractionBar = (items: Items, at: number) =>
+  isOperator(items[at], "/") && Boolean(valueOfItems(items.slice(at - 1, at + 2))?.lt(1));
+
 /** A running calculation goes on from its result, as in "3 + 4 = 7 * 2 = 14", so each start of a side may be meant. */
 function startsOf(right: Items): Items[] {
-  const cuts = right.flatMap((item, at) => (item.kind === "operator" && at > 0 ? [at] : []));
+  const cuts = right.flatMap((item, at) =>
+    item.kind === "operator" && at > 0 && !(right.length === 3 && isFractionBar(right, at)) ? [at] : [],
+  );
   return [right, ...cuts.slice(0, MOST_PARTS).map((at) => right.slice(0, at))];
 }
 
@@ -37,10 +46,10 @@ function variantsOf({ before, left: { lead } }: Equation, left: Items): Items[] 
   const variants = [left];
   if (first?.kind === "operator") variants.push(left.slice(1));
   // "Day 2 - 5 * 3 = 15"
-  if (second?.kind === "operator" && second.operator === "-" && lead.length > 0) variants.push(left.slice(2));
+  if (isOperator(second, "-") && lead.length > 0 && lead.length <= 2 && left.length > 3) variants.push(left.slice(2));
   // "3 packs of 12 + 2 = 38"
-  if (before && lead.length <= 4) {
-    for (const operator of ["*", "+", "-", "/"] as const) {
+  if (before && lead.length <= 4 && !lead.some((word) => CLAUSE_WORDS.has(word))) {
+    for (const operator of ["*", "+"] as const) {
       variants.push([...before.items, { kind: "operator", operator, start: -1, end: -1 }, ...left]);
     }
   }
@@ -58,36 +67,49 @@ function slackOf(items: Items, value: Fraction): Fraction {
     .reduce((slack, number) => slack.add(lastDigit(number).div(number.value).mul(value.abs())), new Fraction(0));
 }
 
-/** Whether `shown`, the value of `result`, is `value` rounded. A quotient may be rounded either way, as for buses. */
-function isRounding(value: Fraction, shown: Fraction, result: Items, divides: boolean): boolean {
+/** Whether `shown`, the value of `result`, is `value` rounded. It may be rounded either way, as buses are. */
+function isRounding(value: Fraction, shown: Fraction, result: Items): boolean {
   const [number, other] = numbersOf(result);
   if (!number || other || number.decimals === null) return false;
   const step = number.value.n === 0n ? lastDigit(number) : lastDigit(number).mul(shown.abs()).div(number.value);
-  const gap = value.sub(shown).abs();
-  return divides || number.decimals > 0 ? gap.lt(step) : gap.mul(2).lte(step);
+  return value.sub(shown).abs().lt(step);
 }
 
 /** Words before a side that change its value: "half of 10 + 2", "twice 3 + 4". */
 const MODIFIER =
-  /\b(?:half|twice|double|triple|thrice|thirds?|quarters?|\w+ths?|times|than|average|mean|root|square)(?: of)?(?: the)?$/;
+  /\b(?:half|twice|double|triple|thrice|thirds?|quarters?|(?:four|fif|six|seven|eigh|nin|ten)ths?|times|than|root|square)(?: of)?(?: the)?$/;
+
+/** Words that make the number after them a name: "on day 1 * 2", "weeks 1-2". */
+const LABEL = /\b(?:on|in|from|for|of) (?:day|week|month|year|round|grade|level|chapter)s?$/;
 
 /** Whether the equation is true in some reading. `left` and `right` are the items of its sides. */
 export function canHold(equation: Equation, left: Items, right: Items): boolean {
-  if (MODIFIER.test(equation.left.lead.slice(-3).join(" "))) return true;
+  const lead = equation.left.lead.slice(-3).join(" ");
+  const isAverage = /\b(?:average|mean) of$/.test(lead) && !left.some((item) => isOperator(item, "/"));
+  if (isAverage || MODIFIER.test(lead) || LABEL.test(lead)) return true;
+  if ([...equation.left.words.values()].some((words) => words.includes("than"))) return true;
+  // "2/3 of the class = 20" names a part, and divides nothing.
+  const wordsAfter = (place: number) => equation.left.words.get(equation.left.items.length - place)?.length;
+  if (left.length === 3 && isFractionBar(left, 1) && wordsAfter(1) && !wordsAfter(3)) return true;
   const conversions = conversionsOf(equation);
   if (conversions === "any") return true;
-  const divides = [...left, ...right].some((item) => item.kind === "operator" && item.operator === "/");
+  const hasFloats = numbersOf([...left, ...right]).some(({ decimals }) => (decimals ?? 0) >= FLOAT_DECIMALS);
+  const tolerance = equation.approximate ? ROUGHLY : hasFloats ? FLOAT_ERROR : 0;
+  const isWhole = numbersOf(right).length === 1 && numbersOf(right)[0]!.decimals === 0;
+  // Whatever a change of unit leaves below 1 would pass for 0 or 1, rounded.
+  const converted = (value: Fraction) =>
+    conversions.map((factor) => value.mul(factor)).filter((each) => !isWhole || each.abs().gte(1));
   const results = startsOf(right).flatMap((items) => valuesOf(items).map((shown) => ({ items, shown })));
   return variantsOf(equation, left).some((items) =>
     valuesOf(items)
-      .flatMap((value) => conversions.map((factor) => value.mul(factor)))
+      .flatMap((value) => [value, ...converted(value)])
       .some((value) => {
-        const slack = equation.approximate ? value.abs().mul(ROUGHLY) : slackOf(items, value);
+        const slack = value.abs().mul(tolerance).add(slackOf(items, value));
         return results.some(
           (result) =>
             value.sub(result.shown).abs().lte(slack) ||
-            isRounding(value, result.shown, result.items, divides) ||
-            isRounding(result.shown, value, items, divides),
+            isRounding(value, result.shown, result.items) ||
+            isRounding(result.shown, value, items),
         );
       }),
   );

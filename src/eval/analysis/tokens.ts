@@ -33,11 +33,11 @@ const TEXT_COMMAND = String.raw`\\(?:text[a-z]{0,4}|math[a-z]{2}|mbox|boxed) ?\{
 
 /** The first rule that matches wins. Every repeat is bounded, or takes all that it scans. */
 const RULES = {
-  blank: String.raw`[^\S\n]+|\n(?=[\s&]{0,16}=)|\\\\(?=[\s&]{0,16}=)|\\[ ,;:!]|\\(?:left|right)\b|[&_\x60]`,
+  blank: String.raw`[^\S\n]+|\n(?=[\s&]{0,16}=)|\\\\(?=[\s&]{0,16}=)|\\[ ,;:!]|\\right\b|(?<=(?:[+×÷]| [-*/]) ?)\n|[&\x60]|_(?![\d{])|(?<!\p{L})_`,
   note: String.raw`<<[^<>\n]{0,200}>>`,
   word: String.raw`divided by\b|multiplied by\b|per ?cent\b|\p{L}+(?:['’-]\p{L}{2,}|['’]\p{L}?){0,4}`,
-  unreadNumber: String.raw`\d{${MOST_DIGITS + 1}}\d*|\d+(?::\d+|\.\d+\.\d+|(?:\.\d+)?e[-+]?\d+|(?:\.\d+)?(?:!|\.\.\.|…))`,
-  mixed: String.raw`\d{1,9}(?: \d{1,2}/\d{1,3}(?![\d/]|[.,]\d)| ?\\[dt]?frac\{\d{1,2}\}\{\d{1,3}\})|(?:\d{1,9} ?)?[¼-¾⅐-⅞]`,
+  unreadNumber: String.raw`\d{${MOST_DIGITS + 1}}\d*|0\d+|\d{1,${MOST_DIGITS}}(?::\d+|,? \d{3}(?![\d,.])(?<=(?<!\d)\d{1,3},? \d{3})|\.\d+\.\d+|(?:\.\d+)?[eE][-+]?\d+|(?:\.\d+)?(?:!|\.\.\.|…))`,
+  mixed: String.raw`\d{1,9}(?: (?:and )?\d{1,2}/\d{1,3}(?![\d/]|[.,]\d)| ?\\[dt]?frac\{\d{1,2}\}\{\d{1,3}\})|(?:\d{1,9} ?)?[¼-¾⅐-⅞]`,
   number: String.raw`(?:[1-9]\d{0,2}(?:${GROUP_MARK}\d{3}(?!\d)){1,12}|${DIGITS})(?:\.${DIGITS})?|(?<![\p{L}\d.])\.${DIGITS}`,
   percent: String.raw`\\?%`,
   operator: String.raw`(?<=[\d)])\*\*(?=[\d(])|\*(?!\*)|[-+/^×÷·⋅∗−–]|\\(?:times|cdot|div|ast)(?![a-z])`,
@@ -48,15 +48,28 @@ const RULES = {
   fraction: String.raw`\\[dt]?frac ?\{`,
   group: TEXT_COMMAND,
   mathMode: String.raw`\\[()[\]]`,
-  open: "[([{]",
+  open: String.raw`(?:\\left)?[([]|\{`,
   close: String.raw`[)\]}]`,
   stop: String.raw`[\n.;:?!"“”—→|#]|,(?!\d)|==?>|\\\\|\\(?:quad|qquad|Rightarrow|implies|(?:begin|end)\{[a-z*]{1,12}\})`,
-  unknown: String.raw`\\[a-z]+|[^]`,
+  unknown: String.raw`\\[a-zA-Z]+|[^]`,
 };
 type Rule = keyof typeof RULES;
 
-const RULE_NAMES = Object.keys(RULES) as Rule[];
-const TOKEN = new RegExp(RULE_NAMES.map((name) => `(${RULES[name]})`).join("|"), "giu");
+const patternsOf = (rules: Rule[]) => rules.map((rule) => ({ rule, pattern: new RegExp(RULES[rule], "uy") }));
+const ALL_RULES = patternsOf(Object.keys(RULES) as Rule[]);
+/** Most tokens start with a letter or a digit, and only these rules can match there. */
+const LETTER_RULES = patternsOf(["word"]);
+const DIGIT_RULES = patternsOf(["unreadNumber", "mixed", "number"]);
+
+/** The rule that matches at `at`. Its pattern's `lastIndex` is the end of the match. */
+function ruleAt(text: string, at: number): { rule: Rule; pattern: RegExp } {
+  const first = text[at]!;
+  const rules = first >= "a" && first <= "z" ? LETTER_RULES : first >= "0" && first <= "9" ? DIGIT_RULES : ALL_RULES;
+  return rules.find(({ pattern }) => {
+    pattern.lastIndex = at;
+    return pattern.test(text);
+  })!;
+}
 
 const OPERATORS = new Map<string, Operator>(
   Object.entries({
@@ -68,9 +81,12 @@ const OPERATORS = new Map<string, Operator>(
   }).flatMap(([operator, forms]) => forms.map((form) => [form, operator as Operator])),
 );
 
-function decimalOf(written: string): Pick<NumberToken, "value" | "decimals"> {
-  const [whole, part = ""] = written.replace(/[^\d.]/g, "").split(".") as [string, string?];
-  return { value: new Fraction(BigInt(whole + part), 10n ** BigInt(part.length)), decimals: part.length };
+function decimalToken(written: string, start: number, end: number): NumberToken {
+  const point = written.indexOf(".");
+  const decimals = point < 0 ? 0 : written.length - point - 1;
+  const digits = BigInt(written.replace(/\D/g, ""));
+  const value = decimals === 0 ? new Fraction(digits) : new Fraction(digits, 10n ** BigInt(decimals));
+  return { kind: "number", value, decimals, percent: false, start, end };
 }
 
 /** The value of `1 1/2`, `1\frac{1}{2}` or `1½`. Null if the fraction is not below 1: those may be two numbers. */
@@ -93,19 +109,22 @@ export function tokenize(text: string, { start: offset, end: limit }: Span): Tok
   const notes: Span[] = [];
   const braces: ("top" | "bottom" | "text" | "plain")[] = [];
   let bottomStart = -1;
-  for (const match of text.slice(offset, limit).matchAll(TOKEN)) {
-    const written = match[0];
-    const start = offset + match.index;
-    const end = start + written.length;
-    const add = (kind: "open" | "close" | "currency" | "stop" | "unknown") => tokens.push({ kind, start, end });
-    const addOperator = (operator: Operator) => tokens.push({ kind: "operator", operator, start, end });
-    const addPercent = () => {
-      const last = tokens.at(-1);
-      // With a number after it, the sign may be the remainder operator.
-      if (last?.kind !== "number" || /^ ?\d/.test(text.slice(end, end + 2))) add("unknown");
-      else Object.assign(last, { percent: true, end });
-    };
-    const rule = RULE_NAMES[match.indexOf(written, 1) - 1]!;
+  let [start, end] = [offset, offset];
+  const add = (kind: "open" | "close" | "currency" | "stop" | "unknown") => tokens.push({ kind, start, end });
+  const addOperator = (operator: Operator) => tokens.push({ kind: "operator", operator, start, end });
+  const addPercent = () => {
+    const last = tokens.at(-1);
+    // With a number after it, the sign may be the remainder operator.
+    if (last?.kind !== "number" || /^ ?\d/.test(text.slice(end, end + 2))) add("unknown");
+    else Object.assign(last, { percent: true, end });
+  };
+  const part = text.slice(offset, limit);
+  while (end < limit) {
+    start = end++;
+    if (text[start] === " ") continue;
+    const { rule, pattern } = ruleAt(part, start - offset);
+    end = offset + pattern.lastIndex;
+    const written = text.slice(start, end);
     switch (rule) {
       case "blank":
       case "bold":
@@ -130,7 +149,7 @@ export function tokenize(text: string, { start: offset, end: limit }: Span): Tok
         break;
       }
       case "number":
-        tokens.push({ kind: "number", ...decimalOf(written), percent: false, start, end });
+        tokens.push(decimalToken(written, start, end));
         break;
       case "percent":
         addPercent();
