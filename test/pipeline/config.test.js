@@ -104,7 +104,7 @@ for (const [config, settings, pattern] of FAULTS) {
 test("the shipped configs are valid, and the shipped schema is current", async () => {
   const dir = join(PACKAGE_ROOT, "configs");
   const recipes = readdirSync(dir).filter((name) => name !== "schema.json");
-  assert.deepEqual(recipes, ["gsm8k-cpu.json", "gsm8k-gpu.json", "quick-start.json"]);
+  assert.deepEqual(recipes, ["gsm8k-cpu-long.json", "gsm8k-cpu.json", "gsm8k-gpu.json", "quick-start.json"]);
   for (const name of recipes) await loadConfig(join(dir, name));
   assert.deepEqual(readJson(dir, "schema.json"), configJsonSchema(), "run `npm run schema`");
   assert.ok(
