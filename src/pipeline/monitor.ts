@@ -108,7 +108,7 @@ export class Monitor {
   validated(stage: TrainingStage, name: string, checks: TrainingResult["validation"]): void {
     const { step, value } = checks.at(-1)!;
     this.#plot(stage, step, { [`validation_${name}`]: value });
-    if (stage === "sft") this.#note(validationFindings(checks));
+    if (name === "loss") this.#note(validationFindings(checks));
     this.#pacer.changed();
   }
 

@@ -60,7 +60,10 @@ async function trainingOf(dir: string, results: Results, config: Config): Promis
         stage,
         note: progress + noKl,
         lastStep,
-        curves: curves.curves({ name: stage === "sft" ? "loss" : config.eval.metric, checks }),
+        curves: curves.curves({
+          name: stage === "sft" && config.sft.source === "data" ? "loss" : config.eval.metric,
+          checks,
+        }),
       };
     });
 }
