@@ -1,111 +1,135 @@
-/** Times rl-train beside TRL on the CPU. They take turns, so that a machine whose speed drifts favours neither. */
-import { join, resolve } from "node:path";
+/** `npm run bench`: times rl-train beside its peers, case by case. */
 import { Command, InvalidArgumentError, Option } from "commander";
 import { defaultThreads } from "#dist/device/host.js";
-import { deviceSettings, openDevice } from "#dist/device/open.js";
-import { openModel } from "#dist/model/files/open.js";
 import { InputError } from "#dist/support/errors.js";
-import { formatBytes, largest, sum } from "#dist/support/numbers.js";
-import { grpoWorkload } from "./grpo.js";
+import { formatBytes } from "#dist/support/numbers.js";
+import { CASES, describeCase, selectCases } from "./cases.js";
+import { withCeilings } from "./ceilings.js";
+import { describeMachine } from "./machine.js";
+import { machineMarkdown, timesTable } from "./markdown.js";
+import { measureCase } from "./measure.js";
+import { benchPath } from "./process.js";
+import { readResults, recordResult } from "./results.js";
+import { SHAPES } from "./shapes.js";
 
-const WORKLOADS = { grpo: grpoWorkload };
-const SIDES = { ours: "rl-train", trl: "TRL" };
+const SIZES = {
+  prompts: "prompts in a GRPO step",
+  generations: "completions of each prompt",
+  limit: "the most new tokens",
+  steps: "timed training steps",
+  problems: "problems to evaluate",
+};
+const GPU_PEERS = ["trl", "transformers"];
 
 const log = (line) => console.error(line);
 
-function summaryOf(rounds) {
-  const steps = rounds.flatMap((round) => round.steps);
-  const [seconds, tokens] = ["seconds", "tokens"].map((key) => sum(steps.map((step) => step[key])));
-  return {
-    steps,
-    secondsPerStep: seconds / steps.length,
-    tokensPerStep: tokens / steps.length,
-    secondsPerToken: seconds / tokens,
-    peakBytes: largest(rounds.map(({ peakBytes }) => peakBytes)),
-  };
+/** A case with the sizes that the options change. One that they change is no longer the reference step. */
+function adjusted(spec, options) {
+  const keys = Object.keys(SIZES).filter((key) => key in spec || (key === "steps" && spec.work === "grpo"));
+  const asked = ["model", "randomWeights", "warmUp", ...keys].filter((key) => options[key] !== undefined);
+  const changed = { ...spec, ...Object.fromEntries(asked.map((key) => [key, options[key]])) };
+  if (asked.some((key) => key !== "steps" && key !== "warmUp")) delete changed.reference;
+  if (spec.meanLength) changed.meanLength = (spec.meanLength / spec.limit) * changed.limit;
+  const peers = spec.peers.filter((peer) => options.device === "cpu" || GPU_PEERS.includes(peer));
+  return { ...changed, peers: options.side === "ours" ? [] : peers };
 }
 
-async function measure(workload, roundCount) {
-  const rounds = { ours: [], trl: [] };
-  for (let round = 1; round <= roundCount; round++) {
-    for (const side of round % 2 === 1 ? ["ours", "trl"] : ["trl", "ours"]) {
-      rounds[side].push(await workload[side](round));
-      const { secondsPerStep, tokensPerStep } = summaryOf(rounds[side].slice(-1));
-      log(
-        `Round ${round}, ${SIDES[side]}: ${secondsPerStep.toFixed(1)} s and ${Math.round(tokensPerStep)} tokens a step`,
-      );
-    }
-  }
-  const [ours, trl] = [summaryOf(rounds.ours), summaryOf(rounds.trl)];
-  return {
-    notes: [rounds.trl[0].versions, ...workload.notes],
-    ours,
-    trl,
-    speedRatio: trl.secondsPerToken / ours.secondsPerToken,
-    memoryRatio: ours.peakBytes / trl.peakBytes,
-  };
-}
-
-function textOf(report) {
-  const row = (name, cells) => name.padEnd(10) + cells.map((cell) => cell.padStart(18)).join("");
-  const rowOf = ([side, name]) => {
-    const { secondsPerStep, tokensPerStep, secondsPerToken, peakBytes } = report[side];
-    const times = [secondsPerStep.toFixed(1), tokensPerStep.toFixed(0), (1000 * secondsPerToken).toFixed(2)];
-    return row(name, [...times, formatBytes(peakBytes)]);
-  };
-  return [
-    `${report.model} on ${report.device}`,
-    ...report.notes,
-    "",
-    row("", ["seconds a step", "tokens a step", "ms a token", "peak memory"]),
-    ...Object.entries(SIDES).map(rowOf),
-    "",
-    `Per completion token, rl-train is ${report.speedRatio.toFixed(2)}× as fast as TRL, ` +
-      `in ${report.memoryRatio.toFixed(2)}× the memory.`,
-  ].join("\n");
+function measure(spec, options) {
+  const { ceilings, threads } = options;
+  if (ceilings) return measureCase(spec, { ...options, ceilings: () => ceilings });
+  return withCeilings({ threads, kernels: spec.kernels ?? process.env.RL_TRAIN_CPU_KERNELS }, (measured) =>
+    measureCase(spec, { ...options, ceilings: measured }),
+  );
 }
 
 async function main(options) {
-  const { threads } = options;
-  const { dir: modelDir } = await openModel(options.model);
-  // This also builds the kernels, so that no round has to.
-  const { device } = await openDevice(deviceSettings.parse({ device: "cpu", threads }));
-  await device.close();
-  const shared = process.env.RL_TRAIN_TEST_DATA;
-  const file = options.data ?? (shared && join(shared, "gsm8k", "train.jsonl"));
-  const workload = WORKLOADS[options.workload]({ ...options, modelDir, data: file ? resolve(file) : "gsm8k" }, log);
-  const report = {
-    model: options.model,
-    device: device.info.description,
-    ...(await measure(workload, options.rounds)),
-  };
-  console.log(options.json ? JSON.stringify(report) : textOf(report));
+  if (options.list) {
+    for (const [name, spec] of Object.entries(CASES)) {
+      const notes = [
+        spec.heldOut && "held out",
+        spec.optional && "only by name",
+        spec.kernels && "on AVX-512 machines",
+      ];
+      console.log(name.padEnd(24) + [describeCase(spec), ...notes].filter(Boolean).join("; "));
+    }
+    return;
+  }
+  if (options.device === "cuda" && !options.ceilings) {
+    throw new InputError("A GPU's ceilings are not measured here. Give them as --ceilings GFLOPS,GB_PER_SECOND.");
+  }
+  const records = options.side === "all";
+  if (records) await readResults(options.results);
+  const machine = await describeMachine(options);
+  const cases = selectCases(options.case, (spec) => !spec.kernels || machine.includes("AVX-512"));
+  const settings = { ...options, machine, log, problems: options.data, cliArgs: options.cliArg };
+  const results = {};
+  for (const [name, listed] of cases) {
+    const spec = adjusted(listed, options);
+    log(`${name}: ${describeCase(spec)}`);
+    const result = await measure(spec, settings).catch((error) => {
+      log(`  Failed: ${error.message}`);
+      return { error: error.message.trim().split("\n").at(-1) };
+    });
+    const { peakBytes } = result.sides?.ours ?? {};
+    if (peakBytes) log(`  rl-train's peak memory: ${formatBytes(peakBytes)}`);
+    if (result.error || Object.values(result.sides).some(({ error }) => error)) process.exitCode = 1;
+    results[name] = { date: new Date().toISOString(), node: process.version, ...result };
+    if (records) await recordResult(options.results, machine, name, results[name]);
+  }
+  console.log(records ? machineMarkdown(machine, (await readResults(options.results))[machine]) : timesTable(results));
 }
 
-function count(text) {
-  if (!/^[1-9]\d{0,3}$/.test(text)) throw new InvalidArgumentError("It must be a whole number from 1 to 9999.");
-  return Number(text);
+const wholeNumber = (least) => (text) => {
+  if (/^\d{1,4}$/.test(text) && Number(text) >= least) return Number(text);
+  throw new InvalidArgumentError(`It must be a whole number from ${least} to 9999.`);
+};
+
+function parseCeilings(text) {
+  const rates = text.split(",").map((part) => 1e9 * Number(part));
+  if (rates.length === 2 && rates.every((rate) => rate > 0 && Number.isFinite(rate))) {
+    return { flops: rates[0], bandwidth: rates[1] };
+  }
+  throw new InvalidArgumentError("It must be two positive numbers, such as 205,30.");
 }
+
+const choice = (flags, text, choices) => new Option(flags, text).choices(choices).default(choices[0]);
 
 const command = new Command("npm run bench --")
-  .description("Times rl-train beside TRL on the CPU.")
-  .addOption(new Option("--workload <name>", "what to time").choices(Object.keys(WORKLOADS)).default("grpo"))
-  .option("--model <name>", "a hub name or a folder", "HuggingFaceTB/SmolLM2-135M-Instruct")
-  .option("--data <file>", "GSM8K's train.jsonl (default: from RL_TRAIN_TEST_DATA, or else downloaded)")
-  .option("--rounds <n>", "how many turns each side takes, each on other problems", count, 2)
-  .option("--steps <n>", "steps in a turn", count, 1)
-  .option("--prompts <n>", "prompts in a step", count, 4)
-  .option("--generations <n>", "completions of each prompt", count, 8)
-  .option("--max-new-tokens <n>", "the longest completion", count, 256)
-  .option("--threads <n>", "threads on each side", count, defaultThreads())
-  .addOption(new Option("--trl-dtype <type>", "TRL's type").choices(["auto", "float32", "bfloat16"]).default("auto"))
-  // One sequence already fills a few cores. There, more at once make TRL no faster, and take about 1 GiB each.
-  .option("--trl-micro-batch <n>", "completions in each of TRL's passes", count, 1)
-  .option("--json", "prints the report as JSON");
+  .description("Times rl-train beside its peers. `npm run bench:report` turns the results into tables and a chart.")
+  .option("--list", "list the cases")
+  .option("--case <names...>", "the cases to run, by name or glob", ["*"])
+  .option(
+    "--rounds <n>",
+    "the turns that each side takes; the middle one counts (default: 1, or 3 for start-*)",
+    wholeNumber(1),
+  )
+  .addOption(choice("--side <side>", "`ours` runs no peer, and records nothing", ["all", "ours"]))
+  .option("--results <file>", "the file that results are added to", benchPath("results.json"))
+  .addOption(choice("--device <device>", "where every side runs", ["cpu", "cuda"]))
+  .option("--threads <n>", "threads on each side", wholeNumber(1), defaultThreads())
+  .option("--ceilings <gflops,gb/s>", "the peak rate and bandwidth, in place of measuring them", parseCeilings)
+  .addOption(choice("--data <source>", "the problems; generated ones need no download", ["gsm8k", "generated"]))
+  .option("--cli-arg <argument>", "added to rl-train's command; may be repeated", (arg, earlier = []) => [
+    ...earlier,
+    arg,
+  ])
+  .option("--verbose", "show what each side prints")
+  .optionsGroup("To change the chosen cases:")
+  .addOption(new Option("--model <shape>", "the model").choices(Object.keys(SHAPES)))
+  .option("--random-weights", "seeded random weights, which need no download")
+  .option("--warm-up <n>", "untimed GRPO steps or SFT epochs, on every side", wholeNumber(0));
+for (const [key, text] of Object.entries(SIZES)) {
+  command.option(`--${key} <n>`, text, wholeNumber(key === "generations" ? 2 : 1));
+}
 
 try {
-  await main(command.parse().opts());
+  await main(
+    command
+      .exitOverride(({ exitCode }) => process.exit(exitCode && 2))
+      .parse()
+      .opts(),
+  );
 } catch (error) {
   if (!(error instanceof InputError)) throw error;
-  command.error(error.message, { exitCode: 2 });
+  command.error(error.message);
 }

@@ -8,27 +8,47 @@ import { fileURLToPath } from "node:url";
 const CONDA_PACKAGES = ["python=3.12", "pytorch-cpu=2.13", "pip"];
 const REQUIREMENTS = fileURLToPath(new URL("requirements.txt", import.meta.url));
 
-function run(program, args) {
-  // Standard output is kept for the interpreter's path.
-  const { error, status } = spawnSync(program, args, { stdio: ["ignore", 2, 2] });
+/** A path in the folder that holds the development tools and what they make. */
+export function devCache(...names) {
+  return join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "rl-train-dev", ...names);
+}
+
+/** Runs an installer. `advice` ends the error, if it fails. */
+export function runInstaller(program, args, { env, advice = "" } = {}) {
+  // Standard output is kept for the caller's results.
+  const { error, status } = spawnSync(program, args, { stdio: ["ignore", 2, 2], env: { ...process.env, ...env } });
   if (status === 0) return;
   const cause = error?.code === "ENOENT" ? "is not installed. Install it" : "failed. Fix the cause above";
-  throw new Error(`${program} ${cause}, or set RL_TRAIN_PYTHON to a Python with PyTorch and ${REQUIREMENTS}.`);
+  throw new Error(`${program} ${cause}${advice}.`);
+}
+
+export function condaInstall(prefix, packages, options) {
+  const action = existsSync(join(prefix, "conda-meta")) ? "install" : "create";
+  const flags = ["--yes", "--quiet", "--prefix", prefix, "--channel", "conda-forge"];
+  runInstaller("micromamba", [action, ...flags, ...packages], options);
+}
+
+/** The folder of a cached tool. `install` first fills it, unless it has done so before for the same text `wanted`. */
+export function installed(name, wanted, install) {
+  const prefix = devCache(name);
+  const stamp = join(prefix, "rl-train.stamp");
+  if (existsSync(stamp) && readFileSync(stamp, "utf8") === wanted) return prefix;
+  install(prefix);
+  writeFileSync(stamp, wanted);
+  return prefix;
 }
 
 /** RL_TRAIN_PYTHON, or else the interpreter of the cached environment, which is first made or brought up to date. */
 export function pythonPath() {
   if (process.env.RL_TRAIN_PYTHON) return process.env.RL_TRAIN_PYTHON;
-  const prefix = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "rl-train-dev", "python");
-  const python = join(prefix, "bin", "python");
-  const stamp = join(prefix, "rl-train.stamp");
-  const wanted = `${CONDA_PACKAGES.join("\n")}\n${readFileSync(REQUIREMENTS, "utf8")}`;
-  if (existsSync(stamp) && readFileSync(stamp, "utf8") === wanted) return python;
-  const action = existsSync(join(prefix, "conda-meta")) ? "install" : "create";
-  run("micromamba", [action, "--yes", "--quiet", "--prefix", prefix, "--channel", "conda-forge", ...CONDA_PACKAGES]);
-  run(python, ["-m", "pip", "install", "--quiet", "--requirement", REQUIREMENTS]);
-  writeFileSync(stamp, wanted);
+  const python = devCache("python", "bin", "python");
+  const advice = `, or set RL_TRAIN_PYTHON to a Python with PyTorch and ${REQUIREMENTS}`;
+  installed("python", `${CONDA_PACKAGES.join("\n")}\n${readFileSync(REQUIREMENTS, "utf8")}`, (prefix) => {
+    condaInstall(prefix, CONDA_PACKAGES, { advice });
+    runInstaller(python, ["-m", "pip", "install", "--quiet", "--requirement", REQUIREMENTS], { advice });
+  });
   return python;
 }
 
-if (realpathSync(process.argv[1]) === fileURLToPath(import.meta.url)) console.log(pythonPath());
+const script = process.argv[1];
+if (script && realpathSync(script) === fileURLToPath(import.meta.url)) console.log(pythonPath());

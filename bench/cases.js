@@ -1,0 +1,98 @@
+/**
+ * The table of cases. A case has a `work` and a `model` of `shapes.js`, its sizes, and the `peers` that it is run beside.
+ *
+ * | Work     | Sizes                                                  |
+ * | -------- | ------------------------------------------------------ |
+ * | grpo     | prompts, generations, limit; steps, promptTokens, dataRows |
+ * | sft      | batch, steps                                           |
+ * | eval     | problems, limit                                        |
+ * | generate | limit                                                  |
+ *
+ * `limit` is the most new tokens, and `meanLength` their mean if not the usual share of it. `warmUp` GRPO steps or SFT
+ * epochs go untimed on every side. `randomWeights` replaces a model's own, `kernels` holds every side to an instruction
+ * set, `replay: false` lets each side sample its own lengths, and `firstToken` times from the command to the first token.
+ * `heldOut` cases are not for tuning, and `optional` ones run only when named in full.
+ */
+import picomatch from "picomatch";
+import { InputError } from "#dist/support/errors.js";
+import { hasOwnWeights } from "./models.js";
+
+const [SMALL, MEDIUM, QWEN] = ["SmolLM2-135M", "SmolLM2-360M", "Qwen3-0.6B"];
+
+const grpo = (model, prompts, generations, limit, rest) => {
+  return { work: "grpo", model, prompts, generations, limit, peers: ["trl"], ...rest };
+};
+const sft = (model, steps, rest) => ({ work: "sft", model, batch: 8, steps, peers: ["trl"], ...rest });
+const evaluation = (model, problems, limit, rest) => {
+  return { work: "eval", model, problems, limit, peers: ["transformers", "llama.cpp"], ...rest };
+};
+const single = (model, limit, rest) => {
+  return { work: "generate", model, limit, meanLength: limit, peers: ["llama.cpp", "transformers.js"], ...rest };
+};
+const FIRST_TOKEN = { firstToken: true, rounds: 3 };
+const start = (model) => ({ work: "generate", model, limit: 1, peers: ["transformers"], ...FIRST_TOKEN });
+const heldOut = true;
+
+export const CASES = {
+  "grpo-reference": grpo(SMALL, 4, 8, 256, { reference: true }),
+  "grpo-reference-sampled": grpo(SMALL, 4, 8, 256, { reference: true, replay: false, optional: true }),
+  "grpo-avx2": grpo(SMALL, 4, 8, 256, { kernels: "avx2" }),
+  "grpo-small": grpo(SMALL, 1, 4, 256),
+  "grpo-large": grpo(SMALL, 8, 8, 64, { heldOut }),
+  "grpo-long-prompts": grpo(SMALL, 2, 4, 128, { promptTokens: 600 }),
+  "grpo-group-4": grpo(SMALL, 4, 4, 128, { heldOut }),
+  "grpo-group-16": grpo(SMALL, 1, 16, 128),
+  "grpo-360m": grpo(MEDIUM, 2, 4, 96, { heldOut }),
+  "grpo-qwen": grpo(QWEN, 2, 4, 64),
+  "sft-135m": sft(SMALL, 3),
+  "sft-360m": sft(MEDIUM, 1, { heldOut }),
+  "sft-qwen": sft(QWEN, 1),
+  "eval-135m": evaluation(SMALL, 200, 256),
+  "eval-360m": evaluation(MEDIUM, 64, 48, { heldOut }),
+  "eval-qwen": evaluation(QWEN, 64, 32),
+  "single-135m": single(SMALL, 256),
+  "single-360m": single(MEDIUM, 128, { heldOut }),
+  "single-qwen": single(QWEN, 128),
+  "start-grpo": grpo(SMALL, 4, 8, 256, { ...FIRST_TOKEN, dataRows: 1000 }),
+  "start-135m": start(SMALL),
+  "start-360m": start(MEDIUM),
+  "start-qwen": start(QWEN),
+};
+
+/** The cases that the names or globs choose, in the table's order. `suits` says which ones a glob may choose. */
+export function selectCases(patterns, suits = () => true) {
+  const chooses = (pattern, [name, spec]) =>
+    pattern === name || (picomatch.isMatch(name, pattern) && !spec.optional && suits(spec));
+  const cases = Object.entries(CASES);
+  const idle = patterns.find((pattern) => pattern === "" || !cases.some((entry) => chooses(pattern, entry)));
+  if (idle !== undefined) throw new InputError(`No case here matches ${JSON.stringify(idle)}. --list shows them all.`);
+  return cases.filter((entry) => patterns.some((pattern) => chooses(pattern, entry)));
+}
+
+const SIZES = {
+  grpo: ({ prompts, generations, limit, promptTokens }) =>
+    `${prompts} ${promptTokens ? `${promptTokens}-token ` : ""}prompt${prompts > 1 ? "s" : ""} × ${generations}, ` +
+    `up to ${limit} new tokens`,
+  sft: ({ batch, steps }) => `${steps} × ${batch} examples`,
+  eval: ({ problems, limit }) => `${problems} problems, up to ${limit} new tokens`,
+  generate: ({ limit, firstToken }) => (firstToken ? "one prompt" : `${limit} new tokens`),
+};
+
+/** A case's model and sizes, in words. */
+export function describeCase(spec) {
+  return [
+    hasOwnWeights(spec) ? spec.model : `${spec.model} shape`,
+    SIZES[spec.work](spec),
+    spec.dataRows && `${spec.dataRows} problems loaded`,
+    spec.kernels && `${spec.kernels.toUpperCase()} only`,
+    spec.replay === false && "no replay",
+  ]
+    .filter(Boolean)
+    .join(", ");
+}
+
+/** The entries of an object whose keys are the names of cases. */
+export function inTableOrder(byName) {
+  const names = Object.keys(CASES);
+  return Object.entries(byName).sort(([a], [b]) => names.indexOf(a) - names.indexOf(b));
+}

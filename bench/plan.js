@@ -1,0 +1,97 @@
+/**
+ * Turns a case into the job that every side is given. Its `steps` are lists of groups, in the order that rl-train's own
+ * data code gives: `{ messages, answer, prompt, lengths }`, with token ids as `prompt`, and in SFT as `completion` too.
+ */
+import { prepareData } from "#dist/data/prepare.js";
+import { promptSettings } from "#dist/data/prompt.js";
+import { dataSettings } from "#dist/data/settings.js";
+import { MATH_SYSTEM } from "#dist/envs/math-task.js";
+import { PROJECTIONS } from "#dist/model/types.js";
+import { InputError } from "#dist/support/errors.js";
+import { batchAt } from "#dist/train/schedule.js";
+import { MEAN_SHARE, replayedLengths } from "./lengths.js";
+import { hasOwnWeights } from "./models.js";
+import { lengthened, problemRows } from "./problems.js";
+
+const SEED = 42;
+const LORA = { rank: 16, alpha: 32, target_modules: PROJECTIONS };
+const GRPO = { temperature: 0.8, learning_rate: 1e-5, kl_coef: 0.05 };
+
+const messagesOf = (question) => [
+  { role: "system", content: MATH_SYSTEM },
+  { role: "user", content: question },
+];
+
+function groupOf(files, { question, answer }) {
+  const messages = messagesOf(question);
+  return { messages, answer, prompt: files.chat.encodePrompt(messages) };
+}
+
+function withLengths(problems, files, { generations = 1, limit, meanLength = MEAN_SHARE * limit }, step) {
+  const lengths = replayedLengths(problems.length * generations, limit, meanLength, [SEED, "lengths", step]);
+  return problems.map((problem) => ({ ...groupOf(files, problem), lengths: lengths.splice(0, generations) }));
+}
+
+/** The rows for rl-train's data files, and the `count` training problems that it makes of them. */
+async function trainingData(spec, files, source, count) {
+  // One row goes to validation, which never runs.
+  const size = Math.max(count + 1, spec.dataRows ?? 0);
+  const rows = await problemRows(source, "train");
+  const isLongEnough = (question) => files.chat.encodePrompt(messagesOf(question)).length >= spec.promptTokens;
+  const train = spec.promptTokens ? lengthened(rows, size, isLongEnough) : rows.slice(0, size);
+  const data = { train, test: rows.slice(-1), validation_samples: 1 };
+  const prompt = promptSettings.parse({ system: MATH_SYSTEM });
+  const { train: problems } = await prepareData(dataSettings.parse(data), { seed: SEED, prompt });
+  if (problems.length < count) throw new InputError(`The case needs ${count} problems, and has ${problems.length}.`);
+  return { data, problems };
+}
+
+async function planGrpo(spec, files, source) {
+  const { prompts, generations, limit, steps = 1, warmUp = 0 } = spec;
+  const { data, problems } = await trainingData(spec, files, source, prompts * (warmUp + steps));
+  return {
+    data,
+    lora: LORA,
+    grpo: { ...GRPO, batch_size: prompts, num_generations: generations, max_new_tokens: limit },
+    // Random weights are never right. With every group tied, each gradient would be exactly 0.
+    breakTies: !hasOwnWeights(spec),
+    untimedSteps: warmUp,
+    steps: Array.from({ length: warmUp + steps }, (_, step) =>
+      withLengths(batchAt(problems, prompts, step, [SEED, "grpo"]), files, spec, step),
+    ),
+  };
+}
+
+/** Sides batch the examples in their own ways, so whole epochs are timed, and `warmUp` counts epochs. */
+async function planSft(spec, files, source) {
+  const { batch, steps, warmUp = 0 } = spec;
+  const { data, problems } = await trainingData(spec, files, source, batch * steps);
+  const exampleOf = (problem) => {
+    const completion = files.chat.encodeReply(problem.solution);
+    return { ...groupOf(files, problem), completion, lengths: [completion.length] };
+  };
+  return {
+    data,
+    lora: LORA,
+    sft: { batch_size: batch, learning_rate: 5e-5, num_epochs: warmUp + 1 },
+    untimedSteps: warmUp * steps,
+    steps: Array.from({ length: (warmUp + 1) * steps }, (_, step) =>
+      batchAt(problems, batch, step, [SEED, "sft"]).map(exampleOf),
+    ),
+  };
+}
+
+async function planSampling(spec, files, source) {
+  const { problems = 1 } = spec;
+  const test = (await problemRows(source, "test")).slice(0, problems);
+  if (test.length < problems) throw new InputError(`The case needs ${problems} problems, and has ${test.length}.`);
+  return { data: { test }, untimedSteps: 0, steps: [withLengths(test, files, spec, 0)] };
+}
+
+const PLANS = { grpo: planGrpo, sft: planSft, eval: planSampling, generate: planSampling };
+
+export async function planJob(spec, files, { device, threads, problems }) {
+  const { work, limit, kernels, replay = true, firstToken = false } = spec;
+  const common = { work, model: files.dir, device, threads, kernels, seed: SEED, limit, replay, firstToken };
+  return { ...common, ...(await PLANS[work](spec, files, problems)) };
+}

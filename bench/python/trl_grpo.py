@@ -1,0 +1,72 @@
+"""Times TRL's GRPO steps."""
+
+import re
+from math import gcd
+
+import trl
+from datasets import Dataset
+from peer import load_model, load_tokenizer, read_job, warm_up, write_result
+from replay import as_planned
+from sampling import cache_of, continuous_options
+from training import StepTimes, lora_config, trainer_arguments
+
+
+def config_of(job, settings):
+    grpo = job["grpo"]
+    completions = grpo["batch_size"] * grpo["num_generations"]
+    batch = min(settings["batch"] or completions, completions)
+    continuous = settings["sampler"] == "continuous"
+    sampled_together = completions if continuous else batch
+    settings = {**settings, "batch": batch, "microBatch": gcd(settings["microBatch"], sampled_together)}
+    return trl.GRPOConfig(
+        **trainer_arguments(job, settings),
+        max_steps=len(job["steps"]),
+        shuffle_dataset=False,
+        gradient_accumulation_steps=completions // settings["microBatch"],
+        generation_batch_size=sampled_together,
+        use_transformers_continuous_batching=continuous,
+        transformers_continuous_batching_config=continuous_options(job, settings) if continuous else None,
+        cache_implementation=cache_of(settings),
+        chat_template_kwargs={"enable_thinking": False},
+        num_generations=grpo["num_generations"],
+        max_completion_length=grpo["max_new_tokens"],
+        temperature=grpo["temperature"],
+        learning_rate=grpo["learning_rate"],
+        beta=grpo["kl_coef"],
+        scale_rewards="none",
+        use_bias_correction_kl=False,
+    )
+
+
+def main():
+    job = read_job()
+    model, times = load_model(job, job["settings"]), StepTimes()
+    lengths = [[] for _ in job["steps"]]
+
+    def accuracy(completions, completion_ids, answer, **_):
+        lengths[len(times.seconds)].extend(map(len, completion_ids))
+        numbers = [re.findall(r"-?\d+", reply["content"].replace(",", "")) for (reply,) in completions]
+        return [float(found[-1:] == [right]) for found, right in zip(numbers, answer, strict=True)]
+
+    def tie_breaker(completion_ids, **_):
+        return [1 / len(ids) for ids in completion_ids]
+
+    if not job["firstToken"]:
+        warm_up(model)
+    rows = [{"prompt": group["messages"], "answer": group["answer"]} for step in job["steps"] for group in step]
+    trainer = trl.GRPOTrainer(
+        model=model,
+        processing_class=load_tokenizer(job),
+        args=config_of(job, job["settings"]),
+        reward_funcs=[accuracy, tie_breaker] if job["breakTies"] else accuracy,
+        train_dataset=Dataset.from_list(rows),
+        peft_config=lora_config(job),
+        callbacks=[times],
+    )
+    with as_planned(model, job):
+        trainer.train()
+    write_result(seconds=sum(times.seconds[job["untimedSteps"] :]), lengths=lengths)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,30 @@
+/** The results file: `{ [machine]: { [case]: result } }`, so that separate calls and machines add up. */
+import { existsSync } from "node:fs";
+import { z } from "zod";
+import { InputError } from "#dist/support/errors.js";
+import { jsonText, readJsonFile, writeFileAtomic } from "#dist/support/files.js";
+
+const positive = z.number().positive();
+const failure = z.looseObject({ error: z.string() });
+const side = z.looseObject({ seconds: positive, tokens: positive, floor: positive });
+const measured = z.looseObject({
+  spec: z.looseObject({ work: z.enum(["grpo", "sft", "eval", "generate"]), model: z.string() }),
+  ceilings: z.looseObject({ flops: positive, bandwidth: positive }),
+  sides: z.object({ ours: side }).catchall(z.union([side, failure])),
+});
+const schema = z.record(z.string(), z.record(z.string(), z.union([measured, failure])));
+
+export async function readResults(path) {
+  if (!existsSync(path)) return {};
+  const results = await readJsonFile(path);
+  const [issue] = schema.safeParse(results).error?.issues ?? [];
+  if (!issue) return results;
+  const where = issue.path.length > 0 ? ` (see ${JSON.stringify(issue.path.join(" / "))})` : "";
+  throw new InputError(`${path} does not hold benchmark results${where}. Give another file with --results.`);
+}
+
+/** Replaces any earlier result of the case on this machine. */
+export async function recordResult(path, machine, name, result) {
+  const results = await readResults(path);
+  await writeFileAtomic(path, jsonText({ ...results, [machine]: { ...results[machine], [name]: result } }));
+}

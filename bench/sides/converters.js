@@ -1,0 +1,36 @@
+/** GGUF and ONNX copies of a model folder, each made once. */
+import { copyFile, mkdir } from "node:fs/promises";
+import { join } from "node:path";
+import { installed, pythonPath, runInstaller } from "../../test/live/setup.js";
+import { cachedFolder } from "../cache.js";
+import { benchPath, run } from "../process.js";
+
+const GGUF = ["gguf==0.19.0"];
+const ONNX = ["onnxruntime-genai==0.18.0", "onnx==1.24.0", "onnx-ir==1.2.0"];
+
+/** Runs Python with the packages added, in an environment of their own that leaves the peers' as it is. */
+function runWith(name, packages, args) {
+  const prefix = installed(name, [pythonPath(), ...packages].join("\n"), (dir) => {
+    runInstaller(pythonPath(), ["-m", "venv", "--system-site-packages", dir]);
+    runInstaller(join(dir, "bin", "python"), ["-m", "pip", "install", "--quiet", ...packages]);
+  });
+  return run(join(prefix, "bin", "python"), args, { env: { HF_HUB_OFFLINE: "1" } });
+}
+
+/** The file of a copy in "f16" or "bf16". */
+export async function ggufCopy(model, dtype) {
+  const file = (dir) => join(dir, "model.gguf");
+  const fill = (dir) => runWith("gguf", GGUF, [benchPath("python/to_gguf.py"), model, file(dir), dtype]);
+  return file(await cachedFolder("gguf", [model, dtype, GGUF], fill));
+}
+
+/** A folder for Transformers.js, in "fp32" or "fp16". ONNX Runtime's own builder gives it fused attention and norms. */
+export function onnxCopy(model, dtype) {
+  return cachedFolder("onnx", [model, dtype, ONNX], async (dir) => {
+    await mkdir(join(dir, "onnx"));
+    const folders = ["-i", model, "-o", join(dir, "onnx"), "-c", join(dir, "scratch")];
+    const options = ["-p", dtype, "-e", "cpu", "--extra_options", "hf_token=false", "prune_lm_head=true"];
+    await runWith("onnx", ONNX, ["-m", "onnxruntime_genai.models.builder", ...folders, ...options]);
+    for (const name of ["config.json", "generation_config.json"]) await copyFile(join(model, name), join(dir, name));
+  });
+}

@@ -1,0 +1,70 @@
+/** rl-train's side of a job, always through its CLI. */
+import { join } from "node:path";
+import { jsonLines, readJsonFile, readTextFile, wholeJsonLines } from "#dist/support/files.js";
+import { sum } from "#dist/support/numbers.js";
+import { benchPath, inFolder, run } from "../process.js";
+
+function configOf({ model, data, lora, grpo, sft, steps, limit, breakTies, seed, device, threads }) {
+  const tieBreaker = breakTies ? [{ module: benchPath("sides/tie-breaker.js") }] : [];
+  return {
+    model: { base_model: model },
+    data: { ...data, train: data.train && "train.jsonl", test: "test.jsonl" },
+    lora,
+    grpo: grpo && { ...grpo, max_steps: steps.length, eval_steps: null },
+    sft: sft && { ...sft, eval_steps: null },
+    eval: { max_samples: null, max_new_tokens: limit },
+    rewards: [{ type: "accuracy" }, ...tieBreaker],
+    seed,
+    device,
+    threads,
+    output_dir: "run",
+  };
+}
+
+const training = (stage) => ({
+  args: () => ["--config", "config.json", "--stages", `prepare,${stage}`],
+  async result(job, dir) {
+    const lines = wholeJsonLines(await readTextFile(join(dir, "run", "metrics.jsonl")));
+    const timed = lines.filter((line) => line.stage === stage).slice(job.untimedSteps);
+    return { seconds: sum(timed.map(({ seconds }) => seconds)), tokens: sum(timed.map(({ tokens }) => tokens)) };
+  },
+});
+
+const COMMANDS = {
+  grpo: training("grpo"),
+  sft: training("sft"),
+  eval: {
+    args: () => ["eval", "--config", "config.json", "--out", "run"],
+    result: async (_, dir) => ({ seconds: (await readJsonFile(join(dir, "run", "summary.json"))).seconds }),
+  },
+  generate: {
+    args({ model, steps, limit, device, threads }) {
+      const [system, prompt] = steps[0][0].messages.map(({ content }) => content);
+      const flags = { model, system, prompt, device, threads, "max-new-tokens": limit };
+      return ["generate", ...Object.entries(flags).map(([name, value]) => `--${name}=${value}`)];
+    },
+    result: (_job, _dir, { firstAskedAt, lastSampledAt }) => ({ seconds: lastSampledAt - firstAskedAt }),
+  },
+};
+
+/** `cliArgs` are added to the command, and `verbose` shows what it prints. */
+export function runOurs(job, { cliArgs = [], verbose } = {}) {
+  const { data, work, steps, replay, firstToken } = job;
+  const groups = steps.map((step) => step.map(({ prompt, lengths }) => ({ prompt, lengths })));
+  const files = {
+    "job.json": JSON.stringify({ steps: groups, replay, firstToken }),
+    "config.json": JSON.stringify(configOf(job)),
+    "train.jsonl": jsonLines(data.train ?? []),
+    "test.jsonl": jsonLines(data.test),
+  };
+  return inFolder(files, async (cwd) => {
+    const hook = new URL("hook.js", import.meta.url).href;
+    const args = ["--import", hook, benchPath("../dist/cli/main.js"), ...COMMANDS[work].args(job), ...cliArgs];
+    const startedAt = Date.now() / 1000;
+    await run(process.execPath, args, { cwd, env: job.kernels && { RL_TRAIN_CPU_KERNELS: job.kernels }, verbose });
+    const sampled = await readJsonFile(join(cwd, "sampled.json"));
+    if (firstToken) return { seconds: sampled.lastSampledAt - startedAt };
+    const lengths = work === "sft" ? undefined : sampled.lengths;
+    return { lengths, peakBytes: sampled.peakBytes, ...(await COMMANDS[work].result(job, cwd, sampled)) };
+  });
+}
