@@ -57,5 +57,15 @@ export async function realErrors(folder) {
   return shuffled(wrong, ["real errors", 1]);
 }
 
+/** The real errors that have a model's label. `index` counts the file's lines from 0. */
+export async function labelledErrors(folder) {
+  const [errors, labels] = [await realErrors(folder), await readRows(import.meta.dirname, "model-labels")];
+  const labelled = ({ index, model, label }) => ({
+    ...errors.find((error) => error.index === index && error.model === model),
+    label,
+  });
+  return classify(labels.map(labelled));
+}
+
 export const agreement = (cases) =>
   cases.filter(({ label, diagnosis }) => diagnosis.category === label).length / cases.length;

@@ -50,7 +50,7 @@ const RULES = {
   mathMode: String.raw`\\[()[\]]`,
   open: String.raw`(?:\\left)?[([]|\{`,
   close: String.raw`[)\]}]`,
-  stop: String.raw`[\n.;:?!"“”—→|#]|,(?!\d)|==?>|\\\\|\\(?:quad|qquad|Rightarrow|implies|(?:begin|end)\{[a-z*]{1,12}\})`,
+  stop: String.raw`(?<=(?:^|\n) {0,8})[•◦>\p{Extended_Pictographic}]\ufe0f?|[\n.;:?!"“”—→|#]|,(?!\d)|==?>|\\\\|\\(?:quad|qquad|Rightarrow|implies|(?:begin|end)\{[a-z*]{1,12}\})`,
   unknown: String.raw`\\[a-zA-Z]+|[^]`,
 };
 type Rule = keyof typeof RULES;
