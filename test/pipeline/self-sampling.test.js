@@ -98,8 +98,11 @@ test("a base that leaves its answers unmarked learns to mark them, and its step 
     test: scores,
     sft,
     validation,
-  } = await train(configOf({ sft: { max_steps: 60, eval_steps: 20 } }), { stages: ["sft", "eval-sft"] });
+    warnings,
+  } = await train(configOf({ sft: { max_steps: 30, eval_steps: 1 } }), { stages: ["sft", "eval-sft"] });
   assert.deepEqual([scores.base.accuracy, scores.base.lenient_accuracy, scores.sft.accuracy], [0, 1, 1]);
+  assert.ok(sft.validation[0].value < validation.sft);
+  assert.doesNotMatch(warnings.join(), /validation loss/);
   assert.equal(validation.sft, Math.max(...sft.validation.map(({ value }) => value)));
   assert.equal(sft.chosen_step, sft.validation.findLast(({ value }) => value === validation.sft).step);
 });
