@@ -89,7 +89,11 @@ export class Monitor {
 
   /** A resumed stage's earlier steps are read back, so the checks see what they would have seen without the stop. */
   async trainingStarts(stage: TrainingStage): Promise<void> {
-    const { job, folder } = this.run;
+    const { job, folder, results } = this.run;
+    // A stage that trains for longer is tested again.
+    const outdated = results.health!.filter((finding) => finding.stage === stage && finding.step === null);
+    results.health = results.health!.filter((finding) => !outdated.includes(finding));
+    results.warnings = results.warnings.filter((warning) => !outdated.some(({ message }) => message === warning));
     this.#history = emptyHistory({ stage, steps: job.steps[stage], settings: job.config });
     await this.#attempt("The health checks", async () => {
       for await (const line of readLog<Step & { stage: string }>(folder.path("metrics.jsonl"))) {

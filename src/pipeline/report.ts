@@ -1,20 +1,36 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
+import { z } from "zod";
 import { InputError } from "../support/errors.js";
-import { readResults } from "./run-folder.js";
+import { readJsonFile } from "../support/files.js";
+import type { Results } from "./results.js";
+import { validated } from "./validate.js";
 
-export interface ReportOptions {
+const reportOptions = z.strictObject({
   /** Where the page goes. By default, `report.html` in the run folder. */
-  out?: string;
-}
+  out: z.string().min(1).optional(),
+});
+export type ReportOptions = z.input<typeof reportOptions>;
+
+/** What the `results.json` of any run has. */
+const storedResults = z.looseObject({
+  format_version: z.literal(1),
+  stages: z.record(z.string(), z.looseObject({ seconds: z.number() })),
+  validation: z.looseObject({}),
+  test: z.record(z.string(), z.looseObject({ metric: z.string(), score: z.number() })),
+  warnings: z.array(z.string()),
+});
 
 /**
  * Writes the report of a run, finished or not, as one HTML file. It needs no model, and replaces no file but an earlier
  * report.
  */
-export async function report(run: string, { out }: ReportOptions = {}): Promise<{ path: string }> {
-  if (!existsSync(join(run, "results.json")))
+export async function report(run: string, options: ReportOptions = {}): Promise<{ path: string }> {
+  const { out } = validated(reportOptions, options, "report");
+  const path = join(validated(z.string().min(1), run, "report: the folder"), "results.json");
+  if (!existsSync(path))
     throw new InputError(`${run} has no results.json. Give a run folder, which is a config's output_dir.`);
+  const results = validated(storedResults, await readJsonFile(path), path) as unknown as Results;
   const { ReportWriter } = await import("./report-writer.js");
-  return { path: await new ReportWriter(run).write(await readResults(run), { out }) };
+  return { path: await new ReportWriter(run).write(results, { out }) };
 }

@@ -42,7 +42,7 @@ function isInside(path: string, folder: string): boolean {
   return !/^\.\.($|\/)/.test(relative(folder, path));
 }
 
-export async function readResults(dir: string): Promise<Results> {
+async function readResults(dir: string): Promise<Results> {
   if (!hasFiles(dir)) return { format_version: 1, device: "", stages: {}, validation: {}, test: {}, warnings: [] };
   const path = join(dir, "results.json");
   const results = (existsSync(path) ? await readJsonFile(path) : null) as Results | null;

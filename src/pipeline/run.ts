@@ -102,6 +102,8 @@ export class Run {
     try {
       if (!this.folder.resume || !(name in this.results.stages)) await this.#perform(name, work);
     } catch (error) {
+      // What the checks found since the last checkpoint may explain the failure, which matters more than this write's.
+      await this.save().catch(() => {});
       await this.monitor.end(true);
       throw error;
     }

@@ -33,7 +33,7 @@ export interface Watched {
 export type Step = StepMetrics & Partial<GrpoMetrics>;
 
 export interface History extends Watched {
-  /** The stage's first `HALF` steps, and its latest `WINDOW`. These may overlap. */
+  /** The stage's first `WINDOW` steps, and its latest. These may overlap. */
   early: readonly Step[];
   recent: readonly Step[];
   /** The same of the steps that sampled a batch. A batch's later updates only repeat its rewards. */
@@ -64,10 +64,14 @@ function squaredError(values: readonly number[]): number {
   return sum(values.map((value) => (value - centre) ** 2)) / (values.length - 1) / values.length;
 }
 
-/** How the mean of `figure` moved from the first batches to the latest, with the standard error of that. */
-function changeOf({ earlyBatches, recentBatches }: History, figure: Figure) {
-  const after = recentBatches.slice(-HALF).filter(({ step }) => step > earlyBatches.at(-1)!.step);
-  const [first, last] = [valuesOf(earlyBatches, figure), valuesOf(after, figure)];
+/**
+ * How the mean of `figure` moved from the first batches to the latest, with the standard error of that. The two windows
+ * never overlap, and grow from `HALF` to `WINDOW` batches.
+ */
+function changeOf({ earlyBatches, recentBatches, settings }: History, figure: Figure) {
+  const batches = Math.ceil(recentBatches.at(-1)!.step / settings.grpo.updates_per_batch);
+  const size = Math.floor(batches / 2);
+  const [first, last] = [valuesOf(earlyBatches.slice(0, size), figure), valuesOf(recentBatches.slice(-size), figure)];
   if (first.length < HALF || last.length < HALF) return undefined;
   const [from, to] = [mean(first), mean(last)];
   return { from, to, rise: to - from, error: Math.sqrt(squaredError(first) + squaredError(last)) };
@@ -179,7 +183,7 @@ function lossFlat(history: History): string | false {
   const { early, recent, steps } = history;
   const { step } = recent.at(-1)!;
   if (step < 2 * WINDOW || step !== Math.min(steps, warmUpSteps(history) + 100)) return false;
-  const [from, to] = [mean(valuesOf(early, "loss")), mean(valuesOf(recent, "loss"))];
+  const [from, to] = [mean(valuesOf(early.slice(0, HALF), "loss")), mean(valuesOf(recent, "loss"))];
   return (
     to > 0.98 * from &&
     `The SFT loss has not fallen in ${step} steps (${rounded(from)} to ${rounded(to)}). ` +
@@ -216,9 +220,9 @@ export function withStep(history: History, step: Step): History {
   const batch = (step.step - 1) % settings.grpo.updates_per_batch === 0 ? [step] : [];
   return {
     ...history,
-    early: [...early, step].slice(0, HALF),
+    early: [...early, step].slice(0, WINDOW),
     recent: [...recent, step].slice(-WINDOW),
-    earlyBatches: [...earlyBatches, ...batch].slice(0, HALF),
+    earlyBatches: [...earlyBatches, ...batch].slice(0, WINDOW),
     recentBatches: [...recentBatches, ...batch].slice(-WINDOW),
   };
 }

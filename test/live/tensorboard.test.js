@@ -10,7 +10,7 @@ import { pythonPath } from "./setup.js";
 
 test("TensorBoard reads a run's metrics", async () => {
   const config = tinyRunConfig({ monitoring: { use_tensorboard: true } });
-  await train(config, { stages: ["sft", "grpo"] });
+  const results = await train(config, { stages: ["sft", "grpo", "eval-grpo"] });
   const reader = fileURLToPath(new URL("read_tensorboard.py", import.meta.url));
   const scalars = JSON.parse(execFileSync(pythonPath(), [reader, join(config.output_dir, "tensorboard")]));
   const logged = (stage, pick) =>
@@ -25,6 +25,17 @@ test("TensorBoard reads a run's metrics", async () => {
     scalars["grpo/reward_terms/lengthReward"],
     logged("grpo", ({ reward_terms }) => reward_terms.lengthReward),
   );
+  for (const key of ["reward", "accuracy", "kl", "mean_length", "grad_norm", "format_rate"]) {
+    assert.deepEqual(
+      scalars[`grpo/${key}`],
+      logged("grpo", (line) => line[key]),
+    );
+  }
+  assert.deepEqual(
+    scalars["grpo/tokens_per_second"],
+    logged("grpo", ({ tokens, seconds }) => tokens / seconds),
+  );
+  assert.deepEqual(scalars["test/grpo/mean_reward"], [[3, Math.fround(results.test.grpo.mean_reward)]]);
   assert.deepEqual(scalars["grpo/validation_accuracy"], [
     [2, 0],
     [3, 0],

@@ -1,0 +1,191 @@
+import assert from "node:assert/strict";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { after, test } from "node:test";
+import { train } from "#dist/index.js";
+import { report } from "#dist/pipeline/report.js";
+import { reportHtml } from "#dist/report/html.js";
+import { reportData, sumProblems, writtenRun } from "../support/reports.js";
+import { lengthReward, tinyRunConfig } from "../support/runs.js";
+import { serve } from "../support/server.js";
+import { launchBrowser, openReport } from "./browser.js";
+
+const browser = await launchBrowser();
+after(() => browser.close());
+
+const pageOf = async (run) => (await report(await writtenRun(run))).path;
+const usual = await pageOf();
+const texts = (page, selector) => page.locator(selector).allTextContents();
+
+/** Opens a page for one test, which fails if the page gave any trouble. */
+async function open(t, path, options) {
+  const { page, trouble } = await openReport(browser, path, options);
+  t.after(async () => {
+    await page.close();
+    assert.deepEqual(trouble, []);
+  });
+  return page;
+}
+
+/** The first chart of that title, as the library holds it, and the colours on its canvas. */
+function chartOf(page, title) {
+  return page
+    .getByRole("img", { name: new RegExp(`^${title}:`) })
+    .first()
+    .evaluate((canvas) => {
+      const pixels = new Uint32Array(
+        canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data.buffer,
+      );
+      const { labels, datasets } = globalThis.Chart.getChart(canvas).data;
+      return { labels, data: datasets.map(({ data }) => data), colours: [...new Set(pixels)] };
+    });
+}
+
+test("the page shows the scores side by side, the curves and both analyses", async (t) => {
+  const page = await open(t, usual);
+  assert.deepEqual(await texts(page, ".score"), ["25.0%", "50.0%", "75.0%"]);
+  assert.match(await page.locator("#scores").innerText(), /\+50\.0 points vs base\s+24 fixed, 0 broken/);
+  for (const title of ["Reward", "Accuracy", "KL", "Length", "Gradient norm", "Speed", "Loss", "Steps"]) {
+    assert.ok((await chartOf(page, title)).colours.length > 20, `${title} is blank`);
+  }
+  const errors = await chartOf(page, "Errors");
+  assert.deepEqual(errors.labels, ["format", "calculation", "comprehension", "reasoning"]);
+  assert.deepEqual(
+    errors.data,
+    [36, 24, 12].map((count) => [0, count, 0, 0]),
+  );
+  assert.deepEqual(
+    (await chartOf(page, "Difficulty")).data,
+    [0.25, 0.5, 0.75].map((share) => [share, share, share]),
+  );
+  await page.getByRole("img", { name: /^Length:/ }).hover();
+  const tooltip = await page.waitForFunction(() => {
+    return globalThis.Chart.getChart(document.querySelector("[aria-label^=Length]")).tooltip.body?.[0]?.lines[0];
+  });
+  assert.equal(await tooltip.jsonValue(), "length: 20");
+});
+
+test("samples can be searched, filtered and paged, and the false step is marked", async (t) => {
+  const page = await open(t, usual);
+  const count = () => page.getByRole("status").textContent();
+  await page.getByRole("button", { name: "Next" }).click();
+  assert.equal(await count(), "6–10 of 48");
+  await page.getByRole("searchbox").fill("WHAT is 11 +");
+  assert.deepEqual([await count(), await texts(page, "mark")], ["1–1 of 1", ["11 + 2 = 16"]]);
+  assert.deepEqual(await texts(page, ".reply .pill"), ["calculation", "right", "right"]);
+  await page.getByRole("searchbox").fill("(.*");
+  assert.equal(await count(), "No problem matches");
+  await page.getByRole("searchbox").fill("");
+  await page.getByRole("combobox", { name: "Model" }).selectOption("GRPO");
+  await page.getByRole("combobox", { name: "Outcome" }).selectOption("Fixed by its stage");
+  assert.equal(await count(), "1–5 of 12");
+  await page.getByRole("combobox", { name: "Difficulty" }).selectOption("hard");
+  assert.deepEqual(await texts(page, "#samples article > div > .row > h3"), [
+    "test-3",
+    "test-15",
+    "test-27",
+    "test-39",
+  ]);
+});
+
+test("a group shows each completion's advantage, reward and terms", async (t) => {
+  const page = await open(t, usual);
+  await page.getByRole("button", { name: "Earlier" }).click();
+  assert.deepEqual(await texts(page, "#groups h3"), ["Step 29"]);
+  const figures = await page.locator(".figures").allInnerTexts();
+  assert.deepEqual(
+    [figures[0], figures[3]].map((text) => text.replaceAll("\n", " ")),
+    [
+      "advantage +0.5 reward 1.1 · accuracy 1 · bonus 0.1 tokens 20",
+      "advantage -0.5 reward 0.1 · accuracy 0 · bonus 0.1 tokens 20",
+    ],
+  );
+});
+
+test("hostile completions, questions, reward names, warnings and config values stay text", async (t) => {
+  const { url, requests } = await serve(t, (_, response) => response.end());
+  const text =
+    `</script><script>alert(1)</script><!--<script></style></title>"'><img src="${url}" onerror="alert(2)">` +
+    `<a href="javascript:alert(3)">x</a><meta http-equiv="refresh" content="0;url=${url}">\u2028$& \${alert(4)} &lt;b&gt;`;
+  const path = await pageOf({ problems: sumProblems(8, text), text, warnings: [text] });
+  const page = await open(t, path, { offline: false });
+  for (const selector of [
+    "header",
+    "#health",
+    "#samples p.text",
+    "#samples .completion",
+    "#groups .completion",
+    "#groups dl",
+  ]) {
+    assert.ok((await texts(page, selector))[0].includes(text), selector);
+  }
+  assert.equal(JSON.parse((await texts(page, "#config pre"))[0]).prompt.system, text);
+  assert.deepEqual(
+    [await page.locator("img, main a, body meta").count(), await page.locator("script").count()],
+    [0, 3],
+  );
+  assert.deepEqual(requests, []);
+});
+
+test("the page's policy lets nothing be fetched, and no string become markup", async (t) => {
+  const { url, requests } = await serve(t, (_, response) => response.end());
+  const { page } = await openReport(browser, usual, { offline: false });
+  await assert.rejects(
+    page.evaluate((to) => fetch(to, { mode: "no-cors" }), url),
+    /Failed to fetch/,
+  );
+  await page.evaluate(
+    (src) => new Promise((onerror) => Object.assign(new Image(), { onerror, onload: onerror, src })),
+    url,
+  );
+  await assert.rejects(
+    page.evaluate(() => document.body.insertAdjacentHTML("beforeend", "<b>")),
+    /TrustedHTML/,
+  );
+  assert.deepEqual(requests, []);
+  await page.close();
+});
+
+test("the charts follow the colour scheme, and a phone's width needs no sideways scroll", async (t) => {
+  const path = await pageOf({ problems: sumProblems(48, "x".repeat(300)), text: "y".repeat(300) });
+  const page = await open(t, path, { colorScheme: "light", viewport: { width: 360, height: 800 } });
+  assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 360);
+  const line = () => globalThis.Chart.getChart(document.querySelector("canvas")).data.datasets[0].borderColor;
+  const light = await page.evaluate(line);
+  await page.emulateMedia({ colorScheme: "dark" });
+  await page.evaluate(() => new Promise((resolve) => requestAnimationFrame(() => requestAnimationFrame(resolve))));
+  assert.notEqual(await page.evaluate(line), light);
+});
+
+test("a live page reloads itself, until its reader uses it", async (t) => {
+  const path = await pageOf();
+  const write = (name) => writeFileSync(path, reportHtml({ ...reportData(usual), isLive: true, name }));
+  write("first");
+  const page = await open(t, path);
+  await page.clock.install();
+  await page.reload();
+  write("second");
+  await Promise.all([page.waitForEvent("load"), page.clock.fastForward(30_000)]);
+  await page.getByRole("searchbox").fill("kept");
+  write("third");
+  await page.clock.fastForward(60_000);
+  assert.deepEqual([await texts(page, "h1"), await page.getByRole("searchbox").inputValue()], [["second"], "kept"]);
+});
+
+test("real runs open with only some stages, and with no answers to mark", async (t) => {
+  const questions = (first, count) => Array.from({ length: count }, (_, i) => ({ question: `Say ${first + i}` }));
+  const unmarked = {
+    data: { train: questions(0, 12), test: questions(20, 4) },
+    rewards: [{ module: lengthReward }],
+    eval: { metric: "reward" },
+  };
+  for (const [changes, stages, sections] of [
+    [{}, ["prepare"], "Health Config"],
+    [{}, ["sft"], "Health SFT Config"],
+    [unmarked, ["eval-sft", "grpo", "eval-grpo"], "Scores Health GRPO Samples Groups Config"],
+  ]) {
+    const config = tinyRunConfig(changes);
+    await train(config, { stages });
+    assert.equal((await texts(await open(t, join(config.output_dir, "report.html")), "nav a")).join(" "), sections);
+  }
+});
