@@ -38,7 +38,7 @@ for (const what of ["The first write, with the analysis", "An update"]) {
 }
 
 const browser = await launchBrowser();
-const times = [];
+const [times, cpuTimes] = [[], []];
 for (let i = 0; i < OPENINGS; i++) {
   const { page, trouble } = await openReport(browser, path);
   if (trouble.length > 0) throw new Error(trouble.join("\n"));
@@ -46,9 +46,17 @@ for (let i = 0; i < OPENINGS; i++) {
   const painted = () =>
     new Promise((resolve) => requestAnimationFrame(() => setTimeout(() => resolve(performance.now()))));
   times.push(((await page.evaluate(painted)) / 1000).toFixed(2));
+  // On a busy machine, the page's own CPU time says more. It is counted over a second load.
+  const session = await page.context().newCDPSession(page);
+  await session.send("Performance.enable", { timeDomain: "threadTicks" });
+  await page.reload();
+  await page.evaluate(painted);
+  const { metrics } = await session.send("Performance.getMetrics");
+  cpuTimes.push(metrics.find(({ name }) => name === "TaskDuration").value.toFixed(2));
   await page.close();
 }
 console.log(
   `${problems.length} × 3 samples in ${formatBytes(statSync(path).size)} open in Chromium ${browser.version()}: ${times.join(", ")} s`,
 );
+console.log(`CPU time of the page's main thread: ${cpuTimes.join(", ")} s`);
 await browser.close();

@@ -5,7 +5,6 @@
 import { randomUUID } from "node:crypto";
 import { basename } from "node:path";
 import {
-  comparisonFindings,
   emptyHistory,
   type Finding,
   type History,
@@ -66,25 +65,29 @@ async function openWandb(run: Run): Promise<Omit<Sink, "name">> {
 export class Monitor {
   readonly #sinks = new Set<Sink>();
   readonly #pacer = new Pacer(() => this.#writeReport(true));
-  /** The policies whose test has been analysed and checked. */
-  readonly #reviewed = new Set<Policy>();
+  /** The policies whose test scores have been sent to the sinks. */
+  readonly #plotted = new Set<Policy>();
   /** The parts that have failed, and said so. */
   readonly #failed = new Set<string>();
   #isStarted = false;
   #history: History | undefined;
-  #report: ReportWriter | undefined;
+  #report: Promise<ReportWriter> | undefined;
 
   constructor(readonly run: Run) {}
 
   /** The first stage opens the sinks, so one that cannot be used is reported before any training. */
   async stageStarts(): Promise<void> {
+    if (!this.#isStarted) await this.#start();
     this.#pacer.changed();
-    if (this.#isStarted) return;
+  }
+
+  async #start(): Promise<void> {
     this.#isStarted = true;
     this.run.results.health ??= [];
     const { use_tensorboard, use_wandb } = this.run.job.config.monitoring;
     if (use_tensorboard) await this.#open("TensorBoard", openTensorBoard);
     if (use_wandb) await this.#open("Weights & Biases", openWandb);
+    await this.#review();
   }
 
   /** A resumed stage's earlier steps are read back, so the checks see what they would have seen without the stop. */
@@ -119,13 +122,13 @@ export class Monitor {
   /** Analyses, plots and checks each test that is new. */
   async stageEnds(): Promise<void> {
     const { results, job } = this.run;
-    for (const policy of POLICIES.filter((each) => results.test[each] && !this.#reviewed.has(each))) {
-      this.#reviewed.add(policy);
+    for (const policy of POLICIES.filter((each) => results.test[each] && !this.#plotted.has(each))) {
+      this.#plotted.add(policy);
       const { accuracy_interval, ...summary } = results.test[policy]!;
       this.#plot(`test/${policy}`, policy === "base" ? 0 : (results[policy]?.chosen_step ?? 0), summary);
-      this.#note(testFindings(results.test, job.config.eval));
-      await this.#attempt("The analysis", () => this.#analyze(policy));
     }
+    this.#note(testFindings(results.test, job.config.eval));
+    await this.#review();
     this.#pacer.changed();
   }
 
@@ -136,16 +139,21 @@ export class Monitor {
     await this.#writeReport(false);
   }
 
-  /** Writes the analysis beside a policy's samples. SFT's are also compared with the base's. */
-  async #analyze(policy: Policy): Promise<void> {
-    const { folder, results, observer } = this.run;
-    const { analyze } = await import("./analyze.js");
-    const [analyzed] = await analyze(folder.dir, { stage: policy, observer });
-    if (policy !== "sft" || !results.test.base) return;
-    const { compareSamples } = await import("../eval/analysis/compare.js");
-    const { readSamples } = await import("../eval/read.js");
-    const base = await readSamples(folder.path("eval", "base", "samples.jsonl"));
-    this.#note(comparisonFindings(compareSamples([base], [analyzed!.samples], { metric: results.test.base.metric })));
+  /** This is done between stages, where it holds up no step. */
+  async #review(): Promise<void> {
+    const { results } = this.run;
+    if (Object.keys(results.test).length === 0) return;
+    await this.#attempt("The analysis", async () =>
+      this.#note((await (await this.#writer()).review(results)).findings),
+    );
+  }
+
+  #writer(): Promise<ReportWriter> {
+    const { folder, observer } = this.run;
+    this.#report ??= import("./report-writer.js").then(
+      ({ ReportWriter }) => new ReportWriter(folder.dir, { observer }),
+    );
+    return this.#report;
   }
 
   #check(step: Step): void {
@@ -184,9 +192,9 @@ export class Monitor {
     const { folder, results } = this.run;
     return this.#attempt("The report", async () => {
       if (folder.lost?.aborted) return;
-      this.#report ??= new (await import("./report-writer.js")).ReportWriter(folder.dir);
+      const writer = await this.#writer();
       // The run goes on while the report is made.
-      await this.#report.write(structuredClone(results), { isLive });
+      await writer.write(structuredClone(results), { isLive });
     });
   }
 

@@ -9,7 +9,7 @@ import { clipped, leadingWithin } from "../report/clip.js";
 import { comparisonFindings, type Finding } from "../report/health.js";
 import type { Tested, TestProblem, TestReply, Tests } from "../report/page/data.js";
 import { scoreRows } from "../report/scores.js";
-import { type AnalyzedEvaluation, analyze } from "./analyze.js";
+import type { AnalyzedEvaluation } from "./analyze.js";
 import { formatScore, POLICY_NAMES, type Policy, type Results } from "./results.js";
 
 /** All of GSM8K's test split for three policies is under half of this. */
@@ -73,36 +73,31 @@ function problemsOf(evaluations: readonly AnalyzedEvaluation[]): TestProblem[] {
   });
 }
 
-/** `policies` are those with a test in `results`, from the earliest. The findings are those that need the samples. */
-export async function testsOf(
-  dir: string,
+/** Only the scores are compared here. Without the texts, no error is classed a second time. */
+function scoresOf({ samples }: AnalyzedEvaluation): Sample[] {
+  return samples.map((sample) => ({ ...sample, completion: "", solution: null }));
+}
+
+/** `evaluations` are those of a run's tested policies, from the earliest. The findings are those that need samples. */
+export function reviewOf(
   results: Results,
-  policies: readonly Policy[],
-): Promise<{ tests: Tests; findings: Finding[] }> {
-  const evaluations: AnalyzedEvaluation[] = [];
-  for (const stage of policies) evaluations.push(...(await analyze(dir, { stage, write: false })));
+  evaluations: readonly AnalyzedEvaluation[],
+): { tests: Tests; findings: Finding[] } {
   const findings: Finding[] = [];
-  const tested = policies.map((policy, i): Tested => {
+  const policies = evaluations.map((evaluation, i): Tested => {
+    const policy = evaluation.stage!;
     const summary = results.test[policy]!;
-    const { samples, analysis } = evaluations[i]!;
-    const { diagnoses, ...totals } = analysis;
-    const changes = policies.slice(0, i).map((from, j) => {
-      const comparison = compareSamples([evaluations[j]!.samples], [samples], { metric: summary.metric });
-      if (policy === "sft") findings.push(...comparisonFindings(comparison));
-      return changeOf(from, comparison);
+    const { diagnoses, ...analysis } = evaluation.analysis;
+    const changes = evaluations.slice(0, i).map((earlier) => {
+      const comparison = compareSamples([scoresOf(earlier)], [scoresOf(evaluation)], { metric: summary.metric });
+      if (policy === "sft") findings.push(...comparisonFindings(comparison, results.sampling ? "self" : "data"));
+      return changeOf(earlier.stage!, comparison);
     });
-    const score = formatScore(summary.metric, summary.score);
-    return {
-      policy,
-      name: POLICY_NAMES[policy],
-      score,
-      detail: scoreDetail(summary),
-      changes: changes.reverse(),
-      analysis: totals,
-    };
+    const [score, detail] = [formatScore(summary.metric, summary.score), scoreDetail(summary)];
+    return { policy, name: POLICY_NAMES[policy], score, detail, changes: changes.reverse(), analysis };
   });
   const problems = problemsOf(evaluations);
-  const table = scoreRows(policies.map((policy) => [POLICY_NAMES[policy], results.test[policy]!]));
+  const table = scoreRows(policies.map(({ name, policy }) => [name, results.test[policy]!]));
   const shown = leadingWithin(problems, MAX_PROBLEM_CHARACTERS);
-  return { tests: { policies: tested, table, problems: shown, total: problems.length }, findings };
+  return { tests: { policies, table, problems: shown, total: problems.length }, findings };
 }

@@ -19,12 +19,14 @@ import { readLog, sampleLog } from "../report/logs.js";
 import type { Group, ReportData, Tests } from "../report/page/data.js";
 import { InputError, messageOf } from "../support/errors.js";
 import { jsonText, readJsonFile, unreadable, writeFileAtomic } from "../support/files.js";
+import type { AnalyzedEvaluation, AnalyzeOptions } from "./analyze.js";
 import { type Config, configSchema } from "./config.js";
 import {
   describePolicy,
   describeValidation,
   POLICIES,
   POLICY_NAMES,
+  type Policy,
   type Results,
   STAGES,
   type TrainingStage,
@@ -36,6 +38,7 @@ import { validated } from "./validate.js";
 const GROUPS = 30;
 const MAX_GROUP_CHARACTERS = 4e6;
 
+type Review = { tests?: Tests; findings: Finding[]; failure?: string };
 type StepLine = Step & { stage: string };
 type Training = ReportData["training"][number] & { lastStep: number };
 
@@ -86,13 +89,14 @@ async function lateFindings(dir: string, results: Results, config: Config): Prom
   return findings;
 }
 
-function warningsOf({ warnings }: Results, findings: readonly Finding[]): ReportData["warnings"] {
+function warningsOf({ warnings }: Results, findings: readonly Finding[], { failure }: Review): ReportData["warnings"] {
   const others = warnings.filter((warning) => !findings.some(({ message }) => message === warning));
   return [
     ...findings.map(({ stage, step, message }) => ({
       where: `${POLICY_NAMES[stage]}, ${step === null ? "test" : `step ${step}`}`,
       message,
     })),
+    ...(failure ? [{ where: "Report", message: `The tests are left out: ${failure}` }] : []),
     ...others.map((message) => ({ where: "", message })),
   ];
 }
@@ -137,9 +141,22 @@ async function requireReplaceable(path: string): Promise<void> {
 /** Writes a run's report as often as it is asked to. What cannot have changed is worked out once. */
 export class ReportWriter {
   #config: Config | undefined;
-  #tested: { key: string; tests?: Tests; findings: Finding[] } = { key: "", findings: [] };
+  readonly #evaluations = new Map<Policy, Promise<AnalyzedEvaluation[]>>();
+  #latest: { policies: string; review: Promise<Review> } = { policies: "", review: Promise.resolve({ findings: [] }) };
 
-  constructor(readonly dir: string) {}
+  /** `analysis` says whether the analyses are also saved, and who hears if they cannot be. */
+  constructor(
+    readonly dir: string,
+    readonly analysis: Pick<AnalyzeOptions, "write" | "observer"> = { write: false },
+  ) {}
+
+  /** Analyses and compares the tests in `results`, each only once. */
+  review(results: Results): Promise<Review> {
+    const policies = POLICIES.filter((policy) => results.test[policy]);
+    if (policies.join() !== this.#latest.policies)
+      this.#latest = { policies: policies.join(), review: this.#review(results, policies) };
+    return this.#latest.review;
+  }
 
   /** Replaces the page in one move, and returns its path. `isLive` says that the run is going on. */
   async write(results: Results, { out = join(this.dir, "report.html"), isLive = false }): Promise<string> {
@@ -151,18 +168,23 @@ export class ReportWriter {
     return out;
   }
 
+  async #review(results: Results, policies: readonly Policy[]): Promise<Review> {
+    const [{ analyze }, { reviewOf }] = await Promise.all([import("./analyze.js"), import("./report-tests.js")]);
+    for (const stage of policies.filter((policy) => !this.#evaluations.has(policy))) {
+      this.#evaluations.set(stage, analyze(this.dir, { ...this.analysis, stage }));
+    }
+    return reviewOf(results, (await Promise.all(policies.map((policy) => this.#evaluations.get(policy)!))).flat());
+  }
+
   async #data(results: Results, isLive: boolean): Promise<ReportData> {
     const { dir } = this;
     const configPath = join(dir, "config.json");
     this.#config ??= validated(configSchema, await readJsonFile(configPath), configPath);
     const config = this.#config;
-    const policies = POLICIES.filter((policy) => results.test[policy]);
-    if (policies.join() !== this.#tested.key) {
-      const { testsOf } = await import("./report-tests.js");
-      this.#tested = { key: policies.join(), ...(await testsOf(dir, results, policies)) };
-    }
+    // A run whose samples were deleted still has its curves to show.
+    const review = await this.review(results).catch((error): Review => ({ findings: [], failure: messageOf(error) }));
     const training = await trainingOf(dir, results, config);
-    const findings = results.health ?? [...(await lateFindings(dir, results, config)), ...this.#tested.findings];
+    const findings = results.health ?? [...(await lateFindings(dir, results, config)), ...review.findings];
     const exported = results.export && `Exported ${describePolicy(results.export.policy, results.export.step)}.`;
     const validation = describeValidation(results, config.eval.metric);
     return {
@@ -174,8 +196,8 @@ export class ReportWriter {
       status: statusOf(results, training, isLive),
       stages: stagesOf(results),
       outcome: exported && (validation ? `${exported} ${validation}.` : exported),
-      warnings: warningsOf(results, findings),
-      tests: this.#tested.tests,
+      warnings: warningsOf(results, findings, review),
+      tests: review.tests,
       training,
       groups: await groupsOf(dir),
       config: jsonText(sharedConfig(config)),

@@ -45,7 +45,7 @@ const WINDOW = 20;
 const HALF = WINDOW / 2;
 const SHORT = 5;
 /** A change counts from this many standard errors. It is high because a long run is checked thousands of times. */
-const SURE = 4;
+const SURE = 5;
 const CUT_OFF_LIMIT = 0.3;
 
 type Figure = "loss" | "grad_norm" | "kl" | "reward" | "accuracy" | "format_rate" | "cut_off_share";
@@ -158,9 +158,11 @@ function cutOff({ recentBatches, settings }: History): string | false {
 function rewardWithoutAccuracy(history: History): string | false {
   const [reward, accuracy] = [changeOf(history, "reward"), changeOf(history, "accuracy")];
   if (!reward || !accuracy || !["accuracy", "exact"].includes(history.settings.eval.metric)) return false;
+  // Adaptive prompts get harder as the model improves, so there only a fall in accuracy is a sign.
+  const margin = Math.max(accuracy.error, 0.01) * (history.settings.grpo.prompt_choice === "adaptive" ? -1 : 1);
   return (
     reward.rise > Math.max(SURE * reward.error, 0.1 * Math.abs(reward.from)) &&
-    accuracy.rise <= Math.max(accuracy.error, 0.01) &&
+    accuracy.rise <= margin &&
     accuracy.to < 0.9 &&
     `The reward rose from ${rounded(reward.from)} to ${rounded(reward.to)}, but accuracy went from ` +
       `${percent(accuracy.from)} to ${percent(accuracy.to)}: the model may be gaming a reward. Read the sampled ` +
@@ -180,8 +182,10 @@ function formatFalling(history: History): string | false {
 
 /** Judged once, 100 steps after the warm-up or else at the end, so that noise has only one chance to set it off. */
 function lossFlat(history: History): string | false {
-  const { early, recent, steps } = history;
+  const { early, recent, steps, settings } = history;
   const { step } = recent.at(-1)!;
+  // A model's own replies are what it finds likely already, so the loss on them has little room to fall.
+  if (settings.sft.source === "self") return false;
   if (step < 2 * WINDOW || step !== Math.min(steps, warmUpSteps(history) + 100)) return false;
   const [from, to] = [mean(valuesOf(early.slice(0, HALF), "loss")), mean(valuesOf(recent, "loss"))];
   return (
@@ -306,16 +310,15 @@ export function testFindings(tests: Tests, settings: EvalSettings): Finding[] {
 }
 
 /** Whether SFT is worse than the base by more than noise, given their comparison. */
-export function comparisonFindings({
-  verdict,
-  metric,
-  a,
-  b,
-}: Pick<Comparison, "verdict" | "metric" | "a" | "b">): Finding[] {
+export function comparisonFindings(
+  { verdict, metric, a, b }: Pick<Comparison, "verdict" | "metric" | "a" | "b">,
+  source: SftSettings["source"],
+): Finding[] {
   if (verdict !== "worse") return [];
+  const first = source === "self" ? "Lower sft.num_epochs or" : 'Set sft.source to "self", lower';
   const message =
     `SFT made the model worse: its test ${metric} fell from ${formatScore(metric, a)} to ${formatScore(metric, b)}, ` +
-    'which is more than noise. Set sft.source to "self", lower sft.learning_rate, or leave sft out of --stages.';
+    `which is more than noise. ${first} sft.learning_rate, or leave sft out of --stages.`;
   return [{ check: "worse_than_base", stage: "sft", step: null, message }];
 }
 

@@ -99,11 +99,15 @@ export async function startWandb(settings: WandbSettings): Promise<WandbRun> {
     }),
   );
   const inTime = <T>(work: Promise<T>) => Promise.race([work, sleep(WAIT_MS, undefined, { ref: false })]);
-  const giveUp = (cause: string) => {
-    child.kill();
+  /** Lets this process end, whatever the client does. */
+  const letGo = () => {
     child.stdin.destroy();
     child.stdout.destroy();
     child.unref();
+  };
+  const giveUp = (cause: string) => {
+    child.kill();
+    letGo();
     return new Error(failure ?? cause);
   };
 
@@ -119,8 +123,7 @@ export async function startWandb(settings: WandbSettings): Promise<WandbRun> {
     async finish(exitCode) {
       child.stdin.end(jsonLines([exitCode]));
       await inTime(ended);
-      child.stdout.destroy();
-      child.unref();
+      letGo();
       if (failure) throw new Error(failure);
     },
   };

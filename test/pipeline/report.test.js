@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
-import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { train } from "#dist/index.js";
@@ -17,6 +17,14 @@ async function trainWithLog(config, options) {
   const note = (message) => lines.push(message);
   const results = await train(config, { observer: { info: note, warn: note }, ...options });
   return { results, lines };
+}
+
+function usePython(t, path) {
+  const { env } = process;
+  process.env = { ...env, RL_TRAIN_PYTHON: path };
+  t.after(() => {
+    process.env = env;
+  });
 }
 
 const config = tinyRunConfig();
@@ -112,11 +120,7 @@ test("when the report, TensorBoard and W&B all fail, the run says so and gives t
   await train({ ...broken, monitoring: {} }, { stages: ["prepare"] });
   writeFileSync(pageOf(broken), "my own notes");
   writeFileSync(join(broken.output_dir, "tensorboard"), "not a folder");
-  const python = process.env.RL_TRAIN_PYTHON;
-  t.after(() =>
-    python ? Object.assign(process.env, { RL_TRAIN_PYTHON: python }) : delete process.env.RL_TRAIN_PYTHON,
-  );
-  process.env.RL_TRAIN_PYTHON = join(scratchFolder(), "python");
+  usePython(t, join(scratchFolder(), "python"));
   const log = (await trainWithLog(broken)).lines.join("\n");
   assert.match(
     log,
@@ -125,6 +129,17 @@ test("when the report, TensorBoard and W&B all fail, the run says so and gives t
   assert.equal(log.match(/The report failed.*not an rl-train report/g).length, 1);
   assert.equal(readFileSync(pageOf(broken), "utf8"), "my own notes");
   assert.deepEqual(outcomeOf(broken.output_dir), outcomeOf(config.output_dir));
+});
+
+test("a W&B client that dies in the run is reported once, and the run goes on", async (t) => {
+  const python = fileWith("python", "#!/bin/sh\necho rl-train address here\nread settings\nread row\nexit 9\n");
+  chmodSync(python, 0o755);
+  usePython(t, python);
+  const { lines, results } = await trainWithLog(tinyRunConfig({ monitoring: { use_wandb: true } }), {
+    stages: ["sft"],
+  });
+  assert.equal(lines.filter((line) => /Weights & Biases.*ended with exit code 9/.test(line)).length, 1);
+  assert.equal(results.sft.steps, 4);
 });
 
 test("a task that is not maths, with some stages, has a report without its keys or rows", async () => {
@@ -149,6 +164,14 @@ test("a run from before the health checks is checked by its report", async () =>
     warnings.map(({ where, message }) => `${where}: ${message.slice(0, 19)}`),
     ["GRPO, step 3: The KL is above 0.5", "SFT, test: SFT made the model ", ": Other."],
   );
+});
+
+test("a run whose samples were deleted keeps its curves, and says what is missing", async () => {
+  const dir = await writtenRun();
+  rmSync(join(dir, "eval"), { recursive: true });
+  const { tests, training, warnings } = await dataOf(dir);
+  assert.deepEqual([tests, training.length], [undefined, 2]);
+  assert.match(warnings[0].message, /^The tests are left out/);
 });
 
 test("a long run gives a small page, whose code is one valid module", async () => {

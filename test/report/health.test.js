@@ -43,6 +43,8 @@ const always = (figures) => () => figures;
 const from = (first, figures) => (step) => (step >= first ? figures : {});
 const summaryOf = (findings) => findings.map(({ check, step }) => `${check}@${step}`).join();
 
+const ADAPTIVE = { grpo: { prompt_choice: "adaptive" } };
+
 /** What is changed; the stage, its steps and the change; what is found, and at which step; other settings. */
 const CASES = [
   ["nothing", "grpo", 200, always({}), ""],
@@ -80,11 +82,21 @@ const CASES = [
     "reward_without_accuracy@20",
   ],
   ["a reward up that is the aim", "grpo", 40, from(11, { reward: 1 }), "", { eval: { metric: "reward" } }],
+  ["a reward up on adaptive prompts", "grpo", 40, from(11, { reward: 1 }), "", ADAPTIVE],
+  [
+    "the same as accuracy falls",
+    "grpo",
+    40,
+    from(11, { reward: 1, accuracy: 0.48 }),
+    "reward_without_accuracy@20",
+    ADAPTIVE,
+  ],
   ["a reward up with no answers", "grpo", 40, (step) => ({ accuracy: null, reward: step }), ""],
   ["the format rate 9 points down", "grpo", 40, from(11, { format_rate: 0.81 }), ""],
   ["the format rate 11 points down", "grpo", 40, from(11, { format_rate: 0.79 }), "format_falling@20"],
   ["a loss 3% down", "sft", 50, (step) => ({ loss: step > 10 ? 0.97 : 1 }), ""],
   ["a loss 1% down", "sft", 50, (step) => ({ loss: step > 10 ? 0.99 : 1 }), "loss_flat@50"],
+  ["a flat loss on its own replies", "sft", 50, always({ loss: 1 }), "", { sft: { source: "self" } }],
   ["a flat loss in a short stage", "sft", 39, always({ loss: 1 }), ""],
   ["a flat loss in a long stage", "sft", 300, always({ loss: 1 }), "loss_flat@130"],
 ];
@@ -161,7 +173,8 @@ test("test scores are checked on both sides of each threshold", () => {
 });
 
 test("SFT counts as worse than the base only beyond noise", () => {
-  const found = (verdict) => comparisonFindings({ verdict, metric: "accuracy", a: 0.54, b: 0.43 });
+  const found = (verdict) => comparisonFindings({ verdict, metric: "accuracy", a: 0.54, b: 0.43 }, "data");
   assert.deepEqual([found("noise"), found("better")], [[], []]);
-  assert.match(found("worse")[0].message, /fell from 54\.0% to 43\.0%.*sft\.learning_rate/);
+  assert.match(found("worse")[0].message, /fell from 54\.0% to 43\.0%.*sft\.source/);
+  assertAdvises(found("worse")[0]);
 });
