@@ -12,10 +12,10 @@ type Options = CompareOptions & BreakdownOptions & { vs?: string[] };
 const foldersOf = (words: string[]) =>
   words.flatMap((word) => (existsSync(word) ? word : word.split(",").filter(Boolean)));
 
-function sidesOf(dirs: string[], vs: string[] | undefined): [a: string[], b: string[]] {
+function sidesOf(dirs: string[], vs: string[] | undefined): [a: string[], b: string[] | undefined] {
   if (vs) return [foldersOf(dirs), foldersOf(vs)];
   if (dirs.length > 2) throw new InputError(`${dirs.length} folders are given. Put --vs between the two sides.`);
-  return [foldersOf(dirs.slice(0, 1)), foldersOf(dirs.slice(-1))];
+  return [foldersOf(dirs.slice(0, 1)), dirs.length === 2 ? foldersOf(dirs.slice(1)) : undefined];
 }
 
 export function addCompare(program: Command): void {
@@ -28,7 +28,11 @@ export function addCompare(program: Command): void {
       "A and B: runs or eval folders. Several seeds on a side: A1,A2 B1,B2. One run: its own stages",
     )
     .option("--vs <dirs...>", "side B, where all folders before it are side A")
-    .addOption(new Option("--stage-a <stage>", "the stage of A's runs (default: the latest)").choices(POLICIES))
+    .addOption(
+      new Option("--stage-a <stage>", "the stage of A's runs (default: the latest; without B, the earliest)").choices(
+        POLICIES,
+      ),
+    )
     .addOption(new Option("--stage-b <stage>", "the stage of B's runs (default: the latest)").choices(POLICIES))
     .option("--metric <metric>", "accuracy, exact, json or reward (default: the evaluations' eval.metric)");
   withBreakdownOptions(command).action(async (dirs: string[], { json, vs, ...options }: Options) => {

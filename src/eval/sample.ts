@@ -9,9 +9,9 @@ export interface Sample {
   question: string;
   /** The reference answer. */
   answer: string | null;
-  /** In maths: the reference solution, a line for each step and one for the answer. Files of version 0.1 lack it. */
+  /** In maths: the reference solution, a line for each step and one for the answer. Older files lack it. */
   solution?: string | null;
-  /** The row's other short values, if it has any. */
+  /** The row's short values other than its question, if it has any. */
   columns?: Record<string, string | number | boolean>;
   completion: string;
   /** The answer that the completion gives. */
@@ -52,14 +52,20 @@ function measuresOf({ metrics, lenientAnswer, lenientCorrect, error, steps }: Ep
 /** A longer value is a text of its own, and names no group of problems. */
 const LONGEST_COLUMN = 200;
 
+/** A cell that may name a group: a number, a boolean, a date, one short line, or a short list of such. */
+function groupName(cell: unknown): string | number | boolean | undefined {
+  if (typeof cell === "boolean" || Number.isFinite(cell)) return cell as number | boolean;
+  const isPlain = (value: unknown) => ["string", "number", "boolean", "bigint"].includes(typeof value);
+  const values = Array.isArray(cell) ? cell : [cell instanceof Date ? cell.toJSON() : cell];
+  const text = values.every(isPlain) ? values.join(", ").trim() : "";
+  return text === "" || text.length > LONGEST_COLUMN || text.includes("\n") ? undefined : text;
+}
+
 /** What a sample keeps of its problem for analysis. */
 export function referenceOf(problem: Problem, isMath: boolean): Pick<Sample, "solution" | "columns"> {
-  const columns = Object.entries(problem.row).flatMap(([name, given]) => {
-    if (given === null || given === undefined) return [];
-    const text = typeof given === "object" ? JSON.stringify(given) : String(given);
-    const isKept = text.length <= LONGEST_COLUMN && ![problem.question, problem.writtenAnswer].includes(text.trim());
-    return isKept ? [[name, typeof given === "boolean" || Number.isFinite(given) ? given : text]] : [];
-  });
+  const columns = Object.entries(problem.row)
+    .map(([name, cell]) => [name, groupName(cell)])
+    .filter(([, value]) => value !== undefined && value !== problem.question);
   return {
     ...(isMath && { solution: problem.solution }),
     ...(columns.length > 0 && { columns: Object.fromEntries(columns) }),

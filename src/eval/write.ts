@@ -37,7 +37,7 @@ export async function checkEvaluationFolder(folder: string): Promise<void> {
 /** Writes `samples.jsonl`, then `summary.json`. An analysis of earlier samples goes, and all else in the folder stays. */
 export async function writeEvaluation(folder: string, { summary, samples }: Evaluation): Promise<void> {
   await checkEvaluationFolder(folder);
-  if (!(await foreignFile(folder, ANALYSIS_KEYS))) {
+  if (!(await foreignFile(folder, ANALYSIS_KEYS).catch(() => true))) {
     for (const name of Object.keys(ANALYSIS_KEYS)) await rm(join(folder, name), { force: true });
   }
   await writeFileAtomic(join(folder, "samples.jsonl"), jsonLines(samples));

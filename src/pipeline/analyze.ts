@@ -45,7 +45,7 @@ export async function analyze(
   const { by, data, stage, write } = validated(analyzeOptions, given, "analyze");
   const analyzed: AnalyzedEvaluation[] = [];
   for (const place of findEvaluations(validated(z.string().min(1), path, "analyze: the folder"), stage)) {
-    const samples = await loadSamples(place, data);
+    const samples = await loadSamples(place, { data, by });
     const analysis = analyzeSamples(samples, { by });
     let written = write;
     if (write) {

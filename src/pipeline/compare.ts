@@ -16,7 +16,7 @@ const metricName = evalSettings.unwrap().shape.metric.unwrap();
 
 const compareOptions = z.strictObject({
   ...breakdownOptions,
-  /** The stage of A's runs. By default each run's latest, or its earliest where B is the same runs. */
+  /** The stage of A's runs. By default each run's latest, or its earliest where B is left out. */
   stageA: z.enum(POLICIES).optional(),
   /** The stage of B's runs. By default each run's latest. */
   stageB: z.enum(POLICIES).optional(),
@@ -47,17 +47,18 @@ async function sharedMetric(places: readonly EvaluationPlace[]): Promise<Metric 
   );
 }
 
-const realFolders = (places: readonly EvaluationPlace[]) => places.map(({ folder }) => realpathSync(folder));
-
-function choose(a: string[], b: string[], { stageA, stageB }: CompareOptions): ComparedEvaluations["evaluations"] {
-  const after = b.map((path) => findEvaluations(path, stageB).at(-1)!);
-  const taken = new Set(realFolders(after));
-  const before = a.map((path) => {
-    const places = findEvaluations(path, stageA);
-    return realFolders(places).some((each) => taken.has(each)) ? places[0]! : places.at(-1)!;
-  });
+function choose(
+  a: string[],
+  b: string[] | undefined,
+  { stageA, stageB }: CompareOptions,
+): ComparedEvaluations["evaluations"] {
+  const before = a.map((path) => findEvaluations(path, stageA).at(b ? -1 : 0)!);
+  const after = (b ?? a).map((path) => findEvaluations(path, stageB).at(-1)!);
+  if (!b && before[0]!.folder === after[0]!.folder) {
+    throw new InputError(`There is nothing to compare ${before[0]!.folder} with. Give a second folder.`);
+  }
   for (const [name, places] of Object.entries({ A: before, B: after })) {
-    const folders = realFolders(places);
+    const folders = places.map(({ folder }) => realpathSync(folder));
     const twice = places.find((_, i) => folders.indexOf(folders[i]!) < i);
     if (twice) throw new InputError(`${twice.folder} is on side ${name} twice, which is no second seed. Name it once.`);
     const stages = new Set(places.flatMap(({ stage }) => stage ?? []));
@@ -70,10 +71,10 @@ function choose(a: string[], b: string[], { stageA, stageB }: CompareOptions): C
 }
 
 /** A side's runs. Those with the very same completions count once: a base model does not depend on the seed. */
-async function loadSide(places: readonly EvaluationPlace[], data: string | undefined): Promise<Sample[][]> {
+async function loadSide(places: readonly EvaluationPlace[], options: CompareOptions): Promise<Sample[][]> {
   const runs: Sample[][] = [];
   for (const place of places) {
-    const samples = await loadSamples(place, data);
+    const samples = await loadSamples(place, options);
     const isCopy = (run: Sample[]) =>
       run.length === samples.length &&
       run.every(
@@ -85,19 +86,19 @@ async function loadSide(places: readonly EvaluationPlace[], data: string | undef
 }
 
 /**
- * Compares B with A. Each is a run's folder or an evaluation's, or a list of them that differ by their seed. A run
- * compared with itself sets its earliest stage against its latest.
+ * Compares B with A. Each is a run's folder or an evaluation's, or a list of them that differ by their seed. Without B,
+ * the latest stage of A's runs is compared with their earliest.
  */
 export async function compare(
   a: string | readonly string[],
-  b: string | readonly string[] = a,
+  b?: string | readonly string[],
   given: CompareOptions = {},
 ): Promise<ComparedEvaluations> {
   const options = validated(compareOptions, given, "compare");
-  const sides = validated(z.object({ a: side, b: side }), { a, b }, "compare");
+  const sides = validated(z.object({ a: side, b: side.optional() }), { a, b }, "compare");
   const evaluations = choose(sides.a, sides.b, options);
   const metric = options.metric ?? (await sharedMetric([...evaluations.a, ...evaluations.b]));
-  const runs = { a: await loadSide(evaluations.a, options.data), b: await loadSide(evaluations.b, options.data) };
+  const runs = { a: await loadSide(evaluations.a, options), b: await loadSide(evaluations.b, options) };
   const comparison = compareSamples(runs.a, runs.b, { metric, by: options.by });
   for (const name of ["b", "a"] as const) {
     const [listed, distinct] = [evaluations[name].length, runs[name].length];

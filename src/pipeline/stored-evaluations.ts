@@ -3,7 +3,7 @@ import { existsSync, statSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { readJsonLines } from "../data/json-lines.js";
 import type { Problem } from "../data/problem.js";
-import { loadProblems } from "../data/sources.js";
+import { readSource } from "../data/sources.js";
 import { readAs } from "../data/task-kind.js";
 import { isMath } from "../eval/analysis/diagnose.js";
 import { identitiesOf } from "../eval/analysis/pairing.js";
@@ -68,30 +68,43 @@ function completed<T extends Pick<Sample, "question" | "answer">>(
   };
 }
 
-async function withData(samples: Sample[], data: string, run: string | null): Promise<Sample[]> {
-  const config = run && existsSync(join(run, "config.json")) ? await readJsonFile(join(run, "config.json")) : null;
+async function withData(samples: Sample[], data: string, columns?: Config["data"]["columns"]): Promise<Sample[]> {
   const math = isMath(samples[0]!);
-  const problems = await loadProblems(data, "test", { columns: (config as Config | null)?.data?.columns });
+  const { problems } = await readSource(data, "test", { columns });
   const asRead = problems.map((problem) => readAs(math ? "math" : "text", problem));
   const { samples: all, missing } = completed(samples, asRead, (problem) => referenceOf(problem, math));
   if (missing.length === 0) return all;
   throw new InputError(
-    `${data} lacks ${missing.length} of the ${samples.length} evaluated problems, such as ${missing[0]!.id}. ` +
-      "Give the data that was evaluated.",
+    `${data} lacks ${missing.length} of the ${samples.length} evaluated problems, such as ` +
+      `${JSON.stringify(missing[0]!.id)}. Give the data that was evaluated with --data.`,
   );
 }
 
+async function dataSettingsOf(run: string): Promise<Partial<Config["data"]> | undefined> {
+  const path = join(run, "config.json");
+  return existsSync(path) ? ((await readJsonFile(path)) as Partial<Config> | null)?.data : undefined;
+}
+
 /**
- * An evaluation's samples. Reference solutions and columns come from `data` if it is given. Otherwise, where the
- * samples lack the solutions, they come from the run's own record of its test problems.
+ * An evaluation's samples. Reference solutions and columns come from `data` if it is given. In a run whose samples
+ * lack them, solutions come from its record of the test problems, and columns from the file that its config names.
  */
-export async function loadSamples({ folder, stage }: EvaluationPlace, data?: string): Promise<Sample[]> {
+export async function loadSamples(
+  { folder, stage }: EvaluationPlace,
+  { data, by = [] }: { data?: string; by?: readonly string[] },
+): Promise<Sample[]> {
   const samples = await readSamples(join(folder, SAMPLES));
-  const run = stage && join(folder, "../..");
-  if (data !== undefined) return withData(samples, data, run);
-  const record = run && join(run, "data", "test.jsonl");
+  if (!stage) return data === undefined ? samples : withData(samples, data);
+  const run = join(folder, "../..");
+  if (data !== undefined || (by.length > 0 && samples.every(({ columns }) => !columns))) {
+    const { test, train, columns } = (await dataSettingsOf(run)) ?? {};
+    const named = test ?? train;
+    const source = data ?? (typeof named === "string" && existsSync(named) ? named : undefined);
+    if (source !== undefined) return withData(samples, source, columns);
+  }
+  const record = join(run, "data", "test.jsonl");
   const lacksSolutions = samples.some((sample) => isMath(sample) && sample.solution === undefined);
-  if (!lacksSolutions || !record || !existsSync(record)) return samples;
+  if (!lacksSolutions || !existsSync(record)) return samples;
   const problems = (await readJsonLines(record)).map(({ row }) => row as unknown as Problem);
   return completed(samples, problems, ({ solution }) => ({ solution: typeof solution === "string" ? solution : null }))
     .samples;

@@ -1,6 +1,6 @@
 /** Compares two sides problem by problem. Each side is one evaluation, or several that differ by their seed. */
 import { InputError } from "../../support/errors.js";
-import { mean, sum } from "../../support/numbers.js";
+import { mean } from "../../support/numbers.js";
 import type { Sample } from "../sample.js";
 import type { EvalSettings } from "../settings.js";
 import { categoriesOf } from "./analyze.js";
@@ -77,9 +77,6 @@ function scoresOf(pairs: readonly Pair[], side: "a" | "b", metric: Metric): Scor
   return pairs[0]![side].map((_, run) => pairs.map((pair) => scoreOf(pair[side][run]!, metric)!));
 }
 
-/** Means of the same scores in another order differ by rounding alone. */
-const signOf = (difference: number) => (Math.abs(difference) < 1e-12 ? 0 : Math.sign(difference));
-
 function differenceOf(pairs: readonly Pair[], metric: Metric): Difference {
   const [a, b] = [scoresOf(pairs, "a", metric), scoresOf(pairs, "b", metric)];
   const differences = differencesOf(a, b);
@@ -92,8 +89,8 @@ function differenceOf(pairs: readonly Pair[], metric: Metric): Difference {
     b: mean(b.map(mean)),
     difference,
     ...test,
-    fixed: differences.filter((each) => signOf(each) > 0).length,
-    broken: differences.filter((each) => signOf(each) < 0).length,
+    fixed: differences.filter((each) => each > 0).length,
+    broken: differences.filter((each) => each < 0).length,
     verdict: !isClear ? "noise" : difference > 0 ? "better" : "worse",
   };
 }
@@ -132,20 +129,23 @@ export function formatP(p: number): string {
 }
 
 function conclusionOf({ verdict, difference, interval, p_value, fixed, broken }: Difference, metric: Metric): string {
-  if (fixed + broken === 0) return "A and B score the same on every problem.";
+  if (fixed + broken === 0)
+    return "A and B score the same on every problem: there is no difference to tell from noise.";
   const change = `${formatDifference(metric, difference)}${isShare(metric) ? " points" : ""} of ${metric}`;
   if (interval === null) return `The difference, ${change}, cannot be told from noise: there are too few problems.`;
   const range = interval.map((end) => formatDifference(metric, end)).join(" to ");
   const p = `p ${p_value! < 0.001 ? "" : "= "}${formatP(p_value!)}`;
   return verdict === "noise"
-    ? `The difference, ${change}, may be noise: anything from ${range} fits these results (${p}).`
+    ? `The difference, ${change}, is not significant and may be noise: anything from ${range} fits these results (${p}).`
     : `B is ${verdict} than A: ${change}, with a 95% interval of ${range} (${p}).`;
 }
 
 function seedNotes(a: number, b: number): string[] {
-  if (a > 1 && b > 1) return [];
+  const few =
+    a === 2 || b === 2 ? ["Two seeds say little about how far seeds vary. Three or more on a side are safer."] : [];
+  if (a > 1 && b > 1) return few;
   const which = a === b ? "Each side is one run" : `${a === 1 ? "A" : "B"} is one run`;
-  return [`${which}, so the interval does not cover how it would turn out with another training seed.`];
+  return [`${which}, so the interval does not cover how it would turn out with another training seed.`, ...few];
 }
 
 /** Compares B with A on the problems that all their runs share. Each side is a list of runs' samples. */
@@ -189,9 +189,9 @@ export function compareSamples(
   const scores = { a: scoresOf(pairs, "a", metric), b: scoresOf(pairs, "b", metric) };
   const differences = differencesOf(scores.a, scores.b);
   const idsWith = (sign: number) =>
-    pairs.filter((_, i) => signOf(differences[i]!) === sign).map(({ problem }) => problem.id);
+    pairs.filter((_, i) => Math.sign(differences[i]!) === sign).map(({ problem }) => problem.id);
   const runsOf = (side: Scores) => {
-    const means = side.map((run) => sum(run) / run.length);
+    const means = side.map(mean);
     return { scores: means, deviation: side.length > 1 ? Math.sqrt(varianceOf(means)) : null };
   };
   const levels = groupBy(pairs, ({ problem }) => levelOf(problem));

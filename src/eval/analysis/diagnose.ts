@@ -64,12 +64,15 @@ function endsRight({ answer, predicted }: Sample, { expressions, equations }: Wo
 }
 
 function formatFinding(sample: Sample, working: Working): Finding | undefined {
-  const { finish_reason, predicted, answer, lenient_correct } = sample;
+  const { finish_reason, predicted, answer, lenient_correct, lenient_predicted } = sample;
   if (finish_reason === "length") return CUT_OFF;
   if (predicted === null) {
     return lenient_correct
       ? ["unmarked_right", `The last number, ${answer}, is right, but is not marked as the answer.`]
-      : ["unmarked", "No one answer is marked."];
+      : [
+          "unmarked",
+          `No one answer is marked${lenient_predicted ? `, and the last number, ${lenient_predicted}, is wrong` : ""}.`,
+        ];
   }
   if (!endsRight(sample, working)) return undefined;
   return ["unmarked_right", `The working ends in ${answer}, which is right, but ${predicted} is marked.`];

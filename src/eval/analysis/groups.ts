@@ -35,6 +35,7 @@ export function groupBy<T, Key>(items: readonly T[], keyOf: (item: T) => Key | n
   return groups;
 }
 
+const MOST_GROUPS = 1000;
 const NO_VALUE = "(none)";
 
 /** Groups by a column's value, in natural order. The name may be in any letter case. */
@@ -43,10 +44,17 @@ export function groupByColumn<T>(items: readonly T[], name: string, sampleOf: (i
   const key = names.includes(name) ? name : names.find((each) => each.trim().toLowerCase() === name.toLowerCase());
   if (key === undefined) {
     const advice =
-      names.length > 0 ? `Choose from ${JSON.stringify(names.slice(0, 12))}` : "Give the data's file with --data";
+      names.length > 0
+        ? `Choose from ${JSON.stringify(names.slice(0, 12))}`
+        : "If the data has it, give that file with --data";
     throw new InputError(`The samples have no column ${JSON.stringify(name)}. ${advice}.`);
   }
   const { compare } = new Intl.Collator("en", { numeric: true });
   const groups = groupBy(items, (item) => String(sampleOf(item).columns?.[key] ?? "").trim() || NO_VALUE);
+  if (groups.size > MOST_GROUPS) {
+    throw new InputError(
+      `The column ${JSON.stringify(key)} has ${groups.size} different values, over the limit of ${MOST_GROUPS}. Choose one that groups the problems.`,
+    );
+  }
   return [...groups].sort(([a], [b]) => compare(a, b));
 }

@@ -17,6 +17,8 @@ export interface PairedTest {
 
 export const SIGNIFICANCE = 0.05;
 const TAIL = SIGNIFICANCE / 2;
+/** Scores that are closer than this, such as means of the same numbers in another order, are equal. */
+const ROUNDING = 1e-12;
 
 /** The regularised incomplete beta function, and its inverse. */
 type Cephes = Record<"incbet" | "incbi", (a: number, b: number, x: number) => number>;
@@ -55,13 +57,14 @@ function meldedLow(up: number, down: number, total: number): number {
   const changed = up + down;
   const isAboveZero = betaCdf(up, down + 1, 0.5) < TAIL;
   const [a, b] = isAboveZero ? [changed, total - changed + 1] : [changed + 1, total - changed];
+  if (up === 0) return b === 0 ? -1 : -cephes().incbi(a, b, 1 - TAIL);
   // The quantiles crowd towards both tails, by u = sin²(angle), and each is weighted by its stretch of u.
   const angles = Array.from({ length: QUANTILES }, (_, i) => (Math.PI / 2) * ((i + 0.5) / QUANTILES));
   const weights = angles.map((angle) => Math.sin(2 * angle));
   const shares = angles.map((angle) => (b === 0 ? 1 : cephes().incbi(a, b, Math.sin(angle) ** 2)));
-  if (up === 0) return b === 0 ? -1 : -cephes().incbi(a, b, 1 - TAIL);
-  const cdf = (x: number) =>
-    sum(shares.map((t, i) => weights[i]! * betaCdf(up, down + 1, (1 + x / t) / 2))) / sum(weights);
+
+  const whole = sum(weights);
+  const cdf = (x: number) => sum(shares.map((t, i) => weights[i]! * betaCdf(up, down + 1, (1 + x / t) / 2))) / whole;
   return isAboveZero ? solve(cdf, TAIL, 0, 1) : solve(cdf, TAIL, -1, 0);
 }
 
@@ -96,39 +99,49 @@ export function problemMeans(side: Scores): number[] {
 /** Each problem's score on side B less that on side A. */
 export function differencesOf(a: Scores, b: Scores): number[] {
   const before = problemMeans(a);
-  return problemMeans(b).map((after, problem) => after - before[problem]!);
+  return problemMeans(b).map((after, i) => (Math.abs(after - before[i]!) < ROUNDING ? 0 : after - before[i]!));
 }
 
 /**
- * Problems and runs are both taken as random draws (a two-way analysis of variance). The spread of a side's run means
- * already holds the noise of single answers, so that part is taken out of the spread over problems. The degrees of
- * freedom are Satterthwaite's.
+ * Problems and runs are both taken as random draws, as in a two-way analysis of variance. The spread over problems
+ * already holds the noise of single answers, so a side's runs add only the part of their spread that goes beyond it.
+ * The degrees of freedom are Satterthwaite's.
  */
 function seedsTest(sides: readonly Scores[], differences: readonly number[]): PairedTest {
   const problems = differences.length;
   const parts = sides
-    .filter((side) => side.length > 1)
+    .filter(({ length }) => length > 1)
     .map((side) => {
       const centres = problemMeans(side);
-      const residual =
-        sum(side.map((run) => varianceOf(run.map((score, i) => score - centres[i]!)))) / (side.length - 1);
-      const variance = varianceOf(side.map(mean)) / side.length;
-      return { variance, freedom: side.length - 1, answerNoise: residual / (problems * side.length) };
+      const residual = sum(side.map((run) => varianceOf(run.map((score, i) => score - centres[i]!))));
+      const freedom = side.length - 1;
+      return {
+        overRuns: varianceOf(side.map(mean)) / side.length,
+        noise: residual / (freedom * problems * side.length),
+        freedom,
+      };
     });
-  const overProblems = varianceOf(differences) / problems - sum(parts.map(({ answerNoise }) => answerNoise));
-  const terms = [...parts, { variance: Math.max(0, overProblems), freedom: problems - 1 }];
-  const variance = sum(terms.map((term) => term.variance));
-  const freedom = variance ** 2 / sum(terms.map((term) => term.variance ** 2 / term.freedom));
-  return tTest("seeds", mean(differences), variance, freedom);
+  const overProblems = Math.max(varianceOf(differences) / problems, sum(parts.map(({ noise }) => noise)));
+  const variance = overProblems + sum(parts.map(({ overRuns, noise }) => Math.max(0, overRuns - noise)));
+  const doubt = overProblems ** 2 / (problems - 1) + sum(parts.map(({ overRuns, freedom }) => overRuns ** 2 / freedom));
+  return tTest("seeds", mean(differences), variance, Math.max(1, variance ** 2 / doubt));
 }
 
-/** Tests B against A, on one or more problems. */
+/**
+ * Tests B against A, on one or more problems. The test is exact where every problem that changes does so by the same
+ * amount, as with right and wrong answers, and the seeds add nothing to that.
+ */
 export function pairedTest(a: Scores, b: Scores): PairedTest {
   const differences = differencesOf(a, b);
-  if (a.length > 1 || b.length > 1) return seedsTest([a, b], differences);
-  if ([...a[0]!, ...b[0]!].every((score) => score === 0 || score === 1)) {
-    const count = (sign: number) => differences.filter((difference) => difference === sign).length;
-    return mcnemar(count(1), count(-1), differences.length);
+  const changes = differences.filter((difference) => difference !== 0);
+  const size = Math.abs(changes[0] ?? 1);
+  const isEven = changes.every((change) => Math.abs(Math.abs(change) - size) < ROUNDING);
+  const runsAgree = (side: Scores) => side.every((run) => run.every((score, i) => score === side[0]![i]));
+  if (isEven && runsAgree(a) && runsAgree(b)) {
+    const up = changes.filter((change) => change > 0).length;
+    const { interval, ...test } = mcnemar(up, changes.length - up, differences.length);
+    return { ...test, interval: [size * interval![0], size * interval![1]] };
   }
+  if (a.length > 1 || b.length > 1) return seedsTest([a, b], differences);
   return tTest("paired_t", mean(differences), varianceOf(differences) / differences.length, differences.length - 1);
 }
