@@ -62,9 +62,9 @@ export const CASES = {
 /** The cases that the names or globs choose, in the table's order. `suits` says which ones a glob may choose. */
 export function selectCases(patterns, suits = () => true) {
   const chooses = (pattern, [name, spec]) =>
-    pattern === name || (picomatch.isMatch(name, pattern) && !spec.optional && suits(spec));
+    pattern === name || (pattern !== "" && picomatch.isMatch(name, pattern) && !spec.optional && suits(spec));
   const cases = Object.entries(CASES);
-  const idle = patterns.find((pattern) => pattern === "" || !cases.some((entry) => chooses(pattern, entry)));
+  const idle = patterns.find((pattern) => !cases.some((entry) => chooses(pattern, entry)));
   if (idle !== undefined) throw new InputError(`No case here matches ${JSON.stringify(idle)}. --list shows them all.`);
   return cases.filter((entry) => patterns.some((pattern) => chooses(pattern, entry)));
 }

@@ -5,7 +5,7 @@ import { deviceSettings, openDevice } from "#dist/device/open.js";
 import { sum } from "#dist/support/numbers.js";
 
 /** Cloud machines of several generations share one name, which these numbers tell apart. */
-function processorGeneration() {
+export function processorGeneration() {
   const info = existsSync("/proc/cpuinfo") ? readFileSync("/proc/cpuinfo", "utf8") : "";
   const [, family, model] = /^cpu family\s*: (\d+)\nmodel\s*: (\d+)$/m.exec(info) ?? [];
   return family ? `, family ${family} model ${model}` : "";

@@ -44,7 +44,7 @@ async function openPeer(name, job, spec, options) {
 }
 
 /** The timed steps as a side did them. It throws if that is not the work that was planned. */
-export function workDone(job, name, { lengths = lengthsOf(job.steps), tokens }) {
+function workDone(job, name, { lengths = lengthsOf(job.steps), tokens }) {
   const planned = lengthsOf(job.steps);
   const sizes = (steps) => (job.replay ? steps : steps.map((step) => step.filter((length) => length > 0).length));
   if (!isDeepStrictEqual(sizes(lengths), sizes(planned))) {

@@ -95,7 +95,7 @@ function parseCeilings(text) {
 const choice = (flags, text, choices) => new Option(flags, text).choices(choices).default(choices[0]);
 
 const command = new Command("npm run bench --")
-  .description("Times rl-train beside its peers. `npm run bench:report` turns the results into tables and a chart.")
+  .description("Times rl-train beside its peers. `node bench/report.js` turns the results into tables and a chart.")
   .option("--list", "list the cases")
   .option("--case <names...>", "the cases to run, by name or glob", ["*"])
   .option(

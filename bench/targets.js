@@ -2,7 +2,7 @@
 
 /** How many times as fast as a peer rl-train is, by the token. */
 export function speedRatio(ours, peer) {
-  return peer.seconds / peer.tokens / (ours.seconds / ours.tokens);
+  return (peer.seconds * ours.tokens) / (ours.seconds * peer.tokens);
 }
 
 /** A row for each peer of each case that both it and rl-train finished. */

@@ -1,5 +1,4 @@
 /** GGUF and ONNX copies of a model folder, each made once. */
-import { copyFile, mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import { installed, pythonPath, runInstaller } from "../../test/live/setup.js";
 import { cachedFolder } from "../cache.js";
@@ -24,13 +23,8 @@ export async function ggufCopy(model, dtype) {
   return file(await cachedFolder("gguf", [model, dtype, GGUF], fill));
 }
 
-/** A folder for Transformers.js, in "fp32" or "fp16". ONNX Runtime's own builder gives it fused attention and norms. */
+/** The folder of a copy in "fp32" or "fp16". */
 export function onnxCopy(model, dtype) {
-  return cachedFolder("onnx", [model, dtype, ONNX], async (dir) => {
-    await mkdir(join(dir, "onnx"));
-    const folders = ["-i", model, "-o", join(dir, "onnx"), "-c", join(dir, "scratch")];
-    const options = ["-p", dtype, "-e", "cpu", "--extra_options", "hf_token=false", "prune_lm_head=true"];
-    await runWith("onnx", ONNX, ["-m", "onnxruntime_genai.models.builder", ...folders, ...options]);
-    for (const name of ["config.json", "generation_config.json"]) await copyFile(join(model, name), join(dir, name));
-  });
+  const fill = (dir) => runWith("onnx", ONNX, [benchPath("python/to_onnx.py"), model, dir, dtype]);
+  return cachedFolder("onnx", [model, dtype, ONNX], fill);
 }

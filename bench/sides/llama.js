@@ -1,4 +1,4 @@
-/** llama.cpp's server, from conda-forge's CPU build. It is given token ids, so tokenising is not in its time. */
+/** llama.cpp's server. It is given token ids, so tokenising is not in its time. */
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync } from "node:fs";
@@ -9,22 +9,12 @@ import { setTimeout } from "node:timers/promises";
 import pLimit from "p-limit";
 import { largest, roundUp } from "#dist/support/numbers.js";
 import { stopwatch } from "#dist/support/time.js";
-import { condaInstall, installed } from "../../test/live/setup.js";
 import { inFolder } from "../process.js";
 import { ggufCopy } from "./converters.js";
+import { LLAMA_VERSION, llamaServerPath } from "./llama-build.js";
 import { fastestSettings } from "./search.js";
 
-const BUILD = 9222;
-const PACKAGE = `llama.cpp=${BUILD}=cpu*`;
 const PARALLEL = 32;
-
-function serverPath() {
-  return join(
-    installed("llama.cpp", PACKAGE, (prefix) => condaInstall(prefix, [PACKAGE])),
-    "bin",
-    "llama-server",
-  );
-}
 
 /** Posts `body`, or gets if there is none. */
 async function call(socketPath, path, body) {
@@ -37,7 +27,7 @@ async function call(socketPath, path, body) {
 function withServer(flags, work) {
   return inFolder({}, async (dir) => {
     const socket = join(dir, "server.sock");
-    const server = spawn(serverPath(), [...flags.map(String), "--host", socket], {
+    const server = spawn(llamaServerPath(), [...flags.map(String), "--host", socket], {
       stdio: ["ignore", "ignore", "pipe"],
     });
     let printed = "";
@@ -84,16 +74,15 @@ async function run(job, { dtype, flashAttention, unifiedCache, tokensAtOnce }) {
 
 export const llama = {
   name: "llama.cpp",
-  version: async () => `llama.cpp b${BUILD}`,
+  version: async () => LLAMA_VERSION,
   async probe(_, shallowJob) {
     const job = await shallowJob();
     const some = job.steps[0].slice(0, 1.5 * PARALLEL);
     const choices = {
-      // From 32 tokens on, this build hands products to BLAS, which converts the weights each time.
-      tokensAtOnce: [512, 31, 16],
       dtype: ["f16", "bf16"],
       flashAttention: [true, false],
       unifiedCache: some.length > 1 ? [false, true] : [false],
+      tokensAtOnce: some.length > 1 ? [512, 128] : [512],
     };
     return fastestSettings(choices, async (settings) => (await run({ ...job, steps: [some] }, settings)).seconds);
   },

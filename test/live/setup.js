@@ -22,12 +22,6 @@ export function runInstaller(program, args, { env, advice = "" } = {}) {
   throw new Error(`${program} ${cause}${advice}.`);
 }
 
-export function condaInstall(prefix, packages, options) {
-  const action = existsSync(join(prefix, "conda-meta")) ? "install" : "create";
-  const flags = ["--yes", "--quiet", "--prefix", prefix, "--channel", "conda-forge"];
-  runInstaller("micromamba", [action, ...flags, ...packages], options);
-}
-
 /** The folder of a cached tool. `install` first fills it, unless it has done so before for the same text `wanted`. */
 export function installed(name, wanted, install) {
   const prefix = devCache(name);
@@ -44,7 +38,9 @@ export function pythonPath() {
   const python = devCache("python", "bin", "python");
   const advice = `, or set RL_TRAIN_PYTHON to a Python with PyTorch and ${REQUIREMENTS}`;
   installed("python", `${CONDA_PACKAGES.join("\n")}\n${readFileSync(REQUIREMENTS, "utf8")}`, (prefix) => {
-    condaInstall(prefix, CONDA_PACKAGES, { advice });
+    const action = existsSync(join(prefix, "conda-meta")) ? "install" : "create";
+    const flags = ["--yes", "--quiet", "--prefix", prefix, "--channel", "conda-forge"];
+    runInstaller("micromamba", [action, ...flags, ...CONDA_PACKAGES], { advice });
     runInstaller(python, ["-m", "pip", "install", "--quiet", "--requirement", REQUIREMENTS], { advice });
   });
   return python;

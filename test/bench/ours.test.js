@@ -1,0 +1,43 @@
+/** The replay hook on the real CLI. `measureCase` itself fails unless every completion has its planned length. */
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { openModel } from "#dist/model/files/open.js";
+import { mean } from "#dist/support/numbers.js";
+import { measureCase } from "../../bench/measure.js";
+import { openCaseModel } from "../../bench/models.js";
+import { planJob } from "../../bench/plan.js";
+import { runOurs } from "../../bench/sides/ours.js";
+import { scratchFolder } from "../support/scratch.js";
+import { writeTinyChatModel } from "../support/tiny-chat-model.js";
+
+process.env.XDG_CACHE_HOME = scratchFolder();
+const ceilings = () => ({ flops: 1e15, bandwidth: 1e15 });
+const OPTIONS = { device: "cpu", threads: 1, problems: "generated", ceilings, log() {} };
+const measure = async (spec) => (await measureCase({ model: "tiny", peers: [], ...spec }, OPTIONS)).sides.ours;
+
+test("GRPO replays its lengths, and a warm-up step is not counted", async () => {
+  const { tokens } = await measure({ work: "grpo", prompts: 2, generations: 2, limit: 8, meanLength: 5, warmUp: 1 });
+  assert.equal(tokens, 20);
+});
+
+test("SFT trains the planned tokens, and generate samples them", async () => {
+  assert.ok((await measure({ work: "sft", batch: 2, steps: 1 })).tokens > 2);
+  assert.equal((await measure({ work: "generate", limit: 5, meanLength: 5 })).tokens, 5);
+});
+
+test("replay goes on past end tokens", async () => {
+  // All but one of this model's tokens end a reply.
+  const config = { eos_token_id: Array.from({ length: 268 }, (_, i) => i + 1) };
+  const files = await openModel(await writeTinyChatModel(scratchFolder(), { config }));
+  const job = await planJob({ work: "eval", problems: 3, limit: 12 }, files, OPTIONS);
+  assert.deepEqual((await runOurs(job)).lengths, [job.steps[0].flatMap(({ lengths }) => lengths)]);
+  assert.deepEqual((await runOurs({ ...job, replay: false })).lengths, [[1, 1, 1]]);
+});
+
+test("long prompts have about the length that is asked for", async () => {
+  const spec = { work: "grpo", model: "tiny", prompts: 2, generations: 2, limit: 4, promptTokens: 600 };
+  const { steps } = await planJob(spec, await openCaseModel(spec), OPTIONS);
+  const excess = mean(steps[0].map(({ prompt }) => prompt.length)) - 600;
+  // Words are added four at a time, and none has five tokens.
+  assert.ok(excess >= 0 && excess < 20, `${excess}`);
+});

@@ -1,0 +1,64 @@
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import { test } from "node:test";
+import { InputError } from "#dist/support/errors.js";
+import { CASES } from "../../bench/cases.js";
+import { chartSvg } from "../../bench/chart.js";
+import { machineMarkdown } from "../../bench/markdown.js";
+import { readResults, recordResult } from "../../bench/results.js";
+import { judge } from "../../bench/targets.js";
+import { fileWith, scratchFolder } from "../support/scratch.js";
+
+const ZEN_3 = "AMD EPYC (AVX2 kernels, 2 threads), family 25 model 1";
+const side = (seconds, rest) => ({ seconds, tokens: 100, floor: 5, ...rest });
+const entry = (name, sides) => [
+  name,
+  { spec: CASES[name], device: "cpu", ceilings: { flops: 2e11, bandwidth: 3e10 }, sides },
+];
+const RESULTS = Object.fromEntries([
+  entry("sft-135m", { ours: side(10), trl: side(30) }),
+  entry("sft-qwen", { ours: side(10), trl: side(15) }),
+  entry("grpo-reference", { ours: side(10, { peakBytes: 1 }), trl: side(100, { tokens: 200, peakBytes: 4 }) }),
+  entry("eval-135m", { ours: side(10), transformers: side(50), "llama.cpp": { error: "no | server" } }),
+  ["grpo-small", { error: "out of memory" }],
+]);
+
+test("a target is judged by its worst case, by the token", () => {
+  const outcome = (machine, start) => {
+    const { worst, best, met } = judge(machine, RESULTS).find(({ title }) => title.startsWith(start));
+    return [worst?.value, best?.value, met];
+  };
+  assert.deepEqual(outcome(ZEN_3, "SFT"), [1.5, 3, false]);
+  assert.deepEqual(outcome(ZEN_3, "GRPO, peak"), [0.25, 0.25, true]);
+  assert.deepEqual(outcome(ZEN_3, "Evaluation, speed over llama"), [undefined, undefined, undefined]);
+  assert.deepEqual(outcome(ZEN_3, "Reference"), [5, 5, true]);
+  assert.deepEqual(outcome("AMD EPYC, family 26 model 2", "Reference"), [5, 5, false]);
+  assert.deepEqual(outcome("AMD EPYC, family 25 model 17", "Reference"), [2, 2, false]);
+});
+
+test("the tables state sizes, floors and failures, and the chart has a bar for each comparison", () => {
+  const markdown = machineMarkdown(ZEN_3, RESULTS);
+  const reference = "SmolLM2-135M, 4 prompts × 8, up to 256 new tokens | 10.0 s | 5.00 s | 2.00× | TRL | 100 s | 5.00×";
+  for (const text of [reference, "failed: out of memory", "failed: no \\| server"])
+    assert.ok(markdown.includes(text), text);
+  const labels = chartSvg(ZEN_3, RESULTS).match(/\d\.\d×/g);
+  assert.deepEqual(labels.toSorted(), ["1.5×", "3.0×", "5.0×", "5.0×"]);
+});
+
+test("results add up over calls and machines, and a case can be run again", async () => {
+  const path = join(scratchFolder(), "results.json");
+  await recordResult(path, "a", "sft-135m", { error: "first" });
+  await recordResult(path, "b", "sft-135m", { error: "elsewhere" });
+  await recordResult(path, "a", "sft-qwen", RESULTS["sft-qwen"]);
+  await recordResult(path, "a", "sft-135m", RESULTS["sft-135m"]);
+  assert.deepEqual(await readResults(path), {
+    a: { "sft-135m": RESULTS["sft-135m"], "sft-qwen": RESULTS["sft-qwen"] },
+    b: { "sft-135m": { error: "elsewhere" } },
+  });
+});
+
+test("a file that holds something else is refused", async () => {
+  for (const text of ["[]", "{", '{"name": "rl-train"}', '{"a": {"b": {"sides": {}}}}']) {
+    await assert.rejects(recordResult(fileWith("results.json", text), "a", "b", { error: "" }), InputError);
+  }
+});
