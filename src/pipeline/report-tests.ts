@@ -21,7 +21,7 @@ function changeOf(from: Policy, comparison: Comparison): Tested["changes"][numbe
   const detail = [
     isShare(metric) ? `${fixed} fixed, ${broken} broken` : `${fixed} higher, ${broken} lower`,
     interval?.map((end) => formatDifference(metric, end)).join(" to "),
-    p_value !== null && `p ${formatP(p_value)}`,
+    p_value !== null && `p = ${formatP(p_value)}`.replace("= <", "<"),
   ];
   return {
     verdict,

@@ -40,7 +40,7 @@ const MAX_GROUP_CHARACTERS = 4e6;
 
 type Review = { tests?: Tests; findings: Finding[]; failure?: string };
 type StepLine = Step & { stage: string };
-type Training = ReportData["training"][number] & { lastStep: number };
+type Training = ReportData["training"][number];
 
 /** The charts of each stage that has begun, the later stage first. */
 async function trainingOf(dir: string, results: Results, config: Config): Promise<Training[]> {
@@ -90,7 +90,7 @@ async function lateFindings(dir: string, results: Results, config: Config): Prom
 }
 
 function warningsOf({ warnings }: Results, findings: readonly Finding[], { failure }: Review): ReportData["warnings"] {
-  const others = warnings.filter((warning) => !findings.some(({ message }) => message === warning));
+  const others = warnings.filter((warning) => !findings.some(({ message }) => message.startsWith(warning)));
   return [
     ...findings.map(({ stage, step, message }) => ({
       where: `${POLICY_NAMES[stage]}, ${step === null ? "test" : `step ${step}`}`,

@@ -258,7 +258,8 @@ function belowThreshold({ sft }: Tests, { sft_accuracy_threshold: threshold }: E
   const { metric, score } = sft;
   return (
     `The SFT model's ${metric} of ${formatScore(metric, score)} is below eval.sft_accuracy_threshold ` +
-    `(${formatScore(metric, threshold)}). The run goes on, but GRPO learns little from a model that is seldom right.`
+    `(${formatScore(metric, threshold)}). The run goes on, but GRPO learns little from a model that is seldom right. ` +
+    "Raise sft.num_epochs, use a larger model.base_model, or lower the threshold if the task is hard."
   );
 }
 

@@ -72,6 +72,12 @@ input[type="search"], input[type="range"] { flex: 1 1 220px; accent-color: var(-
 button { cursor: pointer; } button:disabled { opacity: 0.45; cursor: default; }
 summary { cursor: pointer; }
 .text { position: relative; max-height: 22em; overflow-y: auto; white-space: pre-wrap; unicode-bidi: isolate; }
+/* A shadow at the foot shows that a text goes on. The first layer scrolls with the text, and covers it at the end. */
+.text {
+  background: linear-gradient(var(--ground), var(--ground)) bottom / 100% 14px no-repeat local,
+    linear-gradient(transparent, color-mix(in srgb, var(--muted) 35%, transparent)) bottom / 100% 12px no-repeat;
+}
+.card { --ground: var(--card); } .reply { --ground: var(--well); }
 pre, .completion { font: 12.5px/1.55 ui-monospace, "SF Mono", Menlo, Consolas, "DejaVu Sans Mono", monospace; }
 pre { white-space: pre-wrap; }
 .reply { display: flex; flex-direction: column; padding: 10px 12px; gap: 6px; background: var(--well); border-radius: 8px; }

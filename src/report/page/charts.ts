@@ -91,13 +91,13 @@ function linesOf({ label, points, isChecks }: Series, hue: string): Line[] {
   }
   const edge = (end: "low" | "high") => points.map((point) => ({ x: point.x, y: point[end]! }));
   return [
-    { ...bold, data: points },
+    { ...bold, data: smoothed(points) },
     { ...faint, data: edge("low"), borderWidth: 0 },
     { ...faint, data: edge("high"), borderWidth: 0, fill: "-1" },
   ];
 }
 
-export function curveCard({ title, note, isShare, series }: Curve): HTMLElement {
+export function curveCard({ title, note, isShare, series }: Curve, lastStep: number): HTMLElement {
   const format = isShare ? percentText : numberText;
   return chartCard(title, note, "plot", () => {
     const lines = series.flatMap((each, i) =>
@@ -118,8 +118,8 @@ export function curveCard({ title, note, isShare, series }: Curve): HTMLElement 
         scales: {
           x: {
             type: "linear",
-            bounds: "data",
             min: 0,
+            max: lastStep,
             grid: { display: false },
             ticks: { precision: 0, maxTicksLimit: 7, maxRotation: 0, includeBounds: false },
           },

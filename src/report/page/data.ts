@@ -99,8 +99,8 @@ export interface ReportData {
   /** The health checks' findings, and the run's other warnings. */
   warnings: { where: string; message: string }[];
   tests?: Tests;
-  /** A line about each training stage that has begun. */
-  training: { stage: Curve["stage"]; note: string; curves: Curve[] }[];
+  /** Each training stage that has begun. */
+  training: { stage: Curve["stage"]; note: string; lastStep: number; curves: Curve[] }[];
   groups: Group[];
   /** As JSON text. */
   config: string;

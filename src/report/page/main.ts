@@ -46,15 +46,13 @@ function showReport(data: ReportData): void {
   const sections = [
     tests && scoresSection(tests, data.outcome),
     healthSection(data),
-    ...training.map(({ stage, note, curves }) =>
+    ...training.map(({ stage, note, lastStep, curves }) =>
       section(
         stage.toUpperCase(),
         note,
-        element("div", "grid", ...curves.map(curveCard)),
+        element("div", "grid", ...curves.map((curve) => curveCard(curve, lastStep))),
         curves.some(isSmoothed) &&
-          muted(
-            "Charts are by step. A bold line is a mean over nearby steps, and the faint one behind it shows single steps.",
-          ),
+          muted("By step. A bold line is a mean over nearby steps. Single steps, or their range, are faint behind it."),
       ),
     ),
     tests && analysisSection(tests),

@@ -106,6 +106,7 @@ export function analysisSection({ policies }: Tests): HTMLElement | undefined {
       ? "Format and calculation errors are proven from the text. Comprehension and reasoning errors are inferred."
       : "",
     hasLevels ? "Easy problems have 1–2 reference steps, medium ones 3–4, and hard ones 5 or more." : "",
+    hasLevels ? "A drop has its 95% interval, and its size as a share of the easier level's accuracy." : "",
     ...new Set(policies.flatMap(({ analysis }) => analysis.notes)),
   ];
   return section(
