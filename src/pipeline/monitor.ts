@@ -84,6 +84,7 @@ export class Monitor {
   async #start(): Promise<void> {
     this.#isStarted = true;
     this.run.results.health ??= [];
+    this.run.info(`The report is kept current in ${this.run.folder.path("report.html")}.`);
     const { use_tensorboard, use_wandb } = this.run.job.config.monitoring;
     if (use_tensorboard) await this.#open("TensorBoard", openTensorBoard);
     if (use_wandb) await this.#open("Weights & Biases", openWandb);
@@ -135,8 +136,8 @@ export class Monitor {
   /** Writes the last report, and closes the sinks. */
   async end(hasFailed: boolean): Promise<void> {
     await this.#pacer.stop();
-    for (const { name, finish } of this.#sinks) await this.#attempt(name, async () => finish?.(hasFailed));
     await this.#writeReport(false);
+    for (const { name, finish } of this.#sinks) await this.#attempt(name, async () => finish?.(hasFailed));
   }
 
   /** This is done between stages, where it holds up no step. */

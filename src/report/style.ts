@@ -75,7 +75,7 @@ summary { cursor: pointer; }
 /* A shadow at the foot shows that a text goes on. The first layer scrolls with the text, and covers it at the end. */
 .text {
   background: linear-gradient(var(--ground), var(--ground)) bottom / 100% 14px no-repeat local,
-    linear-gradient(transparent, color-mix(in srgb, var(--muted) 35%, transparent)) bottom / 100% 12px no-repeat;
+    linear-gradient(transparent, color-mix(in srgb, var(--muted) 35%, transparent)) center bottom 2px / calc(100% - 4px) 10px no-repeat;
 }
 .card { --ground: var(--card); } .reply { --ground: var(--well); }
 pre, .completion { font: 12.5px/1.55 ui-monospace, "SF Mono", Menlo, Consolas, "DejaVu Sans Mono", monospace; }

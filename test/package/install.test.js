@@ -18,6 +18,7 @@ async function installAndTrain(...install) {
   await run(project, "npm", "install", "--no-audit", "--no-fund", ...install);
   assert.match(await run(project, "node_modules/.bin/rl-train", "--config", "job.json"), /Exported the/);
   assert.ok(existsSync(join(readJson(project, "run", "results.json").export.path, "model.safetensors")));
+  assert.ok(existsSync(join(project, "run", "report.html")));
   return project;
 }
 

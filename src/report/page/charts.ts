@@ -114,6 +114,7 @@ export function curveCard({ title, note, isShare, series }: Curve, lastStep: num
       data: { datasets: lines.map(({ line }) => line) },
       options: {
         parsing: false,
+        clip: false,
         interaction: { mode: "nearest", axis: "x", intersect: false },
         scales: {
           x: {
