@@ -5,14 +5,16 @@
 #pragma once
 
 #include "common/ops.h"
+#include "exp.h"
 #include "tile.h"
 
 namespace rl {
 
-// Up to `kPageTokens` consecutive positions: `columns` is [dim][kPageTokens], and `rows` is [count][dim].
+// Up to `kPageTokens` consecutive positions: `columns` is [dim][kPageTokens], and `rows` is [count][dim]. Where the
+// rows go on past the page, `run` counts them.
 template <class T> struct KeyPage {
   const T *columns, *rows;
-  int64_t count;
+  int64_t count, run = count;
 };
 
 // The queries of `tokens` consecutive tokens that share a key head: a row for each token and head.
@@ -47,16 +49,18 @@ struct Queries {
   }
 };
 
-// scores[rows, keys] = x[rows, dim] · columns. `page_at(position)` gives the page that starts there.
+// scores[rows, keys] = x[rows, dim] · columns. `page_at(position)` gives the page that starts there. Pages lie
+// anywhere, so each product fetches the next one's.
 template <class Pages> void score(float* scores, const float* x, const Queries& q, const Pages& page_at) {
   const int64_t dim = q.heads.dim, stride = Queries::score_stride(q.keys());
   for (int64_t position = 0; position < q.keys();) {
     const auto page = page_at(position);
     constexpr int64_t size = sizeof *page.columns;
-    const int64_t vectors = ceil_div(std::min(page.count, q.keys() - position), kLanes);
-    multiply<kRowsOf<decltype(*page.columns)>>(
-        {x, dim, 1, page.columns, kPageTokens * size, dim, scores + position, stride, false, q.rows(), vectors});
-    position += page.count;
+    const int64_t vectors = ceil_div(std::min(page.count, q.keys() - position), kLanes), end = position + page.count;
+    multiply<kRowsOf<decltype(*page.columns)>>({x, dim, 1, page.columns, kPageTokens * size, dim, scores + position,
+                                                stride, false, q.rows(), vectors,
+                                                end < q.keys() ? page_at(end).columns : page_at(0).rows});
+    position = end;
   }
 }
 
@@ -66,22 +70,32 @@ template <class Pages> void mix(float* y, const float* weights, const Queries& q
   for (int64_t position = 0; position < q.keys();) {
     const auto page = page_at(position);
     constexpr int64_t size = sizeof *page.rows;
-    const int64_t count = std::min(page.count, q.keys() - position);
-    multiply<kRowsOf<decltype(*page.rows)>>(
-        {weights + position, stride, 1, page.rows, dim * size, count, y, dim, position > 0, q.rows(), dim / kLanes});
-    position += count;
+    const int64_t count = std::min(page.run, q.keys() - position), end = position + count;
+    multiply<kRowsOf<decltype(*page.rows)>>({weights + position, stride, 1, page.rows, dim * size, count, y, dim,
+                                             position > 0, q.rows(), dim / kLanes,
+                                             end < q.keys() ? page_at(end).rows : nullptr});
+    position = end;
   }
+}
+
+// Fills the last vector of a row's visible scores with −∞, and returns where it ends.
+inline int64_t mask_last(float* scores, int64_t visible) {
+  const int64_t last = (visible - 1) / kLanes * kLanes;
+  store(scores + last, first_lanes(load(scores + last), int(visible - last), -INFINITY));
+  return last + kLanes;
 }
 
 // Replaces a row's visible scores by exp(score − shift) and the rest by zeros, and returns their sum.
 inline float exponentiate(float* scores, int64_t visible, int64_t keys, float shift) {
+  const int64_t whole = mask_last(scores, visible);
   Vec total{};
-  for (int64_t i = 0; i < visible; i += kLanes) {
-    const Vec weights = first_lanes(exp(load(scores + i) - shift), int(std::min<int64_t>(kLanes, visible - i)));
-    store(scores + i, weights);
-    total += weights;
-  }
-  std::fill(scores + visible, scores + keys, 0.0f);
+  for_exponentials(
+      whole, [=](int64_t i, int) { return load(scores + i) - shift; },
+      [=, &total](int64_t i, int, Vec weights) {
+        store(scores + i, weights);
+        total += weights;
+      });
+  for (int64_t i = whole; i < keys; i += kLanes) store(scores + i, Vec{});
   return sum_lanes(total);
 }
 
@@ -95,7 +109,7 @@ void attend(const Queries& q, const Pages& page_at, const Tensor& qkv, const Ten
   q.read<T>(x, qkv, q.scale());
   score(scores, x, q, page_at);
   for (int64_t row = 0; row < q.rows(); row++) {
-    const float most = largest(scores + row * stride, q.visible_keys(row));
+    const float most = largest(scores + row * stride, mask_last(scores + row * stride, q.visible_keys(row)));
     totals[row] = exponentiate(scores + row * stride, q.visible_keys(row), q.keys(), most);
     if (log_sums) log_sums.row<float>(q.token(row))[q.head(row)] = most + logf(totals[row]);
   }

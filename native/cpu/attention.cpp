@@ -1,42 +1,61 @@
-// attention over a flat list of tokens. A task is one segment and key head, and first copies the keys and values that
-// it sees, its parent's included, as fp32.
+// attention over a flat list of tokens. A task is a piece of a segment and one key head, and first copies the keys and
+// values that it sees, its parent's included, as fp32.
 //
-// The backward pass computes the weights again. Key and value gradients are summed over the queries in order, and a
-// parent's then over its children in order, all in fp32, and rounded once.
+// The backward pass computes the weights again. Key and value gradients are summed over a piece's queries in order, and
+// then over the pieces in order, all in fp32, and rounded once.
 #include "attend.h"
 #include "kernels.h"
 
 namespace rl {
 namespace {
 
-const Segment* segments_of(const FlatAttention& op) { return static_cast<const Segment*>(op.segments.data); }
+// The last `length` of a segment's first `end` tokens.
+struct Piece {
+  Segment own, prefix;
+  int64_t end, length;
 
-// Returns the most keys that any query sees, in whole pages.
-int64_t check_segments(const FlatAttention& op) {
+  int64_t keys() const { return prefix.length + end; }
+  // The keys that come before its own.
+  int64_t earlier() const { return keys() - length; }
+};
+
+// Pieces are long enough to pay for their copy of the keys, and short enough to keep every thread busy.
+std::vector<Piece> pieces_of(const FlatAttention& op) {
   require_cover<Segment>(op.segments, op.qkv.rows);
-  const Segment* all = segments_of(op);
-  int64_t most = 0;
+  const Segment* all = static_cast<const Segment*>(op.segments.data);
+  const int64_t step = Queries::most_tokens(op.heads), most = 16 * step;
+  std::vector<Piece> pieces;
   for (int64_t i = 0, root = -1; i < op.segments.rows; i++) {
     if (all[i].parent == -1) root = i;
     require(all[i].parent == -1 || all[i].parent == root, "a segment does not follow its parent");
-    most = std::max<int64_t>(most, all[i].length + (root == i ? 0 : all[root].length));
+    const int64_t length = all[i].length, size = round_up(ceil_div(length, ceil_div(length, most)), step);
+    for (int64_t first = 0; first < length; first += size) {
+      const int64_t end = std::min(length, first + size);
+      pieces.push_back({all[i], root == i ? Segment{} : all[root], end, end - first});
+    }
   }
+  return pieces;
+}
+
+// The most keys that any query sees, in whole pages.
+int64_t most_keys(const std::vector<Piece>& pieces) {
+  int64_t most = 0;
+  for (const Piece& piece : pieces) most = std::max(most, piece.keys());
   return round_up(most, kPageTokens);
 }
 
-// What one segment sees through one key head.
+// What one piece sees through one key head.
 template <class T> struct Context {
-  Context(const FlatAttention& op, int64_t task)
+  Context(const FlatAttention& op, const std::vector<Piece>& pieces, int64_t task)
       : op(op),
-        index(task / op.heads.kv),
+        piece(pieces[task / op.heads.kv]),
         kv_head(int(task % op.heads.kv)),
-        own(segments_of(op)[index]),
-        prefix(own.parent < 0 ? Segment{} : segments_of(op)[own.parent]),
-        keys(int64_t{prefix.length} + own.length),
+        keys(piece.keys()),
         dim(op.heads.dim) {}
 
   int64_t token(int64_t position) const {
-    return position < prefix.length ? prefix.start + position : own.start + position - prefix.length;
+    const Segment& prefix = piece.prefix;
+    return position < prefix.length ? prefix.start + position : piece.own.start + position - prefix.length;
   }
 
   // Copies one head of every position as rows, and as pages of columns if `columns` is given.
@@ -52,19 +71,19 @@ template <class T> struct Context {
   }
 
   auto pages(const float* columns, const float* rows) const {
-    return [=, dim = dim](int64_t p) { return KeyPage<float>{columns + p * dim, rows + p * dim, kPageTokens}; };
+    return
+        [=, dim = dim](int64_t p) { return KeyPage<float>{columns + p * dim, rows + p * dim, kPageTokens, INT32_MAX}; };
   }
 
   template <class Body> void for_queries(const Body& body) const {
     const int64_t step = Queries::most_tokens(op.heads);
-    for (int64_t i = 0; i < own.length; i += step)
-      body(Queries{op.heads, kv_head, own.start + i, std::min(step, own.length - i), prefix.length + i});
+    for (int64_t p = piece.earlier(); p < keys; p += step)
+      body(Queries{op.heads, kv_head, token(p), std::min(step, keys - p), p});
   }
 
   const FlatAttention& op;
-  int64_t index;
+  Piece piece;
   int kv_head;
-  Segment own, prefix;
   int64_t keys, dim;
 };
 
@@ -105,12 +124,13 @@ void differentiate(const AttentionBackward& op, const Context<T>& context, float
 }  // namespace
 
 void run(Pool& pool, const Attention& op) {
-  const int64_t keys = check_segments(op), size = keys * op.heads.dim;
+  const std::vector<Piece> pieces = pieces_of(op);
+  const int64_t keys = most_keys(pieces), size = keys * op.heads.dim;
   with_type(op.qkv.type, [&](auto type) {
     using T = decltype(type);
-    pool.run(op.segments.rows * op.heads.kv, 2 * size + Queries::floats(op.heads, keys),
+    pool.run(int64_t(pieces.size()) * op.heads.kv, 2 * size + Queries::floats(op.heads, keys),
              [&](int64_t task, float* memory) {
-               const Context<T> context(op, task);
+               const Context<T> context(op, pieces, task);
                float *columns = memory, *rows = columns + size;
                context.read(op.heads.key_column(context.kv_head), rows, columns);
                context.read(op.heads.value_column(context.kv_head), rows, nullptr);
@@ -123,8 +143,9 @@ void run(Pool& pool, const Attention& op) {
 
 void run(Pool& pool, const AttentionBackward& op) {
   const Heads& heads = op.heads;
-  const int64_t keys = check_segments(op), dim = heads.dim, size = keys * dim, tasks = op.segments.rows * heads.kv;
-  // For each token, its keys' and then its values' gradients. Only parents' rows are touched.
+  const std::vector<Piece> pieces = pieces_of(op);
+  const int64_t keys = most_keys(pieces), dim = heads.dim, size = keys * dim, tasks = int64_t(pieces.size()) * heads.kv;
+  // For each token, its keys' and then its values' gradients.
   const int64_t width = heads.width() - heads.key_column(0);
   float* totals = pool.shared.get(op.qkv.rows * width);
   // Tasks start in order, so the one that a task waits for is always under way.
@@ -132,27 +153,23 @@ void run(Pool& pool, const AttentionBackward& op) {
   with_type(op.qkv.type, [&](auto type) {
     using T = decltype(type);
     pool.run(tasks, 5 * size + 2 * Queries::floats(heads, keys), [&](int64_t task, float* memory) {
-      const Context<T> context(op, task);
+      const Context<T> context(op, pieces, task);
       differentiate(op, context, memory, memory + size, memory + 2 * size);
 
-      const bool is_child = context.own.parent >= 0;
-      const bool child_follows = context.index + 1 < op.segments.rows && segments_of(op)[context.index + 1].parent >= 0;
-      for (int spins = 0; is_child && !done[task - heads.kv]; spins += spins < 4096) relax(spins);
+      const int64_t earlier = context.piece.earlier();
+      for (int spins = 0; earlier > 0 && !done[task - heads.kv]; spins += spins < 4096) relax(spins);
       for (const int64_t column : {heads.key_column(context.kv_head), heads.value_column(context.kv_head)}) {
         for (int64_t p = 0; p < context.keys; p++) {
-          float* gradient = memory + (column < heads.value_column(0) ? 0 : size) + p * dim;
+          const float* gradient = memory + (column < heads.value_column(0) ? 0 : size) + p * dim;
           float* total = totals + context.token(p) * width + column - heads.key_column(0);
-          const bool inherited = p < context.prefix.length;
-          if (inherited)
-            for (int64_t i = 0; i < dim; i += kLanes) store(gradient + i, load(total + i) + load(gradient + i));
-          if (child_follows && (inherited || !is_child))
-            convert(total, gradient, dim);
-          else
-            convert(op.d_qkv.row<T>(context.token(p)) + column, gradient, dim);
+          for (int64_t i = 0; i < dim; i += kLanes)
+            store(total + i, p < earlier ? load(total + i) + load(gradient + i) : load(gradient + i));
         }
       }
       done[task] = true;
     });
+    pool.for_rows(op.qkv.rows, width,
+                  [&](int64_t t) { convert(op.d_qkv.row<T>(t) + heads.key_column(0), totals + t * width, width); });
   });
 }
 

@@ -30,9 +30,9 @@ void run(Pool& pool, const LinearBackward& op) {
       const Lora::Part& part = lora.parts[i];
       const View dy(op.dy, part.column, part.up.cols), hidden(lora.hidden, i * lora.rank, lora.rank);
       first.push_back({View(d_low, i * lora.rank, lora.rank), {{dy, View(part.up).transposed()}}, lora.scale});
-      second.push_back({View(part.d_up).transposed(), {{dy.transposed(), hidden}}, 1, true});
+      second.push_back({part.d_up, {{hidden.transposed(), dy}}, 1, true});
     }
-    second.push_back({lora.d_down, {{View(op.x).transposed(), d_low}}, 1, true});
+    second.push_back({View(lora.d_down).transposed(), {{View(d_low).transposed(), op.x}}, 1, true});
     if (op.dx) second[0].terms.push_back({d_low, View(lora.down).transposed()});
   }
   matmul(pool, first);

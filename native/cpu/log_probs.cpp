@@ -32,7 +32,7 @@ void run(Pool& pool, const LogProbs& op) {
       *op.entropies.row<float>(first + i) = softmax.entropy();
       if (!op.d_hidden) return;
       const float scale = float(-softmax.coldness / softmax.total);
-      for_lanes(vocab, [&](int64_t v, int n) { store(row + v, exp(softmax.shifted(load(row + v, n))) * scale, n); });
+      softmax.for_weights(row, vocab, [=](int64_t v, int n, Vec weights) { store(row + v, weights * scale, n); });
       row[target] += softmax.coldness;
     });
     if (op.d_hidden) matmul(pool, {{rows_of(op.d_hidden, first, count), {{logits, op.weight}}}});

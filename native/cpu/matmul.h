@@ -29,7 +29,8 @@ struct View {
   bool is_transposed = false;
 };
 
-// `a·b`, added to the output from `column` on. `b` is fp32, or a packed weight with an `a` that is not transposed.
+// `a·b`, added to the output from `column` on. Where `b` is a packed weight, `a` is not transposed. After a product's
+// first term, `a` is fp32 and not transposed, and `b` is plain.
 struct Term {
   View a, b;
   int64_t column = 0;

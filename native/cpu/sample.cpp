@@ -11,7 +11,7 @@ int64_t draw(const Softmax& softmax, const float* logits, int64_t size, const do
   const int64_t span = std::upper_bound(totals, totals + ceil_div(size, Softmax::kSpan) - 1, goal) - totals;
   const int64_t first = span * Softmax::kSpan, count = std::min(Softmax::kSpan, size - first);
   float weights[Softmax::kSpan];
-  for_lanes(count, [&](int64_t i, int n) { store(weights + i, exp(softmax.shifted(load(logits + first + i, n)))); });
+  softmax.for_weights(logits + first, count, [&](int64_t i, int, Vec values) { store(weights + i, values); });
   double total = span > 0 ? totals[span - 1] : 0;
   // Rounding may leave this sum just short of the span's. The last token that has any weight then stands.
   int64_t chosen = 0;

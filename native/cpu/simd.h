@@ -13,6 +13,7 @@
 #endif
 
 #define RL_INLINE inline __attribute__((always_inline))
+#define RL_UNROLL _Pragma("GCC unroll 8")
 
 namespace rl {
 
@@ -35,6 +36,8 @@ using Vec = float __attribute__((vector_size(4 * kLanes)));
 using Words = uint32_t __attribute__((vector_size(4 * kLanes)));
 using Ints = int32_t __attribute__((vector_size(4 * kLanes)));
 using Halves = uint16_t __attribute__((vector_size(2 * kLanes)));
+
+template <class T> constexpr int kPerWord = 4 / sizeof(T);
 
 template <class V> RL_INLINE V load_bits(const void* from) {
   V result;
@@ -71,7 +74,18 @@ RL_INLINE Vec pair_dot(Words a, Words b, Vec c) {
 }
 #endif
 
-// The same, in `c`'s own register. Where a loop needs every register, the compiler's choice of another spills a sum.
+// NaN stays NaN.
+RL_INLINE Vec at_most(Vec value, float limit) {
+#if defined(__AVX512BF16__)
+  return _mm512_maskz_min_ps(0xffff, splat(limit), value);
+#elif defined(__AVX2__)
+  return _mm256_min_ps(splat(limit), value);
+#else
+  return value > limit ? splat(limit) : value;
+#endif
+}
+
+// `mul_add`, in `c`'s own register. Where a loop needs every register, the compiler's choice of another spills a sum.
 RL_INLINE Vec mul_add_in_place(Vec a, Vec b, Vec c) {
 #ifdef __AVX2__
   asm("vfmadd231ps %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
@@ -134,66 +148,70 @@ RL_INLINE float sum_lanes(Vec v) {
 
 // The largest of `size` values, passing over NaN.
 inline float largest(const float* values, int64_t size) {
-  Vec most = splat(-INFINITY);
+  // Two running maxima, so that a step need not wait for the one before.
+  Vec most = splat(-INFINITY), other = most;
   for_lanes(size, [&](int64_t i, int n) {
     const Vec v = first_lanes(load(values + i, n), n, -INFINITY);
-    most = v > most ? v : most;
+    most = std::exchange(other, v > most ? v : most);
   });
+  most = other > most ? other : most;
   float result = most[0];
   for (int i = 1; i < kLanes; i++) result = std::max(result, most[i]);
   return result;
 }
 
-// Within 3e-7 relative. Exactly 0 below −87, capped at exp(88), and NaN for NaN.
-RL_INLINE Vec exp(Vec input) {
-  const Vec x = input > 88.0f ? splat(88.0f) : input;
-  // Adding 1.5 · 2^23 leaves the nearest integer to x / ln 2 in the low bits.
-  const Vec shifted = mul_add(x, splat(1.44269504f), splat(12582912.0f));
-  const Vec n = shifted - 12582912.0f;
-  const Vec r = mul_add(n, splat(2.12194440e-4f), mul_add(n, splat(-0.693359375f), x));
-  Vec series = splat(1.0f / 720);
-#pragma GCC unroll 6
-  for (const float term : {1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1.0f, 1.0f}) series = mul_add(series, r, splat(term));
-  return x < -87.0f ? Vec{} : series * Vec((Words(shifted) + 127) << 23);
-}
-
 template <class To, class From> inline void convert(To* to, const From* from, int64_t size) {
-  for_lanes(size, [&](int64_t i, int n) { store(to + i, load(from + i, n), n); });
+  int64_t done = 0;
+  for (; done + 4 * kLanes <= size; done += 4 * kLanes)
+    RL_UNROLL for (int64_t i = 0; i < 4 * kLanes; i += kLanes) store(to + done + i, load(from + done + i));
+  for_lanes(size - done, [=](int64_t i, int n) { store(to + done + i, load(from + done + i, n), n); });
 }
 
 template <class T> inline void convert(T* to, const T* from, int64_t size) { memcpy(to, from, size * sizeof(T)); }
 
 template <class To, class From> inline void convert_scaled(To* to, const From* from, int64_t size, float scale) {
-  for_lanes(size, [&](int64_t i, int n) { store(to + i, load(from + i, n) * scale, n); });
+  for_lanes(size, [=](int64_t i, int n) { store(to + i, load(from + i, n) * scale, n); });
 }
 
 #ifdef __clang__
 #define RL_SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else
-#define RL_SHUFFLE(a, b, ...) __builtin_shuffle(a, b, Words{__VA_ARGS__})
+#define RL_SHUFFLE(a, b, ...) __builtin_shuffle(a, b, decltype(a){__VA_ARGS__})
 #endif
 
-// Transposes a square by swapping its off-diagonal blocks, at every block size.
-template <int Block = kLanes / 2, size_t... I>
-RL_INLINE void transpose(Words (&rows)[kLanes], std::index_sequence<I...> lanes) {
+// Transposes a square of cells of `Cell` words, by swapping its off-diagonal blocks at every block size.
+template <int Cell, int Block = kLanes / 2, size_t... I>
+RL_INLINE void transpose(Words (&rows)[kLanes / Cell], std::index_sequence<I...> lanes) {
 #pragma GCC unroll 16
-  for (int i = 0; i < kLanes; i++) {
-    if (i & Block) continue;
-    const Words a = rows[i], b = rows[i | Block];
+  for (int i = 0; i < kLanes / Cell; i++) {
+    if (i & Block / Cell) continue;
+    const Words a = rows[i], b = rows[i | Block / Cell];
     rows[i] = RL_SHUFFLE(a, b, (I & Block ? kLanes + I - Block : I)...);
-    rows[i | Block] = RL_SHUFFLE(a, b, (I & Block ? kLanes + I : I + Block)...);
+    rows[i | Block / Cell] = RL_SHUFFLE(a, b, (I & Block ? kLanes + I : I + Block)...);
   }
-  if constexpr (Block > 1) transpose<Block / 2>(rows, lanes);
+  if constexpr (Block > Cell) transpose<Cell, Block / 2>(rows, lanes);
 }
 
-// Copies a square of `kLanes` 32-bit words a side, transposed. Strides are in words.
-inline void transpose_square(void* to, int64_t to_stride, const void* from, int64_t from_stride) {
-  Words rows[kLanes];
+// Transposes each run of four bf16 values as a 2 × 2 matrix.
+template <size_t... I> RL_INLINE Words transpose_fours(Words words, std::index_sequence<I...>) {
+  using AllHalves = uint16_t __attribute__((vector_size(sizeof(Words))));
+  const AllHalves halves = AllHalves(words);
+  return Words(RL_SHUFFLE(halves, halves, ((I & ~3) | (I & 1) << 1 | (I & 2) >> 1)...));
+}
+
+// Copies a square of `kLanes` values a side, transposed. Strides are in words. With two values `PerWord`, a word
+// holds one column of two rows, both before and after.
+template <int PerWord = 1>
+RL_INLINE void transpose_square(void* to, int64_t to_stride, const void* from, int64_t from_stride) {
+  Words rows[kLanes / PerWord];
 #pragma GCC unroll 16
-  for (int i = 0; i < kLanes; i++) rows[i] = load_bits<Words>(static_cast<const uint32_t*>(from) + i * from_stride);
-  transpose(rows, std::make_index_sequence<kLanes>());
+  for (int i = 0; i < kLanes / PerWord; i++)
+    rows[i] = load_bits<Words>(static_cast<const uint32_t*>(from) + i * from_stride);
+  transpose<PerWord>(rows, std::make_index_sequence<kLanes>());
 #pragma GCC unroll 16
-  for (int i = 0; i < kLanes; i++) store_bits(static_cast<uint32_t*>(to) + i * to_stride, rows[i]);
+  for (int i = 0; i < kLanes / PerWord; i++)
+    store_bits(static_cast<uint32_t*>(to) + i * to_stride,
+               PerWord == 2 ? transpose_fours(rows[i], std::make_index_sequence<2 * kLanes>()) : rows[i]);
 }
 
 }  // namespace rl

@@ -3,7 +3,7 @@
 // Weights are summed in fp32 within a span of the vocabulary, and the spans in fp64, in order.
 #pragma once
 
-#include "simd.h"
+#include "exp.h"
 
 namespace rl {
 
@@ -16,15 +16,21 @@ struct Softmax {
       : most(largest(logits, size)), coldness(std::min(1 / temperature, 1e30f)) {
     for (int64_t first = 0; first < size; first += kSpan) {
       Vec weights{}, moments{};
-      for_lanes(std::min(kSpan, size - first), [&](int64_t i, int n) {
-        const Vec z = shifted(load(logits + first + i, n)), weight = first_lanes(exp(z), n);
+      for_weights(logits + first, std::min(kSpan, size - first), [&](int64_t i, int n, Vec weight) {
+        weight = first_lanes(weight, n);
         weights += weight;
-        moments = weight == 0 ? moments : mul_add(weight, z, moments);
+        // A logit of −∞ has no weight, and must not make NaN.
+        moments = mul_add(weight, Vec(Ints(shifted(load(logits + first + i, n))) & (weight != 0)), moments);
       });
       total += sum_lanes(weights);
       moment += sum_lanes(moments);
       note(first, total);
     }
+  }
+
+  // Calls `use(index, count, weights)` along some logits.
+  template <class Use> RL_INLINE void for_weights(const float* logits, int64_t size, Use use) const {
+    for_exponentials(size, [logits, self = *this](int64_t i, int n) { return self.shifted(load(logits + i, n)); }, use);
   }
 
   template <class V> V shifted(V logits) const { return (logits - most) * coldness; }

@@ -1,10 +1,16 @@
 // swiglu: y[T, I] = silu(gate) · up, in fp32, rounded once.
+#include "exp.h"
 #include "kernels.h"
 
 namespace rl {
 namespace {
 
-RL_INLINE Vec sigmoid(Vec x) { return 1.0f / (1.0f + exp(-x)); }
+// Calls `use(index, count, gate, up, sigmoid(gate))` along a row.
+template <class T, class Use> RL_INLINE void for_gates(const T* x, int64_t size, Use use) {
+  for_exponentials(
+      size, [=](int64_t i, int n) { return -load(x + i, n); },
+      [=](int64_t i, int n, Vec power) { use(i, n, load(x + i, n), load(x + size + i, n), 1.0f / (1.0f + power)); });
+}
 
 }  // namespace
 
@@ -15,10 +21,8 @@ void run(Pool& pool, const Swiglu& op) {
     pool.for_rows(op.y.rows, 2 * size, [&](int64_t t) {
       const T* x = op.gate_up.row<T>(t);
       T* y = op.y.row<T>(t);
-      for_lanes(size, [&](int64_t i, int n) {
-        const Vec gate = load(x + i, n);
-        store(y + i, swiglu(gate, load(x + size + i, n), sigmoid(gate)), n);
-      });
+      for_gates(x, size,
+                [=](int64_t i, int n, Vec gate, Vec up, Vec sigmoid) { store(y + i, swiglu(gate, up, sigmoid), n); });
     });
   });
 }
@@ -30,10 +34,9 @@ void run(Pool& pool, const SwigluBackward& op) {
     pool.for_rows(op.dy.rows, 2 * size, [&](int64_t t) {
       const T *x = op.gate_up.row<T>(t), *dy = op.dy.row<T>(t);
       T* dx = op.d_gate_up.row<T>(t);
-      for_lanes(size, [&](int64_t i, int n) {
-        const Vec gate = load(x + i, n);
+      for_gates(x, size, [=](int64_t i, int n, Vec gate, Vec up, Vec sigmoid) {
         Vec d_gate, d_up;
-        swiglu_gradient(gate, load(x + size + i, n), sigmoid(gate), load(dy + i, n), d_gate, d_up);
+        swiglu_gradient(gate, up, sigmoid, load(dy + i, n), d_gate, d_up);
         store(dx + i, d_gate, n);
         store(dx + size + i, d_up, n);
       });

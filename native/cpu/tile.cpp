@@ -1,20 +1,30 @@
 #include "tile.h"
 
-#define RL_UNROLL _Pragma("GCC unroll 8")
-
 namespace rl {
 namespace {
 
 // With few rows there are registers for a wider tile, and it takes eight independent sums to hide a multiply's latency.
 constexpr int kWideVectors = 4, kMaxSums = kTileRows * kTileVectors;
 
+template <Form F> constexpr int kVectorBytes = F == Form::halves ? sizeof(Halves) : sizeof(Vec);
+
+// The operand with fewer values stays in registers, and the other passes through one.
 template <int Rows, int Vectors, class A, class B, class Step>
 RL_INLINE void add_outer_product(Vec (&sums)[Rows][Vectors], A read_a, B read_b, Step step) {
-  decltype(read_b(0)) b[Vectors];
-  RL_UNROLL for (int v = 0; v < Vectors; v++) b[v] = read_b(v);
-  RL_UNROLL for (int r = 0; r < Rows; r++) {
-    const auto a = read_a(r);
-    RL_UNROLL for (int v = 0; v < Vectors; v++) sums[r][v] = step(a, b[v], sums[r][v]);
+  if constexpr (Rows < Vectors) {
+    decltype(read_a(0)) a[Rows];
+    RL_UNROLL for (int r = 0; r < Rows; r++) a[r] = read_a(r);
+    RL_UNROLL for (int v = 0; v < Vectors; v++) {
+      const auto b = read_b(v);
+      RL_UNROLL for (int r = 0; r < Rows; r++) sums[r][v] = step(a[r], b, sums[r][v]);
+    }
+  } else {
+    decltype(read_b(0)) b[Vectors];
+    RL_UNROLL for (int v = 0; v < Vectors; v++) b[v] = read_b(v);
+    RL_UNROLL for (int r = 0; r < Rows; r++) {
+      const auto a = read_a(r);
+      RL_UNROLL for (int v = 0; v < Vectors; v++) sums[r][v] = step(a, b[v], sums[r][v]);
+    }
   }
 }
 
@@ -31,9 +41,8 @@ __attribute__((flatten)) void tile(const Block& block, const float* a, const cha
   const auto b_words = [&](int v) { return load_bits<Words>(b + v * sizeof(Words)); };
   const auto step = [](Vec x, Vec y, Vec sum) { return mul_add_in_place(x, y, sum); };
   for (int64_t left = block.steps; left > 0; left--, a += a_step, b += b_step) {
-    if constexpr (F == Form::pairs) {
-      RL_UNROLL for (size_t line = 0; line < Vectors * sizeof(Words); line += 64)
-          __builtin_prefetch(ahead + line, 0, 2);
+    if constexpr (F != Form::floats) {
+      RL_UNROLL for (int line = 0; line < Vectors * kVectorBytes<F>; line += 64) __builtin_prefetch(ahead + line, 0, 2);
       ahead += ahead_step;
     }
     if constexpr (F == Form::floats) {
@@ -74,20 +83,22 @@ template <Form F, size_t... I> Tile tile_for(int64_t rows, int64_t vectors, std:
 }  // namespace
 
 template <Form F> void multiply(const Block& block) {
-  const int64_t vector_bytes = F == Form::halves ? sizeof(Halves) : sizeof(Vec);
   const int64_t width = block.rows * kWideVectors <= kMaxSums ? kWideVectors : kTileVectors;
   // Rows are shared out evenly, as a last tile of one or two rows would wait on its own sums.
   const int tiles = int(ceil_div(block.rows, kTileRows));
   const int short_rows = int(block.rows) / tiles, long_tiles = int(block.rows) % tiles;
-  const int64_t ahead_step = F == Form::pairs ? ceil_div(int(block.b_step), tiles) : 0;
+  const char* ahead = static_cast<const char*>(block.ahead ? block.ahead : block.b);
+  const int64_t soon_rows = block.soon.rows > 0 ? (int(block.soon.rows) + tiles - 1) / tiles : 0;
   for (int64_t v = 0; v < block.vectors; v += width) {
-    const char* b = static_cast<const char*>(block.b) + v * vector_bytes;
+    const char* b = static_cast<const char*>(block.b) + v * kVectorBytes<F>;
+    const int vectors = int(std::min(width, block.vectors - v));
+    const int64_t ahead_step = block.ahead ? (vectors * kVectorBytes<F> + tiles - 1) / tiles : 0;
     for (int64_t t = 0, row = 0; t < tiles; t++) {
+      if (v == 0) block.soon.fetch(t * soon_rows, std::min(block.soon.rows, (t + 1) * soon_rows));
       const int rows = short_rows + (t < long_tiles);
-      const Tile run =
-          tile_for<F>(rows, std::min(width, block.vectors - v), std::make_index_sequence<kTileRows * kWideVectors>());
-      run(block, block.a + row * block.a_row, b, block.c + row * block.c_row + v * kLanes,
-          (block.ahead ? block.ahead : b) + t * ahead_step * block.steps, ahead_step);
+      const Tile run = tile_for<F>(rows, vectors, std::make_index_sequence<kTileRows * kWideVectors>());
+      run(block, block.a + row * block.a_row, b, block.c + row * block.c_row + v * kLanes, ahead, ahead_step);
+      ahead += ahead_step * block.steps;
       row += rows;
     }
   }

@@ -18,23 +18,39 @@ enum class Form {
   pairs,   // two rows of bf16, interleaved. With `kPairDot` A holds pairs of bf16 too; otherwise A is always fp32
 };
 
+// Rows of memory that will be needed soon, and that lie too far apart for the processor to foresee.
+struct Region {
+  const void* start = nullptr;
+  int64_t rows = 0, row_bytes = 0, stride = 0;
+
+  // Starts to bring some rows into the cache.
+  RL_INLINE void fetch(int64_t first, int64_t end) const {
+    for (int64_t row = first; row < end; row++)
+      for (int64_t at = 0; at < row_bytes; at += 64)
+        __builtin_prefetch(static_cast<const char*>(start) + row * stride + at, 0, 2);
+  }
+};
+
 // C[rows, vectors · kLanes] = A·B, added to C if `accumulate` is set.
 struct Block {
   const float* a;
   int64_t a_row, a_step;  // in 32-bit words
-  const void* b;
-  int64_t b_step;  // in bytes
-  int64_t steps;
-  float* c;
-  int64_t c_row;
-  bool accumulate;
-  int64_t rows, vectors;
-  // With `Form::pairs`: as many bytes as B has are fetched from here into the cache, spread over the whole block.
-  const char* ahead = nullptr;
+  const void* b = nullptr;
+  int64_t b_step = 0;  // in bytes
+  int64_t steps = 0;
+  float* c = nullptr;
+  int64_t c_row = 0;
+  bool accumulate = false;
+  int64_t rows = 0, vectors = 0;
+  // Where B is bf16: as many bytes as it has are fetched from here into the cache, spread over the whole block.
+  const void* ahead = nullptr;
+  // Fetched a little before each tile. All at once, it would fill the processor's queue of misses and stall it.
+  Region soon = {};
 };
 
 template <Form F> void multiply(const Block& block);
 
 template <class T> constexpr Form kRowsOf = sizeof(T) == 2 ? Form::halves : Form::floats;
+template <class T> constexpr Form kPanelsOf = sizeof(T) == 2 ? Form::pairs : Form::floats;
 
 }  // namespace rl

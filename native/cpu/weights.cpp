@@ -11,7 +11,6 @@ void run(Pool& pool, const Pack& op) {
   with_type(op.source.type, [&](auto from) {
     with_type(op.weight.type, [&](auto to) {
       using T = decltype(to);
-      constexpr int64_t per_word = 4 / sizeof(T);
       pool.run(ceil_div(end, kLanes) - first_square, kLanes * stride, [&](int64_t task, float* memory) {
         const int64_t top = (first_square + task) * kLanes;
         const int64_t begin = std::max(top, first), count = std::min(top + kLanes, end) - begin;
@@ -21,8 +20,8 @@ void run(Pool& pool, const Pack& op) {
           std::fill(rows + i * stride + cols, rows + (i + 1) * stride, T{});
         }
         if (count == kLanes) {
-          for (int64_t k = 0; k < stride; k += kLanes * per_word)
-            transpose_square(packed_at<T>(op.weight, top, k), kPanelCols, rows + k, stride / per_word);
+          for (int64_t k = 0; k < stride; k += kLanes * kPerWord<T>)
+            transpose_square(packed_at<T>(op.weight, top, k), kPanelCols, rows + k, stride / kPerWord<T>);
         } else {
           for (int64_t i = 0; i < count; i++)
             for (int64_t k = 0; k < cols; k++) *packed_at<T>(op.weight, begin + i, k) = rows[i * stride + k];

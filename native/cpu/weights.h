@@ -9,9 +9,9 @@
 namespace rl {
 
 template <class T> T* packed_at(const Tensor& weight, int64_t n, int64_t k) {
-  constexpr int64_t per_word = 4 / sizeof(T);
   const int64_t panel = n / kPanelCols * kPanelCols * round_up(weight.cols, 32);
-  return static_cast<T*>(weight.data) + panel + (k / per_word * kPanelCols + n % kPanelCols) * per_word + k % per_word;
+  return static_cast<T*>(weight.data) + panel + (k / kPerWord<T> * kPanelCols + n % kPanelCols) * kPerWord<T> +
+         k % kPerWord<T>;
 }
 
 }  // namespace rl
