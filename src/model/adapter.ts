@@ -118,45 +118,58 @@ export class Adapter {
     this.layers = layOut(buffer, layout).tensors;
   }
 
-  /** Visits each projection's Aᵀ `[cols, rank]` and Bᵀ `[rank, rows]` inside a host copy of `flat`. */
-  #visit(flat: Float32Array, visit: (name: string, down: Strided, up: Strided, rows: number, cols: number) => void) {
+  /** Where a layer's values lie. They move a layer at a time, so the host never holds a second copy of them all. */
+  #span(index: number): Tensor {
+    const cols = this.flat.cols / this.layers.length;
+    return { ...this.flat, offset: 4 * cols * index, cols };
+  }
+
+  /** Visits each projection's Aᵀ `[cols, rank]` and Bᵀ `[rank, rows]` inside a host copy of one layer's span. */
+  #visit(
+    index: number,
+    span: Float32Array,
+    visit: (name: string, down: Strided, up: Strided, rows: number, cols: number) => void,
+  ) {
     const at = (tensor: Tensor, column = 0) => ({
-      values: flat.subarray(tensor.offset / 4 + column),
+      values: span.subarray(tensor.offset / 4 - span.length * index + column),
       stride: tensor.cols,
     });
-    this.layers.forEach((layer, index) => {
-      for (const stack of LINEARS.flatMap((name) => layer[name] ?? [])) {
-        stack.parts.forEach(({ projection, up }, part) => {
-          const down = at(stack.down, part * this.shape.rank);
-          visit(projectionName(index, projection), down, at(up), up.cols, stack.down.rows);
-        });
-      }
-    });
+    for (const stack of LINEARS.flatMap((name) => this.layers[index]![name] ?? [])) {
+      stack.parts.forEach(({ projection, up }, part) => {
+        const down = at(stack.down, part * this.shape.rank);
+        visit(projectionName(index, projection), down, at(up), up.cols, stack.down.rows);
+      });
+    }
   }
 
   /** `weights` must have this adapter's rank and targets. */
-  write(weights: AdapterWeights): Promise<void> {
+  async write(weights: AdapterWeights): Promise<void> {
     const { rank } = this.shape;
-    const flat = new Float32Array(this.flat.cols);
-    this.#visit(flat, (name, down, up, rows, cols) => {
-      const { a, b } = weights.matrices.get(name) ?? {};
-      if (a?.length !== rank * cols || b?.length !== rows * rank)
-        throw new Error(`The adapter's ${name} has the wrong size.`);
-      copyTransposed(down, { values: a, stride: cols }, rank, cols);
-      copyTransposed(up, { values: b, stride: rank }, rows, rank);
-    });
-    return this.device.write(this.flat, flat);
+    const span = new Float32Array(this.#span(0).cols);
+    for (const index of this.layers.keys()) {
+      this.#visit(index, span, (name, down, up, rows, cols) => {
+        const { a, b } = weights.matrices.get(name) ?? {};
+        if (a?.length !== rank * cols || b?.length !== rows * rank)
+          throw new Error(`The adapter's ${name} has the wrong size.`);
+        copyTransposed(down, { values: a, stride: cols }, rank, cols);
+        copyTransposed(up, { values: b, stride: rank }, rows, rank);
+      });
+      await this.device.write(this.#span(index), span);
+    }
   }
 
+  /** No update may run until it is done. */
   async read(): Promise<AdapterWeights> {
     const { rank } = this.shape;
     const matrices: AdapterWeights["matrices"] = new Map();
-    this.#visit(await readFloats(this.device, this.flat), (name, down, up, rows, cols) => {
-      const [a, b] = [new Float32Array(rank * cols), new Float32Array(rows * rank)];
-      copyTransposed({ values: a, stride: cols }, down, cols, rank);
-      copyTransposed({ values: b, stride: rank }, up, rank, rows);
-      matrices.set(name, { a, b });
-    });
+    for (const index of this.layers.keys()) {
+      this.#visit(index, await readFloats(this.device, this.#span(index)), (name, down, up, rows, cols) => {
+        const [a, b] = [new Float32Array(rank * cols), new Float32Array(rows * rank)];
+        copyTransposed({ values: a, stride: cols }, down, cols, rank);
+        copyTransposed({ values: b, stride: rank }, up, rank, rows);
+        matrices.set(name, { a, b });
+      });
+    }
     return { ...this.shape, matrices };
   }
 

@@ -34,7 +34,7 @@ export interface MemoryPlan {
 
 /** Sizes past which a device gains no speed. */
 const SIZES = {
-  cpu: { rows: 64, steps: 1, fillTokens: 768, passTokens: 768, headRows: 192 },
+  cpu: { rows: 64, steps: 1, fillTokens: 384, passTokens: 384, headRows: 96 },
   cuda: { rows: 512, steps: 8, fillTokens: 8192, passTokens: 16384, headRows: 2048 },
 };
 

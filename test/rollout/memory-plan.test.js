@@ -52,7 +52,7 @@ test("a plan stays within its budget, and always has room for the longest sequen
 });
 
 test("with ample memory micro-batches are only as large as speed needs, and with little the layers are recomputed", () => {
-  assert.deepEqual([planFor(40).passes.tokens, planFor(40).passes.recompute], [768, false]);
+  assert.deepEqual([planFor(40).passes.tokens, planFor(40).passes.recompute], [712, false]);
   assert.equal(planFor(1.8).passes.recompute, true);
 });
 

@@ -21,6 +21,7 @@ const FLAT_SHAPES = [
   { groups: [[64, 64], [32, 16]], heads: 1, kvHeads: 1, headDim: 32 },
   { groups: [[133, 140]], heads: 1, kvHeads: 1, headDim: 16, spread: 1 },
   { groups: [[35, 34]], heads: 2, kvHeads: 1, headDim: 16, spread: 40 },
+  { groups: [[50, 53, 2], [49]], heads: 16, kvHeads: 1, headDim: 16 },
   { groups: [[9, 9]], heads: 1, kvHeads: 1, headDim: 256 },
 ];
 
