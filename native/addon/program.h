@@ -14,9 +14,6 @@ struct Program {
   std::vector<std::shared_ptr<Buffer>> buffers;
   std::list<std::pair<std::vector<int64_t>, std::unique_ptr<Executable>>> recent;
 
-  // More than the buckets of a decode program.
-  static constexpr size_t kKept = 32;
-
   void run(Backend& backend, const std::vector<int64_t>& extents, int repeat, double* seconds) {
     for (const auto& buffer : buffers) require(buffer->data, "run: the program uses a buffer that was freed");
     const auto found = std::find_if(recent.begin(), recent.end(), [&](auto& each) { return each.first == extents; });
@@ -27,7 +24,7 @@ struct Program {
       bound.reserve(ops.size());
       for (const Spec& op : ops) bound.push_back(checked_op(op, &extents));
       recent.emplace_front(extents, backend.prepare(std::move(bound)));
-      if (recent.size() > kKept) recent.pop_back();
+      if (recent.size() > backend.kept_executables()) recent.pop_back();
     }
     recent.front().second->run(repeat, seconds);
   }

@@ -31,6 +31,8 @@ class Backend {
   virtual void release(void* data, size_t bytes) noexcept = 0;
   virtual void write(void* to, const void* from, size_t bytes) = 0;
   virtual void read(void* to, const void* from, size_t bytes) = 0;
+  // How many of a program's executables are worth their memory.
+  virtual size_t kept_executables() const = 0;
   // Row counts may be 0.
   virtual std::unique_ptr<Executable> prepare(std::vector<Op> ops) = 0;
 };

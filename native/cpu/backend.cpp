@@ -65,6 +65,8 @@ class CpuBackend : public Backend {
   void write(void* to, const void* from, size_t bytes) override { memcpy(to, from, bytes); }
   void read(void* to, const void* from, size_t bytes) override { memcpy(to, from, bytes); }
 
+  size_t kept_executables() const override { return 1; }
+
   std::unique_ptr<Executable> prepare(std::vector<Op> ops) override {
     return std::make_unique<CpuExecutable>(pool_, std::move(ops));
   }

@@ -130,6 +130,9 @@ class CudaBackend final : public Backend {
     copy(to, from, bytes, cudaMemcpyDeviceToHost, "read");
   }
 
+  // More than the buckets of a decode program.
+  size_t kept_executables() const override { return 32; }
+
   std::unique_ptr<Executable> prepare(std::vector<Op> ops) override {
     const std::shared_lock in_use(libraries);
     select();
