@@ -2,7 +2,7 @@
 import { known, meanOfKnown, sum } from "../../support/numbers.js";
 import type { Sample } from "../sample.js";
 import { wilsonInterval } from "../summary.js";
-import { type Cause, type Diagnosis, diagnose, ERROR_CATEGORIES, type ErrorCategory, isMath } from "./diagnose.js";
+import { type Cause, type Diagnosis, diagnoser, ERROR_CATEGORIES, type ErrorCategory, isMath } from "./diagnose.js";
 import { groupBy, groupByColumn, LEVELS, type Level, levelOf, referenceSteps } from "./groups.js";
 
 export type Interval = [low: number, high: number];
@@ -124,7 +124,10 @@ function notesOn(samples: readonly Sample[]): string[] {
 
 /** Analyses the samples of one evaluation. `by` names columns of the data to break the scores down by. */
 export function analyzeSamples(samples: readonly Sample[], { by = [] }: { by?: readonly string[] } = {}): Analysis {
-  const cases = samples.map((sample) => ({ sample, diagnosis: sample.correct === false ? diagnose(sample) : null }));
+  const cases = samples.map((sample) => ({
+    sample,
+    diagnosis: sample.correct === false ? diagnoser(sample)(sample) : null,
+  }));
   const diagnoses = cases.flatMap(({ diagnosis }) => diagnosis ?? []);
   const categories = categoriesOf(samples);
   const score = (group: readonly Case[] = []) => scoreOf(group, categories);

@@ -4,7 +4,7 @@ import { mean } from "../../support/numbers.js";
 import type { Sample } from "../sample.js";
 import type { EvalSettings } from "../settings.js";
 import { categoriesOf } from "./analyze.js";
-import { diagnose, type ErrorCategory, isMath } from "./diagnose.js";
+import { diagnoser, type ErrorCategory, isMath } from "./diagnose.js";
 import { groupBy, groupByColumn, LEVELS, type Level, levelOf } from "./groups.js";
 import { pairProblems } from "./pairing.js";
 import { differencesOf, type PairedTest, pairedTest, type Scores, SIGNIFICANCE, varianceOf } from "./statistics.js";
@@ -100,13 +100,14 @@ function categoryChanges(pairs: readonly Pair[]): Comparison["categories"] {
   const categories = categoriesOf(pairs.map(({ problem }) => problem));
   const changes: Comparison["categories"] = Object.fromEntries(categories.map((category) => [category, none()]));
   for (const pair of pairs) {
+    const diagnose = diagnoser(pair.problem);
     for (const [side, other, turned] of [
       ["a", "b", "fixed"],
       ["b", "a", "broken"],
     ] as const) {
       const rightThere = mean(pair[other].map(({ correct }) => Number(correct)));
       for (const sample of pair[side].filter(({ correct }) => correct === false)) {
-        const category = diagnose({ ...sample, solution: pair.problem.solution }).category ?? "unclassified";
+        const category = diagnose(sample).category ?? "unclassified";
         changes[category] ??= none();
         changes[category][side] += 1 / pair[side].length;
         changes[category][turned] += rightThere / pair[side].length;
@@ -182,7 +183,9 @@ export function compareSamples(
     );
   }
   if (pairs.length < shared.length) {
-    notes.unshift(`${shared.length - pairs.length} problems are left out, as some run has no ${metric} for them.`);
+    notes.unshift(
+      `Left out: ${shared.length - pairs.length} of ${shared.length} problems, for which some run has no ${metric}.`,
+    );
   }
 
   const overall = differenceOf(pairs, metric);

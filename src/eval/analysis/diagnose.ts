@@ -1,8 +1,8 @@
 /** Says why one answer is wrong. */
 import { withoutThinking } from "../../data/answer.js";
 import type { Sample } from "../sample.js";
-import { misreadingOf } from "./comprehension.js";
-import { type FalseEquation, firstFalseEquation, readWorking, type Working } from "./equations.js";
+import { type Counted, misreadingOf } from "./comprehension.js";
+import { type FalseEquation, falseEquationIn, readWorking, type Working } from "./equations.js";
 import { type Expression, valueOfItems } from "./expressions.js";
 import { quantitiesIn } from "./quantities.js";
 
@@ -78,11 +78,14 @@ function formatFinding(sample: Sample, working: Working): Finding | undefined {
   return ["unmarked_right", `The working ends in ${answer}, which is right, but ${predicted} is marked.`];
 }
 
-function quantityFinding({ question, completion, solution }: Sample, working: Working): Finding {
-  const counted = (text: string) => ({ text, quantities: quantitiesIn(text) });
+/** The quantities of a question, and of its reference solution if it has one. */
+type Given = [question: Counted, reference: Counted | undefined];
+
+const counted = (text: string): Counted => ({ text, quantities: quantitiesIn(text) });
+
+function quantityFinding(completion: string, working: Working, [question, reference]: Given): Finding {
   const quantities = quantitiesIn(completion, working);
-  const reference = solution ? counted(solution) : undefined;
-  const { ignored, invented } = misreadingOf({ text: completion, quantities }, counted(question), reference);
+  const { ignored, invented } = misreadingOf({ text: completion, quantities }, question, reference);
   if (reference && new Set(quantities.map(({ value }) => value)).size <= 1) {
     return ["no_working", "An answer is marked, with no working to check."];
   }
@@ -98,14 +101,22 @@ function falseEquationFinding({ text, actual }: FalseEquation): Finding {
   return ["false_equation", `"${text}" is false: it comes to ${actual}.`];
 }
 
-/** The category of a wrong answer, with its evidence. */
-export function diagnose(sample: Sample): Diagnosis {
-  const { id, completion } = sample;
-  const working = isMath(sample) ? readWorking(completion) : undefined;
-  const false_equation = working ? firstFalseEquation(completion, working) : null;
-  const [cause, evidence] = working
-    ? (formatFinding(sample, working) ??
-      (false_equation ? falseEquationFinding(false_equation) : quantityFinding(sample, working)))
-    : outsideMaths(sample);
-  return { id, category: CAUSES[cause], cause, evidence, false_equation };
+/** Gives the category and evidence of wrong answers to one problem, which it reads at most once. */
+export function diagnoser({
+  question,
+  solution,
+}: Pick<Sample, "question" | "solution">): (sample: Sample) => Diagnosis {
+  let given: Given | undefined;
+  function mathFinding(sample: Sample, working: Working, equation: FalseEquation | null): Finding {
+    const proven = formatFinding(sample, working) ?? (equation && falseEquationFinding(equation));
+    if (proven) return proven;
+    given ??= [counted(question), solution ? counted(solution) : undefined];
+    return quantityFinding(sample.completion, working, given);
+  }
+  return (sample) => {
+    const working = isMath(sample) ? readWorking(sample.completion) : undefined;
+    const false_equation = working ? falseEquationIn(sample.completion, working) : null;
+    const [cause, evidence] = working ? mathFinding(sample, working, false_equation) : outsideMaths(sample);
+    return { id: sample.id, category: CAUSES[cause], cause, evidence, false_equation };
+  };
 }

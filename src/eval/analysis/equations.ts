@@ -116,7 +116,7 @@ function refute(text: string, equation: Equation): Omit<FalseEquation, "text"> |
   };
 }
 
-export function firstFalseEquation(text: string, working: Working = readWorking(text)): FalseEquation | null {
+export function falseEquationIn(text: string, working: Working): FalseEquation | null {
   for (const equation of working.equations) {
     const found = refute(text, equation);
     if (!found) continue;
@@ -125,4 +125,9 @@ export function firstFalseEquation(text: string, working: Working = readWorking(
     return { start, end: found.end, text: text.slice(start, found.end), actual: found.actual };
   }
   return null;
+}
+
+/** The first equation of a text that is false in every reading. What cannot be read for certain is passed over. */
+export function firstFalseEquation(text: string): FalseEquation | null {
+  return falseEquationIn(text, readWorking(text));
 }
