@@ -117,7 +117,7 @@ function notesOn(samples: readonly Sample[]): string[] {
     );
   }
   if (samples.every(({ finish_reason }) => finish_reason === null)) {
-    notes.push("Stored completions do not say if they were cut off. One that was counts as having no marked answer.");
+    notes.push("Stored completions do not say if they were cut off. One that was is judged by its text alone.");
   }
   return notes;
 }

@@ -3,8 +3,9 @@ import { withoutThinking } from "../../data/answer.js";
 import type { Sample } from "../sample.js";
 import { type Counted, misreadingOf } from "./comprehension.js";
 import { type FalseEquation, falseEquationIn, readWorking, type Working } from "./equations.js";
-import { type Expression, valueOfItems } from "./expressions.js";
+import type { Expression } from "./expressions.js";
 import { quantitiesIn } from "./quantities.js";
+import { valueOfItems } from "./values.js";
 
 /** In the order in which they are tried. */
 export const ERROR_CATEGORIES = ["format", "calculation", "comprehension", "reasoning"] as const;

@@ -1,8 +1,9 @@
 /** Finds the equations in a text, and the first one that is false however it is read. */
 
-import { type Expression, expressionsIn, formatValue, type Item, isOperator, valueOfItems } from "./expressions.js";
+import { type Expression, expressionsIn, type Item, isOperator } from "./expressions.js";
 import { canHold } from "./readings.js";
 import { type Span, type Token, tokenize } from "./tokens.js";
+import { formatValue, valueOfItems } from "./values.js";
 
 /** `completion.slice(start, end)` is `text`. */
 export interface FalseEquation extends Span {

@@ -1,5 +1,4 @@
-/** Finds the stretches of arithmetic among words, and works them out in exact fractions. Nothing is run as code. */
-import Fraction from "fraction.js";
+/** Finds the stretches of arithmetic among words. */
 import type { NumberToken, Operator, Span, Token } from "./tokens.js";
 
 export type Item = NumberToken | Extract<Token, { kind: "operator" }> | (Span & { kind: "open" | "close" });
@@ -57,178 +56,153 @@ function isShare(items: readonly Item[]): boolean {
   return last.percent || last.decimals !== 0 || isOperator(before, "/");
 }
 
+/** Gathers the expressions of one stretch of tokens. */
+class Gatherer {
+  readonly #all: Expression[] = [];
+  #current: Expression = { items: [], words: new Map(), lead: [], partial: false };
+  /** The words since the last item. */
+  #words: string[] = [];
+  #priced = false;
+  #at = 0;
+
+  constructor(private readonly tokens: readonly Token[]) {}
+
+  gather(): Expression[] {
+    for (; this.#at < this.tokens.length; this.#at++) {
+      const token = this.tokens[this.#at]!;
+      if (token.kind === "word") this.#word(token);
+      else if (token.kind === "operator") this.#operator(token);
+      else if (token.kind === "number") this.#operand(token);
+      else if (token.kind === "open") this.#open({ ...token, kind: "open" });
+      else if (token.kind === "close" && this.#last) this.#push({ ...token, kind: "close" });
+      else if (token.kind === "currency") this.#priced = true;
+      else if (token.kind === "unknown") {
+        this.#current.partial = true;
+        this.#words = [];
+      }
+    }
+    if (this.#isFar) this.#begin();
+    return [...this.#all, this.#current];
+  }
+
+  get #last(): Item | undefined {
+    return this.#current.items.at(-1);
+  }
+
+  get #isFar(): boolean {
+    return this.#words.length > MOST_WORDS_AFTER_NUMBER;
+  }
+
+  #begin(): void {
+    const { items, partial: wasPartial } = this.#current;
+    const lead = this.#words;
+    if (items.length > 0) this.#all.push(this.#current);
+    const partial = (items.length === 0 && wasPartial && lead.length <= 1) || UNREAD_WORDS.has(lead.at(-1) ?? "");
+    this.#current = { items: [], words: new Map(), lead, partial };
+    this.#words = [];
+  }
+
+  #push(item: Item): void {
+    const place = this.#current.items.push(item) - 1;
+    this.#words = [];
+    if (item.kind !== "number") return;
+    this.#current.words.set(place, this.#priced ? ["$"] : []);
+    this.#priced = false;
+  }
+
+  #multiply({ start, end }: Span): void {
+    this.#push({ kind: "operator", operator: "*", start, end });
+  }
+
+  #keep(word: string): void {
+    const { items, words } = this.#current;
+    if (this.#words.length < MOST_WORDS_AFTER_NUMBER) words.get(items.length - 1)?.push(word);
+    this.#words.push(word);
+  }
+
+  #word(token: Extract<Token, { kind: "word" }>): void {
+    const { word } = token;
+    const last = this.#last;
+    const gap = this.#words.length;
+    const multiplies =
+      word === "x" || (word === "times" && gap <= 2) || (word === "of" && gap === 0 && isShare(this.#current.items));
+    if (multiplies && isOperand(last) && startsOperand(this.tokens, this.#at + 1)) {
+      this.#multiply(token);
+      return;
+    }
+    if (last && CLAUSE_WORDS.has(word)) {
+      this.#begin();
+    } else if (last) {
+      // A short word on a number is a unit, as in "5kg", and a long one names a variable.
+      const isName =
+        last.end === token.start ? word.length === 1 || word.length > 4 : word.length === 1 && !NOT_VARIABLES.has(word);
+      const isVariable = isName && (gap === 0 || "nxyz".includes(word));
+      const standsForNumber = last.kind === "operator" && !FILLERS.has(word);
+      if (isVariable || standsForNumber || UNREAD_WORDS.has(word)) this.#current.partial = true;
+    }
+    this.#keep(word);
+  }
+
+  #operator(token: Extract<Token, { kind: "operator" }>): void {
+    const [previous, next, afterNext] = [-1, 1, 2].map((step) => this.tokens[this.#at + step]);
+    const last = this.#last;
+    const lastWord = this.#words.at(-1);
+    const touchesNext = next?.start === token.end;
+    // A slash before a word belongs to a unit, and a hyphen joins a word to its number: "$5/hour", "8-hour day".
+    const joins = token.operator === "/" || (token.operator === "-" && touchesNext && afterNext?.kind === "word");
+    if (joins && next?.kind === "word" && (next.word.length > 1 || lastWord) && isOperand(last)) {
+      this.#keep(next.word);
+      this.#at++;
+      return;
+    }
+    if (!last || this.#isFar || LINKING_VERBS.has(lastWord ?? "")) {
+      this.#begin();
+      const isBullet = !previous && token.operator !== "+" && !touchesNext;
+      if (isBullet) return;
+      const isSign = token.operator === "-" && touchesNext && previous?.end !== token.start && lastWord?.length !== 1;
+      if (!isSign) this.#current.partial = true;
+    } else if (last.kind === "open" && lastWord) {
+      // "(his age - 1)"
+      this.#current.partial = true;
+    }
+    this.#push(token);
+  }
+
+  #open(bracket: Item): void {
+    const end = remarkEnd(this.tokens, this.#at);
+    if (end < 0) {
+      this.#operand(bracket);
+      return;
+    }
+    // In "2(cost)" and "2 * (cost)" the words stand for a number.
+    const last = this.#last;
+    if (last && (!isOperand(last) || last.end === bracket.start)) this.#current.partial = true;
+    this.#at = end;
+  }
+
+  #operand(item: Item): void {
+    const last = this.#last;
+    if (last && isOperand(last) && this.#words.length === 0) {
+      if (last.end === item.start || (last.kind === "close" && item.kind === "open")) this.#multiply(item);
+      else this.#current.partial = true;
+    } else if (!last || isOperand(last) || this.#isFar) {
+      this.#begin();
+    } else if (last.kind === "open" && this.#words.length > 0) {
+      // The bracket opens a remark with a sum of its own.
+      this.#current.items.pop();
+      this.#begin();
+    }
+    // "f(2)", "x2"
+    const previous = this.tokens[this.#at - 1];
+    if (!this.#last && previous?.kind === "word" && previous.end === item.start) this.#current.partial = true;
+    this.#push(item);
+  }
+}
+
 /**
  * The expressions in a stretch of tokens that has no `stop` and no `equals`, in order. The last is the one that ends
  * the stretch, and has no items if none does.
  */
 export function expressionsIn(tokens: readonly Token[]): Expression[] {
-  const all: Expression[] = [];
-  let current: Expression = { items: [], words: new Map(), lead: [], partial: false };
-  /** The words since the last item. */
-  let words: string[] = [];
-  let priced = false;
-
-  function begin(): void {
-    if (current.items.length > 0) all.push(current);
-    const goesOn = current.items.length === 0 && current.partial && words.length <= 1;
-    const partial = goesOn || UNREAD_WORDS.has(words.at(-1) ?? "");
-    current = { items: [], words: new Map(), lead: words, partial };
-    words = [];
-  }
-  function push(item: Item): void {
-    current.items.push(item);
-    words = [];
-    if (item.kind !== "number") return;
-    current.words.set(current.items.length - 1, priced ? ["$"] : []);
-    priced = false;
-  }
-  const times = ({ start, end }: Span) => push({ kind: "operator", operator: "*", start, end });
-
-  for (let at = 0; at < tokens.length; at++) {
-    const token = tokens[at]!;
-    const last = current.items.at(-1);
-    const next = tokens[at + 1];
-    if (token.kind === "currency") {
-      priced = true;
-    } else if (token.kind === "word") {
-      const { word } = token;
-      if (last && CLAUSE_WORDS.has(word)) {
-        begin();
-        words.push(word);
-        continue;
-      }
-      const isProduct = word === "x" || (word === "times" && words.length <= 2);
-      const isOf = word === "of" && words.length === 0 && isShare(current.items);
-      if ((isProduct || isOf) && isOperand(last) && startsOperand(tokens, at + 1)) {
-        times(token);
-        continue;
-      }
-      const isVariable =
-        last?.end === token.start
-          ? word.length === 1 || word.length > 4
-          : word.length === 1 && !NOT_VARIABLES.has(word);
-      if (last && (UNREAD_WORDS.has(word) || (isVariable && (words.length === 0 || "nxyz".includes(word)))))
-        current.partial = true;
-      if (last?.kind === "operator" && !FILLERS.has(word)) current.partial = true;
-      if (words.length < MOST_WORDS_AFTER_NUMBER) current.words.get(current.items.length - 1)?.push(word);
-      words.push(word);
-    } else if (token.kind === "operator") {
-      // A slash between words belongs to a unit, and a hyphen joins a word to its number: "$5/hour", "8-hour".
-      const joinsWord = next?.kind === "word" && (next.word.length > 1 || words.length > 0) && isOperand(last);
-      const isHyphen = token.operator === "-" && next?.start === token.end && tokens[at + 2]?.kind === "word";
-      if (joinsWord && (token.operator === "/" || isHyphen)) {
-        current.words.get(current.items.length - 1)?.push(next.word);
-        words.push(next.word);
-        at++;
-        continue;
-      }
-      if (!last || words.length > MOST_WORDS_AFTER_NUMBER || LINKING_VERBS.has(words.at(-1) ?? "")) {
-        const isSign = token.operator === "-" && next?.start === token.end && tokens[at - 1]?.end !== token.start;
-        const isBullet = at === 0 && token.operator !== "+" && next?.start !== token.end;
-        const afterName = words.length > 0 && words.at(-1)!.length === 1;
-        begin();
-        if (isBullet) continue;
-        if (!isSign || afterName) current.partial = true;
-      }
-      // "(his age - 1)"
-      if (last?.kind === "open" && words.length > 0) current.partial = true;
-      push(token);
-    } else if (token.kind === "unknown") {
-      current.partial = true;
-      words = [];
-    } else if (token.kind === "open" && remarkEnd(tokens, at) > 0) {
-      if (last && (!isOperand(last) || last.end === token.start)) current.partial = true;
-      at = remarkEnd(tokens, at);
-    } else if (token.kind === "close") {
-      if (last) push(token as Item);
-    } else if (token.kind === "number" || token.kind === "open") {
-      if (isOperand(last) && words.length === 0) {
-        const touches = last!.end === token.start || (last!.kind === "close" && token.kind === "open");
-        if (touches) times(token);
-        else current.partial = true;
-      } else if (!last || isOperand(last) || words.length > MOST_WORDS_AFTER_NUMBER) {
-        begin();
-      } else if (last.kind === "open" && words.length > 0) {
-        current.items.pop();
-        begin();
-      }
-      // "f(2)", "x2"
-      const previous = tokens[at - 1];
-      if (current.items.length === 0 && previous?.kind === "word" && previous.end === token.start)
-        current.partial = true;
-      push(token as Item);
-    }
-  }
-  if (words.length > MOST_WORDS_AFTER_NUMBER) begin();
-  all.push(current);
-  return all;
-}
-
-/** One way to understand an expression. */
-export interface Reading {
-  /** `tight` takes `1/2` without blanks, or after another slash, as one number, and `written` works from left to right. */
-  order: "usual" | "tight" | "written";
-  /** `25%` as 0.25, as 25, or, after a plus or minus, as that share of what comes before. */
-  percent: "share" | "plain" | "change";
-}
-
-export const USUAL: Reading = { order: "usual", percent: "share" };
-
-const PRECEDENCE: Record<Operator, number> = { "+": 1, "-": 1, "*": 2, "/": 2, "^": 4 };
-const SIGN_PRECEDENCE = 3;
-/** Past these an expression is not worked out, which bounds the time of each. */
-const MOST_ITEMS = 100;
-const LARGEST_TERM = 10n ** 80n;
-const LARGEST_EXPONENT = 64n;
-
-function apply(operator: Operator, a: Fraction, b: Fraction): Fraction | null {
-  if (operator === "+") return a.add(b);
-  if (operator === "-") return a.sub(b);
-  if (operator === "*") return a.mul(b);
-  if (operator === "/") return b.n === 0n ? null : a.div(b);
-  const isSmall = b.d === 1n && b.n <= LARGEST_EXPONENT && a.n < 10n ** 9n && a.d < 10n ** 9n;
-  return isSmall && a.n !== 0n ? a.pow(b) : null;
-}
-
-/** The exact value. Null if the items are no whole expression, divide by zero, or are past the limits above. */
-export function valueOfItems(items: readonly Item[], { order, percent }: Reading = USUAL): Fraction | null {
-  if (items.length > MOST_ITEMS) return null;
-  let at = 0;
-
-  function operand(): Fraction | null {
-    const item = items[at++];
-    if (item?.kind === "number") return item.percent && percent !== "plain" ? item.value.div(100) : item.value;
-    if (item?.kind === "operator") return item.operator === "-" ? (above(SIGN_PRECEDENCE)?.neg() ?? null) : null;
-    if (item?.kind !== "open") return null;
-    const value = above(0);
-    return items[at++]?.kind === "close" ? value : null;
-  }
-
-  /** Reads on while the operators bind more tightly than `least`. */
-  function above(least: number): Fraction | null {
-    let value = operand();
-    for (let item = items[at]; value && item?.kind === "operator"; item = items[at]) {
-      const { operator } = item;
-      const touches = items[at - 1]!.end + 1 === items[at + 1]?.start;
-      const isTight = order === "tight" && operator === "/" && (touches || isOperator(items[at - 2], "/"));
-      const precedence = isTight ? SIGN_PRECEDENCE : order === "written" && operator !== "^" ? 1 : PRECEDENCE[operator];
-      if (precedence <= least) break;
-      const first = items[++at];
-      const right = above(precedence);
-      if (!right || (operator === "^" && isOperator(items[at], "^"))) return null;
-      const isChange = percent === "change" && PRECEDENCE[operator] === 1 && first?.kind === "number" && first.percent;
-      value = apply(operator, value, isChange ? value.mul(right) : right);
-      if (value && (value.n > LARGEST_TERM || value.d > LARGEST_TERM)) return null;
-    }
-    return value;
-  }
-
-  const value = above(0);
-  return at === items.length ? value : null;
-}
-
-/** A value for people: in full if its decimals end soon, and otherwise to 10 digits. */
-export function formatValue(value: Fraction): string {
-  const ends = new Fraction(10n ** 10n).mul(value).d === 1n;
-  return ends ? value.toString(10) : String(Number(value.valueOf().toPrecision(10)));
+  return new Gatherer(tokens).gather();
 }

@@ -1,8 +1,9 @@
 /** The quantities in a text, in digits or in words. */
 import { isCalculation, readWorking, type Working } from "./equations.js";
-import { type Expression, isOperator, valueOfItems } from "./expressions.js";
+import { type Expression, isOperator } from "./expressions.js";
 import type { Span } from "./tokens.js";
 import { scaleOf } from "./units.js";
+import { valueOfItems } from "./values.js";
 
 export interface Quantity extends Span {
   text: string;

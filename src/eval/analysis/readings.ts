@@ -1,9 +1,10 @@
 /** The loose ways in which people write equations that are true. An equation is false only if none of them fits. */
 import Fraction from "fraction.js";
 import type { Equation } from "./equations.js";
-import { CLAUSE_WORDS, type Item, isOperator, type Reading, valueOfItems } from "./expressions.js";
+import { CLAUSE_WORDS, type Item, isOperator } from "./expressions.js";
 import type { NumberToken } from "./tokens.js";
 import { conversionsOf } from "./units.js";
+import { type Reading, valueOfItems } from "./values.js";
 
 type Items = readonly Item[];
 
