@@ -7,7 +7,7 @@ import { unreadable } from "../support/files.js";
 
 /** A file's lines from byte `start`, without outer blanks. */
 async function* linesOf(path: string, start = 0): AsyncGenerator<string> {
-  const input = createReadStream(path, { start });
+  const input = createReadStream(path, { start, highWaterMark: 2 ** 14 });
   try {
     for await (const line of createInterface({ input, crlfDelay: Infinity })) yield line.trim();
   } catch (error) {
@@ -50,17 +50,18 @@ const TAIL_BYTES = 2 ** 20;
 export async function sampleLog<Line>(path: string, count: number): Promise<Line[]> {
   if (!existsSync(path)) return [];
   const { size } = await stat(path);
+  const tail: string[] = [];
+  for await (const text of linesOf(path, Math.max(0, size - TAIL_BYTES))) if (text) tail.push(text);
+  const latest = tail.slice(-count);
+  const isAll = size <= TAIL_BYTES && tail.length <= count;
   const spread: string[] = [];
-  for (let i = 0; i < count; i++) {
+  for (let i = 0; i < count && !isAll; i++) {
     for await (const text of linesOf(path, Math.floor((size * i) / count))) {
       if (!parsed(text)) continue;
       spread.push(text);
       break;
     }
   }
-  const tail: string[] = [];
-  for await (const text of linesOf(path, Math.max(0, size - TAIL_BYTES))) if (text) tail.push(text);
-  const latest = tail.slice(-count);
   const texts = new Set([...spread.filter((text) => !latest.includes(text)), ...latest]);
   return [...texts].flatMap((text) => parsed<Line>(text) ?? []);
 }

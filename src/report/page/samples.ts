@@ -134,12 +134,9 @@ export function samplesSection(tests: Tests): HTMLElement {
     show(0);
   };
   show(0);
+  const isMath = "calculation" in policies[0]!.analysis.errors;
+  const marked = isMath ? ", with the first false equation marked" : "";
   const cut =
     problems.length < total ? `; the first ${problems.length} of ${total} are here, and all are in eval/` : "";
-  return section(
-    "Samples",
-    `greedy replies to the test problems, with the first false equation marked${cut}`,
-    controls,
-    list,
-  );
+  return section("Samples", `greedy replies to the test problems${marked}${cut}`, controls, list);
 }

@@ -114,6 +114,6 @@ export function analysisSection({ policies }: Tests): HTMLElement | undefined {
     "why answers are wrong, and on which problems",
     element("div", "grid fit", ...cards),
     hasLevels && difficultyTable(policies),
-    muted(notes.join(" ").trim()),
+    muted(`${notes.join(" ").trim()} rl-train analyze gives more detail.`),
   );
 }
