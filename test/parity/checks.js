@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { after, before, describe, test } from "node:test";
 import { cpuBackends } from "#dist/device/backends.js";
 import { parseArchitecture } from "#dist/model/files/config.js";
+import { largest, sum } from "#dist/support/numbers.js";
 import { groupAdvantages } from "#dist/train/advantages.js";
 import { sftObjective } from "#dist/train/objectives.js";
 import { Trainer } from "#dist/train/trainer.js";
@@ -88,27 +89,31 @@ function describeFp32(recording, options, current) {
   });
 }
 
-function describeBf16(recording, exact, current) {
-  const assertNoRougher = (t, error, name) => {
-    const ratio = error / recording.bf16Errors[name];
-    t.diagnostic(`${ratio.toFixed(2)} times PyTorch's error`);
-    assertAtMost(ratio, BF16_ERROR_RATIO, "our error over PyTorch's");
-  };
+function assertNoRougher(t, error, theirs) {
+  t.diagnostic(`${(error / theirs).toFixed(2)} times PyTorch's error of ${theirs.toPrecision(2)}`);
+  assertAtMost(error / theirs, BF16_ERROR_RATIO, "our error over PyTorch's");
+}
 
+function describeBf16Passes(recording, losses, current) {
+  const { bf16Errors, logProbs } = recording;
   for (const name of POLICIES) {
     test(`log-probabilities under the ${name}`, async (t) => {
-      assertNoRougher(t, rmsError(flat(await current().logProbs(name)), recording.logProbs[name]), name);
+      assertNoRougher(t, rmsError(flat(await current().logProbs(name)), logProbs[name]), bf16Errors[name]);
     });
   }
 
-  for (const kind of LOSSES) {
+  for (const kind of losses) {
     test(`the ${kind} gradient`, async (t) => {
       const { matrices } = await current().gradient(kind);
       const expected = recording.matrices(kind);
       const actual = [...expected.keys()].map((name) => matrices.get(name));
-      assertNoRougher(t, relativeError(flat(actual), flat(expected.values())), kind);
+      assertNoRougher(t, relativeError(flat(actual), flat(expected.values())), bf16Errors[kind]);
     });
   }
+}
+
+function describeBf16(recording, exact, current) {
+  describeBf16Passes(recording, LOSSES, current);
 
   // Nothing was recorded for these tokens, so our fp32 pass, which the tests above check, stands in.
   test("the log-probabilities of sampled tokens", async (t) => {
@@ -120,7 +125,8 @@ function describeBf16(recording, exact, current) {
     );
     const examples = replies.map(({ tokens }, i) => ({ prompt: prompts[i], completion: tokens }));
     const expected = await withSubject(recording, exact, (subject) => subject.logProbs("reference", examples));
-    assertNoRougher(t, rmsError(flat(replies.map(({ logProbs }) => logProbs)), flat(expected)), "reference");
+    const error = rmsError(flat(replies.map(({ logProbs }) => logProbs)), flat(expected));
+    assertNoRougher(t, error, recording.bf16Errors.reference);
   });
 
   test("group advantages", async () => {
@@ -175,6 +181,17 @@ function describeCoverage(recording, exact) {
     }));
 }
 
+function describeSubject(recording, options, declare) {
+  describe(`${recording.source.architecture.family} on ${options.backend} in ${options.precision}`, () => {
+    let subject;
+    before(async () => {
+      subject = await Subject.open(recording, options);
+    });
+    after(() => subject?.device.close());
+    declare(() => subject);
+  });
+}
+
 /** Declares the tests for the recordings in `dir`. */
 export async function describeParity(dir) {
   const exact = { backend: (await cpuBackends())[0], precision: "fp32" };
@@ -186,15 +203,22 @@ export async function describeParity(dir) {
     const { family } = recording.source.architecture;
     describe(`${family}'s recording`, () => describeCoverage(recording, exact));
     for (const options of targets) {
-      describe(`${family} on ${options.backend} in ${options.precision}`, () => {
-        let subject;
-        before(async () => {
-          subject = await Subject.open(recording, options);
-        });
-        after(() => subject?.device.close());
-        if (options.precision === "fp32") describeFp32(recording, options, () => subject);
-        else describeBf16(recording, exact, () => subject);
+      describeSubject(recording, options, (current) => {
+        if (options.precision === "fp32") describeFp32(recording, options, current);
+        else describeBf16(recording, exact, current);
       });
     }
+  }
+}
+
+/** Declares the tests for what record_model.py wrote in `dir`. */
+export async function describeModel(dir) {
+  const recording = await readRecording(dir);
+  const lengths = recording.examples.map(({ prompt, completion }) => prompt.length + completion.length);
+  const sizes = { sequenceTokens: largest(lengths), stepTokens: sum(lengths), budget: null };
+  for (const { name } of await testBackends()) {
+    describeSubject(recording, { backend: name, precision: "bf16", ...sizes }, (current) =>
+      describeBf16Passes(recording, ["sft"], current),
+    );
   }
 }

@@ -4,26 +4,35 @@
 """
 
 import argparse
-import json
-import math
 import random
 import tempfile
 from pathlib import Path
 
 import torch
 from datasets import Dataset
-from peft import PeftModel
-from safetensors.torch import save_file
-from tiny_models import END, FAMILIES, VOCAB, base_model, nudge_adapter, with_adapter
+from peft_passes import (
+    GROUPS,
+    TEMPERATURE,
+    adapter_values,
+    bf16_errors,
+    gradient,
+    load,
+    log_probs,
+    padded,
+    policy_scores,
+    random_examples,
+    save_adapters,
+    save_recording,
+    sft_loss,
+    trained,
+)
+from tiny_models import END, FAMILIES, VOCAB, base_model
 from tokenizers import Tokenizer, models
-from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast, set_seed
+from transformers import PreTrainedTokenizerFast, set_seed
 from transformers.utils import logging
 from trl import GRPOConfig, GRPOTrainer
-from trl.trainer.utils import pad
 
-GRPO = {"temperature": 0.7, "klCoef": 0.3, "clipRange": 0.5}
-# Each group's prompt length, and its completions' lengths.
-GROUPS = [(37, [30, 1, 12, 41]), (5, [9, 35, 22, 17]), (12, [3, 28, 14, 20])]
+GRPO = {"temperature": TEMPERATURE, "klCoef": 0.3, "clipRange": 0.5}
 # Ratios to the old policy: on both sides of the clip range and inside it. The range is wide so that they stay clear of
 # its edges in bf16 too: a token that crossed one would outweigh all rounding errors.
 RATIOS = [0.25, 0.8, 0.85, 0.9, 2.8]
@@ -31,67 +40,6 @@ RATIOS = [0.25, 0.8, 0.85, 0.9, 2.8]
 # element near zero is a matter of rounding. The second step is not clipped, and the others are.
 ADAMW = {"lossScale": 1e-4, "learningRate": 3e-3, "weightDecay": 0.5, "maxGradNorms": [2e-5, 1.0, 5e-5]}
 GREEDY_TOKENS = 12
-
-
-def load(folder, dtype, adapter="policy"):
-    model = AutoModelForCausalLM.from_pretrained(folder / "model", dtype=dtype)
-    return PeftModel.from_pretrained(model, folder / adapter, is_trainable=True) if adapter else model
-
-
-def random_examples(groups):
-    def tokens(count):
-        return [random.randrange(VOCAB) for _ in range(count)]
-
-    examples = []
-    for prompt_length, lengths in groups:
-        prompt = tokens(prompt_length)
-        examples += [{"prompt": prompt, "completion": tokens(n), "mask": [True] * n} for n in lengths]
-    examples[0]["mask"][7:13] = [False] * 6
-    return examples
-
-
-@torch.no_grad()
-def log_probs(model, examples, temperature=1.0):
-    """For each example, a tensor with a value for every token of its completion."""
-    results = []
-    for example in examples:
-        ids = torch.tensor(example["prompt"] + example["completion"])
-        logits = model(input_ids=ids[None]).logits[0, :-1].float() / temperature
-        results.append(logits.log_softmax(-1).gather(1, ids[1:, None])[len(example["prompt"]) - 1 :, 0])
-    return results
-
-
-def trained(values, examples):
-    """The values of all trained tokens, in one tensor."""
-    return torch.cat([row[torch.tensor(example["mask"])] for row, example in zip(values, examples, strict=True)])
-
-
-def adapter_values(model, read):
-    """By projection and matrix, as `model.layers.0.mlp.up_proj.A`."""
-    return {
-        name.removeprefix("base_model.model.").removesuffix(".default.weight").replace("lora_", ""): read(
-            values
-        ).clone()
-        for name, values in model.named_parameters()
-        if values.requires_grad
-    }
-
-
-def gradient(model, loss):
-    model.zero_grad()
-    loss.backward()
-    return adapter_values(model, lambda values: values.grad)
-
-
-def padded(rows, value=0, side="right"):
-    return pad([torch.as_tensor(row) for row in rows], padding_value=value, padding_side=side)
-
-
-def sft_loss(model, examples):
-    ids = [example["prompt"] + example["completion"] for example in examples]
-    masks = [[False] * len(example["prompt"]) + example["mask"] for example in examples]
-    labels = padded(ids).masked_fill(~padded(masks, False), -100)
-    return model(input_ids=padded(ids), attention_mask=padded([[1] * len(row) for row in ids]), labels=labels).loss
 
 
 def trl_trainer(model, rewards, scale_rewards="none"):
@@ -152,12 +100,7 @@ def trl_loss(trainer, examples, advantages, old, reference):
 def results(folder, dtype, examples, rewards, advantages, old):
     """Log-probabilities, losses and gradients at one precision."""
     model = load(folder, dtype)
-    reference = log_probs(load(folder, dtype, "reference"), examples, GRPO["temperature"])
-    scores = {
-        "base": trained(log_probs(load(folder, dtype, None), examples), examples),
-        "policy": trained(log_probs(model, examples), examples),
-        "reference": trained(reference, examples),
-    }
+    scores, reference = policy_scores(folder, dtype, examples)
     losses = {"sft": sft_loss(model, examples)}
     gradients = {"sft": gradient(model, losses["sft"])}
     losses["grpo"] = trl_loss(trl_trainer(model, rewards), examples, advantages, old, reference)
@@ -185,24 +128,10 @@ def greedy(model, prompt):
     return {**example, "logProbs": log_probs(model, [example])[0].tolist()}
 
 
-def save_models(folder, config, lora):
-    base_model(config).save_pretrained(folder / "model")
-    model = with_adapter(load(folder, torch.float32, None), lora)
-    model.peft_config["default"].base_model_name_or_path = "model"
-    for name in ["policy", "reference"]:
-        model.save_pretrained(folder / name, save_embedding_layers=False)
-        (folder / name / "README.md").unlink()
-        nudge_adapter(model)
-
-
-def relative_error(actual, expected):
-    squares = sum((actual[name] - values).square().sum() for name, values in expected.items())
-    return math.sqrt(squares / sum(values.square().sum() for values in expected.values()))
-
-
 def record(folder, config, lora, groups):
-    save_models(folder, config, lora)
-    examples = random_examples(groups)
+    base_model(config).save_pretrained(folder / "model")
+    save_adapters(folder, lora)
+    examples = random_examples(groups, VOCAB)
     rewards = [[random.gauss(0, 1) for _ in lengths] for _, lengths in groups]
     # A tied group, and groups with one reward and with all but one left out.
     odd_rewards = [*rewards, [0.7] * 4, [1.0, None, 0.0, 0.25], [None, None, 3.0, None]]
@@ -230,16 +159,11 @@ def record(folder, config, lora, groups):
             "maxNewTokens": GREEDY_TOKENS,
             "replies": [greedy(model, each["prompt"]) for each in examples[:12:4]],
         },
-        "bf16Errors": {
-            **{name: (rough_scores[name] - values).square().mean().sqrt().item() for name, values in scores.items()},
-            **{name: relative_error(rough_gradients[name], values) for name, values in gradients.items()},
-        },
+        "bf16Errors": bf16_errors((scores, gradients), (rough_scores, rough_gradients)),
     }
     norms, gradients["adamW"] = adamw_steps(model, examples)
     expected["adamW"] = {**ADAMW, "norms": norms}
-    (folder / "expected.json").write_text(json.dumps(expected) + "\n")
-    tensors = {f"{kind}.{name}": values for kind, each in gradients.items() for name, values in each.items()}
-    save_file(tensors, folder / "expected.safetensors")
+    save_recording(folder, expected, gradients)
 
 
 def main():

@@ -40,13 +40,14 @@ export const flat = (lists) => [...lists].flatMap((list) => [...list]);
 /** A recording's model and adapters on one back end. */
 export class Subject {
   /** `passes` overrides parts of the memory plan, and `architecture` parts of the model. */
-  static async open(recording, { backend, precision, passes, architecture: changes }) {
+  static async open(recording, { backend, precision, passes, architecture: changes, ...sizes }) {
+    const { sequenceTokens = SEQUENCE_TOKENS, stepTokens = 4 * sequenceTokens, budget = 1 } = sizes;
     const device = await openBackend(backend, { threads: 2 });
     const { source, adapters } = recording;
     const architecture = { ...source.architecture, ...changes };
-    const training = { exampleTokens: 2 * SEQUENCE_TOKENS, stepTokens: 4 * SEQUENCE_TOKENS };
-    const workload = { lora: adapters.policy, sequenceTokens: SEQUENCE_TOKENS, replies: 6, training };
-    const plan = planMemory(architecture, workload, device.info, { precision, memory_budget: 1 });
+    const training = { exampleTokens: 2 * sequenceTokens, stepTokens };
+    const workload = { lora: adapters.policy, sequenceTokens, replies: 6, training };
+    const plan = planMemory(architecture, workload, device.info, { precision, memory_budget: budget });
     Object.assign(plan.passes, passes);
     const engine = await Engine.load(device, { ...source, architecture }, plan);
     const [policy, reference] = [await engine.adapter(adapters.policy), await engine.adapter(adapters.reference)];

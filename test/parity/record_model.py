@@ -1,0 +1,56 @@
+"""Records transformers and PEFT on a given model, of any size and on any device, for `describeModel` in checks.js."""
+
+import argparse
+from pathlib import Path
+
+import torch
+from peft import LoraConfig
+from peft_passes import (
+    TEMPERATURE,
+    bf16_errors,
+    gradient,
+    load,
+    policy_scores,
+    random_examples,
+    save_adapters,
+    save_recording,
+    sft_loss,
+)
+from tiny_models import PROJECTIONS
+from transformers import AutoConfig, set_seed
+
+# Long enough for several tiles of queries and of keys, and for the paths that a real step takes.
+GROUPS = [(101, [200, 1, 77, 300]), (90, [130, 45, 256, 19])]
+
+
+def results(folder, dtype, examples, device):
+    model = load(folder, dtype, device=device)
+    return policy_scores(folder, dtype, examples, device)[0], {"sft": gradient(model, sft_loss(model, examples))}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", type=Path)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--device", default="cpu")
+    args = parser.parse_args()
+    set_seed(1)
+    # The fp32 side is the yardstick, so its products must not be rounded to tf32.
+    torch.set_float32_matmul_precision("highest")
+    args.out.mkdir(parents=True)
+    (args.out / "model").symlink_to(args.model.resolve())
+    save_adapters(args.out, LoraConfig(r=16, lora_alpha=32, target_modules=PROJECTIONS))
+    examples = random_examples(GROUPS, AutoConfig.from_pretrained(args.model).vocab_size)
+    exact, rough = (results(args.out, dtype, examples, args.device) for dtype in [torch.float32, torch.bfloat16])
+    scores, gradients = exact
+    expected = {
+        "examples": examples,
+        "logProbs": {name: values.tolist() for name, values in scores.items()},
+        "grpo": {"temperature": TEMPERATURE},
+        "bf16Errors": bf16_errors(exact, rough),
+    }
+    save_recording(args.out, expected, gradients)
+
+
+if __name__ == "__main__":
+    main()
