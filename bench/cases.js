@@ -1,12 +1,10 @@
 /**
  * The table of cases. A case has a `work` and a `model` of `shapes.js`, its sizes, and the `peers` that it is run beside.
  *
- * | Work     | Sizes                                                  |
- * | -------- | ------------------------------------------------------ |
- * | grpo     | prompts, generations, limit; steps, promptTokens, dataRows |
- * | sft      | batch, steps                                           |
- * | eval     | problems, limit                                        |
- * | generate | limit                                                  |
+ * - grpo: `prompts`, `generations`, `limit`; and if wanted `steps`, `promptTokens`, and the `dataRows` in the data file
+ * - sft: `batch`, `steps`
+ * - eval: `problems`, `limit`
+ * - generate: `limit`
  *
  * `limit` is the most new tokens, and `meanLength` their mean if not the usual share of it. `warmUp` GRPO steps or SFT
  * epochs go untimed on every side. `randomWeights` replaces a model's own, `kernels` holds every side to an instruction
@@ -38,7 +36,7 @@ export const CASES = {
   "grpo-reference-sampled": grpo(SMALL, 4, 8, 256, { reference: true, replay: false, optional: true }),
   "grpo-avx2": grpo(SMALL, 4, 8, 256, { kernels: "avx2" }),
   "grpo-small": grpo(SMALL, 1, 4, 256),
-  "grpo-large": grpo(SMALL, 8, 8, 64, { heldOut }),
+  "grpo-large": grpo(SMALL, 8, 8, 48, { heldOut }),
   "grpo-long-prompts": grpo(SMALL, 2, 4, 128, { promptTokens: 600 }),
   "grpo-group-4": grpo(SMALL, 4, 4, 128, { heldOut }),
   "grpo-group-16": grpo(SMALL, 1, 16, 128),

@@ -32,7 +32,7 @@ export function chartSvg(machine, cases) {
       textStyle: { ...text, fontSize: 15 },
       subtextStyle: text,
     },
-    grid: { left: 8, right: 56, top: 64, bottom: 30 },
+    grid: { left: 290, right: 56, top: 64, bottom: 30 },
     xAxis: { axisLabel: { ...text, formatter: "{value}×" }, splitLine: { lineStyle: { color: GRID } } },
     yAxis: {
       inverse: true,

@@ -68,6 +68,7 @@ const SETTING_WORDS = {
   batch: (size) => size && `${size} at once`,
   microBatch: (size) => `micro-batches of ${size}`,
   packTo: (tokens) => (tokens ? `packed to ${tokens} tokens` : "grouped by length"),
+  autocast: (on) => on && "autocast",
   compile: (on) => on && "torch.compile",
   flashAttention: (on) => `flash attention ${on ? "on" : "off"}`,
   unifiedCache: (on) => (on ? "one KV cache" : "a KV cache for each sequence"),

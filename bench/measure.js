@@ -21,7 +21,7 @@ async function shallowJob(job, model) {
   const groups = job.steps[job.untimedSteps].map(({ prompt, completion, lengths }) => ({
     prompt: fold(prompt),
     completion: fold(completion),
-    lengths: job.firstToken ? lengths.map(() => 1) : lengths,
+    lengths,
   }));
   const depthShare = shape.layers / SHAPES[model].layers;
   const sft = job.sft && { ...job.sft, num_epochs: 1 };

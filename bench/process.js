@@ -20,10 +20,11 @@ export async function inFolder(files, work) {
   }
 }
 
-/** Gives a program's standard output. Its standard error is shown if it fails, or with `verbose`. */
+/** Gives a program's standard output. A failure holds its standard error, and `verbose` shows both as they come. */
 export async function run(program, args, { cwd, env, verbose = false } = {}) {
   const running = promisify(execFile)(program, args, { cwd, env: { ...process.env, ...env }, maxBuffer: 2 ** 28 });
-  if (verbose) running.child.stderr.pipe(process.stderr, { end: false });
+  const { stdout, stderr } = running.child;
+  if (verbose) for (const stream of [stdout, stderr]) stream.pipe(process.stderr, { end: false });
   return (await running).stdout;
 }
 

@@ -17,14 +17,20 @@ MARGIN = 0.97
 tried = []
 
 
+def measured(seconds_of, candidate):
+    """Measures a candidate once, and adds it to `tried`."""
+    if all(each["settings"] != candidate for each in tried):
+        tried.append({"settings": candidate, "seconds": seconds_of(candidate)})
+    return next(each["seconds"] for each in tried if each["settings"] == candidate)
+
+
 def fastest(seconds_of, *ladders):
     """The best candidate of all. Each ladder is climbed only while its candidates get faster."""
     best, least = None, float("inf")
     for ladder in ladders:
         before = float("inf")
         for candidate in ladder:
-            seconds = seconds_of(candidate)
-            tried.append({"settings": candidate, "seconds": seconds})
+            seconds = measured(seconds_of, candidate)
             if seconds < MARGIN * least:
                 best, least = candidate, seconds
             if seconds > before:
@@ -42,7 +48,7 @@ def product_seconds(job, candidate):
     decoding, forward, backward = (rows, weight.T, 128 // rows), (128, weight.T, 1), (128, weight, 1)
     products = {"grpo": [decoding, forward, forward, backward], "sft": [forward, backward]}
     total = 0
-    for count, right, repeats in products.get(job["work"], [forward] if job["firstToken"] else [decoding, forward]):
+    for count, right, repeats in products.get(job["work"], [decoding, forward]):
         left = torch.randn(count, right.shape[0]).to(dtype)
         total += repeats * min(timed(partial(torch.mm, left, right)) for _ in range(4))
     return total
@@ -78,45 +84,57 @@ def fastest_sampler(job, model, tokenizer):
         set_up = min(sampling_seconds([{"prompt": [1], "lengths": [1]}], candidate) for _ in range(2))
         return (sampling_seconds(some, candidate) - (1 - job["depthShare"]) * set_up) / len(some)
 
-    plain = whole[1:] or whole
-    ladders = {"generate": plain, "generate-static": plain, "continuous": sizes}
-    return fastest(seconds_of, *([{"sampler": name, "batch": n} for n in ns] for name, ns in ladders.items()))
+    def ladder(sampler, batches):
+        return [{"sampler": sampler, "batch": batch} for batch in batches]
+
+    plain = fastest(seconds_of, ladder("generate", whole[1:] or whole))
+    return fastest(seconds_of, [plain], ladder("generate-static", [plain["batch"]]), ladder("continuous", sizes))
 
 
-def fastest_micro_batch(job, model, batch):
-    """Compared by the reference, forward and backward passes over a few sequences as long as the padded ones."""
+def pass_seconds(job, model, candidate):
+    """The reference, forward and backward passes, for each sequence of a micro-batch as long as the padded ones."""
     length = max(len(group["prompt"]) for group in job["steps"][0]) + job["limit"]
-    sizes = [size for size in (1, 2, 4, 8) if batch % size == 0]
+    tokens = torch.randint(model.config.vocab_size, (candidate["microBatch"], length))
 
-    def passes(size):
-        tokens = torch.randint(model.config.vocab_size, (size, length))
+    def log_probs():
+        with torch.autocast("cpu", enabled=candidate.get("autocast", False)):
+            return model(tokens, logits_to_keep=job["limit"], use_cache=False).logits.log_softmax(-1)
+
+    def passes():
         with torch.no_grad():
-            model(tokens, logits_to_keep=job["limit"], use_cache=False)
-        model(tokens, logits_to_keep=job["limit"], use_cache=False).logits.log_softmax(-1).mean().backward()
+            log_probs()
+        log_probs().mean().backward()
 
-    def seconds_of(candidate):
-        size = candidate["microBatch"]
-        return min(timed(lambda: passes(size)) for _ in range(3)) / size
-
-    return fastest(seconds_of, [{"microBatch": size} for size in sizes])
+    return min(timed(passes) for _ in range(3)) / len(tokens)
 
 
-def main():
-    job = read_job()
+def fastest_training(seconds_of, dtype, *ladders):
+    """In bf16, the fp32 adapter's products may go either way."""
+    best = fastest(seconds_of, *ladders)
+    return fastest(seconds_of, [best], [best | {"autocast": True}]) if dtype == "bfloat16" else best
+
+
+def fastest_settings(job):
     settings = fastest(partial(product_seconds, job), [{"dtype": "bfloat16"}], [{"dtype": "float32"}])
+    dtype = settings["dtype"]
+    if job["firstToken"]:
+        # The smallest batch gives its first token soonest.
+        settings |= {"sampler": "generate", "batch": len(job["steps"][0][0]["lengths"])}
+        return settings | {"microBatch": 1} if job["work"] == "grpo" else settings
     if job["work"] == "sft":
         packed = [{"packTo": length, "microBatch": 1} for length in (512, 1024)]
         grouped = [{"packTo": None, "microBatch": size} for size in (1, 2, 4, 8)]
-        settings = settings | fastest(lambda each: train(job, settings | each)["seconds"], packed, grouped)
-    else:
-        model, tokenizer = load_model(job, settings), load_tokenizer(job)
-        warm_up(model)
-        adapted = get_peft_model(model, lora_config(job)) if job["work"] == "grpo" else None
-        settings = settings | fastest_sampler(job, model, tokenizer)
-        if adapted:
-            settings = settings | fastest_micro_batch(job, adapted, settings["batch"])
-    write_result(settings=settings, tried=tried)
+        return settings | fastest_training(lambda each: train(job, settings | each)["seconds"], dtype, packed, grouped)
+
+    model, tokenizer = load_model(job, settings), load_tokenizer(job)
+    warm_up(model)
+    if job["work"] != "grpo":
+        return settings | fastest_sampler(job, model, tokenizer)
+    adapted = get_peft_model(model, lora_config(job))
+    settings |= fastest_sampler(job, model, tokenizer)
+    micro_batches = [{"microBatch": size} for size in (1, 2, 4, 8) if settings["batch"] % size == 0]
+    return settings | fastest_training(partial(pass_seconds, job, adapted), dtype, micro_batches)
 
 
 if __name__ == "__main__":
-    main()
+    write_result(settings=fastest_settings(read_job()), tried=tried)

@@ -7,7 +7,7 @@ from unittest.mock import patch
 import torch
 from peer import end_at_first_token
 from transformers import LogitsProcessor, LogitsProcessorList
-from transformers.generation.continuous_batching import ContinuousBatchingManager, RequestState
+from transformers.generation.continuous_batching import ContinuousBatchingManager
 
 
 def end_tokens(model):
@@ -56,7 +56,7 @@ def replayed(model, groups):
 
 @contextmanager
 def until_first_token(model):
-    """Ends the process as soon as either sampler has a token."""
+    """Ends the process as soon as `generate` has a token."""
     plain_generate = model.generate
 
     def stop(*_, **__):
@@ -65,7 +65,7 @@ def until_first_token(model):
     def generate(*inputs, **options):
         return plain_generate(*inputs, stopping_criteria=[stop], **options)
 
-    with patch.object(model, "generate", generate), patch.object(RequestState, "update_and_check_completion", stop):
+    with patch.object(model, "generate", generate):
         yield
 
 

@@ -30,8 +30,8 @@ def trainer_arguments(job, settings):
     return {
         "output_dir": "run",
         "use_cpu": on_cpu,
-        # The weights' type sets the precision. Autocast then keeps the fp32 adapter's products in it too.
-        "bf16": settings["dtype"] == "bfloat16",
+        # The weights' type sets the precision. This decides only that of the fp32 adapter's products.
+        "bf16": settings.get("autocast", False),
         "activation_checkpointing": False,
         # By default TRL pads to 128 tokens, which pays only with cuDNN.
         "pad_to_multiple_of": None if on_cpu else "auto",

@@ -9,7 +9,7 @@ import { installed, pythonPath, runInstaller } from "../../test/live/setup.js";
 import { processorGeneration } from "../machine.js";
 
 const RELEASE = "0.3.38";
-export const LLAMA_VERSION = `llama.cpp f5e6915c2, built natively`;
+export const LLAMA_VERSION = "llama.cpp f5e6915c2, built natively";
 
 const OPTIONS = {
   CMAKE_BUILD_TYPE: "Release",
