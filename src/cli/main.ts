@@ -1,4 +1,6 @@
 #!/usr/bin/env node
+/** The `rl-train` executable. Exit codes: 0 done, 1 failed, 2 bad input, and 128 plus the signal when interrupted. */
+
 import { Command, CommanderError } from "commander";
 import { InputError, messageOf } from "../support/errors.js";
 import { packageVersion } from "../support/package.js";
@@ -7,10 +9,10 @@ import { addCompare } from "./compare.js";
 import { Display } from "./display.js";
 import { addDoctor } from "./doctor.js";
 import { addEval } from "./eval.js";
-/** The `rl-train` executable. Exit codes: 0 done, 1 failed, 2 bad input, and 128 plus the signal when interrupted. */
 import { addFetch } from "./fetch.js";
 import { addGenerate } from "./generate.js";
 import { addInit } from "./init.js";
+import { addReport } from "./report.js";
 import { handleSignals, interruptedCode } from "./signals.js";
 import { addTrain } from "./train.js";
 
@@ -29,7 +31,7 @@ const program = new Command("rl-train")
     if (stray) throw new InputError(`${stray.long} comes before ${command.name()}. Put a command's options after it.`);
   })
   .exitOverride();
-for (const add of [addTrain, addInit, addDoctor, addFetch, addGenerate, addEval, addAnalyze, addCompare])
+for (const add of [addTrain, addInit, addDoctor, addFetch, addGenerate, addEval, addAnalyze, addCompare, addReport])
   add(program, display);
 
 try {

@@ -3,10 +3,9 @@ import { spawnSync } from "node:child_process";
 import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { train } from "#dist/index.js";
-import { report } from "#dist/pipeline/report.js";
+import { report, train } from "#dist/index.js";
 import { reportData, sumProblems, writtenRun } from "../support/reports.js";
-import { lengthReward, outcomeOf, tinyRunConfig } from "../support/runs.js";
+import { cli, lengthReward, outcomeOf, tinyRunConfig } from "../support/runs.js";
 import { fileWith, readJson, readLines, scratchFolder } from "../support/scratch.js";
 
 const dataOf = async (dir) => reportData((await report(dir)).path);
@@ -184,6 +183,13 @@ test("a long run gives a small page, whose code is one valid module", async () =
   const [, code] = /<script type="module">(.*)<\/script>/s.exec(html);
   assert.doesNotMatch(code, /^import\b/m);
   assert.equal(spawnSync(process.execPath, ["--check", fileWith("page.mjs", code)]).stderr.toString(), "");
+});
+
+test("rl-train report prints the page's path, and exits with 2 for what is no run", async () => {
+  const cwd = await writtenRun();
+  assert.deepEqual(await cli(["report", "."], { cwd }), { code: 0, stdout: "report.html\n", stderr: "" });
+  assert.equal(reportData(join(cwd, "report.html")).name, "run");
+  assert.equal((await cli(["report", "eval"], { cwd })).code, 2);
 });
 
 test("what is no run, and a file of the user's, are refused in one line", async () => {
