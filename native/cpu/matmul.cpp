@@ -11,8 +11,8 @@ namespace {
 // What a task keeps of A and of its sums, and the depth of a panel that has to be rewritten before use.
 constexpr int64_t kSliceFloats = 72 * 1024, kSumFloats = 72 * 1024, kPanelDepth = kPairDot ? 192 : 768;
 constexpr int64_t kMostRows = kPairDot ? 192 : 96, kDepthUnit = 64;
-// If A is one slice, the sums are written out this many columns at a time, while they are still in the cache.
-constexpr int64_t kStripCols = 256;
+// If A is one slice, this many sums are written out at a time, while they are still in the cache.
+constexpr int64_t kStripFloats = 256 * kMostRows / 2;
 // Added to the stride of A's rows, so that they fall in different cache sets.
 constexpr int64_t kSkew = 16;
 
@@ -53,7 +53,7 @@ class Task {
       : product_(product), rows_(rows), sums_(memory), a_(sums_ + kSumFloats), b_(a_ + kAFloats) {}
 
   void run(Range cols) {
-    const int64_t most = slices_of(product_.terms[0]) == 1 ? kStripCols : kSumFloats / rows_.size;
+    const int64_t most = (slices_of(product_.terms[0]) == 1 ? kStripFloats : kSumFloats) / rows_.size;
     const int64_t strips = ceil_div(cols.size, most / kPanelCols * kPanelCols);
     for (int64_t strip = 0; strip < strips; strip++) {
       cols_ = share(cols.size, kPanelCols, strips, strip);
@@ -87,13 +87,13 @@ class Task {
       block.rows = rows_.size;
       with_type(b.tensor.type, [&](auto type) {
         using T = decltype(type);
-        for (int64_t col = begin; col < end; col += kPanelCols) {
+        for (int64_t col = begin, panels = 1; col < end; col += panels * kPanelCols) {
           block.c = sums_ + (col - cols_.first) * rows_.size;
           block.vectors = ceil_div(std::min<int64_t>(kPanelCols, end - col), kLanes);
           if (!b.tensor.packed)
             add_plain<T>(block, b, depth, col - term.column);
           else if (b.is_transposed)
-            add_packed<T>(block, b.tensor, depth, col);
+            panels = add_packed<T>(block, b.tensor, depth, {col, end - col});
           else
             add_transposed<T>(block, b.tensor, depth, col);
         }
@@ -147,11 +147,18 @@ class Task {
     multiply<Form::floats>(block);
   }
 
-  template <class T> void add_packed(Block block, const Tensor& weight, Range depth, int64_t col) const {
-    block.b = packed_at<T>(weight, col, depth.first);
-    block.ahead = packed_at<T>(weight, col + kPanelCols, depth.first);
+  // Takes the first few panels of `cols`, and returns how many.
+  template <class T> int64_t add_packed(Block block, const Tensor& weight, Range depth, Range cols) const {
+    block.b = packed_at<T>(weight, cols.first, depth.first);
+    block.ahead = packed_at<T>(weight, cols.first + kPanelCols, depth.first);
+    block.b_panel = static_cast<const char*>(block.ahead) - static_cast<const char*>(block.b);
     block.steps = ceil_div(depth.size, kPerWord<T>);
-    multiply<kPanelsOf<T>>(block);
+    const int64_t panels = kPerWord<T> == 2 ? std::min(panels_at_once(rows_.size), cols.size / kPanelCols) : 1;
+    if (panels > 1)
+      multiply_panels(block, panels);
+    else
+      multiply<kPanelsOf<T>>(block);
+    return std::max<int64_t>(panels, 1);
   }
 
   // The backward product transposes a panel at a time, so the weights are stored only once.

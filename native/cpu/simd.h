@@ -13,7 +13,7 @@
 #endif
 
 #define RL_INLINE inline __attribute__((always_inline))
-#define RL_UNROLL _Pragma("GCC unroll 8")
+#define RL_UNROLL _Pragma("GCC unroll 16")
 
 namespace rl {
 

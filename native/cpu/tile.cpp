@@ -31,17 +31,24 @@ RL_INLINE void add_outer_product(Vec (&sums)[Rows][Vectors], A read_a, B read_b,
 template <Form F, int Rows, int Vectors>
 __attribute__((flatten)) void tile(const Block& block, const float* a, const char* b, float* c, const char* ahead,
                                    int64_t ahead_step) {
+  constexpr bool kSpansPanels = F == Form::pairs && Vectors > kTileVectors;
+  const int64_t b_panel = kSpansPanels ? block.b_panel : kPanelCols * sizeof(float);
+  const int64_t c_panel = kSpansPanels ? Rows * kPanelCols : kPanelCols;
   const int64_t a_row = block.a_row, a_step = block.a_step, b_step = block.b_step, c_row = block.c_row;
+  const auto c_at = [&](int r, int v) {
+    return c + r * c_row + v / kTileVectors * c_panel + v % kTileVectors * kLanes;
+  };
   Vec sums[Rows][Vectors];
   RL_UNROLL for (int r = 0; r < Rows; r++) {
-    RL_UNROLL for (int v = 0; v < Vectors; v++) sums[r][v] =
-        block.accumulate ? load(c + r * c_row + v * kLanes) : Vec{};
+    RL_UNROLL for (int v = 0; v < Vectors; v++) sums[r][v] = block.accumulate ? load(c_at(r, v)) : Vec{};
   }
   const auto a_floats = [&](int r) { return splat(a[r * a_row]); };
-  const auto b_words = [&](int v) { return load_bits<Words>(b + v * sizeof(Words)); };
+  const auto b_words = [&](int v) {
+    return load_bits<Words>(b + v / kTileVectors * b_panel + v % kTileVectors * sizeof(Words));
+  };
   const auto step = [](Vec x, Vec y, Vec sum) { return mul_add_in_place(x, y, sum); };
   for (int64_t left = block.steps; left > 0; left--, a += a_step, b += b_step) {
-    if constexpr (F != Form::floats) {
+    if constexpr (F != Form::floats && !kSpansPanels) {
       RL_UNROLL for (int line = 0; line < Vectors * kVectorBytes<F>; line += 64) __builtin_prefetch(ahead + line, 0, 2);
       ahead += ahead_step;
     }
@@ -62,14 +69,14 @@ __attribute__((flatten)) void tile(const Block& block, const float* a, const cha
     }
   }
   RL_UNROLL for (int r = 0; r < Rows; r++) {
-    RL_UNROLL for (int v = 0; v < Vectors; v++) store(c + r * c_row + v * kLanes, sums[r][v]);
+    RL_UNROLL for (int v = 0; v < Vectors; v++) store(c_at(r, v), sums[r][v]);
   }
 }
 
 using Tile = void (*)(const Block&, const float*, const char*, float*, const char*, int64_t);
 
 template <Form F, int Rows, int Vectors> constexpr Tile tile_if_it_fits() {
-  if constexpr (Rows * Vectors <= kMaxSums)
+  if constexpr (Rows * Vectors <= kMaxSums && (F != Form::pairs || Vectors <= kTileVectors))
     return tile<F, Rows, Vectors>;
   else
     return nullptr;
@@ -102,6 +109,14 @@ template <Form F> void multiply(const Block& block) {
       row += rows;
     }
   }
+}
+
+void multiply_panels(const Block& block, int64_t panels) {
+  constexpr int V = kTileVectors;
+  static constexpr Tile tiles[][3] = {
+      {tile<Form::pairs, 1, 2 * V>, tile<Form::pairs, 1, 3 * V>, tile<Form::pairs, 1, 4 * V>},
+      {tile<Form::pairs, 2, 2 * V>, tile<Form::pairs, 2, 3 * V>}};
+  tiles[block.rows - 1][panels - 2](block, block.a, static_cast<const char*>(block.b), block.c, nullptr, 0);
 }
 
 template void multiply<Form::floats>(const Block&);

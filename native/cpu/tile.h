@@ -46,9 +46,17 @@ struct Block {
   const void* ahead = nullptr;
   // Fetched a little before each tile. All at once, it would fill the processor's queue of misses and stall it.
   Region soon = {};
+  // For `multiply_panels`: the bytes from one panel of B to the next.
+  int64_t b_panel = 0;
 };
 
 template <Form F> void multiply(const Block& block);
+
+// With one or two rows, reading B takes all the time, and a core reads several runs of memory faster than one.
+constexpr int64_t panels_at_once(int64_t rows) { return rows == 1 ? 4 : rows == 2 ? 3 : 1; }
+
+// The same for 2 to `panels_at_once` whole panels of pairs. C's panels follow each other.
+void multiply_panels(const Block& block, int64_t panels);
 
 template <class T> constexpr Form kRowsOf = sizeof(T) == 2 ? Form::halves : Form::floats;
 template <class T> constexpr Form kPanelsOf = sizeof(T) == 2 ? Form::pairs : Form::floats;

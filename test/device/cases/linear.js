@@ -18,6 +18,7 @@ const SHAPES = [
   { T: 13, K: 531, N: 321, bias: true },
   { T: 3, K: 1100, N: 33, rank: 1, parts: [[0, 5], [9, 7], [32, 1]] },
   { T: 301, K: 17, N: 19, rank: 3, parts: [[2, 17]], extents: true },
+  { T: 1, K: 35, N: 777, rank: 4, parts: [[0, 777]] },
   { T: 47, K: 1601, N: 18, rank: 16, parts: [[0, 16]] },
   { T: 2, K: 17, N: 1610, rank: 2, parts: [[250, 1300]], bias: true },
   { T: 2, K: 24, N: 40, rank: 70, parts: [[0, 16], [24, 16]] },
