@@ -20,7 +20,7 @@ tried = []
 def measured(seconds_of, candidate):
     """Measures a candidate once, and adds it to `tried`."""
     if all(each["settings"] != candidate for each in tried):
-        tried.append({"settings": candidate, "seconds": seconds_of(candidate)})
+        tried.append({"settings": dict(candidate), "seconds": seconds_of(candidate)})
     return next(each["seconds"] for each in tried if each["settings"] == candidate)
 
 
