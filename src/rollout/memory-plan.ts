@@ -32,9 +32,9 @@ export interface MemoryPlan {
   bytes: Record<"weights" | "adapters" | "buffers" | "cache" | "activations" | "total", number>;
 }
 
-/** Sizes past which a device gains no speed. */
+/** Sizes past which a device gains no speed. The CPU's are whole tiles of its matrix product. */
 const SIZES = {
-  cpu: { rows: 64, steps: 1, fillTokens: 384, passTokens: 384, headRows: 96 },
+  cpu: { rows: 72, steps: 1, fillTokens: 384, passTokens: 384, headRows: 96 },
   cuda: { rows: 512, steps: 8, fillTokens: 8192, passTokens: 16384, headRows: 2048 },
 };
 
