@@ -19,10 +19,11 @@ import onnx
 
 def main(folder, out, dtype):
     graphs = Path(out, "onnx")
-    # In fp16 the builder fuses attention only for a GPU. The CPU runs that graph too.
+    # In fp16 the builder fuses attention only for a GPU. The CPU runs that too, if its norms stay apart.
     target = ["-p", dtype, "-e", "cuda" if dtype == "fp16" else "cpu"]
     places = ["-i", folder, "-o", str(graphs), "-c", str(Path(out, "scratch"))]
-    with patch("sys.argv", ["builder", *places, *target, "--extra_options", "hf_token=false", "prune_lm_head=true"]):
+    options = ["--extra_options", "hf_token=false", "prune_lm_head=true", "fuse_qk_norm_gqa=false"]
+    with patch("sys.argv", ["builder", *places, *target, *options]):
         runpy.run_module("onnxruntime_genai.models.builder", run_name="__main__")
 
     # Transformers.js sizes its first, empty cache by the inputs' shapes, where the builder leaves the head size open.
