@@ -83,19 +83,18 @@ async function profile(site, processes) {
   const { stdout, output, failure } = await processes.attempt(commandOf(site, "profile", { workload: "grpo" }));
   if (failure) throw new Error(failure);
   const [warmUp, whole] = profilesIn(output);
+  const { passesFloor, steps } = JSON.parse(stdout);
   const step = Object.fromEntries(
-    Object.entries(whole).map(([name, seconds]) => [name, seconds - (warmUp[name] ?? 0)]),
+    Object.entries(whole).map(([name, seconds]) => [name, (seconds - (warmUp[name] ?? 0)) / steps]),
   );
-  const { passesFloor } = JSON.parse(stdout);
   site.data.profile = { step, passesFloor };
   const passes = sum(PASSES.map((phase) => step[phase]));
   const ops = Object.entries(step).filter(([name]) => name.includes(" ") && name.split(" ")[0] in step);
   const slowest = ops.sort(([, a], [, b]) => b - a).slice(0, 5);
-  // More than the peak is a fault of the measurement, as is a floor of 0.
-  const share = passesFloor > 0 && passes >= passesFloor ? passesFloor / passes : Number.NaN;
-  const detail = `${figure((100 * passesFloor) / passes)}%: reference, forward and backward take ${figure(passes)} s`;
+  const share = passesFloor / passes;
+  const detail = `${figure(100 * share)}%: reference, forward and backward take ${figure(passes)} s`;
   return [
-    against(share, { least: 0.45 }, detail),
+    share > 0 && share <= 1 ? against(share, { least: 0.45 }, detail) : measured(`no usable figure (${detail})`),
     measured(slowest.map(([name, seconds]) => `${name} ${figure(seconds)} s`).join(", ")),
   ];
 }

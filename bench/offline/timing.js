@@ -8,7 +8,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { defaultThreads } from "#dist/device/host.js";
 import { readJsonFile, writeFileAtomic } from "#dist/support/files.js";
-import { mean, sum } from "#dist/support/numbers.js";
+import { mean } from "#dist/support/numbers.js";
 import { pythonPath } from "../../test/live/setup.js";
 import { withCeilings } from "../ceilings.js";
 import { costsOf, grpoFloor, samplingFloor } from "../floor.js";
@@ -86,13 +86,15 @@ const ACTIONS = {
   },
 
   async peer({ settings, isStandIn }) {
-    const job = await plannedJob();
+    const whole = await plannedJob();
+    // Every GRPO step has the same lengths in another order, and a peer's steps are long. So only its first is timed.
+    const job = whole.work === "grpo" ? { ...whole, steps: whole.steps.slice(0, whole.untimedSteps + 1) } : whole;
     if (isStandIn) return standIn(job, settings);
     const peer = job.work === "eval" ? PEERS.transformers : PEERS.trl;
     return summary(job, peer.name, await peer.run(job, settings, { verbose }));
   },
 
-  /** Prints the profile of the warm-up alone, and then of the whole job. Gives the floor of the timed steps' passes. */
+  /** Prints the profile of the warm-up alone, and then of the whole job. Gives the floor of a timed step's passes. */
   async profile() {
     const job = await plannedJob();
     for (const steps of [job.steps.slice(0, job.untimedSteps), job.steps]) {
@@ -100,7 +102,8 @@ const ACTIONS = {
     }
     const costs = costsOf(shape, job.lora.rank);
     const passes = (groups) => grpoFloor(costs, groups, ceilings) - samplingFloor(costs, groups, ceilings);
-    return { passesFloor: sum(job.steps.slice(job.untimedSteps).map(passes)) };
+    const timed = job.steps.slice(job.untimedSteps);
+    return { passesFloor: mean(timed.map(passes)), steps: timed.length };
   },
 };
 

@@ -6,7 +6,7 @@ const grpo = (model, prompts, generations, steps) => {
 
 const MAIN = "Qwen3-0.6B";
 const WORKLOADS = {
-  grpo: grpo(MAIN, 16, 8, 1),
+  grpo: grpo(MAIN, 16, 8, 3),
   sft: { work: "sft", model: MAIN, batch: 40, steps: 12, warmUp: 1 },
   eval: { work: "eval", model: MAIN, problems: 1319, limit: 512, meanLength: 200 },
   "4x4": grpo(MAIN, 4, 4, 1),
