@@ -143,6 +143,7 @@ FlatAttention flat_attention_of(const Fields& f, bool forward) {
   op.segments = f.tensor("segments", {i32, kAny, 3});
   op.y = f.tensor("y", Want(op.qkv.type, op.qkv.rows, op.heads.key_column(0)).written(forward));
   op.log_sums = f.tensor("logSums", Want(f32, op.qkv.rows, op.heads.query).written(forward));
+  op.skipped = std::min(op.qkv.rows, f.tensor("skipped", Want(i32, kAny, 1).optional()).rows);
   return op;
 }
 

@@ -97,6 +97,7 @@ struct Segment {
 struct FlatAttention {
   Heads heads;
   Tensor qkv, segments, y, log_sums;
+  int64_t skipped;
 };
 
 struct Attention : FlatAttention {

@@ -28,8 +28,10 @@ std::vector<Piece> pieces_of(const FlatAttention& op) {
   for (int64_t i = 0, root = -1; i < op.segments.rows; i++) {
     if (all[i].parent == -1) root = i;
     require(all[i].parent == -1 || all[i].parent == root, "a segment does not follow its parent");
-    const int64_t length = all[i].length, size = round_up(ceil_div(length, ceil_div(length, most)), step);
-    for (int64_t first = 0; first < length; first += size) {
+    const int64_t length = all[i].length, begin = std::max<int64_t>(0, op.skipped - all[i].start);
+    if (begin >= length) continue;
+    const int64_t size = round_up(ceil_div(length - begin, ceil_div(length - begin, most)), step);
+    for (int64_t first = begin; first < length; first += size) {
       const int64_t end = std::min(length, first + size);
       pieces.push_back({all[i], root == i ? Segment{} : all[root], end, end - first});
     }
@@ -152,12 +154,15 @@ void run(Pool& pool, const AttentionBackward& op) {
   std::vector<std::atomic<bool>> done(tasks);
   with_type(op.qkv.type, [&](auto type) {
     using T = decltype(type);
+    std::fill_n(totals, op.skipped * width, 0.0f);
+    std::fill_n(op.d_qkv.row<T>(), op.skipped * heads.width(), T{});
     pool.run(tasks, 5 * size + 2 * Queries::floats(heads, keys), [&](int64_t task, float* memory) {
       const Context<T> context(op, pieces, task);
       differentiate(op, context, memory, memory + size, memory + 2 * size);
 
       const int64_t earlier = context.piece.earlier();
-      for (int spins = 0; earlier > 0 && !done[task - heads.kv]; spins += spins < 4096) relax(spins);
+      for (int spins = 0; earlier > 0 && task >= heads.kv && !done[task - heads.kv]; spins += spins < 4096)
+        relax(spins);
       for (const int64_t column : {heads.key_column(context.kv_head), heads.value_column(context.kv_head)}) {
         for (int64_t p = 0; p < context.keys; p++) {
           const float* gradient = memory + (column < heads.value_column(0) ? 0 : size) + p * dim;

@@ -149,6 +149,11 @@ interface FlatAttention extends Heads {
   y: Tensor;
   /** `[T, heads]` fp32: the natural log of the sum of `exp(q·k / sqrt(headDim))`. */
   logSums: Tensor;
+  /**
+   * `[n, 1]` i32, of which only `n` matters. A back end may pass over the first `n` rows' queries: going forward, `y`
+   * and `logSums` hold their results already, and going backward their `dy` is zeros.
+   */
+  skipped?: Tensor;
 }
 
 /** Causal grouped-query attention over a flat list of tokens with shared prefixes. Writes `y` and `logSums`. */

@@ -9,7 +9,7 @@ export interface Profile {
   phases: Record<string, Record<string, number>>;
 }
 
-/** A device that times every op, and calls `report` when it has closed. */
+/** A device that times every op, and calls `report` when it has closed, if any ran. */
 export function profiled(device: Device, report: (profile: Profile) => void): Device {
   const seconds = stopwatch();
   const phases: Profile["phases"] = {};
@@ -35,7 +35,7 @@ export function profiled(device: Device, report: (profile: Profile) => void): De
     },
     async close() {
       await device.close();
-      report({ seconds: seconds(), phases });
+      if (Object.keys(phases).length > 0) report({ seconds: seconds(), phases });
     },
   };
 }

@@ -146,6 +146,7 @@ export class Passes {
         ...operands,
         segments,
         logSums: fromStart(states[layer]!.logSums),
+        skipped: fromStart(positions, EXTENT.skipped),
       }),
     };
   }

@@ -182,7 +182,8 @@ export function backwardOps(pass: BackwardPass, output: Tensor): Op[] {
     };
     const isFirst = layer.index === 0;
     const outputs = { y: fromStart(state.attended), logSums: fromStart(state.logSums), dy: fromStart(d.attended) };
-    const attention = { ...layer.heads, ...outputs, qkv: fromStart(temporaries.rotated), segments: pass.segments };
+    const rows = { segments: pass.segments, skipped: fromStart(pass.positions, EXTENT.skipped) };
+    const attention = { ...layer.heads, ...outputs, ...rows, qkv: fromStart(temporaries.rotated) };
     const attentionNorm = layer.norm(weights.attentionGain, state.input);
     return [
       ...(pass.carried ? [] : [...layer.attend(), ...layer.expand()]),

@@ -32,7 +32,7 @@ export interface MemoryPlan {
   bytes: Record<"weights" | "adapters" | "buffers" | "cache" | "activations" | "total", number>;
 }
 
-/** Sizes past which a device gains no speed. The CPU's are whole tiles of its matrix product. */
+/** Sizes that keep a device's matrix products efficient. The CPU's are whole tiles, and small, to save memory. */
 const SIZES = {
   cpu: { rows: 72, steps: 1, fillTokens: 384, passTokens: 384, headRows: 96 },
   cuda: { rows: 512, steps: 8, fillTokens: 8192, passTokens: 16384, headRows: 2048 },

@@ -69,15 +69,21 @@ export const attention = {
 };
 
 export const attentionBackward = {
-  cases: FLAT_SHAPES,
+  cases: [
+    ...FLAT_SHAPES,
+    { groups: [[19, 7, 5], [6]], heads: 4, kvHeads: 2, headDim: 16, skipped: 16 },
+    { groups: [[8, 9, 3]], heads: 2, kvHeads: 1, headDim: 16, skipped: 8 },
+  ],
   async check(rig, settings) {
     const { op: shared, rows, visible, forward } = flatAttentionOf(rig, settings);
+    const { skipped = 0 } = settings;
     const op = {
       op: "attentionBackward",
+      ...(skipped && { skipped: rig.input("i32", skipped, 1, range(0, skipped)) }),
       ...shared,
       y: rig.input(rig.act, rows, forward.y.cols, forward.y.values),
       logSums: rig.input("f32", rows, shared.heads, forward.logSums.values),
-      dy: rig.input(rig.act, rows, forward.y.cols, 1),
+      dy: rig.input(rig.act, rows, forward.y.cols, skipped ? (random, row) => (row < skipped ? 0 : random() - 0.5) : 1),
       dQkv: rig.output(rig.act, rows, shared.qkv.cols),
     };
     await rig.run([op], settings);
