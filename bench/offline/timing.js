@@ -85,13 +85,14 @@ const ACTIONS = {
     return watchCard ? withCardMemory(work) : work();
   },
 
-  async peer({ settings, isStandIn }) {
+  async peer({ settings: changes, isStandIn }) {
     const whole = await plannedJob();
     // Every GRPO step has the same lengths in another order, and a peer's steps are long. So only its first is timed.
     const job = whole.work === "grpo" ? { ...whole, steps: whole.steps.slice(0, whole.untimedSteps + 1) } : whole;
-    if (isStandIn) return standIn(job, settings);
     const peer = job.work === "eval" ? PEERS.transformers : PEERS.trl;
-    return summary(job, peer.name, await peer.run(job, settings, { verbose }));
+    const settings = { ...(await peer.probe({ ...job, device: "cuda" })).settings, ...changes };
+    if (isStandIn) return { ...(await standIn(job, settings)), settings };
+    return { ...summary(job, peer.name, await peer.run(job, settings, { verbose })), settings };
   },
 
   /** Prints the profile of the warm-up alone, and then of the whole job. Gives the floor of a timed step's passes. */

@@ -27,41 +27,41 @@ export function workloadOf(name, isTiny) {
   return { ...spec, randomWeights: true, ...(isTiny && { model: "tiny", ...TINY[spec.work] }) };
 }
 
-const SAMPLING = { dtype: "bfloat16", batch: null, microBatch: 16 };
-const PACKED = { dtype: "bfloat16", packTo: 1024, microBatch: 8, compile: true };
-
-/** By step. A mode's `standIn` runs in its place where TRL cannot be imported. */
+/**
+ * By step. `settings` change the benchmark's own for a GPU, and a mode's `standIn` runs in its place where TRL cannot
+ * be imported.
+ */
 export const PEER_MODES = {
   "trl-generate": {
     workload: "grpo",
     title: "TRL with generate",
-    settings: { ...SAMPLING, sampler: "generate" },
+    settings: { sampler: "generate" },
     standIn: "transformers' sampling alone",
     seconds: 90,
   },
   "trl-packed": {
     workload: "sft",
     title: "TRL, packed and compiled",
-    settings: PACKED,
+    settings: { packTo: 1024, compile: true },
     standIn: "PEFT, packed and compiled",
     seconds: 120,
   },
   generate: {
     workload: "eval",
     title: "batched generate",
-    settings: { dtype: "bfloat16", sampler: "generate", batch: 512 },
+    settings: { sampler: "generate" },
     seconds: 120,
   },
   "trl-continuous": {
     workload: "grpo",
     title: "TRL with continuous batching",
-    settings: { ...SAMPLING, sampler: "continuous" },
+    settings: { sampler: "continuous" },
     seconds: 80,
   },
   "trl-static": {
     workload: "grpo",
     title: "TRL with a static cache",
-    settings: { ...SAMPLING, sampler: "generate-static" },
+    settings: { sampler: "generate-static" },
     seconds: 120,
   },
 };
