@@ -55,7 +55,7 @@ export function tokenMetrics(
   };
 }
 
-export const TIED_STEPS = 5;
+const TIED_STEPS = 5;
 const TIED_LIMIT = 0.9;
 
 /** What to change, if nearly every group of the last few steps was tied. */

@@ -1,5 +1,5 @@
 import { grpoSteps } from "../../train/grpo.js";
-import { type GrpoBatch, type GrpoMetrics, TIED_STEPS, tiedAdvice } from "../../train/grpo-metrics.js";
+import type { GrpoBatch, GrpoMetrics } from "../../train/grpo-metrics.js";
 import { Records } from "../../train/prompt-choice.js";
 import { chosenValue, metricValidator } from "../policy-scores.js";
 import type { Run } from "../run.js";
@@ -51,14 +51,10 @@ function rolloutLines(step: number, { groups, advantages }: GrpoBatch) {
   }));
 }
 
-/** Warns once of tied groups, and once of a reward that fails. */
-function batchWatcher(run: Run): (metrics: GrpoMetrics, batch: GrpoBatch) => void {
-  let history: GrpoMetrics[] = [];
+/** Warns once of a reward that fails. */
+function failureWatcher(run: Run): (batch: GrpoBatch) => void {
   let hasFailed = false;
-  return (metrics, { groups }) => {
-    history = [...history, metrics].slice(-TIED_STEPS);
-    const advice = tiedAdvice(history);
-    if (advice) run.warn(advice);
+  return ({ groups }) => {
     const error = groups.flatMap(({ episodes }) => episodes).find((episode) => episode.error)?.error;
     if (error && !hasFailed) run.warn(`Completions whose reward fails are left out of training. The first: ${error}`);
     hasFailed ||= error !== undefined;
@@ -88,12 +84,12 @@ export async function grpoStage(run: Run): Promise<void> {
     stepsPerBatch,
     outcomes: records?.outcomes,
   });
-  const watch = batchWatcher(run);
+  const watch = failureWatcher(run);
   const job = { trainer, model, reference, task, scorer, problems: data.train, records, settings, seed };
   const result = await log.follow(async (firstStep) => {
     for await (const { metrics, batch } of grpoSteps(job, firstStep)) {
       await log.step(metrics, describeStep(metrics), batch && rolloutLines(metrics.step, batch));
-      if (batch) watch(metrics, batch);
+      if (batch) watch(batch);
     }
   });
   results.grpo = result;
