@@ -18,6 +18,13 @@ export function withBreakdownOptions(command: Command): Command {
     .option("--json", "print JSON");
 }
 
+/** JSON leaves DEL and the C1 controls as they are, and a terminal would act on them. */
+export function printJson(value: object): void {
+  process.stdout.write(
+    jsonText(value).replace(/[\x7f-\x9f]/g, (control) => `\\u00${control.charCodeAt(0).toString(16)}`),
+  );
+}
+
 export function addAnalyze(program: Command, observer: Display): void {
   const command = program
     .command("analyze")
@@ -39,7 +46,7 @@ export function addAnalyze(program: Command, observer: Display): void {
       }));
       const latest = summaries.at(-1)!;
       const stages = latest.stage && Object.fromEntries(summaries.map((summary) => [summary.stage, summary]));
-      process.stdout.write(jsonText({ ...latest, stages }));
+      printJson({ ...latest, stages });
     },
   );
 }

@@ -3,8 +3,7 @@ import { type Command, Option } from "commander";
 import type { CompareOptions } from "../pipeline/compare.js";
 import { POLICIES } from "../pipeline/results.js";
 import { InputError } from "../support/errors.js";
-import { jsonText } from "../support/files.js";
-import { type BreakdownOptions, withBreakdownOptions } from "./analyze.js";
+import { type BreakdownOptions, printJson, withBreakdownOptions } from "./analyze.js";
 
 type Options = CompareOptions & BreakdownOptions & { vs?: string[] };
 
@@ -38,7 +37,8 @@ export function addCompare(program: Command): void {
   withBreakdownOptions(command).action(async (dirs: string[], { json, vs, ...options }: Options) => {
     const { compare } = await import("../pipeline/compare.js");
     const compared = await compare(...sidesOf(dirs, vs), options);
+    if (json) return printJson(compared);
     const { comparisonText } = await import("./comparison-text.js");
-    process.stdout.write(json ? jsonText(compared) : `${comparisonText(compared)}\n`);
+    console.log(comparisonText(compared));
   });
 }

@@ -44,7 +44,7 @@ export async function analyze(
 ): Promise<AnalyzedEvaluation[]> {
   const { by, data, stage, write } = validated(analyzeOptions, given, "analyze");
   const analyzed: AnalyzedEvaluation[] = [];
-  for (const place of findEvaluations(validated(z.string().min(1), path, "analyze: the folder"), stage)) {
+  for (const place of await findEvaluations(validated(z.string().min(1), path, "analyze: the folder"), stage)) {
     const samples = await loadSamples(place, { data, by });
     const analysis = analyzeSamples(samples, { by });
     let written = write;

@@ -8,7 +8,7 @@ import { evalSettings } from "../eval/settings.js";
 import { InputError } from "../support/errors.js";
 import { readJsonFile } from "../support/files.js";
 import { breakdownOptions } from "./analyze.js";
-import { POLICIES } from "./results.js";
+import { POLICIES, type Policy } from "./results.js";
 import { type EvaluationPlace, findEvaluations, loadSamples } from "./stored-evaluations.js";
 import { validated } from "./validate.js";
 
@@ -47,13 +47,15 @@ async function sharedMetric(places: readonly EvaluationPlace[]): Promise<Metric 
   );
 }
 
-function choose(
+async function choose(
   a: string[],
   b: string[] | undefined,
   { stageA, stageB }: CompareOptions,
-): ComparedEvaluations["evaluations"] {
-  const before = a.map((path) => findEvaluations(path, stageA).at(b ? -1 : 0)!);
-  const after = (b ?? a).map((path) => findEvaluations(path, stageB).at(-1)!);
+): Promise<ComparedEvaluations["evaluations"]> {
+  const pick = (paths: string[], stage: Policy | undefined, index: number) =>
+    Promise.all(paths.map(async (path) => (await findEvaluations(path, stage)).at(index)!));
+  const before = await pick(a, stageA, b ? -1 : 0);
+  const after = await pick(b ?? a, stageB, -1);
   if (!b && before[0]!.folder === after[0]!.folder) {
     throw new InputError(`There is nothing to compare ${before[0]!.folder} with. Give a second folder.`);
   }
@@ -96,7 +98,7 @@ export async function compare(
 ): Promise<ComparedEvaluations> {
   const options = validated(compareOptions, given, "compare");
   const sides = validated(z.object({ a: side, b: side.optional() }), { a, b }, "compare");
-  const evaluations = choose(sides.a, sides.b, options);
+  const evaluations = await choose(sides.a, sides.b, options);
   const metric = options.metric ?? (await sharedMetric([...evaluations.a, ...evaluations.b]));
   const runs = { a: await loadSide(evaluations.a, options), b: await loadSide(evaluations.b, options) };
   const comparison = compareSamples(runs.a, runs.b, { metric, by: options.by });

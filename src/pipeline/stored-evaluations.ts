@@ -12,7 +12,7 @@ import { referenceOf, type Sample } from "../eval/sample.js";
 import { InputError } from "../support/errors.js";
 import { readJsonFile } from "../support/files.js";
 import type { Config } from "./config.js";
-import { POLICIES, type Policy } from "./results.js";
+import { POLICIES, type Policy, type Results } from "./results.js";
 
 const SAMPLES = "samples.jsonl";
 
@@ -30,16 +30,21 @@ function stageOf(folder: string): Policy | null {
   return (isInRun && POLICIES.find((policy) => policy === basename(path))) || null;
 }
 
+/** A stage that trains further leaves its earlier evaluation behind, which `results.json` then no longer lists. */
+async function evaluationsOfRun(dir: string): Promise<EvaluationPlace[]> {
+  const path = join(dir, "results.json");
+  const tested = existsSync(path) ? ((await readJsonFile(path)) as Partial<Results> | null)?.test : undefined;
+  return POLICIES.filter((stage) => !tested || tested[stage])
+    .map((stage) => ({ folder: join(dir, "eval", stage), stage }))
+    .filter(({ folder }) => existsSync(join(folder, SAMPLES)));
+}
+
 /** The evaluations at `path`, from the earliest stage to the latest, or only that of `stage`. There is at least one. */
-export function findEvaluations(path: string, stage?: Policy): EvaluationPlace[] {
+export async function findEvaluations(path: string, stage?: Policy): Promise<EvaluationPlace[]> {
   const advice = "Give a run's folder, or the --out folder of rl-train eval.";
   if (!existsSync(path)) throw new InputError(`${path} does not exist. ${advice}`);
   const dir = basename(path) === SAMPLES && statSync(path).isFile() ? dirname(path) : path;
-  const places = existsSync(join(dir, SAMPLES))
-    ? [{ folder: dir, stage: stageOf(dir) }]
-    : POLICIES.map((policy) => ({ folder: join(dir, "eval", policy), stage: policy })).filter(({ folder }) =>
-        existsSync(join(folder, SAMPLES)),
-      );
+  const places = existsSync(join(dir, SAMPLES)) ? [{ folder: dir, stage: stageOf(dir) }] : await evaluationsOfRun(dir);
   if (places.length === 0) {
     throw new InputError(
       existsSync(join(dir, "results.json"))

@@ -130,6 +130,30 @@ test("runs are compared at their latest stages, and one run with its own base", 
   );
 });
 
+test("the test of a stage that has trained further since is not taken for the run's", async () => {
+  const longer = { ...config, output_dir: copyOfRun(), grpo: { ...config.grpo, max_steps: config.grpo.max_steps + 1 } };
+  await train(longer, { stages: ["grpo"], resume: true });
+  assert.deepEqual(
+    (await analyze(longer.output_dir)).map(({ stage }) => stage),
+    ["base", "sft"],
+  );
+  await assertRefused(() => compare(longer.output_dir, run, { stageA: "grpo" }), /no evaluation of the stage grpo/);
+});
+
+test("--json escapes the control characters that JSON allows", async () => {
+  const test = rows.map((row) => ({ ...row, topic: "\u009b2J" }));
+  const out = scratchFolder();
+  await evaluate({ predictions: rows.map(() => "#### 1") }, { data: { test } }, { out });
+  for (const command of [
+    ["analyze", out],
+    ["compare", out, out],
+  ]) {
+    const { stdout } = await cli([...command, "--by", "topic", "--json"]);
+    assert.equal(JSON.parse(stdout).by_column.topic[0].value, "\u009b2J");
+    assert.ok(!stdout.includes("\u009b"));
+  }
+});
+
 test("bad input is refused in one line", async () => {
   const folder = await evalFolder(4);
   const holding = (content) => join(fileWith("samples.jsonl", content), "..");
