@@ -18,6 +18,7 @@ import {
 import { readLog } from "../report/logs.js";
 import { Pacer } from "../report/pacer.js";
 import { messageOf } from "../support/errors.js";
+import { lateFindings } from "./late-findings.js";
 import type { ReportWriter } from "./report-writer.js";
 import { POLICIES, type Policy, type TrainingResult, type TrainingStage } from "./results.js";
 import type { Run } from "./run.js";
@@ -83,9 +84,15 @@ export class Monitor {
 
   async #start(): Promise<void> {
     this.#isStarted = true;
-    this.run.results.health ??= [];
-    this.run.info(`The report is kept current in ${this.run.folder.path("report.html")}.`);
-    const { use_tensorboard, use_wandb } = this.run.job.config.monitoring;
+    const { folder, results, job } = this.run;
+    if (!results.health) {
+      results.health = [];
+      await this.#attempt("The health checks", async () =>
+        this.#note(await lateFindings(folder.dir, results, job.config)),
+      );
+    }
+    this.run.info(`The report is kept current in ${folder.path("report.html")}.`);
+    const { use_tensorboard, use_wandb } = job.config.monitoring;
     if (use_tensorboard) await this.#open("TensorBoard", openTensorBoard);
     if (use_wandb) await this.#open("Weights & Biases", openWandb);
     await this.#review();
@@ -163,9 +170,11 @@ export class Monitor {
   }
 
   #note(found: readonly Finding[]): void {
-    const health = this.run.results.health!;
-    for (const finding of newFindings(health, found)) {
-      health.push(finding);
+    const { results } = this.run;
+    for (const finding of newFindings(results.health!, found)) {
+      results.health!.push(finding);
+      // A run from before the checks may have the warning already, without its advice.
+      results.warnings = results.warnings.filter((warning) => !finding.message.startsWith(warning));
       this.run.warn(finding.message);
     }
   }

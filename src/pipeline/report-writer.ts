@@ -1,19 +1,10 @@
 /** Makes a run's report from the files in its folder. */
-import { createReadStream, existsSync } from "node:fs";
+import { createReadStream, existsSync, statSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
 import { text } from "node:stream/consumers";
 import { clipped, leadingWithin } from "../report/clip.js";
 import { StageCurves } from "../report/curves.js";
-import {
-  emptyHistory,
-  type Finding,
-  newFindings,
-  type Step,
-  stepFindings,
-  testFindings,
-  validationFindings,
-  withStep,
-} from "../report/health.js";
+import type { Finding, Step } from "../report/health.js";
 import { REPORT_START, reportHtml } from "../report/html.js";
 import { readLog, sampleLog } from "../report/logs.js";
 import type { Group, ReportData, Tests } from "../report/page/data.js";
@@ -21,6 +12,7 @@ import { InputError, messageOf } from "../support/errors.js";
 import { jsonText, readJsonFile, unreadable, writeFileAtomic } from "../support/files.js";
 import type { AnalyzedEvaluation, AnalyzeOptions } from "./analyze.js";
 import { type Config, configSchema } from "./config.js";
+import { lateFindings } from "./late-findings.js";
 import {
   describePolicy,
   describeValidation,
@@ -29,7 +21,6 @@ import {
   type Policy,
   type Results,
   STAGES,
-  type TrainingStage,
 } from "./results.js";
 import { sharedConfig } from "./shared-config.js";
 import { validated } from "./validate.js";
@@ -69,24 +60,6 @@ async function trainingOf(dir: string, results: Results, config: Config): Promis
         }),
       };
     });
-}
-
-/** What the health checks find in a run from before they were recorded. */
-async function lateFindings(dir: string, results: Results, config: Config): Promise<Finding[]> {
-  const findings: Finding[] = [];
-  const note = (found: Finding[]) => findings.push(...newFindings(findings, found));
-  for (const stage of ["sft", "grpo"] satisfies TrainingStage[]) {
-    const steps = results[stage]?.steps ?? results.planned_steps?.[stage] ?? 0;
-    let history = emptyHistory({ stage, steps, settings: config });
-    for await (const line of readLog<StepLine>(join(dir, "metrics.jsonl"))) {
-      if (line.stage !== stage) continue;
-      history = withStep(history, line);
-      note(stepFindings(history));
-    }
-  }
-  note(validationFindings(results.sft?.validation ?? []));
-  note(testFindings(results.test, config.eval));
-  return findings;
 }
 
 function warningsOf({ warnings }: Results, findings: readonly Finding[], { failure }: Review): ReportData["warnings"] {
@@ -131,6 +104,10 @@ async function groupsOf(dir: string): Promise<Group[]> {
 
 async function requireReplaceable(path: string): Promise<void> {
   if (!existsSync(path)) return;
+  // A new file would take the place of a device or a pipe, and of a link to one.
+  const found = statSync(path);
+  if (!found.isFile() && !found.isDirectory())
+    throw new InputError(`${path} is a device or a pipe. Give a file with rl-train report --out FILE.`);
   const start = await text(createReadStream(path, { end: REPORT_START.length - 1 })).catch((error) => {
     throw unreadable(path, error);
   });

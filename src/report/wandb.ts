@@ -24,7 +24,7 @@ except ImportError:
     say("missing")
     sys.exit(1)
 try:
-    settings = Settings(console="off", silent=True, init_timeout=30)
+    settings = Settings(console="off", silent=True, disable_git=True, init_timeout=30)
     run = init(**json.loads(sys.stdin.readline()), resume="allow", settings=settings)
     for stage in ("sft", "grpo"):
         run.define_metric(stage + "/*", step_metric=stage + "/step")

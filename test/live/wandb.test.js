@@ -48,10 +48,14 @@ function read(...args) {
   return JSON.parse(execFileSync(python, ["-m", "wandb", "leet", ...args], { env: { ...process.env, ...offline } }));
 }
 
-test("the client records every step and the config, under one id across processes, and no key is kept", async () => {
+test("the client records every step and the config, under one id across processes, and no key or Git remote is kept", async () => {
   const project = projectWith("my-project");
   // Python would import this in place of the client, if it looked in the working folder.
   writeFileSync(join(project, "wandb.py"), "raise SystemExit(3)\n");
+  const remote = "https://git.test/private-project.git";
+  const commit = ["-c", "user.name=A", "-c", "user.email=a@git.test", "commit", "--allow-empty", "-m", "Start"];
+  for (const args of [["init"], ["remote", "add", "origin", remote], commit])
+    execFileSync("git", args, { cwd: project, stdio: "ignore" });
   const outputs = [await run(project, ["--stages", "sft"]), await run(project, ["--stages", "grpo,eval-grpo"])];
   const [first, second] = outputs.map(({ stderr }) => /Logging to Weights & Biases: (.*)/.exec(stderr)[1]);
   const dir = join(project, "run");
@@ -78,7 +82,7 @@ test("the client records every step and the config, under one id across processe
     statSync(join(dir, name), { throwIfNoEntry: false })?.isFile(),
   );
   assert.deepEqual(
-    files.filter((name) => readFileSync(join(dir, name)).includes(KEY)),
+    files.filter((name) => [KEY, remote].some((text) => readFileSync(join(dir, name)).includes(text))),
     [],
   );
   assert.ok(!JSON.stringify(outputs).includes(KEY));

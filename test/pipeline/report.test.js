@@ -155,6 +155,33 @@ test("a task that is not maths, with some stages, has a report without its keys 
   assert.deepEqual(JSON.parse(shown).rewards[1].options, { judge: { api_key: "(hidden)" }, max_tokens: 5 });
 });
 
+test("a key in a reward's options stays out of the report, whatever it is called", async () => {
+  const dir = await writtenRun();
+  const options = {
+    url: "https://me:k-123@judge.test/v1",
+    auth: "k-123",
+    api_keys: ["k-123"],
+    headers: { Cookie: "k-123" },
+  };
+  const rewards = [{ module: "own.ts", options }];
+  writeFileSync(join(dir, "config.json"), JSON.stringify({ ...readJson(dir, "config.json"), rewards }));
+  const { path } = await report(dir);
+  assert.ok(!readFileSync(path, "utf8").includes("k-123"));
+  assert.equal(JSON.parse(reportData(path).config).rewards[0].module, "own.ts");
+});
+
+test("a run from before the health checks keeps its findings when it goes on, and has each once", async () => {
+  const old = tinyRunConfig({ grpo: { max_steps: 10, eval_steps: null, max_new_tokens: 3 } });
+  const { health, ...stored } = await train(old, { stages: ["sft", "eval-sft", "grpo"] });
+  // That release had this one of the warnings, without its advice.
+  const warning = health.find(({ check }) => check === "below_threshold").message.replace(/ Raise .*/, "");
+  writeFileSync(join(old.output_dir, "results.json"), JSON.stringify({ ...stored, warnings: [warning] }));
+  const resumed = await train(old, { stages: ["export"] });
+  const messagesOf = (findings) => findings.map(({ message }) => message).sort();
+  assert.ok(health.some(({ check }) => check === "cut_off"));
+  assert.deepEqual([messagesOf(resumed.health), resumed.warnings.sort()], [messagesOf(health), messagesOf(health)]);
+});
+
 test("a run from before the health checks is checked by its report", async () => {
   assert.deepEqual((await dataOf(await writtenRun())).warnings, []);
   const problems = sumProblems(48).map((problem) => ({ ...problem, base: problem.grpo }));
@@ -199,6 +226,9 @@ test("what is no run, and a file of the user's, are refused in one line", async 
   await refused(report(dir, { out: join(dir, "config.json") }), /^\S+ exists and is not an rl-train report.*$/);
   await refused(report(dir, { out: join(dir, "eval") }), /is a folder/);
   await refused(report(dir, { out: join(dir, "config.json", "page.html") }), /^Cannot write/);
+  const pipe = join(scratchFolder(), "pipe");
+  spawnSync("mkfifo", [pipe]);
+  await refused(report(dir, { out: pipe }), /is a device or a pipe/);
   await refused(report(dir, { output: "page.html" }), /unknown key "output"/);
   for (const content of ["null", "{}", '{"format_version":1,"stages":{}}']) {
     writeFileSync(join(dir, "results.json"), content);
