@@ -47,7 +47,7 @@ function targetsOn(machine) {
     speed("Evaluation, speed over llama.cpp's", isWork("eval", "llama.cpp"), 1.5),
     speed("One sequence, speed over llama.cpp's", isWork("generate", "llama.cpp"), 1),
     speed("One sequence, speed over Transformers.js's", isWork("generate", "transformers.js"), 1),
-    speed("Command to first token, speed over the peer's", (row) => row.spec.firstToken, 2),
+    speed("Command to first token, speed over TRL's or transformers'", (row) => row.spec.firstToken, 2),
   ];
 }
 

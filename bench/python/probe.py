@@ -92,20 +92,23 @@ def fastest_sampler(job, model, tokenizer):
 
 
 def pass_seconds(job, model, candidate):
-    """The reference, forward and backward passes, for each sequence of a micro-batch as long as the padded ones."""
-    length = max(len(group["prompt"]) for group in job["steps"][0]) + job["limit"]
-    tokens = torch.randint(model.config.vocab_size, (candidate["microBatch"], length))
+    """The reference, forward and backward passes. As in TRL, rows of like length share a micro-batch and are padded."""
+    rows = sorted(((len(group["prompt"]), n) for group in job["steps"][0] for n in group["lengths"]), key=sum)
+    size = candidate["microBatch"]
 
-    def log_probs():
+    def log_probs(batch):
+        prompt, completion = map(max, zip(*batch, strict=True))
+        tokens = torch.randint(model.config.vocab_size, (size, prompt + completion))
         with torch.autocast("cpu", enabled=candidate.get("autocast", False)):
-            return model(tokens, logits_to_keep=job["limit"], use_cache=False).logits.log_softmax(-1)
+            return model(tokens, logits_to_keep=completion, use_cache=False).logits.log_softmax(-1)
 
     def passes():
-        with torch.no_grad():
-            log_probs()
-        log_probs().mean().backward()
+        for first in range(0, len(rows), size):
+            with torch.no_grad():
+                log_probs(rows[first : first + size])
+            log_probs(rows[first : first + size]).mean().backward()
 
-    return min(timed(passes) for _ in range(3)) / len(tokens)
+    return min(timed(passes) for _ in range(2))
 
 
 def fastest_training(seconds_of, dtype, *ladders):
