@@ -93,14 +93,14 @@ def fastest_sampler(job, model, tokenizer):
 
 def pass_seconds(job, model, candidate):
     """The reference, forward and backward passes. As in TRL, rows of like length share a micro-batch and are padded."""
-    rows = sorted(((len(group["prompt"]), n) for group in job["steps"][0] for n in group["lengths"]), key=sum)
+    prompt = max(len(group["prompt"]) for group in job["steps"][0])
+    rows = sorted(length for group in job["steps"][0] for length in group["lengths"])
     size = candidate["microBatch"]
 
     def log_probs(batch):
-        prompt, completion = map(max, zip(*batch, strict=True))
-        tokens = torch.randint(model.config.vocab_size, (size, prompt + completion))
+        tokens = torch.randint(model.config.vocab_size, (size, prompt + max(batch)))
         with torch.autocast("cpu", enabled=candidate.get("autocast", False)):
-            return model(tokens, logits_to_keep=completion, use_cache=False).logits.log_softmax(-1)
+            return model(tokens, logits_to_keep=max(batch), use_cache=False).logits.log_softmax(-1)
 
     def passes():
         for first in range(0, len(rows), size):
