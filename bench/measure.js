@@ -25,7 +25,15 @@ async function shallowJob(job, model) {
   }));
   const depthShare = shape.layers / SHAPES[model].layers;
   const sft = job.sft && { ...job.sft, num_epochs: 1 };
-  return { ...job, model: await randomModel(shape), depthShare, sft, untimedSteps: 0, steps: [groups] };
+  return {
+    ...job,
+    model: await randomModel(shape),
+    wholeModel: job.model,
+    depthShare,
+    sft,
+    untimedSteps: 0,
+    steps: [groups],
+  };
 }
 
 /** A peer with its fastest settings, which are found once for each machine, version and job. */
@@ -37,9 +45,11 @@ async function openPeer(name, job, spec, options) {
     return peer.probe(job, () => shallowJob(job, spec.model), options);
   };
   const given = options.peerSettings?.[name];
-  const { settings, tried } = given
+  const { settings: found, tried } = given
     ? { settings: given, tried: [] }
     : await cachedValue("settings", [name, version, options.machine, job], probe);
+  const { trlMicroBatch: microBatch } = options;
+  const settings = name === "trl" && microBatch ? { ...found, microBatch } : found;
   return { name, about: { version, settings, tried }, run: () => peer.run(job, settings, options) };
 }
 

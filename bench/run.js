@@ -113,6 +113,11 @@ const command = new Command("npm run bench --")
     ...earlier,
     arg,
   ])
+  .option(
+    "--trl-micro-batch <n>",
+    "the sequences in each of TRL's passes, in place of the probe's choice",
+    wholeNumber(1),
+  )
   .option("--verbose", "show what each side prints")
   .optionsGroup("To change the chosen cases:")
   .addOption(new Option("--model <shape>", "the model").choices(Object.keys(SHAPES)))

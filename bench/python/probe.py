@@ -92,23 +92,27 @@ def fastest_sampler(job, model, tokenizer):
 
 
 def pass_seconds(job, model, candidate):
-    """The reference, forward and backward passes. As in TRL, rows of like length share a micro-batch and are padded."""
-    prompt = max(len(group["prompt"]) for group in job["steps"][0])
-    rows = sorted(length for group in job["steps"][0] for length in group["lengths"])
-    size = candidate["microBatch"]
+    """A step's reference, forward and backward passes, from one micro-batch of the mean size.
 
-    def log_probs(batch):
-        tokens = torch.randint(model.config.vocab_size, (size, prompt + max(batch)))
+    As in TRL, rows of like length share a micro-batch and are padded. This takes the whole model: what large
+    micro-batches lose to memory traffic does not show on a shallow one.
+    """
+    size = candidate["microBatch"]
+    prompt = max(len(group["prompt"]) for group in job["steps"][0])
+    padded = sorted(length for group in job["steps"][0] for length in group["lengths"])[size - 1 :: size]
+    completion = round(sum(padded) / len(padded))
+    tokens = torch.randint(model.config.vocab_size, (size, prompt + completion))
+
+    def log_probs():
         with torch.autocast("cpu", enabled=candidate.get("autocast", False)):
-            return model(tokens, logits_to_keep=max(batch), use_cache=False).logits.log_softmax(-1)
+            return model(tokens, logits_to_keep=completion, use_cache=False).logits.log_softmax(-1)
 
     def passes():
-        for first in range(0, len(rows), size):
-            with torch.no_grad():
-                log_probs(rows[first : first + size])
-            log_probs(rows[first : first + size]).mean().backward()
+        with torch.no_grad():
+            log_probs()
+        log_probs().mean().backward()
 
-    return min(timed(passes) for _ in range(2))
+    return len(padded) * min(timed(passes) for _ in range(2))
 
 
 def fastest_training(seconds_of, dtype, *ladders):
@@ -133,8 +137,9 @@ def fastest_settings(job):
     warm_up(model)
     if job["work"] != "grpo":
         return settings | fastest_sampler(job, model, tokenizer)
-    adapted = get_peft_model(model, lora_config(job))
+    get_peft_model(model, lora_config(job))
     settings |= fastest_sampler(job, model, tokenizer)
+    adapted = get_peft_model(load_model({**job, "model": job["wholeModel"]}, settings), lora_config(job))
     micro_batches = [{"microBatch": size} for size in (1, 2, 4, 8) if settings["batch"] % size == 0]
     return settings | fastest_training(partial(pass_seconds, job, adapted), dtype, micro_batches)
 

@@ -43,7 +43,7 @@ class Device : public Napi::ObjectWrap<Device> {
                        {InstanceMethod<&Device::allocate>("allocate"), InstanceMethod<&Device::write>("write"),
                         InstanceMethod<&Device::read>("read"), InstanceMethod<&Device::compile>("compile"),
                         InstanceMethod<&Device::run>("run"), InstanceMethod<&Device::free>("free"),
-                        InstanceMethod<&Device::close>("close")});
+                        InstanceMethod<&Device::discard>("discard"), InstanceMethod<&Device::close>("close")});
   }
 
   // Takes the thread count and the GPU's ordinal.
@@ -190,6 +190,13 @@ class Device : public Napi::ObjectWrap<Device> {
   }
 
   void free(const Napi::CallbackInfo& info) { open().release(integer_of(info[0], "free: the handle", 0, kMaxBytes)); }
+
+  void discard(const Napi::CallbackInfo& info) {
+    Resources& all = open();
+    const auto found = all.buffers.find(integer_of(info[0], "discard: the buffer", 0, kMaxBytes));
+    require(found != all.buffers.end(), "discard: the buffer was freed, or never existed");
+    all.worker.post([&all, buffer = found->second] { all.backend->discard(buffer->data, buffer->bytes); });
+  }
 
   Napi::Value close(const Napi::CallbackInfo& info) {
     const auto plan = [&]() -> Work {

@@ -29,6 +29,8 @@ class Backend {
   // Zeros, aligned to 256 bytes. `bytes` is above 0.
   virtual void* allocate(size_t bytes) = 0;
   virtual void release(void* data, size_t bytes) noexcept = 0;
+  // The buffer's content is no longer needed, so its memory may go back to the system until it is next written.
+  virtual void discard(void*, size_t) noexcept {}
   virtual void write(void* to, const void* from, size_t bytes) = 0;
   virtual void read(void* to, const void* from, size_t bytes) = 0;
   // How many of a program's executables are worth their memory.

@@ -62,6 +62,7 @@ class CpuBackend : public Backend {
   }
 
   void release(void* data, size_t bytes) noexcept override { munmap(data, bytes); }
+  void discard(void* data, size_t bytes) noexcept override { madvise(data, bytes, MADV_DONTNEED); }
   void write(void* to, const void* from, size_t bytes) override { memcpy(to, from, bytes); }
   void read(void* to, const void* from, size_t bytes) override { memcpy(to, from, bytes); }
 

@@ -13,7 +13,7 @@ export interface BackendOptions {
   onBuild?: (library: Library) => void;
 }
 
-interface NativeDevice extends Pick<Device, "allocate" | "read" | "compile" | "free" | "close"> {
+interface NativeDevice extends Pick<Device, "allocate" | "read" | "compile" | "discard" | "free" | "close"> {
   description: string;
   freeBytes: number;
   write(to: Parameters<Device["write"]>[0], data: Uint8Array): Promise<void>;
@@ -49,6 +49,7 @@ export async function openBackend(name: BackendName, options: BackendOptions = {
     run: (program, { extents = [], repeat = 1 } = {}) => native.run(program, extents, repeat),
     time: async (program, { extents = [], repeat = 1 } = {}) =>
       new Float64Array(await native.run(program, extents, repeat, true)),
+    discard: (buffer) => native.discard(buffer),
     free: (handle) => native.free(handle),
     close: () => native.close(),
   };

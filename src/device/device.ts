@@ -34,6 +34,8 @@ export interface Device {
   run(program: number, options?: RunOptions): Promise<void>;
   /** Runs a program, and gives the seconds that each op took. A GPU launches them one by one, with no graph. */
   time(program: number, options?: RunOptions): Promise<Float64Array>;
+  /** Leaves anything in a buffer, so that its memory can go back to the system until it is next written. */
+  discard(buffer: number): void;
   /** Frees a buffer or a program. Running a program whose buffer was freed is an error. */
   free(handle: number): void;
   /** Waits for the work in hand, and frees everything. */

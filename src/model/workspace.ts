@@ -5,7 +5,10 @@ export class Workspace {
   readonly buffer: number;
   #last: Promise<unknown> = Promise.resolve();
 
-  constructor(device: Device, bytes: number) {
+  constructor(
+    readonly device: Device,
+    bytes: number,
+  ) {
     this.buffer = device.allocate(bytes);
   }
 
@@ -14,5 +17,10 @@ export class Workspace {
     const result = this.#last.then(work);
     this.#last = result.catch(() => {});
     return result;
+  }
+
+  /** Gives its memory back until the next use. */
+  discard(): Promise<void> {
+    return this.use(async () => this.device.discard(this.buffer));
   }
 }

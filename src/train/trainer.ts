@@ -108,6 +108,8 @@ export class Trainer {
   }
 
   async state(): Promise<TrainerState> {
+    // The copies would otherwise come on top of a step's peak memory.
+    await this.engine.passes.workspace.discard();
     const [mean, variance] = this.#moments;
     return {
       adapter: await this.adapter.read(),

@@ -49,6 +49,16 @@ for (const { name } of await testBackends()) {
       );
     });
 
+    test("a discarded buffer can be used again, and no other is touched", async () => {
+      const { x, y, program } = spreader();
+      await device.write(x, Float32Array.of(5));
+      await device.write(y, Float32Array.of(1));
+      device.discard(y.buffer);
+      await device.run(program, { extents: [ROWS] });
+      assert.deepEqual(await floats(y), Array(ROWS).fill(5));
+      assert.throws(() => device.discard(program), /discard: the buffer/);
+    });
+
     test("a timed run does the same work, and gives each op's seconds", async () => {
       const { program: _, ...op } = spreader();
       const program = device.compile([op, { ...op, accumulate: true }]);
