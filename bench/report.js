@@ -3,6 +3,7 @@ import { Command } from "commander";
 import { InputError } from "#dist/support/errors.js";
 import { writeFileAtomic } from "#dist/support/files.js";
 import { chartSvg } from "./chart.js";
+import { runCommand } from "./command.js";
 import { machineMarkdown } from "./markdown.js";
 import { benchPath } from "./process.js";
 import { readResults } from "./results.js";
@@ -21,9 +22,4 @@ const command = new Command("node bench/report.js")
   .option("--machine <text>", "only the machines whose names hold this text")
   .option("--chart <file>", "also write an SVG chart");
 
-try {
-  await main(command.parse().opts());
-} catch (error) {
-  if (!(error instanceof InputError)) throw error;
-  command.error(error.message, { exitCode: 2 });
-}
+await runCommand(command, main);

@@ -11,6 +11,7 @@ import { Engine } from "#dist/rollout/engine.js";
 import { planMemory } from "#dist/rollout/memory-plan.js";
 import { InputError } from "#dist/support/errors.js";
 import { largest } from "#dist/support/numbers.js";
+import { runCommand } from "../bench/command.js";
 import { pythonPath } from "../test/live/setup.js";
 import { largestError, rmsError } from "../test/support/compare.js";
 
@@ -119,9 +120,4 @@ const command = new Command("compare-transformers")
   .addOption(new Option("--device <kind>", "rl-train's device").choices(["auto", "cpu", "cuda"]).default("auto"))
   .option("--json", "prints both sides' replies too, as JSON");
 
-try {
-  await compare(command.parse().opts());
-} catch (error) {
-  if (!(error instanceof InputError)) throw error;
-  command.error(error.message, { exitCode: 2 });
-}
+await runCommand(command, compare);

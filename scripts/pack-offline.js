@@ -14,6 +14,7 @@ import { InputError } from "#dist/support/errors.js";
 import { writeFileAtomic } from "#dist/support/files.js";
 import { formatBytes } from "#dist/support/numbers.js";
 import { cacheDir, PACKAGE_ROOT } from "#dist/support/package.js";
+import { runCommand } from "../bench/command.js";
 import { modulesPart, nodePart, projectPart, wheelsPart } from "./offline-parts.js";
 
 const FOLDER = "rl-train-offline";
@@ -82,9 +83,4 @@ const command = new Command("npm run pack:offline --")
   .option("--no-wheels", "leaves the peers' wheels out")
   .option("--fast", "compresses lightly, which fits only with --no-wheels");
 
-try {
-  await pack(command.parse().opts());
-} catch (error) {
-  if (!(error instanceof InputError)) throw error;
-  command.error(error.message, { exitCode: 2 });
-}
+await runCommand(command, pack);
