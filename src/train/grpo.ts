@@ -2,7 +2,6 @@
 import { z } from "zod";
 import type { Problem } from "../data/problem.js";
 import type { ChatModel } from "../envs/chat-model.js";
-import { type Group, rollGroup } from "../envs/group.js";
 import type { Task } from "../envs/task.js";
 import type { Adapter } from "../model/adapter.js";
 import { trainedTokens } from "../model/micro-batches.js";
@@ -10,10 +9,12 @@ import type { Scorer } from "../rewards/scorer.js";
 import { sum } from "../support/numbers.js";
 import { stopwatch } from "../support/time.js";
 import { groupAdvantages } from "./advantages.js";
+import { exampleOf } from "./examples.js";
 import { type GrpoBatch, type GrpoMetrics, rolloutMetrics, tokenMetrics } from "./grpo-metrics.js";
 import { grpoObjective } from "./objectives.js";
-import { outcomeOf, type Records } from "./prompt-choice.js";
-import { batchAt, loopSettings, scheduledUpdate, totalSteps } from "./schedule.js";
+import type { Records } from "./prompt-choice.js";
+import { sampleGroups } from "./rollouts.js";
+import { loopSettings, scheduledUpdate, totalSteps } from "./schedule.js";
 import type { Trainer } from "./trainer.js";
 
 export const grpoSettings = z
@@ -94,21 +95,6 @@ export function grpoStepCount(settings: GrpoSettings, problems: number): number 
   return totalSteps(settings, problems, settings.updates_per_batch);
 }
 
-/** Chooses the problems of batch `index`, and samples and scores a group of each. */
-async function sampleGroups(job: GrpoJob, index: number): Promise<Group[]> {
-  const { model, task, scorer, records, settings, seed } = job;
-  const { num_generations: size, max_new_tokens: maxNewTokens, temperature } = settings;
-  const options = { model, task, scorer, size, maxNewTokens, temperature, key: [seed, "grpo", index], training: true };
-  const { batch_size: count, exploration } = settings;
-  const step = index * settings.updates_per_batch + 1;
-  const problems = records
-    ? records.draw(job.problems, { count, step, groupSize: size, exploration, key: options.key })
-    : batchAt(job.problems, count, index, [seed, "grpo"]);
-  const groups = await Promise.all(problems.map((problem) => rollGroup({ ...options, problem })));
-  records?.add(groups.map((group) => outcomeOf(group, step)));
-  return groups;
-}
-
 /** Groups of episodes → rewards → advantages → examples. An episode with no reward is left out. */
 async function sampleBatch(job: GrpoJob, index: number): Promise<GrpoBatch> {
   const { reference, settings } = job;
@@ -117,10 +103,9 @@ async function sampleBatch(job: GrpoJob, index: number): Promise<GrpoBatch> {
   const rewards = groups.map(({ episodes }) => episodes.map(({ reward }) => reward));
   const advantages = await groupAdvantages(engine.model.device, rewards, settings.scale_rewards === "group");
   const examples: GrpoBatch["examples"] = groups.flatMap(({ episodes }, g) =>
-    episodes.flatMap(({ reply, reward }, i) => {
-      const { promptTokens: prompt, tokens: completion, logProbs: sampledLogProbs } = reply.trace!;
-      return reward === null ? [] : { prompt, completion, sampledLogProbs, advantage: advantages[g]![i]! };
-    }),
+    episodes.flatMap((episode, i) =>
+      episode.reward === null ? [] : { ...exampleOf(episode), advantage: advantages[g]![i]! },
+    ),
   );
   const batch = { groups, advantages, tokens: sum(examples.map(trainedTokens)) };
   // With no KL term, an advantage of 0 gives a loss and a gradient of exactly 0, so a tied group needs no pass.
