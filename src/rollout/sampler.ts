@@ -13,6 +13,11 @@ export interface SampleRequest {
   temperature: number;
   /** The same key gives the same random numbers. */
   key: StreamKey;
+  /**
+   * Names the episode that this is a turn of. A turn whose prompt extends the earlier prompt and its sampled tokens may
+   * reuse their KV cache. Turns come one after another, and `release` ends the episode. It never changes a result.
+   */
+  episode?: object;
 }
 
 export interface Sampled {
@@ -48,6 +53,9 @@ export class Sampler {
       void this.decoder.workspace.use(() => this.#drain());
     });
   }
+
+  /** Ends an episode. Nothing is kept between turns, so there is nothing to free. */
+  release(_episode: object): void {}
 
   /** One bad request must not fail the others in its batch. */
   #check({ prompt, maxNewTokens, temperature }: SampleRequest): void {
