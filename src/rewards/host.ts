@@ -9,7 +9,7 @@ export type HostMessage = { value: unknown } | { died: string };
 
 const send = (message: HostMessage) => process.stdout.write("", () => process.send!(message));
 
-const worker = new Worker(new URL("./worker.js", import.meta.url), { workerData: process.argv[2] });
+const worker = new Worker(new URL(process.argv[3]!), { workerData: process.argv[2] });
 worker.on("message", (value) => send({ value }));
 worker.on("error", (error) => send({ died: `threw: ${briefly(error)}` }));
 worker.on("exit", (code) => send({ died: `exited with code ${code}` }));

@@ -5,22 +5,22 @@ import { InputError } from "../support/errors.js";
 import { errorCode } from "../support/files.js";
 import type { HostMessage } from "./host.js";
 import { briefly, type Form, type Outcome, type Runner, withTimeout } from "./invoke.js";
-import type { RewardInput } from "./types.js";
 
 /** Loading compiles the module and its imports, so it gets at least this long. */
-const LOAD_SECONDS = 60;
+export const LOAD_SECONDS = 60;
 
 /** One copy of a module, which takes one call at a time. Any failure ends it. */
-class Copy {
+export class Copy {
   alive = true;
   readonly #process: ChildProcess;
   readonly #ended: Promise<void>;
   #waiting?: { resolve(message: unknown): void; reject(error: Error): void };
 
-  constructor(path: string) {
+  /** `worker` is the script of the thread that loads `path` and answers the calls. */
+  constructor(path: string, worker = new URL("./worker.js", import.meta.url)) {
     // Standard output carries results, so whatever the module prints goes to standard error. Options such as
     // --input-type apply to the main script only. Detached, the process leads a group that can be ended as one.
-    this.#process = fork(new URL("./host.js", import.meta.url), [path], {
+    this.#process = fork(new URL("./host.js", import.meta.url), [path, worker.href], {
       stdio: ["ignore", 2, 2, "ipc"],
       execArgv: [],
       detached: true,
@@ -41,7 +41,7 @@ class Copy {
   }
 
   /** The copy's next message, after sending it `inputs` if there are any. */
-  async next<T>(seconds: number, inputs?: RewardInput[]): Promise<T> {
+  async next<T>(seconds: number, inputs?: object): Promise<T> {
     try {
       if (inputs) this.#process.send(inputs);
       const message = new Promise((resolve, reject) => {
