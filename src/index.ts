@@ -34,3 +34,10 @@ export { type TrainOptions, train } from "./pipeline/train.js";
 export type { Finding } from "./report/health.js";
 export type { GroupReward, Reward, RewardFunction, RewardInput } from "./rewards/types.js";
 export { InputError } from "./support/errors.js";
+export type {
+  AdvantageFunction,
+  AdvantageInput,
+  LossFunction,
+  LossInput,
+  LossOutput,
+} from "./train/objective-types.js";

@@ -112,11 +112,11 @@ export class Passes {
       ],
       "backward",
     );
-    type Weigh = (example: number, logProbs: Float32Array) => ArrayLike<number>;
+    type Weigh = (example: number, logProbs: Float32Array) => Promise<ArrayLike<number>>;
     return (examples: readonly Example[], temperature: number, weigh: Weigh): Promise<Scores[]> =>
       this.#eachBatch(examples, forward, temperature, async (batch, scores) => {
         for (const { example, first } of batch.spans)
-          host.weights.set(weigh(example, scores[example]!.logProbs), first);
+          host.weights.set(await weigh(example, scores[example]!.logProbs), first);
         await Promise.all([this.#io.upload(), this.#run(backward, batch, batch.passedOn)]);
       });
   }

@@ -6,6 +6,7 @@ import { type ParseError, parse as parseWithComments, printParseErrorCode } from
 import { isDataName } from "../data/sources.js";
 import { InputError } from "../support/errors.js";
 import { readTextFile } from "../support/files.js";
+import { MODULE_PATH, OWN_KEYS } from "../train/objective-settings.js";
 import { type Config, type ConfigInput, configJsonSchema, configSchema } from "./config.js";
 import { type JsonSchema, validated } from "./validate.js";
 
@@ -25,6 +26,10 @@ function resolvePaths(config: Tree, base: string): void {
   fix(config.model, "adapter");
   for (const split of ["train", "test"]) fix(config.data, split, (name) => isDataName(name, base));
   for (const section of [config, config.sft, config.grpo]) fix(section, "output_dir");
+  for (const key of OWN_KEYS) {
+    fix(config.grpo, key, (name) => !MODULE_PATH.test(name));
+    fix(isTree(config.grpo) && config.grpo[key], "module");
+  }
   if (Array.isArray(config.rewards)) for (const reward of config.rewards) fix(reward, "module");
 }
 

@@ -27,6 +27,7 @@ const KEYS_OF: Record<Exclude<Stage, "prepare">, (keyof Config)[]> = {
 const FREE_KEYS = [
   /^(sft|grpo)\.(logging_steps|save_steps|save_minutes|max_steps|num_epochs)$/,
   /^rewards\.\d+\.(module|timeout_seconds|concurrency|max_failures)$/,
+  /^grpo\.(advantage|loss)\.(module|timeout_seconds)$/,
   /^(model\.(base_model|adapter)|data\.(train|test))$/,
 ];
 /** A training stage cannot come after these: their outcome would no longer follow from it. */
@@ -105,6 +106,7 @@ export function contentConflict(past: Past, now: Fingerprints): string | undefin
       ["data", "data"],
       ["model", "base_model"],
       ["rewards", "reward_code"],
+      ["grpo", "objective_code"],
     ] as const
   ).filter(([key]) => keys.includes(key));
   const [, name] = inUse.find(([, each]) => past.results.fingerprints?.[each] !== now[each]) ?? [];

@@ -7,9 +7,10 @@ import { FILES } from "../model/files/names.js";
 import { shardNames } from "../model/files/weights.js";
 import { isCustom } from "../rewards/settings.js";
 import { hashFiles } from "../support/files.js";
+import { ownEntries } from "../train/objective-settings.js";
 import type { Job } from "./job.js";
 
-export type Fingerprints = Record<"data" | "base_model" | "reward_code", string>;
+export type Fingerprints = Record<"data" | "base_model" | "reward_code", string> & { objective_code?: string };
 
 /** A reward's fingerprint covers its module's own file, and not the files that it imports. */
 export async function fingerprintsOf({ config, data, files: { dir } }: Job): Promise<Fingerprints> {
@@ -31,9 +32,11 @@ export async function fingerprintsOf({ config, data, files: { dir } }: Job): Pro
   const start = config.model.adapter;
   const adapter = start === null ? [] : [join(start, FILES.adapterConfig), join(start, FILES.adapterWeights)];
   const modules = config.rewards.filter(isCustom).flatMap(({ module }) => (typeof module === "string" ? module : []));
+  const objectives = ownEntries(config.grpo).flatMap(([, { module }]) => (typeof module === "string" ? module : []));
   return {
     data: rows.digest("hex"),
     base_model: await hashFiles([...model.map((name) => join(dir, name)), ...adapter]),
     reward_code: await hashFiles(modules),
+    ...(objectives.length > 0 && { objective_code: await hashFiles(objectives) }),
   };
 }

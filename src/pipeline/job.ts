@@ -13,6 +13,7 @@ import { openScorer, type Scorer } from "../rewards/scorer.js";
 import type { Workload } from "../rollout/memory-plan.js";
 import { InputError } from "../support/errors.js";
 import { grpoStepCount } from "../train/grpo.js";
+import { type OwnObjective, openOwnObjective } from "../train/own-objective.js";
 import { totalSteps } from "../train/schedule.js";
 import type { Config } from "./config.js";
 import { Lengths } from "./lengths.js";
@@ -28,6 +29,8 @@ export interface Job {
   data: PreparedData;
   task: Task;
   scorer: Scorer;
+  /** The user's own advantage and loss. Absent unless GRPO is among the stages. */
+  own?: OwnObjective;
   prompts: Prompts;
   /** The problems that SFT samples its own examples of. Empty unless it is among the stages, with that source. */
   sampled: Problem[];
@@ -236,7 +239,10 @@ export async function withJob<T>(
     task,
     problems: [...(stages.includes("grpo") ? data.train : sampled), ...evaluated],
   });
+  let own: OwnObjective | undefined;
   try {
+    if (stages.includes("grpo"))
+      own = await openOwnObjective(config.grpo, { problem: data.train[0]!, terms: scorer.terms });
     const files = await openModelFiles(config.model.base_model, observer);
     const prompts = new Prompts(files, task, config.prompt.thinking);
     const sft =
@@ -253,8 +259,8 @@ export async function withJob<T>(
       grpo: stages.includes("grpo") ? grpoStepCount(config.grpo, data.train.length) : 0,
     };
     const job = { config, stages, files, data, task, scorer, prompts, sampled, sft, start, lora, steps };
-    return await work({ ...job, workload: workloadOf(job) });
+    return await work({ ...job, own, workload: workloadOf(job) });
   } finally {
-    await scorer.close();
+    await Promise.all([scorer.close(), own?.close()]);
   }
 }

@@ -1,11 +1,12 @@
 import { isCustom } from "../rewards/settings.js";
+import { ownEntries } from "../train/objective-settings.js";
 import type { Config } from "./config.js";
 import { storedForm } from "./continuity.js";
 
 const SECRET_NAME = /key$|token$|secret|passw|credential|authorization/i;
 
 /**
- * The config as it may be shown to others, in a report or on W&B. Rows given in code are only counted. A reward's
+ * The config as it may be shown to others, in a report or on W&B. Rows given in code are only counted. A module's
  * options are the one place for a key, which may be in a URL or a header or under any name. So every text in them is
  * hidden, and so is any other value with a name like a key's.
  */
@@ -16,8 +17,11 @@ export function sharedConfig(config: Config): object {
   const stored = storedForm({ ...config, data }) as Config;
   const hidden = (name: string, value: unknown) =>
     typeof value === "string" || SECRET_NAME.test(name) ? "(hidden)" : value;
-  const rewards = stored.rewards.map((entry) =>
-    isCustom(entry) ? { ...entry, options: JSON.parse(JSON.stringify(entry.options, hidden)) } : entry,
-  );
-  return { ...stored, rewards };
+  const masked = <T extends { options: object }>(entry: T) => ({
+    ...entry,
+    options: JSON.parse(JSON.stringify(entry.options, hidden)),
+  });
+  const rewards = stored.rewards.map((entry) => (isCustom(entry) ? masked(entry) : entry));
+  const own = ownEntries(stored.grpo).map(([key, entry]) => [key, masked(entry)]);
+  return { ...stored, grpo: { ...stored.grpo, ...Object.fromEntries(own) }, rewards };
 }

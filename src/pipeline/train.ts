@@ -58,7 +58,7 @@ async function runIn(
   const engine = needsWeights ? await Engine.load(stoppable(device, signal), job.files, plan) : undefined;
   const run = new Run(job, { device: device.info.description, plan, engine }, folder, options);
   // Closing the rewards ends the wait for a slow one.
-  const stopRewards = () => void job.scorer.close();
+  const stopRewards = () => void Promise.all([job.scorer.close(), job.own?.close()]);
   signal.addEventListener("abort", stopRewards);
   try {
     await runStages(run);

@@ -1,24 +1,26 @@
 /** What a GRPO step reports. Shares run from 0 to 1, and null marks what was not measured. */
-import type { Group } from "../envs/group.js";
-import type { Scores } from "../model/passes.js";
 import { mean, meanOfKnown } from "../support/numbers.js";
-import { type GrpoExample, grpoToken } from "./objectives.js";
+import type { SampledExample } from "./examples.js";
+import { type GrpoExample, klSum } from "./objectives.js";
+import { isCutOff, type Rollouts } from "./rollouts.js";
 import type { StepMetrics } from "./schedule.js";
+import type { Gradient } from "./trainer.js";
 
-export interface GrpoBatch {
-  groups: Group[];
-  /** For each group and episode. */
+export interface GrpoBatch extends Rollouts {
+  /** For each of `groups`, and each episode. */
   advantages: number[][];
-  /** The trained tokens of every episode that has a reward. */
+  /** The trained tokens of its episodes, and how many episodes have a reward. */
   tokens: number;
+  completions: number;
   /** The episodes that add to the loss. */
-  examples: (GrpoExample & { sampledLogProbs: readonly number[] })[];
+  examples: (GrpoExample & SampledExample)[];
 }
 
 export type GrpoMetrics = StepMetrics & ReturnType<typeof rolloutMetrics> & ReturnType<typeof tokenMetrics>;
 
-export function rolloutMetrics({ groups, advantages }: GrpoBatch) {
-  const episodes = groups.flatMap((group) => group.episodes);
+/** The means are over all that was sampled, as the groups that resampling keeps are no fair sample of the policy. */
+export function rolloutMetrics({ groups, sampled, advantages }: GrpoBatch, settings: { max_resamples: number }) {
+  const episodes = sampled.flatMap((group) => group.episodes);
   const termMean = (name: string) => [name, meanOfKnown(episodes.map(({ terms }) => terms[name]))] as const;
   return {
     reward: meanOfKnown(episodes.map(({ reward }) => reward)),
@@ -28,30 +30,33 @@ export function rolloutMetrics({ groups, advantages }: GrpoBatch) {
     /** Completions that give an answer in a form that the task can read, right or wrong. */
     format_rate: mean(episodes.map(({ grade }) => Number(grade.answer !== null))),
     mean_length: meanOfKnown(episodes.map(({ reply }) => reply.tokenCount)),
-    /** Groups whose rewards are all equal, which teach nothing. */
+    /** Of the groups that are trained on, those with no advantage, which teach nothing. */
     tied_share: mean(advantages.map((group) => Number(group.every((advantage) => advantage === 0)))),
-    cut_off_share: mean(episodes.map(({ reply }) => Number(reply.finishReason === "length"))),
+    cut_off_share: mean(episodes.map((episode) => Number(isCutOff(episode)))),
+    ...(settings.max_resamples > 0 && { resampled_groups: sampled.length - groups.length }),
   };
 }
 
-export function tokenMetrics(
-  { examples }: GrpoBatch,
-  scores: readonly Scores[],
-  settings: { kl_coef: number; clip_range: number },
-) {
-  const tokens = examples.flatMap((example, e) =>
-    Array.from(scores[e]!.logProbs, (logProb, i) => ({
-      ...grpoToken(example, i, logProb, settings.clip_range),
-      entropy: scores[e]!.entropies[i]!,
-      gap: Math.abs(example.sampledLogProbs[i]! - (example.oldLogProbs?.[i] ?? logProb)),
-    })),
-  );
+/** Means over the tokens that went through the model. */
+export function tokenMetrics({ examples }: GrpoBatch, { scores, tokens, clipped }: Gradient) {
+  let kl: number | null = null;
+  let entropy = 0;
+  let gap = 0;
+  for (const [e, { logProbs, entropies }] of scores.entries()) {
+    const { referenceLogProbs, sampledLogProbs, oldLogProbs = logProbs } = examples[e]!;
+    if (referenceLogProbs) kl = (kl ?? 0) + klSum(referenceLogProbs, logProbs);
+    for (let i = 0; i < logProbs.length; i++) {
+      entropy += entropies[i]!;
+      gap += Math.abs(sampledLogProbs[i]! - oldLogProbs[i]!);
+    }
+  }
+  const perToken = (total: number | null) => (total === null || tokens === 0 ? null : total / tokens);
   return {
-    kl: settings.kl_coef > 0 ? meanOfKnown(tokens.map(({ kl }) => kl)) : null,
-    entropy: meanOfKnown(tokens.map(({ entropy }) => entropy)),
-    clipped_share: meanOfKnown(tokens.map(({ isClipped }) => isClipped)),
+    kl: perToken(kl),
+    entropy: perToken(entropy),
+    clipped_share: perToken(clipped),
     /** The mean distance between the sampler's and the trainer's log-probability of a token. */
-    sampler_gap: meanOfKnown(tokens.map(({ gap }) => gap)),
+    sampler_gap: perToken(gap),
   };
 }
 

@@ -6,14 +6,16 @@ import type { Task } from "../envs/task.js";
 import type { Adapter } from "../model/adapter.js";
 import { trainedTokens } from "../model/micro-batches.js";
 import type { Scorer } from "../rewards/scorer.js";
-import { sum } from "../support/numbers.js";
+import { known, sum } from "../support/numbers.js";
 import { stopwatch } from "../support/time.js";
 import { groupAdvantages } from "./advantages.js";
 import { exampleOf } from "./examples.js";
 import { type GrpoBatch, type GrpoMetrics, rolloutMetrics, tokenMetrics } from "./grpo-metrics.js";
-import { grpoObjective } from "./objectives.js";
+import { coefficientsOf, objectiveKeys, withLossDefaults } from "./objective-settings.js";
+import { LOSSES, type StepLoss } from "./objectives.js";
+import type { OwnObjective } from "./own-objective.js";
 import type { Records } from "./prompt-choice.js";
-import { sampleGroups } from "./rollouts.js";
+import { isTrained, sampleGroups } from "./rollouts.js";
 import { loopSettings, scheduledUpdate, totalSteps } from "./schedule.js";
 import type { Trainer } from "./trainer.js";
 
@@ -40,17 +42,7 @@ export const grpoSettings = z
       .max(100)
       .default(0.8)
       .describe("For sampling, and for every log-probability in the loss."),
-    kl_coef: z.number().min(0).default(0.05).describe("The weight of the KL penalty. 0 also skips the reference pass."),
-    clip_range: z
-      .number()
-      .positive()
-      .default(0.2)
-      .describe("How far the ratio may move from 1. It acts from a batch's second update."),
-    updates_per_batch: z.int().min(1).max(64).default(1).describe("Optimiser steps taken on each sampled batch."),
-    scale_rewards: z
-      .enum(["none", "group"])
-      .default("none")
-      .describe("`group` divides advantages by the group's standard deviation."),
+    ...objectiveKeys,
     prompt_choice: z
       .enum(["shuffled", "adaptive"])
       .default("shuffled")
@@ -62,9 +54,12 @@ export const grpoSettings = z
       .default(0.1)
       .describe("With adaptive prompts, the share that is drawn at random."),
   })
-  .refine(({ max_steps, updates_per_batch }) => (max_steps ?? 0) % updates_per_batch === 0, {
-    path: ["max_steps"],
-    error: "must be a multiple of updates_per_batch",
+  .transform((written, context) => {
+    const settings = withLossDefaults(written, context);
+    const { max_steps, updates_per_batch } = settings;
+    const message = `must be a multiple of updates_per_batch, which is ${updates_per_batch}`;
+    if ((max_steps ?? 0) % updates_per_batch !== 0) context.addIssue({ code: "custom", path: ["max_steps"], message });
+    return settings;
   })
   .prefault({})
   .describe("Reinforcement learning on the rewards.");
@@ -81,6 +76,8 @@ export interface GrpoJob {
   problems: readonly Problem[];
   /** Present if prompts are chosen by their record. Each batch's outcomes are added to it. */
   records?: Records;
+  /** The user's own functions, where the settings name any. */
+  own?: OwnObjective;
   settings: GrpoSettings;
   seed: number;
 }
@@ -97,47 +94,52 @@ export function grpoStepCount(settings: GrpoSettings, problems: number): number 
 
 /** Groups of episodes → rewards → advantages → examples. An episode with no reward is left out. */
 async function sampleBatch(job: GrpoJob, index: number): Promise<GrpoBatch> {
-  const { reference, settings } = job;
+  const { reference, own, settings } = job;
   const { engine } = job.trainer;
-  const groups = await sampleGroups(job, index);
+  const { groups, sampled } = await sampleGroups(job, index);
   const rewards = groups.map(({ episodes }) => episodes.map(({ reward }) => reward));
-  const advantages = await groupAdvantages(engine.model.device, rewards, settings.scale_rewards === "group");
+  const advantages = await (own?.advantages?.(groups) ??
+    groupAdvantages(engine.model.device, rewards, settings.scale_rewards === "group"));
   const examples: GrpoBatch["examples"] = groups.flatMap(({ episodes }, g) =>
     episodes.flatMap((episode, i) =>
-      episode.reward === null ? [] : { ...exampleOf(episode), advantage: advantages[g]![i]! },
+      isTrained(episode, settings) ? { ...exampleOf(episode), advantage: advantages[g]![i]! } : [],
     ),
   );
-  const batch = { groups, advantages, tokens: sum(examples.map(trainedTokens)) };
-  // With no KL term, an advantage of 0 gives a loss and a gradient of exactly 0, so a tied group needs no pass.
-  if (settings.kl_coef === 0) return { ...batch, examples: examples.filter(({ advantage }) => advantage !== 0) };
+  const [tokens, completions] = [sum(examples.map(trainedTokens)), known(rewards.flat()).length];
+  const batch = { groups, sampled, advantages, tokens, completions };
+  // With no KL term, a built-in loss and its gradient are exactly 0 at an advantage of 0, so a tied group needs no pass.
+  if (settings.kl_coef === 0)
+    return { ...batch, examples: examples.filter((each) => own?.loss || each.advantage !== 0) };
   const scores = await engine.passes.score(examples, reference, settings.temperature);
   return { ...batch, examples: examples.map((example, i) => ({ ...example, referenceLogProbs: scores[i]!.logProbs })) };
 }
 
+function lossAt({ own, settings }: GrpoJob, batch: GrpoBatch, step: number): ReturnType<StepLoss> {
+  const loss = typeof settings.loss === "string" ? LOSSES[settings.loss] : own!.loss!;
+  const totals = { totalTokens: batch.tokens, totalCompletions: batch.completions };
+  return loss({ ...coefficientsOf(settings), ...totals, maxNewTokens: settings.max_new_tokens, step });
+}
+
 /**
- * Each step minimises the mean, over all its trained tokens, of `−min(ρA, clip(ρ, 1−ε, 1+ε)·A) + β·(exp(d) − d − 1)`.
- * A is the reward minus its group's mean, `d = log π_ref − log π`, and ρ is the ratio to the policy before this
- * batch's first update. `firstStep` must be the first of a batch.
+ * By default each step minimises the mean, over all its trained tokens, of
+ * `−min(ρA, clip(ρ, 1−ε, 1+ε)·A) + β·(exp(d) − d − 1)`. A is the reward minus its group's mean,
+ * `d = log π_ref − log π`, and ρ is the ratio to the policy before this batch's first update. `firstStep` must be the
+ * first of a batch.
  */
 export async function* grpoSteps(job: GrpoJob, firstStep = 1): AsyncGenerator<GrpoStep> {
   const { trainer, settings } = job;
   const steps = grpoStepCount(settings, job.problems.length);
-  const objective = grpoObjective({ klCoef: settings.kl_coef, clipRange: settings.clip_range });
   let batch!: GrpoBatch;
   for (let step = firstStep; step <= steps; step++) {
     const seconds = stopwatch();
     const isNew = (step - 1) % settings.updates_per_batch === 0;
     if (isNew) batch = await sampleBatch(job, (step - 1) / settings.updates_per_batch);
-    const { loss, tokens, scores } = await trainer.accumulate(
-      batch.examples,
-      objective,
-      settings.temperature,
-      batch.tokens,
-    );
+    const { objective, divisor } = lossAt(job, batch, step);
+    const gradient = await trainer.accumulate(batch.examples, objective, settings.temperature, divisor);
     const outcome = await scheduledUpdate(trainer, settings, step, steps);
-    for (const [i, example] of batch.examples.entries()) example.oldLogProbs ??= scores[i]!.logProbs;
-    const measures = { ...rolloutMetrics(batch), ...tokenMetrics(batch, scores, settings) };
-    const metrics = { step, loss, ...outcome, seconds: seconds(), tokens, ...measures };
+    for (const [i, example] of batch.examples.entries()) example.oldLogProbs ??= gradient.scores[i]!.logProbs;
+    const measures = { ...rolloutMetrics(batch, settings), ...tokenMetrics(batch, gradient) };
+    const metrics = { step, loss: gradient.loss, ...outcome, seconds: seconds(), tokens: batch.tokens, ...measures };
     yield { metrics, batch: isNew ? batch : undefined };
   }
 }

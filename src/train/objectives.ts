@@ -1,62 +1,135 @@
-/** Losses, as plain functions of log-probabilities. The trainer divides by the step's trained tokens. */
+/** Losses, as plain functions of log-probabilities. They run between the forward and the backward pass. */
 import type { Example } from "../model/micro-batches.js";
 import { sum } from "../support/numbers.js";
 
-/** An example's loss, summed over its trained tokens, and that sum's derivative by each of their log-probabilities. */
-export type Objective<E extends Example> = (
-  example: E,
-  logProbs: Float32Array,
-) => { loss: number; weights: Float32Array };
+/** An example's part of a loss. */
+export interface Term {
+  loss: number;
+  /** The derivative of `loss` by each trained token's log-probability. */
+  weights: ArrayLike<number>;
+  /** How many tokens a clip took the gradient of. */
+  clipped?: number;
+}
 
-export const sftObjective: Objective<Example> = (_, logProbs) => ({
-  loss: -sum(logProbs),
-  weights: logProbs.map(() => -1),
-});
+/** The trainer sums the examples' terms, and divides by one number for the whole step. */
+export type Objective<E extends Example> = (example: E, logProbs: Float32Array) => Term | Promise<Term>;
+
+export function sftObjective(_: Example, logProbs: Float32Array): Term {
+  return { loss: -sum(logProbs), weights: new Float32Array(logProbs.length).fill(-1) };
+}
 
 export interface GrpoExample extends Example {
   advantage: number;
   /** Under the reference policy. Not needed when the KL coefficient is 0. */
-  referenceLogProbs?: ArrayLike<number>;
+  referenceLogProbs?: Float32Array;
   /** Under the policy before this batch's first update. If absent, that is the present policy, and the ratio is 1. */
-  oldLogProbs?: ArrayLike<number>;
+  oldLogProbs?: Float32Array;
+}
+
+export interface Coefficients {
+  klCoef: number;
+  /** The ratio is clipped to between `1 − clipRange` and `1 + clipRangeHigh`. */
+  clipRange: number;
+  clipRangeHigh?: number;
 }
 
 /** A difference of log-probabilities is held within ±20 before `exp`, so neither the ratio nor the KL can overflow. */
 const MAX_LOG_RATIO = 20;
 
-function logRatio(numerator: number, denominator: number): number {
-  return Math.min(Math.max(numerator - denominator, -MAX_LOG_RATIO), MAX_LOG_RATIO);
+function bounded(logRatio: number): number {
+  return Math.min(Math.max(logRatio, -MAX_LOG_RATIO), MAX_LOG_RATIO);
 }
 
-/** One token's terms, and their derivatives by its log-probability. */
-export function grpoToken(
-  { advantage, referenceLogProbs, oldLogProbs }: GrpoExample,
-  i: number,
-  logProb: number,
-  clipRange: number,
-) {
-  const ratio = Math.exp(logRatio(logProb, oldLogProbs?.[i] ?? logProb));
-  const clippedRatio = Math.min(Math.max(ratio, 1 - clipRange), 1 + clipRange);
-  const isClipped = clippedRatio * advantage < ratio * advantage;
-  const d = logRatio(referenceLogProbs?.[i] ?? logProb, logProb);
-  return {
-    isClipped,
-    gain: (isClipped ? clippedRatio : ratio) * advantage,
-    gainSlope: isClipped ? 0 : ratio * advantage,
-    kl: Math.expm1(d) - d,
-    klSlope: -Math.expm1(d),
-  };
+/** The ρ that stands in `min(ρ·A, clip(ρ)·A)`. A clip acts only on the side that the advantage pushes towards. */
+function clip(ratio: number, advantage: number, { clipRange, clipRangeHigh = clipRange }: Coefficients): number {
+  if (advantage === 0) return ratio;
+  return advantage > 0 ? Math.min(ratio, 1 + clipRangeHigh) : Math.max(ratio, 1 - clipRange);
 }
 
-/** Per token: `−min(ρA, clip(ρ, 1−ε, 1+ε)·A) + β·(exp(d) − d − 1)`, with `d = log π_ref − log π`. */
-export function grpoObjective({ klCoef, clipRange }: { klCoef: number; clipRange: number }): Objective<GrpoExample> {
+/** `Σ exp(d) − d − 1` with `d = log π_ref − log π`. Its derivatives, times `coef`, are added to any `weights`. */
+export function klSum(reference: Float32Array, logProbs: Float32Array, coef = 0, weights?: Float64Array): number {
+  let total = 0;
+  for (let i = 0; i < logProbs.length; i++) {
+    const d = bounded(reference[i]! - logProbs[i]!);
+    const excess = Math.expm1(d);
+    total += excess - d;
+    if (weights) weights[i]! -= coef * excess;
+  }
+  return total;
+}
+
+function penalty({ referenceLogProbs }: GrpoExample, logProbs: Float32Array, coef: number, weights: Float64Array) {
+  return referenceLogProbs ? coef * klSum(referenceLogProbs, logProbs, coef, weights) : 0;
+}
+
+type BuiltInObjective = (example: GrpoExample, logProbs: Float32Array) => Term & { weights: Float64Array };
+
+/** `Σ −min(ρ·A, clip(ρ)·A) + β·KL` over the tokens, each with a ratio of its own. */
+export function grpoObjective(coefficients: Coefficients): BuiltInObjective {
   return (example, logProbs) => {
+    const { advantage, oldLogProbs } = example;
+    const weights = new Float64Array(logProbs.length);
     let loss = 0;
-    const weights = logProbs.map((logProb, i) => {
-      const { gain, gainSlope, kl, klSlope } = grpoToken(example, i, logProb, clipRange);
-      loss += klCoef * kl - gain;
-      return klCoef * klSlope - gainSlope;
-    });
-    return { loss, weights };
+    let clipped = 0;
+    for (let i = 0; i < logProbs.length; i++) {
+      const ratio = oldLogProbs ? Math.exp(bounded(logProbs[i]! - oldLogProbs[i]!)) : 1;
+      const used = clip(ratio, advantage, coefficients);
+      loss -= used * advantage;
+      if (used === ratio) weights[i] = -ratio * advantage;
+      else clipped++;
+    }
+    return { loss: loss + penalty(example, logProbs, coefficients.klCoef, weights), weights, clipped };
   };
 }
+
+/** The same with one ratio for all of a completion's tokens: the geometric mean of their own. */
+export function gspoObjective(coefficients: Coefficients): BuiltInObjective {
+  return (example, logProbs) => {
+    const { advantage, oldLogProbs = logProbs } = example;
+    const count = logProbs.length;
+    let logRatio = 0;
+    for (let i = 0; i < count; i++) logRatio += (logProbs[i]! - oldLogProbs[i]!) / count;
+    const ratio = Math.exp(bounded(logRatio));
+    const used = clip(ratio, advantage, coefficients);
+    const weights = new Float64Array(count).fill(used === ratio ? -ratio * advantage : 0);
+    const loss = -count * used * advantage + penalty(example, logProbs, coefficients.klCoef, weights);
+    return { loss, weights, clipped: used === ratio ? 0 : count };
+  };
+}
+
+/** The mean over a completion's tokens in place of their sum, so that a long one weighs as much as a short one. */
+function perCompletion(objective: BuiltInObjective): BuiltInObjective {
+  return (example, logProbs) => {
+    const { loss, weights, clipped } = objective(example, logProbs);
+    const count = Math.max(1, weights.length);
+    for (let i = 0; i < weights.length; i++) weights[i]! /= count;
+    return { loss: loss / count, weights, clipped };
+  };
+}
+
+/** What a step's loss may depend on besides its examples. The counts are of the whole step, however it is split. */
+export interface LossContext extends Required<Coefficients> {
+  /** The optimiser step, from 1. */
+  step: number;
+  /** The trained tokens of all completions. */
+  totalTokens: number;
+  /** The completions that have a reward. One that `mask_cut_off` masks still counts. */
+  totalCompletions: number;
+  maxNewTokens: number;
+}
+
+export type StepLoss = (context: LossContext) => { objective: Objective<GrpoExample>; divisor: number };
+
+const perToken: StepLoss = (context) => ({ objective: grpoObjective(context), divisor: context.totalTokens });
+
+/** `objective-settings.ts` has the defaults that go with each. They are all that sets DAPO apart. */
+export const LOSSES = {
+  grpo: perToken,
+  grpo_paper: (context) => ({ objective: perCompletion(grpoObjective(context)), divisor: context.totalCompletions }),
+  dapo: perToken,
+  dr_grpo: (context) => ({
+    objective: grpoObjective(context),
+    divisor: context.totalCompletions * context.maxNewTokens,
+  }),
+  gspo: (context) => ({ objective: perCompletion(gspoObjective(context)), divisor: context.totalCompletions }),
+} satisfies Record<string, StepLoss>;

@@ -10,9 +10,11 @@ import { sum } from "../support/numbers.js";
 import type { Objective } from "./objectives.js";
 
 export interface Gradient {
-  /** The mean over trained tokens, or 0 if there are none. */
+  /** 0 if no token is trained. */
   loss: number;
+  /** The examples' trained tokens, and how many of them were clipped. Null if the objective does not say. */
   tokens: number;
+  clipped: number | null;
   scores: Scores[];
 }
 
@@ -66,22 +68,28 @@ export class Trainer {
   }
 
   /**
-   * Adds the gradient of the objective's mean over the step's trained tokens, however they are split into
-   * micro-batches. `tokens` counts them: it is more than the examples' own if some with no loss were passed over.
+   * Adds the gradient of the examples' summed losses over `divisor`, however they are split into micro-batches. By
+   * default that is the mean over their trained tokens.
    */
   async accumulate<E extends Example>(
     examples: readonly E[],
     objective: Objective<E>,
     temperature = 1,
-    tokens = sum(examples.map(trainedTokens)),
+    divisor?: number,
   ): Promise<Gradient> {
+    const tokens = sum(examples.map(trainedTokens));
+    const by = divisor ?? tokens;
     let loss = 0;
-    const scores = await this.#differentiate(examples, temperature, (index, logProbs) => {
-      const result = objective(examples[index]!, logProbs);
-      loss += result.loss / tokens;
-      return result.weights.map((weight) => weight / tokens);
+    let clipped: number | null = null;
+    const scores = await this.#differentiate(examples, temperature, async (index, logProbs) => {
+      const term = await objective(examples[index]!, logProbs);
+      loss += term.loss / by;
+      if (term.clipped !== undefined) clipped = (clipped ?? 0) + term.clipped;
+      const weights = new Float32Array(term.weights);
+      for (let i = 0; i < weights.length; i++) weights[i]! /= by;
+      return weights;
     });
-    return { loss, tokens, scores };
+    return { loss, tokens, clipped, scores };
   }
 
   /** Takes an AdamW step and clears the gradient. Returns its norm before clipping: if that is not finite, nothing moved. */

@@ -17,6 +17,8 @@ function describeStep({
   tied_share,
   cut_off_share,
   reward_failures,
+  resampled_groups,
+  clipped_share,
 }: GrpoMetrics): string {
   const percent = (share: number) => `${Math.round(100 * share)}%`;
   return [
@@ -25,6 +27,8 @@ function describeStep({
     kl !== null && `KL ${kl.toFixed(4)}`,
     `length ${mean_length?.toFixed(0)}`,
     `tied ${percent(tied_share)}`,
+    resampled_groups && `${resampled_groups} groups resampled`,
+    clipped_share && `clipped ${percent(clipped_share)}`,
     `cut off ${percent(cut_off_share)}`,
     reward_failures > 0 && `${reward_failures} without a reward`,
   ]
@@ -64,7 +68,7 @@ function failureWatcher(run: Run): (batch: GrpoBatch) => void {
 /** Starts from the SFT adapter, which is also the frozen reference. With no SFT, both are the base model. */
 export async function grpoStage(run: Run): Promise<void> {
   const { engine, results } = run;
-  const { config, data, task, scorer } = run.job;
+  const { config, data, task, scorer, own } = run.job;
   const { grpo: settings, seed } = config;
   const start = await run.weightsOf("sft");
   const { trainer, resumed } = await run.trainerFor("grpo", start);
@@ -85,7 +89,7 @@ export async function grpoStage(run: Run): Promise<void> {
     outcomes: records?.outcomes,
   });
   const watch = failureWatcher(run);
-  const job = { trainer, model, reference, task, scorer, problems: data.train, records, settings, seed };
+  const job = { trainer, model, reference, task, scorer, problems: data.train, records, own, settings, seed };
   const result = await log.follow(async (firstStep) => {
     for await (const { metrics, batch } of grpoSteps(job, firstStep)) {
       await log.step(metrics, describeStep(metrics), batch && rolloutLines(metrics.step, batch));
