@@ -1,6 +1,6 @@
 /** Turns examples into flat lists of tokens with no padding, in which what examples share stands once. */
 import { sum } from "../support/numbers.js";
-import { familiesOf } from "./prefixes.js";
+import { clansOf } from "./prefixes.js";
 
 export interface Example {
   prompt: readonly number[];
@@ -79,7 +79,8 @@ export function microBatches(examples: readonly Example[], capacity: number): Mi
     });
   };
   const trained = [...examples.keys()].filter((index) => trainedTokens(examples[index]!) > 0);
-  for (const { members, shared } of familiesOf(trained, (index) => examples[index]!.prompt)) {
+  const clans = clansOf(trained, (index) => examples[index]!.prompt);
+  for (const { members, shared } of clans.flatMap(({ families }) => families)) {
     const whole = shared + sum(members.map((index) => inputLength(examples[index]!) - shared));
     if (whole > room()) begin(0);
     let parent: number | undefined;

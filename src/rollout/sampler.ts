@@ -18,6 +18,10 @@ export interface SampleRequest {
    * reuse their KV cache. Turns come one after another, and `release` ends the episode. It never changes a result.
    */
   episode?: object;
+  /** Frees the request's place in the batch, and rejects it with the signal's reason. */
+  signal?: AbortSignal;
+  /** Called with the new tokens after each decode call, the last included. If it throws, the request fails. */
+  onTokens?(tokens: number[], logProbs: number[]): void;
 }
 
 export interface Sampled {
@@ -28,7 +32,10 @@ export interface Sampled {
   finishReason: "stop" | "length";
 }
 
-interface Pending extends DecodeRow {
+interface Pending extends DecodeRow, Pick<SampleRequest, "onTokens"> {
+  /** How many tokens `onTokens` has been given. */
+  streamed: number;
+  isCancelled: boolean;
   resolve(sampled: Sampled): void;
   reject(error: unknown): void;
 }
@@ -44,18 +51,29 @@ export class Sampler {
     this.#scheduler = new Scheduler(decoder.plan);
   }
 
-  sample(request: SampleRequest): Promise<Sampled> {
-    return new Promise((resolve, reject) => {
-      this.#check(request);
-      this.#scheduler.add({ ...request, key: streamWords(request.key), tokens: [], logProbs: [], resolve, reject });
+  async sample(request: SampleRequest): Promise<Sampled> {
+    this.#check(request);
+    const { signal } = request;
+    signal?.throwIfAborted();
+    let abort!: () => void;
+    return new Promise<Sampled>((resolve, reject) => {
+      const progress = { tokens: [], logProbs: [], streamed: 0, isCancelled: false };
+      // The prompt is copied, as a caller may append its next turn to the same array.
+      const own = { prompt: [...request.prompt], key: streamWords(request.key) };
+      const row: Pending = { ...request, ...own, ...progress, resolve, reject };
+      this.#scheduler.add(row);
+      abort = () => this.#cancel(row, signal?.reason);
+      signal?.addEventListener("abort", abort);
       if (this.#isRunning) return;
       this.#isRunning = true;
-      void this.decoder.workspace.use(() => this.#drain());
-    });
+      void this.decoder.workspace.useAs(this, (isIntact) => this.#drain(isIntact));
+    }).finally(() => signal?.removeEventListener("abort", abort));
   }
 
-  /** Ends an episode. Nothing is kept between turns, so there is nothing to free. */
-  release(_episode: object): void {}
+  /** Ends an episode, and frees its pages. Those of one that is never released are taken when others need them. */
+  release(episode: object): void {
+    this.#scheduler.release(episode);
+  }
 
   /** One bad request must not fail the others in its batch. */
   #check({ prompt, maxNewTokens, temperature }: SampleRequest): void {
@@ -73,22 +91,46 @@ export class Sampler {
     }
   }
 
-  /** The cache is forgotten once no row is left, so it never outlives the adapter's values. */
-  async #drain(): Promise<void> {
+  #cancel(row: Pending, reason: unknown): void {
+    row.isCancelled = true;
+    this.#scheduler.cancel(row);
+    row.reject(reason);
+  }
+
+  #stream(row: Pending): void {
+    if (!row.onTokens || row.isCancelled) return;
+    const from = row.streamed;
+    row.streamed = row.tokens.length;
+    try {
+      row.onTokens(row.tokens.slice(from), row.logProbs.slice(from));
+    } catch (error) {
+      this.#cancel(row, error);
+    }
+  }
+
+  /**
+   * Gives up the workspace once no row is left, though episodes may be parked: their tools may be waiting to use it.
+   * If anything else has used it since, those episodes are filled again.
+   */
+  async #drain(isIntact: boolean): Promise<void> {
     const { decoder, adapter } = this;
     const scheduler = this.#scheduler;
     try {
+      if (!isIntact) scheduler.invalidate();
       // Lets callers who ask together all arrive, so the order of admission does not depend on timing.
       await setImmediate();
       while (!scheduler.isIdle) {
-        const round = scheduler.next();
-        await decoder.fill(adapter, round.prefixes);
-        await decoder.fill(adapter, round.tails);
-        const finished = await decoder.decode(adapter, round.rows);
+        const { waves, rows } = scheduler.next();
+        for (const fills of waves) await decoder.fill(adapter, fills);
+        const finished = await decoder.decode(adapter, rows);
+        for (const { row } of rows) this.#stream(row);
         scheduler.retire(finished);
         for (const { tokens, logProbs, resolve } of finished) {
-          resolve({ tokens, logProbs, finishReason: decoder.stopTokens.includes(tokens.at(-1)!) ? "stop" : "length" });
+          const finishReason = decoder.stopTokens.includes(tokens.at(-1)!) ? "stop" : "length";
+          resolve({ tokens, logProbs, finishReason });
         }
+        // An episode whose tool answers at once keeps its place in the batch.
+        if (finished.some(({ episode }) => episode)) await setImmediate();
       }
     } catch (error) {
       for (const row of scheduler.clear()) row.reject(error);

@@ -1,17 +1,21 @@
 /**
  * Continuous batching, on integers only: which rows decode next, and which pages they hold.
  *
- * Rows that arrive together share the pages of their common prefix. Each row feeds its prompt's last token itself, so
- * its first step is like any other.
+ * A row holds a prefix, whose pages it shares with rows that begin alike, and then pages of its own. It feeds its
+ * prompt's last token itself, so its first step is like any other. An episode's row is parked between turns: it leaves
+ * the batch and keeps its pages. Pages can always be taken from a row that is not running, which is then filled again.
  */
-import { familiesOf } from "../model/prefixes.js";
+import { PAGE_TOKENS } from "../device/ops.js";
+import { clansOf, commonLength } from "../model/prefixes.js";
 import { PagePool, pagesFor } from "./pages.js";
+import { type SharedPage, SharedPages } from "./shared-pages.js";
 
 export interface Row {
   readonly prompt: readonly number[];
   readonly maxNewTokens: number;
   /** What has been sampled so far. The caller appends to it. */
   readonly tokens: number[];
+  readonly episode?: object;
 }
 
 /** Tokens whose keys and values must be computed before decoding goes on. */
@@ -23,9 +27,8 @@ export interface Fill {
 }
 
 export interface Round<R> {
-  /** To be run in this order: new prefixes, what new rows have after their prefix, and a decode call. */
-  prefixes: Fill[];
-  tails: Fill[];
+  /** To be run in order, before the decode call. A wave's fills read only their own pages and those of earlier waves. */
+  waves: Fill[][];
   rows: { row: R; prefixLength: number; pages: number[] }[];
 }
 
@@ -36,138 +39,245 @@ export interface SchedulerLimits {
   steps: number;
 }
 
-interface Prefix {
-  pages: number[];
-  users: number;
-}
-
+/** A row, or an episode's rows one after another. */
 interface Entry<R> {
   row: R;
-  prefixLength: number;
-  /** Names the prefix. */
-  key: string;
-  pages: number[];
+  /** Its place in the order of arrival. */
+  readonly order: number;
+  readonly prefix: readonly number[];
+  readonly shared: SharedPage[];
+  readonly own: number[];
+  /** While it is not running: the tokens after its prefix that its own pages hold. */
+  cached: readonly number[];
 }
+
+/** For this many decode steps, a parked row's pages are not given to a waiting one: a quick tool is back by then. */
+const GRACE_STEPS = 16;
 
 /** The pages that a row of this length needs, where its prefix and its own tokens each end in a part-filled page. */
 export function pagesToFinish(tokens: number): number {
   return pagesFor(tokens) + 1;
 }
 
+/** The tokens after the prefix that must be in the cache before the row's next step. */
+function ownTokens({ row, prefix }: Entry<Row>): number[] {
+  return [...row.prompt, ...row.tokens].slice(prefix.length, -1);
+}
+
+function placeOf({ prefix, shared, own }: Entry<Row>): { prefixLength: number; pages: number[] } {
+  return { prefixLength: prefix.length, pages: [...shared.map(({ page }) => page), ...own] };
+}
+
+const oldestFirst = (a: Entry<Row>, b: Entry<Row>) => a.order - b.order;
+
+/** Only `next` takes pages, so every other method may be called while a round is on the device. */
 export class Scheduler<R extends Row> {
   readonly #pool: PagePool;
-  readonly #prefixes = new Map<string, Prefix>();
-  readonly #arrived: R[] = [];
-  readonly #waiting: Entry<R>[] = [];
-  /** Oldest first. */
+  readonly #shared: SharedPages;
+  #arrived: R[] = [];
+  /** Both oldest first. */
+  #waiting: Entry<R>[] = [];
   #running: Entry<R>[] = [];
+  /** The parked entries that hold pages, with the step at which each was parked, earliest first. */
+  readonly #parked = new Map<Entry<R>, number>();
+  /** Each open episode's latest row, and once that has finished, its entry. */
+  readonly #episodes = new WeakMap<object, { row: R; entry?: Entry<R> }>();
+  #entries = 0;
+  #step = 0;
 
   constructor(readonly limits: SchedulerLimits) {
     this.#pool = new PagePool(limits.pages);
+    this.#shared = new SharedPages(this.#pool);
   }
 
   get isIdle(): boolean {
     return this.#arrived.length + this.#waiting.length + this.#running.length === 0;
   }
 
+  get freePages(): number {
+    return this.#pool.available;
+  }
+
   add(row: R): void {
     if (pagesToFinish(row.prompt.length + row.maxNewTokens) > this.limits.pages) {
       throw new Error("A reply needs more pages than the KV cache has.");
     }
-    this.#arrived.push(row);
+    const entry = row.episode && this.#episodes.get(row.episode)?.entry;
+    const goesOn = entry && commonLength(entry.prefix, row.prompt, row.prompt.length - 1) === entry.prefix.length;
+    if (goesOn) this.#resume(entry, row);
+    else {
+      if (row.episode) this.release(row.episode);
+      this.#arrived.push(row);
+    }
+    if (row.episode) this.#episodes.set(row.episode, { row });
   }
 
-  /** Takes finished rows out of the batch. */
+  /** Takes finished rows out of the batch, and parks those of open episodes. */
   retire(rows: readonly R[]): void {
-    for (const entry of this.#running) if (rows.includes(entry.row)) this.#release(entry);
-    this.#running = this.#running.filter(({ row }) => !rows.includes(row));
-    // The prefix of the row next in line is kept, as the rest of its group may just have finished.
-    this.#dropUnusedPrefixes(this.#waiting[0]?.key);
+    const finished = new Set(rows);
+    for (const entry of this.#running.filter(({ row }) => finished.has(row))) {
+      const turn = entry.row.episode && this.#episodes.get(entry.row.episode);
+      if (turn?.row === entry.row) {
+        turn.entry = entry;
+        entry.cached = ownTokens(entry);
+        this.#parked.set(entry, this.#step);
+      } else this.#empty(entry);
+    }
+    this.#running = this.#running.filter(({ row }) => !finished.has(row));
+    this.#sweepIfIdle();
   }
 
-  /** Forgets every row, and returns them. */
+  /** Forgets an unfinished row. Its episode's next turn starts afresh. */
+  cancel(row: R): void {
+    for (const entry of [...this.#running, ...this.#waiting]) if (entry.row === row) this.#empty(entry);
+    this.#arrived = this.#arrived.filter((other) => other !== row);
+    this.#waiting = this.#waiting.filter((entry) => entry.row !== row);
+    this.#running = this.#running.filter((entry) => entry.row !== row);
+    this.#sweepIfIdle();
+  }
+
+  /** Ends an episode. A turn that is under way goes on, and is not parked. */
+  release(episode: object): void {
+    const entry = this.#episodes.get(episode)?.entry;
+    this.#episodes.delete(episode);
+    if (entry) this.#empty(entry);
+    this.#sweepIfIdle();
+  }
+
+  /** Takes the cache to hold nothing. No row may be running. */
+  invalidate(): void {
+    for (const entry of [...this.#parked.keys(), ...this.#waiting]) this.#empty(entry);
+    this.#shared.sweep();
+  }
+
+  /** Forgets every unfinished row and all that the cache holds, and returns the rows. */
   clear(): R[] {
-    const waiting = this.#waiting.splice(0).map(({ row }) => row);
-    const running = this.#running.map(({ row }) => row);
-    this.retire(running);
-    return [...running, ...waiting, ...this.#arrived.splice(0)];
+    this.#waiting.unshift(...this.#running.splice(0));
+    this.invalidate();
+    return [...this.#waiting.splice(0).map(({ row }) => row), ...this.#arrived.splice(0)];
   }
 
   next(): Round<R> {
-    const round: Round<R> = { prefixes: [], tails: [], rows: [] };
-    for (const { members, shared: prefixLength } of familiesOf(this.#arrived.splice(0), ({ prompt }) => prompt)) {
-      const key = members[0]!.prompt.slice(0, prefixLength).join();
-      for (const row of members) this.#waiting.push({ row, prefixLength, key, pages: [] });
-    }
+    this.#queueArrivals();
     this.#growRunning();
-    while (this.#waiting.length > 0 && this.#running.length < this.limits.rows && this.#admit(round));
-    round.rows = this.#running.map((entry) => ({ ...entry, pages: this.#pagesOf(entry) }));
-    return round;
+    const waves = new Waves();
+    while (this.#waiting.length > 0) {
+      // The row next in line holds its prefix even if it must wait, as the rest of its group may just have finished.
+      const entry = this.#waiting[0]!;
+      this.#shared.hold(entry.shared, entry.prefix);
+      if (this.#running.length === this.limits.rows || !this.#makeRoom(entry)) break;
+      this.#admit(this.#waiting.shift()!, waves);
+    }
+    this.#shared.sweep();
+    this.#running.sort(oldestFirst);
+    this.#step += this.limits.steps;
+    return { waves: waves.all, rows: this.#running.map((entry) => ({ row: entry.row, ...placeOf(entry) })) };
+  }
+
+  /** An episode keeps its age, so its next turn goes before rows that have not started. */
+  #resume(entry: Entry<R>, row: R): void {
+    this.#parked.delete(entry);
+    entry.row = row;
+    const tokens = ownTokens(entry);
+    entry.cached = tokens.slice(0, commonLength(tokens, entry.cached, tokens.length));
+    this.#pool.giveBack(entry.own.splice(pagesFor(entry.cached.length)));
+    this.#waiting.push(entry);
+  }
+
+  #queueArrivals(): void {
+    const clans = clansOf(this.#arrived.splice(0), ({ prompt }) => prompt);
+    for (const { members, shared } of clans.flatMap(({ families }) => families)) {
+      for (const row of members) {
+        const known = Math.min(this.#shared.find(row.prompt.slice(0, -1)).length * PAGE_TOKENS, row.prompt.length - 1);
+        const prefix = row.prompt.slice(0, Math.max(shared, known));
+        this.#waiting.push({ row, order: this.#entries++, prefix, shared: [], own: [], cached: [] });
+      }
+    }
+    this.#waiting.sort(oldestFirst);
   }
 
   /** The row's own cells after this round. */
-  #reach({ row: { prompt, tokens, maxNewTokens }, prefixLength }: Entry<R>): number {
-    return prompt.length - 1 - prefixLength + Math.min(tokens.length + this.limits.steps, maxNewTokens);
+  #reach({ row: { prompt, tokens, maxNewTokens }, prefix }: Entry<R>): number {
+    return prompt.length - 1 - prefix.length + Math.min(tokens.length + this.limits.steps, maxNewTokens);
   }
 
-  #pagesOf({ key, pages }: Entry<R>): number[] {
-    return [...this.#prefixes.get(key)!.pages, ...pages];
-  }
-
-  /** When pages run out, the youngest row gives its own back and waits, so the oldest always finishes. */
+  /** When no other pages are left, the youngest row gives its own back and waits, so the oldest always finishes. */
   #growRunning(): void {
     for (let i = 0; i < this.#running.length; ) {
       const entry = this.#running[i]!;
-      if (this.#pool.grow(entry.pages, this.#reach(entry))) i++;
-      else if (!this.#dropUnusedPrefixes()) {
+      if (this.#pool.grow(entry.own, this.#reach(entry))) i++;
+      else if (!(this.#shared.sweep() || this.#evictParked(0) || this.#evictWaiting())) {
         const youngest = this.#running.pop()!;
-        this.#release(youngest);
-        this.#waiting.unshift(youngest);
+        this.#empty(youngest);
+        this.#waiting.push(youngest);
+        this.#waiting.sort(oldestFirst);
       }
     }
   }
 
-  #admit(round: Round<R>): boolean {
-    const entry = this.#waiting[0]!;
-    const { row, prefixLength } = entry;
-    this.#dropUnusedPrefixes(entry.key);
-    const known = this.#prefixes.get(entry.key);
+  /** Frees what it may for the row next in line, and returns whether that is enough. It is, if no row is running. */
+  #makeRoom(entry: Entry<R>): boolean {
+    const { prefix, shared, own } = entry;
+    const missing = pagesFor(prefix.length) - shared.length + pagesFor(this.#reach(entry)) - own.length;
     // A spare page for each running row keeps a newcomer from being set aside at once.
-    const needed = (known ? 0 : pagesFor(prefixLength)) + pagesFor(this.#reach(entry)) + this.#running.length;
-    if (needed > this.#pool.available) return false;
-
-    const prefix = known ?? { pages: [], users: 0 };
-    this.#prefixes.set(entry.key, prefix);
-    prefix.users++;
-    this.#pool.grow(prefix.pages, prefixLength);
-    this.#pool.grow(entry.pages, this.#reach(entry));
-    this.#running.push(this.#waiting.shift()!);
-    const fed = [...row.prompt, ...row.tokens].slice(0, -1);
-    if (!known)
-      round.prefixes.push({ tokens: fed.slice(0, prefixLength), position: 0, prefixLength, pages: prefix.pages });
-    round.tails.push({
-      tokens: fed.slice(prefixLength),
-      position: prefixLength,
-      prefixLength,
-      pages: this.#pagesOf(entry),
-    });
+    const needed = missing + this.#running.length;
+    const evict = () =>
+      this.#running.length > 0 ? this.#evictParked(GRACE_STEPS) : this.#evictParked(0) || this.#evictWaiting();
+    while (needed > this.#pool.available) if (!(this.#shared.sweep() || evict())) return false;
     return true;
   }
 
-  #release(entry: Entry<R>): void {
-    this.#pool.giveBack(entry.pages);
-    this.#prefixes.get(entry.key)!.users--;
+  #admit(entry: Entry<R>, waves: Waves): void {
+    const { prefix, shared, cached } = entry;
+    const known = shared.length;
+    this.#shared.complete(shared, prefix);
+    this.#pool.grow(entry.own, this.#reach(entry));
+    this.#running.push(entry);
+    const place = placeOf(entry);
+    const position = known * PAGE_TOKENS;
+    waves.add({ tokens: prefix.slice(position), position, ...place }, shared[known - 1], shared.slice(known));
+    const tokens = ownTokens(entry).slice(cached.length);
+    waves.add({ tokens, position: prefix.length + cached.length, ...place }, shared.at(-1), []);
   }
 
-  /** Returns whether there were any. */
-  #dropUnusedPrefixes(keep?: string): boolean {
-    const before = this.#prefixes.size;
-    for (const [key, prefix] of this.#prefixes) {
-      if (prefix.users > 0 || key === keep) continue;
-      this.#pool.giveBack(prefix.pages);
-      this.#prefixes.delete(key);
-    }
-    return this.#prefixes.size < before;
+  /** The one that has been parked longest goes first, so an episode that is never released costs nothing. */
+  #evictParked(leastSteps: number): boolean {
+    const [first] = this.#parked;
+    if (!first || this.#step - first[1] < leastSteps) return false;
+    this.#empty(first[0]);
+    return true;
+  }
+
+  #evictWaiting(): boolean {
+    const youngest = this.#waiting.findLast(({ shared, own }) => shared.length + own.length > 0);
+    if (youngest) this.#empty(youngest);
+    return youngest !== undefined;
+  }
+
+  #empty(entry: Entry<R>): void {
+    this.#parked.delete(entry);
+    this.#pool.giveBack(entry.own);
+    this.#shared.letGo(entry.shared);
+    entry.cached = [];
+  }
+
+  /** On a GPU a page's bytes depend on the batch that filled it, so one job leaves none for the next to find. */
+  #sweepIfIdle(): void {
+    if (this.isIdle) this.#shared.sweep();
+  }
+}
+
+/** Puts each of a round's fills in the first wave that comes after the pages it reads. */
+class Waves {
+  readonly all: Fill[][] = [];
+  readonly #writtenIn = new Map<SharedPage | undefined, number>();
+
+  add(fill: Fill, lastRead: SharedPage | undefined, written: readonly SharedPage[]): void {
+    if (fill.tokens.length === 0) return;
+    const wave = (this.#writtenIn.get(lastRead) ?? -1) + 1;
+    this.all[wave] ??= [];
+    this.all[wave].push(fill);
+    for (const page of written) this.#writtenIn.set(page, wave);
   }
 }
 

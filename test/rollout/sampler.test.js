@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { setTimeout } from "node:timers/promises";
+import { Decoder } from "#dist/rollout/decoder.js";
 import { InputError } from "#dist/support/errors.js";
 import { testBackends } from "../support/backends.js";
 import { assertAtMost, largestError } from "../support/compare.js";
@@ -130,4 +132,114 @@ test("samplers and scoring share one workspace without disturbing each other", a
   ]);
   assert.deepEqual(together.slice(0, 2), [replies, alone]);
   assert.notDeepEqual(together[2], replies[3]);
+});
+
+const TOOLS = randomTokens(70, "tools");
+
+/** Plays three turns, and gives each one's reply with its prompt. `between(turn)` stands for the tool. */
+async function play(sampler, index, { episode, between = () => {}, turnTokens = 12 } = {}) {
+  const prompt = [...TOOLS, ...randomTokens(9, index % 3)];
+  const replies = [];
+  for (let turn = 0; turn < 3; turn++) {
+    const maxNewTokens = turnTokens - (index % 4);
+    const reply = await sampler.sample({ prompt, maxNewTokens, temperature, key: [index, turn], episode });
+    replies.push({ ...reply, prompt: [...prompt] });
+    prompt.push(...replies.at(-1).tokens, ...randomTokens(5 + index, index, turn));
+    await between(turn);
+  }
+  if (episode) sampler.release(episode);
+  return replies;
+}
+
+const playAll = (sampler, optionsOf) =>
+  Promise.all(Array.from({ length: 7 }, (_, index) => play(sampler, index, optionsOf(index))));
+
+async function tunedEngine(t, options) {
+  const engine = await tinyEngine(t, files, { stopTokens: [], ...options });
+  const adapter = await engine.adapter(weights);
+  return { engine, adapter, sampler: engine.sampler(adapter) };
+}
+
+for (const { name: backend } of await testBackends()) {
+  test(`${backend}: over several turns, the sampler's log-probabilities are the trainer's`, async (t) => {
+    const { engine, adapter, sampler } = await tunedEngine(t, { backend });
+    const episodes = [0, 1, 3].map((index) => play(sampler, index, { episode: {}, turnTokens: 6 }));
+    const replies = (await Promise.all(episodes)).flat();
+    const examples = replies.map(({ prompt, tokens }) => ({ prompt, completion: tokens }));
+    const scores = await engine.passes.score(examples, adapter, temperature);
+    const [sampled, scored] = [replies, scores].map((all) => all.flatMap(({ logProbs }) => [...logProbs]));
+    // The same bounds as for one turn.
+    assertAtMost(largestError(sampled, scored), backend.startsWith("cpu") ? 0 : 0.06, "the gap");
+  });
+}
+
+for (const [name, options] of Object.entries({ "an ample cache": {}, ...variants })) {
+  test(`on the CPU, episodes with slow tools are the same bytes as turns sampled afresh, with ${name}`, async (t) => {
+    const afresh = await playAll((await tunedEngine(t)).sampler, () => ({}));
+    const kept = (index) => ({ episode: {}, between: (turn) => setTimeout((7 * index + 3 * turn) % 10) });
+    assert.deepEqual(await playAll((await tunedEngine(t, options)).sampler, kept), afresh);
+  });
+}
+
+test("the cache outlasts a pause in which every episode waits for its tool", async (t) => {
+  const { mock } = t.mock.method(Decoder.prototype, "fill");
+  await play((await tunedEngine(t)).sampler, 0, { episode: {}, between: () => setTimeout(5) });
+  assert.deepEqual(
+    mock.calls.flatMap((call) => call.arguments[1].map(({ tokens }) => tokens.length)),
+    [78, 5, 5],
+  );
+});
+
+test("a tool or a reward may use the same engine between turns", async (t) => {
+  const { engine, adapter, sampler } = await tunedEngine(t);
+  const expected = await playAll(sampler, () => ({}));
+  const request = { prompt: randomTokens(100, 8), maxNewTokens: 3, temperature, key: [] };
+  const uses = [
+    () => sampler.sample(request),
+    () => engine.sampler().sample(request),
+    () => engine.passes.score([{ prompt: request.prompt, completion: [1, 2] }], adapter, 1),
+    () => engine.passes.workspace.discard(),
+  ];
+  for (const between of uses) assert.deepEqual(await playAll(sampler, () => ({ episode: {}, between })), expected);
+});
+
+test("an adapter that changes between turns is never mixed with its old cache", async (t) => {
+  const { adapter, sampler } = await tunedEngine(t);
+  const playWithChange = async (episode) => {
+    await adapter.write(weights);
+    return play(sampler, 0, { episode, between: (turn) => adapter.write(randomAdapter(files.architecture, 2 + turn)) });
+  };
+  assert.deepEqual(await playWithChange({}), await playWithChange(undefined));
+});
+
+test("streamed tokens come as they are sampled, and make up the reply", async (t) => {
+  const { sampler } = await tunedEngine(t, { decode: { steps: 4 } });
+  const pieces = [];
+  const onTokens = (tokens, logProbs) => pieces.push({ tokens, logProbs });
+  const reply = await sampler.sample({ prompt: [1, 2], maxNewTokens: 10, temperature, key: [], onTokens });
+  const slices = [0, 4, 8].map((i) => ({
+    tokens: reply.tokens.slice(i, i + 4),
+    logProbs: reply.logProbs.slice(i, i + 4),
+  }));
+  assert.deepEqual(pieces, slices);
+});
+
+test("a request that is cancelled, or whose listener throws, stops at once and leaves the others alone", async (t) => {
+  const { sampler } = await tunedEngine(t, { decode: { rows: 2 } });
+  const request = { prompt: TOOLS, maxNewTokens: 20, temperature, key: [] };
+  const expected = await sampler.sample(request);
+  const { mock } = t.mock.method(Decoder.prototype, "decode");
+  const [reason, control] = [new Error("stop"), new AbortController()];
+  const { signal } = control;
+  const fail = () => {
+    throw reason;
+  };
+  const changes = [{ signal, onTokens: () => control.abort(reason) }, { onTokens: fail }, { signal }, {}];
+  const outcomes = await Promise.allSettled(changes.map((change) => sampler.sample({ ...request, ...change })));
+  assert.deepEqual(
+    outcomes.map((outcome) => outcome.reason ?? outcome.value),
+    [reason, reason, reason, expected],
+  );
+  assert.equal(mock.callCount(), 1 + 20);
+  await assert.rejects(sampler.sample({ ...request, signal }), reason);
 });

@@ -1,0 +1,67 @@
+import { PAGE_TOKENS } from "../device/ops.js";
+import type { PagePool } from "./pages.js";
+
+/** A page that holds part of a prefix. Only a prefix's last page may be part-filled. */
+export interface SharedPage {
+  readonly page: number;
+  /** Its tokens, as its key in `siblings`. */
+  readonly key: string;
+  readonly siblings: Map<string, SharedPage>;
+  readonly next: Map<string, SharedPage>;
+  users: number;
+}
+
+function keyAt(prefix: readonly number[], index: number): string {
+  return prefix.slice(index * PAGE_TOKENS, (index + 1) * PAGE_TOKENS).join();
+}
+
+/** The pages of prompts, as a tree by their tokens, so that prefixes which begin alike hold the same pages. */
+export class SharedPages {
+  readonly #first = new Map<string, SharedPage>();
+  readonly #unused = new Set<SharedPage>();
+
+  constructor(readonly pool: PagePool) {}
+
+  /** The first pages of `prefix`, as far as the cache has them. */
+  find(prefix: readonly number[]): SharedPage[] {
+    const found: SharedPage[] = [];
+    for (let page = this.#first.get(keyAt(prefix, 0)); page; page = page.next.get(keyAt(prefix, found.length))) {
+      found.push(page);
+    }
+    return found;
+  }
+
+  /** Extends `held`, the first pages of `prefix`, by those that the cache has. */
+  hold(held: SharedPage[], prefix: readonly number[]): void {
+    for (const page of this.find(prefix).slice(held.length)) {
+      page.users++;
+      this.#unused.delete(page);
+      held.push(page);
+    }
+  }
+
+  /** After `hold`, extends `held` to all of `prefix` by new pages, which the pool must have and the caller must fill. */
+  complete(held: SharedPage[], prefix: readonly number[]): void {
+    const pages: number[] = [];
+    this.pool.grow(pages, prefix.length - held.length * PAGE_TOKENS);
+    for (const page of pages) {
+      const [key, siblings] = [keyAt(prefix, held.length), held.at(-1)?.next ?? this.#first];
+      held.push({ page, key, siblings, next: new Map(), users: 1 });
+      siblings.set(key, held.at(-1)!);
+    }
+  }
+
+  /** Empties `held`. A page with no user can still be found until the next `sweep`. */
+  letGo(held: SharedPage[]): void {
+    for (const page of held.splice(0)) if (--page.users === 0) this.#unused.add(page);
+  }
+
+  /** Gives the pool the pages that have no user, and returns whether there were any. */
+  sweep(): boolean {
+    const unused = [...this.#unused];
+    this.#unused.clear();
+    for (const { key, siblings } of unused) siblings.delete(key);
+    this.pool.giveBack(unused.map(({ page }) => page));
+    return unused.length > 0;
+  }
+}
