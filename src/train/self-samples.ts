@@ -85,14 +85,28 @@ function isGuess(completion: string, answer: string): boolean {
   return !second && !/\d[^=]*= ?$/.test(text.slice(0, first?.start).slice(-80));
 }
 
-/** The line that marks a right last number as the answer. A reply that tried to mark one and failed gets none. */
-function missingLine(problem: Problem, { grade, reply: { text } }: Episode, task: Task): string | undefined {
+/** A last line that copies the prompt's `Final Answer: N` as it stands. */
+const PLACEHOLDER = /[*#" ]{0,4}[Ff]inal [Aa]nswer[*: ]{1,6}N[*."\s]{0,8}$/;
+
+/**
+ * The reply with its right last number marked as the answer, in place of a copied placeholder if it ends in one. A
+ * reply that tried in any other way to mark an answer, and failed, is not mended.
+ */
+function withAnswerLine(problem: Problem, { grade, reply }: Episode, task: Task): string | undefined {
+  const text = reply.text.replace(PLACEHOLDER, "");
   if (!grade.lenientCorrect || grade.correct || /final answer/i.test(text)) return undefined;
   // Most fractions have no exact decimal form, so the answer is written as the reply wrote it.
   const plain = plainMath(withoutThinking(text));
   const { start, end } = findNumbers(plain).at(-1)!;
-  const line = `${text.endsWith("\n") ? "" : "\n"}Final Answer: ${plain.slice(start, end)}`;
-  return task.grade(problem, text + line).correct ? line : undefined;
+  const marked = `${text}${text.endsWith("\n") ? "" : "\n"}Final Answer: ${plain.slice(start, end)}`;
+  return task.grade(problem, marked).correct ? marked : undefined;
+}
+
+/** The ids of `text`: the sampled ones for as long as they spell it, then the rest encoded, then the sampled end token. */
+function idsOf(text: string, sampled: readonly number[], chat: ChoiceOptions["chat"]): number[] {
+  const kept = sampled.slice(0, -1);
+  while (!text.startsWith(chat.decode(kept))) kept.pop();
+  return [...kept, ...chat.encodeReply(text.slice(chat.decode(kept).length)).slice(0, -1), sampled.at(-1)!];
 }
 
 /**
@@ -110,18 +124,18 @@ export function chooseSamples(group: Group, { task, chat, settings, room }: Choi
     const { reply, reward, grade } = episode;
     if (reply.finishReason === "length") return "cut_off";
     if (reward === null) return "no_reward";
-    const line = min_reward === null ? missingLine(problem, episode, task) : undefined;
-    if (!(min_reward === null ? line || succeeded[index] : reward >= min_reward)) return "wrong";
+    const marked = min_reward === null ? withAnswerLine(problem, episode, task) : undefined;
+    if (!(min_reward === null ? marked || succeeded[index] : reward >= min_reward)) return "wrong";
     choice.right++;
     if (drop_guesses && grade.lenientCorrect && isGuess(reply.text, problem.answer!)) return "guess";
-    const ids = reply.trace!.tokens.toSpliced(-1, 0, ...(line ? chat.encodeReply(line).slice(0, -1) : []));
+    const ids = marked ? idsOf(marked, reply.trace!.tokens, chat) : [...reply.trace!.tokens];
     if (ids.length > room) return "too_long";
     const completion = chat.decode(ids);
     const words = completion.trim().replace(/\s+/g, " ");
     if (seen.has(words)) return "duplicate";
     seen.add(words);
     if (choice.kept.length === keep_per_problem) return "surplus";
-    choice.kept.push({ completion, reward, answer_added: line !== undefined, token_ids: ids });
+    choice.kept.push({ completion, reward, answer_added: marked !== undefined, token_ids: ids });
     return "kept";
   }
 

@@ -31,6 +31,9 @@ const VERDICT_OF = [
   ["3 * 4 = 12\nFinal Answer: 11 or 12", "wrong"],
   ["3 * 4 = 12\nFinal Answer: She pays 80 for all 12", "wrong"],
   ["<think>3 * 4 = 12", "wrong"],
+  ["3 * 4 = 13\nFinal Answer: N", "wrong"],
+  ["3 * 4 = 12\nFinal Answer: None", "wrong"],
+  ["She has 12.\nFinal Answer: N", "guess"],
   ["Final Answer: 12", "guess"],
   ["Final Answer: N = 12", "guess"],
   ["She has 12.", "guess"],
@@ -63,6 +66,20 @@ test("the sampled ids are kept, and an unmarked answer gets its line before the 
   });
   const room = kept.token_ids.length - 1;
   assert.deepEqual(choose([{ text, tokens: [...letters, end] }], { answer: "0.75", room }).verdicts, ["too_long"]);
+});
+
+test("a copied placeholder gives way to the answer, and the ids before it stay as sampled", () => {
+  const working = "3 × 4 = 12 cups 🥛, so 12.";
+  const letters = [...working].flatMap((letter) => chat.encodeReply(letter).slice(0, -1));
+  for (const [ending, gap] of [
+    ["\n\nFinal Answer: N", "\n\n"],
+    ["\n**Final Answer:** N.\n", "\n"],
+    [' "Final answer: N"', "\n"],
+  ]) {
+    const [kept] = choose([{ text: working + ending, tokens: [...letters, ...chat.encodeReply(ending)] }]).kept;
+    assert.deepEqual([kept.completion, kept.answer_added], [`${working}${gap}Final Answer: 12`, true]);
+    assert.deepEqual([kept.token_ids.slice(0, letters.length), kept.token_ids.at(-1)], [letters, chat.endOfTurn]);
+  }
 });
 
 test("the best distinct replies are kept, marked ones first, up to the limit", () => {
