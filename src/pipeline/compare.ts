@@ -87,6 +87,36 @@ async function loadSide(places: readonly EvaluationPlace[], options: CompareOpti
   return runs;
 }
 
+/** The token limit of an evaluation, which shows only where it cut replies off. */
+function limitOf(samples: readonly Sample[]): number | undefined {
+  const lengths = new Set(
+    samples.filter(({ finish_reason }) => finish_reason === "length").map(({ tokens }) => tokens),
+  );
+  const [limit] = lengths;
+  return lengths.size === 1 && limit && !goesBeyond(samples, limit) ? limit : undefined;
+}
+
+function goesBeyond(samples: readonly Sample[], limit: number): boolean {
+  return samples.some(({ tokens }) => (tokens ?? 0) > limit);
+}
+
+/** Says so if one evaluation was cut off at a length that another went beyond. */
+function limitNotes(sides: Record<"a" | "b", Sample[][]>): string[] {
+  const runs = Object.entries(sides).flatMap(([name, side]) =>
+    side.map((samples) => ({ name: `${side.length > 1 ? "a run of " : ""}${name.toUpperCase()}`, samples })),
+  );
+  for (const { name, samples } of runs) {
+    const limit = limitOf(samples);
+    const longer = limit && runs.find((other) => goesBeyond(other.samples, limit));
+    if (!longer) continue;
+    return [
+      `The token limits differ, which may be behind a difference: ${name} was cut off at ${limit} tokens, and ` +
+        `${longer.name} has longer replies. Evaluate all with one eval.max_new_tokens.`,
+    ];
+  }
+  return [];
+}
+
 /**
  * Compares B with A. Each is a run's folder or an evaluation's, or a list of them that differ by their seed. Without B,
  * the latest stage of A's runs is compared with their earliest.
@@ -102,6 +132,7 @@ export async function compare(
   const metric = options.metric ?? (await sharedMetric([...evaluations.a, ...evaluations.b]));
   const runs = { a: await loadSide(evaluations.a, options), b: await loadSide(evaluations.b, options) };
   const comparison = compareSamples(runs.a, runs.b, { metric, by: options.by });
+  comparison.notes.unshift(...limitNotes(runs));
   for (const name of ["b", "a"] as const) {
     const [listed, distinct] = [evaluations[name].length, runs[name].length];
     if (distinct === listed) continue;

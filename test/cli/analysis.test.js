@@ -174,3 +174,30 @@ test("bad input is refused in one line", async () => {
   ];
   for (const [action, pattern] of cases) await assertRefused(action, pattern);
 });
+
+test("compare warns where one side was cut off at a length that the other goes beyond", async () => {
+  /** An evaluation whose last reply is its longest. */
+  const endingIn = async (tokens, finish_reason) => {
+    const folder = await evalFolder(6);
+    const samples = readLines(folder, "samples.jsonl").map((sample) => ({
+      ...sample,
+      tokens: 9,
+      finish_reason: "stop",
+    }));
+    writeFileSync(
+      join(folder, "samples.jsonl"),
+      jsonLines(samples.with(-1, { ...samples.at(-1), tokens, finish_reason })),
+    );
+    return folder;
+  };
+  const cut = await endingIn(16, "length");
+  const notesBeside = async (other) => (await compare(await other, cut)).notes.join("\n");
+  for (const reason of ["stop", "length"]) {
+    assert.match(
+      await notesBeside(endingIn(17, reason)),
+      /limits differ.*B was cut off at 16 tokens, and A has longer/,
+    );
+    assert.doesNotMatch(await notesBeside(endingIn(16, reason)), /limits differ/);
+  }
+  assert.doesNotMatch(await notesBeside(evalFolder(5)), /limits differ/);
+});
