@@ -64,16 +64,19 @@ export class Run {
     this.results = folder.results;
     this.#logFile = pino.destination({ dest: folder.path("log.jsonl"), sync: true });
     this.#log = pino({ base: null, timestamp: pino.stdTimeFunctions.isoTime }, this.#logFile);
-    const [device, plan] = [hardware.device, choicesOf(hardware.plan)];
+    const { device, engine } = hardware;
+    // Only a choice that both plans make can differ: stages that do not train make none for training.
+    const plan = { ...this.results.plan, ...choicesOf(hardware.plan) };
+    const isSamePlan = isDeepStrictEqual(plan, { ...plan, ...this.results.plan });
     const kernelsOf = (description: string) => description.replace(/, \d+ threads?\)$/, ")");
     const hasWork = job.stages.some((stage) => !(stage in this.results.stages));
-    const isMoved = kernelsOf(device) !== kernelsOf(this.results.device) || !isDeepStrictEqual(plan, this.results.plan);
+    const isMoved = kernelsOf(device) !== kernelsOf(this.results.device) || !isSamePlan;
     if (folder.resume && this.results.plan && hasWork && isMoved) {
       this.warn(
         "The run resumes on another device or memory plan, so it matches an uninterrupted one only within rounding.",
       );
     }
-    if (hasWork) Object.assign(this.results, { device, plan });
+    if (hasWork) Object.assign(this.results, { device }, engine && { plan });
     this.results.data = job.data.report;
     for (const note of job.data.report.notes) this.info(note);
   }

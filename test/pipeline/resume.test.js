@@ -186,6 +186,15 @@ test("a smaller memory budget resumes within rounding, and says so; a larger one
   assert.ok(Math.abs(lastLoss(other) - lastLoss(config)) < 1e-4);
 });
 
+test("stages that do not train neither warn of another memory plan nor lose the run's", async () => {
+  const config = configOf();
+  await train(config, { stages: ["prepare"] });
+  const { plan } = (await resume(config, { stages: ["sft", "eval-sft", "grpo"] })).results;
+  const { results } = await resume(config, { stages: ["export"] });
+  assert.doesNotMatch(results.warnings.join("\n"), /within rounding/);
+  assert.deepEqual([results.plan, Object.keys(plan)], [plan, ["rows", "pages", "tokens", "recompute"]]);
+});
+
 test("a reward that keeps failing stops the run with its last step saved", async () => {
   let isBroken = false;
   const reward = (input) => (isBroken ? Number.NaN : lengthReward(input));
