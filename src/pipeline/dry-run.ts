@@ -9,6 +9,7 @@ import { InputError } from "../support/errors.js";
 import type { ConfigInput } from "./config.js";
 import { parseConfig } from "./config-file.js";
 import { type Job, withJob } from "./job.js";
+import { checkMonitoring } from "./monitor.js";
 import { parseStages } from "./results.js";
 import { RunFolder } from "./run-folder.js";
 import { withDevice } from "./setup.js";
@@ -60,6 +61,7 @@ export async function dryRun(input: ConfigInput, { observer = {}, ...options }: 
     if (!(error instanceof InputError)) throw error;
     observer.warn?.(`A real run would be refused. ${error.message}`);
   });
+  await checkMonitoring(config, observer);
   return withJob(config, stages, observer, (job) =>
     withDevice(config, observer, async (device) => ({
       device: device.info.description,

@@ -15,10 +15,11 @@ import {
   validationFindings,
   withStep,
 } from "../report/health.js";
-import { readLog } from "../report/logs.js";
 import { Pacer } from "../report/pacer.js";
 import { messageOf } from "../support/errors.js";
-import { lateFindings } from "./late-findings.js";
+import type { Config } from "./config.js";
+import { lateFindings, replaySteps } from "./late-findings.js";
+import type { Observer } from "./observer.js";
 import type { ReportWriter } from "./report-writer.js";
 import { POLICIES, type Policy, type TrainingResult, type TrainingStage } from "./results.js";
 import type { Run } from "./run.js";
@@ -61,6 +62,15 @@ async function openWandb(run: Run): Promise<Omit<Sink, "name">> {
     write: (prefix, step, scalars) => wandb.log({ ...scalars, [`${prefix}/step`]: step }),
     finish: (hasFailed) => wandb.finish(Number(hasFailed)),
   };
+}
+
+/** Warns, as a run would, if W&B is asked for and its client is missing. It contacts no server. */
+export async function checkMonitoring({ monitoring }: Config, observer: Observer): Promise<void> {
+  if (!monitoring.use_wandb) return;
+  const { checkWandb } = await import("../report/wandb.js");
+  await checkWandb().catch((error) =>
+    observer.warn?.(`Nothing would be logged to Weights & Biases: ${messageOf(error)}.`),
+  );
 }
 
 export class Monitor {
@@ -107,16 +117,15 @@ export class Monitor {
     results.warnings = results.warnings.filter((warning) => !outdated.some(({ message }) => message === warning));
     this.#history = emptyHistory({ stage, steps: job.steps[stage], settings: job.config });
     await this.#attempt("The health checks", async () => {
-      for await (const line of readLog<Step & { stage: string }>(folder.path("metrics.jsonl"))) {
-        if (line.stage === stage) this.#check(line);
-      }
+      this.#history = await replaySteps(folder.dir, this.#history!, (found) => this.#note(found));
     });
   }
 
   step(stage: TrainingStage, metrics: Step): void {
     const { step, ...figures } = metrics;
     this.#plot(stage, step, { ...figures, tokens_per_second: metrics.tokens / metrics.seconds });
-    this.#check(metrics);
+    this.#history = withStep(this.#history!, metrics);
+    this.#note(stepFindings(this.#history));
     this.#pacer.changed();
   }
 
@@ -162,11 +171,6 @@ export class Monitor {
       ({ ReportWriter }) => new ReportWriter(folder.dir, { observer }),
     );
     return this.#report;
-  }
-
-  #check(step: Step): void {
-    this.#history = withStep(this.#history!, step);
-    this.#note(stepFindings(this.#history));
   }
 
   #note(found: readonly Finding[]): void {

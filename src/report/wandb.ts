@@ -8,7 +8,10 @@ import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import { jsonLines, oneLine } from "../support/files.js";
 
-/** Reads the run's settings, then a row on each line, then its exit code. It answers with its address, or an error. */
+/**
+ * Reads the run's settings, then a row on each line, then its exit code. It answers with its address, or an error. Null
+ * settings only check that the client is there.
+ */
 const BRIDGE = `
 import sys
 if "" in sys.path:
@@ -23,9 +26,13 @@ try:
 except ImportError:
     say("missing")
     sys.exit(1)
+given = json.loads(sys.stdin.readline())
+if given is None:
+    say("address")
+    sys.exit()
 try:
     settings = Settings(console="off", silent=True, disable_git=True, init_timeout=30)
-    run = init(**json.loads(sys.stdin.readline()), resume="allow", settings=settings)
+    run = init(**given, resume="allow", settings=settings)
     for stage in ("sft", "grpo"):
         run.define_metric(stage + "/*", step_metric=stage + "/step")
     say("address", run.settings.sync_dir if run.offline else run.url)
@@ -72,8 +79,13 @@ function withoutKey(text: string): string {
     .replace(/\.$/, "");
 }
 
+/** Rejects, with the cause, if the client is missing. It starts no run. */
+export async function checkWandb(): Promise<void> {
+  await (await startWandb(null)).finish(0);
+}
+
 /** Starts the client. Rejects, with the cause, if it is missing or cannot start a run. */
-export async function startWandb(settings: WandbSettings): Promise<WandbRun> {
+export async function startWandb(settings: WandbSettings | null): Promise<WandbRun> {
   const python = process.env.RL_TRAIN_PYTHON || "python3";
   const remedy = 'Run "pip install wandb", or set RL_TRAIN_PYTHON to a Python that has it';
   // In a process group of its own, the client outlives a Ctrl-C and closes its run.

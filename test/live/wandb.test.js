@@ -100,3 +100,12 @@ test("the client's own complaint is passed on, without the key", async () => {
   assert.match(stderr, /the wandb client says: .*\(WANDB_API_KEY\)\/#/);
   assert.ok(!stderr.includes(KEY));
 });
+
+test("a dry run finds the client, and starts no run", async () => {
+  const project = projectWith(null);
+  const before = readdirSync(project);
+  const { stdout, stderr } = await run(project, ["--dry-run"]);
+  assert.match(stdout, /trainable/i);
+  assert.doesNotMatch(stderr, /Weights & Biases/);
+  assert.deepEqual(readdirSync(project), before);
+});

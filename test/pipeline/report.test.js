@@ -3,7 +3,7 @@ import { spawnSync } from "node:child_process";
 import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { report, train } from "#dist/index.js";
+import { dryRun, report, train } from "#dist/index.js";
 import { reportData, sumProblems, writtenRun } from "../support/reports.js";
 import { cli, lengthReward, outcomeOf, tinyRunConfig } from "../support/runs.js";
 import { fileWith, readJson, readLines, scratchFolder } from "../support/scratch.js";
@@ -128,6 +128,14 @@ test("when the report, TensorBoard and W&B all fail, the run says so and gives t
   assert.equal(log.match(/The report failed.*not an rl-train report/g).length, 1);
   assert.equal(readFileSync(pageOf(broken), "utf8"), "my own notes");
   assert.deepEqual(outcomeOf(broken.output_dir), outcomeOf(config.output_dir));
+});
+
+test("a dry run warns of a missing W&B client, if one is asked for", async (t) => {
+  usePython(t, join(scratchFolder(), "python"));
+  const warnings = [];
+  const observer = { warn: (message) => warnings.push(message) };
+  for (const use_wandb of [false, true]) await dryRun(tinyRunConfig({ monitoring: { use_wandb } }), { observer });
+  assert.match(warnings.join("\n"), /^Nothing would be logged to Weights & Biases: .*pip install wandb.*$/);
 });
 
 test("a W&B client that dies in the run is reported once, and the run goes on", async (t) => {
