@@ -72,3 +72,12 @@ test("lucky seeds are not taken for a better recipe", () => {
   const overProblemsAlone = (a, b) => pairedTest([problemMeans(a)], [problemMeans(b)]);
   assert.ok(falseAlarms(3, 0.5, overProblemsAlone) > 2 * most, "a test that leaves the seeds out is fooled");
 });
+
+test("a difference in accuracy stays within 100 points, and unchanged rewards have no interval", () => {
+  const [one, other] = [
+    [0, 1],
+    [1, 0],
+  ];
+  assert.deepEqual(pairedTest([one, other], [other, one]).interval, [-1, 1]);
+  assert.deepEqual(pairedTest([[50, 70]], [[50, 70]]), { test: "mcnemar", interval: null, p_value: 1 });
+});

@@ -137,11 +137,17 @@ export function pairedTest(a: Scores, b: Scores): PairedTest {
   const size = Math.abs(changes[0] ?? 1);
   const isEven = changes.every((change) => Math.abs(Math.abs(change) - size) < ROUNDING);
   const runsAgree = (side: Scores) => side.every((run) => run.every((score, i) => score === side[0]![i]));
+  const isBinary = [...a, ...b].every((run) => run.every((score) => score === 0 || score === 1));
   if (isEven && runsAgree(a) && runsAgree(b)) {
+    // Rewards that never change give no size for a change to have.
+    if (changes.length === 0 && !isBinary) return { test: "mcnemar", interval: null, p_value: 1 };
     const up = changes.filter((change) => change > 0).length;
     const { interval, ...test } = mcnemar(up, changes.length - up, differences.length);
     return { ...test, interval: [size * interval![0], size * interval![1]] };
   }
-  if (a.length > 1 || b.length > 1) return seedsTest([a, b], differences);
-  return tTest("paired_t", mean(differences), varianceOf(differences) / differences.length, differences.length - 1);
+  if (a.length === 1 && b.length === 1)
+    return tTest("paired_t", mean(differences), varianceOf(differences) / differences.length, differences.length - 1);
+  const { interval, ...test } = seedsTest([a, b], differences);
+  const most = isBinary ? 1 : Infinity;
+  return { ...test, interval: interval && [Math.max(-most, interval[0]), Math.min(most, interval[1])] };
 }
