@@ -29,6 +29,11 @@ export interface Working {
 /** What may stand between an equals sign and its result. */
 const RESULT_LEAD = /^(?:|a total of|total of|rs|usd|(about|approximately|approx|around|roughly|nearly|almost))$/;
 
+/** What may follow a result to say that it is rough: "5000 (approx.)". */
+const ROUGH_RESULT = new Set(["approximately", "approx", "roughly"]);
+
+const lastWordOf = (tokens: readonly Token[]) => tokens.findLast((token) => token.kind === "word")?.word ?? "";
+
 function readTokens(tokens: readonly Token[], { expressions, equations }: Working): void {
   let from = 0;
   let earlier: Expression[] = [];
@@ -41,7 +46,8 @@ function readTokens(tokens: readonly Token[], { expressions, equations }: Workin
     const [left, right] = [earlier.at(-1), side[0]];
     const lead = right?.items[0] && RESULT_LEAD.exec(right.lead.join(" "));
     if (left?.items[0] && right && lead) {
-      equations.push({ before: earlier.at(-2), left, right, approximate: approximate || lead[1] !== undefined });
+      const isRough = ROUGH_RESULT.has(lastWordOf(tokens.slice(from, at)));
+      equations.push({ before: earlier.at(-2), left, right, approximate: approximate || isRough || Boolean(lead[1]) });
     }
     // "= ~5" is one sign.
     const isSecondSign = at === from && token?.kind === "equals";

@@ -30,17 +30,20 @@ const MOST_DIGITS = 40;
 const DIGITS = String.raw`\d{1,${MOST_DIGITS}}`;
 const GROUP_MARK = String.raw`(?:,|\{,\}|,\\!|\\,|[\u2009\u202f])`;
 const TEXT_COMMAND = String.raw`\\(?:text[a-z]{0,4}|math[a-z]{2}|mbox|boxed) ?\{`;
+/** The full stop of a shortened unit inside a calculation: "5 oz. * 3". */
+const UNIT_STOP = String.raw`(?<=\d ?(?:in|ft|yd|mi|oz|lb|gal|hr|min|sec)s?)\.(?= ?[-+*/×÷=]| x )`;
 
 /** The first rule that matches wins. Every repeat is bounded, or takes all that it scans. */
 const RULES = {
-  blank: String.raw`[^\S\n]+|\n(?=[\s&]{0,16}=)|\\\\(?=[\s&]{0,16}=)|\\[ ,;:!]|\\right\b|(?<=(?:[+×÷]| [-*/]) ?)\n|[&\x60]|_(?![\d{])|(?<!\p{L})_`,
+  blank: String.raw`[^\S\n]+|\n(?=[\s&]{0,16}=)|\\\\(?=[\s&]{0,16}=)|\\[ ,;:!]|\\right\b|(?<=(?:[+×÷]| [-*/]) {0,2}\r?)\n|${UNIT_STOP}|[&\x60]|_(?![\d{])|(?<!\p{L})_`,
   note: String.raw`<<[^<>\n]{0,200}>>`,
   word: String.raw`divided by\b|multiplied by\b|per ?cent\b|\p{L}+(?:['’-]\p{L}{2,}|['’]\p{L}?){0,4}`,
+  itemNumber: String.raw`(?<=(?:^|\n) {0,8})\d{1,2}\)(?= {1,4}[^-+*/×÷=x\s])`,
   unreadNumber: String.raw`\d{${MOST_DIGITS + 1}}\d*|0\d+|\d{1,${MOST_DIGITS}}(?::\d+|,? \d{3}(?![\d,.])(?<=(?<!\d)\d{1,3},? \d{3})|\.\d+\.\d+|(?:\.\d+)?[eE][-+]?\d+|(?:\.\d+)?(?:!|\.\.\.|…))`,
   mixed: String.raw`\d{1,9}(?: (?:and )?\d{1,2}/\d{1,3}(?![\d/]|[.,]\d)| ?\\[dt]?frac\{\d{1,2}\}\{\d{1,3}\})|(?:\d{1,9} ?)?[¼-¾⅐-⅞]`,
   number: String.raw`(?:[1-9]\d{0,2}(?:${GROUP_MARK}\d{3}(?!\d)){1,12}|${DIGITS})(?:\.${DIGITS})?|(?<![\p{L}\d.])\.${DIGITS}`,
   percent: String.raw`\\?%`,
-  operator: String.raw`(?<=[\d)])\*\*(?=[\d(])|\*(?!\*)|[-+/^×÷·⋅∗−–]|\\(?:times|cdot|div|ast)(?![a-z])`,
+  operator: String.raw`(?<=[\d)])\*\*(?=[\d(])|\\?\*(?!\*)|[-+/^×÷·⋅∗−–]|\\(?:times|cdot|div|ast)(?![a-z])`,
   bold: String.raw`\*+`,
   equals: "=(?![=>])|＝",
   approximate: String.raw`[≈~≅]=?|\\approx`,
@@ -59,7 +62,7 @@ const patternsOf = (rules: Rule[]) => rules.map((rule) => ({ rule, pattern: new 
 const ALL_RULES = patternsOf(Object.keys(RULES) as Rule[]);
 /** Most tokens start with a letter or a digit, and only these rules can match there. */
 const LETTER_RULES = patternsOf(["word"]);
-const DIGIT_RULES = patternsOf(["unreadNumber", "mixed", "number"]);
+const DIGIT_RULES = patternsOf(["itemNumber", "unreadNumber", "mixed", "number"]);
 
 /** The rule that matches at `at`. Its pattern's `lastIndex` is the end of the match. */
 function ruleAt(text: string, at: number): { rule: Rule; pattern: RegExp } {
@@ -75,7 +78,7 @@ const OPERATORS = new Map<string, Operator>(
   Object.entries({
     "+": ["+", "plus"],
     "-": ["-", "−", "–", "minus"],
-    "*": ["*", "×", "·", "⋅", "∗", "\\times", "\\cdot", "\\ast", "multiplied by"],
+    "*": ["*", "\\*", "×", "·", "⋅", "∗", "\\times", "\\cdot", "\\ast", "multiplied by"],
     "/": ["/", "÷", "\\div", "divided by"],
     "^": ["^", "**"],
   }).flatMap(([operator, forms]) => forms.map((form) => [form, operator as Operator])),
@@ -180,6 +183,9 @@ export function tokenize(text: string, { start: offset, end: limit }: Span): Tok
         }
         break;
       }
+      case "itemNumber":
+        add("stop");
+        break;
       case "unreadNumber":
         add("unknown");
         break;

@@ -19,6 +19,8 @@ const FAMILIES: readonly Record<string, number>[] = [
 const SCALES = new Map(
   Object.entries({ pair: 2, dozen: 12, hundred: 100, thousand: 1e3, k: 1e3, million: 1e6, billion: 1e9 }),
 );
+/** How many of the next smaller unit make one of these. */
+const PARTS = new Map(Object.entries({ hour: 60, minute: 60, foot: 12, feet: 12 }));
 
 const UNITS = FAMILIES.map(
   (family) => new Map(Object.entries(family).flatMap(([names, size]) => names.split(" ").map((name) => [name, size]))),
@@ -54,7 +56,9 @@ export function conversionsOf({ left, right }: Equation): Fraction[] | "any" {
   if (adds(left) && things.size > 1 && !things.has(undefined) && !isMoney(leftWords) && isMoney(rightWords))
     return "any";
   if (isMoney(leftWords) !== isMoney(rightWords)) ratios.push(new Fraction(100), new Fraction(1000));
-  return ratios.flatMap((ratio) => [ratio, ratio.inverse()]);
+  // So are minutes and inches: "3 * 30 = 1.5 hours".
+  const parts = leftWords.length === 0 && PARTS.get(rightWords[0] ?? "");
+  return [...ratios.flatMap((ratio) => [ratio, ratio.inverse()]), ...(parts ? [new Fraction(1, parts)] : [])];
 }
 
 /** What a word such as "dozen" multiplies its number by. Other words give 1. */
