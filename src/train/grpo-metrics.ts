@@ -75,5 +75,5 @@ export function tiedAdvice(
   if ((meanOfKnown(recent.map((step) => step.accuracy)) ?? 0) > 0.5) {
     return `${fact} The model solves these problems already: use harder ones, or raise grpo.temperature.`;
   }
-  return `${fact} Raise grpo.num_generations, set grpo.prompt_choice to "adaptive", run SFT first, use easier problems, or add a graded reward such as closeness.`;
+  return `${fact} Raise grpo.num_generations or grpo.max_resamples, set grpo.prompt_choice to "adaptive", run SFT first, use easier problems, or add a graded reward such as closeness.`;
 }
