@@ -13,7 +13,10 @@ export interface ReplyOptions {
 export interface Trace {
   promptTokens: readonly number[];
   tokens: readonly number[];
+  /** One for each sampled token. */
   logProbs: readonly number[];
+  /** Of a whole episode: which of `tokens` were sampled. The rest came from tools, the environment or the template. */
+  mask?: readonly boolean[];
 }
 
 export interface Reply {

@@ -8,6 +8,6 @@ export interface SampledExample extends Example {
 }
 
 export function exampleOf({ reply }: Group["episodes"][number]): SampledExample {
-  const { promptTokens: prompt, tokens: completion, logProbs: sampledLogProbs } = reply.trace!;
-  return { prompt, completion, sampledLogProbs };
+  const { promptTokens: prompt, tokens: completion, logProbs: sampledLogProbs, mask } = reply.trace!;
+  return { prompt, completion, sampledLogProbs, ...(mask && { mask }) };
 }
