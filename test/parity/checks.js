@@ -10,33 +10,25 @@ import { sftObjective } from "#dist/train/objectives.js";
 import { Trainer } from "#dist/train/trainer.js";
 import { testBackends } from "../support/backends.js";
 import { assertAtMost, largestError, relativeError, rmsError } from "../support/compare.js";
-import { FAMILIES, flat, matricesOf, readRecording, SEQUENCE_TOKENS, Subject } from "./recording.js";
+import { describeObjectives } from "./objectives.js";
+import {
+  assertMatrices,
+  FAMILIES,
+  flat,
+  GRADIENT_ERROR,
+  LOG_PROB_ERROR,
+  matricesOf,
+  readRecording,
+  SEQUENCE_TOKENS,
+  Subject,
+  withSubject,
+} from "./recording.js";
 
-// What the project promises. In fp32, only the order of sums differs between the two sides.
-const LOG_PROB_ERROR = 1e-4;
-const GRADIENT_ERROR = 1e-3;
 /** In bf16, our distance from the fp32 result, over PyTorch's own. */
 const BF16_ERROR_RATIO = 1.5;
 
 const POLICIES = ["base", "policy", "reference"];
 const LOSSES = ["sft", "grpo"];
-
-async function withSubject(recording, options, use) {
-  const subject = await Subject.open(recording, options);
-  try {
-    return await use(subject);
-  } finally {
-    await subject.device.close();
-  }
-}
-
-/** Matrix by matrix, so that a large gradient cannot hide a wrong small one. */
-function assertMatrices(actual, expected) {
-  assert.deepEqual([...actual.keys()].sort(), [...expected.keys()].sort());
-  for (const [name, values] of expected) {
-    assertAtMost(relativeError(actual.get(name), values), GRADIENT_ERROR, `the relative error of ${name}`);
-  }
-}
 
 async function assertGradient(subject, kind) {
   const { loss, matrices } = await subject.gradient(kind);
@@ -209,6 +201,7 @@ export async function describeParity(dir) {
       });
     }
   }
+  await describeObjectives(join(dir, "qwen2"), recordings[FAMILIES.indexOf("qwen2")], exact);
 }
 
 /** Declares the tests for what record_model.py wrote in `dir`. */

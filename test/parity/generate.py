@@ -5,7 +5,6 @@
 
 import argparse
 import random
-import tempfile
 from pathlib import Path
 
 import torch
@@ -26,9 +25,9 @@ from peft_passes import (
     sft_loss,
     trained,
 )
-from tiny_models import END, FAMILIES, VOCAB, base_model
-from tokenizers import Tokenizer, models
-from transformers import PreTrainedTokenizerFast, set_seed
+from record_objectives import record_objectives
+from tiny_models import FAMILIES, TRL_SETTINGS, VOCAB, base_model, word_tokenizer
+from transformers import set_seed
 from transformers.utils import logging
 from trl import GRPOConfig, GRPOTrainer
 
@@ -44,14 +43,9 @@ GREEDY_TOKENS = 12
 
 def trl_trainer(model, rewards, scale_rewards="none"):
     """A trainer whose one reward function gives `rewards`, whatever the completions are."""
-    words = Tokenizer(models.WordLevel({f"w{i}": i for i in range(VOCAB)}, unk_token="w0"))
     flat = [reward for group in rewards for reward in group]
     config = GRPOConfig(
-        output_dir=tempfile.gettempdir(),
-        use_cpu=True,
-        bf16=False,
-        activation_checkpointing=False,
-        report_to="none",
+        **TRL_SETTINGS,
         per_device_train_batch_size=len(flat),
         num_generations=len(rewards[0]),
         max_completion_length=2,
@@ -59,7 +53,6 @@ def trl_trainer(model, rewards, scale_rewards="none"):
         beta=GRPO["klCoef"],
         epsilon=GRPO["clipRange"],
         loss_type="dapo",
-        use_bias_correction_kl=False,
         scale_rewards=scale_rewards,
     )
     trainer = GRPOTrainer(
@@ -67,7 +60,7 @@ def trl_trainer(model, rewards, scale_rewards="none"):
         args=config,
         reward_funcs=lambda **_: flat,
         train_dataset=Dataset.from_list([{"prompt": "w5"}] * len(flat)),
-        processing_class=PreTrainedTokenizerFast(tokenizer_object=words, eos_token=f"w{END}", pad_token="w0"),
+        processing_class=word_tokenizer(),
     )
     trainer.model.train()
     trainer.current_gradient_accumulation_steps = 1
@@ -178,6 +171,8 @@ def main():
     for index, (family, (config, lora)) in enumerate(FAMILIES.items()):
         set_seed(args.seed * len(FAMILIES) + index)
         record(args.out / family, config, lora, GROUPS * args.size)
+    set_seed(args.seed)
+    record_objectives(args.out / "qwen2")
 
 
 if __name__ == "__main__":

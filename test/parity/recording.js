@@ -1,4 +1,5 @@
 /** Reads what generate.py recorded for one model, and computes the same things on our engine. */
+import assert from "node:assert/strict";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { openBackend } from "#dist/device/backends.js";
@@ -10,16 +11,26 @@ import { planMemory } from "#dist/rollout/memory-plan.js";
 import { groupAdvantages } from "#dist/train/advantages.js";
 import { grpoObjective, sftObjective } from "#dist/train/objectives.js";
 import { Trainer } from "#dist/train/trainer.js";
+import { assertAtMost, relativeError } from "../support/compare.js";
 
 export const FAMILIES = ["llama", "qwen2", "qwen3"];
 export const SEQUENCE_TOKENS = 80;
 
-export async function readRecording(dir) {
-  const source = await openWeights(join(dir, "model"));
+// What the project promises. In fp32, only the order of sums differs between the two sides.
+export const LOG_PROB_ERROR = 1e-4;
+export const GRADIENT_ERROR = 1e-3;
+
+export async function readTensors(path) {
   const tensors = new Map();
-  for (const entry of await readSafetensorsHeader(join(dir, "expected.safetensors"))) {
+  for (const entry of await readSafetensorsHeader(path)) {
     tensors.set(entry.name, (await readTensor(entry)).data);
   }
+  return tensors;
+}
+
+export async function readRecording(dir) {
+  const source = await openWeights(join(dir, "model"));
+  const tensors = await readTensors(join(dir, "expected.safetensors"));
   const policy = await readPeftAdapter(join(dir, "policy"), source.architecture);
   return {
     ...JSON.parse(await readFile(join(dir, "expected.json"), "utf8")),
@@ -78,5 +89,22 @@ export class Subject {
     const advantages = (await groupAdvantages(this.device, grpo.rewards, false)).flat();
     const reference = await this.logProbs("reference");
     return examples.map((example, i) => ({ ...example, advantage: advantages[i], referenceLogProbs: reference[i] }));
+  }
+}
+
+export async function withSubject(recording, options, use) {
+  const subject = await Subject.open(recording, options);
+  try {
+    return await use(subject);
+  } finally {
+    await subject.device.close();
+  }
+}
+
+/** Matrix by matrix, so that a large gradient cannot hide a wrong small one. */
+export function assertMatrices(actual, expected) {
+  assert.deepEqual([...actual.keys()].sort(), [...expected.keys()].sort());
+  for (const [name, values] of expected) {
+    assertAtMost(relativeError(actual.get(name), values), GRADIENT_ERROR, `the relative error of ${name}`);
   }
 }

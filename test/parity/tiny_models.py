@@ -1,8 +1,11 @@
 """Tiny seeded models whose every feature changes the result, which default initialisation does not ensure."""
 
+import tempfile
+
 import torch
 from peft import LoraConfig, get_peft_model
-from transformers import AutoModelForCausalLM, LlamaConfig, Qwen2Config, Qwen3Config
+from tokenizers import Tokenizer, models
+from transformers import AutoModelForCausalLM, LlamaConfig, PreTrainedTokenizerFast, Qwen2Config, Qwen3Config
 
 VOCAB = 131
 END = 2
@@ -58,6 +61,21 @@ FAMILIES = {
 
 # Attention scores and logits then have a deviation near 2, so both distributions are peaked.
 GAINS = {"q_proj": 1.4, "k_proj": 1.4, "q_norm": 1.4, "k_norm": 1.4, "embed_tokens": 2.0, "lm_head": 2.0}
+
+
+TRL_SETTINGS = {
+    "output_dir": tempfile.gettempdir(),
+    "use_cpu": True,
+    "bf16": False,
+    "activation_checkpointing": False,
+    "report_to": "none",
+    "use_bias_correction_kl": False,
+}
+
+
+def word_tokenizer():
+    words = Tokenizer(models.WordLevel({f"w{i}": i for i in range(VOCAB)}, unk_token="w0"))
+    return PreTrainedTokenizerFast(tokenizer_object=words, eos_token=f"w{END}", pad_token="w0")
 
 
 @torch.no_grad()
