@@ -2,6 +2,10 @@
 export type { Problem, Row } from "./data/problem.js";
 export type { Profile } from "./device/profile.js";
 export type { ChatModel, Reply, ReplyOptions } from "./envs/chat-model.js";
+export type { Environment, StartInput, StepInput, StepResult } from "./envs/environment.js";
+export { Fault } from "./envs/fault.js";
+export { defineTool, type Tool, type ToolContext, type ToolResult } from "./envs/tools/tool.js";
+export type { Ending, EpisodeStats, Transcript } from "./envs/transcript.js";
 export {
   type Analysis,
   type AnalysisSummary,
@@ -16,7 +20,8 @@ export type { Level } from "./eval/analysis/groups.js";
 export type { Evaluation } from "./eval/evaluate.js";
 export type { Sample } from "./eval/sample.js";
 export type { Summary } from "./eval/summary.js";
-export type { Message } from "./model/text/chat-format.js";
+export type { Message, ToolCall, ToolSpec } from "./model/text/message.js";
+export { type CallSyntax, type ParsedReply, parseToolCalls } from "./model/text/tool-calls.js";
 export { type AnalyzedEvaluation, type AnalyzeOptions, analyze } from "./pipeline/analyze.js";
 export { type ComparedEvaluations, type CompareOptions, compare } from "./pipeline/compare.js";
 export { type Config, type ConfigInput, configJsonSchema } from "./pipeline/config.js";
@@ -30,6 +35,7 @@ export { type Initialised, init } from "./pipeline/init.js";
 export type { Observer, Progress } from "./pipeline/observer.js";
 export { type ReportOptions, report } from "./pipeline/report.js";
 export type { Policy, Results, Stage } from "./pipeline/results.js";
+export { openTools, type Tools, type ToolsSettings } from "./pipeline/tools.js";
 export { type TrainOptions, train } from "./pipeline/train.js";
 export type { Finding } from "./report/health.js";
 export type { GroupReward, Reward, RewardFunction, RewardInput } from "./rewards/types.js";

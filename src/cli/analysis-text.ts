@@ -11,6 +11,8 @@ import { table } from "./tables.js";
 
 const CAUSE_NAMES: Record<Cause, string> = {
   cut_off: "cut off",
+  turn_limit: "out of turns",
+  failed_calls: "no call worked",
   unmarked_right: "right but not marked",
   unmarked: "no marked answer",
   empty: "empty",
@@ -23,6 +25,7 @@ const CAUSE_NAMES: Record<Cause, string> = {
   no_working: "no working shown",
   no_reference: "no reference solution",
   differs: "not the reference answer",
+  lost: "no success",
 };
 
 const MOST_ROWS = 40;
@@ -92,10 +95,23 @@ function dropLine({ from, to, drop, interval, rate }: Drop): string {
   return `From ${from} to ${to}: ${points(drop)} points (${points(interval[1])} to ${points(interval[0])})${share}`;
 }
 
+function episodeTables({ episodes }: Analysis): string[] {
+  if (!episodes) return [];
+  const { mean_turns, turn_limit_share, faults, tools, by_calls } = episodes;
+  const overview =
+    `Episodes take ${mean_turns?.toFixed(1) ?? "no"} turns on average, and ${percent(turn_limit_share)} reach the limit.` +
+    (faults > 0 ? ` ${faults} met a fault, and are in no score.` : "");
+  if (tools.length === 0) return [overview];
+  const rows = tools.map(({ name, calls, errors }) => [shown(name), String(calls), String(errors)]);
+  const groups = by_calls.map((group) => [String(group.calls), group] as const);
+  return [overview, groupTable(["tool", "calls", "errors"], rows), scoreTable("calls", groups)];
+}
+
 function details(analysis: Analysis): string[] {
   const { difficulty, drops, by_steps, by_column, diagnoses } = analysis;
   return [
     ...(diagnoses.length > 0 ? [causeTable(analysis)] : []),
+    ...episodeTables(analysis),
     ...(difficulty
       ? [
           [

@@ -4,6 +4,7 @@ import type { DryRun } from "../pipeline/dry-run.js";
 import { describePolicy, describeValidation, POLICIES, POLICY_NAMES, type Results } from "../pipeline/results.js";
 import { scoreRows } from "../report/scores.js";
 import { describePlan } from "../rollout/memory-plan.js";
+import { oneLine } from "../support/files.js";
 import { known, largest, mean, sum } from "../support/numbers.js";
 import { formatDuration } from "../support/time.js";
 
@@ -68,16 +69,32 @@ function referenceRewardsText({ referenceRewards: scores }: DryRun): string[] {
   ];
 }
 
+const MOST_TOOLS = 50;
+
+function toolsText({ tools }: DryRun): string[] {
+  if (!tools) return [];
+  const { format, offered } = tools;
+  const rows = offered.slice(0, MOST_TOOLS).map(({ name, description, parameters }) => {
+    const signature = `${name}(${Object.keys(parameters.properties ?? {}).join(", ")})`;
+    return [`  ${oneLine(signature)}`, oneLine(description).slice(0, 80)];
+  });
+  const way =
+    format === "template" ? "the chat template's own format" : "the plain format, as the chat template has none";
+  const more = offered.length > MOST_TOOLS ? [`  … and ${offered.length - MOST_TOOLS} more`] : [];
+  return [`Tools, in ${way}:`, table(rows), ...more, ""];
+}
+
 export function dryRunText(dry: DryRun): string {
   const { train, validation, test } = dry.data.problems;
-  const { prompt, promptTokens, completion, completionTokens } = dry.example;
+  const { prompt, promptTokens, parts, completionTokens } = dry.example;
   return [
     `Task: ${dry.task.kind}${dry.task.reason ? `, as ${dry.task.reason}` : ""}.`,
     `Data: ${train} training, ${validation} validation and ${test} test problems.`,
     ...dry.data.notes,
     "",
+    ...toolsText(dry),
     `An example, with ${promptTokens} prompt tokens and ${completionTokens} trained ones between ⟦ and ⟧:`,
-    prompt + (completion === null ? "" : `⟦${completion}⟧`),
+    prompt + parts.map(({ text, isTrained }) => (isTrained ? `⟦${text}⟧` : text)).join(""),
     "",
     ...referenceRewardsText(dry),
     "",

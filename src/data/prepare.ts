@@ -1,5 +1,7 @@
+import { messageText } from "../envs/transcript.js";
 import { InputError } from "../support/errors.js";
 import { streamWords } from "../support/random.js";
+import { plainJson } from "./conversation.js";
 import type { Problem } from "./problem.js";
 import { type PromptSettings, renderTemplate, unsentColumnNotes } from "./prompt.js";
 import { type DataReport, type Finding, summarizeFindings } from "./report.js";
@@ -38,8 +40,12 @@ function distinctOf({ problems, flawOf }: Source, name: string, kind: TaskKind, 
   const found: [Finding, Problem][] = [];
   for (const problem of problems.map((each) => readAs(kind, each))) {
     const shown = options.prompt ? renderTemplate(options.prompt.template, problem) : problem.question;
-    const earlierTurns = problem.history?.map(({ role, content }) => `${role}: ${content}`) ?? [];
-    const text = [...earlierTurns, shown].join("\n").normalize().toLowerCase().replace(/\s+/g, " ");
+    const earlierTurns = problem.history?.map((message) => `${message.role}: ${messageText(message)}`) ?? [];
+    const tools = problem.tools?.map((tool) => (typeof tool === "string" ? tool : tool.name)) ?? [];
+    // An environment may make different episodes of one question, by any column.
+    const text = options.use?.environment
+      ? JSON.stringify(plainJson(problem.row))
+      : [...earlierTurns, shown, ...tools].join("\n").normalize().toLowerCase().replace(/\s+/g, " ");
     const earlier = distinct.get(text);
     const finding =
       flawOf(problem) ?? (earlier && (earlier.answer === problem.answer ? "duplicate" : "conflicting_duplicate"));
@@ -71,7 +77,8 @@ export async function prepareData(data: DataSettings, options: PrepareOptions): 
   const trainRows = await readSource(data.train, "train", load);
   const testRows = testSource === null ? undefined : await readSource(testSource, "test", load);
   const { task: given = { kind: "math" } } = options;
-  const task = given === "auto" ? taskOfAnswers([...trainRows.problems, ...(testRows?.problems ?? [])]) : given;
+  const task =
+    given === "auto" ? taskOfAnswers([...trainRows.problems, ...(testRows?.problems ?? [])], options.use) : given;
   const training = distinctOf(trainRows, name, task.kind, options);
   const testing = testRows && distinctOf(testRows, describeSource(testSource!, "test"), task.kind, options);
 
@@ -99,7 +106,7 @@ export async function prepareData(data: DataSettings, options: PrepareOptions): 
     .slice(0, data.max_samples ?? undefined)
     .map(([, problem]) => problem);
 
-  for (const problem of train) if (problem.solution === null) found.push(["no_solution", problem]);
+  for (const problem of train) if (problem.solution === null && !problem.turns) found.push(["no_solution", problem]);
   const { findings, notes } = summarizeFindings(found);
   if (options.prompt) notes.push(...unsentColumnNotes(options.prompt.template, train));
   if (!testing) notes.push(`No data.test is given, so the test split (${test.length}) is taken from ${name}.`);

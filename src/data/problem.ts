@@ -1,4 +1,5 @@
-import type { Message } from "../model/text/chat-format.js";
+import type { Tool } from "../envs/tools/tool.js";
+import type { Message, ToolSpec } from "../model/text/message.js";
 
 /** One row of a data set, with its columns under the names they have there. */
 export type Row = Readonly<Record<string, unknown>>;
@@ -11,12 +12,21 @@ export interface SourceRow {
   origin: string;
 }
 
+/** The name of a tool or a server, a tool's description, or from code the tool itself. */
+export type RowTool = string | ToolSpec | Tool;
+
 export interface Problem {
   /** The source's split and the row's number in it, such as `train-17`. */
   id: string;
   /** The messages before the question, in a row of chat messages. */
   history?: readonly Message[];
   question: string;
+  /** For a row of an environment that has no question. `question` is then the row as JSON, which no model is sent. */
+  isUnasked?: true;
+  /** The row's own tools, which take the place of the config's. */
+  tools?: readonly RowTool[];
+  /** The row's turns after the question, where it shows tools in use or an environment in play. SFT trains on them. */
+  turns?: readonly Message[];
   /** The reference answer. In maths, a number is in plain form. Null in data without answers. */
   answer: string | null;
   /** The row's answer, completion or last assistant message as it stands. A JSON value is its JSON text. */

@@ -1,11 +1,20 @@
 /** Reads the three forms of a row: question and answer, prompt and completion, or chat messages. */
+import { isTool } from "../envs/tools/tool.js";
+import { isToolTurn } from "../model/text/message.js";
 import { InputError } from "../support/errors.js";
-import { conversationOf, messageListIn } from "./conversation.js";
+import { conversationOf, messageListIn, plainJson } from "./conversation.js";
 import type { Problem, SourceRow } from "./problem.js";
+import { isPlainlyTools, toolsIn } from "./row-tools.js";
 import type { ColumnSettings } from "./settings.js";
 import { readMathAnswer } from "./worked-solution.js";
 
 export type { ColumnSettings };
+
+/** What the config has that changes how rows are read. */
+export interface AgentUse {
+  tools: boolean;
+  environment: boolean;
+}
 
 /** The value of a column, whatever the letter case of its name; undefined if the row has none. */
 export function column({ row, origin }: SourceRow, name: string): unknown {
@@ -67,10 +76,12 @@ function textOf(value: unknown): string | null {
   return tidy(typeof value === "object" ? JSON.stringify(value) : String(value)) || null;
 }
 
-type Asked = Pick<Problem, "question" | "history"> & { reply?: string };
+type Asked = Pick<Problem, "question" | "history" | "turns" | "isUnasked"> & { reply?: string };
 
-function readQuestion(source: SourceRow, columns: Partial<ColumnSettings>): Asked {
+function readQuestion(source: SourceRow, columns: Partial<ColumnSettings>, isPlayed: boolean): Asked {
   const name = findColumn(source, columns, columns.messages ? "messages" : "question", QUESTION_NAMES);
+  if (isPlayed && (name === undefined || textOf(column(source, name)) === null))
+    return { question: JSON.stringify(plainJson(source.row)), isUnasked: true };
   if (name === undefined) {
     throw missingColumn(source, "question", "Set data.columns.question to the column that the model is asked.");
   }
@@ -78,19 +89,41 @@ function readQuestion(source: SourceRow, columns: Partial<ColumnSettings>): Aske
   const isChat =
     Boolean(columns.messages) || (name === "messages" && !columns.question) || messageListIn(value) !== undefined;
   if (isChat && value !== "") {
-    const { question, ...rest } = conversationOf(value, `${source.origin}: "${name}"`);
+    const { question, ...rest } = conversationOf(value, `${source.origin}: "${name}"`, isPlayed);
     return { question: tidy(question), ...rest };
   }
   if (typeof value === "string" || Number.isFinite(value)) return { question: tidy(String(value)) };
   throw new InputError(`${source.origin}: "${name}" is neither text nor a number. Write it as a string.`);
 }
 
+/** The row's tools, and the row with only their names in place of any code, so that it can be stored and sent. */
+function readTools(
+  source: SourceRow,
+  named: string | null | undefined,
+  isExpected: boolean,
+): Pick<Problem, "tools" | "row"> {
+  const cell = column(source, named ?? "tools");
+  const isTools = isExpected || Boolean(named) || isPlainlyTools(cell);
+  const tools = isTools ? toolsIn(cell, `${source.origin}: "${named ?? "tools"}"`) : undefined;
+  if (!tools) return { row: source.row };
+  if (!tools.some(isTool)) return { row: source.row, tools };
+  const names = tools.map((tool) => (isTool(tool) ? tool.name : tool));
+  const entries = Object.entries(source.row).map(([name, value]) => [name, value === cell ? names : value]);
+  return { row: Object.fromEntries(entries), tools };
+}
+
 /**
  * The problem in a row, with its answer read as maths: `readAs` reads it for another task. Its question may be empty
  * and its answer null: the caller decides what to do with those.
  */
-export function problemOf(source: SourceRow, id: string, columns: Partial<ColumnSettings> = {}): Problem {
-  const { reply, ...asked } = readQuestion(source, columns);
+export function problemOf(
+  source: SourceRow,
+  id: string,
+  columns: Partial<ColumnSettings> = {},
+  use?: AgentUse,
+): Problem {
+  const { reply, ...asked } = readQuestion(source, columns, use?.environment ?? false);
+  const showsTools = [...(asked.history ?? []), ...(asked.turns ?? [])].some(isToolTurn);
   const cell = (key: keyof ColumnSettings, usual: readonly string[][]) => {
     const name = findColumn(source, columns, key, usual);
     return name === undefined ? undefined : column(source, name);
@@ -103,5 +136,12 @@ export function problemOf(source: SourceRow, id: string, columns: Partial<Column
   const writtenAnswer = answer ?? textOf(reply);
   const working = textOf(cell("solution", [["solution"]])) ?? (answer === null ? null : textOf(reply));
   const math = readMathAnswer(writtenAnswer, working, Boolean(columns.solution), source.origin);
-  return { id, ...asked, ...math, writtenAnswer, ...source };
+  return {
+    id,
+    ...asked,
+    ...math,
+    writtenAnswer,
+    ...source,
+    ...readTools(source, columns.tools, use?.tools || showsTools),
+  };
 }

@@ -12,6 +12,7 @@ const columnSettings = z
     answer: columnName("The reference answer. Null looks for answer or completion."),
     solution: columnName("A maths problem's worked solution. Null looks for solution."),
     messages: columnName("A list of chat messages, in place of the question. Null looks for messages."),
+    tools: columnName("The row's own tools, by name or description. Null looks for tools."),
   })
   .refine(({ question, messages }) => !(question && messages), "names both question and messages. Keep one")
   .prefault({})

@@ -8,7 +8,7 @@ import { EXTENSIONS, isDataFile, readDataFiles } from "./formats/index.js";
 import { gsm8kRows } from "./gsm8k.js";
 import { fetchDataset, parseDatasetName } from "./hub-dataset.js";
 import type { Problem, Row, SourceRow, Split } from "./problem.js";
-import { type ColumnSettings, problemOf, USUAL_COLUMNS } from "./row.js";
+import { type AgentUse, type ColumnSettings, problemOf, USUAL_COLUMNS } from "./row.js";
 
 /** A built-in name, a hub dataset, the path of a file, or the rows themselves. */
 export type DataSource = string | readonly Row[];
@@ -17,6 +17,7 @@ export interface LoadOptions {
   /** Follows the download of a built-in or hub data set. */
   onProgress?: Download["onProgress"];
   columns?: Partial<ColumnSettings>;
+  use?: AgentUse;
 }
 
 const BUILT_IN = new Map<
@@ -63,10 +64,10 @@ async function readRows(source: DataSource, split: Split, { onProgress, columns 
 }
 
 /** The problem in a row, unless its answer comes from a number that may have a decimal comma. */
-function unambiguousProblem({ doubtful = [], ...source }: FileRow, id: string, { columns }: LoadOptions): Problem {
-  const problem = problemOf(source, id, columns);
+function unambiguousProblem({ doubtful = [], ...source }: FileRow, id: string, { columns, use }: LoadOptions): Problem {
+  const problem = problemOf(source, id, columns, use);
   for (const name of doubtful) {
-    const without = problemOf({ ...source, row: { ...source.row, [name]: "" } }, id, columns);
+    const without = problemOf({ ...source, row: { ...source.row, [name]: "" } }, id, columns, use);
     if (without.answer === problem.answer) continue;
     throw new InputError(
       `${source.origin}: the answer ${JSON.stringify(source.row[name])} is ambiguous in a file that may use decimal ` +
@@ -84,9 +85,10 @@ export async function readSource(source: DataSource, split: Split, options: Load
   const problems = rows.map((row, i) => unambiguousProblem(row, `${split}-${i + 1}`, options));
   if (problems.length === 0) throw new InputError(`${describeSource(source, split)} has no rows. Add some problems.`);
   const hasAnswers = problems.some(({ answer }) => answer !== null);
-  const flawOf = ({ question, answer }: Problem): Flaw | undefined => {
+  const flawOf = ({ question, answer, turns }: Problem): Flaw | undefined => {
     if (question === "") return "empty_question";
-    return hasAnswers && answer === null ? "missing_answer" : undefined;
+    // A conversation that ends with a call has no answer, and still has something to teach.
+    return hasAnswers && answer === null && !turns ? "missing_answer" : undefined;
   };
   return { problems, flawOf };
 }

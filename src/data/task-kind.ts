@@ -2,7 +2,7 @@
 import { InputError } from "../support/errors.js";
 import { parseJson } from "./json-value.js";
 import type { Problem } from "./problem.js";
-import { column } from "./row.js";
+import { type AgentUse, column } from "./row.js";
 import { isMathAnswer } from "./worked-solution.js";
 
 export const TASK_KINDS = ["math", "text", "json"] as const;
@@ -28,7 +28,7 @@ export function quoteAnswer(answer: string): string {
 }
 
 /** The task that every answer fits. A mix is an InputError at a row of the rarest kind, since it may be a mistake. */
-export function taskOfAnswers(problems: readonly Problem[]): TaskChoice {
+export function taskOfAnswers(problems: readonly Problem[], use?: AgentUse): TaskChoice {
   const groups: Record<TaskKind, Problem[]> = { math: [], text: [], json: [] };
   for (const problem of problems) {
     if (problem.question !== "" && problem.answer !== null) groups[kindOf(problem.writtenAnswer!)].push(problem);
@@ -38,6 +38,7 @@ export function taskOfAnswers(problems: readonly Problem[]): TaskChoice {
   );
   const [usual, rare] = [kinds[0], kinds.at(-1)];
   if (usual === undefined || rare === undefined) {
+    if (use?.environment) return { kind: "text", reason: "the rows are an environment's, with no answers" };
     return problems.every((problem) => column(problem, "question") !== undefined)
       ? { kind: "math", reason: "the rows are questions with no answers" }
       : { kind: "text", reason: "the rows are prompts with no answers" };

@@ -4,12 +4,13 @@ import { parseNumber } from "./number.js";
 import type { Problem } from "./problem.js";
 
 const ANSWER_MARKER = /####|final answer:/gi;
-const CALCULATOR_NOTE = /<<[^<>\n]*>>/g;
+export const CALCULATOR_NOTE = /<<[^<>\n]*>>/g;
 const STEP_LABEL = /^(?:step \d+[:.]|\d+[.)](?=\s))/i;
 
-function stepsOf(working: string): string[] {
-  return working
-    .replace(CALCULATOR_NOTE, "")
+const withoutNotes = (text: string) => text.replace(CALCULATOR_NOTE, "");
+
+function stepsOf(working: string, keepsNotes = false): string[] {
+  return (keepsNotes ? working : withoutNotes(working))
     .split("\n")
     .map((line) => line.trim().replace(STEP_LABEL, "").trim())
     .filter((line) => line !== "");
@@ -58,4 +59,14 @@ export function readMathAnswer(
   const taught = written.includes("/") ? written : answer;
   const lines = steps.map((step, i) => `Step ${i + 1}: ${step}`);
   return { answer, solution: steps.length === 0 ? null : [...lines, `Final Answer: ${taught}`].join("\n") };
+}
+
+/** A problem's solution with its `<<48/2=24>>` notes put back, from its answer or from `working`, if one has them. */
+export function notedSolution({ solution, writtenAnswer }: Problem, working: unknown): string | undefined {
+  const ending = solution?.split("\n").at(-1);
+  return [writtenAnswer, working]
+    .filter((text): text is string => typeof text === "string" && text.includes("<<"))
+    .map((text) => stepsOf(splitAtMarker(text)?.before ?? text, true))
+    .map((steps) => [...steps.map((step, i) => `Step ${i + 1}: ${step}`), ending].join("\n"))
+    .find((noted) => withoutNotes(noted).replace(/\s/g, "") === solution?.replace(/\s/g, ""));
 }

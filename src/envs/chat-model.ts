@@ -1,5 +1,6 @@
-import type { Message } from "../model/text/chat-format.js";
+import type { Message, ToolCall, ToolSpec } from "../model/text/message.js";
 import type { StreamKey } from "../support/random.js";
+import type { Transcript } from "./transcript.js";
 
 export interface ReplyOptions {
   maxNewTokens: number;
@@ -7,6 +8,12 @@ export interface ReplyOptions {
   temperature: number;
   /** Names the random numbers of this reply. */
   key: StreamKey;
+  /** The tools that the reply may call. */
+  tools?: readonly ToolSpec[];
+  /** The same object in every turn of one episode, whose messages only grow. */
+  episode?: object;
+  /** The most tokens of the messages and the reply together. With no room left, the reply is cut off at 0 tokens. */
+  maxTokens?: number;
 }
 
 /** The token ids behind a reply. They are the record that training uses; the text is only a view of them. */
@@ -20,13 +27,18 @@ export interface Trace {
 }
 
 export interface Reply {
+  /** Without its `toolCalls`. */
   text: string;
+  /** If a model that was offered tools leaves this out, `<tool_call>` blocks are read from its text. */
+  toolCalls?: readonly ToolCall[];
   /** "length" when the token limit cut the reply off. */
   finishReason: "stop" | "length";
   /** Null when the model does not tell, as with an endpoint that reports no usage. */
   tokenCount: number | null;
   /** Only a model that can be trained has one. */
   trace?: Trace;
+  /** Present if this stands for all the turns of an episode. */
+  transcript?: Transcript;
 }
 
 /**
@@ -35,4 +47,6 @@ export interface Reply {
  */
 export interface ChatModel {
   reply(messages: readonly Message[], options: ReplyOptions): Promise<Reply>;
+  /** Says that an episode has ended, so that what was kept for it can go. */
+  release?(episode: object): void;
 }

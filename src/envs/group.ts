@@ -5,9 +5,10 @@ import type { ChatModel, Reply } from "./chat-model.js";
 import type { Grade, Task } from "./task.js";
 
 export interface Episode {
+  /** Of several turns: all of them as one, with their transcript. */
   reply: Reply;
   grade: Grade;
-  /** Null if a reward failed. Such an episode is left out of means and updates: it is not a 0. */
+  /** Null if a reward failed, or the episode met a fault. Such an episode is left out of means and updates: it is not a 0. */
   reward: number | null;
   /** Each reward's value before its weight. */
   terms: Record<string, number | null>;
@@ -30,18 +31,21 @@ export interface GroupOptions {
   temperature: number;
   /** Sample `i` draws from `[...key, problem.id, i]`. */
   key: StreamKey;
+  /** An environment starts every sample from `[...startKey, problem.id]`. By default it is `key`. */
+  startKey?: StreamKey;
   /** In training, a cut-off completion does not count as right. */
   training: boolean;
 }
 
-/** Samples and scores `size` episodes of one problem. Every reply is started before this returns its promise. */
+/** Samples and scores `size` episodes of one problem. Each is started before this returns its promise. */
 export async function rollGroup(options: GroupOptions): Promise<Group> {
-  const { model, task, scorer, problem, size, maxNewTokens, temperature, key, training } = options;
+  const { model, task, scorer, problem, size, maxNewTokens, temperature, key, startKey = key, training } = options;
   const messages = task.messages(problem);
   const replies = await Promise.all(
-    Array.from({ length: size }, (_, i) =>
-      model.reply(messages, { maxNewTokens, temperature, key: [...key, problem.id, i] }),
-    ),
+    Array.from({ length: size }, (_, i) => {
+      const sampling = { maxNewTokens, temperature, key: [...key, problem.id, i] };
+      return task.agent?.play(model, problem, sampling, [...startKey, problem.id]) ?? model.reply(messages, sampling);
+    }),
   );
   const scores = await scorer.score(problem, replies, { training });
   return {

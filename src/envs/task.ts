@@ -3,6 +3,7 @@ import { renderTemplate } from "../data/prompt.js";
 import { columnsFound } from "../data/row.js";
 import type { TaskKind } from "../data/task-kind.js";
 import type { Message } from "../model/text/chat-format.js";
+import type { Agent } from "./agent.js";
 
 /** What a text or JSON task measures, each from 0 to 1. */
 export type Metrics = Partial<Record<"exact" | "json" | "json_valid" | "json_schema" | "json_fields", number>>;
@@ -31,6 +32,8 @@ export interface Task {
   grade(problem: Problem, completion: string): Grade;
   /** Why replies to a problem cannot be marked right or wrong, or null if they can. */
   whyUngradable(problem: Problem): string | null;
+  /** Present if its episodes have tools or an environment. */
+  agent?: Agent;
 }
 
 /** A task's `messages`. `usualSystem` stands in for a `system` of "auto", and a row's own system message for both. */

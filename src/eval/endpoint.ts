@@ -2,7 +2,8 @@ import type { OpenAI } from "openai";
 import pLimit from "p-limit";
 import { z } from "zod";
 import type { ChatModel, Reply, ReplyOptions } from "../envs/chat-model.js";
-import type { Message } from "../model/text/chat-format.js";
+import type { Message } from "../model/text/message.js";
+import { toolCall } from "../model/text/tool-calls.js";
 import { InputError, messageOf } from "../support/errors.js";
 import { oneLine } from "../support/files.js";
 import { streamWords } from "../support/random.js";
@@ -16,12 +17,32 @@ export interface EndpointOptions {
   concurrency?: number;
 }
 
-const chatCompletion = z.object({
-  choices: z
-    .array(z.object({ message: z.object({ content: z.string().nullish() }), finish_reason: z.string().nullish() }))
-    .min(1),
-  usage: z.object({ completion_tokens: z.number().nullish() }).nullish(),
+const apiCall = z.object({
+  id: z.string().nullish(),
+  function: z.object({ name: z.unknown().optional(), arguments: z.unknown().optional() }),
 });
+const apiReply = z.object({ content: z.string().nullish(), tool_calls: z.array(apiCall).nullish() });
+const chatCompletion = z.object({
+  choices: z.array(z.object({ message: apiReply, finish_reason: z.string().nullish() })).min(1),
+  usage: z.object({ prompt_tokens: z.number().nullish(), completion_tokens: z.number().nullish() }).nullish(),
+});
+
+/** The API ties each result to its call by an id, which a data row may lack. Results come in the order of the calls. */
+function apiMessages(messages: readonly Message[]): OpenAI.ChatCompletionMessageParam[] {
+  let unanswered: string[] = [];
+  return messages.map(({ role, content, tool_calls: calls = [], tool_call_id }, m) => {
+    if (role === "tool") return { role, content, tool_call_id: tool_call_id ?? unanswered.shift() ?? "" };
+    if (calls.length === 0) return { role, content };
+    unanswered = calls.map(({ id }, c) => id ?? `call_${m}_${c}`);
+    // Servers refuse a history with a call that they cannot read, so such a call goes back without its arguments.
+    const tool_calls = calls.map(({ name, arguments: given }, c) => ({
+      id: unanswered[c]!,
+      type: "function" as const,
+      function: { name: name || "unknown", arguments: JSON.stringify(given) },
+    }));
+    return { role: "assistant", content, tool_calls };
+  });
+}
 
 function baseUrl(url: string): string {
   const parsed = URL.canParse(url) ? new URL(url) : undefined;
@@ -59,6 +80,8 @@ export function endpointModel({ url, model, concurrency = 8 }: EndpointOptions):
   const key = process.env.OPENAI_API_KEY?.trim() || undefined;
   const limit = pLimit(concurrency);
   let connection: ReturnType<typeof connect> | undefined;
+  /** Each episode's tokens up to its latest reply, where the server counts them. */
+  const used = new WeakMap<object, number>();
   let lastFailure: Error | undefined;
 
   async function connect() {
@@ -70,23 +93,34 @@ export function endpointModel({ url, model, concurrency = 8 }: EndpointOptions):
   }
 
   async function request(messages: readonly Message[], options: ReplyOptions): Promise<Reply> {
+    const { tools = [], episode, maxTokens = Infinity } = options;
+    const room = maxTokens - ((episode && used.get(episode)) ?? 0);
+    if (room <= 0) return { text: "", finishReason: "length", tokenCount: 0 };
     connection ??= connect();
     const { client, name } = await connection;
     const response = chatCompletion.safeParse(
       await client.chat.completions.create({
         model: name,
-        messages: [...messages],
-        max_tokens: options.maxNewTokens,
+        messages: apiMessages(messages),
+        ...(tools.length > 0 && { tools: tools.map((tool) => ({ type: "function" as const, function: tool })) }),
+        max_tokens: Math.min(options.maxNewTokens, room),
         temperature: options.temperature,
         seed: streamWords(options.key)[0] >>> 1,
       }),
     );
     if (!response.success) throw new Error("its reply is not a chat completion");
     const { message, finish_reason } = response.data.choices[0]!;
+    const { prompt_tokens, completion_tokens } = response.data.usage ?? {};
+    if (episode) used.set(episode, (prompt_tokens ?? 0) + (completion_tokens ?? 0));
+    const toolCalls = message.tool_calls?.map(({ id, function: call }) => ({
+      ...(id && { id }),
+      ...toolCall(call.name, call.arguments, JSON.stringify(call)),
+    }));
     return {
       text: message.content ?? "",
+      ...(tools.length > 0 && toolCalls?.length && { toolCalls }),
       finishReason: finish_reason === "length" ? "length" : "stop",
-      tokenCount: response.data.usage?.completion_tokens ?? null,
+      tokenCount: completion_tokens ?? null,
     };
   }
 

@@ -5,7 +5,7 @@ import type { Task } from "../envs/task.js";
 import type { Scorer } from "../rewards/scorer.js";
 import { InputError } from "../support/errors.js";
 import { stopwatch } from "../support/time.js";
-import { type Sample, sampleOf } from "./sample.js";
+import { hasFault, type Sample, sampleOf } from "./sample.js";
 import type { EvalSettings } from "./settings.js";
 import { type Summary, summarize } from "./summary.js";
 
@@ -25,6 +25,7 @@ export interface EvaluateOptions {
   seed: number;
   /** Samples that an interrupted evaluation had finished. Their problems are not asked again. */
   earlier?: readonly Sample[];
+  /** Not called for a sample with a fault, which is worth asking for again. */
   onSample?: (sample: Sample) => void;
   /** Called at the start, and as each problem is finished. */
   onProgress?: (done: number, total: number) => void;
@@ -34,11 +35,19 @@ export function evaluatedProblems(problems: readonly Problem[], settings: EvalSe
   return problems.slice(0, settings.max_samples ?? undefined);
 }
 
-/** A warning, if some completions got no reward. */
+/** A warning, if some completions got no reward or some episodes met a fault. */
 export function rewardFailures({ samples, summary }: Evaluation): string | undefined {
-  const first = samples.find(({ reward }) => reward === null);
-  const count = `${summary.reward_failures} of ${summary.total} completions`;
-  return first && `${count} got no reward, and are left out of the mean reward. The first: ${first.reward_error}`;
+  const faulty = samples.find(({ episode }) => episode?.fault);
+  const failed = samples.find(({ reward, episode }) => reward === null && !episode?.fault);
+  const warnings = [
+    faulty &&
+      `${summary.episodes!.faults} of ${summary.total} episodes met a fault, and are left out of every score. ` +
+        `The first: ${faulty.episode!.fault}`,
+    failed &&
+      `${summary.reward_failures} of ${summary.total} completions got no reward, and are left out of the mean reward. ` +
+        `The first: ${failed.reward_error}`,
+  ];
+  return warnings.filter(Boolean).join(". ") || undefined;
 }
 
 /** Refuses problems that the metric cannot be taken on. Call it early to fail before any training. */
@@ -48,6 +57,7 @@ export function checkEvaluable({
   settings,
 }: Pick<EvaluateOptions, "task" | "problems" | "settings">): void {
   if (problems.length === 0) throw new InputError("There are no problems to evaluate. Give at least one.");
+  task.agent?.checkPlayable(problems);
   if (settings.metric === "reward") return;
   for (const problem of problems) {
     const why = task.whyUngradable(problem);
@@ -64,7 +74,14 @@ export async function evaluate(options: EvaluateOptions): Promise<Evaluation> {
   checkEvaluable({ task, problems, settings });
 
   const elapsed = stopwatch();
-  const shared = { model, task, scorer, maxNewTokens: settings.max_new_tokens, training: false };
+  const shared = {
+    model,
+    task,
+    scorer,
+    maxNewTokens: settings.max_new_tokens,
+    startKey: [seed, "eval"],
+    training: false,
+  };
   const earlier = new Map(options.earlier?.map((sample) => [sample.id, sample]));
   let done = earlier.size;
   onProgress?.(done, problems.length);
@@ -78,7 +95,7 @@ export async function evaluate(options: EvaluateOptions): Promise<Evaluation> {
         roll("eval-tries", settings.k - 1, settings.temperature),
       ]);
       const sample = sampleOf(problem, greedy!, tries);
-      options.onSample?.(sample);
+      if (!hasFault(sample)) options.onSample?.(sample);
       done++;
       onProgress?.(done, problems.length);
       return sample;

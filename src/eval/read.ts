@@ -1,7 +1,16 @@
 import { z } from "zod";
 import { readJsonLines } from "../data/json-lines.js";
+import { ENDINGS } from "../envs/transcript.js";
 import { InputError } from "../support/errors.js";
 import type { Sample } from "./sample.js";
+
+const messages = z.array(
+  z.object({
+    role: z.string(),
+    content: z.string(),
+    tool_calls: z.array(z.object({ name: z.string(), arguments: z.record(z.string(), z.unknown()) })).optional(),
+  }),
+);
 
 /** What analysis reads of a sample. */
 const storedSample = z.object({
@@ -11,6 +20,7 @@ const storedSample = z.object({
   solution: z.string().nullish(),
   columns: z.record(z.string(), z.union([z.string(), z.number(), z.boolean()])).optional(),
   completion: z.string(),
+  episode: z.object({ prompt: messages, messages, ending: z.enum(ENDINGS) }).optional(),
   predicted: z.string().nullable(),
   correct: z.boolean().nullable(),
   metrics: z.record(z.string(), z.number()).optional(),

@@ -1,6 +1,7 @@
 import type { Problem } from "../data/problem.js";
 import type { Episode } from "../envs/group.js";
 import type { Metrics } from "../envs/task.js";
+import type { Transcript } from "../envs/transcript.js";
 import type { Completion } from "../rewards/scorer.js";
 
 /** A line of `samples.jsonl`. Nothing in it depends on time. Null marks what is unknown or does not apply. */
@@ -13,7 +14,10 @@ export interface Sample {
   solution?: string | null;
   /** The row's short values other than its question, if it has any. */
   columns?: Record<string, string | number | boolean>;
+  /** Of several turns, the last reply. */
   completion: string;
+  /** With tools or an environment. */
+  episode?: Transcript;
   /** The answer that the completion gives. */
   predicted: string | null;
   correct: boolean | null;
@@ -30,13 +34,14 @@ export interface Sample {
   reward_terms: Record<string, number | null>;
   reward_error?: string;
   /** The sampled tries, where k > 1. */
-  tries?: Pick<Sample, "completion" | "predicted" | "correct">[];
+  tries?: Pick<Sample, "completion" | "predicted" | "correct" | "episode">[];
 }
 
 type Scored = Omit<Episode, "reply"> & { reply: Completion };
 
 function tryOf({ reply, grade }: Scored) {
-  return { completion: reply.text, predicted: grade.answer, correct: grade.correct };
+  const episode = reply.transcript;
+  return { completion: reply.text, ...(episode && { episode }), predicted: grade.answer, correct: grade.correct };
 }
 
 function measuresOf({ metrics, lenientAnswer, lenientCorrect, error, steps }: Episode["grade"]) {
@@ -89,4 +94,9 @@ export function sampleOf(problem: Problem, first: Scored, tries: readonly Scored
     ...(error !== undefined && { reward_error: error }),
     ...(tries.length > 0 && { tries: tries.map(tryOf) }),
   };
+}
+
+/** Whether a sample's episode, or that of one of its tries, failed for a reason of ours. */
+export function hasFault({ episode, tries = [] }: Sample): boolean {
+  return [episode, ...tries.map((each) => each.episode)].some((each) => each?.ending === "fault");
 }

@@ -1,4 +1,5 @@
 import type { Metrics } from "../envs/task.js";
+import { type EpisodeStats, episodeStats } from "../envs/transcript.js";
 import { InputError } from "../support/errors.js";
 import { known, mean, meanOfKnown } from "../support/numbers.js";
 import type { Sample } from "./sample.js";
@@ -40,6 +41,8 @@ export interface Summary extends Partial<MathSummary> {
   reward_terms: Record<string, number | null>;
   /** The completions that have no reward. */
   reward_failures: number;
+  /** With tools or an environment. Episodes with a fault count in `total`, and in no score. */
+  episodes?: EpisodeStats;
   /** The time to get and score every reply. */
   seconds: number | null;
 }
@@ -79,7 +82,10 @@ function meanMetrics(samples: readonly Sample[]): Metrics {
 }
 
 /** Sums up one or more samples. It is an InputError if the metric has no value. */
-export function summarize(samples: readonly Sample[], run: Pick<Summary, "metric" | "k" | "seconds">): Summary {
+export function summarize(all: readonly Sample[], run: Pick<Summary, "metric" | "k" | "seconds">): Summary {
+  const episodes = episodeStats(all.map(({ episode }) => episode));
+  const samples = all.filter(({ episode }) => episode?.ending !== "fault");
+  if (samples.length === 0) throw new Error(`Every episode met a fault. The first: ${all[0]!.episode!.fault}`);
   type Field = (sample: Sample) => number | boolean | null;
   const average = (field: Field) => meanOfKnown(samples.map(field));
 
@@ -96,7 +102,7 @@ export function summarize(samples: readonly Sample[], run: Pick<Summary, "metric
   return {
     metric: run.metric,
     score,
-    total: samples.length,
+    total: all.length,
     correct: accuracy === null ? null : correct,
     accuracy,
     accuracy_interval: accuracy === null ? null : wilsonInterval(correct, graded.length),
@@ -110,6 +116,7 @@ export function summarize(samples: readonly Sample[], run: Pick<Summary, "metric
       terms.map((name) => [name, average((sample) => sample.reward_terms[name] ?? null)]),
     ),
     reward_failures: samples.filter((sample) => sample.reward === null).length,
+    ...(episodes && { episodes }),
     seconds: run.seconds,
   };
 }

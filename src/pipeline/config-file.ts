@@ -4,6 +4,7 @@ import { existsSync } from "node:fs";
 import { dirname, join, parse, resolve } from "node:path";
 import { type ParseError, parse as parseWithComments, printParseErrorCode } from "jsonc-parser";
 import { isDataName } from "../data/sources.js";
+import { BUILT_IN_TOOLS } from "../envs/settings.js";
 import { InputError } from "../support/errors.js";
 import { readTextFile } from "../support/files.js";
 import { MODULE_PATH, OWN_KEYS } from "../train/objective-settings.js";
@@ -31,6 +32,26 @@ function resolvePaths(config: Tree, base: string): void {
     fix(isTree(config.grpo) && config.grpo[key], "module");
   }
   if (Array.isArray(config.rewards)) for (const reward of config.rewards) fix(reward, "module");
+  fix(config.environment, "module");
+  if (Array.isArray(config.tools))
+    for (const i of config.tools.keys()) fix(config.tools, String(i), (name) => BUILT_IN_TOOLS.includes(name));
+  for (const server of Object.values(isTree(config.mcpServers) ? config.mcpServers : {})) {
+    if (isTree(server) && "command" in server) server.cwd ??= ".";
+    fix(server, "cwd", (folder) => folder.startsWith("$"));
+  }
+}
+
+/** An environment's step rewards are always a term. By default they are the only one, and what policies are judged by. */
+function scoreEnvironment(config: Config, written: Tree, where: string): void {
+  const isNamed = config.rewards.some(({ type }) => type === "environment");
+  if (!config.environment) {
+    if (isNamed)
+      throw new InputError(`${where}: the environment reward needs an "environment". Add one, or remove it.`);
+    return;
+  }
+  if (written.rewards === undefined) config.rewards = [];
+  if (!isNamed) config.rewards.push({ type: "environment", weight: 1 });
+  if ((written.eval as Tree | undefined)?.metric === undefined) config.eval.metric = "reward";
 }
 
 /** VALUE is read as JSON if it is JSON, and as text otherwise. Digits stay text where the setting is text. */
@@ -66,6 +87,7 @@ export function applySetting(config: Tree, setting: string): void {
 export function parseConfig(input: ConfigInput | Tree, where = "config"): Config {
   const config = validated(configSchema, isTree(input) ? { model: {}, ...input } : input, where);
   resolvePaths(config, process.cwd());
+  scoreEnvironment(config, input, where);
   return config;
 }
 

@@ -4,6 +4,7 @@ import { promptSettings } from "../data/prompt.js";
 import { dataSettings } from "../data/settings.js";
 import { TASK_KINDS } from "../data/task-kind.js";
 import { deviceSettings } from "../device/open.js";
+import { agentSettings } from "../envs/settings.js";
 import { evalSettings } from "../eval/settings.js";
 import { loraSettings } from "../model/adapter.js";
 import { rewardSettings } from "../rewards/settings.js";
@@ -42,6 +43,7 @@ export const configSchema = z.strictObject({
     .describe("How answers are read and marked. With auto, the rewards and the metric decide, or else the answers."),
   data: dataSettings,
   prompt: promptSettings,
+  ...agentSettings.shape,
   lora: loraSettings.describe("The adapter that both stages train."),
   sft: sftSettings,
   grpo: grpoSettings,
@@ -57,7 +59,7 @@ export const configSchema = z.strictObject({
     .describe("The run folder. For a config file, checkpoints/ and the file's name."),
 });
 
-/** A config as it is written. From code, rewards may be functions and data may be rows. */
+/** A config as it is written. From code, rewards, tools and the environment may be given inline, and data as rows. */
 export type ConfigInput = z.input<typeof configSchema>;
 /** A config with every default filled in. */
 export type Config = z.output<typeof configSchema>;

@@ -3,6 +3,10 @@
 import type { DataReport } from "../data/report.js";
 import type { TaskChoice } from "../data/task-kind.js";
 import { trainableParameters } from "../model/adapter.js";
+import { type Example, trainedTokens } from "../model/micro-batches.js";
+import type { ChatFormat } from "../model/text/chat-format.js";
+import type { ToolSpec } from "../model/text/message.js";
+import type { ToolFormat } from "../model/text/tool-format.js";
 import type { Score } from "../rewards/scorer.js";
 import { type MemoryPlan, planMemory } from "../rollout/memory-plan.js";
 import { InputError } from "../support/errors.js";
@@ -13,14 +17,24 @@ import { checkMonitoring } from "./monitor.js";
 import { parseStages } from "./results.js";
 import { RunFolder } from "./run-folder.js";
 import { withDevice } from "./setup.js";
+import { taughtExample } from "./sft-examples.js";
 import type { TrainOptions } from "./train.js";
 
 export interface DryRun {
   device: string;
   task: TaskChoice;
   data: DataReport;
-  /** The first training problem as the model sees it. SFT trains the completion's tokens and no others. One that it will sample is null. */
-  example: { prompt: string; promptTokens: number; completion: string | null; completionTokens: number };
+  /** The first training problem as the model sees it. SFT trains no token of the prompt. A completion that it will sample is null. */
+  example: {
+    prompt: string;
+    promptTokens: number;
+    completion: string | null;
+    completionTokens: number;
+    /** The completion in stretches. In a conversation, those between the assistant's turns are not trained. */
+    parts: { text: string; isTrained: boolean }[];
+  };
+  /** The training problems' tools, if they have any, and whether the chat template or our plain format presents them. */
+  tools?: { format: ToolFormat["kind"]; offered: ToolSpec[] };
   /** What the first problems' reference solutions, or else their bare answers, earn in training. */
   referenceRewards: ({ id: string } & Omit<Score, "grade">)[];
   trainableParameters: number;
@@ -30,24 +44,62 @@ export interface DryRun {
 
 const SCORED_PROBLEMS = 20;
 
-function exampleOf({ config, data, files: { chat }, prompts }: Job): DryRun["example"] {
-  const problem = data.train.find(({ solution }) => solution !== null) ?? data.train[0]!;
-  const solution = config.sft.source === "self" ? null : problem.solution;
-  const tokens = solution === null ? [] : chat.encodeReply(solution);
+/** The stretches of an example's completion that are trained, and those between them. */
+function partsOf({ completion, mask }: Example, chat: ChatFormat): DryRun["example"]["parts"] {
+  const isTrained = (i: number) => mask?.[i] ?? true;
+  const starts = [...completion.keys()].filter((i) => i === 0 || isTrained(i) !== isTrained(i - 1));
+  return starts.map((start, i) => ({
+    text: chat.spell(completion.slice(start, starts[i + 1])),
+    isTrained: isTrained(start),
+  }));
+}
+
+async function exampleOf({ config, data, task, files: { chat }, prompts }: Job): Promise<DryRun["example"]> {
+  const shown = data.train.find((each) => task.agent?.demonstration(each));
+  const problem = shown ?? data.train.find(({ solution }) => solution !== null) ?? data.train[0]!;
+  const example = config.sft.source === "self" ? undefined : taughtExample(problem, prompts);
+  if (!example) {
+    const messages = (await task.agent?.opening(problem, [config.seed, "dry run"])) ?? task.messages(problem);
+    const options = prompts.optionsOf(problem);
+    const [prompt, promptTokens] = [chat.renderPrompt(messages, options), chat.encodePrompt(messages, options).length];
+    return { prompt, promptTokens, completion: null, completionTokens: 0, parts: [] };
+  }
   return {
-    prompt: prompts.textOf(problem),
-    promptTokens: prompts.of(problem).length,
-    completion: solution === null ? null : chat.decode(tokens) + chat.tokenText(tokens.at(-1)!),
-    completionTokens: tokens.length,
+    prompt: shown ? chat.spell(example.prompt) : prompts.textOf(problem),
+    promptTokens: example.prompt.length,
+    completion: chat.spell(example.completion),
+    completionTokens: trainedTokens(example),
+    parts: partsOf(example, chat),
   };
 }
 
-function referenceRewards({ data, files, scorer }: Job): Promise<DryRun["referenceRewards"]> {
+function toolsOf({ data, task: { agent }, files }: Job): DryRun["tools"] {
+  const specs = new Map(
+    data.train.flatMap((problem) => agent?.toolsOf(problem) ?? []).map((spec) => [spec.name, spec]),
+  );
+  return specs.size === 0 ? undefined : { format: files.chat.toolFormat.kind, offered: [...specs.values()] };
+}
+
+async function referenceRewards({
+  config,
+  data,
+  task,
+  files,
+  prompts,
+  scorer,
+}: Job): Promise<DryRun["referenceRewards"]> {
+  // Only play shows what an environment pays.
+  if (config.environment) return [];
   const problems = data.train.filter(({ answer }) => answer !== null).slice(0, SCORED_PROBLEMS);
   return Promise.all(
     problems.map(async (problem) => {
-      const text = problem.solution ?? `Final Answer: ${problem.answer}`;
-      const completion = { text, tokenCount: files.chat.encodeReply(text).length, finishReason: "stop" } as const;
+      const shown = task.agent?.demonstration(problem);
+      const text = shown?.turns.at(-1)?.content ?? problem.solution ?? `Final Answer: ${problem.answer}`;
+      const tokenCount = shown ? trainedTokens(taughtExample(problem, prompts)!) : files.chat.encodeReply(text).length;
+      const messages = [...(shown?.turns ?? [{ role: "assistant", content: text } as const])];
+      const prompt = [...(shown?.prompt ?? task.messages(problem))];
+      const transcript = task.agent && ({ prompt, messages, ending: "done" } as const);
+      const completion = { text, tokenCount, finishReason: "stop", transcript } as const;
       const { total, terms, error } = (await scorer.score(problem, [completion], { training: true }))[0]!;
       return { id: problem.id, total, terms, error };
     }),
@@ -67,7 +119,8 @@ export async function dryRun(input: ConfigInput, { observer = {}, ...options }: 
       device: device.info.description,
       task: job.data.task,
       data: job.data.report,
-      example: exampleOf(job),
+      example: await exampleOf(job),
+      tools: toolsOf(job),
       referenceRewards: await referenceRewards(job),
       trainableParameters: trainableParameters(job.files.architecture, job.lora),
       steps: job.steps,

@@ -6,6 +6,7 @@ import type { PreparedData } from "../data/prepare.js";
 import { loadProblems } from "../data/sources.js";
 import { readAs, taskOfAnswers } from "../data/task-kind.js";
 import type { ChatModel } from "../envs/chat-model.js";
+import type { Task } from "../envs/task.js";
 import { endpointModel } from "../eval/endpoint.js";
 import {
   checkEvaluable,
@@ -20,10 +21,10 @@ import { openScorer } from "../rewards/scorer.js";
 import { InputError } from "../support/errors.js";
 import type { Config, ConfigInput } from "./config.js";
 import { parseConfig } from "./config-file.js";
-import { Prompts } from "./job.js";
 import { downloadProgress, type Observer, problemProgress } from "./observer.js";
+import { Prompts } from "./prompts.js";
 import { openModelFiles, withChatModel } from "./setup.js";
-import { announceTask, dataOf, namedTask, openTask } from "./task.js";
+import { agentUse, announceTask, dataOf, namedTask, openTask, withAgent } from "./task.js";
 import { validated } from "./validate.js";
 
 const name = z.string().min(1);
@@ -57,9 +58,9 @@ async function testData(
   const { test, columns } = config.data;
   if (!asItStands || test === null) return dataOf(config, observer);
   const named = namedTask(config);
-  const load = { columns, onProgress: downloadProgress(observer, "the data") };
+  const load = { columns, use: agentUse(config), onProgress: downloadProgress(observer, "the data") };
   const problems = await loadProblems(test, "test", load);
-  const task = named === "auto" ? taskOfAnswers(problems) : named;
+  const task = named === "auto" ? taskOfAnswers(problems, load.use) : named;
   return { test: problems.map((problem) => readAs(task.kind, problem)), task };
 }
 
@@ -69,6 +70,8 @@ async function checkDestination(out: string): Promise<void> {
   if (isInRun && existsSync(join(out, "summary.json")))
     throw new InputError(`${out} is one of a run's own evaluations. Choose another folder.`);
 }
+
+type Shared = Pick<Parameters<typeof evaluateModel>[0], "task" | "scorer" | "problems" | "settings">;
 
 export async function evaluate(
   subject: Subject,
@@ -86,14 +89,11 @@ export async function evaluate(
     "model" in subject && !("endpoint" in subject) ? await openModelFiles(subject.model, observer) : undefined;
   // One of our exports is asked in the way that it was trained, unless the settings say otherwise.
   const prompt = { ...config.prompt, ...files?.defaults, ...input.prompt };
-  const task = await openTask(choice.kind, { ...config, prompt });
-  checkEvaluable({ task, problems, settings });
-  const scorer = await openScorer(config.rewards, { task, problems });
-  const shared = { task, scorer, problems, settings };
-  const ask = (model: ChatModel) =>
-    evaluateModel({ ...shared, model, seed: config.seed, onProgress: problemProgress(observer, "evaluate") });
+  const plain = await openTask(choice.kind, { ...config, prompt });
 
-  const run = (): Promise<Evaluation> => {
+  const ask = (model: ChatModel, shared: Shared) =>
+    evaluateModel({ ...shared, model, seed: config.seed, onProgress: problemProgress(observer, "evaluate") });
+  const run = (shared: Shared): Promise<Evaluation> => {
     if ("predictions" in subject) {
       const { predictions } = subject;
       return evaluatePredictions({
@@ -101,23 +101,29 @@ export async function evaluate(
         ...(typeof predictions === "string" ? { file: predictions } : { completions: predictions }),
       });
     }
-    if ("chatModel" in subject) return ask(subject.chatModel);
-    if ("endpoint" in subject) return ask(endpointModel({ url: subject.endpoint, model: subject.model }));
+    if ("chatModel" in subject) return ask(subject.chatModel, shared);
+    if ("endpoint" in subject) return ask(endpointModel({ url: subject.endpoint, model: subject.model }), shared);
     const { thinking } = prompt;
-    const newTokens = settings.max_new_tokens;
-    const longest = new Prompts(files!, task, thinking).longest(problems, newTokens, "eval.max_new_tokens");
-    const workload = { sequenceTokens: longest + newTokens, replies: problems.length * settings.k };
+    const prompts = new Prompts(files!, shared.task, thinking);
+    const { sequence } = prompts.measure(problems, settings.max_new_tokens, "eval.max_new_tokens");
+    const workload = { sequenceTokens: sequence, replies: problems.length * settings.k };
     const job = { files: files!, adapter: subject.adapter, thinking, workload, settings: config, observer };
-    return withChatModel(job, ask);
+    return withChatModel(job, (model) => ask(model, shared));
   };
-  try {
-    const evaluation = await run();
-    announceTask(choice, observer);
-    const failures = rewardFailures(evaluation);
-    if (failures) observer.warn?.(failures);
-    if (out !== undefined) await writeEvaluation(out, evaluation);
-    return evaluation;
-  } finally {
-    await scorer.close();
-  }
+  const score = async (task: Task): Promise<Evaluation> => {
+    checkEvaluable({ task, problems, settings });
+    const scorer = await openScorer(config.rewards, { task, problems });
+    return run({ task, scorer, problems, settings }).finally(scorer.close);
+  };
+
+  const isStored = "predictions" in subject;
+  if (isStored && config.environment)
+    throw new InputError("An environment's episodes must be played. Give a model or an endpoint, not predictions.");
+  // A stored completion is an episode's last reply, which needs no tool.
+  const evaluation = await (isStored ? score(plain) : withAgent(plain, config, problems, score));
+  announceTask(choice, observer);
+  const failures = rewardFailures(evaluation);
+  if (failures) observer.warn?.(failures);
+  if (out !== undefined) await writeEvaluation(out, evaluation);
+  return evaluation;
 }

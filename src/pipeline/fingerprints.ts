@@ -3,6 +3,8 @@
 import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
+import type { Agent } from "../envs/agent.js";
+import { modulePaths } from "../envs/settings.js";
 import { FILES } from "../model/files/names.js";
 import { shardNames } from "../model/files/weights.js";
 import { isCustom } from "../rewards/settings.js";
@@ -10,10 +12,21 @@ import { hashFiles } from "../support/files.js";
 import { ownEntries } from "../train/objective-settings.js";
 import type { Job } from "./job.js";
 
-export type Fingerprints = Record<"data" | "base_model" | "reward_code", string> & { objective_code?: string };
+export type Fingerprints = Record<"data" | "base_model" | "reward_code", string> & {
+  objective_code?: string;
+  tools?: string;
+};
 
-/** A reward's fingerprint covers its module's own file, and not the files that it imports. */
-export async function fingerprintsOf({ config, data, files: { dir } }: Job): Promise<Fingerprints> {
+/** Of the tools as the model is told of them, and of their modules and the environment's. */
+async function toolsHash(agent: Agent, { config, data }: Pick<Job, "config" | "data">): Promise<string> {
+  const hash = createHash("sha256").update(await hashFiles(modulePaths(config)));
+  const specs = new Set([...data.train, ...data.validation, ...data.test].flatMap((each) => agent.toolsOf(each)));
+  for (const spec of specs) hash.update(JSON.stringify(spec));
+  return hash.digest("hex");
+}
+
+/** A module's fingerprint covers its own file, and not the files that it imports. */
+export async function fingerprintsOf({ config, data, task, files: { dir } }: Job): Promise<Fingerprints> {
   const rows = createHash("sha256");
   for (const split of [data.train, data.validation, data.test]) {
     for (const { id, row } of split)
@@ -37,6 +50,7 @@ export async function fingerprintsOf({ config, data, files: { dir } }: Job): Pro
     data: rows.digest("hex"),
     base_model: await hashFiles([...model.map((name) => join(dir, name)), ...adapter]),
     reward_code: await hashFiles(modules),
+    ...(task.agent && { tools: await toolsHash(task.agent, { config, data }) }),
     ...(objectives.length > 0 && { objective_code: await hashFiles(objectives) }),
   };
 }

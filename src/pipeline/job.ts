@@ -7,7 +7,6 @@ import { checkEvaluable, evaluatedProblems } from "../eval/evaluate.js";
 import { loraShapeOf } from "../model/adapter.js";
 import type { ModelFiles } from "../model/files/open.js";
 import { readPeftAdapter } from "../model/files/peft.js";
-import type { Example } from "../model/micro-batches.js";
 import { type AdapterWeights, type LoraShape, shapeOf } from "../model/types.js";
 import { openScorer, type Scorer } from "../rewards/scorer.js";
 import type { Workload } from "../rollout/memory-plan.js";
@@ -16,11 +15,12 @@ import { grpoStepCount } from "../train/grpo.js";
 import { type OwnObjective, openOwnObjective } from "../train/own-objective.js";
 import { totalSteps } from "../train/schedule.js";
 import type { Config } from "./config.js";
-import { Lengths } from "./lengths.js";
 import type { Observer } from "./observer.js";
+import { Prompts } from "./prompts.js";
 import type { Stage, TrainingStage } from "./results.js";
 import { openModelFiles } from "./setup.js";
-import { dataOf, openTask } from "./task.js";
+import { type SftExamples, sftExamples } from "./sft-examples.js";
+import { dataOf, openTask, withAgent } from "./task.js";
 
 export interface Job {
   config: Config;
@@ -34,130 +34,14 @@ export interface Job {
   prompts: Prompts;
   /** The problems that SFT samples its own examples of. Empty unless it is among the stages, with that source. */
   sampled: Problem[];
-  /** Empty unless SFT is among the stages, on the data's solutions. `longest` is the most tokens of an example. */
-  sft: Record<"train" | "validation", Example[]> & { longest: number };
+  /** Empty unless SFT is among the stages, on the data's solutions. */
+  sft: SftExamples;
   /** The adapter that the base model comes with, if `model.adapter` names one. */
   start: AdapterWeights | undefined;
   lora: LoraShape;
   /** The optimiser steps of each training stage: 0 if it is not among the stages. Until SFT's sampling is done, its most. */
   steps: Record<TrainingStage, number>;
   workload: Workload;
-}
-
-const MOST_LISTED = 5;
-
-/** Each problem's prompt as token ids, encoded when it is first needed. */
-export class Prompts {
-  readonly lengths: Lengths;
-  readonly #texts = new Map<Problem, string>();
-  readonly #tokens = new Map<Problem, number[]>();
-
-  constructor(
-    readonly files: ModelFiles,
-    readonly task: Task,
-    readonly thinking: boolean,
-  ) {
-    this.lengths = new Lengths(files.chat);
-  }
-
-  textOf(problem: Problem): string {
-    const text =
-      this.#texts.get(problem) ??
-      this.files.chat.renderPrompt(this.task.messages(problem), { thinking: this.thinking });
-    this.#texts.set(problem, text);
-    return text;
-  }
-
-  of(problem: Problem): number[] {
-    const tokens =
-      this.#tokens.get(problem) ??
-      this.files.chat.encodePrompt(this.task.messages(problem), { thinking: this.thinking });
-    this.#tokens.set(problem, tokens);
-    return tokens;
-  }
-
-  /** The longest prompt. Those that leave the model no room for `newTokens`, the value of `setting`, are refused. */
-  longest(problems: readonly Problem[], newTokens: number, setting: string): number {
-    const room = this.files.architecture.maxPositions;
-    const { longest, over } = this.lengths.measure(problems, room - newTokens, {
-      texts: (problem) => [this.textOf(problem)],
-      tokens: (problem) => this.of(problem).length,
-    });
-    if (over.length === 0) return longest;
-    throw new InputError(
-      `${over.length} of ${problems.length} prompts are too long: ${this.list(over)}. ${this.files.name} has room ` +
-        `for ${room} tokens in all, and ${setting} is ${newTokens}. Lower ${setting}, or shorten or remove those rows.`,
-    );
-  }
-
-  /** Where the longest few of some problems stand, and their prompts' lengths. */
-  private list(problems: readonly Problem[]): string {
-    const longest = problems.toSorted((a, b) => this.of(b).length - this.of(a).length).slice(0, MOST_LISTED);
-    const listed = longest.map((problem) => `${problem.origin} (${this.of(problem).length} tokens)`).join(", ");
-    return problems.length > MOST_LISTED ? `${listed} and ${problems.length - MOST_LISTED} more` : listed;
-  }
-}
-
-/** A problem's worked solution as an example, which is encoded when it is first read. */
-class WorkedExample implements Example {
-  #completion: number[] | undefined;
-
-  constructor(
-    readonly problem: Problem,
-    readonly prompts: Prompts,
-  ) {}
-
-  get prompt(): number[] {
-    return this.prompts.of(this.problem);
-  }
-
-  get completion(): number[] {
-    this.#completion ??= this.prompts.files.chat.encodeReply(this.problem.solution!);
-    return this.#completion;
-  }
-}
-
-/** Examples that are too long are left out, and noted in the data's report. */
-function sftExamples(config: Config, data: PreparedData, prompts: Prompts): Job["sft"] {
-  const limit = Math.min(config.sft.max_length, prompts.files.architecture.maxPositions);
-  const examplesOf = (problems: readonly Problem[], most: number | null) => {
-    const all = problems
-      .filter(({ solution }) => solution !== null)
-      .slice(0, most ?? undefined)
-      .map((problem) => new WorkedExample(problem, prompts));
-    const { longest, over } = prompts.lengths.measure(all, limit, {
-      texts: ({ problem }) => [prompts.textOf(problem), problem.solution!],
-      tokens: ({ prompt, completion }) => prompt.length + completion.length,
-    });
-    const tooLong = new Set(over);
-    return { examples: all.filter((example) => !tooLong.has(example)), longest, over };
-  };
-  const train = examplesOf(data.train, config.sft.max_samples);
-  if (train.examples.length === 0 && train.over.length > 0)
-    throw new InputError(
-      `Every SFT example has over ${limit} tokens, such as ${train.over[0]!.problem.origin}. Raise sft.max_length.`,
-    );
-  const room = Math.min(config.grpo.max_new_tokens, config.eval.max_new_tokens);
-  const unreachable = prompts.lengths.measure(data.task.kind === "math" ? [] : train.examples, room, {
-    texts: ({ problem }) => [problem.solution!],
-    tokens: ({ completion }) => completion.length,
-  }).over.length;
-  if (unreachable > 0)
-    data.report.notes.push(
-      `${unreachable} answers have over ${room} tokens, so no reply can match them. Raise max_new_tokens.`,
-    );
-  const validation = examplesOf(data.validation, null);
-  const tooLong = [...train.over, ...validation.over];
-  if (tooLong.length > 0) {
-    data.report.notes.push(
-      `SFT leaves out the examples of over ${limit} tokens (sft.max_length): ${tooLong.length}, such as ${tooLong[0]!.problem.origin}.`,
-    );
-  }
-  return {
-    train: train.examples,
-    validation: validation.examples,
-    longest: Math.max(train.longest, validation.longest),
-  };
 }
 
 /** The problems that SFT samples. The data's report notes how much work that is. */
@@ -192,17 +76,15 @@ function workloadOf(job: Omit<Job, "workload" | "scorer">): Workload {
   const { grpo, eval: evaluation } = config;
   const evaluated = heldOut(job);
   const evalTokens =
-    evaluated.length &&
-    prompts.longest(evaluated, evaluation.max_new_tokens, "eval.max_new_tokens") + evaluation.max_new_tokens;
+    evaluated.length && prompts.measure(evaluated, evaluation.max_new_tokens, "eval.max_new_tokens").sequence;
   const { self } = config.sft;
   const selfTokens =
-    job.sampled.length &&
-    prompts.longest(job.sampled, self.max_new_tokens, "sft.self.max_new_tokens") + self.max_new_tokens;
+    job.sampled.length && prompts.measure(job.sampled, self.max_new_tokens, "sft.self.max_new_tokens").sequence;
   const sftTokens = Math.max(job.sft.longest, Math.min(selfTokens, config.sft.max_length));
   const sampled = stages.includes("grpo") ? grpo.batch_size : 0;
-  const promptTokens = sampled && prompts.longest(data.train, grpo.max_new_tokens, "grpo.max_new_tokens");
-  const groupTokens = sampled && promptTokens + grpo.num_generations * grpo.max_new_tokens;
-  const exampleTokens = Math.max(sftTokens, sampled && promptTokens + grpo.max_new_tokens);
+  const { prompt, sequence } = prompts.measure(sampled ? data.train : [], grpo.max_new_tokens, "grpo.max_new_tokens");
+  const groupTokens = prompt + grpo.num_generations * (sequence - prompt);
+  const exampleTokens = Math.max(sftTokens, sampled && sequence);
   const stepTokens = Math.max(sftTokens * config.sft.batch_size, groupTokens * sampled);
   return {
     lora: job.lora,
@@ -216,29 +98,19 @@ function workloadOf(job: Omit<Job, "workload" | "scorer">): Workload {
   };
 }
 
-/** Lends `work` a checked job, and closes its rewards afterwards. Bad input is an InputError from here. */
-export async function withJob<T>(
-  config: Config,
-  stages: readonly Stage[],
+async function withRewards<T>(
+  { config, stages, data, task }: Pick<Job, "config" | "stages" | "data" | "task">,
   observer: Observer,
   work: (job: Job) => Promise<T>,
 ): Promise<T> {
-  const data = await dataOf(config, observer);
-  if (config.data.columns.solution && data.task.kind !== "math") {
-    throw new InputError(
-      `data.columns.solution is for maths, and the ${data.task.kind} task trains on the answer itself. Remove it.`,
-    );
-  }
-  const task = await openTask(data.task.kind, config);
   const isSelf = config.sft.source === "self";
   if (isSelf) data.report.notes = data.report.notes.filter((note) => !note.includes("no worked solution"));
   const sampled = isSelf && stages.includes("sft") ? problemsToSample(config, data, task) : [];
   const evaluated = heldOut({ config, stages, data });
   if (evaluated.length > 0) checkEvaluable({ task, problems: evaluated, settings: config.eval });
-  const scorer = await openScorer(config.rewards, {
-    task,
-    problems: [...(stages.includes("grpo") ? data.train : sampled), ...evaluated],
-  });
+  const played = [...(stages.includes("grpo") ? data.train : sampled), ...evaluated];
+  task.agent?.checkPlayable(played);
+  const scorer = await openScorer(config.rewards, { task, problems: played });
   let own: OwnObjective | undefined;
   try {
     if (stages.includes("grpo"))
@@ -263,4 +135,23 @@ export async function withJob<T>(
   } finally {
     await Promise.all([scorer.close(), own?.close()]);
   }
+}
+
+/** Lends `work` a checked job, and closes its rewards and tools afterwards. Bad input is an InputError from here. */
+export async function withJob<T>(
+  config: Config,
+  stages: readonly Stage[],
+  observer: Observer,
+  work: (job: Job) => Promise<T>,
+): Promise<T> {
+  const data = await dataOf(config, observer);
+  if (config.data.columns.solution && data.task.kind !== "math") {
+    throw new InputError(
+      `data.columns.solution is for maths, and the ${data.task.kind} task trains on the answer itself. Remove it.`,
+    );
+  }
+  const problems = [...data.train, ...data.validation, ...data.test];
+  return withAgent(await openTask(data.task.kind, config), config, problems, (task) =>
+    withRewards({ config, stages, data, task }, observer, work),
+  );
 }

@@ -9,6 +9,7 @@ import { clipped, leadingWithin } from "../report/clip.js";
 import { comparisonFindings, type Finding } from "../report/health.js";
 import type { Tested, TestProblem, TestReply, Tests } from "../report/page/data.js";
 import { scoreRows } from "../report/scores.js";
+import { turnsOf } from "../report/turns.js";
 import type { AnalyzedEvaluation } from "./analyze.js";
 import { formatScore, POLICY_NAMES, type Policy, type Results } from "./results.js";
 
@@ -36,12 +37,13 @@ function scoreDetail({ metric, accuracy_interval }: Summary): string {
 }
 
 function replyOf(
-  { completion, predicted, correct, reward, tokens }: Sample,
+  { completion, episode, predicted, correct, reward, tokens }: Sample,
   diagnosis: Diagnosis | undefined,
 ): TestReply {
   const equation = diagnosis?.false_equation;
   return {
     completion: clipped(completion),
+    turns: turnsOf(episode),
     predicted: predicted && clipped(predicted),
     correct,
     reward,
@@ -75,7 +77,7 @@ function problemsOf(evaluations: readonly AnalyzedEvaluation[]): TestProblem[] {
 
 /** Only the scores are compared here. Without the texts, no error is classed a second time. */
 function scoresOf({ samples }: AnalyzedEvaluation): Sample[] {
-  return samples.map((sample) => ({ ...sample, completion: "", solution: null }));
+  return samples.map((sample) => ({ ...sample, completion: "", episode: undefined, solution: null }));
 }
 
 /** `evaluations` are those of a run's tested policies, from the earliest. The findings are those that need samples. */

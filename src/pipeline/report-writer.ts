@@ -2,12 +2,14 @@
 import { createReadStream, existsSync, statSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
 import { text } from "node:stream/consumers";
+import type { Transcript } from "../envs/transcript.js";
 import { clipped, leadingWithin } from "../report/clip.js";
 import { StageCurves } from "../report/curves.js";
 import type { Finding, Step } from "../report/health.js";
 import { REPORT_START, reportHtml } from "../report/html.js";
 import { readLog, sampleLog } from "../report/logs.js";
 import type { Group, ReportData, Tests } from "../report/page/data.js";
+import { turnsOf } from "../report/turns.js";
 import { InputError, messageOf } from "../support/errors.js";
 import { jsonText, readJsonFile, unreadable, writeFileAtomic } from "../support/files.js";
 import type { AnalyzedEvaluation, AnalyzeOptions } from "./analyze.js";
@@ -31,6 +33,7 @@ const MAX_GROUP_CHARACTERS = 4e6;
 
 type Review = { tests?: Tests; findings: Finding[]; failure?: string };
 type StepLine = Step & { stage: string };
+type LoggedGroup = Omit<Group, "samples"> & { samples: (Group["samples"][number] & { episode?: Transcript })[] };
 type Training = ReportData["training"][number];
 
 /** The charts of each stage that has begun, the later stage first. */
@@ -94,10 +97,14 @@ function stagesOf({ stages, unfinished }: Results): ReportData["stages"] {
 }
 
 async function groupsOf(dir: string): Promise<Group[]> {
-  const groups = (await sampleLog<Group>(join(dir, "rollouts.jsonl"), GROUPS)).map((group) => ({
+  const groups = (await sampleLog<LoggedGroup>(join(dir, "rollouts.jsonl"), GROUPS)).map((group) => ({
     ...group,
     question: clipped(group.question),
-    samples: group.samples.map((sample) => ({ ...sample, completion: clipped(sample.completion) })),
+    samples: group.samples.map(({ episode, ...sample }) => ({
+      ...sample,
+      completion: clipped(sample.completion),
+      turns: turnsOf(episode),
+    })),
   }));
   return leadingWithin(groups.reverse(), MAX_GROUP_CHARACTERS).reverse();
 }

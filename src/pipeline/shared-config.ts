@@ -7,8 +7,8 @@ const SECRET_NAME = /key$|token$|secret|passw|credential|authorization/i;
 
 /**
  * The config as it may be shown to others, in a report or on W&B. Rows given in code are only counted. A module's
- * options are the one place for a key, which may be in a URL or a header or under any name. So every text in them is
- * hidden, and so is any other value with a name like a key's.
+ * options and the way to a server are the places for a key, which may be in a URL or a header or under any name. So
+ * every text in them is hidden, and so is any other value with a name like a key's.
  */
 export function sharedConfig(config: Config): object {
   const counted = (source: unknown) => (Array.isArray(source) ? `(${source.length} rows given in code)` : source);
@@ -23,5 +23,15 @@ export function sharedConfig(config: Config): object {
   });
   const rewards = stored.rewards.map((entry) => (isCustom(entry) ? masked(entry) : entry));
   const own = ownEntries(stored.grpo).map(([key, entry]) => [key, masked(entry)]);
-  return { ...stored, grpo: { ...stored.grpo, ...Object.fromEntries(own) }, rewards };
+  const servers = Object.entries(stored.mcpServers).map(([name, { type, tools, disabled, ...access }]) => [
+    name,
+    { type, tools, disabled, ...JSON.parse(JSON.stringify(access, hidden)) },
+  ]);
+  return {
+    ...stored,
+    mcpServers: Object.fromEntries(servers),
+    environment: stored.environment && masked(stored.environment),
+    grpo: { ...stored.grpo, ...Object.fromEntries(own) },
+    rewards,
+  };
 }

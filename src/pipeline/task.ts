@@ -1,11 +1,15 @@
 /** Chooses a config's task, and builds it. */
 import { type PreparedData, prepareData } from "../data/prepare.js";
+import type { Problem } from "../data/problem.js";
+import type { AgentUse } from "../data/row.js";
 import type { TaskChoice, TaskKind } from "../data/task-kind.js";
 import { compileSchema } from "../envs/json-schema.js";
 import { jsonTask } from "../envs/json-task.js";
 import { mathTask } from "../envs/math-task.js";
+import { namesTools } from "../envs/settings.js";
 import type { Task } from "../envs/task.js";
 import { textTask } from "../envs/text-task.js";
+import { isToolTurn } from "../model/text/message.js";
 import { InputError } from "../support/errors.js";
 import type { Config } from "./config.js";
 import { downloadProgress, type Observer } from "./observer.js";
@@ -35,11 +39,15 @@ export function namedTask({ task, rewards, eval: { metric } }: Config): TaskChoi
   return choice ?? "auto";
 }
 
+export function agentUse(config: Config): AgentUse {
+  return { tools: namesTools(config), environment: config.environment !== null };
+}
+
 /** The splits of a run with this config. */
 export function dataOf(config: Config, observer: Observer): Promise<PreparedData> {
   const { data, seed, prompt } = config;
   const onProgress = downloadProgress(observer, "the data");
-  return prepareData(data, { seed, prompt, task: namedTask(config), onProgress });
+  return prepareData(data, { seed, prompt, task: namedTask(config), use: agentUse(config), onProgress });
 }
 
 /** Says which task was chosen and why, unless the user named it. Call it once the input has passed its checks. */
@@ -54,4 +62,27 @@ export async function openTask(kind: TaskKind, { prompt, rewards }: Pick<Config,
   if (kind === "text") return textTask(prompt, { caseSensitive });
   const schema = rewards.find((entry) => entry.type === "json")?.schema;
   return jsonTask(prompt, { caseSensitive, schema: schema ? await compileSchema(schema) : undefined });
+}
+
+/**
+ * Lends `work` the task with its tools and its environment, if the config or one of `problems` has any, and closes them
+ * afterwards. Other tasks load none of that code.
+ */
+export async function withAgent<T>(
+  task: Task,
+  config: Config,
+  problems: readonly Problem[],
+  work: (task: Task) => Promise<T>,
+): Promise<T> {
+  const use = agentUse(config);
+  const hasOwn = ({ tools, turns, history }: Problem) => tools || turns || history?.some(isToolTurn);
+  if (!use.tools && !use.environment && !problems.some(hasOwn)) return work(task);
+  const agent = await (await import("../envs/agent.js")).Agent.open(task, config);
+  try {
+    for (const problem of problems) agent.toolsOf(problem);
+    await agent.checkStart(problems[0]!);
+    return await work({ ...task, agent, whyUngradable: agent.judges ? () => null : task.whyUngradable });
+  } finally {
+    await agent.close();
+  }
 }

@@ -57,9 +57,9 @@ async function runIn(
   const needsWeights = job.stages.some((stage) => stage !== "prepare" && !(stage in folder.results.stages));
   const engine = needsWeights ? await Engine.load(stoppable(device, signal), job.files, plan) : undefined;
   const run = new Run(job, { device: device.info.description, plan, engine }, folder, options);
-  // Closing the rewards ends the wait for a slow one.
-  const stopRewards = () => void Promise.all([job.scorer.close(), job.own?.close()]);
-  signal.addEventListener("abort", stopRewards);
+  // Closing the rewards and the tools ends the wait for a slow one.
+  const stopModules = () => void Promise.all([job.scorer.close(), job.own?.close(), job.task.agent?.close()]);
+  signal.addEventListener("abort", stopModules);
   try {
     await runStages(run);
     return run.results;
@@ -67,7 +67,7 @@ async function runIn(
     signal.throwIfAborted();
     throw explained(error, run.results.unfinished?.stage);
   } finally {
-    signal.removeEventListener("abort", stopRewards);
+    signal.removeEventListener("abort", stopModules);
     run.close();
   }
 }

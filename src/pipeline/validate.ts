@@ -6,7 +6,7 @@ import { oneLine } from "../support/files.js";
 
 export type JsonSchema = z.core.JSONSchema.JSONSchema;
 
-/** The dotted path of every key, with `*` for a list's index. */
+/** The dotted path of every key, with `*` for a list's index or a name of the user's. */
 function keyPaths(schema: JsonSchema | boolean | undefined, path: string[] = []): string[][] {
   if (typeof schema !== "object") return [];
   return [
@@ -16,15 +16,15 @@ function keyPaths(schema: JsonSchema | boolean | undefined, path: string[] = [])
     ]),
     ...[...(schema.anyOf ?? []), ...(schema.oneOf ?? [])].flatMap((option) => keyPaths(option, path)),
     ...keyPaths(schema.items as JsonSchema | undefined, [...path, "*"]),
+    ...keyPaths(schema.additionalProperties, [...path, "*"]),
   ];
 }
 
 /** The known key with the nearest name. One in another section must be nearly the same to win. */
 function nearestKey(schema: z.ZodType, parent: readonly PropertyKey[], key: string): string {
-  const section = parent.map((part) => (typeof part === "number" ? "*" : String(part))).join(".");
   const candidates = keyPaths(z.toJSONSchema(schema, { io: "input" })).map((path) => {
     const name = path.at(-1)!;
-    const isSibling = path.slice(0, -1).join(".") === section;
+    const isSibling = path.length === parent.length + 1 && parent.every((part, i) => [part, "*"].includes(path[i]!));
     const edits = distance(key.toLowerCase(), name) / Math.max(key.length, name.length);
     const contains = Math.min(key.length, name.length) > 3 && (name.includes(key) || key.includes(name));
     return {

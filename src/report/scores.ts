@@ -17,6 +17,13 @@ const MATH_COLUMNS: Column[] = [
   ["format", (s) => percent(s.format_rate)],
 ];
 
+const EPISODE_COLUMNS: Column[] = [
+  ["turns", (s) => s.episodes?.mean_turns?.toFixed(1) ?? "-"],
+  ["calls", (s) => s.episodes?.mean_tool_calls?.toFixed(1) ?? "-"],
+  ["call errors", (s) => percent(s.episodes?.tool_error_share)],
+  ["faults", (s) => String(s.episodes?.faults ?? "-")],
+];
+
 function metricColumn(name: keyof Metrics): Column {
   const format = (value?: number) => (name === "json" ? (value?.toFixed(3) ?? "-") : percent(value));
   return [name.replace("json_", ""), (s) => format(s.metrics?.[name])];
@@ -24,11 +31,12 @@ function metricColumn(name: keyof Metrics): Column {
 
 /** A heading row, and a row for each named summary, with the columns of their task. */
 export function scoreRows(summaries: readonly [string, Summary][]): string[][] {
-  const { k, metrics } = summaries[0]![1];
+  const { k, metrics, episodes } = summaries[0]![1];
   const columns: Column[] = [
     ["accuracy", (s) => percent(s.accuracy)],
     ["95% interval", (s) => s.accuracy_interval?.map(percent).join(" to ") ?? "-"],
     ...(metrics ? (Object.keys(metrics) as (keyof Metrics)[]).map(metricColumn) : MATH_COLUMNS),
+    ...(episodes ? EPISODE_COLUMNS : []),
     ["cut off", (s) => percent(s.cut_off_share)],
     ["tokens", (s) => s.mean_tokens?.toFixed(0) ?? "-"],
     ["reward", (s) => s.mean_reward?.toFixed(3) ?? "-"],

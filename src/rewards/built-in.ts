@@ -1,6 +1,7 @@
 /** What the built-in rewards share. */
 import { z } from "zod";
 import type { Grade } from "../envs/task.js";
+import type { Transcript } from "../envs/transcript.js";
 
 export const weight = z.number().nonnegative().default(1).describe("What this term is multiplied by in the total.");
 
@@ -16,6 +17,8 @@ export interface Attempt {
   /** The answer counts and is right. */
   right: boolean;
   tokenCount: number | null;
+  /** Of an episode with tools or an environment. */
+  transcript?: Transcript;
   /** The weight of `accuracy` in the same list. */
   accuracyWeight: number;
 }

@@ -52,7 +52,7 @@ export async function openCustomReward(settings: CustomSettings): Promise<Custom
   return {
     async score(group) {
       const inputs = group.map((input) => ({ ...input, options }));
-      const calls = runner.form === "group" ? [inputs] : inputs.map((input) => [input]);
+      const calls = runner.form === "group" && inputs.length > 0 ? [inputs] : inputs.map((input) => [input]);
       return (await Promise.all(calls.map((part) => limit(call, part)))).flat();
     },
     async close() {

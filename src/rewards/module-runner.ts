@@ -1,43 +1,26 @@
-import { type ChildProcess, fork } from "node:child_process";
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
+import { LOAD_SECONDS, ModuleProcess } from "../envs/modules/process.js";
 import { InputError } from "../support/errors.js";
-import { errorCode } from "../support/files.js";
-import type { HostMessage } from "./host.js";
 import { briefly, type Form, type Outcome, type Runner, withTimeout } from "./invoke.js";
 
-/** Loading compiles the module and its imports, so it gets at least this long. */
-export const LOAD_SECONDS = 60;
+export { LOAD_SECONDS };
 
 /** One copy of a module, which takes one call at a time. Any failure ends it. */
 export class Copy {
-  alive = true;
-  readonly #process: ChildProcess;
-  readonly #ended: Promise<void>;
+  readonly #process: ModuleProcess;
   #waiting?: { resolve(message: unknown): void; reject(error: Error): void };
 
   /** `worker` is the script of the thread that loads `path` and answers the calls. */
   constructor(path: string, worker = new URL("./worker.js", import.meta.url)) {
-    // Standard output carries results, so whatever the module prints goes to standard error. Options such as
-    // --input-type apply to the main script only. Detached, the process leads a group that can be ended as one.
-    this.#process = fork(new URL("./host.js", import.meta.url), [path, worker.href], {
-      stdio: ["ignore", 2, 2, "ipc"],
-      execArgv: [],
-      detached: true,
-      serialization: "advanced",
+    this.#process = new ModuleProcess(worker, [path], {
+      onMessage: (message) => this.#waiting?.resolve(message),
+      onDeath: (why) => this.#waiting?.reject(new Error(why)),
     });
-    this.#process.on("message", (message: HostMessage) =>
-      "died" in message ? this.#died(message.died) : this.#waiting?.resolve(message.value),
-    );
-    this.#ended = new Promise<string>((resolve) => {
-      this.#process.on("error", (error) => resolve(`could not be run: ${briefly(error)}`));
-      this.#process.on("exit", (code, signal) => resolve(`was ended (${signal ?? `code ${code}`})`));
-    }).then((why) => this.#died(why));
   }
 
-  #died(why: string): void {
-    this.#kill();
-    this.#waiting?.reject(new Error(why));
+  get alive(): boolean {
+    return this.#process.alive;
   }
 
   /** The copy's next message, after sending it `inputs` if there are any. */
@@ -54,19 +37,8 @@ export class Copy {
     }
   }
 
-  #kill(): void {
-    const { pid } = this.#process;
-    try {
-      if (this.alive && pid) process.kill(-pid, "SIGKILL");
-    } catch (error) {
-      if (errorCode(error) !== "ESRCH") throw error;
-    }
-    this.alive = false;
-  }
-
   end(): Promise<void> {
-    this.#kill();
-    return this.#ended;
+    return this.#process.end();
   }
 }
 

@@ -1,5 +1,6 @@
 import type { Problem } from "../data/problem.js";
 import type { Grade, Task } from "../envs/task.js";
+import { repliesOf, type Transcript } from "../envs/transcript.js";
 import { InputError } from "../support/errors.js";
 import { sum } from "../support/numbers.js";
 import type { Attempt, BuiltIn } from "./built-in.js";
@@ -19,6 +20,7 @@ import type { RewardInput } from "./types.js";
 /** A reply, or a text of which nothing more is known. */
 export interface Completion extends Pick<RewardInput, "tokenCount" | "finishReason"> {
   text: string;
+  transcript?: Transcript;
 }
 
 export interface Score {
@@ -34,7 +36,7 @@ export interface Score {
 export interface Scorer {
   /** The names of the terms, an implied `accuracy` included. */
   readonly terms: readonly string[];
-  /** Scores the completions of one problem. Rejects once a reward has failed too often. */
+  /** Scores the completions of one problem. No reward sees an episode with a fault. Rejects once one has failed too often. */
   score(problem: Problem, completions: readonly Completion[], options: { training: boolean }): Promise<Score[]>;
   /** Ends the modules' processes, which would keep this one alive. */
   close(): Promise<void>;
@@ -57,15 +59,26 @@ function rewardInputs(
   completions: readonly Completion[],
 ): Omit<RewardInput, "options">[] {
   const messages = task.messages(problem);
-  return completions.map(({ text, tokenCount, finishReason }) => ({
-    prompt: messages.at(-1)!.content,
+  return completions.map(({ text, tokenCount, finishReason, transcript: episode }) => ({
+    prompt: (episode?.prompt ?? messages).at(-1)!.content,
     completion: text,
     answer: problem.answer,
     row: problem.row,
-    messages: [...messages, { role: "assistant", content: text }],
+    messages: episode ? [...episode.prompt, ...episode.messages] : [...messages, { role: "assistant", content: text }],
+    ...(episode && { episode }),
     tokenCount,
     finishReason,
   }));
+}
+
+/** An episode is judged by its environment, or else by its last reply. Steps of reasoning count in every turn. */
+function gradeOf(task: Task, problem: Problem, { text, transcript }: Completion): Grade {
+  const grade = task.grade(problem, text);
+  if (!transcript) return grade;
+  if (transcript.ending === "fault") return { ...task.grade({ ...problem, answer: null }, ""), correct: null };
+  const said = repliesOf(transcript).map(({ content }) => content);
+  const { steps } = task.grade(problem, said.join("\n"));
+  return { ...grade, correct: transcript.succeeded ?? grade.correct, ...(steps !== undefined && { steps }) };
 }
 
 function combine(entries: readonly RewardEntry[], outcomes: readonly Outcome[]): Omit<Score, "grade"> {
@@ -84,7 +97,7 @@ function combine(entries: readonly RewardEntry[], outcomes: readonly Outcome[]):
 export async function openScorer(settings: RewardSettings, { task, problems = [] }: ScorerOptions): Promise<Scorer> {
   const entries = withImpliedAccuracy(settings);
   const accuracy = entries.find((entry) => entry.type === "accuracy");
-  const needsAnswers = entries.find((entry) => !isCustom(entry));
+  const needsAnswers = entries.find((entry) => !isCustom(entry) && entry.type !== "environment");
 
   function check(problem: Problem): void {
     const why = needsAnswers && task.whyUngradable(problem);
@@ -109,31 +122,38 @@ export async function openScorer(settings: RewardSettings, { task, problems = []
     terms: entries.map(termName),
     async score(problem, completions, { training }) {
       check(problem);
-      const attempts = completions.map(({ text, tokenCount, finishReason }): Attempt => {
-        const grade = task.grade(problem, text);
+      const whole = completions.filter(({ transcript }) => transcript?.ending !== "fault");
+      const attempts = whole.map((completion): Attempt => {
+        const { tokenCount, finishReason, transcript } = completion;
+        const grade = gradeOf(task, problem, completion);
         const counts = !training || finishReason !== "length" || accuracy?.reward_cut_off === true;
         return {
           grade,
           counts,
           right: counts && grade.correct === true,
           tokenCount,
+          transcript,
           accuracyWeight: accuracy?.weight ?? 0,
         };
       });
       const outcomes = await Promise.all(
         entries.map((entry) =>
           isCustom(entry)
-            ? customs.get(entry)!.score(rewardInputs(task, problem, completions))
+            ? customs.get(entry)!.score(rewardInputs(task, problem, whole))
             : attempts.map((attempt) => builtInOutcome(entry, attempt)),
         ),
       );
-      return attempts.map(({ grade }, i) => ({
-        grade,
-        ...combine(
-          entries,
-          outcomes.map((term) => term[i]!),
-        ),
-      }));
+      let next = 0;
+      return completions.map((completion) => {
+        const error = completion.transcript?.fault;
+        if (error !== undefined) {
+          const terms = Object.fromEntries(entries.map((entry) => [termName(entry), null]));
+          return { grade: gradeOf(task, problem, completion), total: null, terms, error };
+        }
+        const i = next++;
+        const own = outcomes.map((term) => term[i]!);
+        return { grade: attempts[i]!.grade, ...combine(entries, own) };
+      });
     },
     close,
   };

@@ -2,6 +2,7 @@ import { parse } from "node:path";
 import { z } from "zod";
 import * as accuracy from "./accuracy.js";
 import * as closeness from "./closeness.js";
+import * as environment from "./environment.js";
 import * as exact from "./exact.js";
 import { formOf } from "./invoke.js";
 import * as json from "./json.js";
@@ -16,6 +17,7 @@ export const BUILT_INS = {
   closeness,
   exact,
   json,
+  environment,
 };
 
 /** No JSON value is a function, which is what `not: {}` says in the JSON Schema. */

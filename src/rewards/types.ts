@@ -1,18 +1,22 @@
 /** What a user's reward sees and gives. */
 import type { Row } from "../data/problem.js";
+import type { Transcript } from "../envs/transcript.js";
 import type { Message } from "../model/text/chat-format.js";
 
 export interface RewardInput<Options = Record<string, unknown>> {
   /** The user message. */
   prompt: string;
+  /** Of several turns, the last reply. */
   completion: string;
   /** The reference answer, or null in data without answers. */
   answer: string | null;
   /** Every column of the problem's row. */
   row: Row;
-  /** The whole conversation, with the completion as its last message. */
+  /** The whole conversation, with every call and result. In a single turn, the completion is its last message. */
   messages: readonly Message[];
-  /** The completion's length. Null where it is unknown, as in a predictions file. */
+  /** Present with tools or an environment: the turns, how they ended, and what each step earned. */
+  episode?: Transcript;
+  /** The tokens that the model wrote. Null where it is unknown, as in a predictions file. */
   tokenCount: number | null;
   /** "length" when the token limit cut the completion off. Null where it is unknown. */
   finishReason: "stop" | "length" | null;

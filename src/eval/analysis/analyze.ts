@@ -1,4 +1,5 @@
 /** Why an evaluation's answers are wrong, and on which problems. It needs no model. */
+import { type EpisodeStats, episodeStats } from "../../envs/transcript.js";
 import { known, meanOfKnown, sum } from "../../support/numbers.js";
 import type { Sample } from "../sample.js";
 import { wilsonInterval } from "../summary.js";
@@ -45,6 +46,11 @@ export interface AnalysisSummary extends GroupScore {
   by_steps: (GroupScore & { steps: number })[];
   /** For each column that was asked for. */
   by_column: Record<string, (GroupScore & { value: string })[]>;
+  /** With tools or an environment: how episodes went, each tool's calls, and the scores by how many calls were made. */
+  episodes?: EpisodeStats & {
+    tools: { name: string; calls: number; errors: number }[];
+    by_calls: (GroupScore & { calls: number })[];
+  };
   /** What could not be told, and why. */
   notes: string[];
 }
@@ -99,6 +105,24 @@ function dropsOf(difficulty: Record<Level, GroupScore>): Drop[] {
   });
 }
 
+function episodesOf(
+  cases: readonly Case[],
+  score: (group: readonly Case[]) => GroupScore,
+): AnalysisSummary["episodes"] {
+  const stats = episodeStats(cases.map(({ sample }) => sample.episode));
+  const whole = cases.filter(({ sample }) => sample.episode && sample.episode.ending !== "fault");
+  const resultsOf = ({ sample }: Case) => sample.episode!.messages.filter(({ role }) => role === "tool");
+  const tools = [...groupBy(whole.flatMap(resultsOf), ({ name }) => name || "(unreadable)")].map(([name, results]) => ({
+    name,
+    calls: results.length,
+    errors: results.filter(({ is_error }) => is_error).length,
+  }));
+  const by_calls = [...groupBy(whole, (each) => resultsOf(each).length)]
+    .sort(([a], [b]) => a - b)
+    .map(([calls, group]) => ({ calls, ...score(group) }));
+  return stats && { ...stats, tools: tools.sort((a, b) => b.calls - a.calls), by_calls };
+}
+
 function notesOn(samples: readonly Sample[]): string[] {
   if (samples.every(({ correct }) => correct === null)) {
     return ["The problems have no reference answers, so no answer is wrong and only rewards are broken down."];
@@ -138,6 +162,7 @@ export function analyzeSamples(samples: readonly Sample[], { by = [] }: { by?: r
       : (Object.fromEntries(LEVELS.map((level) => [level, score(levels.get(level))])) as Record<Level, GroupScore>);
   const byColumn = (name: string) =>
     groupByColumn(cases, name, ({ sample }) => sample).map(([value, group]) => ({ value, ...score(group) }));
+  const episodes = episodesOf(cases, score);
   return {
     ...score(cases),
     causes: Object.fromEntries(
@@ -152,6 +177,7 @@ export function analyzeSamples(samples: readonly Sample[], { by = [] }: { by?: r
       .sort(([a], [b]) => a - b)
       .map(([steps, group]) => ({ steps, ...score(group) })),
     by_column: Object.fromEntries(by.map((name) => [name, byColumn(name)])),
+    ...(episodes && { episodes }),
     notes: notesOn(samples),
     diagnoses,
   };

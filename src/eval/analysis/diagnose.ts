@@ -1,5 +1,6 @@
 /** Says why one answer is wrong. */
 import { withoutThinking } from "../../data/answer.js";
+import { repliesOf, type Transcript } from "../../envs/transcript.js";
 import type { Sample } from "../sample.js";
 import { type Counted, misreadingOf } from "./comprehension.js";
 import { type FalseEquation, falseEquationIn, readWorking, type Working } from "./equations.js";
@@ -14,6 +15,8 @@ export type ErrorCategory = (typeof ERROR_CATEGORIES)[number];
 /** Each finding's category. Null is for what cannot be told. */
 export const CAUSES = {
   cut_off: "format",
+  turn_limit: "format",
+  failed_calls: "format",
   unmarked_right: "format",
   unmarked: "format",
   empty: "format",
@@ -26,6 +29,7 @@ export const CAUSES = {
   no_working: "reasoning",
   no_reference: null,
   differs: null,
+  lost: null,
 } as const satisfies Record<string, ErrorCategory | null>;
 export type Cause = keyof typeof CAUSES;
 
@@ -46,9 +50,38 @@ type Finding = [cause: Cause, evidence: string];
 export const isMath = (sample: Sample) => sample.metrics === undefined;
 
 const CUT_OFF: Finding = ["cut_off", "The completion was cut off at the token limit."];
+const LOST: Finding = ["lost", "The environment does not count the episode as a success."];
 
-function outsideMaths({ finish_reason, completion, metrics }: Sample): Finding {
+/** What kept an episode from its answer, whatever the task. */
+function episodeFinding({ episode, finish_reason }: Sample): Finding | undefined {
+  if (episode?.ending === "turn_limit" && finish_reason === "length")
+    return ["turn_limit", `The model was still calling tools after ${repliesOf(episode).length} turns.`];
+  const results = episode?.messages.filter(({ role }) => role === "tool") ?? [];
+  if (results.length === 0 || !results.every(({ is_error }) => is_error)) return undefined;
+  return ["failed_calls", `No tool call worked. The first gave: ${results[0]!.content.slice(0, 200)}`];
+}
+
+/** All the numbers that an episode worked with: those of its replies, its calls' arguments and their results. */
+function workingText({ messages }: Transcript): string {
+  return messages
+    .flatMap(({ content, tool_calls = [] }) => [
+      content,
+      ...tool_calls.flatMap((call) => Object.values(call.arguments)),
+    ])
+    .map((part) => (typeof part === "string" ? part : JSON.stringify(part)))
+    .join("\n\n");
+}
+
+/** The first false equation that the model wrote in any turn. */
+function falseEquationOf(episode: Transcript): FalseEquation | undefined {
+  return repliesOf(episode)
+    .map(({ content }) => falseEquationIn(content, readWorking(content)))
+    .find((equation) => equation !== null);
+}
+
+function outsideMaths({ finish_reason, completion, metrics, episode }: Sample): Finding {
   if (finish_reason === "length") return CUT_OFF;
+  if (episode?.succeeded === false) return LOST;
   if (withoutThinking(completion).trim() === "") return ["empty", "The completion gives no answer."];
   if (metrics?.json_valid === 0) return ["invalid_json", "The completion is not valid JSON."];
   if (metrics?.json_schema === 0) return ["off_schema", "The JSON does not fit the schema."];
@@ -109,15 +142,21 @@ export function diagnoser({
 }: Pick<Sample, "question" | "solution">): (sample: Sample) => Diagnosis {
   let given: Given | undefined;
   function mathFinding(sample: Sample, working: Working, equation: FalseEquation | null): Finding {
-    const proven = formatFinding(sample, working) ?? (equation && falseEquationFinding(equation));
+    const { episode } = sample;
+    if (episode?.succeeded === false) return LOST;
+    const first = episode ? falseEquationOf(episode) : equation;
+    const proven = formatFinding(sample, working) ?? (first && falseEquationFinding(first));
     if (proven) return proven;
     given ??= [counted(question), solution ? counted(solution) : undefined];
-    return quantityFinding(sample.completion, working, given);
+    if (!episode) return quantityFinding(sample.completion, working, given);
+    const text = workingText(episode);
+    return quantityFinding(text, readWorking(text), given);
   }
   return (sample) => {
     const working = isMath(sample) ? readWorking(sample.completion) : undefined;
     const false_equation = working ? falseEquationIn(sample.completion, working) : null;
-    const [cause, evidence] = working ? mathFinding(sample, working, false_equation) : outsideMaths(sample);
+    const [cause, evidence] =
+      episodeFinding(sample) ?? (working ? mathFinding(sample, working, false_equation) : outsideMaths(sample));
     return { id: sample.id, category: CAUSES[cause], cause, evidence, false_equation };
   };
 }

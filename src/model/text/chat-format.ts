@@ -1,12 +1,24 @@
 import { InputError } from "../../support/errors.js";
-import type { ChatTemplate, Message } from "./template.js";
-import { type AddedToken, anyOf, type Tokenizer } from "./tokenizer.js";
+import { Disguise } from "./disguise.js";
+import { isToolTurn, type Message, type ToolSpec } from "./message.js";
+import type { ChatTemplate } from "./template.js";
+import type { AddedToken, Tokenizer } from "./tokenizer.js";
+import { type ParsedReply, parseToolCalls, writeToolCalls } from "./tool-calls.js";
+import { type TemplateInput, type ToolFormat, templateInput, toolFormatOf } from "./tool-format.js";
 
 export type { Message };
 
 export interface PromptOptions {
   /** Off by default. */
   thinking?: boolean;
+  /** The tools that the model may call. */
+  tools?: readonly ToolSpec[];
+}
+
+/** The turns of a conversation that follow its prompt. `mask` tells the assistant's tokens from the rest. */
+export interface EncodedTurns {
+  tokens: number[];
+  mask: boolean[];
 }
 
 /** A conversation that shows which tokens a template puts around turns. */
@@ -19,33 +31,13 @@ const PROBE: Message[] = [
 /** Templates print these, yet they belong to a reply's text. */
 const THINKING_TAGS = ["<think>", "</think>"];
 
-/** Hides some strings behind stand-ins that no tokenizer knows, and brings them back. */
-class Disguise {
-  /** A Unicode noncharacter, then a private-use character that numbers the string. The mark itself is hidden too. */
-  private static readonly MARK = "\uFDD0";
-  private static readonly FIRST = 0xf0000;
-  private readonly texts: string[];
-  private readonly pattern: RegExp;
-
-  constructor(texts: readonly string[]) {
-    this.texts = [Disguise.MARK, ...texts];
-    this.pattern = anyOf(this.texts);
-  }
-
-  hide(text: string): string {
-    return text.replace(
-      this.pattern,
-      (found) => Disguise.MARK + String.fromCodePoint(Disguise.FIRST + this.texts.indexOf(found)),
-    );
-  }
-
-  readonly restore = (text: string): string =>
-    text.replace(/\uFDD0(.)/gu, (found, number) => this.texts[number.codePointAt(0) - Disguise.FIRST] ?? found);
-}
+/** Stands for a reply that has been sampled already. No disguised text can hold it. */
+const SAMPLED = `${Disguise.MARK}sampled`;
 
 /**
  * Turns conversations into a model's token ids, and ids into text. Only the template can place a control token (a
- * special token, a stop token or a turn marker): in a message or a reply, its text is encoded as plain text.
+ * special token, a stop token or a turn marker): in a message or a reply, its text is encoded as plain text. What
+ * comes from a tool or an environment gives no added token at all, so neither `<think>` nor `</tool_response>`.
  */
 export class ChatFormat {
   /** The token that closes the assistant's turn. */
@@ -53,6 +45,7 @@ export class ChatFormat {
   /** Every token that ends a reply. */
   readonly stopTokens: readonly number[];
   private readonly disguise: Disguise;
+  private knownToolFormat: ToolFormat | undefined;
 
   /** `endTokens` are the stop tokens that the model's configs list. */
   constructor(
@@ -68,7 +61,16 @@ export class ChatFormat {
       ({ id, content, special }) =>
         this.stopTokens.includes(id) || markers.includes(content) || (special && !THINKING_TAGS.includes(content)),
     );
-    this.disguise = new Disguise(controls.map((token) => token.content));
+    const added = [...tokenizer.addedTokens.keys()].filter((content) => content.trim() !== "");
+    this.disguise = new Disguise(
+      controls.map((token) => token.content),
+      added,
+    );
+  }
+
+  get toolFormat(): ToolFormat {
+    this.knownToolFormat ??= toolFormatOf(this.template);
+    return this.knownToolFormat;
   }
 
   /** The prompt as text, up to where the assistant's reply starts. */
@@ -86,9 +88,60 @@ export class ChatFormat {
     return [...this.tokenizer.encode(this.disguise.hide(text), this.disguise.restore), this.endOfTurn];
   }
 
+  /**
+   * The ids that go between a reply's stop token and the next reply: `messages`, and the start of the assistant's turn.
+   * Earlier turns are not rendered again, since a template may rewrite them, as Qwen3's drops their thinking.
+   */
+  encodeFollowUp(messages: readonly Message[], { thinking }: PromptOptions = {}): number[] {
+    const [first] = messages;
+    const call = { id: first?.tool_call_id, name: "probe", arguments: { value: SAMPLED } };
+    const reply: Message =
+      first?.role === "tool"
+        ? { role: "assistant", content: "", tool_calls: [call] }
+        : { role: "assistant", content: SAMPLED };
+    const text = this.render([PROBE[0]!, reply, ...messages.map((each) => this.hidden(each, true))], { thinking });
+    const endOfTurn = this.tokenText(this.endOfTurn);
+    const sampled = text.lastIndexOf(SAMPLED);
+    const start = sampled < 0 ? -1 : text.indexOf(endOfTurn, sampled);
+    if (start >= 0) return this.tokenizer.encode(text.slice(start), this.disguise.restore).slice(1);
+    throw new InputError(
+      `${this.template.where}: the chat template does not end an earlier reply with ${endOfTurn}, so a conversation ` +
+        "cannot go on. Fix or replace it.",
+    );
+  }
+
+  /**
+   * The ids that the sampler would hold if the model had written the assistant's turns of `turns`, which begin with
+   * one. Messages after its last turn teach nothing, and are left out.
+   */
+  encodeTurns(turns: readonly Message[], options: PromptOptions = {}): EncodedTurns {
+    const parts: { ids: number[]; isOwn: boolean }[] = [];
+    let next = 0;
+    for (const [i, turn] of turns.entries()) {
+      if (turn.role !== "assistant") continue;
+      if (i > 0) parts.push({ ids: this.encodeFollowUp(turns.slice(next, i), options), isOwn: false });
+      const { content, tool_calls = [] } = this.hidden(turn);
+      const text = writeToolCalls(content, tool_calls, this.toolFormat.syntax);
+      parts.push({ ids: [...this.tokenizer.encode(text, this.disguise.restore), this.endOfTurn], isOwn: true });
+      next = i + 1;
+    }
+    return { tokens: parts.flatMap(({ ids }) => ids), mask: parts.flatMap(({ ids, isOwn }) => ids.map(() => isOwn)) };
+  }
+
+  /** Splits the text of a reply to `prompt` into what it says and what it calls. */
+  parseReply(text: string, prompt: readonly number[]): ParsedReply {
+    const isThinking = /<think>\s*$/.test(this.tokenizer.decode(prompt.slice(-8)));
+    return parseToolCalls(text, this.toolFormat.syntax, isThinking);
+  }
+
   /** A reply's exact text, without stop tokens or ids past the tokenizer's vocabulary. */
   decode(ids: Iterable<number>): string {
     return this.tokenizer.decode([...ids].filter((id) => !this.stopTokens.includes(id)));
+  }
+
+  /** The text of `ids` for display, stop tokens included. */
+  spell(ids: readonly number[]): string {
+    return this.tokenizer.decode(ids);
   }
 
   /** One token, for display. Part of a character shows as U+FFFD, and an id with no token as `<|id:N|>`. */
@@ -96,12 +149,26 @@ export class ChatFormat {
     return this.tokenizer.has(id) ? this.tokenizer.decode([id]) : `<|id:${id}|>`;
   }
 
-  private renderDisguised(messages: readonly Message[], { thinking = false }: PromptOptions): string {
+  private hidden(message: Message, isForeign = false): Message {
+    const { role, content } = message;
+    const own = isToolTurn(message) ? this.disguise.hideIn(message) : { role, content: this.disguise.hide(content) };
+    if (role !== "tool" && !isForeign) return own;
+    // Most vocabularies spell this tag in plain tokens, so hiding it would not keep a result from ending itself.
+    return { ...own, content: this.disguise.hideAll(content.replaceAll("</tool_response>", "<\\/tool_response>")) };
+  }
+
+  private renderDisguised(messages: readonly Message[], { thinking, tools }: PromptOptions): string {
+    const hidden = messages.map((message) => this.hidden(message));
+    return this.render(hidden, { thinking, tools: this.disguise.hideIn(tools) });
+  }
+
+  private render(hidden: readonly Message[], { thinking = false, tools = [] }: PromptOptions): string {
     if (thinking && !this.template.hasThinking) {
       throw new InputError(`${this.template.where}: this chat template has no thinking mode. Turn thinking off.`);
     }
-    const disguised = messages.map(({ role, content }) => ({ role, content: this.disguise.hide(content) }));
-    return this.template.render(disguised, { thinking, open: true });
+    const usesTools = tools.length > 0 || hidden.some(isToolTurn);
+    const input: TemplateInput = usesTools ? templateInput(this.toolFormat, hidden, tools) : { messages: hidden };
+    return this.template.render(input.messages, { thinking, open: true, tools: input.tools });
   }
 
   /** The added token that the template prints right after a reply, or else the tokenizer's `eos_token`. */

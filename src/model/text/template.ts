@@ -2,11 +2,6 @@ import { Template } from "@huggingface/jinja";
 import { InputError, messageOf } from "../../support/errors.js";
 import { oneLine } from "../../support/files.js";
 
-export interface Message {
-  role: "system" | "user" | "assistant";
-  content: string;
-}
-
 /** What a template does when its caller does not say. */
 export interface PromptDefaults {
   system?: string;
@@ -68,8 +63,11 @@ export class ChatTemplate {
   }
 
   /** The conversation as text. `open` adds the start of the assistant's next turn. */
-  render(messages: readonly Message[], { thinking, open }: { thinking: boolean; open: boolean }): string {
-    const settings = { add_generation_prompt: open, enable_thinking: thinking, tools: null, documents: null };
+  render(
+    messages: readonly { role: string; content: string }[],
+    { thinking, open, tools }: { thinking: boolean; open: boolean; tools?: readonly object[] },
+  ): string {
+    const settings = { add_generation_prompt: open, enable_thinking: thinking, tools: tools ?? null, documents: null };
     try {
       return this.template.render({ ...this.tokens, ...settings, messages });
     } catch (error) {

@@ -7,12 +7,13 @@ export async function prepareStage(run: Run): Promise<void> {
   const { data } = run.job;
   announceTask(data.task, run.observer);
   for (const split of ["train", "validation", "test"] as const) {
-    const rows = data[split].map(({ id, history, question, answer, solution }) => ({
+    const rows = data[split].map(({ id, history, question, answer, solution, turns }) => ({
       id,
       history,
       question,
       answer,
       solution,
+      turns,
     }));
     await writeFileAtomic(run.folder.path("data", `${split}.jsonl`), jsonLines(rows));
   }

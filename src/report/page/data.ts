@@ -38,8 +38,18 @@ export interface Tested {
   analysis: AnalysisSummary;
 }
 
+/** A message of an episode. */
+export interface Turn {
+  /** `model`, `environment`, or a tool's name. */
+  speaker: string;
+  kind: "reply" | "result" | "error";
+  text: string;
+}
+
 export interface TestReply {
   completion: string;
+  /** Of an episode. The completion is its last reply. */
+  turns?: Turn[];
   predicted: string | null;
   correct: boolean | null;
   reward: number | null;
@@ -67,7 +77,7 @@ export interface Tests {
   total: number;
 }
 
-/** A line of `rollouts.jsonl`. */
+/** A line of `rollouts.jsonl`, with each episode as turns. */
 export interface Group {
   step: number;
   id: string;
@@ -75,6 +85,7 @@ export interface Group {
   answer: string | null;
   samples: {
     completion: string;
+    turns?: Turn[];
     tokens: number;
     finish_reason: string;
     reward: number | null;

@@ -2,6 +2,7 @@
 import type { Group } from "./data.js";
 import { button, element, muted, numberText, section } from "./dom.js";
 import { problemHeading } from "./samples.js";
+import { completionView } from "./turns.js";
 
 function episodeView(sample: Group["samples"][number]): HTMLElement {
   const { completion, tokens, finish_reason, reward, reward_terms, reward_error, advantage } = sample;
@@ -18,7 +19,7 @@ function episodeView(sample: Group["samples"][number]): HTMLElement {
   const text = element(
     "div",
     "",
-    element("div", "text completion", completion),
+    completionView(completion, sample.turns),
     reward_error && element("p", "bad", reward_error),
   );
   return element("li", "episode", text, figures);

@@ -1,6 +1,7 @@
 /** The sample browser: each test problem with every policy's reply, a page at a time. */
 import type { Tested, TestProblem, TestReply, Tests } from "./data.js";
 import { button, type Child, element, muted, numberText, section } from "./dom.js";
+import { completionView } from "./turns.js";
 
 const PAGE_SIZE = 5;
 
@@ -9,6 +10,8 @@ function markedText({ completion, error }: TestReply): Child[] {
   const { start, end } = error.falseStep;
   return [completion.slice(0, start), element("mark", "", completion.slice(start, end)), completion.slice(end)];
 }
+
+const textsOf = ({ completion, turns }: TestReply) => turns?.map(({ text }) => text) ?? [completion];
 
 function replyView(reply: TestReply, { policy, name }: Tested): HTMLElement {
   const { correct, error, predicted, reward, tokens } = reply;
@@ -25,7 +28,7 @@ function replyView(reply: TestReply, { policy, name }: Tested): HTMLElement {
     "reply stack",
     element("div", "row", element("h3", `policy ${policy}`, name), verdict),
     error && element("p", "evidence muted", error.evidence),
-    element("div", "text completion", ...markedText(reply)),
+    completionView(reply.completion, reply.turns, markedText(reply)),
     muted(facts.filter(Boolean).join(" · ")),
   );
 }
@@ -124,7 +127,7 @@ export function samplesSection(tests: Tests): HTMLElement {
     const passing = model.chosen().filter((i) => outcome.chosen()(replies[i]!, replies[i - 1]));
     return (
       (level.chosen() ?? itsLevel) === itsLevel &&
-      passing.some((i) => has(id) || has(question) || has(replies[i]!.completion))
+      passing.some((i) => has(id) || has(question) || textsOf(replies[i]!).some(has))
     );
   }
 

@@ -1,0 +1,121 @@
+/** The config's sections for tasks of several turns. */
+import { z } from "zod";
+import { type Environment, isEnvironment } from "./environment.js";
+import { isTool, type Tool } from "./tools/tool.js";
+
+/** No JSON value has a function in it, which is what `not: {}` says in the JSON Schema. */
+function inline<T>(fits: (value: unknown) => boolean) {
+  return z.unknown().refine(fits, { abort: true }).meta({ not: {} }) as z.ZodType<T, T>;
+}
+
+export const BUILT_IN_TOOLS: readonly string[] = ["calculator"];
+
+const toolSettings = z
+  .array(z.union([z.string().min(1), inline<Tool>(isTool)], { error: "must be calculator or a module's path" }))
+  .default([])
+  .describe("Tools for the model: calculator, or modules that export a tool or a list. From code, the tools too.");
+
+const texts = z.record(z.string(), z.string());
+
+const serverSettings = z
+  .strictObject({
+    type: z
+      .enum(["stdio", "http", "streamable-http", "sse"])
+      .optional()
+      .describe("By default stdio for a command. For a URL, Streamable HTTP, and SSE if that is refused."),
+    command: z.string().min(1).optional().describe("The program of a server on standard input and output."),
+    args: z.array(z.string()).optional().describe("Its arguments."),
+    env: texts.optional().describe("Its environment variables, besides HOME, PATH and a few like them."),
+    cwd: z.string().min(1).optional().describe("Its folder. By default, the config's."),
+    url: z.string().min(1).optional().describe("The address of a server on HTTP."),
+    headers: texts.optional().describe("Sent with each request to it."),
+    tools: z.array(z.string()).optional().describe("Offers only these of its tools, by their own names."),
+    disabled: z.boolean().optional().describe("Leaves the server out."),
+  })
+  .superRefine((server, context) => {
+    const isLocal = server.command !== undefined;
+    if (isLocal === (server.url !== undefined)) return context.addIssue('needs either a "command" or a "url"');
+    const stray = (isLocal ? ["headers"] : ["args", "env", "cwd"]).find((key) => key in server);
+    const isMistyped = server.type !== undefined && isLocal !== (server.type === "stdio");
+    if (stray || isMistyped)
+      context.addIssue(`has a "${isLocal ? "command" : "url"}", which its "${stray ?? "type"}" does not go with`);
+  });
+export type ServerSettings = z.output<typeof serverSettings>;
+
+const environmentSettings = z
+  .strictObject({
+    module: z
+      // biome-ignore lint/suspicious/noExplicitAny: each environment declares the types of its own state and options.
+      .union([z.string().min(1), inline<Environment<any, any>>(isEnvironment)], {
+        error: "must be the path of a module with a start and a step",
+      })
+      .describe("A TypeScript or JavaScript file whose default export is the environment. From code, the object."),
+    options: z.record(z.string(), z.unknown()).default({}).describe("Passed to its start as `options`."),
+    gamma: z.number().min(0).max(1).default(1).describe("Each step's reward counts this much of the one before."),
+  })
+  .nullable()
+  .default(null)
+  .describe("A game, a simulator or a simulated user that answers the model: its `module`, `options` and `gamma`.");
+
+const episodeSettings = z
+  .strictObject({
+    max_turns: z.int().min(1).max(1000).default(8).describe("The most replies of the model in an episode."),
+    max_tokens: z
+      .int()
+      .min(2)
+      .default(2048)
+      .describe("The most tokens of an episode, prompt and results included. `max_new_tokens` limits each reply."),
+    max_calls_per_turn: z.int().min(1).max(1000).default(8).describe("Further calls of a reply are not run."),
+    max_result_characters: z.int().positive().default(4000).describe("A longer result or observation is cut."),
+    timeout_seconds: z
+      .number()
+      .positive()
+      .max(86_400)
+      .default(30)
+      .describe("A tool call or a step that takes longer is a fault, and its episode is left out."),
+    concurrency: z.int().positive().default(512).describe("The most tool calls and steps at once."),
+    processes: z
+      .int()
+      .min(1)
+      .max(64)
+      .default(1)
+      .describe("Copies of each tool or environment module. Raise it for one that computes or blocks."),
+    max_faults: z
+      .int()
+      .min(0)
+      .max(100)
+      .default(50)
+      .describe("The run stops when more of the last 100 calls of one tool, or steps, were faults."),
+  })
+  .prefault({})
+  .describe("The limits of episodes with tools or an environment.");
+export type EpisodeSettings = z.output<typeof episodeSettings>;
+
+export const agentSettings = z.strictObject({
+  tools: toolSettings,
+  mcpServers: z
+    .record(z.string().regex(/^[\w-]{1,40}$/), serverSettings, {
+      error: (issue) =>
+        issue.code === "invalid_key" ? "a server's name is up to 40 letters, digits, _ and -" : undefined,
+    })
+    .default({})
+    .describe("MCP servers by name, each with a `command` or a `url`. Their tools are offered as NAME_TOOL."),
+  environment: environmentSettings,
+  episode: episodeSettings,
+});
+export type AgentSettings = z.output<typeof agentSettings>;
+
+export function activeServers({ mcpServers }: Pick<AgentSettings, "mcpServers">): [string, ServerSettings][] {
+  return Object.entries(mcpServers).filter(([, { disabled }]) => !disabled);
+}
+
+export function namesTools(settings: AgentSettings): boolean {
+  return settings.tools.length + activeServers(settings).length > 0;
+}
+
+/** The paths of the tools' and the environment's modules. */
+export function modulePaths({ tools, environment }: AgentSettings): string[] {
+  return [...tools, environment?.module].filter(
+    (entry): entry is string => typeof entry === "string" && !BUILT_IN_TOOLS.includes(entry),
+  );
+}
