@@ -46,7 +46,7 @@ test("labels and codes are text, not maths", async () => {
   );
 });
 
-test("chat lists are read in any column, and tool calls are refused", async () => {
+test("chat lists are read in any column, and a tool call with no name is refused", async () => {
   const said = (role, content) => [{ role, content }];
   const rows = rowsOf((i) => ({
     prompt: JSON.stringify(said("user", `Hi ${i}`)),
@@ -57,7 +57,7 @@ test("chat lists are read in any column, and tool calls are refused", async () =
   const calling = rowsOf((i) => ({
     messages: [...said("user", `Hi ${i}`), { role: "assistant", content: "Yo", tool_calls: [{}] }],
   }));
-  await assert.rejects(look(calling), inputError(/tool calls/));
+  await assert.rejects(look(calling), inputError(/"tool_calls" as/));
 });
 
 test("answers that no reply has room for are counted", async () => {

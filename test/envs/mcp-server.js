@@ -1,0 +1,17 @@
+/** An MCP server that can misbehave. Run as a program, it speaks on standard input and output. */
+import { fileURLToPath } from "node:url";
+import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
+import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js";
+
+export function testServer(die = () => process.exit(1)) {
+  const server = new McpServer({ name: "test", version: "1" });
+  const add = (name, run) => server.registerTool(name, {}, async () => ({ content: [{ type: "text", text: await run() }] }));
+  const forever = () => new Promise(() => {});
+  add("who", () => `${process.pid} ${process.env.GREETING} ${process.env.RL_TRAIN_TEST_SECRET}`);
+  add("fail.now", () => Promise.reject(new Error("no such city")));
+  add("hang", forever);
+  add("die", () => forever(die()));
+  return server;
+}
+
+if (process.argv[1] === fileURLToPath(import.meta.url)) await testServer().connect(new StdioServerTransport());

@@ -1,0 +1,164 @@
+import assert from "node:assert/strict";
+import { randomUUID } from "node:crypto";
+import { test } from "node:test";
+import { fileURLToPath } from "node:url";
+import { Server } from "@modelcontextprotocol/sdk/server/index.js";
+import { SSEServerTransport } from "@modelcontextprotocol/sdk/server/sse.js";
+import { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/streamableHttp.js";
+import { CallToolRequestSchema, ListToolsRequestSchema, McpError } from "@modelcontextprotocol/sdk/types.js";
+import { openTools } from "#dist/index.js";
+import { call, play, questions, resultsOf, scripted } from "../support/episodes.js";
+import { assertRefused } from "../support/refusals.js";
+import { serve } from "../support/server.js";
+import { testServer } from "./mcp-server.js";
+
+const program = (specifier) => ({ command: process.execPath, args: [fileURLToPath(import.meta.resolve(specifier))] });
+const fault = (message) => ({ name: "Fault", message });
+process.env.RL_TRAIN_TEST_SECRET = "hush";
+
+async function opened(t, server, episode) {
+  const tools = await openTools({ mcpServers: { s: server }, episode });
+  t.after(tools.close);
+  return { ...tools, text: async (...args) => (await tools.call(...args)).text };
+}
+
+/** Serves MCP over Streamable HTTP, or over SSE alone. `restart` loses every session, and `isDown` every request. */
+async function onHttp(t, kind, make = testServer) {
+  const [sessions, responses] = [new Map(), new Set()];
+  const state = {
+    sessions,
+    isDown: false,
+    restart() {
+      sessions.clear();
+      for (const response of responses) response.destroy();
+    },
+  };
+  async function handle(request, response) {
+    if (state.isDown) return response.destroy();
+    responses.add(response.on("close", () => responses.delete(response)));
+    const id = request.headers["mcp-session-id"] ?? new URL(request.url, "http://x").searchParams.get("sessionId");
+    let transport = sessions.get(id);
+    if (id && !transport) return response.writeHead(404).end();
+    if (kind === "sse") {
+      if (transport) return transport.handlePostMessage(request, response);
+      if (request.method !== "GET") return response.writeHead(405).end();
+      transport = new SSEServerTransport("/messages", response);
+      sessions.set(transport.sessionId, transport);
+      return make(state.restart).connect(transport);
+    }
+    if (!transport) {
+      transport = new StreamableHTTPServerTransport({
+        sessionIdGenerator: randomUUID,
+        onsessioninitialized: (made) => sessions.set(made, transport),
+        onsessionclosed: (ended) => sessions.delete(ended),
+      });
+      await make(state.restart).connect(transport);
+    }
+    return transport.handleRequest(request, response);
+  }
+  return Object.assign(state, await serve(t, handle));
+}
+
+test("the protocol's reference server gives its tools, resources and prompts", async (t) => {
+  const tools = await opened(t, program("@modelcontextprotocol/server-everything/dist/index.js"));
+  assert.deepEqual(tools.specs.find(({ name }) => name === "s_get-sum").parameters.required, ["a", "b"]);
+  assert.match(await tools.text("s_get-sum", { a: 3, b: 4 }), /\b7\b/);
+  assert.equal((await tools.call("s_get-sum", { a: "three" })).isError, true);
+  assert.match(await tools.text("s_get-tiny-image"), /^\[image\/png image\]$/m);
+
+  const listed = await tools.text("s_list_resources");
+  assert.match(listed, /\{resourceId\}/);
+  assert.match(await tools.text("s_read_resource", { uri: listed.split(": ")[0] }), /^# /);
+  assert.equal((await tools.call("s_read_resource", { uri: "demo://none" })).isError, true);
+  assert.match(await tools.text("s_list_prompts"), /^args-prompt\(city, state\)/m);
+  assert.match(await tools.text("s_get_prompt", { name: "args-prompt", arguments: { city: "Oslo" } }), /Oslo/);
+});
+
+test("a server on stdio gets only its own variables, is kept, and is started again after it dies", async (t) => {
+  // biome-ignore lint/suspicious/noTemplateCurlyInString: the config's own syntax.
+  const env = { GREETING: "${RL_TRAIN_TEST_SECRET}-${RL_TRAIN_TEST_UNSET:-x}" };
+  const tools = await opened(t, { ...program("./mcp-server.js"), env });
+  const first = await tools.text("s_who");
+  assert.match(first, /^\d+ hush-x undefined$/);
+  assert.deepEqual(await tools.call("s_fail_now"), { text: "no such city", isError: true });
+  assert.equal(await tools.text("s_who"), first);
+  await Promise.all(["s_hang", "s_die"].map((name) => assert.rejects(tools.call(name), fault(/"s" closed the connection/))));
+  const second = await tools.text("s_who");
+  assert.notEqual(second, first);
+  await tools.close();
+  assert.throws(() => process.kill(Number.parseInt(second, 10), 0), { code: "ESRCH" });
+});
+
+for (const kind of ["http", "sse"]) {
+  test(`over ${kind}, an episode that a restart cuts off is left out, and the next one reconnects`, async (t) => {
+    const server = await onHttp(t, kind);
+    const mcpServers = { s: { url: `${server.url}/mcp`, headers: { "x-key": "k" } } };
+    let restarted;
+    const afterFirst = new Promise((resolve) => {
+      restarted = resolve;
+    });
+    const act = (messages) => (messages.at(-1).content === "Q0" ? call("s_die") : afterFirst.then(() => call("s_who")));
+    const observer = { progress: ({ done }) => done === 1 && restarted() };
+    const { samples, summary } = await play(scripted(act, "Final Answer: 7"), { data: { test: questions(2) }, mcpServers }, { observer });
+    assert.match(samples[0].episode.fault, /^The MCP server "s" (stopped answering|closed the connection|failed in die)/);
+    assert.match(resultsOf(samples[1])[0], /^\d+ /);
+    assert.deepEqual([summary.accuracy, summary.episodes.faults], [1, 1]);
+    assert.ok(server.requests.every(({ headers }) => headers["x-key"] === "k"));
+  });
+}
+
+test("a lost session costs no call, a time-out keeps the connection, and a server may come back", async (t) => {
+  const server = await onHttp(t, "http");
+  const tools = await opened(t, { url: server.url, type: "http" }, { timeout_seconds: 1 });
+  server.sessions.clear();
+  assert.match(await tools.text("s_who"), /^\d+ /);
+  const sessions = [...server.sessions.keys()];
+  await assert.rejects(tools.call("s_hang"), fault(/timed out after 1 s in hang/));
+  await tools.call("s_who");
+  assert.deepEqual([...server.sessions.keys()], sessions);
+
+  server.isDown = true;
+  await assert.rejects(tools.call("s_who"), fault(/stopped answering/));
+  await assert.rejects(tools.call("s_who"), fault(/could not be reached again/));
+  server.isDown = false;
+  assert.match(await tools.text("s_who"), /^\d+ /);
+  await tools.close();
+  assert.deepEqual([...server.sessions.keys()], sessions);
+});
+
+test("every page of tools is listed, and an error that the server answers with is the model's to read", async (t) => {
+  const { url } = await onHttp(t, "http", () => {
+    const server = new Server({ name: "pages", version: "1" }, { capabilities: { tools: {} } });
+    server.setRequestHandler(ListToolsRequestSchema, ({ params }) => ({
+      tools: [{ name: params?.cursor ?? "a", inputSchema: { type: "object" } }],
+      nextCursor: params?.cursor ? undefined : "b",
+    }));
+    // The SDK's client uses this code for a closed connection too.
+    server.setRequestHandler(CallToolRequestSchema, () => Promise.reject(new McpError(-32000, "out of stock")));
+    return server;
+  });
+  const tools = await opened(t, { url });
+  assert.deepEqual(tools.specs.map(({ name }) => name), ["s_a", "s_b"]);
+  assert.match(await tools.text("s_b"), /out of stock/);
+  assert.deepEqual((await opened(t, { url, tools: ["b"] })).specs.map(({ name }) => name), ["s_b"]);
+  await assertRefused(() => opened(t, { url, tools: ["c"] }), /has no tool "c". Choose from: a, b/);
+});
+
+test("a server that cannot be used is refused at the start", async (t) => {
+  const { url } = await serve(t, (_, response) => response.writeHead(401).end());
+  for (const [server, message] of [
+    [{ command: "rl-train-no-such-program" }, /mcpServers.s cannot be used: .*ENOENT/],
+    [{ command: process.execPath, args: ["-e", ""] }, /mcpServers.s cannot be used: .*closed/],
+    [{ command: "x", cwd: "/rl-train-no-such-folder" }, /cwd, .* does not exist/],
+    [{ url }, /cannot be used: .*Check its url and headers/],
+    [{ url: "localhost:1" }, /must be a URL/],
+    // biome-ignore lint/suspicious/noTemplateCurlyInString: the config's own syntax.
+    [{ url, headers: { a: "${RL_TRAIN_TEST_UNSET}" } }, /needs the environment variable RL_TRAIN_TEST_UNSET/],
+    [{}, /needs either a "command" or a "url"/],
+    [{ url, args: [] }, /its "args" does not go with/],
+    [{ comand: "x" }, /Did you mean "mcpServers.s.command"/],
+  ]) {
+    await assertRefused(() => opened(t, server), message);
+  }
+  assert.deepEqual((await opened(t, { url, disabled: true })).specs, []);
+});
