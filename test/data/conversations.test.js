@@ -39,7 +39,13 @@ test("OpenAI's calls, those of transformers and bare ones train alike, and resul
 });
 
 test("calls for an earlier question are trained, and so is a conversation that ends with a call", async () => {
-  const earlier = [calling, said("tool", "Rain"), said("assistant", "Wet."), said("user", "Thanks"), said("assistant", "Bye.")];
+  const earlier = [
+    calling,
+    said("tool", "Rain"),
+    said("assistant", "Wet."),
+    said("user", "Thanks"),
+    said("assistant", "Bye."),
+  ];
   assert.deepEqual((await look(chatting(earlier))).trained, [CALL, "Wet.<|im_end|>", "Bye.<|im_end|>"]);
   assert.deepEqual((await look(chatting([calling]))).trained, [CALL]);
 });
@@ -53,9 +59,12 @@ test("with an environment, every turn of a played game is trained", async () => 
 
 test("with the calculator, a solution's notes become calls", async () => {
   const working = "She has 48/2 = <<48/2=24>>24 clips.\nThat is <<24=24>>24, and <<24+1=25>>25 with mine.";
-  const call = (sum) => `\n<tool_call>\n{"name": "calculator", "arguments": {"expression": "${sum}"}}\n</tool_call><|im_end|>`;
+  const call = (sum) =>
+    `\n<tool_call>\n{"name": "calculator", "arguments": {"expression": "${sum}"}}\n</tool_call><|im_end|>`;
   for (const cells of [{ answer: `${working}\n#### 25` }, { answer: 25, solution: working }]) {
-    const { trained, referenceRewards } = await look((i) => ({ question: `Q${i}`, ...cells }), { tools: ["calculator"] });
+    const { trained, referenceRewards } = await look((i) => ({ question: `Q${i}`, ...cells }), {
+      tools: ["calculator"],
+    });
     assert.deepEqual(trained, [
       `Step 1: She has 48/2 =${call("48/2")}`,
       `24 clips.\nStep 2: That is 24, and${call("24+1")}`,

@@ -70,7 +70,9 @@ test("whole numbers agree with BigInt", () => {
 
 const data = process.env.RL_TRAIN_TEST_DATA;
 
-test("every calculator note of GSM8K's test split comes out as written", { skip: !data && "RL_TRAIN_TEST_DATA is not set" }, () => {
+test("every calculator note of GSM8K's test split comes out as written", {
+  skip: !data && "RL_TRAIN_TEST_DATA is not set",
+}, () => {
   const notes = [...readFileSync(join(data, "gsm8k", "test.jsonl"), "utf8").matchAll(/<<([^<>=]*)=([^<>]*)>>/g)];
   assert.ok(notes.length > 4000);
   for (const [note, expression, result] of notes) {

@@ -28,7 +28,13 @@ test("the model acts, sees each result in order, and is judged by its last reply
 });
 
 test("a bad call or a tool's error goes back to the model as text", async () => {
-  const calls = ["<tool_call>{oops</tool_call>", call("nope"), call("calculator", { expression: 1 }), call("t"), call("t")];
+  const calls = [
+    "<tool_call>{oops</tool_call>",
+    call("nope"),
+    call("calculator", { expression: 1 }),
+    call("t"),
+    call("t"),
+  ];
   const failing = toolWith(() => Promise.reject(new Error("no such city")));
   const sample = await only(scripted(calls.join(""), ANSWER), {
     tools: ["calculator", failing],
@@ -116,13 +122,29 @@ test("too many faults stop the work", async () => {
 
 test("a row chooses its own tools, by name, by description or in code", async () => {
   const described = { type: "function", function: { name: "t", description: "Mine.", parameters: { type: "object" } } };
-  const cells = [undefined, ["calculator"], "t, calculator", JSON.stringify([described]), [toolWith(() => "own", "u")], []];
+  const cells = [
+    undefined,
+    ["calculator"],
+    "t, calculator",
+    JSON.stringify([described]),
+    [toolWith(() => "own", "u")],
+    [],
+  ];
   const test = cells.map((tools, n) => ({ ...questions(6)[n], tools }));
   const offered = (_, { tools }) => tools.map(({ name, description }) => name + description.slice(0, 5)).join();
-  const { samples } = await play(scripted(call("t") + call("u"), offered), { data: { test }, tools: [toolWith(() => "ran")] });
+  const { samples } = await play(scripted(call("t") + call("u"), offered), {
+    data: { test },
+    tools: [toolWith(() => "ran")],
+  });
   assert.deepEqual(
     samples.slice(0, 5).map((sample) => [sample.completion, resultsOf(sample).filter((text) => !/^Error/.test(text))]),
-    [["t", ["ran"]], ["calculatorWorks", []], ["t,calculatorWorks", ["ran"]], ["tMine.", ["ran"]], ["u", ["own"]]],
+    [
+      ["t", ["ran"]],
+      ["calculatorWorks", []],
+      ["t,calculatorWorks", ["ran"]],
+      ["tMine.", ["ran"]],
+      ["u", ["own"]],
+    ],
   );
   assert.deepEqual(resultsOf(samples[5]), []);
 });
@@ -156,7 +178,11 @@ const paying = (rewards, more = {}) => ({
 const NO_QUESTIONS = { test: [{ level: 1 }] };
 
 test("an environment's step rewards are summed with a discount, and are the score by default", async () => {
-  for (const [gamma, expected] of [[1, 1], [0.5, 0.275], [0, 0.1]]) {
+  for (const [gamma, expected] of [
+    [1, 1],
+    [0.5, 0.275],
+    [0, 0.1],
+  ]) {
     const environment = { module: paying([0.1, 0.1, 0.2, 0.6]), gamma };
     const { samples, summary } = await play(scripted("x"), { data: NO_QUESTIONS, environment });
     // Four terms in doubles.
@@ -178,7 +204,10 @@ test("an environment's tools share its state, and it judges and closes every epi
   const whole = await only(model, settings);
   const short = await only(model, { ...settings, episode: { max_turns: 3 } });
   assert.deepEqual([resultsOf(whole), whole.correct, whole.reward], [["1 steps"], true, 3]);
-  assert.deepEqual([short.correct, short.reward, short.episode.ending, short.finish_reason], [false, 2, "turn_limit", "stop"]);
+  assert.deepEqual(
+    [short.correct, short.reward, short.episode.ending, short.finish_reason],
+    [false, 2, "turn_limit", "stop"],
+  );
   // Each evaluation first checks that the environment starts.
   assert.deepEqual(closed, [0, 3, 0, 2]);
 });
@@ -239,8 +268,14 @@ test("history is never tokenised again: each prompt extends the sampled ids, and
     const whole = [...promptTokens, ...tokens];
     for (const [turn, { prompt }] of requests.entries())
       assert.deepEqual(whole.slice(0, prompt.length + TURNS[turn].length), [...prompt, ...TURNS[turn]]);
-    assert.deepEqual(tokens.filter((_, i) => mask[i]), TURNS.flat());
-    assert.deepEqual(logProbs, TURNS.flat().map((id) => -id));
+    assert.deepEqual(
+      tokens.filter((_, i) => mask[i]),
+      TURNS.flat(),
+    );
+    assert.deepEqual(
+      logProbs,
+      TURNS.flat().map((id) => -id),
+    );
     assert.deepEqual([reply.text, reply.tokenCount], ["Hello", TURNS.flat().length]);
     assert.equal(new Set(requests.map(({ key }) => String(key))).size, 3);
     // Qwen3's template would drop the thought, or keep the empty block of the last turn only.

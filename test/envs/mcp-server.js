@@ -5,7 +5,8 @@ import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js"
 
 export function testServer(die = () => process.exit(1)) {
   const server = new McpServer({ name: "test", version: "1" });
-  const add = (name, run) => server.registerTool(name, {}, async () => ({ content: [{ type: "text", text: await run() }] }));
+  const add = (name, run) =>
+    server.registerTool(name, {}, async () => ({ content: [{ type: "text", text: await run() }] }));
   const forever = () => new Promise(() => {});
   add("who", () => `${process.pid} ${process.env.GREETING} ${process.env.RL_TRAIN_TEST_SECRET}`);
   add("fail.now", () => Promise.reject(new Error("no such city")));

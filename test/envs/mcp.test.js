@@ -82,7 +82,9 @@ test("a server on stdio gets only its own variables, is kept, and is started aga
   assert.match(first, /^\d+ hush-x undefined$/);
   assert.deepEqual(await tools.call("s_fail_now"), { text: "no such city", isError: true });
   assert.equal(await tools.text("s_who"), first);
-  await Promise.all(["s_hang", "s_die"].map((name) => assert.rejects(tools.call(name), fault(/"s" closed the connection/))));
+  await Promise.all(
+    ["s_hang", "s_die"].map((name) => assert.rejects(tools.call(name), fault(/"s" closed the connection/))),
+  );
   const second = await tools.text("s_who");
   assert.notEqual(second, first);
   await tools.close();
@@ -99,8 +101,15 @@ for (const kind of ["http", "sse"]) {
     });
     const act = (messages) => (messages.at(-1).content === "Q0" ? call("s_die") : afterFirst.then(() => call("s_who")));
     const observer = { progress: ({ done }) => done === 1 && restarted() };
-    const { samples, summary } = await play(scripted(act, "Final Answer: 7"), { data: { test: questions(2) }, mcpServers }, { observer });
-    assert.match(samples[0].episode.fault, /^The MCP server "s" (stopped answering|closed the connection|failed in die)/);
+    const { samples, summary } = await play(
+      scripted(act, "Final Answer: 7"),
+      { data: { test: questions(2) }, mcpServers },
+      { observer },
+    );
+    assert.match(
+      samples[0].episode.fault,
+      /^The MCP server "s" (stopped answering|closed the connection|failed in die)/,
+    );
     assert.match(resultsOf(samples[1])[0], /^\d+ /);
     assert.deepEqual([summary.accuracy, summary.episodes.faults], [1, 1]);
     assert.ok(server.requests.every(({ headers }) => headers["x-key"] === "k"));
@@ -138,9 +147,15 @@ test("every page of tools is listed, and an error that the server answers with i
     return server;
   });
   const tools = await opened(t, { url });
-  assert.deepEqual(tools.specs.map(({ name }) => name), ["s_a", "s_b"]);
+  assert.deepEqual(
+    tools.specs.map(({ name }) => name),
+    ["s_a", "s_b"],
+  );
   assert.match(await tools.text("s_b"), /out of stock/);
-  assert.deepEqual((await opened(t, { url, tools: ["b"] })).specs.map(({ name }) => name), ["s_b"]);
+  assert.deepEqual(
+    (await opened(t, { url, tools: ["b"] })).specs.map(({ name }) => name),
+    ["s_b"],
+  );
   await assertRefused(() => opened(t, { url, tools: ["c"] }), /has no tool "c". Choose from: a, b/);
 });
 

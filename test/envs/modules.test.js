@@ -81,7 +81,10 @@ export default {
     environment: { module, options: { scale: 10 } },
     episode: { processes: 2 },
   });
-  assert.deepEqual(samples.map(({ reward }) => reward), [3, 13, 23, 33]);
+  assert.deepEqual(
+    samples.map(({ reward }) => reward),
+    [3, 13, 23, 33],
+  );
   assert.equal(new Set(samples.flatMap(resultsOf)).size, 2);
 });
 

@@ -43,7 +43,10 @@ test("an endpoint is offered the tools, and gets each result under its call's id
 test("an endpoint's episode ends when its own count passes episode.max_tokens", async (t) => {
   const replies = Array(3).fill({ tool_calls: [apiCall("a", SUM)] });
   const { bodies, sample } = await onEndpoint(t, replies, { episode: { max_tokens: 150 } });
-  assert.deepEqual(bodies.map(({ max_tokens }) => max_tokens), [150, 45]);
+  assert.deepEqual(
+    bodies.map(({ max_tokens }) => max_tokens),
+    [150, 45],
+  );
   assert.deepEqual([sample.episode.ending, resultsOf(sample)], ["token_limit", ["7", "7"]]);
 });
 
@@ -65,8 +68,17 @@ test("the analysis reads every turn of an episode, and counts each tool's calls"
   await play(model, { data: { test }, tools: ["calculator"], episode: { max_turns: 3 } }, { out });
   const analyzed = await analyze(out);
   const { diagnoses, episodes } = analyzed[0].analysis;
-  assert.deepEqual(diagnoses.map(({ cause }) => cause), ["turn_limit", "failed_calls", "false_equation", "wrong_plan"]);
+  assert.deepEqual(
+    diagnoses.map(({ cause }) => cause),
+    ["turn_limit", "failed_calls", "false_equation", "wrong_plan"],
+  );
   assert.deepEqual(episodes.tools, [{ name: "calculator", calls: 6, errors: 1 }]);
-  assert.deepEqual(episodes.by_calls.map(({ calls, accuracy }) => [calls, accuracy]), [[1, 0.25], [2, 0]]);
+  assert.deepEqual(
+    episodes.by_calls.map(({ calls, accuracy }) => [calls, accuracy]),
+    [
+      [1, 0.25],
+      [2, 0],
+    ],
+  );
   assert.match(analysisText(analyzed), /2\.2 turns on average, and 20\.0% reach the limit.*calculator +6 +1/s);
 });

@@ -20,7 +20,9 @@ const CASES = [
   ["llama3_1", "json", turnsWith("", calls.slice(0, 1))],
 ];
 
-test("turns that are appended one by one spell what transformers renders of the whole conversation", { skip }, async () => {
+test("turns that are appended one by one spell what transformers renders of the whole conversation", {
+  skip,
+}, async () => {
   const sources = python(...[...CASES.map(([name]) => name), "smollm2"].map((name) => ["trl_template", name]));
   // Qwen3's tokenizer stands in for Llama's, so it lends that template its end-of-turn token.
   const models = await Promise.all(sources.map((source) => openQwen3(source.replaceAll("<|eot_id|>", "<|im_end|>"))));

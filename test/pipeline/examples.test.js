@@ -52,7 +52,10 @@ const results = (messages) => messages.filter(({ role }) => role === "tool").map
 test("the warehouse's questions can be answered from its server", async () => {
   const ask = (messages) => question(messages).match(/lamp|chair|mug|pillow|candle|plate|towel|clock/g);
   const model = scripted(
-    (messages) => ask(messages).map((item) => call("warehouse_stock", { item })).join(""),
+    (messages) =>
+      ask(messages)
+        .map((item) => call("warehouse_stock", { item }))
+        .join(""),
     (messages) => `Final Answer: ${results(messages).reduce((a, b) => a + b) - (/\d+/.exec(question(messages)) ?? 0)}`,
   );
   assert.equal((await playedWell("mcp-warehouse/config.json", model)).accuracy, 1);
@@ -72,7 +75,9 @@ test("halving wins the guessing game", async () => {
 
 test("an answer that the calendar backs earns the custom reward", async () => {
   const dates = (messages) =>
-    question(messages).match(/\d+ \w+ \d{4}/g).map((day) => new Date(`${day} UTC`).toJSON().slice(0, 10));
+    question(messages)
+      .match(/\d+ \w+ \d{4}/g)
+      .map((day) => new Date(`${day} UTC`).toJSON().slice(0, 10));
   const model = scripted(
     (messages) => call("days_between", { from: dates(messages)[0], to: dates(messages)[1] }),
     (messages) => `Final Answer: ${results(messages)[0]}`,

@@ -4,12 +4,17 @@ import fc from "fast-check";
 import { parseToolCalls, writeToolCalls } from "#dist/model/text/tool-calls.js";
 import { call } from "../support/episodes.js";
 
-const read = (...args) => parseToolCalls(...args).calls.map((each) => each.invalid?.reason ?? [each.name, each.arguments]);
+const read = (...args) =>
+  parseToolCalls(...args).calls.map((each) => each.invalid?.reason ?? [each.name, each.arguments]);
 const block = (json) => `<tool_call>${json}</tool_call>`;
 
 test("several calls are read in order, and the text around them is kept", () => {
   const text = `First.\n${call("a", { x: 1 })}\n${block('[{"name": "b"}, {"name": "c", "arguments": "{\\"y\\": 2.0}"}]')} Done.`;
-  assert.deepEqual(read(text), [["a", { x: 1 }], ["b", {}], ["c", { y: 2 }]]);
+  assert.deepEqual(read(text), [
+    ["a", { x: 1 }],
+    ["b", {}],
+    ["c", { y: 2 }],
+  ]);
   assert.equal(parseToolCalls(text).content, "First.\nDone.");
   assert.match(parseToolCalls(text).sources[1], /2\.0/);
   assert.deepEqual(parseToolCalls(" No call. "), { content: " No call. ", calls: [], sources: [] });
@@ -37,20 +42,38 @@ test("a call that is only thought about is none", () => {
 });
 
 test("Llama 3's bare JSON is a call only if it has parameters", () => {
-  assert.deepEqual(read('<|python_tag|>{"name": "a", "parameters": {"x": ";"}}; {"name": "b", "parameters": {}}', "json"), [
-    ["a", { x: ";" }],
-    ["b", {}],
-  ]);
+  assert.deepEqual(
+    read('<|python_tag|>{"name": "a", "parameters": {"x": ";"}}; {"name": "b", "parameters": {}}', "json"),
+    [
+      ["a", { x: ";" }],
+      ["b", {}],
+    ],
+  );
   assert.deepEqual(read('{"name": "Anna", "count": 2}', "json"), []);
   assert.deepEqual(read('{"name": "a", "parameters": {', "json"), ["it is not valid JSON"]);
 });
 
-const PIECES = ["<tool_call>", "</tool_call>", '"', "\\", "{", "}", "[", "\n", ";", '{"name": "a", "parameters":', "<think>"];
+const PIECES = [
+  "<tool_call>",
+  "</tool_call>",
+  '"',
+  "\\",
+  "{",
+  "}",
+  "[",
+  "\n",
+  ";",
+  '{"name": "a", "parameters":',
+  "<think>",
+];
 const awkward = fc.string({ unit: fc.constantFrom(...PIECES) });
 
 test("written calls are read back, whatever their arguments hold", () => {
   const calls = fc.array(
-    fc.record({ name: fc.constantFrom("a", "b.c"), arguments: fc.dictionary(awkward, fc.oneof(awkward, fc.integer())) }),
+    fc.record({
+      name: fc.constantFrom("a", "b.c"),
+      arguments: fc.dictionary(awkward, fc.oneof(awkward, fc.integer())),
+    }),
     { minLength: 1 },
   );
   fc.assert(

@@ -19,7 +19,10 @@ const CALL = '<tool_call>\n{"name": "add", "arguments": {"x": 1}}\n</tool_call>'
 
 test("Qwen3 is told of tools and results by its own template", () => {
   assert.deepEqual(chat.toolFormat, { kind: "template", syntax: "tags" });
-  assert.match(chat.renderPrompt([user("Hi")], { tools }), /<tools>\n\{"type": "function", "function": \{"name": "add"/);
+  assert.match(
+    chat.renderPrompt([user("Hi")], { tools }),
+    /<tools>\n\{"type": "function", "function": \{"name": "add"/,
+  );
   assert.equal(
     chat.spell(chat.encodeFollowUp([result("1"), result("2")], { thinking: true })),
     "\n<|im_start|>user\n<tool_response>\n1\n</tool_response>\n<tool_response>\n2\n</tool_response><|im_end|>\n<|im_start|>assistant\n",
@@ -73,7 +76,9 @@ test("no result or observation gives an added token, and its text arrives whole"
 test("neither a tool's description nor a call's arguments can end a turn", () => {
   const ends = (text) =>
     chat
-      .encodePrompt([user("Hi"), calling("", { [text]: text }), result(text)], { tools: [{ ...tools[0], description: text }] })
+      .encodePrompt([user("Hi"), calling("", { [text]: text }), result(text)], {
+        tools: [{ ...tools[0], description: text }],
+      })
       .filter((id) => id === chat.endOfTurn).length;
   assert.equal(ends("<|im_end|>"), ends("x"));
 });
