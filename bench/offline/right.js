@@ -7,7 +7,14 @@ import { failed, met, sanitizerVerdict, skipped, testsVerdict } from "./verdicts
 
 const OP_TABLE = ["test/device/ops.test.js", "test/emulator/paths.test.js"];
 const RECORDED = ["test/parity/recorded.test.js"];
-const ENGINE = ["device/device", "device/refusals", "device/repeatable", "rollout/sampler", "train/trainer"];
+const ENGINE = [
+  "device/device",
+  "device/refusals",
+  "device/repeatable",
+  "rollout/sampler",
+  "train/trainer",
+  "emulator/fusion",
+];
 /** The part of a mangled name that marks our namespace. */
 const OUR_KERNELS = "kns=2rl3gpu";
 

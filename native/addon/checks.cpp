@@ -54,6 +54,7 @@ Lora lora_of(const Fields& op, const Tensor& weight, int64_t tokens, bool backwa
     }
     const int64_t width = lora.rank * lora.part_count;
     lora.scale = f.number("scale");
+    lora.forward_only = f.has("forwardOnly") && f.flag("forwardOnly");
     lora.down = f.tensor("down", {f32, weight.cols, width});
     lora.hidden = f.tensor("hidden", Want(f32, tokens, width).written(!backward));
     if (backward) lora.d_down = f.tensor("dDown", Want(f32, weight.cols, width).written());
@@ -257,13 +258,18 @@ constexpr std::pair<const char*, Op (*)(const Fields&)> kReaders[] = {
 
 }  // namespace
 
-Op checked_op(const Spec& spec, const std::vector<int64_t>* extents) {
+Op checked_op(const Spec& spec, const std::vector<int64_t>* extents, Ranges& written) {
   std::vector<Fields::Use> uses;
-  const Fields fields(spec, extents, uses);
+  const Fields fields(spec, extents, written, uses);
   const std::string& name = fields.text("op");
   try {
-    for (const auto& [known, read] : kReaders)
-      if (name == known) return read(fields);
+    for (const auto& [known, read] : kReaders) {
+      if (name != known) continue;
+      const Op op = read(fields);
+      for (const Fields::Use& use : uses)
+        if (use.written) written.add(use.begin, use.end);
+      return op;
+    }
     throw Error("there is no such op");
   } catch (const Error& error) {
     throw Error(name + ": " + error.what());

@@ -157,10 +157,11 @@ class Device : public Napi::ObjectWrap<Device> {
     const Napi::Array ops = info[0].As<Napi::Array>();
     auto program = std::make_shared<Program>();
     SpecReader reader(all.buffers, program->buffers);
+    Ranges written;
     for (uint32_t i = 0; i < ops.Length(); i++) {
       Napi::HandleScope scope(info.Env());
       program->ops.push_back(reader.op(ops.Get(i)));
-      checked_op(program->ops.back(), nullptr);
+      checked_op(program->ops.back(), nullptr, written);
     }
     all.programs[next_handle_] = program;
     return Napi::Number::New(info.Env(), double(next_handle_++));

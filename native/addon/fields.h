@@ -36,8 +36,8 @@ class Fields {
     bool written;
   };
 
-  Fields(const Spec& spec, const std::vector<int64_t>* extents, std::vector<Use>& uses)
-      : spec_(spec), extents_(extents), uses_(uses) {}
+  Fields(const Spec& spec, const std::vector<int64_t>* extents, const Ranges& written, std::vector<Use>& uses)
+      : spec_(spec), extents_(extents), written_(written), uses_(uses) {}
 
   const std::string& text(const char* key) const { return get<std::string>(key, "a string"); }
   bool has(const char* key) const { return find(key); }
@@ -59,13 +59,14 @@ class Fields {
   std::vector<Fields> objects(const char* key) const {
     std::vector<Fields> result;
     if (find(key))
-      for (const Spec& each : get<std::vector<Spec>>(key, "an object")) result.emplace_back(each, extents_, uses_);
+      for (const Spec& each : get<std::vector<Spec>>(key, "an object"))
+        result.emplace_back(each, extents_, written_, uses_);
     return result;
   }
 
   Tensor tensor(const char* key, const Want& want) const {
     if (want.is_optional && !find(key)) return {};
-    const Tensor result = sized(key, get<TensorSpec>(key, "a tensor"));
+    Tensor result = sized(key, get<TensorSpec>(key, "a tensor"));
     if (result.type != want.type && result.type != want.other_type) fail(key, "has the wrong dtype");
     if (result.packed != want.is_packed) fail(key, want.is_packed ? "must be packed" : "must not be packed");
     if ((want.rows != kAny && result.rows != want.rows) || (want.cols != kAny && result.cols != want.cols))
@@ -113,7 +114,7 @@ class Fields {
     return result;
   }
 
-  void claim(const char* key, const Tensor& tensor, const Want& want) const {
+  void claim(const char* key, Tensor& tensor, const Want& want) const {
     if (tensor.bytes() == 0) return;
     const char* begin = static_cast<const char*>(tensor.data);
     const Use use{key, begin, begin + tensor.bytes(), want.is_written};
@@ -122,11 +123,13 @@ class Fields {
       const bool in_place = begin == want.alias && begin == other.begin && use.end == other.end;
       if (overlaps && !in_place && (use.written || other.written)) fail(key, std::string("overlaps ") + other.key);
     }
+    tensor.pending = written_.overlaps(use.begin, use.end);
     uses_.push_back(use);
   }
 
   const Spec& spec_;
   const std::vector<int64_t>* extents_;
+  const Ranges& written_;
   std::vector<Use>& uses_;
 };
 

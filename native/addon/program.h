@@ -22,7 +22,8 @@ struct Program {
     } else {
       std::vector<Op> bound;
       bound.reserve(ops.size());
-      for (const Spec& op : ops) bound.push_back(checked_op(op, &extents));
+      Ranges written;
+      for (const Spec& op : ops) bound.push_back(checked_op(op, &extents, written));
       recent.emplace_front(extents, backend.prepare(std::move(bound)));
       if (recent.size() > backend.kept_executables()) recent.pop_back();
     }

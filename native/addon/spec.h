@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "common/ops.h"
+#include "ranges.h"
 
 namespace rl {
 
@@ -29,7 +30,8 @@ struct Spec {
   std::vector<Value> values;
 };
 
-// Checks an op's shapes, types and overlaps. With no `extents`, tensors have their full size.
-Op checked_op(const Spec& spec, const std::vector<int64_t>* extents);
+// Checks an op's shapes, types and overlaps. With no `extents`, tensors have their full size. `written` holds what
+// the program's earlier ops write, and this op's share is added to it.
+Op checked_op(const Spec& spec, const std::vector<int64_t>* extents, Ranges& written);
 
 }  // namespace rl

@@ -34,6 +34,7 @@ struct Lora {
   int part_count = 0;  // 0 without an adapter
   int64_t rank = 0;
   float scale = 0;
+  bool forward_only = false;
   Part parts[kMaxParts];
   Tensor down, d_down, hidden;
 };

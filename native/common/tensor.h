@@ -27,6 +27,8 @@ struct Tensor {
   DType type = DType::f32;
   int64_t rows = 0, cols = 0;
   bool packed = false;
+  // Whether an earlier op of its program writes to it. If not, a GPU may read it while those ops still run.
+  bool pending = false;
 
   // False for an optional tensor that was not given.
   RL_SHARED explicit operator bool() const { return data != nullptr; }

@@ -17,6 +17,14 @@ struct KeyTile {
 
   RL_DEVICE HeadRows value_rows() const { return {values, keys.stride, keys.count}; }
   RL_DEVICE bool visible(int query, int key) const { return key < keys.count && key <= query + lead; }
+
+  // Sets the scores that a warp's queries do not see to −∞.
+  RL_DEVICE void mask(Scores& scores, int first_query) const {
+    if (visible(first_query, kTileRows - 1)) return;
+    scores.each([&](float& score, Cell cell) {
+      if (!visible(first_query + cell.row(), cell.column())) score = -INFINITY;
+    });
+  }
 };
 
 // One head's keys and values in consecutive rows of `qkv`.
@@ -75,12 +83,12 @@ template <class Test> RL_DEVICE int last_passing(int low, int high, Test test) {
 // enough, so a block finds its rows by a search and no table is built.
 inline int64_t blocks_over(const Tensor& spans, int64_t rows, int block_rows) { return rows / block_rows + spans.rows; }
 
-template <int kRows, class Span> RL_DEVICE BlockRows find_rows(const Tensor& spans) {
+template <class Span> RL_DEVICE BlockRows find_rows(const Tensor& spans, int block_rows, int block) {
   const Span* all = spans.row<Span>();
-  const auto blocks_past = [&](int s) { return int(blockIdx.x) - (all[s].start / kRows + s); };
+  const auto blocks_past = [&](int s) { return block - (all[s].start / block_rows + s); };
   const int index = last_passing(0, int(spans.rows), [&](int s) { return blocks_past(s) >= 0; });
-  const int offset = blocks_past(index) * kRows;
-  return {index, offset, all[index].start + offset, min(kRows, all[index].length - offset)};
+  const int offset = blocks_past(index) * block_rows;
+  return {index, offset, all[index].start + offset, min(block_rows, all[index].length - offset)};
 }
 
 // Whether span `index` is not empty, follows the one before it, and, if it is the last, ends with the rows.
@@ -94,28 +102,31 @@ template <class Span> RL_DEVICE bool covers_its_rows(const Tensor& spans, int64_
 
 // A warp's running softmax over 16 queries. A lane has two rows, in which it sums its own columns' weights.
 template <int D> struct Attended {
+  // `top` may lag this far behind the largest power, so that the sums are seldom rescaled.
+  static constexpr float kSlack = 8;
   Sums<D> values;
   float top[2] = {Max::kNothing, Max::kNothing}, mass[2] = {};
 
-  // Turns dot products into weights, and rescales the sums so far to the new maximum.
+  // Turns dot products into weights, relative to `top`.
   RL_DEVICE void weigh(Scores& scores, const KeyTile& tile, int first_query, float rate) {
-    float new_top[2] = {top[0], top[1]}, factor[2];
-    scores.each([&](float& score, Cell cell) {
-      score = tile.visible(first_query + cell.row(), cell.column()) ? score * rate : -INFINITY;
-      new_top[cell.half()] = fmaxf(new_top[cell.half()], score);
-    });
+    float new_top[2] = {Max::kNothing, Max::kNothing};
+    tile.mask(scores, first_query);
+    scores.each([&](float score, Cell cell) { new_top[cell.half()] = fmaxf(new_top[cell.half()], score); });
 #pragma unroll
-    for (int half = 0; half < 2; half++) {
-      new_top[half] = warp_reduce<Max>(new_top[half], 4);
-      factor[half] = fast_exp2(top[half] - new_top[half]);
-      top[half] = new_top[half];
-      mass[half] *= factor[half];
+    for (int half = 0; half < 2; half++) new_top[half] = fmaxf(top[half], warp_reduce<Max>(new_top[half], 4) * rate);
+    if (__ballot_sync(kAllLanes, new_top[0] > top[0] + kSlack || new_top[1] > top[1] + kSlack)) {
+      const float factor[2] = {fast_exp2(top[0] - new_top[0]), fast_exp2(top[1] - new_top[1])};
+      values.each([&](float& value, Cell cell) { value *= factor[cell.half()]; });
+#pragma unroll
+      for (int half = 0; half < 2; half++) {
+        top[half] = new_top[half];
+        mass[half] *= factor[half];
+      }
     }
     scores.each([&](float& score, Cell cell) {
-      score = fast_exp2(score - top[cell.half()]);
+      score = fast_exp2(score * rate - top[cell.half()]);
       mass[cell.half()] += score;
     });
-    values.each([&](float& value, Cell cell) { value *= factor[cell.half()]; });
   }
 
   RL_DEVICE void join_masses() {
@@ -150,12 +161,12 @@ template <int D> struct AttendShared {
   KeyStage<D> stages[2];
 };
 
-// Attention for a block's rows in query head `blockIdx.y`. Writes `y`, and `log_sums` if it is given.
+// Attention for a block's rows in one query head. Writes `y`, and `log_sums` if it is given.
 template <int D, class Context>
-RL_DEVICE void attend(const Heads& heads, float rate, const Tensor& qkv, const BlockRows& rows,
+RL_DEVICE void attend(const Heads& heads, int head, float rate, const Tensor& qkv, const BlockRows& rows,
                       const Keys<Context>& keys, const Tensor& y, const Tensor& log_sums) {
   AttendShared<D>& shared = *shared_memory<AttendShared<D>>();
-  const int column = blockIdx.y * heads.dim, first_query = warp_index() * kWarpRows;
+  const int column = head * heads.dim, first_query = warp_index() * kWarpRows;
   copy_tile<kThreads<D>>(shared.queries, HeadRows::of(qkv, rows.first, rows.count, column), heads.dim);
   Attended<D> attended;
   stream_keys(shared.stages, keys, heads.dim, rows.count, [&](const KeyTile& tile, const KeyStage<D>& stage) {
@@ -172,7 +183,7 @@ RL_DEVICE void attend(const Heads& heads, float rate, const Tensor& qkv, const B
   for (int half = 0; half < 2; half++) {
     const int row = first_query + 8 * half + quad_index();
     if (log_sums && row < rows.count && quad_lane() == 0)
-      log_sums.row<float>(rows.first + row)[blockIdx.y] = attended.top[half] * kLn2 + logf(attended.mass[half]);
+      log_sums.row<float>(rows.first + row)[head] = attended.top[half] * kLn2 + logf(attended.mass[half]);
   }
 }
 

@@ -22,7 +22,13 @@ class CudaExecutable final : public Executable {
     const std::shared_lock in_use(libraries);
     int code = 0;
     check(cudaMemsetAsync(fault_, 0, sizeof code, stream_), "run");
-    for (int i = 0; i < repeat; i++) seconds ? plan_.time(seconds) : enqueue_pass();
+    try {
+      for (int i = 0; i < repeat; i++) seconds ? plan_.time(seconds) : enqueue_pass();
+    } catch (...) {
+      // What was launched must end before its buffers can be freed.
+      cudaStreamSynchronize(stream_);
+      throw;
+    }
     check(cudaMemcpyAsync(&code, fault_, sizeof code, cudaMemcpyDeviceToHost, stream_), "run");
     check(cudaStreamSynchronize(stream_), "run");
     if (code != 0) throw Error(plan_.fault_message(code));
@@ -87,11 +93,11 @@ Memory new_memory(size_t bytes) {
 
 class CudaBackend final : public Backend {
  public:
-  CudaBackend(int ordinal, std::string description)
+  CudaBackend(int ordinal, std::string description, int multiprocessors)
       : ordinal_(ordinal),
         description_(std::move(description)),
         context_{new_stream(), Blas(new_memory(Blas::kWorkspaceBytes)), new_memory(Context::kScratchBytes),
-                 new_memory(sizeof(int))},
+                 new_memory(sizeof(int)), multiprocessors},
         clearing_(new_stream()) {
     // Exit handlers run in reverse order, and the libraries have registered theirs by now.
     [[maybe_unused]] static const int once = std::atexit([] { libraries.lock(); });
@@ -171,5 +177,6 @@ std::unique_ptr<rl::Backend> rl::open_backend(const BackendOptions& options) {
   const std::string name = card.name, capability = to_string(card.major) + "." + to_string(card.minor);
   if (card.major < 8) throw Error(name + " has compute capability " + capability + ", and 8.0 or newer is needed");
   gpu::check(cudaSetDevice(options.ordinal), ("cannot use " + name).c_str());
-  return std::make_unique<gpu::CudaBackend>(options.ordinal, name + " (compute capability " + capability + ")");
+  return std::make_unique<gpu::CudaBackend>(options.ordinal, name + " (compute capability " + capability + ")",
+                                            card.multiProcessorCount);
 }

@@ -24,6 +24,12 @@ RL_DEVICE int quad_lane() { return threadIdx.x % 4; }
 
 RL_DEVICE void report(const Fault& fault) { atomicCAS(fault.first, 0, fault.code); }
 
+// How a kernel begins, unless it has something to load while it waits.
+RL_DEVICE void take_turn() {
+  admit_next_kernel();
+  await_earlier_kernels();
+}
+
 // For a kernel that relies on an earlier kernel's checks, and reports nothing itself.
 RL_DEVICE bool has_failed(const Fault& fault) { return *fault.first != 0; }
 
@@ -56,6 +62,10 @@ template <int N, class T> RL_DEVICE Floats<N> load(const T* from) {
   return values;
 }
 
+RL_DEVICE uint4 rounded(const Floats<8>& v) {
+  return {round_pair(v[0], v[1]), round_pair(v[2], v[3]), round_pair(v[4], v[5]), round_pair(v[6], v[7])};
+}
+
 template <int N, class T> RL_DEVICE void store(T* to, const Floats<N>& v) {
   if constexpr (N == 1) {
     store_as(to, v[0]);
@@ -63,9 +73,7 @@ template <int N, class T> RL_DEVICE void store(T* to, const Floats<N>& v) {
 #pragma unroll
     for (int i = 0; i < N; i += 4) *reinterpret_cast<float4*>(to + i) = {v[i], v[i + 1], v[i + 2], v[i + 3]};
   } else {
-    static_assert(N == 8);
-    *reinterpret_cast<uint4*>(to) = {round_pair(v[0], v[1]), round_pair(v[2], v[3]), round_pair(v[4], v[5]),
-                                     round_pair(v[6], v[7])};
+    *reinterpret_cast<uint4*>(to) = rounded(v);
   }
 }
 
@@ -103,9 +111,11 @@ inline int threads_for(int64_t items, int limit) {
   return int(std::clamp<int64_t>(round_up(items, kLanes), kLanes, limit));
 }
 
+constexpr int kColumnThreads = 128;
+
 // A launch for `for_columns`, in which `blockIdx.x` is the row.
 inline Launch over_columns(int64_t rows, int64_t vectors) {
-  const int threads = threads_for(vectors, 256);
+  const int threads = threads_for(vectors, kColumnThreads);
   return {grid_of(rows, std::min<int64_t>(ceil_div(vectors, threads), 4096)), threads};
 }
 

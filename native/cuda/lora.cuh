@@ -14,11 +14,14 @@ namespace rl::gpu {
 // rounding goes there; the rounded bias is returned, for the frozen product to add.
 const bf16* add_lora_forward(Plan& plan, const Linear& op);
 
-// Writes `d_hidden = scale·dy·upᵀ [T, R]` fp32, and sets `dx`, if there is one, to `d_hidden·downᵀ`.
-void add_lora_backward(Plan& plan, const LinearBackward& op, float* d_hidden);
+// Writes `d_hidden = scale·dy·upᵀ [T, R]` fp32.
+void add_hidden_gradient(Plan& plan, const LinearBackward& op, const Tensor& d_hidden);
+
+// Sets `dx` to `d_hidden·downᵀ`.
+void add_input_gradient(Plan& plan, const LinearBackward& op, const Tensor& d_hidden);
 
 // The floats of scratch that `add_lora_gradients` needs.
-constexpr int64_t kLoraShareFloats = 512 << 10;
+constexpr int64_t kLoraShareFloats = 4 << 20;
 
 // Adds `xᵀ·d_hidden` to `dDown`, and `hiddenᵀ·dy` to each `dUp`.
 void add_lora_gradients(Plan& plan, const LinearBackward& op, const float* d_hidden, float* shares);
@@ -35,6 +38,61 @@ inline bool is_aligned(const Tensor& weight, const Lora& lora) {
   for (int p = 0; p < lora.part_count; p++) aligned &= lora.parts[p].column % 8 == 0 && lora.parts[p].up.cols % 8 == 0;
   return aligned;
 }
+
+// A `depth × width` operand in fp32, which is stored transposed in the backward pass.
+struct Factor {
+  const float* data;
+  int64_t stride;
+  int depth, width;
+
+  // Elements `(k…, n)`. Those past the depth meet zeros in the other operand, and those past the width are not stored.
+  // `kWhole` says that the depth is a multiple of N.
+  template <int N, bool kBackward, bool kWhole> RL_DEVICE Floats<N> read(int k, int n) const {
+    const int64_t step = kBackward ? 1 : stride;
+    const float* column = data + min(n, width - 1) * (kBackward ? stride : 1);
+    if constexpr (kBackward && kWhole) {
+      return load<N>(column + min(k, depth - N));
+    } else {
+      Floats<N> values;
+#pragma unroll
+      for (int i = 0; i < N; i++) values[i] = column[(kWhole ? min(k, depth - N) + i : min(k + i, depth - 1)) * step];
+      return values;
+    }
+  }
+};
+
+// Output columns that come from the same narrow values, which start at column `first_narrow` of them all. Columns that
+// no adapter touches have a depth of 0.
+struct Span {
+  Factor down, up;
+  int first_narrow = 0, column = 0, first_block = 0;
+};
+
+// An output's columns, dealt to blocks so that none lies in two spans.
+struct Spans {
+  Span each[2 * Lora::kMaxParts + 1];
+  int count, columns, blocks;
+
+  void add(Span span, int block_columns) {
+    span.column = columns;
+    span.first_block = blocks;
+    each[count++] = span;
+    columns += span.up.width;
+    blocks += ceil_div(span.up.width, block_columns);
+  }
+
+  void skip_to(int64_t column, int block_columns) {
+    if (columns < column) add({{}, {nullptr, 0, 0, int(column - columns)}}, block_columns);
+  }
+
+  RL_DEVICE const Span& of_block(int block) const {
+    int index = 0;
+    while (index + 1 < count && each[index + 1].first_block <= block) index++;
+    return each[index];
+  }
+};
+
+Spans forward_spans(const Linear& op, int block_columns);
 
 // Some columns of a bf16 matrix.
 struct Columns {

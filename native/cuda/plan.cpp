@@ -3,7 +3,7 @@
 namespace rl::gpu {
 namespace {
 
-template <class Work> void on_behalf_of(const char* op, const Work& work) {
+template <class Work> void on_behalf_of(const char* const& op, const Work& work) {
   try {
     work();
   } catch (const Error& error) {
@@ -11,15 +11,38 @@ template <class Work> void on_behalf_of(const char* op, const Work& work) {
   }
 }
 
+// Raises a kernel's limits, and returns whether it can start before the one ahead of it has ended.
+bool set_up(const void* kernel, const Launch& shape) {
+  const auto set = [&](cudaFuncAttribute name, int value) {
+    check(cudaFuncSetAttribute(kernel, name, value), "cannot reserve shared memory");
+  };
+  set(cudaFuncAttributeMaxDynamicSharedMemorySize, Launch::kMaxSharedBytes);
+  if (shape.leaves_room) set(cudaFuncAttributePreferredSharedMemoryCarveout, tune("CARVE", 100));
+  cudaFuncAttributes compiled;
+  int driver;
+  check(cudaFuncGetAttributes(&compiled, kernel), "cannot load a kernel");
+  check(cudaDriverGetVersion(&driver), "cannot query the driver");
+  // Older PTX has no instruction to wait with, even on a new card. Graphs take early starts from CUDA 12.3.
+  return compiled.ptxVersion >= 90 && std::min(driver, CUDART_VERSION) >= 12030;
+}
+
 }  // namespace
 
-Plan::Plan(const Context& context, const std::vector<Op>& ops) : context_(context) {
-  for (const Op& op : ops) {
+Plan::Plan(const Context& context, const std::vector<Op>& ops)
+    : context_(context), upcoming_(ops.data()), end_(ops.data() + ops.size()) {
+  while (upcoming_ < end_) {
+    const Op& op = *upcoming_++;
     op_ = name_of(op);
     scratch_used_ = 0;
     on_behalf_of(op_, [&] { std::visit([&](const auto& each) { add_steps(*this, each); }, op); });
     ends_.push_back(steps_.size());
   }
+}
+
+Plan& Plan::take_next() {
+  ends_.push_back(steps_.size());
+  op_ = name_of(*upcoming_++);
+  return *this;
 }
 
 void Plan::enqueue() const {
@@ -47,17 +70,19 @@ void Plan::time(double* seconds) const {
   }
 }
 
-cudaLaunchConfig_t Plan::configure(const void* kernel, const Launch& shape) const {
-  // The limit belongs to the kernel and not to this launch, so it is always raised to the same value.
-  if (shape.shared_bytes > 48 << 10)
-    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, Launch::kMaxSharedBytes),
-          "cannot reserve shared memory");
-  cudaLaunchConfig_t config{};
-  config.gridDim = shape.grid;
-  config.blockDim = dim3(shape.threads);
-  config.dynamicSmemBytes = shape.shared_bytes;
-  config.stream = context_.stream.get();
-  return config;
+Plan::Setup Plan::configure(const void* kernel, const Launch& shape) const {
+  auto known = context_.kernels.find(kernel);
+  if (known == context_.kernels.end()) known = context_.kernels.emplace(kernel, set_up(kernel, shape)).first;
+  Setup setup{};
+  setup.config.gridDim = shape.grid;
+  setup.config.blockDim = dim3(shape.threads);
+  setup.config.dynamicSmemBytes = shape.shared_bytes;
+  setup.config.stream = context_.stream.get();
+  setup.early_start.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  setup.early_start.val.programmaticStreamSerializationAllowed = 1;
+  // A pass's first kernel waits for all of the pass before it, which may write anything.
+  setup.config.numAttrs = known->second && !shape.reads_pending && !steps_.empty() && tune("PDL", 1);
+  return setup;
 }
 
 void Plan::multiply(const Product& product) {

@@ -2,6 +2,8 @@
 // built, so enqueueing it is legal during a graph capture.
 #pragma once
 
+#include <algorithm>
+#include <cstdlib>
 #include <functional>
 #include <map>
 #include <vector>
@@ -11,14 +13,22 @@
 
 namespace rl::gpu {
 
+inline int64_t tune(const char* name, int64_t value) {
+  const char* text = getenv(name);
+  return text ? atoll(text) : value;
+}
+
 // What all of a device's plans share. Ops run one after another on one stream, so each may use all of the scratch.
 struct Context {
-  static constexpr int64_t kScratchBytes = 32 << 20;
+  static constexpr int64_t kScratchBytes = 80 << 20;
   Stream stream;
   Blas blas;
   Memory scratch;
   // One int: 0, or the code of the run's first fault.
   Memory fault;
+  int multiprocessors;
+  // The kernels that have been set up, and whether each can wait for earlier kernels by itself.
+  mutable std::map<const void*, bool> kernels = {};
 };
 
 // How a kernel fails the run over a value that it found in a buffer.
@@ -33,6 +43,11 @@ struct Launch {
   dim3 grid;
   int threads;
   size_t shared_bytes = 0;
+  // Set if what the kernel reads before `await_earlier_kernels` is pending, so that it must not start early.
+  bool reads_pending = false;
+  // A multiprocessor divides its memory between cache and shared memory only while idle. Set this to make room for the
+  // kernels that will start beside this one.
+  bool leaves_room = false;
 };
 
 inline dim3 grid_of(int64_t x, int64_t y = 1, int64_t z = 1) { return dim3(unsigned(x), unsigned(y), unsigned(z)); }
@@ -49,21 +64,44 @@ class Plan {
   // The rest serves the ops, as they add their steps. An empty grid adds nothing.
   template <class... Params, class... Args> void launch(void (*kernel)(Params...), Launch shape, Args... args) {
     if (shape.grid.x == 0 || shape.grid.y == 0 || shape.grid.z == 0) return;
-    const cudaLaunchConfig_t config = configure(reinterpret_cast<const void*>(kernel), shape);
-    steps_.push_back({op_, [=] { check(cudaLaunchKernelEx(&config, kernel, args...), "a launch failed"); }});
+    steps_.push_back({op_, [=, setup = configure(reinterpret_cast<const void*>(kernel), shape)] {
+                        const cudaLaunchConfig_t config = setup.linked();
+                        check(cudaLaunchKernelEx(&config, kernel, args...), "a launch failed");
+                      }});
   }
   void multiply(const Product& product);
   Fault fault(const char* message);
   // Holds anything at first, and is the op's until it ends.
   template <class T> T* scratch(int64_t count) { return static_cast<T*>(take_scratch(count * int64_t{sizeof(T)})); }
+  int multiprocessors() const { return context_.multiprocessors; }
+
+  // The next op, if it is a T. The current op may then `take_next`, and add that op's steps along with its own.
+  template <class T> const T* next() const { return std::get_if<T>(upcoming_ < end_ ? upcoming_ : nullptr); }
+  Plan& take_next();
+  // The first later op that is a T.
+  template <class T> const T* later() const {
+    const auto found = std::find_if(upcoming_, end_, [](const Op& op) { return std::holds_alternative<T>(op); });
+    return std::get_if<T>(found < end_ ? found : nullptr);
+  }
 
  private:
+  struct Setup {
+    cudaLaunchConfig_t config;
+    mutable cudaLaunchAttribute early_start;
+
+    cudaLaunchConfig_t linked() const {
+      cudaLaunchConfig_t result = config;
+      result.attrs = &early_start;
+      return result;
+    }
+  };
+
   struct Step {
     const char* op;
     std::function<void()> enqueue;
   };
 
-  cudaLaunchConfig_t configure(const void* kernel, const Launch& shape) const;
+  Setup configure(const void* kernel, const Launch& shape) const;
   void* take_scratch(int64_t bytes);
 
   const Context& context_;
@@ -72,6 +110,8 @@ class Plan {
   std::vector<size_t> ends_;
   std::vector<std::string> faults_;
   std::map<Product::Shape, Matmul> matmuls_;
+  // The rest serves only while the plan is built.
+  const Op *upcoming_, *end_;
   const char* op_ = nullptr;
   int64_t scratch_used_ = 0;
 };
@@ -84,6 +124,10 @@ inline Tensor rows_of(Tensor tensor, int64_t first, int64_t count) {
   tensor.data = static_cast<char*>(tensor.data) + first * tensor.cols * element_bytes(tensor.type);
   tensor.rows = count;
   return tensor;
+}
+
+inline bool is_same(const Tensor& a, const Tensor& b) {
+  return a.data == b.data && a.type == b.type && a.rows == b.rows && a.cols == b.cols;
 }
 
 // Each op's steps, in the op's own file.

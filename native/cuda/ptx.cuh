@@ -77,4 +77,37 @@ template <int kPending> __device__ __forceinline__ void wait_copies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
 }
 
+// Loads 16 bytes that no kernel in flight writes, and that will not be wanted again soon.
+__device__ __forceinline__ uint4 load_once(const bf16* from) {
+  uint4 to;
+  asm volatile("ld.global.cs.v4.u32 {%0,%1,%2,%3}, [%4];"
+               : "=r"(to.x), "=r"(to.y), "=r"(to.z), "=r"(to.w)
+               : "l"(__cvta_generic_to_global(from)));
+  return to;
+}
+
+// The rest does nothing before compute capability 9.0.
+
+// Starts to bring a multiple of 16 bytes into the L2 cache.
+__device__ __forceinline__ void prefetch([[maybe_unused]] const bf16* from, [[maybe_unused]] uint32_t bytes) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(__cvta_generic_to_global(from)), "r"(bytes));
+#endif
+}
+
+// Once every block has called this or ended, the next kernel may start.
+__device__ __forceinline__ void admit_next_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+// Waits until all earlier kernels have ended. Every thread must call it, and before that may write nothing but shared
+// memory, and read no tensor that is `pending`.
+__device__ __forceinline__ void await_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
 }  // namespace rl::gpu

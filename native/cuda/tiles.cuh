@@ -74,6 +74,16 @@ template <int kCols> struct Sums {
     for (int i = 0; i < kCols / 2; i++) visit((*this)[Cell{i}], Cell{i});
   }
 
+  // Stores the warp's share of a block's first `rows` rows in fp32.
+  RL_DEVICE void keep(float* to, int stride, int rows) const {
+#pragma unroll
+    for (int i = 0; i < kCols / 2; i += 2) {
+      const int row = warp_index() * kWarpRows + Cell{i}.row();
+      if (row < rows)
+        *reinterpret_cast<float2*>(to + row * stride + Cell{i}.column()) = {at[i / 4][i % 4], at[i / 4][i % 4 + 1]};
+    }
+  }
+
   // Rounds and stores the warp's rows of a block's `to`, and their columns below `cols`.
   RL_DEVICE void write(const HeadRows& to, int cols) const {
 #pragma unroll

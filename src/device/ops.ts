@@ -51,6 +51,8 @@ export interface Lora {
   scale: number;
   /** `[T, R]`: `scale · x · down`. The forward op writes it, and the backward op reads it. */
   hidden: Tensor;
+  /** No backward op will follow, so `hidden` may be left holding anything. */
+  forwardOnly?: boolean;
   dDown?: Tensor;
 }
 

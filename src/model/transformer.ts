@@ -14,6 +14,8 @@ export interface Pass {
   temporaries: Temporaries;
   /** Each layer's state. A pass with no backward gives every layer the same one. */
   states: readonly LayerState[];
+  /** Set if no backward pass will follow. */
+  forwardOnly?: boolean;
   /** The op that turns `qkv` into the state's `attended`: over a flat batch, or over the KV cache. */
   attention(layer: number, operands: Heads & { qkv: Tensor; y: Tensor }): Op;
 }
@@ -61,6 +63,7 @@ class Layer {
       parts: stack.parts.map(({ column, up }, i) => ({ column, up, dUp: grads?.parts[i]?.up })),
       scale: adapter.shape.alpha / adapter.shape.rank,
       hidden: { ...this.state.low[name]!, cols: stack.down.cols },
+      forwardOnly: this.pass.forwardOnly,
     };
   }
 

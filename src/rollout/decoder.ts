@@ -101,6 +101,7 @@ export class Decoder {
       positions,
       temporaries,
       states: cache.map(() => state),
+      forwardOnly: true,
       attention: (layer, operands) => ({
         op: "pagedAttention",
         ...operands,

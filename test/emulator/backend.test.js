@@ -62,6 +62,20 @@ test("a graph reads its inputs afresh, and reports a bad one by its op", async (
   await assert.doesNotReject(run(2));
 });
 
+test("a kernel starts early, unless it is the first or an earlier op writes what it would read meanwhile", async () => {
+  const [x, y] = [rig.input("f32", 1, 8, 1), rig.output("bf16", 1, 8)];
+  const gains = rig.state("f32", 3, 8, 1);
+  const row = (i) => ({ ...gains, offset: gains.offset + 32 * i, rows: 1 });
+  const copy = { op: "gather", x, index: rig.input("i32", 1, 1, [0]), y: row(1) };
+  const norm = (gain) => ({ op: "rmsNorm", x, gain, eps: 0, y });
+  await withSwitch("FAIL", "earlyStart", async () => {
+    await rig.run([norm(row(0))], { repeat: 3 });
+    await rig.run([copy, norm(row(1))]);
+    await rig.run([copy, norm({ ...row(0), offset: gains.offset + 16 })]);
+    for (const i of [0, 2]) await assert.rejects(rig.run([copy, norm(row(i))]), /rmsNorm: a launch failed/);
+  });
+});
+
 test("buffers can be allocated during a run", async () => {
   const op = { op: "gradNorm", grad: rig.state("f32", 1, 2, [0, 0]), norm: rig.output("f32", 1, 1) };
   await rig.run([op]);

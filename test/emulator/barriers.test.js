@@ -5,6 +5,7 @@ import { basename } from "node:path";
 import { after, test } from "node:test";
 import { openBackend } from "#dist/device/backends.js";
 import { OP_CASES, runCase } from "../device/table.js";
+import { CHAINS, checkChain } from "./chains.js";
 import { withSwitch } from "./switches.js";
 
 const SOURCES = new URL("../../native/cuda/", import.meta.url);
@@ -16,7 +17,8 @@ const OP_OF_FILE = {
   "log_probs.cu": "logProbs",
   "lora.cu": "linear",
   "lora_gradients.cu": "linearBackward",
-  "paged_attention.cu": "pagedAttention",
+  "linear_few_rows.cu": "linear",
+  "paged_decode.cu": "pagedAttention",
   "sample.cu": "sample",
 };
 
@@ -35,6 +37,7 @@ after(() => device.close());
 function runSkipping(site, op) {
   return withSwitch("SKIP_BARRIER", site, async () => {
     for (const opCase of OP_CASES) if (opCase.op === op) await runCase(device, "bf16", opCase);
+    for (const [last, chain, settings] of CHAINS) if (last === op) await checkChain(device, chain, settings);
   });
 }
 

@@ -16,6 +16,13 @@ const PATHS = [
   ["several rounds of columns in a block", ["linear"], { T: 2050, K: 3, N: 261, rank: 1, parts: [[0, 261]] }],
   ["the largest rank", LINEAR, { T: 17, K: 24, N: 32, rank: 256, parts: [[0, 8], [8, 8], [16, 16]] }],
   ["slices of rows", ["linearBackward"], { T: 1350, K: 8, N: 24, rank: 256, parts: [[0, 8], [8, 8], [16, 8]] }],
+  ["blocks of 32 rows", LINEAR, { T: 140, K: 264, N: 16, rank: 8, parts: [[0, 16]] }],
+  ["few rows in two blocks", ["linear"], { T: 131, K: 24, N: 24, rank: 16, parts: [[0, 8], [16, 8]], forwardOnly: true }],
+  ["few rows and a high rank", ["linear"], { T: 67, K: 296, N: 144, rank: 37, parts: [[0, 136]], forwardOnly: true }],
+  ["few rows and no adapter", ["linear"], { T: 1, K: 1288, N: 136, bias: true }],
+  ["a parent in pieces", ["attentionBackward"], { groups: [[70, ...Array(11).fill(50)], [5, 3]], heads: 2, kvHeads: 1, headDim: 16 }],
+  ["too many pieces", ["attentionBackward"], { groups: [[600, 400]], heads: 1, kvHeads: 1, headDim: 16, spread: 1 }],
+  ["pieces in two slices of columns", ["attentionBackward"], { groups: [[3, ...Array(40).fill(13)]], heads: 2, kvHeads: 2, headDim: 144 }],
   ["several rounds of a wide row", ["rmsNorm", "rmsNormBackward"], { T: 2, H: 4104 }],
   ["several blocks to a row", ["rope", "ropeBackward"], { T: 2, heads: 32, kvHeads: 8, headDim: 80, gains: true }],
   ["a padded head", FLAT, { groups: [[40, 37]], heads: 1, kvHeads: 1, headDim: 80 }],
@@ -45,7 +52,7 @@ const linearShapes = fc
       N += unit * (gap + width);
       return [N - unit * width, unit * width];
     });
-    return { T, K: unit * K, N, rank, parts, bias: T % 2 === 0 };
+    return { T, K: unit * K, N, rank, parts, bias: T % 2 === 0, forwardOnly: K % 2 === 0 };
   });
 
 const attentionShapes = fc

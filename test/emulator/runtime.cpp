@@ -95,6 +95,7 @@ cudaError_t emulator::enqueue(cudaStream_t stream, Work work) {
 
 cudaError_t emulator::launch(const cudaLaunchConfig_t& config, const void* kernel, std::function<void()> thread) {
   if (must_fail("cudaLaunchKernelEx")) return cudaErrorUnknown;
+  if (config.numAttrs > 0 && must_fail("earlyStart")) return cudaErrorUnknown;
   // Only blocks of whole warps in one dimension are emulated.
   if (!fits(config.gridDim, INT32_MAX, 65535, 65535) || !fits(config.blockDim, kMaxThreads, 1, 1) ||
       config.blockDim.x % kLanes != 0)
@@ -129,7 +130,7 @@ cudaError_t cudaGetDeviceCount(int* count) {
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
-  *properties = {"Emulated GPU", 8, 6};
+  *properties = {"Emulated GPU", 8, 6, 4};
   if (const char* capability = getenv("RL_EMULATOR_CAPABILITY"))
     sscanf(capability, "%d.%d", &properties->major, &properties->minor);
   return cudaSetDevice(device);
@@ -259,7 +260,18 @@ cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) {
   return cudaSuccess;
 }
 
-cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute, int value) {
+cudaError_t cudaDriverGetVersion(int* version) {
+  *version = CUDART_VERSION;
+  return cudaSuccess;
+}
+
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void*) {
+  attributes->ptxVersion = 90;
+  return cudaSuccess;
+}
+
+cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute attribute, int value) {
+  if (attribute == cudaFuncAttributePreferredSharedMemoryCarveout) return cudaSuccess;
   if (size_t(value) > kMaxSharedBytes) return cudaErrorInvalidValue;
   const std::lock_guard lock(tables);
   shared_limits[kernel] = value;

@@ -21,7 +21,7 @@ struct Fiber {
   // Only its start uses ucontext, whose switches are system calls.
   jmp_buf start, paused;
   GuardedMemory stack{kStackBytes};
-  bool fresh, done;
+  bool fresh, done, must_wait;
   const char* barrier;
   WarpInstruction instruction;
   Copies copies;
@@ -39,6 +39,7 @@ const char *failure, *skipped_site;
 std::minstd_rand order;
 char* shared_start;
 size_t shared_bytes;
+bool starts_early;
 
 // Warps that have yet to reach the next barrier; the running warp's first thread; its lanes that have yet to run.
 std::vector<int> warps_left;
@@ -99,6 +100,7 @@ void fiber_main() {
   fibers[threadIdx.x]->fresh = false;
   (*kernel)();
   if (!own_copies().pending.empty()) fail_kernel("a thread ended with a copy in flight");
+  if (fibers[threadIdx.x]->must_wait) fail_kernel("a thread ended without waiting for earlier kernels");
   fibers[threadIdx.x]->done = true;
   switch_away();
 }
@@ -120,6 +122,7 @@ void run_block() {
   for (unsigned i = 0; i < blockDim.x; i++) {
     fibers[i]->fresh = true;
     fibers[i]->done = false;
+    fibers[i]->must_wait = starts_early;
     fibers[i]->copies.pending.clear();
   }
   start_warps();
@@ -144,6 +147,7 @@ bool run_grid(const cudaLaunchConfig_t& config, const std::function<void()>& thr
   skipped_site = getenv("RL_EMULATOR_SKIP_BARRIER");
   kernel = &thread;
   failure = nullptr;
+  starts_early = config.numAttrs > 0;
   gridDim = config.gridDim;
   blockDim = config.blockDim;
   shared_bytes = rl::round_up(config.dynamicSmemBytes, 16);
@@ -180,6 +184,8 @@ void meet_warp(WarpInstruction instruction, void* operands) {
   operands_of[threadIdx.x] = operands;
   pause_thread();
 }
+
+void await_earlier_kernels() { fibers[threadIdx.x]->must_wait = false; }
 
 Copies& own_copies() { return fibers[threadIdx.x]->copies; }
 

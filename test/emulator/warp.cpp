@@ -125,6 +125,11 @@ void copy_async(void* to, const void* from, bool real) {
   own_copies().pending.push_back({to, real ? from : nullptr, own_copies().committed});
 }
 
+void prefetch(const void* from, uint32_t bytes) {
+  if (!is_vector_aligned(from) || bytes % 16 != 0 || !is_device_memory(from, bytes))
+    fail_kernel("a prefetch is misaligned or outside");
+}
+
 void commit_copies() { own_copies().committed++; }
 
 void wait_copies(int pending) {

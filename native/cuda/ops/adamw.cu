@@ -5,6 +5,7 @@ namespace rl::gpu {
 namespace {
 
 __global__ void adamw_step(const AdamW op) {
+  take_turn();
   const AdamWSettings settings = *op.settings.row<AdamWSettings>();
   const float norm = *op.norm.row<float>();
   float *params = op.params.row<float>(), *grads = op.grad.row<float>();

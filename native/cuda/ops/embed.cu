@@ -5,6 +5,7 @@ namespace rl::gpu {
 namespace {
 
 template <int N> __global__ void embed_rows(const Embed op, Fault bad_token) {
+  take_turn();
   const int32_t token = *op.tokens.row<int32_t>(blockIdx.x);
   if (token < 0 || token >= op.weight.rows) return report(bad_token);
   const bf16* from = op.weight.row<bf16>() + token * packed_stride(op.weight);

@@ -5,6 +5,7 @@ namespace rl::gpu {
 namespace {
 
 template <int N, class In, class Out> __global__ void gather_rows(const Gather op, Fault bad_index) {
+  take_turn();
   const int32_t index = *op.index.row<int32_t>(blockIdx.x);
   if (index < -1 || index >= op.x.rows) return report(bad_index);
   const float scale = index < 0 ? 0 : op.scales ? *op.scales.row<float>(index) : 1;

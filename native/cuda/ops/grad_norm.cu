@@ -6,6 +6,7 @@ namespace rl::gpu {
 namespace {
 
 __global__ void square_shares(const GradNorm op, double* shares) {
+  take_turn();
   double sum = 0;
   for_columns<1>(op.grad.cols, [&](int64_t i) {
     const double value = op.grad.row<float>()[i];
@@ -16,6 +17,7 @@ __global__ void square_shares(const GradNorm op, double* shares) {
 }
 
 __global__ void root_of_shares(const double* shares, int64_t count, float* norm) {
+  take_turn();
   double sum = 0;
   for_columns<1>(count, [&](int64_t i) { sum += shares[i]; });
   sum = block_reduce<Sum>(sum, shared_memory<double>());

@@ -5,6 +5,7 @@ namespace rl::gpu {
 namespace {
 
 __global__ void advantages_by_group(const GroupAdvantage op) {
+  take_turn();
   for_columns<1>(op.rewards.rows, [&](int64_t group) {
     group_advantage(op.rewards.row<float>(group), op.rewards.cols, op.scale, op.advantages.row<float>(group));
   });

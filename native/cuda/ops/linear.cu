@@ -1,12 +1,28 @@
-// linear and linearBackward. One kernel writes the adapters' term to the output, and cuBLASLt then adds the frozen
+// linear and linearBackward. Our kernels write the adapters' term to the output, and cuBLASLt then adds the frozen
 // product to it in fp32. In that order, the only extra rounding is of the adapters' term by itself, and is no larger
-// than that of its operands. The other order would round the whole sum twice.
+// than that of its operands. The other order would round the whole sum twice. Few rows go to linear_few_rows.cu.
 #include "cuda/lora.cuh"
+#include "cuda/slices.cuh"
 
 namespace rl::gpu {
+namespace {
+
+void finish_slices(Plan& plan, const Slices& y) {
+  if (const auto* norm = plan.next<RmsNorm>(); norm && is_same(norm->add, y.total))
+    add_steps(plan.take_next(), *norm, y);
+  else if (const auto* rope = plan.next<Rope>(); rope && is_same(rope->qkv, y.total))
+    add_steps(plan.take_next(), *rope, y);
+  else if (const auto* gate = plan.next<Swiglu>(); gate && is_same(gate->gate_up, y.total) && gate->y.cols % 8 == 0)
+    add_steps(plan.take_next(), *gate, y);
+  else
+    add_total(plan, y);
+}
+
+}  // namespace
 
 void add_steps(Plan& plan, const Linear& op) {
   require_bf16(op.weight);
+  if (has_few_rows(op)) return finish_slices(plan, add_sliced_product(plan, op));
   Product product{op.weight, false, op.x.row<bf16>(), op.x.cols, op.y};
   product.accumulate = op.lora.part_count > 0 || op.bias;
   if (product.accumulate) product.bias = add_lora_forward(plan, op);
@@ -20,13 +36,15 @@ void add_steps(Plan& plan, const LinearBackward& op) {
     // The hidden values' gradient lives in scratch, so a very long batch goes through in slices.
     constexpr int64_t kSliceFloats = 1 << 20;
     const int64_t width = op.lora.hidden.cols, slice = kSliceFloats / width / 32 * 32;
-    float *shares = plan.scratch<float>(kLoraShareFloats), *d_hidden = plan.scratch<float>(slice * width);
+    float *shares = plan.scratch<float>(kLoraShareFloats), *floats = plan.scratch<float>(slice * width);
     for (int64_t first = 0; first < op.dy.rows; first += slice) {
       LinearBackward part = op;
       for (Tensor* tensor : {&part.dy, &part.x, &part.dx, &part.lora.hidden})
         if (*tensor) *tensor = rows_of(*tensor, first, std::min(slice, op.dy.rows - first));
-      add_lora_backward(plan, part, d_hidden);
-      add_lora_gradients(plan, part, d_hidden, shares);
+      const Tensor d_hidden{floats, DType::f32, part.dy.rows, width};
+      add_hidden_gradient(plan, part, d_hidden);
+      add_lora_gradients(plan, part, floats, shares);
+      if (op.dx) add_input_gradient(plan, part, d_hidden);
     }
   }
   if (op.dx) plan.multiply({op.weight, true, op.dy.row<bf16>(), op.dy.cols, op.dx, adapted});

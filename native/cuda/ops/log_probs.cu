@@ -9,25 +9,44 @@
 namespace rl::gpu {
 namespace {
 
-template <int N>
-RL_DEVICE void write_logit_gradient(float* logits, int64_t cols, const SoftmaxSums& sums, int32_t target,
-                                    float temperature) {
-  const float inverse_mass = 1 / sums.mass, inverse_temperature = 1 / temperature;
-  for (int64_t first = 0; first < cols; first += blockDim.x * N) {
-    const int64_t column = first + threadIdx.x * N;
-    Floats<N> values = column < cols ? load<N>(logits + column) : Floats<N>{};
+// Few blocks share a multiprocessor, so each thread keeps several loads in flight.
+constexpr int kLogitThreads = 512, kLoads = 4;
+
+// Goes through a row in rounds. Calls `use(column, logits)` for this thread's share of each, after `loaded()`.
+template <int N, class Loaded, class Use>
+RL_DEVICE void for_logits(const float* logits, int64_t cols, Loaded loaded, Use use) {
+  const int step = blockDim.x * N;
+  for (int64_t first = 0; first < cols; first += kLoads * step) {
+    const int64_t mine = first + threadIdx.x * N;
+    Floats<N> values[kLoads];
 #pragma unroll
-    for (int i = 0; i < N; i++)
-      values[i] = (float(column + i == target) - fast_exp2(sums.power(values[i])) * inverse_mass) * inverse_temperature;
-    // The store lands on logits that other threads read in this round or an earlier one.
-    __syncthreads();
-    if (column < cols) store(reinterpret_cast<bf16*>(logits) + column, values);
+    for (int i = 0; i < kLoads; i++) values[i] = load<N>(logits + min(mine + i * step, cols - N));
+    loaded();
+#pragma unroll
+    for (int i = 0; i < kLoads; i++)
+      if (mine + i * step < cols) use(mine + i * step, values[i]);
   }
 }
 
 template <int N>
-__global__ void __launch_bounds__(kMaxThreads)
+RL_DEVICE void write_logit_gradient(float* logits, int64_t cols, const SoftmaxSums& sums, int32_t target,
+                                    float temperature) {
+  const float inverse_mass = 1 / sums.mass, inverse_temperature = 1 / temperature;
+  // The stores land on logits that other threads read in the same round or an earlier one.
+  const auto await_loads = [] { __syncthreads(); };
+  for_logits<N>(logits, cols, await_loads, [&](int64_t column, Floats<N> values) {
+    const int hit = target - int(column);
+#pragma unroll
+    for (int i = 0; i < N; i++)
+      values[i] = (float(i == hit) - fast_exp2(sums.power(values[i])) * inverse_mass) * inverse_temperature;
+    store(reinterpret_cast<bf16*>(logits) + column, values);
+  });
+}
+
+template <int N>
+__global__ void __launch_bounds__(kLogitThreads, 2)
     reduce_logits(const LogProbs op, int64_t first_row, Fault bad_target, Fault bad_temperature) {
+  take_turn();
   const int64_t row = first_row + blockIdx.x, cols = op.logits.cols;
   const int32_t target = *op.targets.row<int32_t>(row);
   const float temperature = *op.temperature.row<float>();
@@ -36,7 +55,7 @@ __global__ void __launch_bounds__(kMaxThreads)
 
   float *logits = op.logits.row<float>(blockIdx.x), *slots = shared_memory<float>();
   SoftmaxSums sums(temperature);
-  for_columns<N>(cols, [&](int64_t column) { sums.add(load<N>(logits + column)); });
+  for_logits<N>(logits, cols, [] {}, [&](int64_t, const Floats<N>& values) { sums.add(values); });
   sums.raise_top(block_reduce<Max>(sums.top, slots));
   sums.mass = block_reduce<Sum>(sums.mass, slots + kLanes);
   sums.moment = block_reduce<Sum>(sums.moment, slots + 2 * kLanes);
@@ -58,7 +77,7 @@ void add_steps(Plan& plan, const LogProbs& op) {
     const int64_t rows = std::min(op.logits.rows, op.hidden.rows - first);
     plan.multiply({op.weight, false, op.hidden.row<bf16>(first), op.hidden.cols, rows_of(op.logits, 0, rows)});
     with_width(cols, [&](auto width) {
-      const Launch launch{grid_of(rows), threads_for(cols / width, kMaxThreads), 3 * kLanes * sizeof(float)};
+      const Launch launch{grid_of(rows), threads_for(cols / width, kLogitThreads), 3 * kLanes * sizeof(float)};
       plan.launch(reduce_logits<decltype(width)::value>, launch, op, first, bad_target, bad_temperature);
     });
     if (op.d_hidden)

@@ -3,7 +3,7 @@
 //
 // A block takes a tile of 16 narrow by 64 wide columns, over one of several ranges of rows. Warp w sums the runs of 16
 // rows w, w + 8, … in order. The warps are added in order, then the ranges, and last the gradient so far. The ranges
-// depend only on the shapes.
+// depend only on the shapes and the card.
 #include "cuda/lora.cuh"
 
 namespace rl::gpu {
@@ -55,6 +55,7 @@ using WarpTile = float[kTileNarrow][kTileWide + 1];
 
 template <bool kAligned>
 __global__ void __launch_bounds__(kLoraThreads) lora_gradient_shares(const __grid_constant__ Gradients all) {
+  take_turn();
   constexpr int kRuns = 2, kRunStep = kLoraWarps * 16;
   const GradientTile tile = GradientTile::find(all);
   const int g = quad_index(), t = quad_lane(), begin = blockIdx.y * all.range_rows;
@@ -106,8 +107,10 @@ __global__ void __launch_bounds__(kLoraThreads) lora_gradient_shares(const __gri
 }
 
 __global__ void lora_gradient_totals(const __grid_constant__ Gradients all) {
+  take_turn();
   const int element = blockIdx.y * blockDim.x + threadIdx.x;
   float sum = 0;
+#pragma unroll 8
   for (int range = 0; range < all.ranges; range++) sum += share_of(all, range)[element];
   GradientTile::find(all).add(element, sum);
 }
@@ -129,7 +132,8 @@ void add_lora_gradients(Plan& plan, const LinearBackward& op, const float* d_hid
     add(Columns::of(op.dy, part.column, part.up.cols), lora.hidden.row<float>() + p * lora.rank, lora.rank, part.d_up,
         part.up.cols, 1);
   }
-  const int64_t most_ranges = std::max<int64_t>(1, kLoraShareFloats / kTileFloats / tiles);
+  const int64_t blocks = std::min(kLoraShareFloats / kTileFloats, tune("GRAD_BLOCKS", 9) * plan.multiprocessors());
+  const int64_t most_ranges = std::max<int64_t>(1, blocks / tiles);
   all.range_rows = int(round_up(ceil_div(op.dy.rows, most_ranges), 256));
   all.ranges = int(ceil_div(op.dy.rows, all.range_rows));
   all.narrow_stride = int(lora.hidden.cols);

@@ -5,6 +5,7 @@ namespace rl::gpu {
 namespace {
 
 template <int N, class Source> __global__ void pack_rows(const Pack op) {
+  take_turn();
   const Source* from = op.source.row<Source>(blockIdx.x);
   bf16* to = op.weight.row<bf16>() + (op.first_row + blockIdx.x) * packed_stride(op.weight);
   for_columns<N>(op.source.cols, [&](int64_t column) { store(to + column, load<N>(from + column)); });

@@ -1,88 +1,33 @@
-// rope and ropeBackward on `[T, (heads + 2·kvHeads)·headDim]`. The norm and the rotation are fp32, with one rounding.
-// A thread holds 8 of a head's pairs, and sums them in order; a butterfly joins the head's threads.
-#include "cuda/kernel.cuh"
+// rope and ropeBackward on `[T, (heads + 2·kvHeads)·headDim]`. The arithmetic is in rope.cuh.
+#include "cuda/rope.cuh"
 
 namespace rl::gpu {
 namespace {
 
-// Elements `i…` and `i + headDim / 2…` of a head, a row of gains or a row of the table.
-struct Pairs {
-  Floats<8> first, second;
-};
-
-// Where a thread works. Threads past the end of a head or row hold zeros, since they take part in the shuffles.
-struct PairPlace {
-  int head, offset, half, lanes;
-  bool real;
-
-  RL_DEVICE PairPlace(const Heads& heads, int head_count, int head_lanes) : half(heads.dim / 2), lanes(head_lanes) {
-    const int thread = blockIdx.y * blockDim.x + threadIdx.x;
-    head = thread / lanes;
-    offset = thread % lanes * 8;
-    real = head < head_count && offset < half;
-  }
-
-  template <class T> RL_DEVICE Pairs read(const T* from) const {
-    return real ? Pairs{load<8>(from + offset), load<8>(from + half + offset)} : Pairs{};
-  }
-
-  RL_DEVICE bf16* head_in(const Tensor& tensor) const { return tensor.row<bf16>(blockIdx.x) + head * 2 * half; }
-
-  RL_DEVICE void write(const Tensor& tensor, const Pairs& pairs) const {
-    if (!real) return;
-    store(head_in(tensor) + offset, pairs.first);
-    store(head_in(tensor) + half + offset, pairs.second);
-  }
-
-  RL_DEVICE Pairs gains(const Rotation& op) const { return read(op.gains.row<float>(head < op.heads.query ? 0 : 1)); }
-
-  RL_DEVICE float dot(const Pairs& a, const Pairs& b) const {
-    float sum = 0;
-#pragma unroll
-    for (int i = 0; i < 8; i++) sum += a.first[i] * b.first[i] + a.second[i] * b.second[i];
-    return warp_reduce<Sum>(sum, lanes);
-  }
-};
-
-// The row's cosines and sines, or null if its position is out of range.
-RL_DEVICE const float* angles_of(const Rotation& op) {
-  const int32_t position = *op.positions.row<int32_t>(blockIdx.x);
-  return position < -1 || max(position, 0) >= op.table.rows ? nullptr : op.table.row<float>(max(position, 0));
+RL_DEVICE PairPlace place_in_row(const Heads& heads, int head_count) {
+  const int head = (blockIdx.y * blockDim.x + threadIdx.x) / lanes_of(heads);
+  return PairPlace(heads, blockIdx.x, head, head < head_count);
 }
 
-RL_DEVICE void rotate(Pairs& x, const Pairs& angles, float direction) {
-#pragma unroll
-  for (int i = 0; i < 8; i++) rotate_pair(x.first[i], x.second[i], angles.first[i], direction * angles.second[i]);
-}
-
-RL_DEVICE void scale_by(Pairs& x, const Pairs& gains, float factor) {
-#pragma unroll
-  for (int i = 0; i < 8; i++) {
-    x.first[i] = gains.first[i] * (x.first[i] * factor);
-    x.second[i] = gains.second[i] * (x.second[i] * factor);
-  }
-}
-
-__global__ void rope_forward(const Rope op, int head_count, int head_lanes, Fault bad_position) {
-  const PairPlace place(op.heads, head_count, head_lanes);
-  const Pairs x = place.read(place.head_in(op.qkv));
-  const float* angles = angles_of(op);
+template <bool kSliced>
+__global__ void rope_forward(const Rope op, const Slices qkv, int head_count, Fault bad_position) {
+  take_turn();
+  const PairPlace place = place_in_row(op.heads, head_count);
+  const Pairs x = place.read<kSliced>(qkv);
+  const float* angles = angles_of(op, place.row);
   if (!angles) return report(bad_position);
-  Pairs y = x;
-  if (op.gains) scale_by(y, place.gains(op), inverse_rms(place.dot(x, x), op.heads.dim, op.eps));
-  rotate(y, place.read(angles), 1);
-  if (place.head >= op.heads.query + op.heads.kv) y = x;
-  place.write(op.y, y);
+  rotate_head(op, place, x, op.gains ? place.gains(op) : Pairs{}, place.read(angles));
 }
 
-__global__ void rope_backward(const RopeBackward op, int head_count, int head_lanes, Fault bad_position) {
-  const PairPlace place(op.heads, head_count, head_lanes);
+__global__ void rope_backward(const RopeBackward op, int head_count, Fault bad_position) {
+  take_turn();
+  const PairPlace place = place_in_row(op.heads, head_count);
   Pairs grad = place.read(place.head_in(op.grad));
-  const float* angles = angles_of(op);
+  const Pairs x = op.gains ? place.read(place.head_in(op.qkv)) : Pairs{};
+  const float* angles = angles_of(op, place.row);
   if (!angles) return report(bad_position);
   rotate(grad, place.read(angles), -1);
   if (op.gains) {
-    const Pairs x = place.read(place.head_in(op.qkv));
     scale_by(grad, place.gains(op), 1);
     const float inverse = inverse_rms(place.dot(x, x), op.heads.dim, op.eps);
     const float mean_dot = place.dot(grad, x) / float(op.heads.dim);
@@ -95,19 +40,31 @@ __global__ void rope_backward(const RopeBackward op, int head_count, int head_la
   place.write(op.grad, grad);
 }
 
-template <class Op> void add_rotation(Plan& plan, void (*kernel)(Op, int, int, Fault), const Op& op, bool copy_values) {
-  require_bf16(op.qkv);
-  const int head_count = op.heads.query + op.heads.kv * (copy_values ? 2 : 1);
-  int head_lanes = 1;
-  while (head_lanes * 16 < op.heads.dim) head_lanes *= 2;
-  plan.launch(kernel, over_columns(op.qkv.rows, head_count * head_lanes), op, head_count, head_lanes,
-              plan.fault("a position is out of range"));
+Fault position_fault(Plan& plan) { return plan.fault("a position is out of range"); }
+
+Launch over_heads(const Rotation& op, int head_count) {
+  return over_columns(op.qkv.rows, head_count * lanes_of(op.heads));
 }
 
 }  // namespace
 
-void add_steps(Plan& plan, const Rope& op) { add_rotation(plan, rope_forward, op, op.y.data != op.qkv.data); }
+void add_steps(Plan& plan, const Rope& op, const Slices& qkv) {
+  require_bf16(op.qkv);
+  const Fault bad_position = position_fault(plan);
+  if (const auto* attention = plan.next<PagedAttention>(); attention && can_fuse(op, *attention))
+    return add_steps(plan.take_next(), *attention, {op, qkv, bad_position});
+  const bool has_values = op.y.data == op.qkv.data && qkv.count == 0;
+  const int head_count = op.heads.query + op.heads.kv * (has_values ? 1 : 2);
+  plan.launch(qkv.count > 0 ? rope_forward<true> : rope_forward<false>, over_heads(op, head_count), op, qkv, head_count,
+              bad_position);
+}
 
-void add_steps(Plan& plan, const RopeBackward& op) { add_rotation(plan, rope_backward, op, false); }
+void add_steps(Plan& plan, const Rope& op) { add_steps(plan, op, {op.qkv}); }
+
+void add_steps(Plan& plan, const RopeBackward& op) {
+  require_bf16(op.qkv);
+  const int head_count = op.heads.query + op.heads.kv;
+  plan.launch(rope_backward, over_heads(op, head_count), op, head_count, position_fault(plan));
+}
 
 }  // namespace rl::gpu

@@ -60,6 +60,7 @@ struct Draw {
 };
 
 __global__ void __launch_bounds__(kMaxThreads, 1) sample_rows(const Sample op, SampleFaults faults) {
+  take_turn();
   const int64_t row = blockIdx.x;
   const RowState state = op.state(row);
   const int32_t position = *state.position;

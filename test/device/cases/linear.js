@@ -41,22 +41,24 @@ export const linear = {
     ...SHAPES,
     { T: 5, K: 64, N: 517, wide: true, extents: true },
     { T: 33, K: 47, N: 67, rank: 8, parts: [[7, 53]], bias: true, wide: true, repeat: 2 },
+    { T: 19, K: 264, N: 152, rank: 5, parts: [[8, 136]], bias: true, forwardOnly: true },
   ],
   /** `wide` asks for fp32 results. */
   async check(rig, settings) {
-    const { T, K, N, rank, parts, bias, wide, repeat } = settings;
+    const { T, K, N, rank, parts, bias, wide, repeat, forwardOnly } = settings;
     const rows = rig.batch(T);
+    const room = () => rig[forwardOnly ? "scratch" : "output"]("f32", rows, rank * parts.length);
     const op = {
       op: "linear",
       x: rig.input(rig.act, rows, K, 1),
       weight: await rig.weight(N, K, K ** -0.5),
       ...(bias && { bias: rig.input("f32", 1, N, 1) }),
-      ...(rank && { lora: { ...loraOf(rig, settings), hidden: rig.output("f32", rows, rank * parts.length) } }),
+      ...(rank && { lora: { ...loraOf(rig, settings), hidden: room(), forwardOnly } }),
       y: rig.output(wide ? "f32" : rig.act, rows, N),
     };
     await rig.run([op], { repeat });
     const { y, hidden } = reference.linear(rig.host(op));
-    if (rank) await rig.expect("hidden", op.lora.hidden, hidden, { roundings: 1 });
+    if (rank && !forwardOnly) await rig.expect("hidden", op.lora.hidden, hidden, { roundings: 1 });
     await rig.expect("y", op.y, y, { roundings: rank ? LORA_ROUNDINGS : 0 });
   },
 };

@@ -13,6 +13,8 @@ void load_matrices(uint32_t* to, const void* row, bool transposed);
 void copy_async(void* to, const void* from, bool real);
 void commit_copies();
 void wait_copies(int pending);
+void prefetch(const void* from, uint32_t bytes);
+void await_earlier_kernels();
 
 }  // namespace emulator
 
@@ -36,5 +38,10 @@ inline void load_matrices_transposed(uint32_t (&to)[4], const bf16* row) { emula
 using emulator::commit_copies;
 using emulator::copy_async;
 template <int kPending> void wait_copies() { emulator::wait_copies(kPending); }
+
+inline uint4 load_once(const bf16* from) { return *reinterpret_cast<const uint4*>(from); }
+using emulator::prefetch;
+inline void admit_next_kernel() {}
+using emulator::await_earlier_kernels;
 
 }  // namespace rl::gpu

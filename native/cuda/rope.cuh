@@ -1,0 +1,99 @@
+// A thread's share of `rope` and `ropeBackward`: 8 of a head's pairs, which it sums in order. A butterfly joins the
+// head's threads. The norm and the rotation are fp32, with one rounding.
+#pragma once
+
+#include "slices.cuh"
+
+namespace rl::gpu {
+
+// Elements `i…` and `i + headDim / 2…` of a head, a row of gains or a row of the table.
+struct Pairs {
+  Floats<8> first, second;
+};
+
+// The threads that a head takes: a power of two.
+RL_SHARED int lanes_of(const Heads& heads) {
+  int lanes = 1;
+  while (lanes * 16 < heads.dim) lanes *= 2;
+  return lanes;
+}
+
+// Where a thread works. Threads past the end of a head or row hold zeros, since they take part in the shuffles.
+struct PairPlace {
+  int row, head, offset, half, lanes;
+  bool real;
+
+  RL_DEVICE PairPlace(const Heads& heads, int row, int head, bool is_wanted)
+      : row(row), head(head), half(heads.dim / 2), lanes(lanes_of(heads)) {
+    offset = (threadIdx.x & (lanes - 1)) * 8;
+    real = is_wanted && offset < half;
+  }
+
+  template <class T> RL_DEVICE Pairs read(const T* from) const {
+    return real ? Pairs{load<8>(from + offset), load<8>(from + half + offset)} : Pairs{};
+  }
+
+  template <bool kSliced> RL_DEVICE Pairs read(const Slices& from) const {
+    Floats<8> runs[2] = {};
+    if (real) from.read<kSliced, 4>(runs, row, head * 2 * half + offset, half);
+    return {runs[0], runs[1]};
+  }
+
+  RL_DEVICE bf16* head_in(const Tensor& tensor) const { return tensor.row<bf16>(row) + head * 2 * half; }
+
+  RL_DEVICE void write(const Tensor& tensor, const Pairs& pairs) const {
+    if (!real) return;
+    store(head_in(tensor) + offset, pairs.first);
+    store(head_in(tensor) + half + offset, pairs.second);
+  }
+
+  RL_DEVICE Pairs gains(const Rotation& op) const { return read(op.gains.row<float>(head < op.heads.query ? 0 : 1)); }
+
+  RL_DEVICE float dot(const Pairs& a, const Pairs& b) const {
+    float sum = 0;
+#pragma unroll
+    for (int i = 0; i < 8; i++) sum += a.first[i] * b.first[i] + a.second[i] * b.second[i];
+    return warp_reduce<Sum>(sum, lanes);
+  }
+};
+
+// A row's cosines and sines, or null if its position is out of range.
+RL_DEVICE const float* angles_of(const Rotation& op, int row) {
+  const int32_t position = *op.positions.row<int32_t>(row);
+  return position < -1 || max(position, 0) >= op.table.rows ? nullptr : op.table.row<float>(max(position, 0));
+}
+
+RL_DEVICE void rotate(Pairs& x, const Pairs& angles, float direction) {
+#pragma unroll
+  for (int i = 0; i < 8; i++) rotate_pair(x.first[i], x.second[i], angles.first[i], direction * angles.second[i]);
+}
+
+RL_DEVICE void scale_by(Pairs& x, const Pairs& gains, float factor) {
+#pragma unroll
+  for (int i = 0; i < 8; i++) {
+    x.first[i] = gains.first[i] * (x.first[i] * factor);
+    x.second[i] = gains.second[i] * (x.second[i] * factor);
+  }
+}
+
+// By whole warps: writes the rotated `x`.
+RL_DEVICE void rotate_head(const Rope& op, const PairPlace& place, const Pairs& x, const Pairs& gains,
+                           const Pairs& angles) {
+  Pairs y = x;
+  if (op.gains) scale_by(y, gains, inverse_rms(place.dot(x, x), op.heads.dim, op.eps));
+  rotate(y, angles, 1);
+  if (place.head >= op.heads.query + op.heads.kv) y = x;
+  place.write(op.y, y);
+}
+
+// A `rope` that the decoding kernel does first, each block for its own heads.
+struct FusedRope {
+  Rope op;
+  Slices qkv;
+  Fault bad_position;
+};
+
+bool can_fuse(const Rope& rope, const PagedAttention& attention);
+void add_steps(Plan& plan, const PagedAttention& op, const FusedRope& rope);
+
+}  // namespace rl::gpu
