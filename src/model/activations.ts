@@ -35,13 +35,20 @@ export interface LayerState {
   gateUp: Tensor;
   /** Room for each adapter's low-rank activations. */
   low: Record<LinearName, Tensor | undefined>;
+  /** Present if the layer keeps these too, in place of the temporaries. */
+  operands?: Operands;
 }
 
-/** Values that are cheap to compute again, so every layer uses the same ones. */
-export interface Temporaries {
+/** What a layer's products and attention take. Each is cheap to compute again. */
+export interface Operands {
   normed: Tensor;
+  mlpNormed: Tensor;
   rotated: Tensor;
   gated: Tensor;
+}
+
+/** Every layer uses the same ones. */
+export interface Temporaries extends Operands {
   /** What a block adds to the residual stream. */
   delta: Tensor;
 }
@@ -63,6 +70,12 @@ export function perToken(
       const width = lora ? adaptedParts(architecture, name, lora).length * lora.rank : 0;
       return width > 0 ? floats(width) : undefined;
     });
+  const operands = (normed: Tensor, mlpNormed: Tensor): Operands => ({
+    normed,
+    mlpNormed,
+    rotated: act(qkvWidth),
+    gated: act(intermediate),
+  });
   return {
     stream,
     low,
@@ -75,12 +88,11 @@ export function perToken(
       logSums: floats(heads),
       gateUp: act(2 * intermediate),
     }),
-    temporaries: (): Temporaries => ({
-      normed: act(hidden),
-      rotated: act(qkvWidth),
-      gated: act(intermediate),
-      delta: act(hidden),
-    }),
+    operands: () => operands(act(hidden), act(hidden)),
+    temporaries(): Temporaries {
+      const normed = act(hidden);
+      return { ...operands(normed, normed), delta: act(hidden) };
+    },
     gradients: () => ({
       stream: stream(),
       rounded: act(hidden),

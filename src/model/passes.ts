@@ -18,6 +18,8 @@ export interface PassPlan {
   headRows: number;
   /** Whether layers keep only their input, and compute the rest again in the backward pass. */
   recompute: boolean;
+  /** Whether layers keep even what is cheap to compute again. It changes no result. */
+  keepAll?: boolean;
 }
 
 /** One value for each trained token of an example. */
@@ -46,6 +48,7 @@ function activationsLayout(shape: ModelShape, plan: PassPlan) {
           ...(shared ?? make.interior()),
           input: make.stream(),
           low: make.low(),
+          operands: plan.keepAll ? make.operands() : undefined,
         }),
       ),
     };

@@ -1,7 +1,7 @@
 /** The decoder-only transformer, forward and backward, as lists of ops. Llama, Qwen2 and Qwen3 differ only in weights. */
 import type { Heads, Lora, Op } from "../device/ops.js";
 import type { Tensor } from "../device/tensor.js";
-import { EXTENT, fromStart, type Gradients, type LayerState, type Temporaries } from "./activations.js";
+import { EXTENT, fromStart, type Gradients, type LayerState, type Operands, type Temporaries } from "./activations.js";
 import type { Adapter } from "./adapter.js";
 import type { LinearName } from "./linears.js";
 import type { Model } from "./weights.js";
@@ -37,6 +37,7 @@ export interface BackwardPass extends Pass {
 /** One layer's ops, and the operands that its forward and backward share. */
 class Layer {
   readonly state: LayerState;
+  readonly operands: Operands;
   readonly weights;
   readonly heads: Heads;
   readonly eps: number;
@@ -47,6 +48,7 @@ class Layer {
   ) {
     const { heads, kvHeads, headDim, normEps } = pass.model.architecture;
     this.state = pass.states[index]!;
+    this.operands = this.state.operands ?? pass.temporaries;
     this.weights = pass.model.weights.layers[index]!;
     this.heads = { heads, kvHeads, headDim };
     this.eps = normEps;
@@ -72,10 +74,10 @@ class Layer {
   }
 
   /** Normalises `stream`, after making it `previous + delta` if `previous` is given. */
-  norm(gain: Tensor, stream: Tensor, previous?: Tensor): Op {
-    const { normed, delta } = this.pass.temporaries;
+  norm(gain: Tensor, y: Tensor, stream: Tensor, previous?: Tensor): Op {
+    const { delta } = this.pass.temporaries;
     const input = previous ? { x: previous, add: delta, sum: stream } : { x: stream };
-    return { op: "rmsNorm", ...input, gain, eps: this.eps, y: normed };
+    return { op: "rmsNorm", ...input, gain, eps: this.eps, y };
   }
 
   get rotation() {
@@ -91,39 +93,39 @@ class Layer {
       ...rest,
       qkv: fromStart(qkv),
       positions: fromStart(positions),
-      y: fromStart(this.pass.temporaries.rotated),
+      y: fromStart(this.operands.rotated),
     };
   }
 
   get swiglu(): Op {
-    return { op: "swiglu", gateUp: this.state.gateUp, y: this.pass.temporaries.gated };
+    return { op: "swiglu", gateUp: this.state.gateUp, y: this.operands.gated };
   }
 
   attend(previous?: Tensor): Op[] {
-    const { state, pass } = this;
+    const { state, operands, pass } = this;
     return [
-      this.norm(this.weights.attentionGain, state.input, previous),
-      this.linear("qkv", pass.temporaries.normed, state.qkv),
+      this.norm(this.weights.attentionGain, operands.normed, state.input, previous),
+      this.linear("qkv", operands.normed, state.qkv),
       this.rope,
       pass.attention(this.index, {
         ...this.heads,
-        qkv: fromStart(pass.temporaries.rotated),
+        qkv: fromStart(operands.rotated),
         y: fromStart(state.attended),
       }),
     ];
   }
 
   expand(): Op[] {
-    const { state, pass } = this;
+    const { state, operands, pass } = this;
     return [
       this.linear("out", state.attended, pass.temporaries.delta),
-      this.norm(this.weights.mlpGain, state.middle, state.input),
-      this.linear("gateUp", pass.temporaries.normed, state.gateUp),
+      this.norm(this.weights.mlpGain, operands.mlpNormed, state.middle, state.input),
+      this.linear("gateUp", operands.mlpNormed, state.gateUp),
     ];
   }
 
   contract(): Op[] {
-    return [this.swiglu, this.linear("down", this.pass.temporaries.gated, this.pass.temporaries.delta)];
+    return [this.swiglu, this.linear("down", this.operands.gated, this.pass.temporaries.delta)];
   }
 }
 
@@ -148,7 +150,7 @@ export function fillOps(pass: Pass): Op[] {
 /** Leaves the last residual stream in `output`, and its normalised form in `temporaries.normed`. */
 export function forwardOps(pass: Pass, output: Tensor): Op[] {
   const last = layersOf(pass).at(-1)!;
-  const finalNorm = last.norm(pass.model.weights.finalGain, output, last.state.middle);
+  const finalNorm = last.norm(pass.model.weights.finalGain, pass.temporaries.normed, output, last.state.middle);
   return [...fillOps(pass), ...last.expand(), ...last.contract(), finalNorm];
 }
 
@@ -170,13 +172,14 @@ function carryOps({ carried, gradients: { qkv }, positions }: BackwardPass, laye
 
 /** From `gradients.normed`, the gradient to the normalised `output`, adds to the adapter's gradient. */
 export function backwardOps(pass: BackwardPass, output: Tensor): Op[] {
-  const { gradients: d, temporaries, model } = pass;
+  const { gradients: d, model } = pass;
   const throughNorm = (x: Tensor, gain: Tensor, accumulate = true): Op => {
     const eps = model.architecture.normEps;
     return { op: "rmsNormBackward", x, gain, eps, dy: d.normed, dx: d.stream, accumulate, rounded: d.rounded };
   };
   const throughLayer = (layer: Layer): Op[] => {
-    const { state, weights } = layer;
+    const { state, operands, weights } = layer;
+    const again = (op: Op): Op[] => (state.operands ? [] : [op]);
     // Only an adapter's gradient needs a product's input, so only then does `restore` compute it again.
     const through = (name: LinearName, restore: Op[], x: Tensor, dy: Tensor, dx?: Tensor): Op[] => {
       const lora = layer.lora(name, pass.adapterGradient);
@@ -186,21 +189,22 @@ export function backwardOps(pass: BackwardPass, output: Tensor): Op[] {
     const isFirst = layer.index === 0;
     const outputs = { y: fromStart(state.attended), logSums: fromStart(state.logSums), dy: fromStart(d.attended) };
     const rows = { segments: pass.segments, skipped: fromStart(pass.positions, EXTENT.skipped) };
-    const attention = { ...layer.heads, ...outputs, ...rows, qkv: fromStart(temporaries.rotated) };
-    const attentionNorm = layer.norm(weights.attentionGain, state.input);
+    const attention = { ...layer.heads, ...outputs, ...rows, qkv: fromStart(operands.rotated) };
+    const attentionNorm = layer.norm(weights.attentionGain, operands.normed, state.input);
+    const mlpNorm = layer.norm(weights.mlpGain, operands.mlpNormed, state.middle);
     return [
       ...(pass.carried ? [] : [...layer.attend(), ...layer.expand()]),
-      ...through("down", [layer.swiglu], temporaries.gated, d.rounded, d.gated),
+      ...through("down", again(layer.swiglu), operands.gated, d.rounded, d.gated),
       { op: "swigluBackward", gateUp: state.gateUp, dy: d.gated, dGateUp: d.gateUp },
-      ...through("gateUp", [layer.norm(weights.mlpGain, state.middle)], temporaries.normed, d.gateUp, d.normed),
+      ...through("gateUp", again(mlpNorm), operands.mlpNormed, d.gateUp, d.normed),
       throughNorm(state.middle, weights.mlpGain),
       ...through("out", [], state.attended, d.rounded, d.attended),
-      layer.rope,
+      ...again(layer.rope),
       { op: "attentionBackward", ...attention, dQkv: fromStart(d.qkv) },
       ...carryOps(pass, layer.index),
       { op: "ropeBackward", ...layer.rotation, grad: d.qkv },
       // The embedding is frozen, so the gradient goes no further than the first layer's adapters.
-      ...through("qkv", [attentionNorm], temporaries.normed, d.qkv, isFirst ? undefined : d.normed),
+      ...through("qkv", again(attentionNorm), operands.normed, d.qkv, isFirst ? undefined : d.normed),
       ...(isFirst ? [] : [throughNorm(state.input, weights.attentionGain)]),
     ];
   };

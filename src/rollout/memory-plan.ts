@@ -106,6 +106,11 @@ export function planMemory(
     return { shape, decode, passes, budget, bytes };
   };
   const fits = (decode: DecodePlan, passes: PassPlan | undefined) => planOf(decode, passes).bytes.total <= budget;
+  // On a GPU the cheap ops are bound by memory, and not repeating them pays for spare room.
+  const withSpareRoom = (decode: DecodePlan, passes: PassPlan | undefined) => {
+    const roomy = passes && !passes.recompute && device.kind === "cuda" ? { ...passes, keepAll: true } : passes;
+    return planOf(decode, fits(decode, roomy) ? roomy : passes);
+  };
 
   const rowPages = pagesToFinish(sequenceTokens);
   const mostRows = Math.max(1, Math.min(workload.replies, sizes.rows));
@@ -130,7 +135,7 @@ export function planMemory(
     );
   }
   if (earlier && earlier.pages >= rowPages && (!training || (earlier.tokens ?? 0) >= leastTokens)) {
-    const kept = planOf(decodeOf(earlier.rows, earlier.pages), passesOf(earlier.tokens!, earlier.recompute!));
+    const kept = withSpareRoom(decodeOf(earlier.rows, earlier.pages), passesOf(earlier.tokens!, earlier.recompute!));
     if (kept.bytes.total <= budget) return kept;
   }
   // Recomputation costs a third more time, so it is used only where not even one sequence fits without it.
@@ -146,7 +151,7 @@ export function planMemory(
   );
   const passes = passesOf(tokens, recompute);
   const pages = largestThat((n) => fits(decodeOf(rows, n), passes), leastPages(rows), rows * rowPages);
-  return planOf(decodeOf(rows, pages), passes);
+  return withSpareRoom(decodeOf(rows, pages), passes);
 }
 
 export function describePlan({ decode, passes, bytes, budget }: MemoryPlan): string[] {

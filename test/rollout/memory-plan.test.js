@@ -56,6 +56,12 @@ test("with ample memory micro-batches are only as large as speed needs, and with
   assert.equal(planFor(1.8).passes.recompute, true);
 });
 
+test("a GPU keeps every operand only with room to spare", () => {
+  const small = { ...WORKLOAD, replies: 8, training: { exampleTokens: 712, stepTokens: 2000 } };
+  const keeps = (...args) => Boolean(planFor(...args).passes.keepAll);
+  assert.deepEqual([keeps(10, "cuda", small), keeps(10, "cuda"), keeps(10, "cpu", small)], [true, false, false]);
+});
+
 test("the default budget is a share of what is free", () => {
   assert.equal(planFor(null).budget, 8 * 2 ** 30);
 });

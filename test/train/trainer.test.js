@@ -49,6 +49,11 @@ for (const { name: backend } of await testBackends()) {
     // The prompt's gradient is rounded to bf16, by 2^-9 of itself, once more for each micro-batch.
     assertAtMost(relativeError(split.gradient, whole.gradient), 0.01, "the gradient's error");
   });
+
+  test(`${backend}: keeping every operand gives the same bytes`, async (t) => {
+    const keeping = (keepAll) => gradientOf(t, { backend, precision: "bf16", passes: { tokens: 60, keepAll } });
+    assert.deepEqual(await keeping(true), await keeping(false));
+  });
 }
 
 test("with recomputation, split micro-batches give the whole batch's gradient too", async (t) => {
