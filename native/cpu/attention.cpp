@@ -1,5 +1,5 @@
 // attention over a flat list of tokens. A task is a piece of a segment and one key head, and first copies the keys and
-// values that it sees, its parent's included, as fp32.
+// values that it sees, its ancestors' included, as fp32.
 //
 // The backward pass computes the weights again. Key and value gradients are summed over a piece's queries in order, and
 // then over the pieces in order, all in fp32, and rounded once.
@@ -11,10 +11,11 @@ namespace {
 
 // The last `length` of a segment's first `end` tokens.
 struct Piece {
-  Segment own, prefix;
+  // An ancestor that is absent has no tokens.
+  Segment own, parent, grandparent;
   int64_t end, length;
 
-  int64_t keys() const { return prefix.length + end; }
+  int64_t keys() const { return grandparent.length + parent.length + end; }
   // The keys that come before its own.
   int64_t earlier() const { return keys() - length; }
 };
@@ -25,15 +26,21 @@ std::vector<Piece> pieces_of(const FlatAttention& op) {
   const Segment* all = static_cast<const Segment*>(op.segments.data);
   const int64_t step = Queries::most_tokens(op.heads), most = 16 * step;
   std::vector<Piece> pieces;
-  for (int64_t i = 0, root = -1; i < op.segments.rows; i++) {
-    if (all[i].parent == -1) root = i;
-    require(all[i].parent == -1 || all[i].parent == root, "a segment does not follow its parent");
+  const auto at = [=](int64_t index) { return index < 0 ? Segment{0, 0, -1} : all[index]; };
+  // The latest root, and its latest child, are the only segments that may be a parent.
+  for (int64_t i = 0, root = -1, child = -1; i < op.segments.rows; i++) {
+    const int64_t parent = all[i].parent;
+    require(parent == -1 || parent == root || parent == child, "a segment does not follow its parent, or is too deep");
+    if (parent == -1)
+      root = i, child = -1;
+    else if (parent == root)
+      child = i;
     const int64_t length = all[i].length, begin = std::max<int64_t>(0, op.skipped - all[i].start);
     if (begin >= length) continue;
     const int64_t size = round_up(ceil_div(length - begin, ceil_div(length - begin, most)), step);
     for (int64_t first = begin; first < length; first += size) {
       const int64_t end = std::min(length, first + size);
-      pieces.push_back({all[i], root == i ? Segment{} : all[root], end, end - first});
+      pieces.push_back({all[i], at(parent), at(at(parent).parent), end, end - first});
     }
   }
   return pieces;
@@ -56,8 +63,10 @@ template <class T> struct Context {
         dim(op.heads.dim) {}
 
   int64_t token(int64_t position) const {
-    const Segment& prefix = piece.prefix;
-    return position < prefix.length ? prefix.start + position : piece.own.start + position - prefix.length;
+    if (position < piece.grandparent.length) return piece.grandparent.start + position;
+    position -= piece.grandparent.length;
+    return position < piece.parent.length ? piece.parent.start + position
+                                          : piece.own.start + position - piece.parent.length;
   }
 
   // Copies one head of every position as rows, and as pages of columns if `columns` is given.

@@ -142,9 +142,9 @@ export interface RopeBackward extends Rotation {
 interface FlatAttention extends Heads {
   qkv: Tensor;
   /**
-   * `[S, 3]` i32: `start, length, parent`. Segments are not empty, and cover rows 0…T in order. A row attends to all of
-   * segment `parent` (−1 for none), and to its own segment up to itself. A parent has no parent of its own, and its
-   * children directly follow it.
+   * `[S, 3]` i32: `start, length, parent`. Segments are not empty, and cover rows 0…T in order. `parent` is a segment's
+   * index, or −1 for none. A row attends to all of its segment's ancestors, outermost first, and to its own segment up
+   * to itself. A segment has at most two ancestors, and a segment's descendants directly follow it.
    */
   segments: Tensor;
   /** `[T, heads·headDim]` act. */
@@ -163,7 +163,7 @@ export interface Attention extends FlatAttention {
   op: "attention";
 }
 
-/** Writes `dQkv` act from `dy` act. A parent's key and value gradients are summed over its children. */
+/** Writes `dQkv` act from `dy` act. A segment's key and value gradients are summed over its descendants. */
 export interface AttentionBackward extends FlatAttention {
   op: "attentionBackward";
   dy: Tensor;

@@ -1,6 +1,6 @@
 /** Turns examples into flat lists of tokens with no padding, in which what examples share stands once. */
 import { sum } from "../support/numbers.js";
-import { clansOf } from "./prefixes.js";
+import { type Clan, clansOf, type Family } from "./prefixes.js";
 
 export interface Example {
   prompt: readonly number[];
@@ -57,46 +57,80 @@ function addExample(batch: MicroBatch, example: Example, index: number, shared: 
 /** Rows are passed on in multiples of this, so that the rest of any tensor stays aligned. */
 const ROW_UNIT = 8;
 
-/**
- * Micro-batches of at most `capacity` tokens. A family stays together if it can fit in one. Otherwise each of its
- * micro-batches begins with the shared tokens, and passes them on to the next. Examples with no trained token are left
- * out.
- */
-export function microBatches(examples: readonly Example[], capacity: number): MicroBatch[] {
-  const batches: MicroBatch[] = [];
-  const room = () => (batches.length > 0 ? capacity - batches.at(-1)!.tokens.length : 0);
-  const begin = (inherited: number) => {
-    if (inherited > 0) batches.at(-1)!.passedOn = inherited;
-    batches.push({
-      tokens: [],
-      positions: [],
-      segments: [],
-      targetRows: [],
-      targets: [],
-      spans: [],
-      inherited,
-      passedOn: 0,
-    });
-  };
-  const trained = [...examples.keys()].filter((index) => trainedTokens(examples[index]!) > 0);
-  const clans = clansOf(trained, (index) => examples[index]!.prompt);
-  for (const { members, shared } of clans.flatMap(({ families }) => families)) {
-    const whole = shared + sum(members.map((index) => inputLength(examples[index]!) - shared));
-    if (whole > room()) begin(0);
-    let parent: number | undefined;
-    for (const index of members) {
-      const example = examples[index]!;
-      const length = inputLength(example);
-      if (length > capacity)
-        throw new Error(`An example has ${length} tokens, and the memory plan allows ${capacity}.`);
-      if (parent !== undefined && length - shared > room()) {
-        begin(shared - (shared % ROW_UNIT));
-        parent = undefined;
-      }
-      const batch = batches.at(-1)!;
-      parent ??= shared > 0 ? addSegment(batch, example.prompt.slice(0, shared), 0, -1) : -1;
-      addExample(batch, example, index, shared, parent);
+/** A prefix that examples share, and its segment in the latest micro-batch that has it. */
+interface Prefix {
+  length: number;
+  batch?: MicroBatch;
+  segment?: number;
+}
+
+/** Fills micro-batches in turn. A prefix that is passed on must be a micro-batch's first rows. */
+class Packer {
+  readonly batches: MicroBatch[] = [];
+
+  constructor(
+    readonly examples: readonly Example[],
+    readonly capacity: number,
+  ) {}
+
+  addClan({ families, shared }: Clan<number>): void {
+    if (shared > 0 && shared + sum(families.map((family) => this.#rowsOf(family) - shared)) > this.#room)
+      this.#begin(0);
+    const outer: Prefix = { length: shared };
+    for (const family of families) {
+      const present = outer.batch ? shared : 0;
+      const isEmpty = this.#room === this.capacity;
+      if (!isEmpty && this.#rowsOf(family) - present > this.#room) this.#begin(present);
+      const inner: Prefix = { length: family.shared };
+      for (const index of family.members) this.#addMember(index, outer, inner);
     }
   }
-  return batches;
+
+  get #room(): number {
+    return this.batches.length > 0 ? this.capacity - this.batches.at(-1)!.tokens.length : 0;
+  }
+
+  #rowsOf({ members, shared }: Family<number>): number {
+    return shared + sum(members.map((index) => inputLength(this.examples[index]!) - shared));
+  }
+
+  #addMember(index: number, outer: Prefix, inner: Prefix): void {
+    const example = this.examples[index]!;
+    const length = inputLength(example);
+    if (length > this.capacity) {
+      throw new Error(`An example has ${length} tokens, and the memory plan allows ${this.capacity}.`);
+    }
+    if (inner.batch && length - inner.length > this.#room) this.#begin(inner.length);
+    const batch = this.batches.at(-1)!;
+    let [position, parent] = [0, -1];
+    for (const prefix of [outer, inner]) {
+      if (prefix.batch !== batch) {
+        const tokens = example.prompt.slice(position, prefix.length);
+        prefix.segment = tokens.length > 0 ? addSegment(batch, tokens, position, parent) : parent;
+        prefix.batch = batch;
+      }
+      [position, parent] = [prefix.length, prefix.segment!];
+    }
+    addExample(batch, example, index, position, parent);
+  }
+
+  /** Starts a micro-batch whose first `shared` rows will be those of the one before. */
+  #begin(shared: number): void {
+    const inherited = shared - (shared % ROW_UNIT);
+    if (inherited > 0) this.batches.at(-1)!.passedOn = inherited;
+    const empty = { tokens: [], positions: [], segments: [], targetRows: [], targets: [], spans: [] };
+    this.batches.push({ ...empty, inherited, passedOn: 0 });
+  }
+}
+
+/**
+ * Micro-batches of at most `capacity` tokens. A family, or a clan with its long prefix, stays together if it can fit in
+ * one. Otherwise each of its micro-batches begins with the shared tokens, and passes them on to the next. Examples with
+ * no trained token are left out.
+ */
+export function microBatches(examples: readonly Example[], capacity: number): MicroBatch[] {
+  const packer = new Packer(examples, capacity);
+  const trained = [...examples.keys()].filter((index) => trainedTokens(examples[index]!) > 0);
+  for (const clan of clansOf(trained, (index) => examples[index]!.prompt)) packer.addClan(clan);
+  return packer.batches;
 }

@@ -125,7 +125,7 @@ export class Passes {
   }
 
   /**
-   * A prompt that spans micro-batches goes forward in the first of them and backward in the last, and is skipped in
+   * A shared prefix that spans micro-batches goes forward in the first of them and backward in the last, and is skipped in
    * the others. Recomputation keeps nothing of it in between, so there each micro-batch stands alone.
    */
   #run(program: number, { tokens, segments, targets, inherited }: MicroBatch, skipped: number): Promise<void> {

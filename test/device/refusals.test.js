@@ -48,7 +48,10 @@ const BAD_SEGMENTS = {
   "too few rows": [0, 5, -1, 5, 3, 0, 8, 1, 0, 9, 6, -1],
   "a parent out of range": [0, 5, -1, 5, 3, 4, 8, 1, 0, 9, 7, -1],
   "a parent below −1": [0, 5, -2, 5, 3, 0, 8, 1, 0, 9, 7, -1],
+  "its own parent": [0, 5, -1, 5, 3, 1, 8, 1, 0, 9, 7, -1],
   "three ancestors": [0, 5, -1, 5, 3, 0, 8, 1, 1, 9, 7, 2],
+  "a grandchild apart from its parent": [0, 5, -1, 5, 3, 0, 8, 1, 0, 9, 7, 1],
+  "a grandchild under another root": [0, 5, -1, 5, 3, 0, 8, 1, -1, 9, 7, 1],
   "a child apart from its parent": [0, 5, -1, 5, 3, -1, 8, 1, 0, 9, 7, -1],
 };
 const badSegments = Object.values(BAD_SEGMENTS).map((values) => ({ segments: values }));

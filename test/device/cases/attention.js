@@ -7,7 +7,8 @@ import { normal, roundedTo } from "../rig.js";
 
 const { range } = reference;
 
-// A group is the length of a parent, and then of each child. Scores have a deviation of `spread`.
+// A group is the length of a parent, and then each child: a length, or a group of its own.
+// Scores have a deviation of `spread`.
 // biome-ignore format: one case a line
 const FLAT_SHAPES = [
   { groups: [[5, 3, 1], [7]], heads: 3, kvHeads: 1, headDim: 48 },
@@ -23,25 +24,31 @@ const FLAT_SHAPES = [
   { groups: [[35, 34]], heads: 2, kvHeads: 1, headDim: 16, spread: 40 },
   { groups: [[50, 53, 2], [49]], heads: 16, kvHeads: 1, headDim: 16 },
   { groups: [[9, 9]], heads: 1, kvHeads: 1, headDim: 256 },
+  { groups: [[5, [3, 2, 4], 1, [1, 1], 6], [2, [7, 3]], [4]], heads: 3, kvHeads: 1, headDim: 48, extents: true },
+  { groups: [[1, [1, 1, 1], [1, 1]]], heads: 1, kvHeads: 1, headDim: 16 },
+  { groups: [[70, [33, 5, 67], 9, [31, 2]]], heads: 4, kvHeads: 2, headDim: 16, repeat: 2 },
+  { groups: [[64, [64, 64], [32, 16]]], heads: 1, kvHeads: 1, headDim: 32 },
+  { groups: [[17, [20, 3, 9]]], heads: 2, kvHeads: 1, headDim: 128 },
+  { groups: [[50, [53, 51, 2], 3]], heads: 16, kvHeads: 1, headDim: 16 },
 ];
 
 /** `[start, length, parent]` for each segment. */
 function segmentsOf(groups) {
   const segments = [];
   let start = 0;
-  for (const lengths of groups) {
-    const parent = segments.length;
-    lengths.forEach((length, i) => {
-      segments.push([start, length, i === 0 ? -1 : parent]);
-      start += length;
-    });
-  }
+  const add = (group, parent) => {
+    const [length, ...children] = [group].flat();
+    const index = segments.push([start, length, parent]) - 1;
+    start += length;
+    for (const child of children) add(child, index);
+  };
+  for (const group of groups) add(group, -1);
   return segments;
 }
 
 function flatAttentionOf(rig, { groups, heads, kvHeads, headDim, spread = 2 }) {
   const segments = segmentsOf(groups);
-  const rows = rig.batch(sum(groups.flat()));
+  const rows = rig.batch(sum(groups.flat(2)));
   const op = {
     heads,
     kvHeads,
@@ -73,6 +80,9 @@ export const attentionBackward = {
     ...FLAT_SHAPES,
     { groups: [[19, 7, 5], [6]], heads: 4, kvHeads: 2, headDim: 16, skipped: 16 },
     { groups: [[8, 9, 3]], heads: 2, kvHeads: 1, headDim: 16, skipped: 8 },
+    { groups: [[19, [14, 7, 5], [6, 2]]], heads: 4, kvHeads: 2, headDim: 16, skipped: 16 },
+    { groups: [[19, [14, 7, 5], [6, 2]]], heads: 4, kvHeads: 2, headDim: 16, skipped: 32 },
+    { groups: [[70, [66, 9]]], heads: 2, kvHeads: 1, headDim: 16, skipped: 136 },
   ],
   async check(rig, settings) {
     const { op: shared, rows, visible, forward } = flatAttentionOf(rig, settings);

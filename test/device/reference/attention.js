@@ -7,10 +7,11 @@ export function range(start, length) {
 
 /** What each row sees, given `[start, length, parent]` segments. */
 export function visibleRows(segments) {
-  return segments.flatMap(([start, length, parent]) => {
-    const prefix = parent < 0 ? [] : range(segments[parent][0], segments[parent][1]);
-    return range(1, length).map((count) => [...prefix, ...range(start, count)]);
-  });
+  const upTo = ([start, , parent], count) => [
+    ...(parent < 0 ? [] : upTo(segments[parent], segments[parent][1])),
+    ...range(start, count),
+  ];
+  return segments.flatMap((segment) => range(1, segment[1]).map((count) => upTo(segment, count)));
 }
 
 function eachHead({ qkv, heads, kvHeads, headDim, visible }, visit) {
