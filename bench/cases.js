@@ -1,7 +1,8 @@
 /**
  * The table of cases. A case has a `work` and a `model` of `shapes.js`, its sizes, and the `peers` that it is run beside.
  *
- * - grpo: `prompts`, `generations`, `limit`; and if wanted `steps`, `promptTokens`, and the `dataRows` in the data file
+ * - grpo: `prompts`, `generations`, `limit`; and if wanted `steps`, `promptTokens`, the `dataRows` in the data file, and
+ *   the `turns` of an episode with tools, where `limit` is each turn's
  * - sft: `batch`, `steps`
  * - eval: `problems`, `limit`
  * - generate: `limit`
@@ -42,6 +43,8 @@ export const CASES = {
   "grpo-group-16": grpo(SMALL, 1, 16, 128),
   "grpo-360m": grpo(MEDIUM, 2, 4, 96, { heldOut }),
   "grpo-qwen": grpo(QWEN, 2, 4, 64),
+  // SmolLM2's own template has no tools, so TRL refuses it. Random weights come with Qwen3's.
+  "grpo-tools": grpo(SMALL, 4, 4, 96, { turns: 3, meanLength: 56, randomWeights: true }),
   "sft-135m": sft(SMALL, 3),
   "sft-360m": sft(MEDIUM, 1, { warmUp: 1, heldOut }),
   "sft-qwen": sft(QWEN, 1, { warmUp: 1 }),
@@ -68,9 +71,9 @@ export function selectCases(patterns, suits = () => true) {
 }
 
 const SIZES = {
-  grpo: ({ prompts, generations, limit, promptTokens }) =>
+  grpo: ({ prompts, generations, limit, promptTokens, turns }) =>
     `${prompts} ${promptTokens ? `${promptTokens}-token ` : ""}prompt${prompts > 1 ? "s" : ""} × ${generations}, ` +
-    `up to ${limit} new tokens`,
+    `${turns ? `${turns} turns with tools, each ` : ""}up to ${limit} new tokens`,
   sft: ({ batch, steps }) => `${steps} × ${batch} examples`,
   eval: ({ problems, limit }) => `${problems} problems, up to ${limit} new tokens`,
   generate: ({ limit, firstToken }) => (firstToken ? "one prompt" : `${limit} new tokens`),

@@ -3,6 +3,7 @@
  * A multiplication and an addition are an operation each, and only matrix products and attention count.
  *
  * Work is a list of groups, `{ prompt, lengths }`: a prompt's token ids and the length of each of its completions.
+ * With tools, `inserted` counts the tokens of each completion's results, which are fed and never predicted.
  * Ceilings are `{ flops, bandwidth, cacheBytes }`, in operations a second, bytes a second, and bytes.
  */
 import { PROJECTIONS, projectionShape } from "#dist/model/types.js";
@@ -54,10 +55,11 @@ function withShared(groups) {
 /** The counts of one pass over the groups. A completion's last token is predicted, and never fed. */
 export function countsOf(groups) {
   const counts = { fed: 0, pairs: 0, predicted: 0 };
-  for (const { prompt, lengths, shared } of withShared(groups)) {
-    counts.fed += prompt.length - shared + sum(lengths) - lengths.length;
+  for (const { prompt, lengths, inserted, shared } of withShared(groups)) {
+    const fed = lengths.map((length, i) => length - 1 + (inserted?.[i] ?? 0));
+    counts.fed += prompt.length - shared + sum(fed);
     counts.pairs += pairsOf(shared, prompt.length);
-    counts.pairs += sum(lengths.map((length) => pairsOf(prompt.length, prompt.length + length - 1)));
+    counts.pairs += sum(fed.map((count) => pairsOf(prompt.length, prompt.length + count)));
     counts.predicted += sum(lengths);
   }
   return counts;
@@ -91,7 +93,8 @@ export function samplingFloor(costs, groups, { flops, bandwidth, cacheBytes = 0 
     }
     total += seconds({ fed: rows, pairs, predicted: rows }, cachedTokens);
   }
-  return total;
+  // A tool's result may be fed in any step, so it counts only towards the operations of them all.
+  return Math.max(total, forwardOps(costs, countsOf(groups)) / flops);
 }
 
 /** Forward and backward. */

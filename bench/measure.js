@@ -1,4 +1,5 @@
 /** Runs one case on every side, checks that they did the same work, and sets each time beside its floor. */
+import { readFile } from "node:fs/promises";
 import { isDeepStrictEqual } from "node:util";
 import { largest, sum } from "#dist/support/numbers.js";
 import { cachedValue } from "./cache.js";
@@ -14,21 +15,25 @@ const FLOORS = { grpo: grpoFloor, sft: sftFloor, eval: samplingFloor, generate: 
 
 const lengthsOf = (steps) => steps.map((groups) => groups.flatMap(({ lengths }) => lengths));
 
-/** The job's first timed step, for the shallow copy of its model. Token ids are folded into the smaller vocabulary. */
+/**
+ * The job's first timed step, for the shallow copy of its model, and as `whole` for the model itself. Token ids are
+ * folded into the smaller vocabulary, and an episode's first turn stands for the others.
+ */
 async function shallowJob(job, model) {
   const shape = shallowShape(SHAPES[model]);
   const fold = (ids) => ids?.map((id) => id % shape.vocab);
-  const groups = job.steps[job.untimedSteps].map(({ prompt, completion, lengths }) => ({
+  const step = job.steps[job.untimedSteps];
+  const groups = step.map(({ prompt, completion, lengths, scripts }) => ({
     prompt: fold(prompt),
     completion: fold(completion),
-    lengths,
+    lengths: scripts?.map(([first]) => first.tokens.length) ?? lengths,
   }));
   const depthShare = shape.layers / SHAPES[model].layers;
   const sft = job.sft && { ...job.sft, num_epochs: 1 };
   return {
     ...job,
     model: await randomModel(shape),
-    wholeModel: job.model,
+    whole: { ...job, untimedSteps: 0, steps: [step] },
     depthShare,
     sft,
     untimedSteps: 0,
@@ -36,7 +41,7 @@ async function shallowJob(job, model) {
   };
 }
 
-/** A peer with its fastest settings, which are found once for each machine, version and job. */
+/** A peer with its fastest settings, which are found once for each machine, version, probe and job. */
 async function openPeer(name, job, spec, options) {
   const peer = PEERS[name];
   const version = await peer.version();
@@ -45,10 +50,11 @@ async function openPeer(name, job, spec, options) {
     return peer.probe(job, () => shallowJob(job, spec.model), options);
   };
   const given = options.peerSettings?.[name];
+  const { trlMicroBatch: microBatch } = options;
+  const method = peer.probeFile && [await readFile(peer.probeFile, "utf8"), microBatch];
   const { settings: found, tried } = given
     ? { settings: given, tried: [] }
-    : await cachedValue("settings", [name, version, options.machine, job], probe);
-  const { trlMicroBatch: microBatch } = options;
+    : await cachedValue("settings", [name, version, options.machine, job, ...(method ?? [])], probe);
   const settings = name === "trl" && microBatch ? { ...found, microBatch } : found;
   return { name, about: { version, settings, tried }, run: () => peer.run(job, settings, options) };
 }
@@ -65,7 +71,11 @@ function workDone(job, name, { lengths = lengthsOf(job.steps), tokens }) {
   if (tokens !== undefined && tokens !== counted) throw new Error(`${name} trained ${tokens} tokens, not ${counted}.`);
   const steps = job.steps.map((groups, step) => {
     const left = [...lengths[step]];
-    return groups.map(({ prompt, lengths: { length } }) => ({ prompt, lengths: left.splice(0, length) }));
+    return groups.map(({ prompt, inserted, lengths }) => ({
+      prompt,
+      inserted,
+      lengths: left.splice(0, lengths.length),
+    }));
   });
   return steps.slice(job.untimedSteps);
 }

@@ -1,6 +1,7 @@
 /**
  * Turns a case into the job that every side is given. Its `steps` are lists of groups, in the order that rl-train's own
  * data code gives: `{ messages, answer, prompt, lengths }`, with token ids as `prompt`, and in SFT as `completion` too.
+ * With tools, a group also has the `scripts` of `episodes.js`.
  */
 import { prepareData } from "#dist/data/prepare.js";
 import { promptSettings } from "#dist/data/prompt.js";
@@ -8,10 +9,13 @@ import { dataSettings } from "#dist/data/settings.js";
 import { MATH_SYSTEM } from "#dist/envs/math-task.js";
 import { PROJECTIONS } from "#dist/model/types.js";
 import { InputError } from "#dist/support/errors.js";
+import { largest } from "#dist/support/numbers.js";
 import { batchAt } from "#dist/train/schedule.js";
+import { withScripts } from "./episodes.js";
 import { MEAN_SHARE, replayedLengths } from "./lengths.js";
 import { hasOwnWeights } from "./models.js";
 import { lengthened, problemRows } from "./problems.js";
+import { TOOL_SPECS } from "./sides/tools.js";
 
 const SEED = 42;
 const LORA = { rank: 16, alpha: 32, target_modules: PROJECTIONS };
@@ -22,14 +26,32 @@ const messagesOf = (question) => [
   { role: "user", content: question },
 ];
 
-function groupOf(files, { question, answer }) {
+function groupOf(files, { question, answer }, tools) {
   const messages = messagesOf(question);
-  return { messages, answer, prompt: files.chat.encodePrompt(messages) };
+  return { messages, answer, prompt: files.chat.encodePrompt(messages, { tools }) };
 }
 
 function withLengths(problems, files, { generations = 1, limit, meanLength = MEAN_SHARE * limit }, step) {
   const lengths = replayedLengths(problems.length * generations, limit, meanLength, [SEED, "lengths", step]);
   return problems.map((problem) => ({ ...groupOf(files, problem), lengths: lengths.splice(0, generations) }));
+}
+
+function withEpisodes(problems, files, { generations, turns, limit, meanLength = MEAN_SHARE * limit }, step) {
+  const lengths = replayedLengths(problems.length * generations * turns, limit, meanLength, [SEED, "lengths", step]);
+  return problems.map((problem, i) => {
+    const group = { ...groupOf(files, problem, TOOL_SPECS), lengths: lengths.splice(0, generations * turns) };
+    return withScripts(files.chat, group, turns, [SEED, "calls", step, i]);
+  });
+}
+
+/** Every side's limits just hold the longest turn and the longest episode, so none sizes its memory for more. */
+function toolLimits(groups, { turns, limit }) {
+  const afterPrompt = groups.flatMap(({ lengths, inserted }) => lengths.map((length, i) => length + inserted[i]));
+  const turnLengths = groups.flatMap(({ scripts }) => scripts.flat().map(({ tokens }) => tokens.length));
+  return {
+    limit: largest([limit, ...turnLengths]),
+    tools: { specs: TOOL_SPECS, turns, completionTokens: largest(afterPrompt) },
+  };
 }
 
 /** The rows for rl-train's data files, and the `count` training problems that it makes of them. */
@@ -47,18 +69,22 @@ async function trainingData(spec, files, source, count) {
 }
 
 async function planGrpo(spec, files, source) {
-  const { prompts, generations, limit, steps = 1, warmUp = 0 } = spec;
+  const { prompts, generations, turns, steps = 1, warmUp = 0 } = spec;
   const { data, problems } = await trainingData(spec, files, source, prompts * (warmUp + steps));
+  const planned = Array.from({ length: warmUp + steps }, (_, step) =>
+    (turns ? withEpisodes : withLengths)(batchAt(problems, prompts, step, [SEED, "grpo"]), files, spec, step),
+  );
+  const { limit, tools } = turns ? toolLimits(planned.flat(), spec) : spec;
   return {
+    limit,
+    tools,
     data,
     lora: LORA,
     grpo: { ...GRPO, batch_size: prompts, num_generations: generations, max_new_tokens: limit },
     // Random weights are never right. With every group tied, each gradient would be exactly 0.
     breakTies: !hasOwnWeights(spec),
     untimedSteps: warmUp,
-    steps: Array.from({ length: warmUp + steps }, (_, step) =>
-      withLengths(batchAt(problems, prompts, step, [SEED, "grpo"]), files, spec, step),
-    ),
+    steps: planned,
   };
 }
 

@@ -23,6 +23,7 @@ export function comparisonsOf(cases) {
 
 const isWork = (work, peer) => (row) =>
   row.spec.work === work && !row.spec.firstToken && (peer === undefined || row.peerName === peer);
+const hasTools = (row) => row.spec.turns !== undefined;
 const isReference = (row) => row.spec.reference === true;
 
 function referenceTarget(machine) {
@@ -41,6 +42,7 @@ function targetsOn(machine) {
   return [
     { ...referenceTarget(machine), covers: isReference },
     speed("All GRPO steps, speed over TRL's", isWork("grpo")),
+    { title: "GRPO with tools, speed-up over the best single-turn one", covers: hasTools, measure: "lead", least: 1 },
     { title: "GRPO, peak memory over TRL's", covers: isWork("grpo"), measure: "memory", most: 1 / 3 },
     speed("SFT, speed over TRL's", isWork("sft"), 2),
     speed("Evaluation, speed over transformers'", isWork("eval", "transformers"), 4),
@@ -53,7 +55,12 @@ function targetsOn(machine) {
 
 /** Each target with its `worst` and `best` case, and `met`: whether the worst meets it. All are absent if unmeasured. */
 export function judge(machine, cases) {
-  const rows = comparisonsOf(cases);
+  const compared = comparisonsOf(cases);
+  const singleTurn = compared.filter((row) => isWork("grpo")(row) && !hasTools(row)).map((row) => row.speed);
+  const rows = compared.map((row) => ({
+    ...row,
+    lead: singleTurn.length > 0 ? row.speed / Math.max(...singleTurn) : undefined,
+  }));
   return targetsOn(machine).map(({ covers, measure, ...target }) => {
     const values = rows
       .filter((row) => covers(row) && row[measure] !== undefined)

@@ -1,16 +1,18 @@
 """Finds a Python peer's fastest settings for a job on a CPU. The job's model is a shallow copy of the real one."""
 
+import gc
 import json
 from functools import partial
 from pathlib import Path
 
 import torch
+import trl_grpo
+import trl_sft
 from peer import clock, load_model, load_tokenizer, read_job, warm_up, write_result
 from peft import get_peft_model
 from replay import replayed
 from sampling import sample
 from training import lora_config
-from trl_sft import train
 
 # A later candidate must beat the best by more than noise. Earlier ones take less memory.
 MARGIN = 0.97
@@ -91,28 +93,13 @@ def fastest_sampler(job, model, tokenizer):
     return fastest(seconds_of, [plain], ladder("generate-static", [plain["batch"]]), ladder("continuous", sizes))
 
 
-def pass_seconds(job, model, candidate):
-    """A step's reference, forward and backward passes, from one micro-batch of the mean size.
+def step_seconds(job, settings, candidate):
+    """TRL's own step on the whole model, less its sampling.
 
-    As in TRL, rows of like length share a micro-batch and are padded. This takes the whole model: what large
-    micro-batches lose to memory traffic does not show on a shallow one.
+    A stand-in for it favours large micro-batches: what they lose to padding and to memory traffic shows only here.
     """
-    size = candidate["microBatch"]
-    prompt = max(len(group["prompt"]) for group in job["steps"][0])
-    padded = sorted(length for group in job["steps"][0] for length in group["lengths"])[size - 1 :: size]
-    completion = round(sum(padded) / len(padded))
-    tokens = torch.randint(model.config.vocab_size, (size, prompt + completion))
-
-    def log_probs():
-        with torch.autocast("cpu", enabled=candidate.get("autocast", False)):
-            return model(tokens, logits_to_keep=completion, use_cache=False).logits.log_softmax(-1)
-
-    def passes():
-        with torch.no_grad():
-            log_probs()
-        log_probs().mean().backward()
-
-    return len(padded) * min(timed(passes) for _ in range(2))
+    gc.collect()
+    return trl_grpo.train(job["whole"], settings | candidate, sampled=False)["seconds"]
 
 
 def fastest_training(seconds_of, dtype, *ladders):
@@ -131,7 +118,9 @@ def fastest_settings(job):
     if job["work"] == "sft":
         packed = [{"packTo": length, "microBatch": 1} for length in (512, 1024)]
         grouped = [{"packTo": None, "microBatch": size} for size in (1, 2, 4, 8)]
-        return settings | fastest_training(lambda each: train(job, settings | each)["seconds"], dtype, packed, grouped)
+        return settings | fastest_training(
+            lambda each: trl_sft.train(job, settings | each)["seconds"], dtype, packed, grouped
+        )
 
     model, tokenizer = load_model(job, settings), load_tokenizer(job)
     warm_up(model)
@@ -139,9 +128,14 @@ def fastest_settings(job):
         return settings | fastest_sampler(job, model, tokenizer)
     get_peft_model(model, lora_config(job))
     settings |= fastest_sampler(job, model, tokenizer)
-    adapted = get_peft_model(load_model({**job, "model": job["wholeModel"]}, settings), lora_config(job))
-    micro_batches = [{"microBatch": size} for size in (1, 2, 4, 8) if settings["batch"] % size == 0]
-    return settings | fastest_training(partial(pass_seconds, job, adapted), dtype, micro_batches)
+    sizes = (
+        [job["microBatch"]] if "microBatch" in job else [size for size in (1, 2, 4, 8) if settings["batch"] % size == 0]
+    )
+    if "microBatch" in job and dtype != "bfloat16":
+        return settings
+    return settings | fastest_training(
+        partial(step_seconds, job, settings), dtype, [{"microBatch": size} for size in sizes]
+    )
 
 
 if __name__ == "__main__":

@@ -15,6 +15,16 @@ def end_tokens(model):
     return ids if isinstance(ids, list) else [ids]
 
 
+def completion_limit(job):
+    """The most tokens after a prompt, tools' results included."""
+    return job["tools"]["completionTokens"] if "tools" in job else job["limit"]
+
+
+def turns_of(job):
+    """Every reply of a job with tools: its `prompt`, and its planned `tokens`."""
+    return [turn for step in job["steps"] for group in step for script in group["scripts"] for turn in script]
+
+
 class EndAt(LogitsProcessor):
     """Makes an end token certain at each row's length, and impossible before it."""
 
@@ -55,6 +65,28 @@ def replayed(model, groups):
 
 
 @contextmanager
+def scripted(trainer, turns, sampled=True):
+    """Gives each of TRL's replies the tokens of its turn. It samples as many first, unless `sampled` is false.
+
+    TRL keeps no cache from one turn to the next, so the exchange costs it nothing.
+    """
+    waiting = defaultdict(list)
+    for turn in turns:
+        waiting[tuple(turn["prompt"])].append(turn["tokens"])
+    plain = trainer._generate_single_turn
+
+    def generate(prompts, *inputs, **options):
+        replies = plain(prompts, *inputs, **options)[0] if sampled else None
+        planned = [waiting[tuple(prompt)].pop(0) for prompt in prompts]
+        if sampled and list(map(len, replies)) != list(map(len, planned)):
+            raise ValueError("The peer's turns do not have the planned lengths.")
+        return [list(tokens) for tokens in planned], None, None
+
+    with patch.object(trainer, "_generate_single_turn", generate):
+        yield
+
+
+@contextmanager
 def until_first_token(model):
     """Ends the process as soon as `generate` has a token."""
     plain_generate = model.generate
@@ -73,6 +105,9 @@ def until_first_token(model):
 def as_planned(model, job):
     if job["firstToken"]:
         with until_first_token(model):
+            yield
+    elif "tools" in job:
+        with replayed(model, [{"prompt": turn["prompt"], "lengths": [len(turn["tokens"])]} for turn in turns_of(job)]):
             yield
     elif job["replay"]:
         with replayed(model, [group for step in job["steps"] for group in step]):

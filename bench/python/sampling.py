@@ -3,7 +3,7 @@
 from math import ceil
 
 from peer import clock, load_model, load_tokenizer, read_job, warm_up, write_result
-from replay import as_planned, end_tokens
+from replay import as_planned, completion_limit, end_tokens
 from transformers import ContinuousBatchingConfig, GenerationConfig
 
 CPU_PAGE_TOKENS = 32
@@ -13,7 +13,7 @@ def continuous_options(job, settings):
     """On a CPU, the cache is sized to the work: by default it takes half of the machine's memory."""
     options = {"max_requests_per_batch": settings["batch"]}
     if job["device"] == "cpu":
-        longest = max(len(group["prompt"]) for step in job["steps"] for group in step) + job["limit"]
+        longest = max(len(group["prompt"]) for step in job["steps"] for group in step) + completion_limit(job)
         # The scheduler admits no request while less than a fifth of the cache is free.
         blocks = ceil(1.25 * settings["batch"] * (longest // CPU_PAGE_TOKENS + 2))
         # Attention there is one masked product over the whole batch, so long prefills go faster in pieces.

@@ -1,13 +1,15 @@
 """Times TRL's GRPO steps."""
 
 import re
+from contextlib import ExitStack
 from math import gcd
 
 import trl
 from datasets import Dataset
 from peer import load_model, load_tokenizer, read_job, warm_up, write_result
-from replay import as_planned
+from replay import as_planned, completion_limit, end_tokens, scripted, turns_of
 from sampling import cache_of, continuous_options
+from tools import function_of
 from training import StepTimes, lora_config, trainer_arguments
 
 
@@ -29,7 +31,7 @@ def config_of(job, settings):
         cache_implementation=cache_of(settings),
         chat_template_kwargs={"enable_thinking": False},
         num_generations=grpo["num_generations"],
-        max_completion_length=grpo["max_new_tokens"],
+        max_completion_length=completion_limit(job),
         temperature=grpo["temperature"],
         learning_rate=grpo["learning_rate"],
         beta=grpo["kl_coef"],
@@ -38,14 +40,26 @@ def config_of(job, settings):
     )
 
 
-def main():
-    job = read_job()
-    model, times = load_model(job, job["settings"]), StepTimes()
+def invented_turns(job, model):
+    """Replies of the planned lengths, each one token repeated."""
+    return [
+        {"prompt": group["prompt"], "tokens": [group["prompt"][-1]] * (length - 1) + end_tokens(model)[:1]}
+        for step in job["steps"]
+        for group in step
+        for length in group["lengths"]
+    ]
+
+
+def train(job, settings, sampled=True):
+    """The timed steps' seconds, and every step's lengths. Unless `sampled`, replies cost no time."""
+    model, times = load_model(job, settings), StepTimes()
     lengths = [[] for _ in job["steps"]]
 
-    def accuracy(completions, completion_ids, answer, **_):
-        lengths[len(times.seconds)].extend(map(len, completion_ids))
-        numbers = [re.findall(r"-?\d+", reply["content"].replace(",", "")) for (reply,) in completions]
+    def accuracy(completions, completion_ids, answer, inserted, **_):
+        step = lengths[len(times.seconds)]
+        for ids, counts in zip(completion_ids, inserted, strict=True):
+            step.append(len(ids) - counts[len(step) % len(counts)])
+        numbers = [re.findall(r"-?\d+", turns[-1]["content"].replace(",", "")) for turns in completions]
         return [float(found[-1:] == [right]) for found, right in zip(numbers, answer, strict=True)]
 
     def tie_breaker(completion_ids, **_):
@@ -53,20 +67,30 @@ def main():
 
     if not job["firstToken"]:
         warm_up(model)
-    rows = [{"prompt": group["messages"], "answer": group["answer"]} for step in job["steps"] for group in step]
+    rows = [
+        {"prompt": group["messages"], "answer": group["answer"], "inserted": group.get("inserted", [0])}
+        for step in job["steps"]
+        for group in step
+    ]
     trainer = trl.GRPOTrainer(
         model=model,
         processing_class=load_tokenizer(job),
-        args=config_of(job, job["settings"]),
+        args=config_of(job, settings),
         reward_funcs=[accuracy, tie_breaker] if job["breakTies"] else accuracy,
         train_dataset=Dataset.from_list(rows),
         peft_config=lora_config(job),
+        tools=[function_of(spec) for spec in job["tools"]["specs"]] if "tools" in job else None,
         callbacks=[times],
     )
-    with as_planned(model, job):
+    with as_planned(model, job), ExitStack() as stack:
+        if "tools" in job or not sampled:
+            stack.enter_context(
+                scripted(trainer, turns_of(job) if "tools" in job else invented_turns(job, model), sampled)
+            )
         trainer.train()
-    write_result(seconds=sum(times.seconds[job["untimedSteps"] :]), lengths=lengths)
+    return {"seconds": sum(times.seconds[job["untimedSteps"] :]), "lengths": lengths}
 
 
 if __name__ == "__main__":
-    main()
+    job = read_job()
+    write_result(**train(job, job["settings"]))

@@ -1,10 +1,15 @@
 /** rl-train's side of a job, always through its CLI. */
 import { join } from "node:path";
 import { jsonLines, readJsonFile, readTextFile, wholeJsonLines } from "#dist/support/files.js";
-import { sum } from "#dist/support/numbers.js";
+import { largest, sum } from "#dist/support/numbers.js";
 import { benchPath, inFolder, run } from "../process.js";
 
-function configOf({ model, data, lora, grpo, sft, steps, limit, breakTies, seed, device, threads }) {
+function agentOf({ turns, completionTokens }, steps) {
+  const prompt = largest(steps.flat().map((group) => group.prompt.length));
+  return { tools: [benchPath("sides/tools.js")], episode: { max_turns: turns, max_tokens: prompt + completionTokens } };
+}
+
+function configOf({ model, data, lora, grpo, sft, tools, steps, limit, breakTies, seed, device, threads }) {
   const tieBreaker = breakTies ? [{ module: benchPath("sides/tie-breaker.js") }] : [];
   return {
     model: { base_model: model },
@@ -14,6 +19,7 @@ function configOf({ model, data, lora, grpo, sft, steps, limit, breakTies, seed,
     sft: sft && { ...sft, eval_steps: null },
     eval: { max_samples: null, max_new_tokens: limit },
     rewards: [{ type: "accuracy" }, ...tieBreaker],
+    ...(tools && agentOf(tools, steps)),
     seed,
     device,
     threads,
@@ -50,7 +56,7 @@ const COMMANDS = {
 /** `cliArgs` are added to the command, and `verbose` shows what it prints. */
 export function runOurs(job, { cliArgs = [], verbose } = {}) {
   const { data, work, steps, replay, firstToken } = job;
-  const groups = steps.map((step) => step.map(({ prompt, lengths }) => ({ prompt, lengths })));
+  const groups = steps.map((step) => step.map(({ prompt, lengths, scripts }) => ({ prompt, lengths, scripts })));
   const files = {
     "job.json": JSON.stringify({ steps: groups, replay, firstToken }),
     "config.json": JSON.stringify(configOf(job)),

@@ -33,9 +33,14 @@ function pythonPeer(name) {
   return {
     name,
     version: async () => (await run(pythonPath(), ["-c", VERSIONS])).trim(),
+    probeFile: benchPath("python/probe.py"),
     async probe(job, shallowJob, options) {
       if (job.device === "cuda") return { settings: GPU_SETTINGS[job.work], tried: [] };
-      const { settings, tried } = await runScript("probe.py", await shallowJob(), options);
+      const { settings, tried } = await runScript(
+        "probe.py",
+        { ...(await shallowJob()), microBatch: options.trlMicroBatch },
+        options,
+      );
       return { settings, tried };
     },
     async run(job, settings, options) {
