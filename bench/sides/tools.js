@@ -1,7 +1,7 @@
 /** The tools of a tool-using case, as rl-train loads them. bench/python/tools.py makes the peer's from the same table. */
 import { z } from "zod";
 
-/** A modest toolbox, whose description takes about 600 tokens. Every argument is a text. */
+/** A modest toolbox, whose description takes about 500 tokens. Every argument is a text. */
 // biome-ignore format: one argument a line
 const TABLE = [
   ["multiply", "Multiplies two whole numbers exactly. Use it for every product, however small.", {

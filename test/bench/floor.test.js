@@ -63,3 +63,9 @@ test("the floor does not depend on the groups' order, and sharing never raises i
   });
   fc.assert(property, { seed: 1 });
 });
+
+test("a tool's result is fed and attended to, and never predicted", () => {
+  const groups = [{ prompt: [7, 8], lengths: [3], inserted: [2] }];
+  assert.deepEqual(countsOf(groups), { fed: 6, pairs: 21, predicted: 3 });
+  assert.equal(samplingFloor(COSTS, groups, ONLY_OPS), 6 * 1100 + 21 + 30);
+});

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { openModel } from "#dist/model/files/open.js";
-import { mean } from "#dist/support/numbers.js";
+import { mean, sum } from "#dist/support/numbers.js";
 import { measureCase } from "../../bench/measure.js";
 import { openCaseModel } from "../../bench/models.js";
 import { planJob } from "../../bench/plan.js";
@@ -18,6 +18,13 @@ const measure = async (spec) => (await measureCase({ model: "tiny", peers: [], .
 test("GRPO replays its lengths, and a warm-up step is not counted", async () => {
   const { tokens } = await measure({ work: "grpo", prompts: 2, generations: 2, limit: 8, meanLength: 5, warmUp: 1 });
   assert.equal(tokens, 20);
+});
+
+test("GRPO with tools replays its turns, and trains only their sampled tokens", async () => {
+  const spec = { work: "grpo", model: "tiny", prompts: 2, generations: 2, turns: 3, limit: 70 };
+  const [groups] = (await planJob(spec, await openCaseModel(spec), OPTIONS)).steps;
+  assert.ok(groups.every(({ scripts, inserted }) => scripts[0].length === 3 && inserted[0] > 0));
+  assert.equal((await measure(spec)).tokens, sum(groups.flatMap(({ lengths }) => lengths)));
 });
 
 test("SFT trains the planned tokens, and generate samples them", async () => {

@@ -36,6 +36,17 @@ test("a target is judged by its worst case, by the token", () => {
   assert.deepEqual(outcome("AMD EPYC, family 25 model 17", "Reference"), [2, 2, false]);
 });
 
+test("a step with tools is held to the best single-turn step", () => {
+  const added = [
+    entry("grpo-tools", { ours: side(10), trl: side(60) }),
+    entry("grpo-small", { ours: side(10), trl: side(80) }),
+  ];
+  const { worst, met } = judge(ZEN_3, { ...RESULTS, ...Object.fromEntries(added) }).find(({ title }) =>
+    title.includes("tools"),
+  );
+  assert.deepEqual([worst.value, met], [6 / 8, false]);
+});
+
 test("the tables state sizes, floors and failures, and the chart has a bar for each comparison", () => {
   const markdown = machineMarkdown(ZEN_3, RESULTS);
   const reference = "SmolLM2-135M, 4 prompts × 8, up to 256 new tokens | 10.0 s | 5.00 s | 2.00× | TRL | 100 s | 5.00×";

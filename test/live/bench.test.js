@@ -20,6 +20,11 @@ test("TRL's GRPO replays the same lengths, and no side beats the measured ceilin
     return assertSameWork(spec, "trl", { dtype, sampler: "generate", batch: 2, microBatch: 1 }, ceilings);
   }));
 
+test("TRL's tool loop replays the same turns, from the same token ids", () => {
+  const spec = { work: "grpo", prompts: 2, generations: 2, turns: 3, limit: 40 };
+  return assertSameWork(spec, "trl", { dtype, sampler: "generate", batch: 4, microBatch: 2 });
+});
+
 test("TRL's packed SFT trains the same tokens", () =>
   assertSameWork({ work: "sft", batch: 2, steps: 2 }, "trl", { dtype, packTo: 512, microBatch: 1 }));
 
