@@ -94,7 +94,9 @@ export function samplingFloor(costs, groups, { flops, bandwidth, cacheBytes = 0 
     total += seconds({ fed: rows, pairs, predicted: rows }, cachedTokens);
   }
   // A tool's result may be fed in any step, so it counts only towards the operations of them all.
-  return Math.max(total, forwardOps(costs, countsOf(groups)) / flops);
+  const all = countsOf(groups);
+  const sharedHeadRows = sum(groups.map(({ lengths }) => lengths.length - 1));
+  return Math.max(total, forwardOps(costs, { ...all, predicted: all.predicted - sharedHeadRows }) / flops);
 }
 
 /** Forward and backward. */

@@ -39,7 +39,8 @@ test("the smallest micro-batches here pass on more rows than they inherit, and f
   assert.deepEqual(changes, new Set([-1, 0, 1]));
 });
 
-for (const passes of [{}, { tokens: 119 }, { tokens: 150 }, { tokens: 230 }, { tokens: 119, recompute: true }]) {
+const SPLITS = [{}, { tokens: 119 }, { tokens: 150 }, { tokens: 230 }];
+for (const passes of [...SPLITS, { tokens: 119, recompute: true }, { tokens: 119, keepAll: true }]) {
   test(`tools shared by groups give the gradient of each example alone, with ${JSON.stringify(passes)}`, async (t) => {
     const [alone, shared] = [await gradientOf(t, {}, EACH_ALONE), await gradientOf(t, { passes })];
     assert.deepEqual(shared.logProbs, alone.logProbs);
