@@ -1,4 +1,5 @@
 import type { Message, ToolCall, ToolSpec } from "../model/text/message.js";
+import type { Sampled, SampleRequest } from "../rollout/sampler.js";
 import type { StreamKey } from "../support/random.js";
 import type { Transcript } from "./transcript.js";
 
@@ -49,4 +50,6 @@ export interface ChatModel {
   reply(messages: readonly Message[], options: ReplyOptions): Promise<Reply>;
   /** Says that an episode has ended, so that what was kept for it can go. */
   release?(episode: object): void;
+  /** A model that runs in this process also continues token ids, with streaming and cancelling. A server needs that. */
+  sample?(request: SampleRequest): Promise<Sampled>;
 }

@@ -37,6 +37,7 @@ export function engineModel(sampler: Sampler, chat: ChatFormat, thinking: boolea
       const { content, calls } = chat.parseReply(reply.text, promptTokens);
       return { ...reply, text: content, toolCalls: calls };
     },
+    sample: (request) => sampler.sample(request),
     release(episode) {
       episodes.delete(episode);
       sampler.release(episode);

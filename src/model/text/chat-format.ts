@@ -83,6 +83,11 @@ export class ChatFormat {
     return this.tokenizer.encode(this.renderDisguised(messages, options), this.disguise.restore);
   }
 
+  /** The ids of text that is to be continued as it stands. Here the text of a control token does give that token. */
+  encodeRaw(text: string): number[] {
+    return this.tokenizer.encode(text);
+  }
+
   /** A completion to train on: the ids of `text`, then the end-of-turn token. */
   encodeReply(text: string): number[] {
     return [...this.tokenizer.encode(this.disguise.hide(text), this.disguise.restore), this.endOfTurn];
@@ -147,6 +152,11 @@ export class ChatFormat {
   /** One token, for display. Part of a character shows as U+FFFD, and an id with no token as `<|id:N|>`. */
   tokenText(id: number): string {
     return this.tokenizer.has(id) ? this.tokenizer.decode([id]) : `<|id:${id}|>`;
+  }
+
+  /** One token in UTF-8, which may be part of a character. */
+  tokenBytes(id: number): number[] {
+    return this.tokenizer.bytes(id);
   }
 
   private hidden(message: Message, isForeign = false): Message {

@@ -40,6 +40,7 @@ interface Pipeline {
   normalizer: { normalize(text: string): string } | null;
   pre_tokenizer: PreTokenizer;
   model: { (words: string[]): string[]; vocab: string[]; tokens_to_ids: Map<string, number>; unk_token_id?: number };
+  decoder: { byte_decoder?: Record<string, number | string> };
   decode(ids: number[], options: { clean_up_tokenization_spaces: boolean }): string;
   id_to_token(id: number): string | undefined;
 }
@@ -150,6 +151,16 @@ export class Tokenizer {
   decode(ids: readonly number[]): string {
     const known = ids.filter((id) => this.has(id));
     return known.length === 0 ? "" : this.pipeline.decode(known, { clean_up_tokenization_spaces: false });
+  }
+
+  /** One token in UTF-8, which may be part of a character. */
+  bytes(id: number): number[] {
+    const text = this.decode([id]);
+    if (!text.includes("\uFFFD")) return [...Buffer.from(text)];
+    const piece = this.pipeline.id_to_token(id)!;
+    if (/^<0x[\dA-F]{2}>$/.test(piece)) return [Number(piece.slice(1, -1))];
+    const byteOf = this.pipeline.decoder.byte_decoder;
+    return byteOf ? [...piece].map((character) => Number(byteOf[character])) : [...Buffer.from(text)];
   }
 
   has(id: number): boolean {
