@@ -44,6 +44,8 @@ export interface EvaluateOptions {
   /** The folder for `samples.jsonl` and `summary.json`. Without it nothing is written. */
   out?: string;
   observer?: Observer;
+  /** Stops a local model. The call then rejects with the signal's reason, and writes nothing. */
+  signal?: AbortSignal;
 }
 
 /** The sections of a config that say what to evaluate on, and how. Its training settings are passed over. */
@@ -76,7 +78,7 @@ type Shared = Pick<Parameters<typeof evaluateModel>[0], "task" | "scorer" | "pro
 export async function evaluate(
   subject: Subject,
   input: EvaluateSettings = {},
-  { out, observer = {} }: EvaluateOptions = {},
+  { out, observer = {}, signal }: EvaluateOptions = {},
 ): Promise<Evaluation> {
   const [, schema = SUBJECTS.model] = Object.entries(SUBJECTS).find(([key]) => key in Object(subject)) ?? [];
   validated(schema, subject, "evaluate");
@@ -107,7 +109,7 @@ export async function evaluate(
     const prompts = new Prompts(files!, shared.task, thinking);
     const { sequence } = prompts.measure(problems, settings.max_new_tokens, "eval.max_new_tokens");
     const workload = { sequenceTokens: sequence, replies: problems.length * settings.k };
-    const job = { files: files!, adapter: subject.adapter, thinking, workload, settings: config, observer };
+    const job = { files: files!, adapter: subject.adapter, thinking, workload, settings: config, observer, signal };
     return withChatModel(job, (model) => ask(model, shared));
   };
   const score = async (task: Task): Promise<Evaluation> => {
@@ -121,6 +123,7 @@ export async function evaluate(
     throw new InputError("An environment's episodes must be played. Give a model or an endpoint, not predictions.");
   // A stored completion is an episode's last reply, which needs no tool.
   const evaluation = await (isStored ? score(plain) : withAgent(plain, config, problems, score));
+  signal?.throwIfAborted();
   announceTask(choice, observer);
   const failures = rewardFailures(evaluation);
   if (failures) observer.warn?.(failures);

@@ -34,6 +34,14 @@ export async function withDevice<T>(
   }
 }
 
+/** A device that starts no more programs once `signal` has fired. Its buffers can still be read for a checkpoint. */
+export function stoppable(device: Device, signal: AbortSignal): Device {
+  return {
+    ...device,
+    run: (program, options) => (signal.aborted ? Promise.reject(signal.reason) : device.run(program, options)),
+  };
+}
+
 export interface InferenceJob {
   files: ModelFiles;
   /** A PEFT adapter's folder. */
@@ -42,6 +50,8 @@ export interface InferenceJob {
   workload: Pick<Workload, "sequenceTokens" | "replies">;
   settings: DeviceSettings;
   observer: Observer;
+  /** Once it fires, replies reject with its reason. */
+  signal?: AbortSignal;
 }
 
 /** Lends `work` a model that only samples. */
@@ -51,7 +61,7 @@ export async function withChatModel<T>(job: InferenceJob, work: (model: ChatMode
   const lora = weights && shapeOf(weights);
   return withDevice(settings, job.observer, async (device) => {
     const engine = await Engine.load(
-      device,
+      job.signal ? stoppable(device, job.signal) : device,
       files,
       planMemory(files.architecture, { ...job.workload, lora }, device.info, settings),
     );

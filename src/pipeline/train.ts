@@ -12,7 +12,7 @@ import { type Job, withJob } from "./job.js";
 import { parseStages, type Results, type Stage } from "./results.js";
 import { Run, type RunControls } from "./run.js";
 import { RunFolder } from "./run-folder.js";
-import { withDevice } from "./setup.js";
+import { stoppable, withDevice } from "./setup.js";
 import { evalGrpoStage, evalSftStage } from "./stages/evaluate.js";
 import { exportStage } from "./stages/export.js";
 import { grpoStage } from "./stages/grpo.js";
@@ -35,14 +35,6 @@ async function runStages(run: Run): Promise<void> {
   await run.stage("grpo", grpoStage);
   await run.stage("eval-grpo", evalGrpoStage);
   await run.stage("export", exportStage);
-}
-
-/** A device that starts no more programs once `signal` has fired. Its buffers can still be read for a checkpoint. */
-function stoppable(device: Device, signal: AbortSignal): Device {
-  return {
-    ...device,
-    run: (program, options) => (signal.aborted ? Promise.reject(signal.reason) : device.run(program, options)),
-  };
 }
 
 async function runIn(
