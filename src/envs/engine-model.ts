@@ -1,12 +1,12 @@
 import type { ChatFormat, Message } from "../model/text/chat-format.js";
-import type { Sampler } from "../rollout/sampler.js";
+import type { TokenSampler } from "../rollout/sampler.js";
 import type { ChatModel, ReplyOptions } from "./chat-model.js";
 
 /**
  * Our own engine as a `ChatModel`. Its replies carry the sampled token ids. An episode goes on from those ids, and only
  * the messages that came after them are encoded.
  */
-export function engineModel(sampler: Sampler, chat: ChatFormat, thinking: boolean): ChatModel {
+export function engineModel(sampler: TokenSampler, chat: ChatFormat, thinking: boolean): ChatModel {
   /** Each episode's tokens so far, and how many messages they stand for. */
   const episodes = new WeakMap<object, { tokens: readonly number[]; messages: number }>();
   // A group asks with one list of messages, back to back, which is then encoded once.
@@ -24,7 +24,7 @@ export function engineModel(sampler: Sampler, chat: ChatFormat, thinking: boolea
       const promptTokens = encode(messages, options);
       let { maxNewTokens } = options;
       if (maxTokens !== undefined) {
-        const room = Math.min(maxTokens, sampler.decoder.model.architecture.maxPositions) - promptTokens.length;
+        const room = Math.min(maxTokens, sampler.maxPositions) - promptTokens.length;
         if (room <= 0) return { text: "", finishReason: "length", tokenCount: 0 };
         maxNewTokens = Math.min(maxNewTokens, room);
       }

@@ -23,7 +23,7 @@ import type { Config, ConfigInput } from "./config.js";
 import { parseConfig } from "./config-file.js";
 import { downloadProgress, type Observer, problemProgress } from "./observer.js";
 import { Prompts } from "./prompts.js";
-import { openModelFiles, withChatModel } from "./setup.js";
+import { openForSampling, withChatModel } from "./setup.js";
 import { agentUse, announceTask, dataOf, namedTask, openTask, withAgent } from "./task.js";
 import { validated } from "./validate.js";
 
@@ -87,8 +87,7 @@ export async function evaluate(
   if (out !== undefined) await checkDestination(out);
   const { test: all, task: choice } = await testData(config, observer, input.data?.train === undefined);
   const problems = "predictions" in subject ? all : evaluatedProblems(all, settings);
-  const files =
-    "model" in subject && !("endpoint" in subject) ? await openModelFiles(subject.model, observer) : undefined;
+  const files = "model" in subject && !("endpoint" in subject) ? await openForSampling(subject, observer) : undefined;
   // One of our exports is asked in the way that it was trained, unless the settings say otherwise.
   const prompt = { ...config.prompt, ...files?.defaults, ...input.prompt };
   const plain = await openTask(choice.kind, { ...config, prompt });

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { deviceSettings } from "../device/open.js";
 import type { Message } from "../model/text/chat-format.js";
 import type { Observer } from "./observer.js";
-import { openModelFiles, withChatModel } from "./setup.js";
+import { openForSampling, withChatModel } from "./setup.js";
 import { validated } from "./validate.js";
 
 const generateSettings = z.strictObject({
@@ -40,7 +40,7 @@ export async function generate(
 ): Promise<Generation> {
   const settings = validated(generateSettings, input, "generate");
   const { adapter, system, max_new_tokens: maxNewTokens, temperature } = settings;
-  const files = await openModelFiles(settings.model, observer);
+  const files = await openForSampling(settings, observer);
   const thinking = settings.thinking ?? files.defaults.thinking ?? false;
   const messages: Message[] = [{ role: "user", content: settings.prompt }];
   if (system !== undefined) messages.unshift({ role: "system", content: system });

@@ -1,6 +1,6 @@
 import type { Problem } from "../data/problem.js";
 import type { Task } from "../envs/task.js";
-import type { ModelFiles } from "../model/files/open.js";
+import type { ChatFiles } from "../model/files/open.js";
 import type { Message, PromptOptions } from "../model/text/chat-format.js";
 import { InputError } from "../support/errors.js";
 import { Lengths } from "./lengths.js";
@@ -16,7 +16,7 @@ export class Prompts {
   readonly #tokens = new Map<Problem, number[]>();
 
   constructor(
-    readonly files: ModelFiles,
+    readonly files: ChatFiles,
     readonly task: Task,
     readonly thinking: boolean,
   ) {

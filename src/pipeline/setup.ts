@@ -5,15 +5,36 @@ import { type DeviceSettings, openDevice } from "../device/open.js";
 import { profiled } from "../device/profile.js";
 import type { ChatModel } from "../envs/chat-model.js";
 import { engineModel } from "../envs/engine-model.js";
+import { withOnnxSampler } from "../envs/onnx/sampler.js";
+import { type OnnxFiles, openOnnx } from "../model/files/onnx.js";
 import { type ModelFiles, openModel } from "../model/files/open.js";
 import { readPeftAdapter } from "../model/files/peft.js";
+import { isExport, openChat } from "../model/files/text-files.js";
 import { shapeOf } from "../model/types.js";
 import { Engine } from "../rollout/engine.js";
 import { planMemory, type Workload } from "../rollout/memory-plan.js";
+import { InputError } from "../support/errors.js";
 import { downloadProgress, type Observer } from "./observer.js";
 
 export function openModelFiles(name: string, observer: Observer): Promise<ModelFiles> {
   return openModel(name, { onProgress: downloadProgress(observer, name) });
+}
+
+/**
+ * Opens a model that will only sample, which may be an ONNX folder. An `adapter` that rl-train exported brings its own
+ * chat template, and so its run's prompt.
+ */
+export async function openForSampling(
+  { model, adapter }: { model: string; adapter?: string },
+  observer: Observer,
+): Promise<ModelFiles | OnnxFiles> {
+  const onnx = await openOnnx(model);
+  if (onnx && adapter !== undefined) {
+    throw new InputError(`${model} is an ONNX model, which takes no adapter. Export the adapter's run as ONNX.`);
+  }
+  const files = onnx ?? (await openModelFiles(model, observer));
+  if (adapter === undefined || !(await isExport(adapter))) return files;
+  return { ...files, ...(await openChat(adapter, files.architecture, files.stopTokens)) };
 }
 
 /** Lends `work` a device, and closes it afterwards. */
@@ -43,7 +64,7 @@ export function stoppable(device: Device, signal: AbortSignal): Device {
 }
 
 export interface InferenceJob {
-  files: ModelFiles;
+  files: ModelFiles | OnnxFiles;
   /** A PEFT adapter's folder. */
   adapter: string | undefined;
   thinking: boolean;
@@ -57,6 +78,9 @@ export interface InferenceJob {
 /** Lends `work` a model that only samples. */
 export async function withChatModel<T>(job: InferenceJob, work: (model: ChatModel) => Promise<T>): Promise<T> {
   const { files, settings } = job;
+  if ("graph" in files) {
+    return withOnnxSampler(files, settings, (sampler) => work(engineModel(sampler, files.chat, job.thinking)));
+  }
   const weights = job.adapter === undefined ? undefined : await readPeftAdapter(job.adapter, files.architecture);
   const lora = weights && shapeOf(weights);
   return withDevice(settings, job.observer, async (device) => {

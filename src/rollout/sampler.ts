@@ -32,6 +32,28 @@ export interface Sampled {
   finishReason: "stop" | "length";
 }
 
+/** Anything that turns prompts into tokens as `Sampler` does. */
+export type TokenSampler = Pick<Sampler, "sample" | "release" | "maxPositions">;
+
+/** One bad request must not fail the others in its batch. */
+export function checkRequest(
+  { prompt, maxNewTokens, temperature }: SampleRequest,
+  vocab: number,
+  positions: number,
+): void {
+  if (prompt.length === 0) throw new InputError("The prompt has no tokens.");
+  if (!prompt.every((token) => Number.isInteger(token) && token >= 0 && token < vocab)) {
+    throw new InputError(`The prompt has a token outside the model's vocabulary of ${vocab}.`);
+  }
+  if (!Number.isInteger(maxNewTokens) || maxNewTokens < 1) throw new InputError("maxNewTokens must be 1 or more.");
+  if (!(temperature >= 0 && temperature <= 1e6)) throw new InputError("The temperature must be from 0 to 1e6.");
+  if (prompt.length + maxNewTokens > positions) {
+    throw new InputError(
+      `A prompt of ${prompt.length} tokens and ${maxNewTokens} new ones exceed the limit of ${positions}.`,
+    );
+  }
+}
+
 interface Pending extends DecodeRow, Pick<SampleRequest, "onTokens"> {
   /** How many tokens `onTokens` has been given. */
   streamed: number;
@@ -51,8 +73,12 @@ export class Sampler {
     this.#scheduler = new Scheduler(decoder.plan);
   }
 
+  get maxPositions(): number {
+    return this.decoder.model.architecture.maxPositions;
+  }
+
   async sample(request: SampleRequest): Promise<Sampled> {
-    this.#check(request);
+    checkRequest(request, this.decoder.model.architecture.vocab, this.decoder.model.positions);
     const { signal } = request;
     signal?.throwIfAborted();
     let abort!: () => void;
@@ -73,22 +99,6 @@ export class Sampler {
   /** Ends an episode, and frees its pages. Those of one that is never released are taken when others need them. */
   release(episode: object): void {
     this.#scheduler.release(episode);
-  }
-
-  /** One bad request must not fail the others in its batch. */
-  #check({ prompt, maxNewTokens, temperature }: SampleRequest): void {
-    const { positions, architecture } = this.decoder.model;
-    if (prompt.length === 0) throw new InputError("The prompt has no tokens.");
-    if (!prompt.every((token) => Number.isInteger(token) && token >= 0 && token < architecture.vocab)) {
-      throw new InputError(`The prompt has a token outside the model's vocabulary of ${architecture.vocab}.`);
-    }
-    if (!Number.isInteger(maxNewTokens) || maxNewTokens < 1) throw new InputError("maxNewTokens must be 1 or more.");
-    if (!(temperature >= 0 && temperature <= 1e6)) throw new InputError("The temperature must be from 0 to 1e6.");
-    if (prompt.length + maxNewTokens > positions) {
-      throw new InputError(
-        `A prompt of ${prompt.length} tokens and ${maxNewTokens} new ones exceed the limit of ${positions}.`,
-      );
-    }
   }
 
   #cancel(row: Pending, reason: unknown): void {

@@ -237,7 +237,7 @@ const { chat } = await openQwen3();
 async function sampled(turns, { thinking = true, max_tokens = 2048, result = "ok" } = {}) {
   const [requests, released] = [[], []];
   const sampler = {
-    decoder: { model: { architecture: { maxPositions: 4096 } } },
+    maxPositions: 4096,
     async sample(request) {
       const tokens = turns[requests.push(request) - 1].slice(0, request.maxNewTokens);
       const finishReason = tokens.at(-1) === chat.endOfTurn ? "stop" : "length";

@@ -27,6 +27,9 @@ export interface ModelFiles extends WeightFiles {
   defaults: PromptDefaults;
 }
 
+/** A model's files, whatever format its weights are in. */
+export type ChatFiles = Omit<ModelFiles, "tensors">;
+
 /** The weights in a folder that need not have a tokenizer. Its stop tokens are those that its configs list. */
 export async function openWeights(dir: string): Promise<WeightFiles> {
   const configPath = join(dir, FILES.config);
@@ -36,6 +39,13 @@ export async function openWeights(dir: string): Promise<WeightFiles> {
   if (existsSync(join(dir, "results.json")) && existsSync(join(dir, "log.jsonl"))) {
     throw new InputError(`${dir} is a run folder, not a model. Give ${join(dir, "export")}.`);
   }
+  const described = await readConfigs(dir);
+  return { ...described, tensors: await openTensors(dir, described.architecture) };
+}
+
+/** What the configs in `dir` say of its model. */
+export async function readConfigs(dir: string): Promise<Omit<ModelSource, "tensors">> {
+  const configPath = join(dir, FILES.config);
   const config = await readJsonFile(configPath);
   const architecture = parseArchitecture(config, configPath);
   const generationPath = join(dir, FILES.generationConfig);
@@ -44,7 +54,7 @@ export async function openWeights(dir: string): Promise<WeightFiles> {
     ...parseEndTokens(generation, generationPath, architecture.vocab),
     ...parseEndTokens(config, configPath, architecture.vocab),
   ]);
-  return { architecture, tensors: await openTensors(dir, architecture), stopTokens: [...stopTokens] };
+  return { architecture, stopTokens: [...stopTokens] };
 }
 
 async function locate(name: string, onProgress?: (progress: ModelProgress) => void): Promise<string> {

@@ -25,6 +25,11 @@ export function readTokenizerConfig(dir: string) {
   return readJsonWith(tokenizerConfigSchema, join(dir, FILES.tokenizerConfig));
 }
 
+/** Whether the tokenizer in `dir` was written by one of rl-train's exports. */
+export async function isExport(dir: string): Promise<boolean> {
+  return existsSync(join(dir, FILES.tokenizerConfig)) && (await readTokenizerConfig(dir)).rl_train !== undefined;
+}
+
 /** The chat template and the file that holds it. As in `transformers`, a file of its own comes first. */
 export async function readTemplateSource(dir: string): Promise<{ source: string; where: string } | undefined> {
   const own = join(dir, FILES.chatTemplate);

@@ -52,7 +52,7 @@ const { Tokenizer: Pipeline, ByteLevelPreTokenizer } = library as unknown as {
 };
 
 /** How a byte-level step splits text into words, as GPT-2 did. */
-const BYTE_LEVEL_WORDS = String.raw`'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+`;
+export const BYTE_LEVEL_WORDS = String.raw`'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+`;
 const MAX_CACHED_WORDS = 100_000;
 const MAX_CACHED_WORD_LENGTH = 64;
 
@@ -60,7 +60,8 @@ function isolate(pattern: string): Step {
   return { type: "Split", pattern: { Regex: pattern }, behavior: "Isolated", invert: false };
 }
 
-function flatten(step: Step | null): Step[] {
+/** The steps of a pre-tokenizer, in forms that `@huggingface/tokenizers` runs as Python does. */
+export function flatten(step: Step | null): Step[] {
   if (step?.type === "Sequence") return (step.pretokenizers as Step[]).flatMap(flatten);
   // The library's own Digits step knows only 0–9, where Python's takes every Unicode number.
   if (step?.type === "Digits") return [isolate(step.individual_digits ? "\\p{N}" : "\\p{N}+")];
@@ -73,7 +74,7 @@ function flatten(step: Step | null): Step[] {
 }
 
 /** The steps that split text into words. A last byte-level step is held back, to run only on words not seen before. */
-function wordSteps(preTokenizer: Step | null): { steps: Step[]; byteLevel: boolean } {
+export function wordSteps(preTokenizer: Step | null): { steps: Step[]; byteLevel: boolean } {
   const steps = flatten(preTokenizer);
   const last = steps.at(-1);
   if (last?.type !== "ByteLevel" || last.add_prefix_space) return { steps, byteLevel: false };
