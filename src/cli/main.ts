@@ -12,6 +12,7 @@ import { addEval } from "./eval.js";
 import { addFetch } from "./fetch.js";
 import { addGenerate } from "./generate.js";
 import { addInit } from "./init.js";
+import { addMcp } from "./mcp.js";
 import { addReport } from "./report.js";
 import { handleSignals, interruptedCode } from "./signals.js";
 import { addTrain } from "./train.js";
@@ -31,7 +32,18 @@ const program = new Command("rl-train")
     if (stray) throw new InputError(`${stray.long} comes before ${command.name()}. Put a command's options after it.`);
   })
   .exitOverride();
-for (const add of [addTrain, addInit, addDoctor, addFetch, addGenerate, addEval, addAnalyze, addCompare, addReport])
+for (const add of [
+  addTrain,
+  addInit,
+  addDoctor,
+  addFetch,
+  addGenerate,
+  addEval,
+  addAnalyze,
+  addCompare,
+  addReport,
+  addMcp,
+])
   add(program, display);
 
 try {

@@ -1,0 +1,33 @@
+/** What each of the server's tools is. */
+import type { ToolAnnotations } from "@modelcontextprotocol/sdk/types.js";
+import type { z } from "zod";
+import type { Observer } from "../../pipeline/observer.js";
+import type { TrainOptions } from "../../pipeline/train.js";
+
+/** What the process lends to every run. Its signal ends the server. */
+export type Controls = Pick<TrainOptions, "signal" | "saveRequests" | "onStage">;
+
+export interface Call extends Controls {
+  observer: Observer;
+  /** Fires when the caller cancels or leaves. */
+  signal: AbortSignal;
+  /** Runs `work` once no other call has the device, as a job plans on most of its memory. */
+  withTurn<T>(work: () => Promise<T>): Promise<T>;
+}
+
+export interface Outcome {
+  result: object;
+  /** The runs and evaluations that were written. */
+  folders?: string[];
+}
+
+export interface McpTool<Input extends z.ZodObject = z.ZodObject> {
+  description: string;
+  annotations: ToolAnnotations;
+  input: Input;
+  run(input: z.output<Input>, call: Call): Promise<Outcome>;
+}
+
+export function defineMcpTool<Input extends z.ZodObject>(tool: McpTool<Input>): McpTool<Input> {
+  return tool;
+}

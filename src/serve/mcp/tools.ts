@@ -1,0 +1,221 @@
+/** The tools. Each checks what it is given, and calls the library. */
+import { existsSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { z } from "zod";
+import { loadProblems } from "../../data/sources.js";
+import { readAs, taskOfAnswers } from "../../data/task-kind.js";
+import type { Evaluation } from "../../eval/evaluate.js";
+import { analyze, breakdownOptions } from "../../pipeline/analyze.js";
+import { dryRun } from "../../pipeline/dry-run.js";
+import { evaluate, type Subject } from "../../pipeline/evaluate.js";
+import { POLICIES, STAGES } from "../../pipeline/results.js";
+import { findEvaluations } from "../../pipeline/stored-evaluations.js";
+import { dataOf, namedTask, openTask } from "../../pipeline/task.js";
+import { train } from "../../pipeline/train.js";
+import { openScorer, type Score } from "../../rewards/scorer.js";
+import { BUILT_INS, withImpliedAccuracy } from "../../rewards/settings.js";
+import { InputError } from "../../support/errors.js";
+import { readJsonFile } from "../../support/files.js";
+import { ALLOWED, describeAllowed } from "./allowed.js";
+import { checkPath, checkTree, shortPath } from "./folder.js";
+import { configArguments, runConfig, taskSettings } from "./settings.js";
+import { defineMcpTool, type McpTool } from "./tool.js";
+
+const SHOWN_CHARACTERS = 2000;
+
+const text = z.string().min(1);
+const count = (usual: number) => z.int().min(0).max(50).default(usual);
+
+/** A sample of data, with each long text cut, so that it does not fill the caller's context. */
+function clipped(value: object): unknown {
+  const clip = (_: string, each: unknown) =>
+    typeof each === "string" && each.length > SHOWN_CHARACTERS
+      ? `${each.slice(0, SHOWN_CHARACTERS).replace(/\p{Surrogate}$/u, "")}… (${each.length} characters)`
+      : each;
+  return JSON.parse(JSON.stringify(value, clip));
+}
+
+const trainTool = defineMcpTool({
+  description:
+    "Trains a small language model: prepare, LoRA SFT, evaluate, GRPO, evaluate, export. It can take hours, so try " +
+    "dry_run first. A call that is cancelled or times out saves a checkpoint, and goes on when it is repeated with " +
+    "resume. Only model.base_model is required, as in " +
+    '{"settings": {"model": {"base_model": "HuggingFaceTB/SmolLM2-135M-Instruct"}, "data": {"train": "arithmetic"}, ' +
+    '"sft": {"max_steps": 50}, "grpo": {"max_steps": 20}, "output_dir": "checkpoints/first"}}. ' +
+    `The resource rl-train://docs/config explains the keys. These are allowed:\n${describeAllowed()}`,
+  annotations: { destructiveHint: false },
+  input: z.strictObject({
+    ...configArguments,
+    stages: z.array(z.enum(STAGES)).optional().describe("Runs only these. By default, all."),
+    resume: z.boolean().default(false).describe("Goes on from the newest checkpoint. With none, starts afresh."),
+    dry_run: z.boolean().default(false).describe("Only checks, and shows an example, its rewards and the memory plan."),
+  }),
+  async run({ stages, resume, dry_run, ...given }, { withTurn, ...controls }) {
+    const config = await runConfig(given);
+    const options = { ...controls, stages, resume };
+    if (dry_run) return { result: clipped(await withTurn(() => dryRun(config, options))) as object };
+    const results = await withTurn(() => train(config, options));
+    const dir = config.output_dir;
+    const evaluations = POLICIES.filter((policy) => results.test[policy]).map((policy) => join(dir, "eval", policy));
+    return { result: { output_dir: shortPath(dir), ...results }, folders: [dir, ...evaluations] };
+  },
+});
+
+const loadDatasetTool = defineMcpTool({
+  description:
+    "Reads, checks and splits data as a run would, and shows some problems as the model would be asked them. It needs " +
+    "no model. To train on the data, give train the same source as data.train.",
+  annotations: { readOnlyHint: true },
+  input: z.strictObject({
+    data: text
+      .optional()
+      .describe("gsm8k, arithmetic, a hub's owner/name, or a JSON, JSON Lines, CSV, TSV or Parquet file."),
+    ...configArguments,
+    split: z.enum(["train", "validation", "test"]).default("train").describe("The split to show problems of."),
+    offset: z.int().min(0).default(0).describe("The problems to pass over."),
+    limit: count(3).describe("The problems to show."),
+  }),
+  async run({ data: source, split, offset, limit, ...given }, { observer }) {
+    const { config } = await taskSettings(given, { data: { train: source } });
+    const data = await dataOf(config, observer);
+    const task = await openTask(data.task.kind, config);
+    const examples = data[split].slice(offset, offset + limit).map((problem) => {
+      const { id, row, answer, solution } = problem;
+      return { id, columns: Object.keys(row), messages: task.messages(problem), answer, solution };
+    });
+    return { result: { task: data.task, ...data.report, examples: clipped(examples) } };
+  },
+});
+
+const [firstTerm, ...otherTerms] = (ALLOWED["rewards.*.type"] as (keyof typeof BUILT_INS)[]).map((type) =>
+  type === "json" ? BUILT_INS.json.settings.omit({ schema: true }) : BUILT_INS[type].settings,
+);
+
+const createRewardTool = defineMcpTool({
+  description:
+    "Composes a reward as a weighted sum of built-in terms, and scores example completions with it as training would. " +
+    "It stores nothing: give the `rewards` that it returns to train or evaluate, as settings.rewards.",
+  annotations: { readOnlyHint: true, openWorldHint: false },
+  input: z.strictObject({
+    terms: z.array(z.discriminatedUnion("type", [firstTerm!, ...otherTerms])).min(1),
+    examples: z
+      .array(
+        z.strictObject({
+          completion: z.string().describe("A model's reply."),
+          answer: text.describe("The reference answer."),
+          tokens: z.int().min(0).optional().describe("The reply's length, which length_penalty needs."),
+          cut_off: z.boolean().default(false).describe("Whether the reply hit the token limit."),
+        }),
+      )
+      .max(100)
+      .default([]),
+  }),
+  async run({ terms, examples }) {
+    const { config } = await taskSettings({ settings: { rewards: terms } });
+    const named = namedTask(config);
+    const rewards = withImpliedAccuracy(config.rewards);
+    if (examples.length === 0) return { result: { rewards } };
+    const rows = examples.map(({ answer }) => ({ question: "An example", answer }));
+    const read = (await loadProblems(rows, "test")).map((problem, i) => ({ ...problem, origin: `examples.${i}` }));
+    const task = named === "auto" ? taskOfAnswers(read) : named;
+    const scorer = await openScorer(config.rewards, { task: await openTask(task.kind, config) });
+    const scores = examples.map(async ({ completion, tokens, cut_off }, i) => {
+      const reply = {
+        text: completion,
+        tokenCount: tokens ?? null,
+        finishReason: cut_off ? "length" : "stop",
+      } as const;
+      const [{ grade, ...score }] = (await scorer.score(readAs(task.kind, read[i]!), [reply], { training: true })) as [
+        Score,
+      ];
+      return { correct: grade.correct, ...score };
+    });
+    return { result: { rewards, task, scores: await Promise.all(scores).finally(scorer.close) } };
+  },
+});
+
+const evaluateTool = defineMcpTool({
+  description:
+    "Scores a model, or stored completions, on test data. With data.train in the config, the problems are those that " +
+    "its run is tested on. The first 200 are used unless settings.eval.max_samples says otherwise.",
+  annotations: {},
+  input: z.strictObject({
+    model: text.optional().describe("A hub name or a folder, such as a run's export. By default, the config's."),
+    adapter: text.optional().describe("A PEFT adapter's folder, such as a run's grpo."),
+    predictions: z
+      .union([text, z.array(z.string())])
+      .optional()
+      .describe('In place of a model, a completion for each problem: a list, or JSON Lines of {"completion": "…"}.'),
+    data: text.optional().describe("The test data: gsm8k, arithmetic, a hub's owner/name, or a file."),
+    ...configArguments,
+    out: text.optional().describe("A folder for the samples and the summary, which analyze reads."),
+  }),
+  async run({ model, adapter, predictions, data, out, ...given }, { withTurn, observer, signal }) {
+    const { written, model: own } = await taskSettings(given, { data: { test: data } });
+    if (out !== undefined) checkTree(out, "out");
+    const score = (subject: Subject) => evaluate(subject, written, { out, observer, signal });
+    const outcome = ({ summary }: Evaluation) => ({ result: { out, ...summary }, folders: out ? [out] : [] });
+    if (predictions !== undefined) {
+      if (model ?? adapter) throw new InputError("evaluate has both predictions and a model. Give one of them.");
+      if (typeof predictions === "string") checkPath(predictions, "predictions");
+      return outcome(await score({ predictions }));
+    }
+    const name = model ?? own.base_model;
+    if (name === undefined) throw new InputError("Say what to evaluate: a model, a config with one, or predictions.");
+    const subject = { model: name, adapter: adapter ?? (model ? undefined : (own.adapter ?? undefined)) };
+    for (const [what, path] of Object.entries(subject)) if (path !== undefined) checkTree(path, what);
+    return outcome(await withTurn(() => score(subject)));
+  },
+});
+
+/** An analysis also reads the run around an evaluation, and for columns, the data that the run's config names. */
+async function checkAnalyzed(path: string, needsColumns: boolean): Promise<void> {
+  checkTree(basename(path) === "samples.jsonl" ? dirname(path) : path, "path");
+  for (const { folder, stage } of await findEvaluations(path)) {
+    if (!stage) continue;
+    const run = join(folder, "../..");
+    checkTree(run, "The evaluation's run");
+    const file = join(run, "config.json");
+    if (!needsColumns || !existsSync(file)) continue;
+    const { test, train } = Object(Object(await readJsonFile(file)).data);
+    const named = test ?? train;
+    if (typeof named === "string") checkPath(named, 'With "by" and no "data", the data of the run');
+  }
+}
+
+const analyzeTool = defineMcpTool({
+  description:
+    "Says why an evaluation's answers are wrong and how accuracy falls with difficulty, for each stage of a run, and " +
+    "shows some wrong answers. It needs no model.",
+  annotations: { destructiveHint: false, idempotentHint: true },
+  input: z.strictObject({
+    path: text.describe("A run's output_dir, or the out folder of evaluate."),
+    stage: z.enum(POLICIES).optional().describe("Of a run, only this stage."),
+    by: breakdownOptions.by.describe("Columns of the data to break the scores down by."),
+    data: breakdownOptions.data.describe(
+      "The data that was evaluated, for samples that lack its solutions or columns.",
+    ),
+    examples: count(3).describe("The wrong answers to show of each stage."),
+  }),
+  async run({ path, examples, ...options }, { observer }) {
+    if (options.data !== undefined) checkPath(options.data, "data");
+    await checkAnalyzed(path, options.data === undefined && Boolean(options.by?.length));
+    const analyzed = await analyze(path, { ...options, observer });
+    const evaluations = analyzed.map(({ folder, stage, samples, analysis: { diagnoses, ...summary } }) => {
+      const wrong = diagnoses.slice(0, examples).map((diagnosis) => {
+        const { question, answer, completion } = samples.find(({ id }) => id === diagnosis.id)!;
+        return { ...diagnosis, question, answer, completion };
+      });
+      return { folder: shortPath(folder), stage, ...summary, examples: clipped(wrong) };
+    });
+    return { result: { evaluations }, folders: analyzed.map(({ folder }) => folder) };
+  },
+});
+
+export const TOOLS: Readonly<Record<string, McpTool>> = {
+  train: trainTool,
+  load_dataset: loadDatasetTool,
+  create_reward: createRewardTool,
+  evaluate: evaluateTool,
+  analyze: analyzeTool,
+};
