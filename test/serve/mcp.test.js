@@ -7,7 +7,7 @@ import { createInterface } from "node:readline";
 import { after, test } from "node:test";
 import { JSONRPCMessageSchema, ResourceListChangedNotificationSchema } from "@modelcontextprotocol/sdk/types.js";
 import { Ajv } from "ajv";
-import { loadConfig, train } from "#dist/index.js";
+import { evaluate, loadConfig, train } from "#dist/index.js";
 import { openReporter } from "#dist/serve/mcp/progress.js";
 import { connect, offline, servedProject } from "../support/mcp.js";
 import { EXECUTABLE, outcomeOf, sumRows } from "../support/runs.js";
@@ -114,6 +114,19 @@ test("a cancelled evaluation writes nothing, and frees the device", async () => 
   await cancelAt(/^evaluate: 0/, "evaluate", { model: "model", data: "arithmetic", settings, out: "dropped" });
   assert.equal((await call("evaluate", { config: "job.json" })).total, 6);
   assert.ok(!existsSync(join(dir, "dropped")));
+});
+
+test("the library's evaluate finishes no problem once its signal has fired", async () => {
+  const stop = new AbortController();
+  const finished = [];
+  const progress = ({ done }) => {
+    finished.push(done);
+    stop.abort(new Error("Enough"));
+  };
+  const settings = { data: { test: sumRows(4) }, eval: { max_new_tokens: 12 }, device: "cpu" };
+  const options = { observer: { progress }, signal: stop.signal };
+  await assert.rejects(evaluate({ model: join(dir, "model") }, settings, options), /Enough/);
+  assert.deepEqual(finished, [0]);
 });
 
 test("load_dataset reports on the splits, and shows problems as the model sees them", async () => {
