@@ -124,6 +124,14 @@ test("hidden files, packages and special files are refused, and an error does no
     await refuses("train", job({ model: { base_model: join(outside, name) } }), LEAVES);
 });
 
+test("an ONNX graph is not opened", async () => {
+  cpSync(join(dir, "model"), join(dir, "graph"), { recursive: true });
+  rmSync(join(dir, "graph/model.safetensors"));
+  mkdirSync(join(dir, "graph/onnx"));
+  writeFileSync(join(dir, "graph/onnx/model.onnx"), "");
+  await refuses("evaluate", { model: "graph", data: "test.jsonl" }, /ONNX graph.*refused over MCP/);
+});
+
 test("only results inside are resources", async () => {
   const read = (path) => client.readResource({ uri: `rl-train://results/${path}` });
   const climbing = encodeURIComponent(`../${basename(outside)}/run/results.json`);

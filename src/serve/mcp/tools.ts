@@ -5,6 +5,7 @@ import { z } from "zod";
 import { loadProblems } from "../../data/sources.js";
 import { readAs, taskOfAnswers } from "../../data/task-kind.js";
 import type { Evaluation } from "../../eval/evaluate.js";
+import { openOnnx } from "../../model/files/onnx.js";
 import { analyze, breakdownOptions } from "../../pipeline/analyze.js";
 import { dryRun } from "../../pipeline/dry-run.js";
 import { evaluate, type Subject } from "../../pipeline/evaluate.js";
@@ -164,6 +165,10 @@ const evaluateTool = defineMcpTool({
     if (name === undefined) throw new InputError("Say what to evaluate: a model, a config with one, or predictions.");
     const subject = { model: name, adapter: adapter ?? (model ? undefined : (own.adapter ?? undefined)) };
     for (const [what, path] of Object.entries(subject)) if (path !== undefined) checkTree(path, what);
+    if (await openOnnx(name))
+      throw new InputError(
+        `${name} is an ONNX graph, which can name other files, so is refused over MCP. Use rl-train eval.`,
+      );
     return outcome(await withTurn(() => score(subject)));
   },
 });
