@@ -29,6 +29,7 @@ export { loadConfig } from "./pipeline/config-file.js";
 export { type Check, doctor } from "./pipeline/doctor.js";
 export { type DryRun, dryRun } from "./pipeline/dry-run.js";
 export { type EvaluateOptions, type EvaluateSettings, evaluate, type Subject } from "./pipeline/evaluate.js";
+export { type Exported, type ExportSettings, exportRun } from "./pipeline/export.js";
 export { fetchInputs } from "./pipeline/fetch.js";
 export { type GenerateSettings, type Generation, generate } from "./pipeline/generate.js";
 export { type Initialised, init } from "./pipeline/init.js";

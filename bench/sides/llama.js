@@ -24,10 +24,10 @@ async function call(socketPath, path, body) {
 }
 
 /** Lends `work` a function that calls a ready server, on a socket in a folder of its own. */
-function withServer(flags, work) {
+export function withServer(flags, work, program = llamaServerPath()) {
   return inFolder({}, async (dir) => {
     const socket = join(dir, "server.sock");
-    const server = spawn(llamaServerPath(), [...flags.map(String), "--host", socket], {
+    const server = spawn(program, [...flags.map(String), "--host", socket], {
       stdio: ["ignore", "ignore", "pipe"],
     });
     let printed = "";

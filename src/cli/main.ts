@@ -9,6 +9,7 @@ import { addCompare } from "./compare.js";
 import { Display } from "./display.js";
 import { addDoctor } from "./doctor.js";
 import { addEval } from "./eval.js";
+import { addExport } from "./export.js";
 import { addFetch } from "./fetch.js";
 import { addGenerate } from "./generate.js";
 import { addInit } from "./init.js";
@@ -42,6 +43,7 @@ for (const add of [
   addAnalyze,
   addCompare,
   addReport,
+  addExport,
   addMcp,
 ])
   add(program, display);

@@ -1,9 +1,10 @@
 /** Adds an adapter's update to the base weights, a block of rows at a time, and measures what rounding loses. */
-import { crc32 } from "node:zlib";
-import { type TensorLayout, writeSafetensors } from "../model/files/safetensors.js";
-import { bytesOf, narrow, type StoredType, widen } from "../model/files/values.js";
+import { byteLength, type TensorLayout } from "../model/files/safetensors.js";
+import { narrow, widen } from "../model/files/values.js";
 import type { StoredTensors } from "../model/files/weights.js";
 import type { AdapterWeights, StoredValues } from "../model/types.js";
+import { roundUp, sum } from "../support/numbers.js";
+import { type Int8Values, numbersOf, type Rounded, round, type WeightType } from "./rounding.js";
 
 /** Small enough for a block's copies to stay in the processor's cache. */
 const BLOCK_VALUES = 2 ** 18;
@@ -26,8 +27,9 @@ export class Distances {
   }
 }
 
-function* blocks({ shape: [rows = 1, cols = 1] }: TensorLayout): Generator<Rows> {
-  const step = Math.ceil(BLOCK_VALUES / cols);
+/** A tensor's rows in blocks, each of which starts at a multiple of `unit`. A vector is a column. */
+export function* blocksOf({ shape: [rows = 1, cols = 1] }: TensorLayout, unit = 1): Generator<Rows> {
+  const step = roundUp(BLOCK_VALUES / cols, unit);
   for (let first = 0; first < rows; first += step) yield { first, count: Math.min(step, rows - first) };
 }
 
@@ -83,12 +85,12 @@ function lowRankProduct(b: Float32Array, a: Float32Array, rank: number, scale: n
 /** `base + update` in fp32, by way of `sums`, rounded once to `dtype`. Adds to `distances`. */
 function addAndRound(
   { base, update, sums }: Record<"base" | "update" | "sums", Float32Array>,
-  dtype: StoredType,
+  dtype: WeightType,
   distances: Distances,
-): StoredValues {
+): Rounded {
   for (let i = 0; i < sums.length; i++) sums[i] = base[i]! + update[i]!;
-  const stored = narrow(sums, dtype);
-  const rounded = widen(stored);
+  const stored = round(sums, dtype);
+  const rounded = numbersOf(stored);
   let baseDistance = 0;
   let mergedDistance = 0;
   for (let i = 0; i < sums.length; i++) {
@@ -102,65 +104,67 @@ function addAndRound(
   return stored;
 }
 
-/** A base model's tensors with an adapter merged in. */
+/** A base model's tensors with an adapter merged in, for one pass over them. */
 export class MergedWeights {
+  /** Of all that `blocks` has given. */
+  readonly distances = new Distances();
   /** Reused by every block: with a tokenizer on the heap, the collections that fresh buffers set off are slow. */
   private scratch = new Float32Array(0);
+  private given = 0;
+  private readonly total: number;
 
+  /** `onProgress` is told after each block how many of the base's bytes have been gone through. */
   constructor(
     private readonly base: StoredTensors,
     private readonly adapter: AdapterWeights | undefined,
-  ) {}
-
-  /** About what `write` would measure in the base's own types, from the first rows of each adapted matrix. */
-  async estimate(): Promise<Distances> {
-    const distances = new Distances();
-    for (const tensor of this.base.layouts.filter((layout) => this.matricesOf(layout))) {
-      await this.block(tensor, { first: 0, count: Math.ceil(tensor.shape[0]! * SAMPLED_SHARE) }, distances);
-    }
-    return distances;
+    private readonly onProgress?: (done: number, total: number) => void,
+  ) {
+    this.total = sum(base.layouts.map(byteLength));
   }
 
-  /** Writes a safetensors file in fp32, or else in the base's own types. `checksum` is as `checksumOf` gives it. */
-  async write(path: string, inFp32: boolean): Promise<{ distances: Distances; checksum: number }> {
-    const result = { distances: new Distances(), checksum: 0 };
-    const layouts = this.base.layouts.map((layout) => ({ ...layout, dtype: inFp32 ? "f32" : layout.dtype }) as const);
-    const block = (tensor: TensorLayout, rows: Rows) => this.block(tensor, rows, result.distances);
-    await writeSafetensors(path, layouts, async function* (tensor) {
-      for (const rows of blocks(tensor)) {
-        const values = await block(tensor, rows);
-        result.checksum = crc32(bytesOf(values), result.checksum);
-        yield values;
-      }
-    });
-    return result;
+  /** About the share of the update that `dtype` would lose, from the first rows of each adapted matrix. */
+  async estimate(dtype: WeightType): Promise<number> {
+    const distances = new Distances();
+    for (const tensor of this.base.layouts.filter((layout) => this.matricesOf(layout))) {
+      await this.block(tensor, { first: 0, count: Math.ceil(tensor.shape[0]! * SAMPLED_SHARE) }, dtype, distances);
+    }
+    return distances.lostShare;
+  }
+
+  /** A tensor in `dtype`, in the blocks of `blocksOf`. A block's values hold until the next one is asked for. */
+  async *blocks<Type extends WeightType>(
+    tensor: TensorLayout,
+    dtype: Type,
+    unit?: number,
+  ): AsyncGenerator<Type extends "int8" ? Int8Values : StoredValues> {
+    for (const rows of blocksOf(tensor, unit)) {
+      const values = await this.block(tensor, rows, dtype, this.distances);
+      this.given += byteLength({ ...tensor, shape: [values.data.length] });
+      this.onProgress?.(this.given, this.total);
+      yield values as never;
+    }
   }
 
   private matricesOf({ name }: TensorLayout) {
     return name.endsWith(".weight") ? this.adapter?.matrices.get(name.slice(0, -".weight".length)) : undefined;
   }
 
-  /** The values hold until the next call. */
-  private async block(tensor: TensorLayout, rows: Rows, distances: Distances): Promise<StoredValues> {
+  private async block(tensor: TensorLayout, rows: Rows, dtype: WeightType, distances: Distances): Promise<Rounded> {
     const base = await this.base.read(tensor.name, rows);
     const matrices = this.matricesOf(tensor);
-    if (!matrices) return base.dtype === tensor.dtype ? base : narrow(widen(base), tensor.dtype);
-    const { rank, alpha } = this.adapter!;
-    const b = matrices.b.subarray(rows.first * rank, (rows.first + rows.count) * rank);
+    if (!matrices && base.dtype === dtype) return base;
+    if (!matrices && dtype === "f32") return narrow(widen(base), dtype);
     const { length } = base.data;
     if (this.scratch.length < 2 * length) this.scratch = new Float32Array(2 * length);
     const update = this.scratch.subarray(0, length);
-    lowRankProduct(b, matrices.a, rank, alpha / rank, update);
+    if (matrices) {
+      const { rank, alpha } = this.adapter!;
+      const b = matrices.b.subarray(rows.first * rank, (rows.first + rows.count) * rank);
+      lowRankProduct(b, matrices.a, rank, alpha / rank, update);
+    } else {
+      update.fill(0);
+    }
     const sums = this.scratch.subarray(length, 2 * length);
-    return addAndRound({ base: widen(base), update, sums }, tensor.dtype, distances);
+    return addAndRound({ base: widen(base), update, sums }, dtype, distances);
   }
-}
-
-/** The CRC-32 of all the tensors' bytes, in order. */
-export async function checksumOf(tensors: StoredTensors): Promise<number> {
-  let checksum = 0;
-  for (const tensor of tensors.layouts) {
-    for (const rows of blocks(tensor)) checksum = crc32(bytesOf(await tensors.read(tensor.name, rows)), checksum);
-  }
-  return checksum;
 }

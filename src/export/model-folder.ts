@@ -1,6 +1,6 @@
 /** The files of an exported model other than its weights, in forms that both `transformers` 4 and 5 read. */
 import { existsSync } from "node:fs";
-import { readdir, writeFile } from "node:fs/promises";
+import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { portableRope } from "../model/files/config.js";
 import { FILES } from "../model/files/names.js";
@@ -9,10 +9,11 @@ import { readTokenizerConfig } from "../model/files/text-files.js";
 import type { StoredType } from "../model/files/values.js";
 import type { PromptDefaults } from "../model/text/template.js";
 import { jsonText, readJsonFile, readTextFile } from "../support/files.js";
+import type { Source } from "./format.js";
 
 const TORCH_TYPES = { bf16: "bfloat16", f16: "float16", f32: "float32" } as const;
 
-async function modelConfig(model: ModelFiles, dtype: StoredType): Promise<object> {
+export async function modelConfig(model: ModelFiles, dtype: StoredType): Promise<object> {
   const path = join(model.dir, FILES.config);
   const config = (await readJsonFile(path)) as object;
   return {
@@ -28,7 +29,7 @@ async function modelConfig(model: ModelFiles, dtype: StoredType): Promise<object
   };
 }
 
-async function generationConfig(model: ModelFiles): Promise<object> {
+export async function generationConfig(model: ModelFiles): Promise<object> {
   const path = join(model.dir, FILES.generationConfig);
   const base = existsSync(path) ? ((await readJsonFile(path)) as object) : {};
   // With `_from_model_config`, transformers may rebuild these settings from config.json and lose a stop token.
@@ -54,28 +55,19 @@ async function tokenizerConfig(model: ModelFiles, template: string, defaults: Pr
   };
 }
 
-/** Whether `dir` holds an export's files and no others, so that replacing it loses nothing of the user's own. */
-export async function holdsOnlyAnExport(dir: string): Promise<boolean> {
-  const { weights, config, generationConfig, tokenizer, tokenizerConfig, chatTemplate, card } = FILES;
-  const expected = [weights, config, generationConfig, tokenizer, tokenizerConfig, chatTemplate, card];
-  const names = (await readdir(dir)).filter((name) => name !== ".DS_Store");
-  return names.sort().join() === expected.sort().join() && (await readTokenizerConfig(dir)).rl_train !== undefined;
-}
+/** The files of `writeTextFiles`. */
+export const TEXT_FILES = [FILES.generationConfig, FILES.tokenizer, FILES.tokenizerConfig, FILES.chatTemplate];
+/** What tells those files from a model's own. */
+export const TEXT_MARK = { file: FILES.tokenizerConfig, text: '"rl_train"' };
 
-/** Writes the configs, tokenizer, chat template and model card of an export of `model` into `dir`. */
-export async function writeModelFolder(
-  dir: string,
-  model: ModelFiles,
-  { dtype, defaults, card }: { dtype: StoredType; defaults: PromptDefaults; card: string },
-): Promise<void> {
+/** Writes the tokenizer, the chat template and the stop tokens of an export into `dir`. */
+export async function writeTextFiles(dir: string, { model, defaults }: Source): Promise<void> {
   const template = model.chat.template.sourceWith(defaults);
   const files = {
-    [FILES.config]: jsonText(await modelConfig(model, dtype)),
     [FILES.generationConfig]: jsonText(await generationConfig(model)),
     [FILES.tokenizer]: await readTextFile(join(model.dir, FILES.tokenizer)),
     [FILES.tokenizerConfig]: jsonText(await tokenizerConfig(model, template, defaults)),
     [FILES.chatTemplate]: template,
-    [FILES.card]: card,
   };
   for (const [name, text] of Object.entries(files)) await writeFile(join(dir, name), text);
 }

@@ -6,6 +6,7 @@ import { TASK_KINDS } from "../data/task-kind.js";
 import { deviceSettings } from "../device/open.js";
 import { agentSettings } from "../envs/settings.js";
 import { evalSettings } from "../eval/settings.js";
+import { exportSettings } from "../export/formats.js";
 import { loraSettings } from "../model/adapter.js";
 import { rewardSettings } from "../rewards/settings.js";
 import { grpoSettings } from "../train/grpo.js";
@@ -49,6 +50,7 @@ export const configSchema = z.strictObject({
   grpo: grpoSettings,
   rewards: rewardSettings,
   eval: evalSettings,
+  export: exportSettings,
   monitoring: monitoringSettings,
   seed: z.int().default(42).describe("Decides the data order, the new adapter and every sample."),
   ...deviceSettings.shape,

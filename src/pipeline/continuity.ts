@@ -21,7 +21,7 @@ const KEYS_OF: Record<Exclude<Stage, "prepare">, (keyof Config)[]> = {
   "eval-sft": ["eval", "rewards"],
   grpo: ["lora", "grpo", "rewards"],
   "eval-grpo": ["eval"],
-  export: ["eval"],
+  export: ["eval", "export"],
 };
 /** Settings that alter no result; lengths, which are checked as step counts; and paths, whose content is checked. */
 const FREE_KEYS = [

@@ -25,14 +25,8 @@ async function toolsHash(agent: Agent, { config, data }: Pick<Job, "config" | "d
   return hash.digest("hex");
 }
 
-/** A module's fingerprint covers its own file, and not the files that it imports. */
-export async function fingerprintsOf({ config, data, task, files: { dir } }: Job): Promise<Fingerprints> {
-  const rows = createHash("sha256");
-  for (const split of [data.train, data.validation, data.test]) {
-    for (const { id, row } of split)
-      rows.update(JSON.stringify([id, row], (_, value) => (typeof value === "bigint" ? `${value}` : value)));
-    rows.update("\n");
-  }
+/** Of the model in `dir`, and of the adapter in `start` that it comes with. */
+export async function baseModelHash(dir: string, start: string | null): Promise<string> {
   const weights = existsSync(join(dir, FILES.weights)) ? [FILES.weights] : await shardNames(dir);
   const model = [
     FILES.config,
@@ -42,13 +36,23 @@ export async function fingerprintsOf({ config, data, task, files: { dir } }: Job
     FILES.chatTemplate,
     ...weights,
   ];
-  const start = config.model.adapter;
   const adapter = start === null ? [] : [join(start, FILES.adapterConfig), join(start, FILES.adapterWeights)];
+  return hashFiles([...model.map((name) => join(dir, name)), ...adapter]);
+}
+
+/** A module's fingerprint covers its own file, and not the files that it imports. */
+export async function fingerprintsOf({ config, data, task, files: { dir } }: Job): Promise<Fingerprints> {
+  const rows = createHash("sha256");
+  for (const split of [data.train, data.validation, data.test]) {
+    for (const { id, row } of split)
+      rows.update(JSON.stringify([id, row], (_, value) => (typeof value === "bigint" ? `${value}` : value)));
+    rows.update("\n");
+  }
   const modules = config.rewards.filter(isCustom).flatMap(({ module }) => (typeof module === "string" ? module : []));
   const objectives = ownEntries(config.grpo).flatMap(([, { module }]) => (typeof module === "string" ? module : []));
   return {
     data: rows.digest("hex"),
-    base_model: await hashFiles([...model.map((name) => join(dir, name)), ...adapter]),
+    base_model: await baseModelHash(dir, config.model.adapter),
     reward_code: await hashFiles(modules),
     ...(task.agent && { tools: await toolsHash(task.agent, { config, data }) }),
     ...(objectives.length > 0 && { objective_code: await hashFiles(objectives) }),

@@ -4,6 +4,8 @@ import type { PreparedData } from "../data/prepare.js";
 import type { Problem } from "../data/problem.js";
 import type { Task } from "../envs/task.js";
 import { checkEvaluable, evaluatedProblems } from "../eval/evaluate.js";
+import { variantOf } from "../export/formats.js";
+import { requireExportable } from "../export/write.js";
 import { loraShapeOf } from "../model/adapter.js";
 import type { ModelFiles } from "../model/files/open.js";
 import { readPeftAdapter } from "../model/files/peft.js";
@@ -117,6 +119,8 @@ async function withRewards<T>(
     if (stages.includes("grpo"))
       own = await openOwnObjective(config.grpo, { problem: data.train[0]!, terms: scorer.terms });
     const files = await openModelFiles(config.model.base_model, observer);
+    if (stages.includes("export"))
+      for (const name of config.export.formats) await requireExportable(files, variantOf(name));
     const prompts = new Prompts(files, task, config.prompt.thinking);
     const sft =
       stages.includes("sft") && !isSelf

@@ -69,9 +69,17 @@ export async function validationScore(run: Run, policy: Policy): Promise<number>
 }
 
 function journalOf({ job, folder, engine, results }: Run, policy: Policy) {
-  const { device, threads, memory_budget, output_dir, monitoring, sft, grpo, ...settings } = storedForm(
-    job.config,
-  ) as Config;
+  const {
+    device,
+    threads,
+    memory_budget,
+    output_dir,
+    monitoring,
+    sft,
+    grpo,
+    export: _,
+    ...settings
+  } = storedForm(job.config) as Config;
   const conditions = [settings, results.fingerprints, policy === "base" || results[policy]];
   // On a GPU a reply depends on its batch, so only starting again gives the same bytes.
   const goesOn = folder.resume && engine.model.device.info.kind === "cpu";

@@ -21,16 +21,21 @@ const storedResults = z.looseObject({
   warnings: z.array(z.string()),
 });
 
+/** The results of the run folder that `command` was given. */
+export async function readRunResults(run: string, command: string): Promise<Results> {
+  const path = join(validated(z.string().min(1), run, `${command}: the folder`), "results.json");
+  if (!existsSync(path))
+    throw new InputError(`${run} has no results.json. Give a run folder, which is a config's output_dir.`);
+  return validated(storedResults, await readJsonFile(path), path) as unknown as Results;
+}
+
 /**
  * Writes the report of a run, finished or not, as one HTML file. It needs no model, and replaces no file but an earlier
  * report.
  */
 export async function report(run: string, options: ReportOptions = {}): Promise<{ path: string }> {
   const { out } = validated(reportOptions, options, "report");
-  const path = join(validated(z.string().min(1), run, "report: the folder"), "results.json");
-  if (!existsSync(path))
-    throw new InputError(`${run} has no results.json. Give a run folder, which is a config's output_dir.`);
-  const results = validated(storedResults, await readJsonFile(path), path) as unknown as Results;
+  const results = await readRunResults(run, "report");
   const { ReportWriter } = await import("./report-writer.js");
   return { path: await new ReportWriter(run).write(results, { out }) };
 }

@@ -2,7 +2,8 @@
 
 import type { DataReport } from "../data/report.js";
 import type { Summary } from "../eval/summary.js";
-import type { MergeResult } from "../export/merge.js";
+import type { FormatName } from "../export/formats.js";
+import type { Written } from "../export/write.js";
 import type { Finding } from "../report/health.js";
 import { formatScore } from "../report/scores.js";
 import type { PlanChoices } from "../rollout/memory-plan.js";
@@ -31,6 +32,11 @@ export interface TrainingResult {
   validation: { step: number; value: number }[];
 }
 
+export interface ExportResult extends Pick<Written, "dtype" | "reason"> {
+  format: FormatName;
+  path: string;
+}
+
 export interface Results {
   format_version: 1;
   device: string;
@@ -51,7 +57,10 @@ export interface Results {
   validation: Partial<Record<Policy, number>>;
   test: Partial<Record<Policy, Summary>>;
   sft_below_threshold?: boolean;
-  export?: { policy: Policy; step: number | null; path: string } & Pick<MergeResult, "dtype" | "reason">;
+  /** The system message that all the training problems share, which exports keep. Older runs have no such key. */
+  system?: string | null;
+  /** `path`, `dtype` and `reason` are those of the `hf` format, or else of the first. Older runs have no `formats`. */
+  export?: { policy: Policy; step: number | null; formats?: ExportResult[] } & Omit<ExportResult, "format">;
   warnings: string[];
   /** What the health checks found. Each message is among the warnings too. */
   health?: Finding[];

@@ -4,6 +4,7 @@ import { createReadStream, existsSync, readdirSync, statSync } from "node:fs";
 import { appendFile, mkdir, mkdtemp, readdir, rm, rmdir, truncate } from "node:fs/promises";
 import { basename, dirname, join, relative } from "node:path";
 import { createInterface } from "node:readline";
+import { folderOf, VARIANT_NAMES } from "../export/formats.js";
 import { InputError, messageOf } from "../support/errors.js";
 import {
   isLeftover,
@@ -23,7 +24,7 @@ import type { Fingerprints } from "./fingerprints.js";
 import type { Job } from "./job.js";
 import type { Results, Stage, TrainingStage } from "./results.js";
 
-const OWN_FOLDERS = ["checkpoints", "data", "eval", "export", "tensorboard", "wandb"];
+const OWN_FOLDERS = ["checkpoints", "data", "eval", "tensorboard", "wandb", ...VARIANT_NAMES.map(folderOf)];
 const LOCK = ".lock";
 /** Long enough for a dead holder on another machine to be found out, or a stopped one to save. */
 const LOCK_SECONDS = 12;
@@ -196,6 +197,7 @@ export class RunFolder {
       if (clash) throw new InputError(`${stage}.output_dir overlaps ${clash}. Give it a folder of its own.`);
     }
     // On resuming, the export itself checks that what it replaces is an export.
-    if (this.stages.includes("export") && !this.resume) requireEmpty(this.path("export"), "export", "output_dir");
+    if (!this.stages.includes("export") || this.resume) return;
+    for (const name of this.config.export.formats) requireEmpty(this.path(folderOf(name)), "export", "output_dir");
   }
 }

@@ -12,6 +12,7 @@ import { choicesOf, type MemoryPlan } from "../rollout/memory-plan.js";
 import { stopwatch } from "../support/time.js";
 import { Trainer } from "../train/trainer.js";
 import { type Checkpoint, newestCheckpoint } from "./checkpoints.js";
+import { sharedSystem } from "./exported-policy.js";
 import { isDiskFull } from "./failures.js";
 import type { Job } from "./job.js";
 import { Monitor } from "./monitor.js";
@@ -78,6 +79,7 @@ export class Run {
     }
     if (hasWork) Object.assign(this.results, { device }, engine && { plan });
     this.results.data = job.data.report;
+    this.results.system = sharedSystem(job.task, job.data.train);
     for (const note of job.data.report.notes) this.info(note);
   }
 

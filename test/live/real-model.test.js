@@ -7,7 +7,7 @@ import { join } from "node:path";
 import { after, before, test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { deviceSettings, openDevice } from "#dist/device/open.js";
-import { exportMerged } from "#dist/export/merge.js";
+import { writeExport } from "#dist/export/write.js";
 import { initialAdapter } from "#dist/model/adapter.js";
 import { openModel } from "#dist/model/files/open.js";
 import { writePeftAdapter } from "#dist/model/files/peft.js";
@@ -97,7 +97,7 @@ test("we load PEFT's adapter", async (t) => {
 
 test("transformers loads the merged export, which acts as the adapter model and keeps its system prompt", async (t) => {
   const out = join(dir, "merged");
-  await exportMerged({ model, adapter, out, system: SYSTEM, thinking: false, card: "A test.\n" });
+  await writeExport({ format: "hf", model, adapter, out, system: SYSTEM, thinking: false, about: "A test.\n" });
   const replies = compare(t, "--model", out, "--max-new-tokens", "12");
   assert.ok(replies.prompts.every((prompt) => prompt.includes(SYSTEM)));
   const lost =

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
-import { exportMerged } from "#dist/export/merge.js";
+import { writeExport } from "#dist/export/write.js";
 import { openModel } from "#dist/model/files/open.js";
 import { readPeftAdapter, writePeftAdapter } from "#dist/model/files/peft.js";
 import { patchJson, seededAdapter, tinyFolder } from "../model-files/helpers.js";
@@ -19,7 +19,15 @@ async function exportOf(model, options) {
   const out = scratchFolder();
   return {
     out,
-    ...(await exportMerged({ model, out, system: SYSTEM.content, thinking: false, card: "", ...options })),
+    ...(await writeExport({
+      format: "hf",
+      model,
+      out,
+      system: SYSTEM.content,
+      thinking: false,
+      about: "",
+      ...options,
+    })),
   };
 }
 

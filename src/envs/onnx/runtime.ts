@@ -44,6 +44,8 @@ export async function openSession(graph: string, threads: number | null): Promis
         "ONNXRUNTIME_NODE_INSTALL=skip npm install @huggingface/transformers",
     );
   }
+  // The runtime would report its use to its makers.
+  process.env.ORT_DISABLE_TELEMETRY ??= "1";
   const { InferenceSession, Tensor } = require(PACKAGE) as Runtime;
   // The runtime's own log would repeat each error that it throws.
   const options = { executionProviders: ["cpu"], intraOpNumThreads: threads ?? 0, logSeverityLevel: 4 };

@@ -41,7 +41,7 @@ function elements(shape: readonly number[]): number {
   return shape.reduce((product, size) => product * size, 1);
 }
 
-function byteLength({ dtype, shape }: TensorLayout): number {
+export function byteLength({ dtype, shape }: TensorLayout): number {
   return elements(shape) * TYPES[dtype].bytes;
 }
 

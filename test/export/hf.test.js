@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
-import { exportMerged } from "#dist/export/merge.js";
+import { writeExport } from "#dist/export/write.js";
 import { openModel } from "#dist/model/files/open.js";
 import { narrow, widen } from "#dist/model/files/values.js";
 import { loadTensors, patchJson, seededAdapter, shard, tinyFolder } from "../model-files/helpers.js";
@@ -16,7 +16,7 @@ const contents = (dir) => readdirSync(dir).map((name) => [name, readFileSync(joi
 
 async function exported(model, options) {
   const out = join(scratchFolder(), "export");
-  const result = await exportMerged({ model, out, thinking: false, card: "# Card\n", ...options });
+  const result = await writeExport({ format: "hf", model, out, thinking: false, about: "# Card\n", ...options });
   return { ...result, out, merged: await openModel(out) };
 }
 
@@ -95,9 +95,9 @@ test("with no adapter the weights are the base's, and the same export gives the 
   assert.deepEqual([dtype, lostShare], ["bf16", 0]);
   assert.deepEqual(await valuesOf(merged), await valuesOf(model));
   const first = contents(out);
-  await exportMerged({ model, out, thinking: false, card: "# Card\n" });
+  await writeExport({ format: "hf", model, out, thinking: false, about: "# Card\n" });
   assert.deepEqual(contents(out), first);
-  assert.equal(readFileSync(join(out, "README.md"), "utf8"), "# Card\n");
+  assert.match(readFileSync(join(out, "README.md"), "utf8"), /^# Card$/m);
 });
 
 test("the run's prompt settings come back, also through a second export", async () => {

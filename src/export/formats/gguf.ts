@@ -1,0 +1,133 @@
+/** The merged model as one GGUF file for llama.cpp, with a Modelfile for Ollama. */
+import { writeFile } from "node:fs/promises";
+import { basename, join } from "node:path";
+import { gguf as readGguf } from "@huggingface/gguf";
+import { z } from "zod";
+import { portableRope, unsupported } from "../../model/files/config.js";
+import { parseWith } from "../../model/files/json.js";
+import { FILES } from "../../model/files/names.js";
+import type { ModelFiles } from "../../model/files/open.js";
+import { ropeFrequencies } from "../../model/files/rope.js";
+import { bytesOf } from "../../model/files/values.js";
+import { ChatTemplate } from "../../model/text/template.js";
+import { readJsonFile } from "../../support/files.js";
+import { fenced } from "../card.js";
+import { type Format, misread, type Source } from "../format.js";
+import { ALIGNMENT, as, GGML_TYPES, ggufHeader, type Metadata } from "../gguf/header.js";
+import { MODELFILE_MARK, modelfile, type Sampling } from "../gguf/modelfile.js";
+import { ggufTensors, type PendingTensor } from "../gguf/tensors.js";
+import { vocabularyOf } from "../gguf/vocabulary.js";
+import { generationConfig } from "../model-folder.js";
+import { TensorFile } from "../tensor-file.js";
+
+const WEIGHTS = "model.gguf";
+const MODELFILE = "Modelfile";
+
+const samplingSchema = z.object({
+  do_sample: z.boolean().nullish(),
+  temperature: z.number().nullish(),
+  top_k: z.int().nullish(),
+  top_p: z.number().nullish(),
+});
+
+/** The base's sampling settings, as `transformers` reads them. */
+async function samplingOf(model: ModelFiles): Promise<Sampling> {
+  const given = parseWith(samplingSchema, await generationConfig(model), join(model.dir, FILES.generationConfig));
+  return {
+    temperature: given.do_sample ? (given.temperature ?? 1) : 0,
+    top_k: given.top_k ?? 50,
+    top_p: given.top_p ?? 1,
+  };
+}
+
+function shapeOf({ architecture }: ModelFiles, ropeBase: number): Metadata {
+  const own = {
+    vocab_size: as.u32(architecture.vocab),
+    block_count: as.u32(architecture.layers),
+    context_length: as.u32(architecture.maxPositions),
+    embedding_length: as.u32(architecture.hidden),
+    feed_forward_length: as.u32(architecture.intermediate),
+    "attention.head_count": as.u32(architecture.heads),
+    "attention.head_count_kv": as.u32(architecture.kvHeads),
+    "attention.key_length": as.u32(architecture.headDim),
+    "attention.value_length": as.u32(architecture.headDim),
+    "attention.layer_norm_rms_epsilon": as.f32(architecture.normEps),
+    "rope.dimension_count": as.u32(architecture.headDim),
+    "rope.freq_base": as.f32(ropeBase),
+  };
+  return Object.fromEntries(Object.entries(own).map(([key, entry]) => [`${architecture.family}.${key}`, entry]));
+}
+
+async function ropeOf({ dir }: ModelFiles) {
+  const path = join(dir, FILES.config);
+  return portableRope(await readJsonFile(path), path);
+}
+
+/** llama.cpp scales RoPE by dividing each frequency by a number from this tensor. */
+function ropeDivisors({ architecture: { headDim, ropeFrequencies: scaled } }: ModelFiles, base: number): PendingTensor {
+  const data = ropeFrequencies(headDim, base).map((plain, pair) => plain / scaled[pair]!);
+  return { name: "rope_freqs.weight", dtype: "f32", shape: [data.length], parts: [bytesOf({ dtype: "f32", data })] };
+}
+
+/** llama.cpp turns thinking on unless it is told not to, so a default of off would never apply. It is fixed instead. */
+function templateOf({ model: { chat }, defaults }: Source): string {
+  const fixed = chat.template.hasThinking && !defaults.thinking ? "{% set enable_thinking = false %}\n" : "";
+  return fixed + chat.template.sourceWith(defaults);
+}
+
+export const gguf: Format = {
+  // fp16 has three more bits than bf16. The base's own type can still win, where fp16 has too little range.
+  types: (base) => ["f16", base, "f32"],
+  quantizes: true,
+  files: () => [WEIGHTS, MODELFILE],
+  mark: { file: MODELFILE, text: MODELFILE_MARK },
+  library: "gguf",
+  usage: fenced(`llama-server --model ${WEIGHTS}\nollama create my-model --file ${MODELFILE}`, "sh"),
+
+  async requireSupported(model) {
+    const { family, biases, heads, headDim, hidden } = model.architecture;
+    const refuse = (what: string) =>
+      unsupported(join(model.dir, FILES.config), `in GGUF, a ${family} model with ${what}`, "Export as hf or onnx.");
+    const { rope_scaling } = await ropeOf(model);
+    if (family !== "llama" && rope_scaling) throw refuse("Llama 3's RoPE scaling");
+    if (family === "qwen3" && biases.length > 0) throw refuse("attention_bias");
+    if (family === "qwen2" && heads * headDim !== hidden) throw refuse("heads that do not add up to hidden_size");
+    await vocabularyOf(model);
+    modelfile({ model, adapter: undefined, defaults: { thinking: false } }, WEIGHTS, await samplingOf(model));
+  },
+
+  async write(draft) {
+    const { dir, dtype, model } = draft;
+    const { rope_theta, rope_scaling } = await ropeOf(model);
+    const sampling = await samplingOf(model);
+    const metadata = {
+      "general.architecture": as.text(model.architecture.family),
+      "general.name": as.text(basename(model.name)),
+      "general.file_type": as.u32(GGML_TYPES[dtype].file),
+      "general.quantization_version": as.u32(2),
+      "general.sampling.temp": as.f32(sampling.temperature),
+      "general.sampling.top_k": as.i32(sampling.top_k),
+      "general.sampling.top_p": as.f32(sampling.top_p),
+      ...shapeOf(model, rope_theta),
+      ...(await vocabularyOf(model)),
+      "tokenizer.chat_template": as.text(templateOf(draft)),
+    };
+    const tensors = [...ggufTensors(draft), ...(rope_scaling ? [ropeDivisors(model, rope_theta)] : [])];
+    const path = join(dir, WEIGHTS);
+    const layout = { header: ggufHeader(metadata, tensors), alignment: ALIGNMENT };
+    const file = await TensorFile.write(path, layout, async (file) => {
+      for (const { name, parts } of tensors) await file.add(name, parts);
+    });
+    await writeFile(join(dir, MODELFILE), modelfile(draft, WEIGHTS, sampling));
+    return async () => {
+      const read = await readGguf(path, { allowLocalFile: true });
+      await file.check(
+        read.tensorInfos.map(({ name, offset }) => ({ name, offset: Number(read.tensorDataOffset + offset) })),
+      );
+      const found = read.metadata as Record<string, unknown>;
+      if ((found["tokenizer.ggml.tokens"] as string[]).length !== model.architecture.vocab)
+        throw misread("the vocabulary");
+      return new ChatTemplate(found["tokenizer.chat_template"] as string, model.chat.template.tokens, WEIGHTS);
+    };
+  },
+};

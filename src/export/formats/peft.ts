@@ -1,0 +1,41 @@
+/** The adapter alone, with the tokenizer and the chat template that its base is to be used with. */
+import { isDeepStrictEqual } from "node:util";
+import { initialAdapter } from "../../model/adapter.js";
+import { FILES } from "../../model/files/names.js";
+import { readPeftAdapter, writePeftAdapter } from "../../model/files/peft.js";
+import { openChat } from "../../model/files/text-files.js";
+import { fenced } from "../card.js";
+import { type Format, misread } from "../format.js";
+import { TEXT_FILES, TEXT_MARK, writeTextFiles } from "../model-folder.js";
+
+const USAGE = `from peft import AutoPeftModelForCausalLM
+from transformers import AutoTokenizer, pipeline
+
+model = AutoPeftModelForCausalLM.from_pretrained("THIS_FOLDER")
+chat = pipeline("text-generation", model, tokenizer=AutoTokenizer.from_pretrained("THIS_FOLDER"))
+chat([{"role": "user", "content": "Your question"}])`;
+
+export const peft: Format<"f32"> = {
+  types: () => ["f32"],
+  quantizes: false,
+  unmerged: "The adapter is not merged, so nothing is rounded.",
+  files: () => [FILES.adapterConfig, FILES.adapterWeights, ...TEXT_FILES],
+  mark: TEXT_MARK,
+  library: "peft",
+  usage: fenced(USAGE, "python"),
+
+  async write(draft) {
+    const { dir, model } = draft;
+    const { architecture } = model;
+    // A new adapter changes nothing, so it stands for the base.
+    const adapter = draft.adapter ?? initialAdapter(architecture, { rank: 1, alpha: 1, targets: ["q_proj"] }, 0);
+    await writePeftAdapter(dir, adapter, { architecture, baseModel: model.name });
+    await writeTextFiles(dir, draft);
+    return async () => {
+      const { matrices, alpha } = await readPeftAdapter(dir, architecture);
+      if (alpha !== adapter.alpha || !isDeepStrictEqual(matrices, adapter.matrices))
+        throw misread(FILES.adapterWeights);
+      return (await openChat(dir, architecture, model.stopTokens)).chat.template;
+    };
+  },
+};

@@ -1,0 +1,67 @@
+/** Ollama's Modelfile. Ollama reads Go templates, so one is put together from what the Jinja template prints. */
+import type { Message } from "../../model/text/message.js";
+import { InputError } from "../../support/errors.js";
+import type { Source } from "../format.js";
+
+export const MODELFILE_MARK = "# Written by rl-train.";
+
+export interface Sampling {
+  temperature: number;
+  top_k: number;
+  top_p: number;
+}
+
+/** Stands for each message's text. */
+const SLOT = "\u{F8FF}slot";
+
+/**
+ * A Go action that prints `text`. As a one-line string it can neither end the Modelfile's quotes nor open an action of
+ * its own.
+ */
+function literal(text: string): string {
+  return `{{ ${JSON.stringify(text)} }}`;
+}
+
+function goTemplate({ model: { chat }, defaults: { system, thinking } }: Source): string {
+  /** What the template prints before, between and after messages with these roles. */
+  const gaps = (roles: Message["role"][], first: Message[] = []) => {
+    const messages = [...first, ...roles.map((role) => ({ role, content: SLOT }))];
+    return chat.template.render(messages, { thinking, open: true }).split(SLOT).map(literal);
+  };
+  const trained: Message[] = system === undefined ? [] : [{ role: "system", content: system }];
+  const [start, afterUser, afterReply, open, ...more] = gaps(["user", "assistant", "user"], trained);
+  if (open === undefined || more.length > 0) {
+    throw new InputError(
+      `${chat.template.where}: the chat template does not print each message once, so Ollama cannot follow it. Export as hf or onnx.`,
+    );
+  }
+  let opening = start;
+  try {
+    const [before, after, ...rest] = gaps(["system", "user"]);
+    if (rest.length === 1) opening = `{{ if .System }}${before}{{ .System }}${after}{{ else }}${start}{{ end }}`;
+  } catch {
+    // Some templates refuse a system message.
+  }
+  return [
+    `${opening}{{ $last := "" }}{{ range .Messages }}`,
+    `{{ if eq .Role "user" }}{{ if $last }}${afterReply}{{ end }}{{ .Content }}{{ $last = .Role }}`,
+    `{{ else if eq .Role "assistant" }}${afterUser}{{ .Content }}{{ $last = .Role }}{{ end }}`,
+    `{{ end }}{{ if eq $last "user" }}${open}{{ end }}`,
+  ].join("");
+}
+
+export function modelfile(source: Source, weightsFile: string, sampling: Sampling): string {
+  const { chat } = source.model;
+  // A Modelfile has no escapes. The model's own file holds the stop tokens too.
+  const stops = chat.stopTokens.map((id) => chat.tokenText(id)).filter((text) => /^[^"\s]+$/.test(text));
+  // Ollama's own default penalises repeated tokens, which training did not.
+  const parameters = Object.entries({ ...sampling, repeat_penalty: 1 });
+  return [
+    MODELFILE_MARK,
+    `FROM ./${weightsFile}`,
+    `TEMPLATE """${goTemplate(source)}"""`,
+    ...stops.map((text) => `PARAMETER stop "${text}"`),
+    ...parameters.map(([name, value]) => `PARAMETER ${name} ${value}`),
+    "",
+  ].join("\n");
+}

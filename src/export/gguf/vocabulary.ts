@@ -1,0 +1,103 @@
+/** A `tokenizer.json` as GGUF metadata. llama.cpp knows tokenizers by name, so any other is refused. */
+import { join } from "node:path";
+import { z } from "zod";
+import { unsupported } from "../../model/files/config.js";
+import { readJsonWith } from "../../model/files/json.js";
+import { FILES } from "../../model/files/names.js";
+import type { ModelFiles } from "../../model/files/open.js";
+import { BYTE_LEVEL_WORDS, tokenizerSchema, wordSteps } from "../../model/text/tokenizer.js";
+import { as, type Metadata } from "./header.js";
+
+const wordsWith = (numbers: string) =>
+  String.raw`(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|${numbers}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`;
+
+/** llama.cpp's names for byte-level tokenizers, with the patterns that split their text into words. */
+const BYTE_LEVEL_KINDS = {
+  "gpt-2": [BYTE_LEVEL_WORDS],
+  smollm: ["\\p{N}", BYTE_LEVEL_WORDS],
+  qwen2: [wordsWith("\\p{N}")],
+  "llama-bpe": [wordsWith("\\p{N}{1,3}")],
+};
+
+const TOKEN_TYPES = { normal: 1, control: 3, added: 4, unused: 5, byte: 6 };
+
+const schema = tokenizerSchema.extend({
+  model: z.object({
+    vocab: z.record(z.string(), z.int().nonnegative()),
+    merges: z.array(z.union([z.string(), z.tuple([z.string(), z.string()]).transform((pair) => pair.join(" "))])),
+    byte_fallback: z.boolean().nullish(),
+    unk_token: z.string().nullish(),
+  }),
+});
+type TokenizerJson = z.infer<typeof schema>;
+
+function byteLevel({ pre_tokenizer, normalizer, model }: TokenizerJson): Metadata | undefined {
+  const { steps, byteLevel } = wordSteps(pre_tokenizer);
+  const patterns = steps.map(({ pattern }) => (pattern as { Regex?: string } | undefined)?.Regex).join("\n");
+  const [name] = Object.entries(BYTE_LEVEL_KINDS).find(([, known]) => known.join("\n") === patterns) ?? [];
+  // llama.cpp normalises nothing. Nearly all text is in NFC already.
+  if (!byteLevel || !name || (normalizer && normalizer.type !== "NFC")) return undefined;
+  return {
+    "tokenizer.ggml.model": as.text("gpt2"),
+    "tokenizer.ggml.pre": as.text(name),
+    "tokenizer.ggml.merges": as.texts(model.merges),
+  };
+}
+
+/** Llama 2's kind. llama.cpp merges the pair that gives the highest score, so a token's score is minus its merge's rank. */
+function sentencePiece({ pre_tokenizer, normalizer, model }: TokenizerJson, tokens: string[]): Metadata | undefined {
+  const isPrefixed =
+    !pre_tokenizer && (normalizer?.normalizers as { type: string }[] | undefined)?.[0]?.type === "Prepend";
+  const isWhole = !normalizer && pre_tokenizer?.type === "Metaspace" && pre_tokenizer.split === false;
+  if (!model.byte_fallback || !(isPrefixed || isWhole)) return undefined;
+  const ranks = new Map(model.merges.map((merge, rank) => [merge.replace(" ", ""), rank] as const).reverse());
+  return {
+    "tokenizer.ggml.model": as.text("llama"),
+    "tokenizer.ggml.scores": as.f32s(tokens.map((token) => -(ranks.get(token) ?? model.merges.length))),
+    "tokenizer.ggml.add_space_prefix": as.bool(isPrefixed || pre_tokenizer?.prepend_scheme === "always"),
+    "tokenizer.ggml.unknown_token_id": as.u32(model.vocab[model.unk_token ?? ""]),
+  };
+}
+
+/** Each of the model's ids as a token and its type. */
+function tokenTable({ model, added_tokens }: TokenizerJson, { architecture, stopTokens }: ModelFiles) {
+  const tokens = Array.from({ length: architecture.vocab }, (_, id) => `[PAD${id}]`);
+  const types = tokens.map(() => TOKEN_TYPES.unused);
+  for (const [token, id] of Object.entries(model.vocab)) {
+    tokens[id] = token;
+    types[id] = model.byte_fallback && /^<0x[\dA-F]{2}>$/.test(token) ? TOKEN_TYPES.byte : TOKEN_TYPES.normal;
+  }
+  for (const { id, content, special } of added_tokens) {
+    tokens[id] = content;
+    types[id] = special || stopTokens.includes(id) ? TOKEN_TYPES.control : TOKEN_TYPES.added;
+  }
+  return { tokens, types };
+}
+
+export async function vocabularyOf(model: ModelFiles): Promise<Metadata> {
+  const path = join(model.dir, FILES.tokenizer);
+  const json = await readJsonWith(schema, path);
+  const { tokens, types } = tokenTable(json, model);
+  const kind = byteLevel(json) ?? sentencePiece(json, tokens);
+  if (!kind) {
+    const advice = "GGUF takes the tokenizers of Qwen, SmolLM, GPT-2, Llama 2 and Llama 3. Export as hf or onnx.";
+    throw unsupported(path, "this way of splitting text", advice);
+  }
+  const { endOfTurn, stopTokens, template } = model.chat;
+  const idOf = (name: string) => json.added_tokens.find(({ content }) => content === template.tokens[name])?.id;
+  const otherStops = stopTokens.filter((id) => id !== endOfTurn);
+  return {
+    ...kind,
+    "tokenizer.ggml.tokens": as.texts(tokens),
+    "tokenizer.ggml.token_type": as.i32s(types),
+    "tokenizer.ggml.bos_token_id": as.u32(idOf("bos_token")),
+    "tokenizer.ggml.padding_token_id": as.u32(idOf("pad_token")),
+    // GGUF has these three places for a token that ends a reply.
+    "tokenizer.ggml.eos_token_id": as.u32(endOfTurn),
+    "tokenizer.ggml.eot_token_id": as.u32(otherStops[0]),
+    "tokenizer.ggml.eom_token_id": as.u32(otherStops[1]),
+    // Only the template adds a start token.
+    "tokenizer.ggml.add_bos_token": as.bool(false),
+    "tokenizer.ggml.add_eos_token": as.bool(false),
+  };
+}
