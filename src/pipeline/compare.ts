@@ -1,6 +1,7 @@
 /** Compares stored evaluations: of runs, or those that `eval` wrote. */
 import { existsSync, realpathSync } from "node:fs";
 import { join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { type Comparison, compareSamples, type Metric } from "../eval/analysis/compare.js";
 import type { Sample } from "../eval/sample.js";
@@ -72,25 +73,24 @@ async function choose(
   return { a: before, b: after };
 }
 
+const said = ({ question, completion, episode }: Sample) => [question, completion, episode];
+
 /** A side's runs. Those with the very same completions count once: a base model does not depend on the seed. */
 async function loadSide(places: readonly EvaluationPlace[], options: CompareOptions): Promise<Sample[][]> {
   const runs: Sample[][] = [];
   for (const place of places) {
     const samples = await loadSamples(place, options);
     const isCopy = (run: Sample[]) =>
-      run.length === samples.length &&
-      run.every(
-        ({ question, completion }, i) => question === samples[i]!.question && completion === samples[i]!.completion,
-      );
+      run.length === samples.length && run.every((sample, i) => isDeepStrictEqual(said(sample), said(samples[i]!)));
     if (!runs.some(isCopy)) runs.push(samples);
   }
   return runs;
 }
 
-/** The token limit of an evaluation, which shows only where it cut replies off. */
+/** The token limit of an evaluation, which shows only where it cut single replies off. */
 function limitOf(samples: readonly Sample[]): number | undefined {
   const lengths = new Set(
-    samples.filter(({ finish_reason }) => finish_reason === "length").map(({ tokens }) => tokens),
+    samples.filter(({ finish_reason, episode }) => finish_reason === "length" && !episode).map(({ tokens }) => tokens),
   );
   const [limit] = lengths;
   return lengths.size === 1 && limit && !goesBeyond(samples, limit) ? limit : undefined;

@@ -1,5 +1,6 @@
 /** Decides whether work may be added to a run: nothing finished is replaced, and what it stands on is unchanged. */
 import { isDeepStrictEqual } from "node:util";
+import { isTool } from "../envs/tools/tool.js";
 import { termName } from "../rewards/settings.js";
 import { type Config, configSchema } from "./config.js";
 import type { Fingerprints } from "./fingerprints.js";
@@ -14,7 +15,7 @@ export interface Past {
   checkpointed: readonly TrainingStage[];
 }
 
-const SHARED_KEYS = ["model", "task", "data", "prompt", "seed", "precision"] as const;
+const SHARED_KEYS = ["model", "task", "data", "prompt", "environment", "episode", "seed", "precision"] as const;
 /** The settings that a stage's outcome stands on, besides the shared ones. */
 const KEYS_OF: Record<Exclude<Stage, "prepare">, (keyof Config)[]> = {
   sft: ["lora", "sft"],
@@ -28,15 +29,18 @@ const FREE_KEYS = [
   /^(sft|grpo)\.(logging_steps|save_steps|save_minutes|max_steps|num_epochs)$/,
   /^rewards\.\d+\.(module|timeout_seconds|concurrency|max_failures)$/,
   /^grpo\.(advantage|loss)\.(module|timeout_seconds)$/,
-  /^(model\.(base_model|adapter)|data\.(train|test))$/,
+  /^episode\.(timeout_seconds|concurrency|processes|max_faults)$/,
+  /^(model\.(base_model|adapter)|data\.(train|test)|environment\.module)$/,
 ];
 /** A training stage cannot come after these: their outcome would no longer follow from it. */
 const BUILT_ON: Partial<Record<Stage, Stage[]>> = { sft: ["eval-sft", "grpo", "export"], grpo: ["export"] };
 
-/** A reward that is a function can only be named. */
+/** What is given in code can only be named. */
 export function storedForm(config: Config): object {
-  const named = (key: string, value: unknown) =>
-    key === "module" && typeof value !== "string" ? "(given in code)" : value;
+  const named = (key: string, value: unknown) => {
+    if (key === "module" && typeof value !== "string") return "(given in code)";
+    return isTool(value) ? `${value.name} (given in code)` : value;
+  };
   const rewards = config.rewards.map((entry) => ("module" in entry ? { ...entry, name: termName(entry) } : entry));
   return JSON.parse(JSON.stringify({ ...config, rewards }, named));
 }
@@ -105,6 +109,7 @@ export function contentConflict(past: Past, now: Fingerprints): string | undefin
     [
       ["data", "data"],
       ["model", "base_model"],
+      ["episode", "tools"],
       ["rewards", "reward_code"],
       ["grpo", "objective_code"],
     ] as const
@@ -113,7 +118,7 @@ export function contentConflict(past: Past, now: Fingerprints): string | undefin
   const short = (hash: string | undefined) => hash?.slice(0, 12);
   return (
     name &&
-    `ran before the ${name.replace("_", " ")} changed (SHA-256 ${short(past.results.fingerprints?.[name])}, now ${short(now[name])})`
+    `ran before the ${name === "tools" ? "tools or the environment" : name.replace("_", " ")} changed (SHA-256 ${short(past.results.fingerprints?.[name])}, now ${short(now[name])})`
   );
 }
 

@@ -106,7 +106,6 @@ async function withRewards<T>(
   work: (job: Job) => Promise<T>,
 ): Promise<T> {
   const isSelf = config.sft.source === "self";
-  if (isSelf && task.agent) throw new InputError('sft.source "self" takes single turns only. Set it to "data".');
   if (isSelf) data.report.notes = data.report.notes.filter((note) => !note.includes("no worked solution"));
   const sampled = isSelf && stages.includes("sft") ? problemsToSample(config, data, task) : [];
   const evaluated = heldOut({ config, stages, data });

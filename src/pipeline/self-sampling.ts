@@ -8,7 +8,14 @@ import type { Example } from "../model/micro-batches.js";
 import { hashFiles, jsonLines, wholeJsonLines, writeFileAtomic } from "../support/files.js";
 import { sum } from "../support/numbers.js";
 import type { Outcome } from "../train/prompt-choice.js";
-import { type Choice, chooseSamples, nothingKeptAdvice, VERDICTS, type Verdict } from "../train/self-samples.js";
+import {
+  type Choice,
+  chooseSamples,
+  type KeptSample,
+  nothingKeptAdvice,
+  VERDICTS,
+  type Verdict,
+} from "../train/self-samples.js";
 import { checkpointSteps } from "./checkpoints.js";
 import { problemProgress } from "./observer.js";
 import { withPolicy } from "./policy-scores.js";
@@ -70,7 +77,8 @@ async function sampleProblems(run: Run, model: ChatModel): Promise<(Choice & { p
   const { self: settings, max_length } = config.sft;
   const { num_generations: size, max_new_tokens: maxNewTokens, temperature } = settings;
   const shared = { task, scorer, size, maxNewTokens, temperature, key: [config.seed, "sft"], training: true };
-  const modelFor = await journaled(run, model);
+  // An episode depends on what its tools answer, so it cannot be looked up.
+  const modelFor = task.agent ? () => model : await journaled(run, model);
   const onProgress = problemProgress(run.observer, "sample for SFT");
   let done = 0;
   let firstError: string | undefined;
@@ -78,7 +86,7 @@ async function sampleProblems(run: Run, model: ChatModel): Promise<(Choice & { p
     const group = await rollGroup({ ...shared, problem, model: modelFor(problem) });
     firstError ??= group.episodes.find(({ error }) => error)?.error;
     onProgress(++done, sampled.length);
-    const room = Math.min(maxNewTokens, max_length - prompts.of(problem).length);
+    const room = task.agent ? max_length : Math.min(maxNewTokens, max_length - prompts.of(problem).length);
     return { problem, ...chooseSamples(group, { task, chat: files.chat, settings, room }) };
   };
   onProgress(done, sampled.length);
@@ -133,8 +141,12 @@ export async function selfExamples(run: Run): Promise<Example[]> {
       run.warn(`${pathsOf(run).samples} was lost or changed, and SFT goes on with other samples than it began with.`);
   }
   const problems = new Map(job.sampled.map((problem) => [problem.id, problem]));
-  const samples = await readLines<{ id: string; token_ids: number[] }>(pathsOf(run).samples);
-  return samples.map(({ id, token_ids }) => ({ prompt: job.prompts.of(problems.get(id)!), completion: token_ids }));
+  const samples = await readLines<KeptSample & { id: string }>(pathsOf(run).samples);
+  return samples.map(({ id, token_ids, prompt_token_ids, mask }) => ({
+    prompt: prompt_token_ids ?? job.prompts.of(problems.get(id)!),
+    completion: token_ids,
+    mask,
+  }));
 }
 
 /** How each problem went in the sampling that SFT trained on, if there was one. */

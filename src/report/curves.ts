@@ -66,6 +66,11 @@ const PLANS: Record<Stage, Plan[]> = {
     { title: "Accuracy", note: "share right", isShare: true, figures: ({ accuracy }) => ({ sampled: accuracy }) },
     { title: "KL", note: "from the reference, per token", figures: ({ kl }) => ({ KL: kl }) },
     { title: "Length", note: "tokens in a completion", figures: ({ mean_length }) => ({ length: mean_length }) },
+    {
+      title: "Turns",
+      note: "and tool calls in an episode",
+      figures: ({ mean_turns, mean_tool_calls }) => ({ turns: mean_turns, calls: mean_tool_calls }),
+    },
     ...SHARED,
     {
       title: "Reward terms",
@@ -76,10 +81,11 @@ const PLANS: Record<Stage, Plan[]> = {
       title: "Wasted samples",
       note: "share of groups or completions",
       isShare: true,
-      figures: ({ tied_share, cut_off_share, format_rate }) => ({
+      figures: ({ tied_share, cut_off_share, format_rate, tool_error_share }) => ({
         tied: tied_share,
         "cut off": cut_off_share,
         "no answer": format_rate === undefined ? null : 1 - format_rate,
+        "failed calls": tool_error_share,
       }),
     },
     { title: "Entropy", note: "per token", figures: ({ entropy }) => ({ entropy }) },

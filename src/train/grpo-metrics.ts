@@ -1,4 +1,5 @@
 /** What a GRPO step reports. Shares run from 0 to 1, and null marks what was not measured. */
+import { episodeStats } from "../envs/transcript.js";
 import { mean, meanOfKnown } from "../support/numbers.js";
 import type { SampledExample } from "./examples.js";
 import { type GrpoExample, klSum } from "./objectives.js";
@@ -18,13 +19,14 @@ export interface GrpoBatch extends Rollouts {
 
 export type GrpoMetrics = StepMetrics & ReturnType<typeof rolloutMetrics> & ReturnType<typeof tokenMetrics>;
 
-/** The means are over all that was sampled, as the groups that resampling keeps are no fair sample of the policy. */
+/** The means are over all that was sampled, as the groups that resampling keeps are no fair sample of the policy. An episode with a fault is only counted. */
 export function rolloutMetrics({ groups, sampled, advantages }: GrpoBatch, settings: { max_resamples: number }) {
-  const episodes = sampled.flatMap((group) => group.episodes);
+  const all = sampled.flatMap((group) => group.episodes);
+  const episodes = all.filter(({ reply }) => reply.transcript?.ending !== "fault");
   const termMean = (name: string) => [name, meanOfKnown(episodes.map(({ terms }) => terms[name]))] as const;
   return {
     reward: meanOfKnown(episodes.map(({ reward }) => reward)),
-    reward_terms: Object.fromEntries(Object.keys(episodes[0]!.terms).map(termMean)),
+    reward_terms: Object.fromEntries(Object.keys(all[0]!.terms).map(termMean)),
     reward_failures: episodes.filter(({ reward }) => reward === null).length,
     accuracy: meanOfKnown(episodes.map(({ grade }) => grade.correct)),
     /** Completions that give an answer in a form that the task can read, right or wrong. */
@@ -33,6 +35,7 @@ export function rolloutMetrics({ groups, sampled, advantages }: GrpoBatch, setti
     /** Of the groups that are trained on, those with no advantage, which teach nothing. */
     tied_share: mean(advantages.map((group) => Number(group.every((advantage) => advantage === 0)))),
     cut_off_share: mean(episodes.map((episode) => Number(isCutOff(episode)))),
+    ...episodeStats(all.map(({ reply }) => reply.transcript)),
     ...(settings.max_resamples > 0 && { resampled_groups: sampled.length - groups.length }),
   };
 }

@@ -55,6 +55,9 @@ export interface KeptSample {
   answer_added: boolean;
   /** The sampled ids, with those of an added line before the last. */
   token_ids: number[];
+  /** Of an episode, whose `completion` holds every turn: its prompt, and which of `token_ids` were sampled. */
+  prompt_token_ids?: readonly number[];
+  mask?: readonly boolean[];
 }
 
 export interface Choice {
@@ -69,7 +72,7 @@ export interface ChoiceOptions {
   task: Task;
   chat: Pick<ChatFormat, "encodeReply" | "decode">;
   settings: SelfSettings;
-  /** The most tokens that a kept completion may have. */
+  /** The most tokens that a kept completion may have. An episode's prompt counts too, as it may differ each time. */
   room: number;
 }
 
@@ -124,18 +127,22 @@ export function chooseSamples(group: Group, { task, chat, settings, room }: Choi
     const { reply, reward, grade } = episode;
     if (reply.finishReason === "length") return "cut_off";
     if (reward === null) return "no_reward";
-    const marked = min_reward === null ? withAnswerLine(problem, episode, task) : undefined;
+    const { transcript } = reply;
+    const marked = min_reward === null && !transcript ? withAnswerLine(problem, episode, task) : undefined;
     if (!(min_reward === null ? marked || succeeded[index] : reward >= min_reward)) return "wrong";
     choice.right++;
-    if (drop_guesses && grade.lenientCorrect && isGuess(reply.text, problem.answer!)) return "guess";
+    const working = transcript?.messages.map(({ content }) => content).join("\n") ?? reply.text;
+    if (drop_guesses && grade.lenientCorrect && isGuess(working, problem.answer!)) return "guess";
+    const { promptTokens, mask } = reply.trace!;
     const ids = marked ? idsOf(marked, reply.trace!.tokens, chat) : [...reply.trace!.tokens];
-    if (ids.length > room) return "too_long";
+    if (ids.length + (transcript ? promptTokens.length : 0) > room) return "too_long";
     const completion = chat.decode(ids);
     const words = completion.trim().replace(/\s+/g, " ");
     if (seen.has(words)) return "duplicate";
     seen.add(words);
     if (choice.kept.length === keep_per_problem) return "surplus";
-    choice.kept.push({ completion, reward, answer_added: marked !== undefined, token_ids: ids });
+    const turns = transcript && { prompt_token_ids: promptTokens, mask };
+    choice.kept.push({ completion, reward, answer_added: marked !== undefined, token_ids: ids, ...turns });
     return "kept";
   }
 

@@ -17,6 +17,8 @@ function describeStep({
   tied_share,
   cut_off_share,
   reward_failures,
+  mean_turns,
+  faults,
   resampled_groups,
   clipped_share,
 }: GrpoMetrics): string {
@@ -25,12 +27,14 @@ function describeStep({
     `reward ${reward?.toFixed(3) ?? "none"}`,
     accuracy !== null && `accuracy ${percent(accuracy)}`,
     kl !== null && `KL ${kl.toFixed(4)}`,
-    `length ${mean_length?.toFixed(0)}`,
+    `length ${mean_length?.toFixed(0) ?? "none"}`,
+    mean_turns && `turns ${mean_turns.toFixed(1)}`,
     `tied ${percent(tied_share)}`,
     resampled_groups && `${resampled_groups} groups resampled`,
     clipped_share && `clipped ${percent(clipped_share)}`,
     `cut off ${percent(cut_off_share)}`,
     reward_failures > 0 && `${reward_failures} without a reward`,
+    faults && `${faults} with a fault`,
   ]
     .filter(Boolean)
     .join(", ");
@@ -45,6 +49,7 @@ function rolloutLines(step: number, { groups, advantages }: GrpoBatch) {
     answer,
     samples: episodes.map(({ reply, reward, terms, error }, i) => ({
       completion: reply.text,
+      episode: reply.transcript,
       tokens: reply.tokenCount,
       finish_reason: reply.finishReason,
       reward,
@@ -55,13 +60,16 @@ function rolloutLines(step: number, { groups, advantages }: GrpoBatch) {
   }));
 }
 
-/** Warns once of a reward that fails. */
+/** Warns once of a reward that fails, and once of a fault. */
 function failureWatcher(run: Run): (batch: GrpoBatch) => void {
-  let hasFailed = false;
-  return ({ groups }) => {
-    const error = groups.flatMap(({ episodes }) => episodes).find((episode) => episode.error)?.error;
-    if (error && !hasFailed) run.warn(`Completions whose reward fails are left out of training. The first: ${error}`);
-    hasFailed ||= error !== undefined;
+  const warned = new Set<string>();
+  return ({ sampled }) => {
+    for (const { error, reply } of sampled.flatMap(({ episodes }) => episodes)) {
+      const which = reply.transcript?.fault ? "Episodes that meet a fault" : "Completions whose reward fails";
+      if (error === undefined || warned.has(which)) continue;
+      warned.add(which);
+      run.warn(`${which} are left out of training. The first: ${error}`);
+    }
   };
 }
 
