@@ -11,10 +11,11 @@ const game: Environment<{ secret: number; isWon: boolean }> = {
   },
 
   step(state, { reply }) {
-    if (!/^\d+$/.test(reply)) return { observation: "Write only a number.", reward: -0.1 };
-    state.isWon = Number(reply) === state.secret;
+    const guess = /\d+/.exec(reply)?.[0];
+    if (guess === undefined) return { observation: "Write a number." };
+    state.isWon = Number(guess) === state.secret;
     if (state.isWon) return { reward: 1, done: true };
-    return { observation: Number(reply) < state.secret ? "Higher." : "Lower." };
+    return { observation: Number(guess) < state.secret ? "Higher." : "Lower." };
   },
 
   succeeded: (state) => state.isWon,

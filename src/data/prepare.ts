@@ -1,10 +1,10 @@
 import { messageText } from "../envs/transcript.js";
 import { InputError } from "../support/errors.js";
 import { streamWords } from "../support/random.js";
-import { plainJson } from "./conversation.js";
 import type { Problem } from "./problem.js";
 import { type PromptSettings, renderTemplate, unsentColumnNotes } from "./prompt.js";
 import { type DataReport, type Finding, summarizeFindings } from "./report.js";
+import { rowText } from "./row.js";
 import type { DataSettings } from "./settings.js";
 import { describeSource, isBuiltInData, type LoadOptions, readSource } from "./sources.js";
 import { readAs, type TaskChoice, type TaskKind, taskOfAnswers } from "./task-kind.js";
@@ -44,7 +44,7 @@ function distinctOf({ problems, flawOf }: Source, name: string, kind: TaskKind, 
     const tools = problem.tools?.map((tool) => (typeof tool === "string" ? tool : tool.name)) ?? [];
     // An environment may make different episodes of one question, by any column.
     const text = options.use?.environment
-      ? JSON.stringify(plainJson(problem.row))
+      ? rowText(problem)
       : [...earlierTurns, shown, ...tools].join("\n").normalize().toLowerCase().replace(/\s+/g, " ");
     const earlier = distinct.get(text);
     const finding =

@@ -24,6 +24,11 @@ export function column({ row, origin }: SourceRow, name: string): unknown {
   return keys[0] === undefined ? undefined : row[keys[0]];
 }
 
+/** A row as JSON, whatever the order of its columns. */
+export function rowText({ row }: SourceRow): string {
+  return JSON.stringify(plainJson(Object.fromEntries(Object.entries(row).sort(([a], [b]) => (a < b ? -1 : 1)))));
+}
+
 export function columnsFound({ row }: SourceRow): string {
   return JSON.stringify(Object.keys(row).slice(0, 12));
 }
@@ -81,7 +86,7 @@ type Asked = Pick<Problem, "question" | "history" | "turns" | "isUnasked"> & { r
 function readQuestion(source: SourceRow, columns: Partial<ColumnSettings>, isPlayed: boolean): Asked {
   const name = findColumn(source, columns, columns.messages ? "messages" : "question", QUESTION_NAMES);
   if (isPlayed && (name === undefined || textOf(column(source, name)) === null))
-    return { question: JSON.stringify(plainJson(source.row)), isUnasked: true };
+    return { question: rowText(source), isUnasked: true };
   if (name === undefined) {
     throw missingColumn(source, "question", "Set data.columns.question to the column that the model is asked.");
   }

@@ -29,6 +29,9 @@ export function quoteAnswer(answer: string): string {
 
 /** The task that every answer fits. A mix is an InputError at a row of the rarest kind, since it may be a mistake. */
 export function taskOfAnswers(problems: readonly Problem[], use?: AgentUse): TaskChoice {
+  // Such a row's answer is the environment's to use, and is no reason to ask for a worked solution.
+  if (use?.environment && problems.every(({ isUnasked, turns }) => isUnasked || turns))
+    return { kind: "text", reason: "an environment asks the questions" };
   const groups: Record<TaskKind, Problem[]> = { math: [], text: [], json: [] };
   for (const problem of problems) {
     if (problem.question !== "" && problem.answer !== null) groups[kindOf(problem.writtenAnswer!)].push(problem);

@@ -56,7 +56,7 @@ function scoreEnvironment(config: Config, written: Tree, where: string): void {
 
 /** VALUE is read as JSON if it is JSON, and as text otherwise. Digits stay text where the setting is text. */
 export function applySetting(config: Tree, setting: string): void {
-  const [, key, text] = /^([\w$]+(?:\.[\w$]+)*)=(.*)$/s.exec(setting) ?? [];
+  const [, key, text] = /^([\w$]+(?:\.[\w$-]+)*)=(.*)$/s.exec(setting) ?? [];
   const path = key?.split(".") ?? [];
   if (text === undefined || path.includes("__proto__")) {
     throw new InputError(`--set ${JSON.stringify(setting)} is not KEY=VALUE. Write it like --set grpo.max_steps=10.`);

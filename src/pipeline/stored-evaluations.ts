@@ -75,7 +75,8 @@ function completed<T extends Pick<Sample, "question" | "answer">>(
 
 async function withData(samples: Sample[], data: string, columns?: Config["data"]["columns"]): Promise<Sample[]> {
   const math = isMath(samples[0]!);
-  const { problems } = await readSource(data, "test", { columns });
+  const use = { tools: false, environment: samples.some(({ episode }) => episode?.step_rewards) };
+  const { problems } = await readSource(data, "test", { columns, use });
   const asRead = problems.map((problem) => readAs(math ? "math" : "text", problem));
   const { samples: all, missing } = completed(samples, asRead, (problem) => referenceOf(problem, math));
   if (missing.length === 0) return all;

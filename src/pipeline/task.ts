@@ -80,7 +80,7 @@ export async function withAgent<T>(
   const agent = await (await import("../envs/agent.js")).Agent.open(task, config);
   try {
     for (const problem of problems) agent.toolsOf(problem);
-    await agent.checkStart(problems[0]!);
+    await agent.checkStart(problems.find(({ isUnasked }) => isUnasked) ?? problems[0]!);
     return await work({ ...task, agent, whyUngradable: agent.judges ? () => null : task.whyUngradable });
   } finally {
     await agent.close();

@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
+import { prepareData } from "#dist/data/prepare.js";
+import { dataSettings } from "#dist/data/settings.js";
 import { dryRun } from "#dist/index.js";
 import { assertRefused } from "../support/refusals.js";
 import { tinyModelFolder } from "../support/runs.js";
@@ -80,4 +82,15 @@ test("a conversation that cannot have happened is refused at its message", async
   const broken = said("assistant", "", { tool_calls: [{ name: "a", arguments: "{" }] });
   await assertRefused(() => look(chatting([said("tool", "Rain")])), /row 1: "messages" .* message 2. .* must follow/);
   await assertRefused(() => look(chatting([broken])), /message 2. Fix its tool call: it is not valid JSON/);
+});
+
+test("an environment's rows may share a question, and their order of columns moves none between splits", async () => {
+  const split = async (rowOf) => {
+    const settings = dataSettings.parse({ train: Array.from({ length: 30 }, (_, i) => rowOf(i)) });
+    const { train, test: held } = await prepareData(settings, { seed: 1, task: "auto", use: { environment: true } });
+    return [train.length, held.map(({ row }) => row.secret)];
+  };
+  const first = await split((secret) => ({ question: "Guess.", secret }));
+  assert.equal(first[0], 25);
+  assert.deepEqual(await split((secret) => ({ secret, question: "Guess." })), first);
 });

@@ -175,7 +175,7 @@ const paying = (rewards, more = {}) => ({
   step: (state) => ({ observation: "On.", reward: rewards[state.steps++], done: state.steps === rewards.length }),
   ...more,
 });
-const NO_QUESTIONS = { test: [{ level: 1 }] };
+const NO_QUESTIONS = { test: [{ level: 1, target: 7 }] };
 
 test("an environment's step rewards are summed with a discount, and are the score by default", async () => {
   for (const [gamma, expected] of [

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
+import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { Server } from "@modelcontextprotocol/sdk/server/index.js";
@@ -176,4 +177,19 @@ test("a server that cannot be used is refused at the start", async (t) => {
     await assertRefused(() => opened(t, server), message);
   }
   assert.deepEqual((await opened(t, { url, disabled: true })).specs, []);
+});
+
+test("neither the command nor the library loads the SDK before a server is named", () => {
+  const [files, packages] = [
+    new Set(["#dist/cli/main.js", "#dist/index.js"].map((name) => import.meta.resolve(name))),
+    [],
+  ];
+  for (const file of files) {
+    for (const [, name] of readFileSync(new URL(file), "utf8").matchAll(/^(?:import|export) [^;]*from "(.+)";$/gm)) {
+      if (name.startsWith(".")) files.add(new URL(name, file).href);
+      else packages.push(name);
+    }
+  }
+  assert.ok(packages.includes("zod"));
+  assert.doesNotMatch(packages.join(), /modelcontextprotocol/);
 });

@@ -188,3 +188,16 @@ test("real runs open with only some stages, and with no answers to mark", async 
     assert.equal((await texts(await open(t, join(config.output_dir, "report.html")), "nav a")).join(" "), sections);
   }
 });
+
+test("an episode shows its turns, as text", async (t) => {
+  const hint = '<img src="x" onerror="alert(1)">';
+  const module = {
+    start: () => ({ state: 0, observation: "Guess." }),
+    step: (_, { reply }) => ({ observation: hint, reward: reply.length }),
+  };
+  const config = tinyRunConfig({ environment: { module }, episode: { max_turns: 2 }, grpo: { max_new_tokens: 400 } });
+  await train(config, { stages: ["grpo", "eval-grpo"] });
+  const page = await open(t, join(config.output_dir, "report.html"));
+  assert.deepEqual((await texts(page, "#samples .speaker")).slice(0, 2), ["environment", "model"]);
+  assert.ok((await texts(page, "#groups .turn")).includes(`environment${hint}`));
+});

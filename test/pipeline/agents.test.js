@@ -5,6 +5,7 @@ import { test } from "node:test";
 import { Fault, train } from "#dist/index.js";
 import { barrier, TOOL_LESSON, toolWith } from "../support/episodes.js";
 import { assertRefused } from "../support/refusals.js";
+import { reportData } from "../support/reports.js";
 import { tinyRunConfig } from "../support/runs.js";
 import { fileWith, readJson, readLines } from "../support/scratch.js";
 
@@ -20,8 +21,7 @@ const configWith = (run, { grpo, ...changes } = {}) =>
     rewards: [{ type: "exact" }, { module: { scoreGroup: (inputs) => inputs.map((_, i) => i / 10) } }],
     ...changes,
   });
-const pageData = (dir) =>
-  JSON.parse(/id="data">(.*?)<\/script>/.exec(readFileSync(join(dir, "report.html"), "utf8"))[1]);
+const pageData = (dir) => reportData(join(dir, "report.html"));
 
 test("SFT teaches a tool, and GRPO trains on exactly the tokens that were sampled", async () => {
   const config = configWith(() => "ok");
