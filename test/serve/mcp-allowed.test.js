@@ -67,7 +67,13 @@ test("a key or a form that is added later is refused until it is listed", () => 
 test("every allowed choice passes, with the defaults that it brings", () => {
   for (const loss of ALLOWED["grpo.loss"]) {
     const rewards = ALLOWED["rewards.*.type"].map((type) => ({ type }));
-    const config = { model: { base_model: "a" }, grpo: { loss }, rewards, tools: ALLOWED["tools.*"] };
+    const config = {
+      model: { base_model: "a" },
+      grpo: { loss },
+      rewards,
+      tools: ALLOWED["tools.*"],
+      export: { formats: ALLOWED["export.formats.*"] },
+    };
     assert.doesNotThrow(() => checkAllowed(parseConfig(config)));
   }
 });

@@ -45,6 +45,7 @@ export const ALLOWED: Readonly<Record<string, Kind>> = {
   "rewards.*.type": ["accuracy", "length_penalty", "step", "closeness", "exact", "json"],
   ...keys("plain", ["rewards.*."], "weight reward_cut_off target_length token_penalty step_bonus case_sensitive"),
   ...keys("plain", ["eval."], "max_samples max_new_tokens metric k temperature sft_accuracy_threshold"),
+  "export.formats.*": ["peft", "hf", "gguf", "gguf-int8", "onnx", "onnx-int8"],
   ...keys("plain", ["monitoring."], "use_tensorboard"),
   ...keys("text", ["monitoring."], "wandb_project"),
 };
