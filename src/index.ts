@@ -6,6 +6,7 @@ export type { Environment, StartInput, StepInput, StepResult } from "./envs/envi
 export { Fault } from "./envs/fault.js";
 export { defineTool, type Tool, type ToolContext, type ToolResult } from "./envs/tools/tool.js";
 export type { Ending, EpisodeStats, Transcript } from "./envs/transcript.js";
+export { type A2aOptions, a2aModel } from "./eval/a2a-model.js";
 export {
   type Analysis,
   type AnalysisSummary,
@@ -19,6 +20,7 @@ export { type FalseEquation, firstFalseEquation } from "./eval/analysis/equation
 export type { Level } from "./eval/analysis/groups.js";
 export type { Evaluation } from "./eval/evaluate.js";
 export type { Sample } from "./eval/sample.js";
+export { type PoolOptions, serverPoolModel } from "./eval/server-pool.js";
 export type { Summary } from "./eval/summary.js";
 export type { Message, ToolCall, ToolSpec } from "./model/text/message.js";
 export { type CallSyntax, type ParsedReply, parseToolCalls } from "./model/text/tool-calls.js";
@@ -40,6 +42,7 @@ export { openTools, type Tools, type ToolsSettings } from "./pipeline/tools.js";
 export { type TrainOptions, train } from "./pipeline/train.js";
 export type { Finding } from "./report/health.js";
 export type { GroupReward, Reward, RewardFunction, RewardInput } from "./rewards/types.js";
+export { type Server, type ServeSettings, serve } from "./serve/serve.js";
 export { InputError } from "./support/errors.js";
 export type {
   AdvantageFunction,

@@ -16,6 +16,8 @@ interface Options extends DeviceOptions {
   model?: string;
   adapter?: string;
   endpoint?: string;
+  servers?: string[];
+  agent?: string;
   predictions?: string;
   maxSamples?: number;
   maxNewTokens?: number;
@@ -36,14 +38,19 @@ async function settingsOf(options: Options): Promise<EvaluateSettings> {
   return settings;
 }
 
-function subjectOf({ predictions, endpoint, model, adapter }: Options, baseModel: string | undefined): Subject {
+function subjectOf(options: Options, baseModel: string | undefined): Subject {
+  const { predictions, endpoint, servers, agent, model, adapter } = options;
   if (predictions !== undefined) return { predictions };
   if (endpoint !== undefined) return { endpoint, model };
+  if (servers !== undefined) return { servers, model };
+  if (agent !== undefined) return { agent };
   const name = model ?? baseModel;
   if (name === undefined)
     throw new InputError("Say what to evaluate: --model M, --endpoint URL or --predictions FILE.");
   return { model: name, adapter };
 }
+
+const OTHER_SUBJECTS = ["adapter", "endpoint", "predictions"];
 
 export function addEval(program: Command, display: Display): void {
   const command = program
@@ -64,9 +71,16 @@ export function addEval(program: Command, display: Display): void {
       ]),
     )
     .requiredOption("--out <dir>", "the folder for samples.jsonl and summary.json")
-    .option("--model <model>", "a hub name or a folder; with --endpoint, the model's name there")
+    .option("--model <model>", "a hub name or a folder; with --endpoint or --servers, the model's name there")
     .option("--adapter <dir>", "a PEFT adapter")
     .addOption(new Option("--endpoint <url>", "an OpenAI-compatible API").conflicts("adapter"))
+    .addOption(
+      new Option("--servers <urls...>", "servers of one model, to share the work").conflicts([
+        ...OTHER_SUBJECTS,
+        "agent",
+      ]),
+    )
+    .addOption(new Option("--agent <url>", "an A2A agent").conflicts([...OTHER_SUBJECTS, "model"]))
     .addOption(
       new Option("--predictions <file>", 'JSON Lines of {"completion": "…"}, in the data\'s order').conflicts([
         "model",
@@ -83,7 +97,8 @@ export function addEval(program: Command, display: Display): void {
     const subject = subjectOf(options, settings.model?.base_model);
     const observer = withProfile(display, options.profile);
     const { summary } = await evaluate(subject, settings, { out: options.out, observer });
-    const name = options.predictions ?? options.endpoint ?? options.adapter ?? options.model ?? "base";
+    const remote = options.endpoint ?? options.agent ?? options.servers?.[0];
+    const name = options.predictions ?? remote ?? options.adapter ?? options.model ?? "base";
     console.log(`${summaryTable([[name, summary]])}\n\nSamples and summary: ${options.out}`);
   });
 }

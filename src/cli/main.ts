@@ -15,6 +15,7 @@ import { addGenerate } from "./generate.js";
 import { addInit } from "./init.js";
 import { addMcp } from "./mcp.js";
 import { addReport } from "./report.js";
+import { addServe } from "./serve.js";
 import { handleSignals, interruptedCode } from "./signals.js";
 import { addTrain } from "./train.js";
 
@@ -39,6 +40,7 @@ for (const add of [
   addDoctor,
   addFetch,
   addGenerate,
+  addServe,
   addEval,
   addAnalyze,
   addCompare,

@@ -1,5 +1,6 @@
 /** The config's sections for tasks of several turns. */
 import { z } from "zod";
+import { InputError } from "../support/errors.js";
 import { type Environment, isEnvironment } from "./environment.js";
 import { isTool, type Tool } from "./tools/tool.js";
 
@@ -41,6 +42,13 @@ const serverSettings = z
       context.addIssue(`has a "${isLocal ? "command" : "url"}", which its "${stray ?? "type"}" does not go with`);
   });
 export type ServerSettings = z.output<typeof serverSettings>;
+
+const remoteAgentSettings = z.strictObject({
+  url: z.string().min(1).describe("The agent's address, or that of its card."),
+  headers: texts.optional().describe("Sent with each request to it."),
+  description: z.string().min(1).optional().describe("What the model is told of it. By default, what its card says."),
+});
+export type RemoteAgentSettings = z.output<typeof remoteAgentSettings>;
 
 const environmentSettings = z
   .strictObject({
@@ -100,17 +108,36 @@ export const agentSettings = z.strictObject({
     })
     .default({})
     .describe("MCP servers by name, each with a `command` or a `url`. Their tools are offered as NAME_TOOL."),
+  a2aAgents: z
+    .record(z.string().regex(/^[\w-]{1,64}$/), remoteAgentSettings, {
+      error: (issue) =>
+        issue.code === "invalid_key" ? "an agent's name is up to 64 letters, digits, _ and -" : undefined,
+    })
+    .default({})
+    .describe("A2A agents by name, each with a `url`. Each is offered as one tool of that name."),
   environment: environmentSettings,
   episode: episodeSettings,
 });
 export type AgentSettings = z.output<typeof agentSettings>;
+
+/** The settings with each `${NAME}` replaced from the environment, which keeps keys out of the config. */
+export function withVariables<Settings>(server: Settings, where: string): Settings {
+  const variable = (_: string, name: string, fallback?: string) => {
+    const value = process.env[name] ?? fallback;
+    if (value === undefined) throw new InputError(`${where} needs the environment variable ${name}. Set it.`);
+    return value;
+  };
+  return JSON.parse(JSON.stringify(server), (_, value) =>
+    typeof value === "string" ? value.replace(/\$\{([A-Z_][A-Z\d_]*)(?::-([^}]*))?\}/g, variable) : value,
+  );
+}
 
 export function activeServers({ mcpServers }: Pick<AgentSettings, "mcpServers">): [string, ServerSettings][] {
   return Object.entries(mcpServers).filter(([, { disabled }]) => !disabled);
 }
 
 export function namesTools(settings: AgentSettings): boolean {
-  return settings.tools.length + activeServers(settings).length > 0;
+  return settings.tools.length + activeServers(settings).length + Object.keys(settings.a2aAgents).length > 0;
 }
 
 /** The paths of the tools' and the environment's modules. */

@@ -7,6 +7,7 @@ import { loadProblems } from "../data/sources.js";
 import { readAs, taskOfAnswers } from "../data/task-kind.js";
 import type { ChatModel } from "../envs/chat-model.js";
 import type { Task } from "../envs/task.js";
+import { a2aModel } from "../eval/a2a-model.js";
 import { endpointModel } from "../eval/endpoint.js";
 import {
   checkEvaluable,
@@ -16,6 +17,7 @@ import {
   rewardFailures,
 } from "../eval/evaluate.js";
 import { evaluatePredictions } from "../eval/predictions.js";
+import { serverPoolModel } from "../eval/server-pool.js";
 import { checkEvaluationFolder, writeEvaluation } from "../eval/write.js";
 import { openScorer } from "../rewards/scorer.js";
 import { InputError } from "../support/errors.js";
@@ -34,11 +36,14 @@ const SUBJECTS = {
   }),
   chatModel: z.strictObject({ chatModel: z.looseObject({ reply: z.instanceof(Function) }) }),
   endpoint: z.strictObject({ endpoint: name, model: name.optional() }),
+  servers: z.strictObject({ servers: z.array(name).min(1).readonly(), model: name.optional() }),
+  agent: z.strictObject({ agent: name }),
   model: z.strictObject({ model: name, adapter: name.optional() }),
 };
 
 /** What is evaluated. `predictions` is a JSON Lines file or the completions themselves, in the data's order. */
-export type Subject = z.input<(typeof SUBJECTS)["predictions" | "endpoint" | "model"]> | { chatModel: ChatModel };
+export type Subject =
+  z.input<(typeof SUBJECTS)[Exclude<keyof typeof SUBJECTS, "chatModel">]> | { chatModel: ChatModel };
 
 export interface EvaluateOptions {
   /** The folder for `samples.jsonl` and `summary.json`. Without it nothing is written. */
@@ -87,7 +92,8 @@ export async function evaluate(
   if (out !== undefined) await checkDestination(out);
   const { test: all, task: choice } = await testData(config, observer, input.data?.train === undefined);
   const problems = "predictions" in subject ? all : evaluatedProblems(all, settings);
-  const files = "model" in subject && !("endpoint" in subject) ? await openForSampling(subject, observer) : undefined;
+  const isLocal = "model" in subject && !("endpoint" in subject || "servers" in subject);
+  const files = isLocal ? await openForSampling(subject, observer) : undefined;
   // One of our exports is asked in the way that it was trained, unless the settings say otherwise.
   const prompt = { ...config.prompt, ...files?.defaults, ...input.prompt };
   const plain = await openTask(choice.kind, { ...config, prompt });
@@ -104,6 +110,11 @@ export async function evaluate(
     }
     if ("chatModel" in subject) return ask(subject.chatModel, shared);
     if ("endpoint" in subject) return ask(endpointModel({ url: subject.endpoint, model: subject.model }), shared);
+    if ("agent" in subject) return ask(a2aModel({ url: subject.agent }), shared);
+    if ("servers" in subject) {
+      const warn = (message: string) => observer.warn?.(message);
+      return ask(serverPoolModel({ urls: subject.servers, model: subject.model, warn }), shared);
+    }
     const { thinking } = prompt;
     const prompts = new Prompts(files!, shared.task, thinking);
     const { sequence } = prompts.measure(problems, settings.max_new_tokens, "eval.max_new_tokens");

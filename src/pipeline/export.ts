@@ -63,7 +63,7 @@ function choosePolicy(run: string, results: Results, asked: Policy | undefined):
 }
 
 /** Older runs did not record their system message. Their export holds it, or else their data gives it. */
-async function systemOf(
+export async function systemOf(
   run: string,
   results: Results,
   stored: unknown,

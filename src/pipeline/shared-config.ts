@@ -30,6 +30,7 @@ export function sharedConfig(config: Config): object {
   return {
     ...stored,
     mcpServers: Object.fromEntries(servers),
+    a2aAgents: JSON.parse(JSON.stringify(stored.a2aAgents, hidden)),
     environment: stored.environment && masked(stored.environment),
     grpo: { ...stored.grpo, ...Object.fromEntries(own) },
     rewards,

@@ -6,7 +6,7 @@ import { InputError } from "../support/errors.js";
 import type { ConfigInput } from "./config.js";
 import { parseConfig } from "./config-file.js";
 
-export type ToolsSettings = Pick<ConfigInput, "tools" | "mcpServers" | "episode">;
+export type ToolsSettings = Pick<ConfigInput, "tools" | "mcpServers" | "a2aAgents" | "episode">;
 
 export interface Tools {
   /** As the model is told of them. */
@@ -17,8 +17,8 @@ export interface Tools {
   close(): Promise<void>;
 }
 
-export async function openTools({ tools, mcpServers, episode }: ToolsSettings): Promise<Tools> {
-  const config = parseConfig({ model: { base_model: "unused" }, tools, mcpServers, episode });
+export async function openTools({ tools, mcpServers, a2aAgents, episode }: ToolsSettings): Promise<Tools> {
+  const config = parseConfig({ model: { base_model: "unused" }, tools, mcpServers, a2aAgents, episode });
   const toolbox = await (await import("../envs/tools/toolbox.js")).Toolbox.open(config);
   return {
     specs: toolbox.usual.map(({ spec }) => spec),

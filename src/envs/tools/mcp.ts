@@ -15,7 +15,7 @@ import { briefly } from "../../rewards/invoke.js";
 import { InputError } from "../../support/errors.js";
 import { Link, type LinkOptions } from "../link.js";
 import { leanSchema, wrongArguments } from "../modules/service.js";
-import type { ServerSettings } from "../settings.js";
+import { type ServerSettings, withVariables } from "../settings.js";
 import { Connection, isRefusal } from "./mcp-connection.js";
 import type { ToolResult } from "./tool.js";
 import type { ToolSource } from "./toolbox.js";
@@ -120,18 +120,6 @@ async function operationsOf(client: Client): Promise<Operation[]> {
     );
   const added = [...(resources ? RESOURCE_OPERATIONS : []), ...(prompts ? PROMPT_OPERATIONS : [])];
   return [...own, ...added.filter(({ name }) => !own.some((each) => each.name === name))];
-}
-
-/** The settings with each `${NAME}` replaced from the environment, which keeps keys out of the config. */
-function withVariables(server: ServerSettings, where: string): ServerSettings {
-  const variable = (_: string, name: string, fallback?: string) => {
-    const value = process.env[name] ?? fallback;
-    if (value === undefined) throw new InputError(`${where} needs the environment variable ${name}. Set it.`);
-    return value;
-  };
-  return JSON.parse(JSON.stringify(server), (_, value) =>
-    typeof value === "string" ? value.replace(/\$\{([A-Z_][A-Z\d_]*)(?::-([^}]*))?\}/g, variable) : value,
-  );
 }
 
 /** Runs an operation. An error that the server answers with is for the model, and any other is a fault. */

@@ -62,6 +62,9 @@ export class Toolbox {
       ...activeServers(settings).map(async ([name, server]) =>
         (await import("./mcp.js")).openServer(name, server, options),
       ),
+      ...Object.entries(settings.a2aAgents).map(async ([name, agent]) =>
+        (await import("./a2a.js")).openAgentTool(name, agent, options),
+      ),
     ]);
     const sources = outcomes.flatMap((outcome) => (outcome.status === "fulfilled" ? outcome.value : []));
     const toolbox = new Toolbox(sources, options, stop);

@@ -58,6 +58,7 @@ function because(reason: string, section: string, names: string): Record<string,
 export const REFUSED: Readonly<Record<string, string>> = {
   environment: "runs a module",
   mcpServers: "starts commands and connects to addresses",
+  a2aAgents: "connects to addresses",
   "monitoring.use_wandb": "starts Python and sends the run away",
   "rewards.*.schema": "is compiled into code",
   ...because("runs a module", "rewards.*.", "module"),

@@ -1,0 +1,34 @@
+/** Finds the prompt settings that a model was trained with. */
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { z } from "zod";
+import { promptSettings } from "../data/prompt.js";
+import { isExport } from "../model/files/text-files.js";
+import type { PromptDefaults } from "../model/text/template.js";
+import { readJsonFile } from "../support/files.js";
+import { systemOf } from "./export.js";
+import type { Observer } from "./observer.js";
+import { readRunResults } from "./report.js";
+import { validated } from "./validate.js";
+
+/** The run that a stage's adapter or a checkpoint is in. */
+function runOf(adapter: string): string | undefined {
+  const folders = ["..", "../../.."].map((up) => join(adapter, up));
+  return folders.find((dir) =>
+    ["results.json", "config.json", "log.jsonl"].every((name) => existsSync(join(dir, name))),
+  );
+}
+
+/** Those of the adapter's run, if it is in one. Otherwise they are the `exported` ones, which came with the files. */
+export async function trainedPrompt(
+  exported: PromptDefaults,
+  adapter: string | undefined,
+  observer: Observer,
+): Promise<PromptDefaults> {
+  const run = adapter === undefined || (await isExport(adapter)) ? undefined : runOf(adapter);
+  if (run === undefined) return exported;
+  const path = join(run, "config.json");
+  const stored = await readJsonFile(path);
+  const { thinking } = validated(z.object({ prompt: promptSettings }), stored, path).prompt;
+  return { system: await systemOf(run, await readRunResults(run, "serve"), stored, observer), thinking };
+}

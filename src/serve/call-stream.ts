@@ -1,0 +1,53 @@
+/** Keeps tool calls out of a reply's text as it streams. */
+import type { ToolCall } from "../model/text/message.js";
+import type { CallSyntax, ParsedReply } from "../model/text/tool-calls.js";
+import { openEnd } from "./text-stream.js";
+
+const OPENINGS: Record<CallSyntax, string[]> = { tags: ["<tool_call>"], json: ["{", "<|python_tag|>"] };
+
+/** The text that starts a call, up to its arguments. With no `name`, up to where the model writes one. */
+export function callOpening(syntax: CallSyntax, name: string | undefined): string {
+  const start = `${syntax === "tags" ? "<tool_call>\n" : ""}{"name": "`;
+  return name === undefined ? start : `${start}${name}", "${syntax === "tags" ? "arguments" : "parameters"}":`;
+}
+
+export class CallStream {
+  #given = "";
+  #held: string;
+  #isInCall: boolean;
+
+  /** `opening` is the start of a call that the prompt has written for the model. */
+  constructor(
+    private readonly syntax: CallSyntax,
+    private readonly parse: (text: string) => ParsedReply,
+    opening = "",
+  ) {
+    this.#held = opening;
+    this.#isInCall = opening !== "";
+  }
+
+  /** Takes more of the reply, and gives what cannot be part of a call. From the first call on, all waits for the end. */
+  push(text: string): string {
+    this.#held += text;
+    if (this.#isInCall) return "";
+    const openings = OPENINGS[this.syntax];
+    const found = openings.map((opening) => this.#held.indexOf(opening)).filter((at) => at >= 0);
+    this.#isInCall = found.length > 0;
+    const end = Math.min(...found, this.#held.length - openEnd(this.#held, openings));
+    // Space before a call is no part of the text.
+    const said = this.#held.slice(0, end).trimEnd();
+    this.#held = this.#held.slice(said.length);
+    this.#given += said;
+    return said;
+  }
+
+  /** The rest of the text, and the calls. A call that cannot be read stays in the text. */
+  end(): { text: string; calls: ToolCall[] } {
+    const parsed = this.parse(this.#given + this.#held);
+    const calls = parsed.calls.filter((call) => !call.invalid);
+    if (calls.length === 0) return { text: this.#held, calls };
+    const unreadable = parsed.calls.flatMap((call) => call.invalid?.text ?? []);
+    const content = [parsed.content, ...unreadable].filter(Boolean).join("\n");
+    return { text: content.slice(this.#given.trimStart().length), calls };
+  }
+}

@@ -1,0 +1,59 @@
+/** OpenAI's text completions: the prompt goes on as it stands, with no chat template. */
+import type { CompletionRequest } from "./requests.js";
+import { type Service, usageOf } from "./service.js";
+import type { Piece, ScoredToken } from "./text-stream.js";
+
+export interface CompletionChoice {
+  index: number;
+  text: string;
+  logprobs: object | null;
+  finish_reason: string | null;
+}
+
+/** Starts a request's replies, or throws at once. `onDelta` follows them, and never before this has returned. */
+export function startCompletion(
+  service: Service,
+  request: CompletionRequest,
+  signal: AbortSignal,
+  onDelta: (delta: CompletionChoice) => void = () => {},
+) {
+  const { chat } = service.model;
+  const { prompt: written, n } = request;
+  const isOne = typeof written === "string" || written.every((item) => typeof item === "number");
+  const given = (isOne ? [written] : written) as (string | number[])[];
+  service.requireModel(request.model);
+  service.requireRoom(given.length * n);
+  const prompts = given.map((each) => service.rawPrompt(each, "prompt"));
+
+  const choiceAt = (index: number) => {
+    const source = given[Math.floor(index / n)]!;
+    const promptText = typeof source === "string" ? source : chat.spell(source);
+    const choiceOf = ({ text, tokens }: Piece, finish_reason: string | null): CompletionChoice => {
+      const scoreOf = ({ id, logProb }: ScoredToken) => ({ [chat.tokenText(id)]: logProb });
+      const logprobs = request.logprobs !== undefined && {
+        tokens: tokens.map(({ id }) => chat.tokenText(id)),
+        token_logprobs: tokens.map(({ logProb }) => logProb),
+        top_logprobs: tokens.map(scoreOf),
+        text_offset: tokens.map(({ offset }) => promptText.length + offset),
+      };
+      return { index, text, logprobs: logprobs || null, finish_reason };
+    };
+    const pieces: Piece[] = [];
+    const send = ({ text, tokens }: Piece, reason: string | null = null) => {
+      pieces.push({ text: request.echo && pieces.length === 0 ? promptText + text : text, tokens });
+      onDelta(choiceOf(pieces.at(-1)!, reason));
+    };
+    const finish = (reason: string) => {
+      send({ text: "", tokens: [] }, reason);
+      const whole = { text: pieces.map(({ text }) => text).join(""), tokens: pieces.flatMap(({ tokens }) => tokens) };
+      return choiceOf(whole, reason);
+    };
+    return { prompt: prompts[Math.floor(index / n)]!, continues: true, onPiece: send, finish };
+  };
+
+  const jobs = Array.from({ length: given.length * n }, (_, index) => choiceAt(index));
+  const replies = service.start(jobs, { ...request, maxNewTokens: request.max_tokens }, signal);
+  return Promise.all(replies.map(async (reply, i) => jobs[i]!.finish((await reply).finishReason))).then(
+    async (choices) => ({ choices, usage: usageOf(prompts, await Promise.all(replies)) }),
+  );
+}
