@@ -5,6 +5,7 @@
  *   the `turns` of an episode with tools, where `limit` is each turn's
  * - sft: `batch`, `steps`
  * - eval: `problems`, `limit`
+ * - serve: `problems`, `limit`, and the `clients` that ask at once
  * - generate: `limit`
  *
  * `limit` is the most new tokens, and `meanLength` their mean if not the usual share of it. `warmUp` GRPO steps or SFT
@@ -51,6 +52,7 @@ export const CASES = {
   "eval-135m": evaluation(SMALL, 200, 256),
   "eval-360m": evaluation(MEDIUM, 64, 48, { heldOut }),
   "eval-qwen": evaluation(QWEN, 64, 32),
+  "serve-135m": evaluation(SMALL, 128, 128, { work: "serve", clients: 32, peers: ["llama.cpp"] }),
   "single-135m": single(SMALL, 256),
   "single-360m": single(MEDIUM, 128, { heldOut }),
   "single-qwen": single(QWEN, 128),
@@ -76,6 +78,7 @@ const SIZES = {
     `${turns ? `${turns} turns with tools, each ` : ""}up to ${limit} new tokens`,
   sft: ({ batch, steps }) => `${steps} × ${batch} examples`,
   eval: ({ problems, limit }) => `${problems} problems, up to ${limit} new tokens`,
+  serve: ({ problems, clients, limit }) => `${problems} requests from ${clients} clients, up to ${limit} new tokens`,
   generate: ({ limit, firstToken }) => (firstToken ? "one prompt" : `${limit} new tokens`),
 };
 

@@ -11,7 +11,7 @@ import { SHAPES, shallowShape } from "./shapes.js";
 import { runOurs } from "./sides/ours.js";
 import { PEERS } from "./sides/peers.js";
 
-const FLOORS = { grpo: grpoFloor, sft: sftFloor, eval: samplingFloor, generate: samplingFloor };
+const FLOORS = { grpo: grpoFloor, sft: sftFloor, eval: samplingFloor, serve: samplingFloor, generate: samplingFloor };
 
 const lengthsOf = (steps) => steps.map((groups) => groups.flatMap(({ lengths }) => lengths));
 

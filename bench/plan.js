@@ -108,13 +108,13 @@ async function planSft(spec, files, source) {
 }
 
 async function planSampling(spec, files, source) {
-  const { problems = 1 } = spec;
+  const { problems = 1, clients } = spec;
   const test = (await problemRows(source, "test")).slice(0, problems);
   if (test.length < problems) throw new InputError(`The case needs ${problems} problems, and has ${test.length}.`);
-  return { data: { test }, untimedSteps: 0, steps: [withLengths(test, files, spec, 0)] };
+  return { data: { test }, clients, untimedSteps: 0, steps: [withLengths(test, files, spec, 0)] };
 }
 
-const PLANS = { grpo: planGrpo, sft: planSft, eval: planSampling, generate: planSampling };
+const PLANS = { grpo: planGrpo, sft: planSft, eval: planSampling, serve: planSampling, generate: planSampling };
 
 export async function planJob(spec, files, { device, threads, problems }) {
   const { work, limit, kernels, replay = true, firstToken = false } = spec;

@@ -64,7 +64,7 @@ async function run(job, { dtype, flashAttention, unifiedCache, tokensAtOnce }) {
       return reply;
     };
     // A few more requests than slots keep one waiting, without using up the server's HTTP threads.
-    const limit = pLimit(slots + 2);
+    const limit = pLimit(job.clients ?? slots + 2);
     const seconds = stopwatch();
     const replies = await limit.map(groups, complete);
     const lengths = [replies.map((reply) => reply.tokens_predicted)];

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { jsonLines, readJsonFile, readTextFile, wholeJsonLines } from "#dist/support/files.js";
 import { largest, sum } from "#dist/support/numbers.js";
 import { benchPath, inFolder, run } from "../process.js";
+import { runServer } from "./server.js";
 
 function agentOf({ turns, completionTokens }, steps) {
   const prompt = largest(steps.flat().map((group) => group.prompt.length));
@@ -55,6 +56,7 @@ const COMMANDS = {
 
 /** `cliArgs` are added to the command, and `verbose` shows what it prints. */
 export function runOurs(job, { cliArgs = [], verbose } = {}) {
+  if (job.work === "serve") return runServer(job, { cliArgs, verbose });
   const { data, work, steps, replay, firstToken } = job;
   const groups = steps.map((step) => step.map(({ prompt, lengths, scripts }) => ({ prompt, lengths, scripts })));
   const files = {
