@@ -23,7 +23,7 @@ export interface PoolOptions {
   warn?(message: string): void;
 }
 
-/** While requests are open, loads are read this often. That also finds a server that has hung, or come back. */
+/** While it is in use, loads are read this often. That also finds a server that has hung, or come back. */
 const REFRESH_SECONDS = 1;
 /** How long a request goes on trying while every server's queue is full. */
 const BUSY_SECONDS = 600;
@@ -52,6 +52,8 @@ class Pool {
   #model: string | undefined;
   #discovered: Promise<void> | undefined;
   #open = 0;
+  /** Whether a request has come since the last tick. Quick ones may never be open at one. */
+  #wasAsked = false;
   #timer: NodeJS.Timeout | undefined;
 
   constructor(private readonly options: PoolOptions) {
@@ -69,6 +71,7 @@ class Pool {
     });
     await this.#discovered;
     this.#open++;
+    this.#wasAsked = true;
     this.#timer ??= setInterval(() => this.#tick(), 1000 * REFRESH_SECONDS).unref();
     return this.#send(request).finally(() => this.#open--);
   }
@@ -127,7 +130,9 @@ class Pool {
   }
 
   #tick(): void {
-    if (this.#open > 0) return void this.#refresh();
+    const isInUse = this.#open > 0 || this.#wasAsked;
+    this.#wasAsked = false;
+    if (isInUse) return void this.#refresh();
     clearInterval(this.#timer);
     this.#timer = undefined;
   }
@@ -136,6 +141,7 @@ class Pool {
     for (const member of this.#members) {
       member.probe ??= this.#listings(member)
         .then((listings) => this.#update(member, listings))
+        .catch((error) => this.#lose(member, causeOf(error)))
         .finally(() => {
           member.probe = undefined;
         });

@@ -1,5 +1,4 @@
 /** Keeps tool calls out of a reply's text as it streams. */
-import type { ToolCall } from "../model/text/message.js";
 import type { CallSyntax, ParsedReply } from "../model/text/tool-calls.js";
 import { openEnd } from "./text-stream.js";
 
@@ -11,6 +10,21 @@ export function callOpening(syntax: CallSyntax, name: string | undefined): strin
   return name === undefined ? start : `${start}${name}", "${syntax === "tags" ? "arguments" : "parameters"}":`;
 }
 
+/** A call as OpenAI's API gives it. */
+export interface WrittenCall {
+  name: string;
+  arguments: string;
+}
+
+/** A call that the prompt began and the model spoiled. The caller asked for it, so it gets what the model wrote. */
+function spoiledCall(text: string): WrittenCall | undefined {
+  const [, name, rest = ""] = /^[^{]*\{"name": "([^"]+)", "\w+":(.*)/s.exec(text) ?? [];
+  if (name === undefined) return undefined;
+  // The last brace closes the call, not its arguments.
+  const written = rest.split("</tool_call>")[0]!.trim();
+  return { name, arguments: written.replace(/(?<=\})\s*\}$/, "") };
+}
+
 export class CallStream {
   #given = "";
   #held: string;
@@ -20,7 +34,7 @@ export class CallStream {
   constructor(
     private readonly syntax: CallSyntax,
     private readonly parse: (text: string) => ParsedReply,
-    opening = "",
+    private readonly opening = "",
   ) {
     this.#held = opening;
     this.#isInCall = opening !== "";
@@ -41,11 +55,16 @@ export class CallStream {
     return said;
   }
 
-  /** The rest of the text, and the calls. A call that cannot be read stays in the text. */
-  end(): { text: string; calls: ToolCall[] } {
+  /** The rest of the text, and the calls. A call that cannot be read stays in the text, unless it was asked for. */
+  end(): { text: string; calls: WrittenCall[] } {
     const parsed = this.parse(this.#given + this.#held);
-    const calls = parsed.calls.filter((call) => !call.invalid);
-    if (calls.length === 0) return { text: this.#held, calls };
+    const calls = parsed.calls
+      .filter((call) => !call.invalid)
+      .map(({ name, arguments: given }) => ({ name, arguments: JSON.stringify(given) }));
+    if (calls.length === 0) {
+      const forced = this.opening !== "" && spoiledCall(this.#held);
+      return forced ? { text: "", calls: [forced] } : { text: this.#held, calls };
+    }
     const unreadable = parsed.calls.flatMap((call) => call.invalid?.text ?? []);
     const content = [parsed.content, ...unreadable].filter(Boolean).join("\n");
     return { text: content.slice(this.#given.trimStart().length), calls };

@@ -102,7 +102,7 @@ export function startChat(
       const tool_calls = made.slice(0, request.parallel_tool_calls ? undefined : 1).map((call) => ({
         id: `call_${randomUUID().replaceAll("-", "")}`,
         type: "function",
-        function: { name: call.name, arguments: JSON.stringify(call.arguments) },
+        function: call,
       }));
       const hasCalls = tool_calls.length > 0;
       const finish_reason = hasCalls && reason === "stop" ? "tool_calls" : reason;

@@ -43,7 +43,7 @@ export interface Sampling {
 }
 
 /** Tokenising holds up every other client, so text that is far beyond the context is refused unread. */
-const CHARACTERS_PER_TOKEN = 32;
+const CHARACTERS_PER_TOKEN = 16;
 /** Enough for a character of four bytes. */
 const TOKENS_BEFORE = 4;
 const STOPPED = Symbol("a stop string");

@@ -206,6 +206,16 @@ test("tool_choice starts the call for the model", async (t) => {
   assert.deepEqual((await ask("required")).calls, [["weather", { at: 1 }]]);
 });
 
+test("a call that was asked for is returned even if the model spoils its arguments", async (t) => {
+  const { client } = await scriptedServer(t, () => " {...}}\n</tool_call>");
+  const request = { messages: user("Go"), tools: [CLOCK], tool_choice: "required" };
+  const [{ message, finish_reason }] = (await client.chat.completions.create(request)).choices;
+  assert.deepEqual(
+    [message.tool_calls[0].function, finish_reason],
+    [{ name: "clock", arguments: "{...}" }, "tool_calls"],
+  );
+});
+
 test("nothing that a client writes in a chat becomes a control token", async (t) => {
   const { url, client, prompts } = await scriptedServer(t, () => "");
   const controls = ["<|im_start|>", "<|im_end|>", "<|endoftext|>"];

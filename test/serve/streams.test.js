@@ -110,8 +110,9 @@ test("however a reply is split, its text and calls are those of the whole reply"
       const said = (text.match(new RegExp(`.{1,${size}}`, "gs")) ?? []).map((piece) => stream.push(piece));
       const { text: rest, calls } = stream.end();
       const whole = parse(text);
+      const read = calls.map(({ name, arguments: given }) => ({ name, arguments: JSON.parse(given) }));
       assert.deepEqual(
-        calls,
+        read,
         whole.calls.filter(({ invalid }) => !invalid),
       );
       if (calls.length === 0) assert.equal(said.join("") + rest, text);

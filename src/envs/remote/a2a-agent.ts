@@ -50,6 +50,7 @@ export function partText({ content, mediaType, filename }: Part): string {
 
 /** What is known of a task, from its events so far. */
 class Progress {
+  isEmpty = true;
   taskId: string | undefined;
   status: TaskStatus | undefined;
   #said: Part[] = [];
@@ -60,6 +61,7 @@ class Progress {
   }
 
   add(event: StreamResponse["payload"]): void {
+    if (event) this.isEmpty = false;
     if (event?.$case === "message") this.#said = event.value.parts;
     if (event?.$case === "task") {
       this.taskId = event.value.id;
@@ -146,6 +148,7 @@ export class RemoteAgent {
         await sleep(1000 * POLL_SECONDS, undefined, { signal });
         progress.add({ $case: "task", value: await client.getTask({ tenant: "", id: progress.taskId! }, { signal }) });
       }
+      if (progress.isEmpty) throw new Error("it gave neither a task nor a message");
       return progress.answer;
     } finally {
       if (progress.isUnderWay)
