@@ -142,7 +142,7 @@ export class Adapter {
     }
   }
 
-  /** `weights` must have this adapter's rank and targets. */
+  /** `weights` must have this adapter's rank and targets. If a sampler has it, write in a turn at the workspace. */
   async write(weights: AdapterWeights): Promise<void> {
     const { rank } = this.shape;
     const span = new Float32Array(this.#span(0).cols);

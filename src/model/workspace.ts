@@ -4,6 +4,7 @@ import type { Device } from "../device/device.js";
 export class Workspace {
   readonly buffer: number;
   #last: Promise<unknown> = Promise.resolve();
+  #lastUser: object | undefined;
 
   constructor(
     readonly device: Device,
@@ -12,9 +13,14 @@ export class Workspace {
     this.buffer = device.allocate(bytes);
   }
 
-  /** Runs `work` once earlier work is done. It must expect anything in the buffer. */
-  use<T>(work: () => Promise<T>): Promise<T> {
-    const result = this.#last.then(work);
+  /**
+   * Runs `work` once earlier work is done. It must expect anything in the buffer, unless `isIntact` says that the turn
+   * before was also `user`'s. Whatever changes an adapter takes a turn too, so that no KV cache outlasts its weights.
+   */
+  use<T>(work: (isIntact: boolean) => Promise<T>, user: object = {}): Promise<T> {
+    const isIntact = this.#lastUser === user;
+    this.#lastUser = user;
+    const result = this.#last.then(() => work(isIntact));
     this.#last = result.catch(() => {});
     return result;
   }

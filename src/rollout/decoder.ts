@@ -8,7 +8,7 @@ import { programPerAdapter } from "../model/programs.js";
 import { fillOps, forwardOps, type Pass } from "../model/transformer.js";
 import type { LoraShape } from "../model/types.js";
 import type { Model, ModelShape } from "../model/weights.js";
-import type { CacheWorkspace } from "./cache-workspace.js";
+import type { Workspace } from "../model/workspace.js";
 import { type Fill, fillRuns, pagesToFinish, type Round, type Row, type SchedulerLimits } from "./scheduler.js";
 
 export interface DecodePlan extends SchedulerLimits {
@@ -85,7 +85,7 @@ export class Decoder {
   constructor(
     readonly model: Model,
     readonly plan: DecodePlan,
-    readonly workspace: CacheWorkspace,
+    readonly workspace: Workspace,
     readonly stopTokens: readonly number[],
   ) {
     this.#io = new Mirror(model.device, ioShapes(model, plan, stopTokens.length));

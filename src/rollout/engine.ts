@@ -1,10 +1,10 @@
 /** One copy of the weights on one device, for both sampling and training. */
 import type { Device } from "../device/device.js";
-import type { Adapter } from "../model/adapter.js";
+import { Adapter } from "../model/adapter.js";
 import { Passes } from "../model/passes.js";
 import type { AdapterWeights, ModelSource } from "../model/types.js";
 import { loadModel, type Model } from "../model/weights.js";
-import { CacheWorkspace, SampledAdapter } from "./cache-workspace.js";
+import { Workspace } from "../model/workspace.js";
 import { Decoder } from "./decoder.js";
 import type { MemoryPlan } from "./memory-plan.js";
 import { Sampler } from "./sampler.js";
@@ -23,7 +23,7 @@ export class Engine {
     readonly plan: MemoryPlan,
     stopTokens: readonly number[],
   ) {
-    const workspace = new CacheWorkspace(model.device, Math.max(plan.bytes.cache, plan.bytes.activations));
+    const workspace = new Workspace(model.device, Math.max(plan.bytes.cache, plan.bytes.activations));
     this.#decoder = new Decoder(model, plan.decode, workspace, stopTokens);
     this.#passes = plan.passes && new Passes(model, plan.passes, workspace);
   }
@@ -39,7 +39,9 @@ export class Engine {
     if (weights.rank !== lora?.rank || !weights.targets.every((target) => lora.targets.includes(target))) {
       throw new Error("The adapter's shape is not the one in the engine's workload.");
     }
-    return SampledAdapter.load(this.#decoder.workspace, this.model.architecture, weights);
+    const adapter = new Adapter(this.model.device, this.model.architecture, weights);
+    await adapter.write(weights);
+    return adapter;
   }
 
   /** Samples from the base model with `adapter`. Samplers take turns. */

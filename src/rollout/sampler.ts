@@ -92,7 +92,7 @@ export class Sampler {
       signal?.addEventListener("abort", abort);
       if (this.#isRunning) return;
       this.#isRunning = true;
-      void this.decoder.workspace.useAs(this, (isIntact) => this.#drain(isIntact));
+      void this.decoder.workspace.use((isIntact) => this.#drain(isIntact), this);
     }).finally(() => signal?.removeEventListener("abort", abort));
   }
 

@@ -128,7 +128,9 @@ export class Trainer {
   }
 
   async restore({ adapter, mean, variance, updates }: TrainerState): Promise<void> {
-    await Promise.all([this.adapter.write(adapter), this.#moments[0].write(mean), this.#moments[1].write(variance)]);
+    await this.engine.passes.workspace.use(() =>
+      Promise.all([this.adapter.write(adapter), this.#moments[0].write(mean), this.#moments[1].write(variance)]),
+    );
     this.#updates = updates;
   }
 

@@ -3,6 +3,7 @@ import { test } from "node:test";
 import { setTimeout } from "node:timers/promises";
 import { Decoder } from "#dist/rollout/decoder.js";
 import { InputError } from "#dist/support/errors.js";
+import { Trainer } from "#dist/train/trainer.js";
 import { testBackends } from "../support/backends.js";
 import { assertAtMost, largestError } from "../support/compare.js";
 import { randomAdapter, randomTokens, tinyEngine, tinyModel } from "../support/engine.js";
@@ -204,10 +205,13 @@ test("a tool or a reward may use the same engine between turns", async (t) => {
 });
 
 test("an adapter that changes between turns is never mixed with its old cache", async (t) => {
-  const { adapter, sampler } = await tunedEngine(t);
+  const { engine, adapter, sampler } = await tunedEngine(t);
+  const trainer = new Trainer(engine, adapter);
+  const start = await trainer.state();
+  const between = (turn) => trainer.restore({ ...start, adapter: randomAdapter(files.architecture, 2 + turn) });
   const playWithChange = async (episode) => {
-    await adapter.write(weights);
-    return play(sampler, 0, { episode, between: (turn) => adapter.write(randomAdapter(files.architecture, 2 + turn)) });
+    await trainer.restore(start);
+    return play(sampler, 0, { episode, between });
   };
   assert.deepEqual(await playWithChange({}), await playWithChange(undefined));
 });
