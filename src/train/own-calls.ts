@@ -54,9 +54,13 @@ const COPIES: { [K in Kind]: (output: Calls[K]["output"]) => Calls[K]["output"] 
   loss: ({ loss, gradient, clipped }) => ({ loss, gradient: new Float64Array(gradient), clipped }),
 };
 
-function withOwnLists<T extends object>(input: T): T {
-  const entries = Object.entries(input).map(([key, value]) => [key, Array.isArray(value) ? value.slice() : value]);
-  return Object.fromEntries(entries);
+function copyOfList(value: unknown): unknown {
+  if (!Array.isArray(value)) return value;
+  return Array.isArray(value[0]) ? value.map(copyOfList) : value.slice();
+}
+
+function withOwnLists(input: object): object {
+  return Object.fromEntries(Object.entries(input).map(([key, value]) => [key, copyOfList(value)]));
 }
 
 /** Never rejects. Lists are copied both ways, so the function may work in place, or use one buffer again. */

@@ -141,3 +141,17 @@ test("an advantage sees only the episodes with a reward, and the others get 0", 
     options: { factor: 2 },
   });
 });
+
+test("an advantage that sorts the batch's rewards in place does not disturb a later group's", async () => {
+  const advantage = ({ rewards, batchRewards }) => {
+    const lowest = Math.min(...batchRewards.map((group) => group.sort((a, b) => a - b)[0]));
+    return rewards.map((reward) => reward - lowest);
+  };
+  const own = await open({ advantage });
+  const groupOf = (rewards) => ({
+    problem,
+    episodes: rewards.map((reward) => ({ reward, reply: {}, grade: {}, terms: {} })),
+  });
+  const advantages = await own.advantages([groupOf([2, 1]), groupOf([4, 1])]);
+  assert.deepEqual(advantages.flat(), [1, 0, 3, 0]);
+});
