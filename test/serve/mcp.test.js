@@ -219,6 +219,7 @@ test("bad input is an error that says what to do", async () => {
 
 for (const [how, leave, exitCode] of [
   ["its input ends", (child) => child.stdin.end(), 0],
+  ["its output is closed", (child) => child.stdout.destroy(), 0],
   ["SIGTERM comes", (child) => child.kill("SIGTERM"), 143],
 ]) {
   test(`standard output is only protocol, and when ${how} the run is saved`, async () => {
@@ -233,7 +234,9 @@ for (const [how, leave, exitCode] of [
     const params = { name: "train", arguments: { config: "job.json", settings: ENDLESS }, _meta: { progressToken: 0 } };
     send({ id: 2, method: "tools/call", params });
     let hasLeft = false;
-    for await (const line of createInterface(child.stdout)) {
+    const lines = createInterface(child.stdout);
+    child.stdout.once("close", () => lines.close());
+    for await (const line of lines) {
       const { params, id } = JSONRPCMessageSchema.parse(JSON.parse(line));
       assert.notEqual(id, 2, line);
       if (hasLeft || !/^SFT: [1-9]/.test(params?.message)) continue;

@@ -84,8 +84,11 @@ export async function serveMcp(log: Observer, controls: Controls): Promise<void>
   });
   server.server.onerror = (error) => log.warn?.(oneLine(messageOf(error)).slice(0, 300));
   // Closing cancels the calls in hand.
-  process.stdin.once("end", () => void server.close());
-  controls.signal?.addEventListener("abort", () => void server.close());
+  const close = () => void server.close();
+  process.stdin.once("end", close);
+  // A failed write may be the first sign that the client has died. Other commands exit at once then, with nothing saved.
+  process.stdout.removeAllListeners("error").on("error", close);
+  controls.signal?.addEventListener("abort", close);
   await server.connect(new StdioServerTransport());
   log.info?.(`Serving MCP on standard input and output, for ${process.cwd()}.`);
   await closed;
