@@ -36,6 +36,7 @@ test("code, nonsense and huge numbers are refused with a reason", () => {
     ["constructor(1)", /unexpected "constructor"/],
     ["1; 2", /unexpected ";"/],
     ["1,2", /unexpected ","/],
+    ["0,125 * 8", /unexpected ","/],
     ["", /unfinished/],
     ["(1 + 2", /unfinished/],
     ["1 / (2 - 2)", /division by zero/],

@@ -9,7 +9,7 @@ const TOO_LARGE = 10n ** BigInt(MAX_DIGITS);
 /** Of a result that is no whole number, after any zeros that lead its fraction. */
 const DECIMALS = 10;
 
-const TOKEN = /(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d*)?(?:e[-+]?\d+)?|\.\d+|\*\*|[a-z]+|[^\s$]/g;
+const TOKEN = /(?:[1-9]\d{0,2}(?:,\d{3})+(?!\d)|\d+)(?:\.\d*)?(?:e[-+]?\d+)?|\.\d+|\*\*|[a-z]+|[^\s$]/g;
 const SPELLINGS = new Map([
   ["**", "^"],
   ["×", "*"],
