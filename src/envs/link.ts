@@ -29,7 +29,8 @@ const RETRY_SECONDS = [0, 0.25, 1, 4];
 /** Faults are counted over recent calls, so what breaks late in a run is caught as fast as early on. */
 const RECENT_CALLS = 100;
 
-function untilAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
+/** Rejects with the reason of `signal` once it fires. It does not stop the work. */
+export function untilAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
   return new Promise((resolve, reject) => {
     const abort = () => reject(signal.reason);
     if (signal.aborted) abort();

@@ -2,7 +2,7 @@ import type { Metrics } from "../envs/task.js";
 import { type EpisodeStats, episodeStats } from "../envs/transcript.js";
 import { InputError } from "../support/errors.js";
 import { known, mean, meanOfKnown } from "../support/numbers.js";
-import type { Sample } from "./sample.js";
+import { hasFault, type Sample } from "./sample.js";
 import type { EvalSettings } from "./settings.js";
 
 /** What only an evaluation on maths has. */
@@ -31,7 +31,7 @@ export interface Summary extends Partial<MathSummary> {
   /** Outside maths: the mean of each of the task's metrics. */
   metrics?: Metrics;
   k: number;
-  /** The share of problems with a right answer among the greedy try and the k - 1 sampled ones. */
+  /** The share of problems with a right answer among the greedy try and the k - 1 sampled ones. One with a fault in any try is left out. */
   accuracy_at_k: number | null;
   cut_off_share: number | null;
   mean_tokens: number | null;
@@ -108,7 +108,9 @@ export function summarize(all: readonly Sample[], run: Pick<Summary, "metric" | 
     accuracy_interval: accuracy === null ? null : wilsonInterval(correct, graded.length),
     ...(samples[0]!.metrics ? { metrics } : mathSummary(samples)),
     k: run.k,
-    accuracy_at_k: average((sample) => sample.tries?.some((one) => one.correct) || sample.correct),
+    accuracy_at_k: average((sample) =>
+      hasFault(sample) ? null : sample.tries?.some((one) => one.correct) || sample.correct,
+    ),
     cut_off_share: average((sample) => sample.finish_reason && sample.finish_reason === "length"),
     mean_tokens: average((sample) => sample.tokens),
     mean_reward: reward,

@@ -212,6 +212,28 @@ test("an environment's tools share its state, and it judges and closes every epi
   assert.deepEqual(closed, [0, 3, 0, 2]);
 });
 
+test("an environment in code that plays on its row or its options changes them for no other episode", async () => {
+  const module = {
+    start: ({ row, options }) => ({ state: [row.cards, options.deck.cards], observation: "Go." }),
+    step: ([own, deck]) => ({ reward: own.pop() + deck.pop(), done: true }),
+  };
+  const environment = { module, options: { deck: { cards: [10, 20, 30] } } };
+  const sample = await only(scripted("x"), { data: { test: [{ cards: [1, 2, 3] }] }, environment, eval: { k: 3 } });
+  assert.deepEqual(
+    [sample, ...sample.tries].map(({ episode }) => episode.return),
+    [33, 33, 33],
+  );
+});
+
+test("a try with a fault is not a wrong try", async () => {
+  const model = scripted((messages, { temperature }) =>
+    messages.at(-1).content === "Q1" ? ANSWER : temperature > 0 ? call("t") : "Final Answer: 0",
+  );
+  const tools = [toolWith(() => Promise.reject(new Fault("down")))];
+  const { summary } = await play(model, { data: { test: questions(2) }, tools, eval: { k: 2 } });
+  assert.deepEqual([summary.accuracy, summary.accuracy_at_k], [0.5, 1]);
+});
+
 test("every try of a problem starts alike, and the seed decides how", async () => {
   const module = paying([1], { start: ({ random }) => ({ state: { steps: 0 }, observation: String(random()) }) });
   const openings = async (seed) => {

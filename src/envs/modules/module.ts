@@ -2,7 +2,7 @@
 import { existsSync } from "node:fs";
 import { briefly, withTimeout } from "../../rewards/invoke.js";
 import { InputError } from "../../support/errors.js";
-import { checkSeconds, Link, type LinkOptions, type Peer } from "../link.js";
+import { checkSeconds, Link, type LinkOptions, type Peer, untilAborted } from "../link.js";
 import { LOAD_SECONDS, ModuleProcess } from "./process.js";
 import {
   type Description,
@@ -40,7 +40,7 @@ class Copy implements ModulePeer {
     const copy = new Copy(path, kind, options);
     try {
       const seconds = Math.max(LOAD_SECONDS, options.timeout_seconds);
-      copy.description = (await withTimeout(copy.#answerTo(0), seconds)) as Description;
+      copy.description = (await withTimeout(untilAborted(copy.#answerTo(0), options.closed), seconds)) as Description;
       return copy;
     } catch (error) {
       await copy.close();
@@ -101,6 +101,13 @@ class Copy implements ModulePeer {
   }
 }
 
+/** A copy of the lists and plain objects in `value`. A state made of a row must not be shared, as in a process it is not. */
+function copied<T>(value: T): T {
+  if (Array.isArray(value)) return value.map(copied) as T;
+  const isPlain = typeof value === "object" && value && [Object.prototype, null].includes(Object.getPrototypeOf(value));
+  return isPlain ? (Object.fromEntries(Object.entries(value).map(([key, item]) => [key, copied(item)])) as T) : value;
+}
+
 /** In process, a time-out can give up on a promise but cannot end a loop. `where` starts the error for bad input. */
 export function inlineModule(kind: Kind, given: unknown, where: string, options: LinkOptions): UserModule {
   let service: Service;
@@ -114,7 +121,7 @@ export function inlineModule(kind: Kind, given: unknown, where: string, options:
     description,
     death: undefined,
     checked: Promise.resolve(),
-    ask: (method, request, signal) => dispatch(service, method, request, signal),
+    ask: (method, request, signal) => dispatch(service, method, copied(request), signal),
     close: async () => {},
   };
   const name = kind === "tools" ? `The tool ${description.tools[0]!.name}` : "The environment";
