@@ -120,15 +120,25 @@ export const agentSettings = z.strictObject({
 });
 export type AgentSettings = z.output<typeof agentSettings>;
 
+/** The names under which a key is usually kept. */
+export const SECRET_NAME = /key$|token$|secret|passw|credential|authorization/i;
+
+const VARIABLE = /\$\{([A-Z_][A-Z\d_]*)(?::-([^}]*))?\}/g;
+
+/** The environment variables that some settings read. */
+export function variablesIn(settings: object): string[] {
+  return [...JSON.stringify(settings).matchAll(VARIABLE)].map(([, name]) => name!);
+}
+
 /** The settings with each `${NAME}` replaced from the environment, which keeps keys out of the config. */
 export function withVariables<Settings>(server: Settings, where: string): Settings {
   const variable = (_: string, name: string, fallback?: string) => {
-    const value = process.env[name] ?? fallback;
+    const value = process.env[name] || (fallback ?? process.env[name]);
     if (value === undefined) throw new InputError(`${where} needs the environment variable ${name}. Set it.`);
     return value;
   };
   return JSON.parse(JSON.stringify(server), (_, value) =>
-    typeof value === "string" ? value.replace(/\$\{([A-Z_][A-Z\d_]*)(?::-([^}]*))?\}/g, variable) : value,
+    typeof value === "string" ? value.replace(VARIABLE, variable) : value,
   );
 }
 

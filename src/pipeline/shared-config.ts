@@ -1,9 +1,8 @@
+import { SECRET_NAME } from "../envs/settings.js";
 import { isCustom } from "../rewards/settings.js";
 import { ownEntries } from "../train/objective-settings.js";
 import type { Config } from "./config.js";
 import { storedForm } from "./continuity.js";
-
-const SECRET_NAME = /key$|token$|secret|passw|credential|authorization/i;
 
 /**
  * The config as it may be shown to others, in a report or on W&B. Rows given in code are only counted. A module's

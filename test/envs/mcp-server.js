@@ -2,6 +2,7 @@
 import { fileURLToPath } from "node:url";
 import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
 import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js";
+import { PingRequestSchema } from "@modelcontextprotocol/sdk/types.js";
 
 export function testServer(die = () => process.exit(1)) {
   const server = new McpServer({ name: "test", version: "1" });
@@ -12,6 +13,12 @@ export function testServer(die = () => process.exit(1)) {
   add("fail.now", () => Promise.reject(new Error("no such city")));
   add("hang", forever);
   add("die", () => forever(die()));
+  let pings = 0;
+  server.server.setRequestHandler(PingRequestSchema, () => ({ _meta: { pings: ++pings } }));
+  add("noisy", () => {
+    console.log("Working.");
+    return `${pings} pings`;
+  });
   return server;
 }
 

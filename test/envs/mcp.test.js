@@ -1,7 +1,9 @@
 import assert from "node:assert/strict";
+import { spawnSync } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { Server } from "@modelcontextprotocol/sdk/server/index.js";
 import { SSEServerTransport } from "@modelcontextprotocol/sdk/server/sse.js";
@@ -23,7 +25,7 @@ async function opened(t, server, episode) {
   return { ...tools, text: async (...args) => (await tools.call(...args)).text };
 }
 
-/** Serves MCP over Streamable HTTP, or over SSE alone. `restart` loses every session, and `isDown` every request. */
+/** Serves MCP over Streamable HTTP, or over SSE alone. `restart` loses every session, `isDown` every request, and `answer` takes over. */
 async function onHttp(t, kind, make = testServer) {
   const [sessions, responses] = [new Map(), new Set()];
   const state = {
@@ -36,6 +38,7 @@ async function onHttp(t, kind, make = testServer) {
   };
   async function handle(request, response) {
     if (state.isDown) return response.destroy();
+    if (state.answer && request.method === "POST") return state.answer(request, response);
     responses.add(response.on("close", () => responses.delete(response)));
     const id = request.headers["mcp-session-id"] ?? new URL(request.url, "http://x").searchParams.get("sessionId");
     let transport = sessions.get(id);
@@ -192,4 +195,73 @@ test("neither the command nor the library loads the SDK before a server is named
   }
   assert.ok(packages.includes("zod"));
   assert.doesNotMatch(packages.join(), /modelcontextprotocol/);
+});
+
+/** Resolves once a process has gone. One that nobody has reaped yet counts as gone. */
+async function gone(pid) {
+  const state = () => spawnSync("ps", ["-o", "stat=", "-p", pid], { encoding: "utf8" }).stdout.trim();
+  while (/^[^Z]/.test(state())) await sleep(50);
+}
+
+/** A server under a shell, as under npx, that a timer keeps alive after its input has ended. */
+const WRAPPED = {
+  command: "sh",
+  args: [
+    "-c",
+    '"$0" --import "data:text/javascript,setTimeout(() => {}, 60000)" "$1"; true',
+    process.execPath,
+    ...program("./mcp-server.js").args,
+  ],
+};
+
+test("a server under a wrapper is ended with it", { timeout: 30_000 }, async (t) => {
+  const tools = await opened(t, WRAPPED);
+  const [pid] = (await tools.text("s_who")).split(" ");
+  await tools.close();
+  await gone(pid);
+  await assert.rejects(tools.call("s_who"), /closed/);
+});
+
+test("a server does not outlive a run that is killed", { timeout: 30_000 }, async () => {
+  const script = `
+    const { openTools } = await import(${JSON.stringify(import.meta.resolve("#dist/pipeline/tools.js"))});
+    const tools = await openTools({ mcpServers: { s: ${JSON.stringify(WRAPPED)} } });
+    process.stdout.write((await tools.call("s_who")).text, () => process.kill(process.pid, "SIGKILL"));`;
+  const stdio = ["ignore", "pipe", "ignore"];
+  const { stdout } = spawnSync(process.execPath, ["--input-type=module", "-e", script], { stdio, encoding: "utf8" });
+  assert.match(stdout, /^\d+ /);
+  await gone(stdout.split(" ")[0]);
+});
+
+test("a server that prints a stray line is not put in doubt, which would end it if it were busy", async (t) => {
+  const tools = await opened(t, program("./mcp-server.js"));
+  assert.equal(await tools.text("s_noisy"), "0 pings");
+  assert.equal(await tools.text("s_noisy"), "0 pings");
+});
+
+test("a key that a server echoes reaches no error, fault or result", async (t) => {
+  const key = "sk-0123456789";
+  Object.assign(process.env, {
+    RL_TRAIN_TEST_KEY: key,
+    RL_TRAIN_TEST_BROKEN: "sk-0123\n456789",
+    RL_TRAIN_TEST_EMPTY: "",
+  });
+  const variable = (name) => `\${RL_TRAIN_TEST_${name}}`;
+  const headers = { Authorization: `Bearer ${variable("KEY")}` };
+  const echo = (request, response) => response.writeHead(401).end(`${request.url} ${request.headers.authorization}`);
+  const { url } = await serve(t, echo);
+  await assertRefused(() => opened(t, { url: `${url}/?k=literal-key`, headers }), /\?k=\[key\] Bearer \[key\]\./);
+  await assertRefused(() => opened(t, { url, headers: { a: variable("BROKEN") } }), /"\[key\]" is an invalid/);
+
+  const server = await onHttp(t, "http");
+  const remote = await opened(t, { url: server.url, headers });
+  server.answer = (request, response) => {
+    server.answer = undefined;
+    echo(request, response);
+  };
+  await assert.rejects(remote.call("s_who"), fault(/Bearer \[key\]$/));
+
+  const env = { GREETING: `${variable("EMPTY:-a/long/folder")} ${variable("KEY")}` };
+  const local = await opened(t, { ...program("./mcp-server.js"), env });
+  assert.match(await local.text("s_who"), /^\d+ a\/long\/folder \[key\] /);
 });

@@ -6,6 +6,15 @@ import type { HostMessage } from "./host.js";
 /** Loading compiles a module and its imports, or starts a server, so it gets at least this long. */
 export const LOAD_SECONDS = 60;
 
+/** Signals what is left of the process group that `pid` led. */
+export function signalGroup(pid: number, signal: NodeJS.Signals): void {
+  try {
+    process.kill(-pid, signal);
+  } catch (error) {
+    if (errorCode(error) !== "ESRCH") throw error;
+  }
+}
+
 export interface ProcessListeners {
   onMessage(message: unknown): void;
   /** May be called more than once. `why` follows the word "it". */
@@ -52,11 +61,7 @@ export class ModuleProcess {
 
   #kill(): void {
     const { pid } = this.#process;
-    try {
-      if (this.alive && pid) process.kill(-pid, "SIGKILL");
-    } catch (error) {
-      if (errorCode(error) !== "ESRCH") throw error;
-    }
+    if (this.alive && pid) signalGroup(pid, "SIGKILL");
     this.alive = false;
   }
 }

@@ -1,15 +1,15 @@
 /** One connection to an MCP server. */
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { SSEClientTransport, SseError } from "@modelcontextprotocol/sdk/client/sse.js";
-import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
 import { StreamableHTTPClientTransport, StreamableHTTPError } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
 import { ErrorCode, McpError } from "@modelcontextprotocol/sdk/types.js";
 import { withTimeout } from "../../rewards/invoke.js";
 import { packageVersion } from "../../support/package.js";
-import { checkSeconds, type LinkOptions, type Peer } from "../link.js";
+import { checkSeconds, type LinkOptions, type Peer, untilAborted } from "../link.js";
 import { LOAD_SECONDS } from "../modules/process.js";
 import type { ServerSettings } from "../settings.js";
+import { ProgramTransport } from "./mcp-program.js";
 
 /** Whether a server on HTTP turned a request down, without running it, as it does when it has lost the session. */
 export function isRefusal(error: unknown): boolean {
@@ -25,8 +25,8 @@ export class Connection implements Peer {
 
   static async open(server: ServerSettings, options: LinkOptions): Promise<Connection> {
     const over = (transport: Transport) => new Connection(transport, options).#connect();
-    const { type, command, args, env, cwd, url, headers } = server;
-    if (command !== undefined) return over(new StdioClientTransport({ command, args, env, cwd }));
+    const { type, command, url, headers } = server;
+    if (command !== undefined) return over(new ProgramTransport(server));
     const [address, settings] = [new URL(url!), { requestInit: { headers } }];
     const overSse = () => over(new SSEClientTransport(address, settings));
     if (type === "sse") return overSse();
@@ -87,12 +87,14 @@ export class Connection implements Peer {
     };
     try {
       const connected = this.client.connect(this.transport, { timeout: 1000 * seconds });
-      await withTimeout(connected, seconds);
+      await withTimeout(untilAborted(connected, this.options.closed), seconds);
     } catch (error) {
       this.drop("could not be reached");
       await this.close();
       throw error;
     }
+    // A program's end is seen without asking, and a line that it prints before some long work is no reason for doubt.
+    if (this.transport instanceof ProgramTransport) return this;
     // An event stream that comes back is a new session, which the server has not been introduced to.
     this.client.onerror = (error) => (error instanceof SseError ? this.drop("closed the connection") : this.check());
     return this;

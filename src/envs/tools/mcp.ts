@@ -17,6 +17,7 @@ import { Link, type LinkOptions } from "../link.js";
 import { leanSchema, wrongArguments } from "../modules/service.js";
 import { type ServerSettings, withVariables } from "../settings.js";
 import { Connection, isRefusal } from "./mcp-connection.js";
+import { secretsOf } from "./mcp-secrets.js";
 import type { ToolResult } from "./tool.js";
 import type { ToolSource } from "./toolbox.js";
 
@@ -154,16 +155,17 @@ export async function openServer(
   }
   if (server.cwd !== undefined && !existsSync(server.cwd))
     throw new InputError(`${where}.cwd, ${written.cwd}, does not exist. Check the path.`);
-  const connect = () => Connection.open(server, options);
+  const secrets = secretsOf(written, server);
+  const fail = (error: unknown) => Promise.reject(secrets.inError(error));
+  const connect = () => Connection.open(server, options).catch(fail);
   const refuse = (error: unknown): never => {
-    const cause = error instanceof Error && error.cause instanceof Error ? error.cause : error;
     const check = server.url === undefined ? "command and args" : "url and headers";
-    throw new InputError(`${where} cannot be used: ${briefly(cause)}. Check its ${check}.`);
+    throw new InputError(`${where} cannot be used: ${briefly(error)}. Check its ${check}.`);
   };
   const first = await connect().catch(refuse);
   let operations: Operation[];
   try {
-    operations = await operationsOf(first.client).catch(refuse);
+    operations = await operationsOf(first.client).catch(fail).catch(refuse);
     const names = operations.map(({ name }) => name);
     const unknown = server.tools?.find((name) => !names.includes(name));
     if (unknown !== undefined)
@@ -186,10 +188,12 @@ export async function openServer(
       },
       call: (args) =>
         link.call(each.name, (connection, signal) =>
-          attempt(connection, each, args, signal).catch(async (error) => {
-            if (connection.death === undefined || !isRefusal(error)) throw error;
-            return attempt(await link.peer(each.name), each, args, signal);
-          }),
+          attempt(connection, each, args, signal)
+            .catch(async (error) => {
+              if (connection.death === undefined || !isRefusal(error)) throw error;
+              return attempt(await link.peer(each.name), each, args, signal);
+            })
+            .then(({ text, isError }) => ({ text: secrets.inResult(text), isError }), fail),
         ),
     })),
     close: () => link.close(),
