@@ -54,7 +54,6 @@ Lora lora_of(const Fields& op, const Tensor& weight, int64_t tokens, bool backwa
     }
     const int64_t width = lora.rank * lora.part_count;
     lora.scale = f.number("scale");
-    lora.forward_only = f.has("forwardOnly") && f.flag("forwardOnly");
     lora.down = f.tensor("down", {f32, weight.cols, width});
     lora.hidden = f.tensor("hidden", Want(f32, tokens, width).written(!backward));
     if (backward) lora.d_down = f.tensor("dDown", Want(f32, weight.cols, width).written());
@@ -69,6 +68,7 @@ Op linear(const Fields& f) {
   op.bias = f.tensor("bias", Want(f32, 1, w.rows).optional());
   op.y = f.tensor("y", Want(w.type, op.x.rows, w.rows).or_type(f32).written());
   op.lora = lora_of(f, w, op.x.rows, false);
+  op.forward_only = f.has("forwardOnly") && f.flag("forwardOnly");
   return op;
 }
 

@@ -34,7 +34,6 @@ struct Lora {
   int part_count = 0;  // 0 without an adapter
   int64_t rank = 0;
   float scale = 0;
-  bool forward_only = false;
   Part parts[kMaxParts];
   Tensor down, d_down, hidden;
 };
@@ -43,6 +42,7 @@ struct Linear {
   static constexpr const char* name = "linear";
   Tensor x, weight, bias, y;
   Lora lora;
+  bool forward_only = false;
 };
 
 struct LinearBackward {

@@ -51,8 +51,6 @@ export interface Lora {
   scale: number;
   /** `[T, R]`: `scale · x · down`. The forward op writes it, and the backward op reads it. */
   hidden: Tensor;
-  /** No backward op will follow, so `hidden` may be left holding anything. */
-  forwardOnly?: boolean;
   dDown?: Tensor;
 }
 
@@ -64,6 +62,8 @@ export interface Linear {
   bias?: Tensor;
   lora?: Lora;
   y: Tensor;
+  /** It serves sampling, so `lora.hidden` may be left holding anything. */
+  forwardOnly?: boolean;
 }
 
 /**

@@ -14,7 +14,7 @@ export interface Pass {
   temporaries: Temporaries;
   /** Each layer's state. A pass with no backward gives every layer the same one. */
   states: readonly LayerState[];
-  /** Set if no backward pass will follow. */
+  /** Set for sampling. */
   forwardOnly?: boolean;
   /** The op that turns `qkv` into the state's `attended`: over a flat batch, or over the KV cache. */
   attention(layer: number, operands: Heads & { qkv: Tensor; y: Tensor }): Op;
@@ -65,12 +65,12 @@ class Layer {
       parts: stack.parts.map(({ column, up }, i) => ({ column, up, dUp: grads?.parts[i]?.up })),
       scale: adapter.shape.alpha / adapter.shape.rank,
       hidden: { ...this.state.low[name]!, cols: stack.down.cols },
-      forwardOnly: this.pass.forwardOnly,
     };
   }
 
   linear(name: LinearName, x: Tensor, y: Tensor): Op {
-    return { op: "linear", x, ...this.weights.linears[name], lora: this.lora(name), y };
+    const { forwardOnly } = this.pass;
+    return { op: "linear", x, ...this.weights.linears[name], lora: this.lora(name), y, forwardOnly };
   }
 
   /** Normalises `stream`, after making it `previous + delta` if `previous` is given. */

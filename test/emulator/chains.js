@@ -13,7 +13,8 @@ async function linear(rig, { T, K, rank }, N) {
     op: "linear",
     x: rig.input("bf16", T, K, 1),
     weight: await rig.weight(N, K, K ** -0.5),
-    ...(rank && { lora: { down, parts, scale: 2, hidden: rig.scratch("f32", T, rank), forwardOnly: true } }),
+    ...(rank && { lora: { down, parts, scale: 2, hidden: rig.scratch("f32", T, rank) } }),
+    forwardOnly: true,
     y: rig.output("bf16", T, N),
   };
 }

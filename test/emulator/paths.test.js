@@ -19,7 +19,7 @@ const PATHS = [
   ["blocks of 32 rows", LINEAR, { T: 140, K: 264, N: 16, rank: 8, parts: [[0, 16]] }],
   ["few rows in two blocks", ["linear"], { T: 131, K: 24, N: 24, rank: 16, parts: [[0, 8], [16, 8]], forwardOnly: true }],
   ["few rows and a high rank", ["linear"], { T: 67, K: 296, N: 144, rank: 37, parts: [[0, 136]], forwardOnly: true }],
-  ["few rows and no adapter", ["linear"], { T: 1, K: 1288, N: 136, bias: true }],
+  ["few rows and no adapter", ["linear"], { T: 1, K: 1288, N: 136, bias: true, forwardOnly: true }],
   ["a parent in pieces", ["attentionBackward"], { groups: [[70, ...Array(11).fill(50)], [5, 3]], heads: 2, kvHeads: 1, headDim: 16 }],
   ["too many pieces", ["attentionBackward"], { groups: [[600, 400]], heads: 1, kvHeads: 1, headDim: 16, spread: 1 }],
   ["pieces in two slices of columns", ["attentionBackward"], { groups: [[3, ...Array(40).fill(13)]], heads: 2, kvHeads: 2, headDim: 144 }],

@@ -171,7 +171,7 @@ bool has_few_rows(const Linear& op) {
   const int64_t kMostRows = tune("FEW_ROWS", 256), kMostFloats = tune("FEW_MB", 13) << 18;
   const Lora& lora = op.lora;
   return op.y.type == DType::bf16 && op.y.rows > 0 && op.y.rows <= kMostRows && sliced_floats(op) <= kMostFloats &&
-         is_aligned(op.weight, lora) && lora.rank <= 16 * kMostRankSteps && (lora.part_count == 0 || lora.forward_only);
+         is_aligned(op.weight, lora) && lora.rank <= 16 * kMostRankSteps && op.forward_only;
 }
 
 Slices add_sliced_product(Plan& plan, const Linear& op) {

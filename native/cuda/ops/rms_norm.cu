@@ -97,6 +97,7 @@ void add_steps(Plan& plan, const RmsNorm& op, const Slices& added) {
   require_bf16(op.y);
   with_slices(added, op.x.cols, [&](auto width, auto sliced) {
     Launch launch = norm_launch(op.x, width);
+    launch.leaves_room = sliced;
     launch.reads_pending = op.gain.pending;
     plan.launch(rms_norm_forward<decltype(width)::value, decltype(sliced)::value>, launch, op, added);
   });

@@ -41,8 +41,9 @@ template <int N> __global__ void swiglu_backward(const SwigluBackward op) {
 void add_steps(Plan& plan, const Swiglu& op, const Slices& gate_up) {
   require_bf16(op.y);
   with_slices(gate_up, op.y.cols, [&](auto width, auto sliced) {
-    plan.launch(swiglu_forward<decltype(width)::value, decltype(sliced)::value>,
-                over_columns(op.y.rows, op.y.cols / width), op, gate_up);
+    Launch launch = over_columns(op.y.rows, op.y.cols / width);
+    launch.leaves_room = sliced;
+    plan.launch(swiglu_forward<decltype(width)::value, decltype(sliced)::value>, launch, op, gate_up);
   });
 }
 

@@ -53,7 +53,8 @@ export const linear = {
       x: rig.input(rig.act, rows, K, 1),
       weight: await rig.weight(N, K, K ** -0.5),
       ...(bias && { bias: rig.input("f32", 1, N, 1) }),
-      ...(rank && { lora: { ...loraOf(rig, settings), hidden: room(), forwardOnly } }),
+      ...(rank && { lora: { ...loraOf(rig, settings), hidden: room() } }),
+      ...(forwardOnly && { forwardOnly }),
       y: rig.output(wide ? "f32" : rig.act, rows, N),
     };
     await rig.run([op], { repeat });
