@@ -2,7 +2,7 @@
 
 import { createReadStream, existsSync, readdirSync, statSync } from "node:fs";
 import { appendFile, mkdir, mkdtemp, readdir, rm, rmdir, truncate } from "node:fs/promises";
-import { basename, dirname, join, relative } from "node:path";
+import { dirname, join, relative } from "node:path";
 import { createInterface } from "node:readline";
 import { folderOf, VARIANT_NAMES } from "../export/formats.js";
 import { InputError, messageOf } from "../support/errors.js";
@@ -117,8 +117,9 @@ export class RunFolder {
   async #begin(job: Job, fingerprints: Fingerprints): Promise<void> {
     this.#refuse(contentConflict(this.past, fingerprints));
     for (const stage of this.#trainingStages) this.#refuse(lengthen(this.past, stage, job.steps[stage]));
-    for (const name of await readdir(this.dir, { recursive: true })) {
-      if (isLeftover(basename(name))) await rm(this.path(name), { recursive: true, force: true });
+    // With file types, the walk does not follow links out of the folder.
+    for (const { parentPath, name } of await readdir(this.dir, { recursive: true, withFileTypes: true })) {
+      if (isLeftover(name)) await rm(join(parentPath, name), { recursive: true, force: true });
     }
     if (this.results.fingerprints?.data !== fingerprints.data) delete this.results.stages.prepare;
     this.results.fingerprints = fingerprints;

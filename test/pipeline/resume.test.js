@@ -1,5 +1,14 @@
 import assert from "node:assert/strict";
-import { mkdirSync, readdirSync, readFileSync, rmSync, truncateSync, utimesSync, writeFileSync } from "node:fs";
+import {
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  symlinkSync,
+  truncateSync,
+  utimesSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { evaluate, train } from "#dist/index.js";
@@ -169,6 +178,19 @@ test("a finished run can train for longer, as if it had been that long from the 
   await train(config);
   await resume({ ...configOf(), output_dir: config.output_dir });
   assert.deepEqual(outcomeOf(config.output_dir), expected);
+});
+
+test("training on keeps a user's files beside the adapter, and touches nothing behind a link", async () => {
+  const [config, elsewhere] = [configOf({ grpo: { max_steps: 4 } }), scratchFolder()];
+  await train(config);
+  const kept = [join(config.output_dir, "grpo", "notes.txt"), join(elsewhere, ".draft.0123abcd.partial")];
+  for (const path of kept) writeFileSync(path, "mine");
+  symlinkSync(elsewhere, join(config.output_dir, "linked"));
+  const weights = () => readFileSync(join(config.output_dir, "grpo", "adapter_model.safetensors"));
+  const before = weights();
+  await resume({ ...configOf(), output_dir: config.output_dir });
+  assert.ok(!weights().equals(before));
+  for (const path of kept) assert.equal(readFileSync(path, "utf8"), "mine");
 });
 
 test("a smaller memory budget resumes within rounding, and says so; a larger one keeps the plan", async () => {

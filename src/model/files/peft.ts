@@ -1,6 +1,6 @@
 /** LoRA adapters in PEFT's format. */
 import { existsSync } from "node:fs";
-import { writeFile } from "node:fs/promises";
+import { cp, realpath, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { z } from "zod";
 import { InputError } from "../../support/errors.js";
@@ -137,7 +137,7 @@ export interface PeftOptions {
   extraFiles?: Record<string, string>;
 }
 
-/** Replaces `dir`, atomically, with the adapter in fp32. The same weights give the same bytes. */
+/** Puts the adapter in `dir`, atomically and in fp32, and keeps any other files there. The same weights give the same bytes. */
 export async function writePeftAdapter(dir: string, weights: AdapterWeights, options: PeftOptions): Promise<void> {
   const config = {
     peft_type: "LORA",
@@ -159,5 +159,7 @@ export async function writePeftAdapter(dir: string, weights: AdapterWeights, opt
       if (!matrices) throw new Error(`The adapter has no matrices for ${module}`);
       return [{ dtype, data: matrices[half] }];
     });
+    const others = { recursive: true, force: false, preserveTimestamps: true, verbatimSymlinks: true };
+    if (existsSync(dir)) await cp(await realpath(dir), temporary, others);
   });
 }
