@@ -1,6 +1,7 @@
 import { messageText } from "../envs/transcript.js";
 import { InputError } from "../support/errors.js";
 import { streamWords } from "../support/random.js";
+import { parseNumber } from "./number.js";
 import type { Problem } from "./problem.js";
 import { type PromptSettings, renderTemplate, unsentColumnNotes } from "./prompt.js";
 import { type DataReport, type Finding, summarizeFindings } from "./report.js";
@@ -69,6 +70,22 @@ function aTenth(count: number, most: number): number {
   return Math.min(most, Math.max(1, Math.floor(count / 10)));
 }
 
+/**
+ * An environment's rows have no answer by which a row of units or a second header would be found out. Such a row has
+ * text where all the others have numbers.
+ */
+function oddFirstRowNotes([first, ...others]: readonly Problem[]): string[] {
+  const isNumber = (cell: unknown) => parseNumber(String(cell)) !== null;
+  const isOdd = ([name, cell]: [string, unknown]) =>
+    typeof cell === "string" && cell.trim() !== "" && !isNumber(cell) && others.every(({ row }) => isNumber(row[name]));
+  const odd = first && others.length > 1 && Object.entries(first.row).find(isOdd);
+  if (!odd) return [];
+  return [
+    `${first.origin} has text in ${JSON.stringify(odd[0])}, where every other row has a number. If it holds units or ` +
+      "headings, remove it.",
+  ];
+}
+
 /** Reads and checks the data, and makes three disjoint splits, none of them empty. */
 export async function prepareData(data: DataSettings, options: PrepareOptions): Promise<PreparedData> {
   const name = describeSource(data.train, "train");
@@ -109,6 +126,8 @@ export async function prepareData(data: DataSettings, options: PrepareOptions): 
   for (const problem of train) if (problem.solution === null && !problem.turns) found.push(["no_solution", problem]);
   const { findings, notes } = summarizeFindings(found);
   if (options.prompt) notes.push(...unsentColumnNotes(options.prompt.template, train));
+  if (options.use?.environment)
+    notes.push(...oddFirstRowNotes(trainRows.problems), ...oddFirstRowNotes(testRows?.problems ?? []));
   if (!testing) notes.push(`No data.test is given, so the test split (${test.length}) is taken from ${name}.`);
   const report = {
     rows_read: { train: training.rows, test: testing?.rows ?? 0 },

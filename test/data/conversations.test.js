@@ -94,3 +94,13 @@ test("an environment's rows may share a question, and their order of columns mov
   assert.equal(first[0], 25);
   assert.deepEqual(await split((secret) => ({ secret, question: "Guess." })), first);
 });
+
+test("a row of units above an environment's numbers is pointed out", async () => {
+  const notesWith = async (first) => {
+    const rows = Array.from({ length: 9 }, (_, i) => ({ name: `Level ${i}`, weight: `${i}.5` }));
+    const settings = dataSettings.parse({ train: [first, ...rows] });
+    return (await prepareData(settings, { seed: 1, task: "auto", use: { environment: true } })).report.notes.join();
+  };
+  assert.match(await notesWith({ name: "", weight: "kg" }), /row 1 has text in "weight"/);
+  assert.doesNotMatch(await notesWith({ name: "First", weight: "20" }), /has text/);
+});
