@@ -48,7 +48,8 @@ const SHORT = 5;
 const SURE = 5;
 const CUT_OFF_LIMIT = 0.3;
 
-type Figure = "loss" | "grad_norm" | "kl" | "reward" | "accuracy" | "format_rate" | "cut_off_share";
+type Figure =
+  "loss" | "grad_norm" | "kl" | "reward" | "accuracy" | "format_rate" | "cut_off_share" | "turn_limit_share";
 
 const valuesOf = (steps: readonly Step[], figure: Figure) => known(steps.map((step) => step[figure]));
 const percent = (share: number) => `${Math.round(100 * share)}%`;
@@ -144,13 +145,23 @@ function tiedGroups({ recentBatches }: History): string | false {
   return tiedAdvice(recentBatches as GrpoMetrics[]) ?? false;
 }
 
-function cutOff({ recentBatches, settings }: History): string | false {
-  const shares = valuesOf(recentBatches.slice(-HALF), "cut_off_share");
+/** The end of a sentence on episodes that were cut off, which any of three limits may have done. */
+function episodeLimits(section: "grpo" | "eval", atTurnLimit: number): string {
   return (
-    shares.length === HALF &&
-    mean(shares) > CUT_OFF_LIMIT &&
+    `were cut off, and ${percent(atTurnLimit)} reached the turn limit. Raise episode.max_turns, episode.max_tokens or ` +
+    `${section}.max_new_tokens.`
+  );
+}
+
+function cutOff({ recentBatches, settings }: History): string | false {
+  const batches = recentBatches.slice(-HALF);
+  const [shares, atTurnLimit] = [valuesOf(batches, "cut_off_share"), valuesOf(batches, "turn_limit_share")];
+  if (shares.length < HALF || mean(shares) <= CUT_OFF_LIMIT) return false;
+  if (atTurnLimit.length > 0)
+    return `${percent(mean(shares))} of the episodes in ${HALF} batches ${episodeLimits("grpo", mean(atTurnLimit))}`;
+  return (
     `${percent(mean(shares))} of the completions in ${HALF} batches were cut off at ${settings.grpo.max_new_tokens} ` +
-      "tokens. Raise grpo.max_new_tokens, or ask for shorter replies in prompt.system."
+    "tokens. Raise grpo.max_new_tokens, or ask for shorter replies in prompt.system."
   );
 }
 
@@ -267,12 +278,12 @@ const isOftenCutOff = (summary: Summary | undefined) => (summary?.cut_off_share 
 
 /** The advice is the same for both stages, so it is given for the first that needs it. */
 function testCutOff(stage: Finding["stage"], tests: Tests, settings: EvalSettings): string | false {
-  return (
-    isOftenCutOff(tests[stage]) &&
-    (stage === "sft" || !isOftenCutOff(tests.sft)) &&
-    `${percent(tests[stage]!.cut_off_share!)} of the ${stage.toUpperCase()} model's test replies were cut off at ` +
-      `${settings.max_new_tokens} tokens, which lowers its score. Raise eval.max_new_tokens.`
-  );
+  if (!isOftenCutOff(tests[stage]) || (stage === "grpo" && isOftenCutOff(tests.sft))) return false;
+  const { cut_off_share, episodes } = tests[stage]!;
+  const share = `${percent(cut_off_share!)} of the ${stage.toUpperCase()} model's test`;
+  return episodes
+    ? `${share} episodes ${episodeLimits("eval", episodes.turn_limit_share!)}`
+    : `${share} replies were cut off at ${settings.max_new_tokens} tokens, which lowers its score. Raise eval.max_new_tokens.`;
 }
 
 /** A fall counts if it is over 10 points, and the two 95% intervals do not meet. */

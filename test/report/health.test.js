@@ -178,3 +178,11 @@ test("SFT counts as worse than the base only beyond noise", () => {
   assert.match(found("worse")[0].message, /fell from 54\.0% to 43\.0%.*sft\.source/);
   assertAdvises(found("worse")[0]);
 });
+
+test("episodes that are cut off are not blamed on max_new_tokens alone", () => {
+  const [step] = findingsOf("grpo", 10, always({ cut_off_share: 0.5, turn_limit_share: 0.4 }));
+  const summary = { metric: "reward", cut_off_share: 0.5, episodes: { turn_limit_share: 0.4 } };
+  const [tested] = testFindings({ grpo: summary }, configOf().eval);
+  for (const { message } of [step, tested])
+    assert.match(message, /^50% .* 40% reached the turn limit.*episode\.max_turns/);
+});
