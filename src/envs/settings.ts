@@ -123,6 +123,9 @@ export type AgentSettings = z.output<typeof agentSettings>;
 /** The names under which a key is usually kept. */
 export const SECRET_NAME = /key$|token$|secret|passw|credential|authorization/i;
 
+/** A shorter value is no key, and would be found in ordinary text. */
+export const LEAST_KEY_LENGTH = 8;
+
 const VARIABLE = /\$\{([A-Z_][A-Z\d_]*)(?::-([^}]*))?\}/g;
 
 /** The environment variables that some settings read. */
@@ -139,6 +142,26 @@ export function withVariables<Settings>(server: Settings, where: string): Settin
   };
   return JSON.parse(JSON.stringify(server), (_, value) =>
     typeof value === "string" ? value.replace(VARIABLE, variable) : value,
+  );
+}
+
+/** Servers or agents by name, with a variable in the place of each key that is written out in `env` or `headers`. */
+export function withoutKeys<Server extends Pick<ServerSettings, "env" | "headers">>(
+  servers: Record<string, Server>,
+): Record<string, Server> {
+  const without = (server: string, values: Record<string, string> | undefined) =>
+    values &&
+    Object.fromEntries(
+      Object.entries(values).map(([name, value]) => {
+        const isKey = SECRET_NAME.test(name) && value.length >= LEAST_KEY_LENGTH && value.search(VARIABLE) < 0;
+        return [name, isKey ? `\${RL_TRAIN_${`${server}_${name}`.toUpperCase().replace(/\W/g, "_")}}` : value];
+      }),
+    );
+  return Object.fromEntries(
+    Object.entries(servers).map(([name, server]) => [
+      name,
+      { ...server, env: without(name, server.env), headers: without(name, server.headers) },
+    ]),
   );
 }
 

@@ -1,5 +1,6 @@
 /** Decides whether work may be added to a run: nothing finished is replaced, and what it stands on is unchanged. */
 import { isDeepStrictEqual } from "node:util";
+import { withoutKeys } from "../envs/settings.js";
 import { isTool } from "../envs/tools/tool.js";
 import { termName } from "../rewards/settings.js";
 import { type Config, configSchema } from "./config.js";
@@ -35,14 +36,15 @@ const FREE_KEYS = [
 /** A training stage cannot come after these: their outcome would no longer follow from it. */
 const BUILT_ON: Partial<Record<Stage, Stage[]>> = { sft: ["eval-sft", "grpo", "export"], grpo: ["export"] };
 
-/** What is given in code can only be named. */
+/** What is given in code can only be named, and a server's key is not stored. */
 export function storedForm(config: Config): object {
   const named = (key: string, value: unknown) => {
     if (key === "module" && typeof value !== "string") return "(given in code)";
     return isTool(value) ? `${value.name} (given in code)` : value;
   };
   const rewards = config.rewards.map((entry) => ("module" in entry ? { ...entry, name: termName(entry) } : entry));
-  return JSON.parse(JSON.stringify({ ...config, rewards }, named));
+  const servers = { mcpServers: withoutKeys(config.mcpServers), a2aAgents: withoutKeys(config.a2aAgents) };
+  return JSON.parse(JSON.stringify({ ...config, ...servers, rewards }, named));
 }
 
 function isDone({ results }: Past, stage: Stage): boolean {

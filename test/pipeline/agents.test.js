@@ -98,10 +98,14 @@ test("a changed environment module is not resumed, and no key of a server or an 
   const source = (reward) =>
     `export default { start: () => ({ state: 0 }), step: () => ({ reward: ${reward}, done: true }) };`;
   const module = fileWith("env.js", source(1));
-  const mcpServers = { s: { url: "http://localhost/hush", headers: { a: "hush" }, disabled: true } };
+  const headers = { a: "hush", "x-api-key": "sk-0123456789" };
+  const mcpServers = { s: { url: "http://localhost/hush", headers, disabled: true } };
   const config = tinyRunConfig({ environment: { module, options: { a: "hush" } }, mcpServers, grpo: { max_steps: 1 } });
   await train(config, { stages: ["grpo"] });
   assert.doesNotMatch(pageData(config.output_dir).config, /hush/);
+  const stored = readJson(config.output_dir, "config.json").mcpServers.s.headers;
+  // biome-ignore lint/suspicious/noTemplateCurlyInString: the config's own syntax.
+  assert.deepEqual(stored, { a: "hush", "x-api-key": "${RL_TRAIN_S_X_API_KEY}" });
   writeFileSync(module, source(2));
   await assertRefused(
     () => train(config, { resume: true, stages: ["grpo", "eval-grpo"] }),

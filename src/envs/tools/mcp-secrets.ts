@@ -1,9 +1,6 @@
 /** Keeps the keys that a server was given out of what it sends back, which goes into logs, reports and training. */
 import { causeOf } from "../remote/access.js";
-import { SECRET_NAME, type ServerSettings, variablesIn } from "../settings.js";
-
-/** A shorter value is no key, and would be found in ordinary text. */
-const LEAST_LENGTH = 8;
+import { LEAST_KEY_LENGTH, SECRET_NAME, type ServerSettings, variablesIn } from "../settings.js";
 
 export interface Secrets {
   /** A failure, without any value that may be a key. */
@@ -21,7 +18,7 @@ export function secretsOf(written: ServerSettings, { url, env = {}, headers = {}
     ...(url === undefined ? [] : new URL(url).searchParams),
   ]
     .map(([name, value]) => ({ name, value: value.trim() }))
-    .filter(({ value }) => value.length >= LEAST_LENGTH)
+    .filter(({ value }) => value.length >= LEAST_KEY_LENGTH)
     .sort((a, b) => b.value.length - a.value.length);
   const values = named.map(({ value }) => value);
   const keys = named.filter(({ name }) => SECRET_NAME.test(name));
