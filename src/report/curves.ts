@@ -84,7 +84,7 @@ const PLANS: Record<Stage, Plan[]> = {
       figures: ({ tied_share, cut_off_share, format_rate, tool_error_share }) => ({
         tied: tied_share,
         "cut off": cut_off_share,
-        "no answer": format_rate === undefined ? null : 1 - format_rate,
+        "no answer": typeof format_rate === "number" ? 1 - format_rate : null,
         "failed calls": tool_error_share,
       }),
     },

@@ -30,7 +30,7 @@ export function rolloutMetrics({ groups, sampled, advantages }: GrpoBatch, setti
     reward_failures: episodes.filter(({ reward }) => reward === null).length,
     accuracy: meanOfKnown(episodes.map(({ grade }) => grade.correct)),
     /** Completions that give an answer in a form that the task can read, right or wrong. */
-    format_rate: mean(episodes.map(({ grade }) => Number(grade.answer !== null))),
+    format_rate: meanOfKnown(episodes.map(({ grade }) => grade.answer !== null)),
     mean_length: meanOfKnown(episodes.map(({ reply }) => reply.tokenCount)),
     /** Of the groups that are trained on, those with no advantage, which teach nothing. */
     tied_share: mean(advantages.map((group) => Number(group.every((advantage) => advantage === 0)))),
@@ -68,13 +68,15 @@ const TIED_LIMIT = 0.9;
 
 /** What to change, if nearly every group of the last few steps was tied. */
 export function tiedAdvice(
-  history: readonly Pick<GrpoMetrics, "tied_share" | "accuracy" | "cut_off_share">[],
+  history: readonly Pick<GrpoMetrics, "tied_share" | "accuracy" | "cut_off_share" | "turn_limit_share">[],
 ): string | undefined {
   const recent = history.slice(-TIED_STEPS);
   if (recent.length < TIED_STEPS || mean(recent.map((step) => step.tied_share)) < TIED_LIMIT) return undefined;
   const fact = `At least ${100 * TIED_LIMIT}% of the groups in ${TIED_STEPS} steps running had equal rewards, and teach nothing.`;
-  if (mean(recent.map((step) => step.cut_off_share)) > 0.5)
-    return `${fact} Most completions are cut off: raise grpo.max_new_tokens.`;
+  if (mean(recent.map((step) => step.cut_off_share)) > 0.5) {
+    const isTurns = mean(recent.map((step) => step.turn_limit_share ?? 0)) > 0.25;
+    return `${fact} Most completions are cut off: raise ${isTurns ? "episode.max_turns" : "grpo.max_new_tokens"}.`;
+  }
   if ((meanOfKnown(recent.map((step) => step.accuracy)) ?? 0) > 0.5) {
     return `${fact} The model solves these problems already: use harder ones, or raise grpo.temperature.`;
   }

@@ -186,3 +186,8 @@ test("episodes that are cut off are not blamed on max_new_tokens alone", () => {
   for (const { message } of [step, tested])
     assert.match(message, /^50% .* 40% reached the turn limit.*episode\.max_turns/);
 });
+
+test("groups that are tied at the turn limit are told to raise that", () => {
+  const atLimit = always({ tied_share: 1, cut_off_share: 0.9, turn_limit_share: 0.9 });
+  assert.match(findingsOf("grpo", 5, atLimit)[0].message, /teach nothing.*raise episode\.max_turns\.$/);
+});
