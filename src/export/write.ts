@@ -60,6 +60,9 @@ async function requireReplaceable({ out, model, format, quantize }: WriteOptions
   if (join(await realpath(model.dir), sep).startsWith(join(await realpath(out), sep))) {
     throw new InputError(`${out} holds the base model, which is never overwritten. Export to a new folder.`);
   }
+  if ((await realpath(out)) === process.cwd()) {
+    throw new InputError(`${out} is the working folder, and an export replaces its folder. Export to a new one.`);
+  }
   // Only a folder with a card is walked, as `out` may be a whole home folder.
   const all = await readdir(out, { recursive: existsSync(join(out, FILES.card)) });
   const names = all.filter((name) => !name.endsWith(".DS_Store"));

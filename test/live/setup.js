@@ -9,7 +9,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 
 const CONDA_PACKAGES = ["python=3.12", "pytorch-cpu=2.13", "pip"];
-const GGUF_RUNTIMES = ["llama.cpp=9222=cpu*", "ollama=0.24.0=cpu*"];
+const GGUF_RUNTIMES = { "llama-server": "llama.cpp=9222=cpu*", ollama: "ollama=0.24.0=cpu*" };
 export const TRANSFORMERS_JS = "4.3.2";
 const REQUIREMENTS = fileURLToPath(new URL("requirements.txt", import.meta.url));
 
@@ -43,9 +43,10 @@ function installFromCondaForge(prefix, packages, advice) {
   runInstaller("micromamba", [action, ...flags, ...packages], { advice });
 }
 
-/** The path of `llama-server` or `ollama`, as conda-forge builds them. */
+/** The path of conda-forge's `llama-server` or `ollama`. They stay apart, as Ollama crashes on the other's libraries. */
 export function ggufRuntime(program) {
-  const prefix = installed("llama.cpp", GGUF_RUNTIMES.join("\n"), (dir) => installFromCondaForge(dir, GGUF_RUNTIMES));
+  const wanted = GGUF_RUNTIMES[program];
+  const prefix = installed(`conda-${program}`, wanted, (dir) => installFromCondaForge(dir, [wanted]));
   return join(prefix, "bin", program);
 }
 
@@ -81,6 +82,9 @@ export function pythonPath() {
 
 const script = process.argv[1];
 if (script && realpathSync(script) === fileURLToPath(import.meta.url)) {
-  const paths = process.argv[2] === "runtimes" ? [transformersJsPrefix(), ggufRuntime("llama-server")] : [pythonPath()];
+  const paths =
+    process.argv[2] === "runtimes"
+      ? [transformersJsPrefix(), ...Object.keys(GGUF_RUNTIMES).map(ggufRuntime)]
+      : [pythonPath()];
   console.log(paths.join("\n"));
 }

@@ -82,6 +82,27 @@ def run(model, adapter, ids):
         return {**loaded, "logits": net(torch.tensor([ids])).logits[0, -1].tolist()}
 
 
+def follow(model, adapter, prompt, tokens):
+    """The log-probabilities in fp32 of `tokens` after `prompt`. A number stands for that many greedy tokens.
+
+    With no `model`, PEFT finds the base from the adapter's folder.
+    """
+    import torch
+    from peft import AutoPeftModelForCausalLM, PeftModel
+    from transformers import AutoModelForCausalLM
+
+    net = (AutoModelForCausalLM if model else AutoPeftModelForCausalLM).from_pretrained(model or adapter).float()
+    if model and adapter:
+        net = PeftModel.from_pretrained(net, adapter)
+    with torch.no_grad():
+        if isinstance(tokens, int):
+            count, tokens = tokens, []
+            for _ in range(count):
+                tokens.append(net(torch.tensor([prompt + tokens])).logits[0, -1].argmax().item())
+        rows = net(torch.tensor([prompt + tokens])).logits[0, len(prompt) - 1 : -1].log_softmax(-1)
+    return {"tokens": tokens, "logProbs": [row[token].item() for row, token in zip(rows, tokens)]}
+
+
 if __name__ == "__main__":
     results = [globals()[name](*arguments) for name, *arguments in json.load(sys.stdin.buffer)]
     print("\n" + json.dumps(results))

@@ -69,10 +69,17 @@ function ropeDivisors({ architecture: { headDim, ropeFrequencies: scaled } }: Mo
   return { name: "rope_freqs.weight", dtype: "f32", shape: [data.length], parts: [bytesOf({ dtype: "f32", data })] };
 }
 
-/** llama.cpp turns thinking on unless it is told not to, so a default of off would never apply. It is fixed instead. */
+/**
+ * llama.cpp hands every template values that training did not: thinking turned on, and today's date. A default would
+ * never apply, so they are overridden.
+ */
 function templateOf({ model: { chat }, defaults }: Source): string {
-  const fixed = chat.template.hasThinking && !defaults.thinking ? "{% set enable_thinking = false %}\n" : "";
-  return fixed + chat.template.sourceWith(defaults);
+  const source = chat.template.sourceWith(defaults);
+  const overrides = ["date_string", "datetime"]
+    .filter((name) => source.includes(name))
+    .map((name) => `${name} = not_given`);
+  if (chat.template.hasThinking && !defaults.thinking) overrides.push("enable_thinking = false");
+  return overrides.map((override) => `{% set ${override} %}\n`).join("") + source;
 }
 
 export const gguf: Format = {
