@@ -1,8 +1,8 @@
 // Runs an ONNX export in Transformers.js, with nothing of rl-train:
 //
 //   rl-train export checkpoints/quick-start --format onnx --out my-model
-//   ONNXRUNTIME_NODE_INSTALL=skip npm install @huggingface/transformers
-//   node chat.js my-model "Ben has 6 apples and buys 2. How many has he now?"
+//   ONNXRUNTIME_NODE_INSTALL=skip npm install @huggingface/transformers --save-prod
+//   ORT_DISABLE_TELEMETRY=1 node chat.js my-model "Ben has 6 apples and buys 2. How many has he now?"
 import { resolve } from "node:path";
 import { pipeline } from "@huggingface/transformers";
 

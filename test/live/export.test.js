@@ -1,10 +1,12 @@
 /** Every format, for every architecture, in the program that it is made for. PEFT's adapter model is the reference. */
 import assert from "node:assert/strict";
-import { execFile } from "node:child_process";
+import { execFile, spawn } from "node:child_process";
+import { once } from "node:events";
 import { copyFileSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { before, test } from "node:test";
 import { promisify } from "node:util";
+import OpenAI from "openai";
 import { VARIANT_NAMES, variantOf } from "#dist/export/formats.js";
 import { writeExport } from "#dist/export/write.js";
 import { openModel } from "#dist/model/files/open.js";
@@ -12,7 +14,7 @@ import { writePeftAdapter } from "#dist/model/files/peft.js";
 import { PACKAGE_ROOT } from "#dist/support/package.js";
 import { patchJson, seededAdapter, tinyFolder } from "../model-files/helpers.js";
 import { assertAtMost, largestError, rmsError } from "../support/compare.js";
-import { cli, sumRows } from "../support/runs.js";
+import { cli, EXECUTABLE, sumRows } from "../support/runs.js";
 import { jsonLines, readJson, readLines, scratchFolder } from "../support/scratch.js";
 import { tinyTokenizerJson } from "../support/tiny-chat-model.js";
 import { QWEN3, QWEN3_FILES, user } from "../text/helpers.js";
@@ -162,9 +164,9 @@ for (const each of CASES) {
   });
 }
 
-test("Ollama imports each Modelfile, renders the trained prompt, and answers", async (t) => {
+test("Ollama imports each Modelfile, renders the trained prompt, and answers as the adapter model does", async (t) => {
   const { create, post } = await startOllama(t);
-  for (const { shape, model, exports, prompt, logProbs, effect } of CASES) {
+  for (const { shape, model, exports, prompt, tokens, logProbs, effect } of CASES) {
     await create(shape.family, exports.gguf.out);
     const ask = (messages, more) => post("/api/chat", { model: shape.family, messages, stream: false, ...more });
     const rendered = async (messages) =>
@@ -173,7 +175,10 @@ test("Ollama imports each Modelfile, renders the trained prompt, and answers", a
     assert.equal(await rendered(OWN), model.chat.renderPrompt(OWN));
     const reply = await ask([QUESTION], { logprobs: true, options: { num_predict: 4, num_thread: 1 } });
     assert.equal(reply.prompt_eval_count, prompt.length, JSON.stringify(reply));
-    t.diagnostic(JSON.stringify([reply.logprobs, logProbs]));
+    // Ollama leaves out tokens around a broken character, which random weights give, so the first is found by its text.
+    const [{ token: text, logprob }] = reply.logprobs;
+    const place = tokens.slice(0, 4).findIndex((token) => model.chat.tokenText(token) === text);
+    assertNear(t, shape.family, [logprob], { effect, logProbs: [logProbs[place]] });
   }
 });
 
@@ -270,6 +275,28 @@ test("eval gives the engine's replies from an ONNX folder, with more problems th
     assert.equal(code, 0, stderr);
   }
   assert.deepEqual(readLines(cwd, "onnx", "samples.jsonl"), readLines(cwd, "engine", "samples.jsonl"));
+});
+
+test("serve streams from an ONNX folder what generate gives", async (t) => {
+  const { out } = CASES.at(-1).exports["onnx-int8"];
+  const env = withOnnxRuntime();
+  const server = spawn(process.execPath, [EXECUTABLE, "serve", "--model", out, "--port", "0"], {
+    env: { ...process.env, ...env },
+  });
+  t.after(() => server.kill());
+  const [url] = /http:\S+/.exec(await once(server.stdout, "data"));
+  const client = new OpenAI({ baseURL: new URL("/v1", url).href, apiKey: "none" });
+  const stream = client.chat.completions.stream({
+    model: out,
+    messages: [QUESTION],
+    max_tokens: TOKENS,
+    temperature: 0,
+  });
+  const { stdout } = await cli(
+    ["generate", "--model", out, "--prompt", QUESTION.content, "--max-new-tokens", `${TOKENS}`],
+    { env },
+  );
+  assert.equal(`${await stream.finalContent()}\n`, stdout);
 });
 
 test("the example answers as generate does", async () => {

@@ -145,5 +145,5 @@ test("an ONNX folder takes no adapter and no GPU", async () => {
 test("without ONNX Runtime, the error gives the command that installs it", { skip: hasOnnxRuntime() }, async () => {
   const { code, stderr } = await cli(["generate", "--model", join(run, "export-onnx"), "--prompt", "Hi"]);
   assert.equal(code, 2);
-  assert.match(stderr, /^error: .*ONNXRUNTIME_NODE_INSTALL=skip npm install @huggingface\/transformers\n$/);
+  assert.match(stderr, /^error: .*ONNXRUNTIME_NODE_INSTALL=skip npm install @huggingface\/transformers --save-prod\n$/);
 });

@@ -39,9 +39,10 @@ export function hasOnnxRuntime(): boolean {
 /** Loads a graph onto the CPU. With null `threads` the runtime takes one for each physical core. */
 export async function openSession(graph: string, threads: number | null): Promise<Session> {
   if (!hasOnnxRuntime()) {
+    // In a clone, npm installs an optional peer only with the last flag.
     throw new InputError(
       `${graph} needs ${PACKAGE}, which comes with Transformers.js. Where rl-train is installed, run: ` +
-        "ONNXRUNTIME_NODE_INSTALL=skip npm install @huggingface/transformers",
+        "ONNXRUNTIME_NODE_INSTALL=skip npm install @huggingface/transformers --save-prod",
     );
   }
   // The runtime would report its use to its makers.

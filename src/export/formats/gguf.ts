@@ -1,7 +1,6 @@
 /** The merged model as one GGUF file for llama.cpp, with a Modelfile for Ollama. */
 import { writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
-import { gguf as readGguf } from "@huggingface/gguf";
 import { z } from "zod";
 import { portableRope, unsupported } from "../../model/files/config.js";
 import { parseWith } from "../../model/files/json.js";
@@ -121,13 +120,13 @@ export const gguf: Format = {
     };
     const tensors = [...ggufTensors(draft), ...(rope_scaling ? [ropeDivisors(model, rope_theta)] : [])];
     const path = join(dir, WEIGHTS);
-    const layout = { header: ggufHeader(metadata, tensors), alignment: ALIGNMENT };
+    const layout = { header: await ggufHeader(metadata, tensors), alignment: ALIGNMENT };
     const file = await TensorFile.write(path, layout, async (file) => {
       for (const { name, parts } of tensors) await file.add(name, parts);
     });
     await writeFile(join(dir, MODELFILE), modelfile(draft, WEIGHTS, sampling));
     return async () => {
-      const read = await readGguf(path, { allowLocalFile: true });
+      const read = await (await import("@huggingface/gguf")).gguf(path, { allowLocalFile: true });
       await file.check(
         read.tensorInfos.map(({ name, offset }) => ({ name, offset: Number(read.tensorDataOffset + offset) })),
       );

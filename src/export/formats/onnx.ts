@@ -63,14 +63,14 @@ export const onnx: Format = {
       weights.write(file, basename(names.data)),
     );
     buildDecoder(graph, weights, model.architecture);
-    await writeFile(join(dir, names.graph), graph.encode());
+    await writeFile(join(dir, names.graph), await graph.encode());
     const forLibrary = { "transformers.js_config": { dtype: names.dtype, use_external_data_format: true } };
     await writeFile(join(dir, FILES.config), jsonText({ ...(await modelConfig(model, "f32")), ...forLibrary }));
     await writeTextFiles(dir, draft);
     await respellTokenizer(dir);
     return async () => {
       const files = (await openOnnx(dir))!;
-      await data.check(externalPlaces(await readFile(files.graph)));
+      await data.check(await externalPlaces(await readFile(files.graph)));
       if (hasOnnxRuntime()) await tryOut(files);
       return files.chat.template;
     };

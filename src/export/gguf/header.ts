@@ -1,30 +1,30 @@
 /** The header of a GGUF file, version 3: metadata, then each tensor's name, shape, type and place. */
-import { GGMLQuantizationType, type GGUFTypedMetadata, GGUFValueType, serializeGgufMetadata } from "@huggingface/gguf";
+import type { GGUFTypedMetadata } from "@huggingface/gguf";
 import { roundUp } from "../../support/numbers.js";
 import { INT8_GROUP, type WeightType } from "../rounding.js";
 
 export const ALIGNMENT = 32;
 
-/** Each type's number for a tensor and for a whole file, and the bytes of one value. */
+/** Each type's number for a tensor and for a whole file, and the bytes of one value. int8 is Q8_0. */
 export const GGML_TYPES = {
-  f32: { tensor: GGMLQuantizationType.F32, file: 0, bytes: 4 },
-  f16: { tensor: GGMLQuantizationType.F16, file: 1, bytes: 2 },
-  bf16: { tensor: GGMLQuantizationType.BF16, file: 32, bytes: 2 },
-  int8: { tensor: GGMLQuantizationType.Q8_0, file: 7, bytes: (INT8_GROUP + 2) / INT8_GROUP },
+  f32: { tensor: 0, file: 0, bytes: 4 },
+  f16: { tensor: 1, file: 1, bytes: 2 },
+  bf16: { tensor: 30, file: 32, bytes: 2 },
+  int8: { tensor: 8, file: 7, bytes: (INT8_GROUP + 2) / INT8_GROUP },
 } as const;
 
 interface Entry {
-  type: GGUFValueType;
-  subType?: GGUFValueType;
+  type: number;
+  subType?: number;
   value: unknown;
 }
 
 /** An undefined value leaves its key out. */
 export type Metadata = Record<string, Entry>;
 
-const { ARRAY, BOOL, FLOAT32, INT32, STRING, UINT32 } = GGUFValueType;
+const [UINT32, INT32, FLOAT32, BOOL, STRING, ARRAY, UINT64] = [4, 5, 6, 7, 8, 9, 10];
 const entry =
-  <Value>(type: GGUFValueType, subType?: GGUFValueType) =>
+  <Value>(type: number, subType?: number) =>
   (value: Value | undefined): Entry => ({ type, subType, value });
 
 export const as = {
@@ -52,9 +52,10 @@ function littleEndian(value: number, bytes: 4 | 8): Buffer {
 }
 
 /** The bytes before the tensors, which follow in order, each padded to the alignment. */
-export function ggufHeader(metadata: Metadata, tensors: readonly GgufTensor[]): Buffer {
+export async function ggufHeader(metadata: Metadata, tensors: readonly GgufTensor[]): Promise<Buffer> {
+  const { serializeGgufMetadata } = await import("@huggingface/gguf");
   const given = Object.fromEntries(Object.entries(metadata).filter(([, { value }]) => value !== undefined));
-  const counts = { version: as.u32(3), tensor_count: { type: GGUFValueType.UINT64, value: BigInt(tensors.length) } };
+  const counts = { version: as.u32(3), tensor_count: { type: UINT64, value: BigInt(tensors.length) } };
   const parts = [serializeGgufMetadata({ ...counts, ...given } as GGUFTypedMetadata, { alignment: 1 })];
   let offset = 0;
   for (const { name, dtype, shape } of tensors) {

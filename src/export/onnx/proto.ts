@@ -1,5 +1,4 @@
 /** The part of ONNX's file format that a graph of ours uses. */
-import protobuf from "protobufjs";
 
 const SCHEMA = `syntax = "proto2";
 message Model {
@@ -42,7 +41,10 @@ interface Initializer {
   externalData: { key: string; value: string }[];
 }
 
-const modelType = () => protobuf.parse(SCHEMA).root.lookupType("Model");
+async function modelType() {
+  const { default: protobuf } = await import("protobufjs");
+  return protobuf.parse(SCHEMA).root.lookupType("Model");
+}
 
 /** Builds a graph. Values are known by their names, and nodes come in the order of their use. */
 export class Graph {
@@ -102,13 +104,13 @@ export class Graph {
     return this.op(opType, input, attributes, RUNTIME_DOMAIN);
   }
 
-  encode(): Uint8Array {
+  async encode(): Promise<Uint8Array> {
     const opsetImport = [
       { domain: "", version: 17 },
       ...(this.#usesRuntimeOps ? [{ domain: RUNTIME_DOMAIN, version: 1 }] : []),
     ];
     const graph = { name: "decoder", ...this.#parts };
-    return modelType().encode({ irVersion: 8, producerName: "rl-train", opsetImport, graph }).finish();
+    return (await modelType()).encode({ irVersion: 8, producerName: "rl-train", opsetImport, graph }).finish();
   }
 
   #declare(side: "input" | "output", name: string, element: Element, shape: (number | string)[]): string {
@@ -134,8 +136,8 @@ export class Graph {
 }
 
 /** Where an encoded graph looks for its external tensors. */
-export function externalPlaces(bytes: Uint8Array): { name: string; offset: number }[] {
-  const { graph } = modelType().decode(bytes) as unknown as { graph: { initializer: Initializer[] } };
+export async function externalPlaces(bytes: Uint8Array): Promise<{ name: string; offset: number }[]> {
+  const { graph } = (await modelType()).decode(bytes) as unknown as { graph: { initializer: Initializer[] } };
   return graph.initializer.flatMap(({ name, externalData }) =>
     externalData.filter(({ key }) => key === "offset").map(({ value }) => ({ name, offset: Number(value) })),
   );
