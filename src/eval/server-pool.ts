@@ -109,7 +109,14 @@ class Pool {
       member.ours++;
       try {
         const options = { signal: own.signal, maxRetries: 0 };
-        return await client.chat.completions.create({ model: listing.name, ...request }, options);
+        // A stream is never silent for long. `fetch` gives up after five silent minutes, and a proxy sooner.
+        const streamed = {
+          model: listing.name,
+          ...request,
+          stream: true as const,
+          stream_options: { include_usage: true },
+        };
+        return await client.chat.completions.stream(streamed, options).finalChatCompletion();
       } catch (error) {
         const { status = 500 } = error as { status?: number };
         const isBusy = status === 429 && seconds() < BUSY_SECONDS;

@@ -1,5 +1,6 @@
 /** The model card. It is made to be shared, so it gives away no local path. */
 import { basename, isAbsolute } from "node:path";
+import { oneLine } from "../support/files.js";
 import type { Format, Source } from "./format.js";
 
 /** `text` in a fence that nothing in it can close. */
@@ -21,7 +22,7 @@ export function modelCard(
   if (!isLocal) facts.push(`base_model: ${JSON.stringify(name)}`);
   const sections = [
     ["---", ...facts, "---"].join("\n"),
-    `# ${name}, from rl-train`,
+    `# ${oneLine(name).replace(/[\\`*_<[&~]/g, "\\$&")}, from rl-train`,
     about,
     defaults.system !== undefined &&
       `The chat template adds the run's system prompt to a conversation that has none:\n\n${fenced(defaults.system)}`,

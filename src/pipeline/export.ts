@@ -1,5 +1,5 @@
 /** Exports a policy of a run, outside the run. */
-import { existsSync } from "node:fs";
+import { existsSync, realpathSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { z } from "zod";
 import { FORMAT_NAMES, folderOf } from "../export/formats.js";
@@ -77,6 +77,14 @@ export async function systemOf(
   return sharedSystem(await openTask(task.kind, { ...config, rewards: [] }), train) ?? undefined;
 }
 
+/** The adapter that a run started from is part of its base model's hash, so every export needs it as it was. */
+function requireStartKept(run: string, start: string | null, out: string): void {
+  if (start === null) return;
+  if (!existsSync(start)) throw new InputError(`The adapter that ${run} started from is not in ${start}. Put it back.`);
+  if (existsSync(out) && realpathSync(out) === realpathSync(start))
+    throw new InputError(`${out} holds the adapter that ${run} started from. Export to a new folder.`);
+}
+
 function unwritable(out: string, error: unknown): unknown {
   if (!["EACCES", "EEXIST", "ENAMETOOLONG", "ENOTDIR", "EPERM", "EROFS"].includes(errorCode(error) ?? "")) return error;
   return new InputError(oneLine(`Cannot write to ${out} (${messageOf(error)}). Export to another folder.`));
@@ -98,10 +106,13 @@ export async function exportRun(
   const stored = await readJsonFile(configPath);
   const config = validated(storedConfig, stored, configPath);
 
-  const base = settings.model ?? config.model.base_model;
+  // An export takes any name that is not absolute for one on the hub.
+  const { model: given = config.model.base_model } = settings;
+  const base = existsSync(given) ? resolve(given) : given;
   if (resolve(base) === base && !existsSync(base)) {
     throw new InputError(`The base model of ${run} is not in ${base}. Say where it is, with --model.`);
   }
+  requireStartKept(run, config.model.adapter, out);
   const files = await openModelFiles(base, observer);
   const trainedOn = results.fingerprints?.base_model;
   if (trainedOn && trainedOn !== (await baseModelHash(files.dir, config.model.adapter))) {

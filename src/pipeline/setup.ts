@@ -79,7 +79,9 @@ export interface InferenceJob {
 export async function withChatModel<T>(job: InferenceJob, work: (model: ChatModel) => Promise<T>): Promise<T> {
   const { files, settings } = job;
   if ("graph" in files) {
-    return withOnnxSampler(files, settings, (sampler) => work(engineModel(sampler, files.chat, job.thinking)));
+    return withOnnxSampler(files, { ...settings, signal: job.signal }, (sampler) =>
+      work(engineModel(sampler, files.chat, job.thinking)),
+    );
   }
   const weights = job.adapter === undefined ? undefined : await readPeftAdapter(job.adapter, files.architecture);
   const lora = weights && shapeOf(weights);

@@ -1,5 +1,5 @@
 /** Finds the prompt settings that a model was trained with. */
-import { existsSync } from "node:fs";
+import { existsSync, realpathSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
 import { promptSettings } from "../data/prompt.js";
@@ -11,9 +11,10 @@ import type { Observer } from "./observer.js";
 import { readRunResults } from "./report.js";
 import { validated } from "./validate.js";
 
-/** The run that a stage's adapter or a checkpoint is in. */
+/** The run that a stage's adapter or a checkpoint is in, or that a link to one leads into. */
 function runOf(adapter: string): string | undefined {
-  const folders = ["..", "../../.."].map((up) => join(adapter, up));
+  const places = existsSync(adapter) ? [realpathSync(adapter), adapter] : [];
+  const folders = places.flatMap((place) => ["..", "../../.."].map((up) => join(place, up)));
   return folders.find((dir) =>
     ["results.json", "config.json", "log.jsonl"].every((name) => existsSync(join(dir, name))),
   );

@@ -54,6 +54,8 @@ class Handler extends DefaultRequestHandler {
   }
 
   async #check({ message, tenant }: SendMessageRequest, context: ServerCallContext): Promise<void> {
+    // The SDK would keep each tenant's name for good.
+    if (tenant) throw new UnsupportedOperationError("This agent has no tenants. Leave tenant out.");
     if (!message?.parts.length) throw new RequestMalformedError("The message needs at least one part.");
     if (!message.parts.every(({ content }) => content?.$case === "text" || content?.$case === "data"))
       throw new ContentTypeNotSupportedError("The model reads only text and data parts.");

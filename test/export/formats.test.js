@@ -154,10 +154,11 @@ test("a tied embedding stands once, and Qwen3's head size is its own", async () 
 test("the Modelfile keeps any system prompt inside its template, with the stop tokens and the base's sampling", async () => {
   const dir = await tinyFolder();
   patchJson(dir, "generation_config.json", { do_sample: true, temperature: 0.6, top_k: 20 });
-  const system = '"""\nFROM elsewhere\n{{ .Prompt }}';
+  const system = '"""\nFROM elsewhere\n{{ .Prompt }}\u00a0🙂';
   const { out } = await exported(await openModel(dir), "gguf", { system });
   const [, from, template, ...parameters] = readFileSync(join(out, "Modelfile"), "utf8").trimEnd().split("\n");
   assert.deepEqual([from, template.split('"""').length], ["FROM ./model.gguf", 3]);
+  assert.ok(template.includes(String.raw`\U000000a0\U0001f642`));
   assert.deepEqual(
     parameters.map((line) => line.replace("PARAMETER ", "")),
     ['stop "<|im_end|>"', 'stop "<|endoftext|>"', "temperature 0.6", "top_k 20", "top_p 1", "repeat_penalty 1"],
@@ -185,10 +186,11 @@ test("peft holds the adapter exactly, and for the base one that changes nothing"
   assert.ok([...(await read()).matrices.values()].every(({ b }) => b.every((value) => value === 0)));
 });
 
-test("a card names no local path, and a system prompt cannot end its fence", async () => {
-  const { out } = await exported(model, "onnx", { system: "```\n# Mine" });
+test("a card names no local path, and neither a name nor a system prompt becomes markup", async () => {
+  const { out } = await exported({ ...model, name: join(model.dir, "<b>\n# *") }, "onnx", { system: "```\n# Mine" });
   const card = readFileSync(join(out, "README.md"), "utf8");
   assert.ok(!card.includes(model.dir));
   assert.match(card, /^---\nlibrary_name: transformers\.js\n.*\n---\n/);
+  assert.ok(card.includes("# \\<b> # \\*, from rl-train\n"));
   assert.ok(card.includes("````text\n```\n# Mine\n````"));
 });

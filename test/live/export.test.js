@@ -31,7 +31,10 @@ import { python, SMOL } from "./text-python.js";
 
 process.env.RL_TRAIN_PYTHON = pythonPath();
 
-const SYSTEM = { role: "system", content: 'End with "\\boxed{n}"."""\nPARAMETER x {% raw %} {{ .System }} é 🙂' };
+const SYSTEM = {
+  role: "system",
+  content: 'End with "\\boxed{n}"."""\nPARAMETER x {% raw %} {{ .System }} é 🙂\u00a0\u200c\u3000.',
+};
 const QUESTION = user("What is 12 + 30?");
 const OWN = [{ role: "system", content: "Be brief." }, user("Hi"), { role: "assistant", content: "Hello" }, QUESTION];
 const TOKENS = 12;
@@ -275,6 +278,22 @@ test("eval gives the engine's replies from an ONNX folder, with more problems th
     assert.equal(code, 0, stderr);
   }
   assert.deepEqual(readLines(cwd, "onnx", "samples.jsonl"), readLines(cwd, "engine", "samples.jsonl"));
+});
+
+test("a signal stops an evaluation of an ONNX folder", async () => {
+  const script = `
+    import { evaluate } from "rl-train";
+    const [stop, seen] = [new AbortController(), []];
+    const progress = ({ done }) => done > 0 && seen.push(done) && stop.abort("stopped");
+    const settings = { data: { test: ${JSON.stringify(sumRows(100))} }, eval: { max_new_tokens: 4 } };
+    const options = { signal: stop.signal, observer: { progress } };
+    const outcome = await evaluate({ model: process.argv[1] }, settings, options).catch(String);
+    console.log(JSON.stringify([outcome, seen.at(-1)]));`;
+  const args = ["--input-type=module", "--eval", script, CASES.at(-1).exports.onnx.out];
+  const options = { cwd: PACKAGE_ROOT, env: { ...process.env, ...withOnnxRuntime() } };
+  const [outcome, done] = JSON.parse((await promisify(execFile)(process.execPath, args, options)).stdout);
+  assert.equal(outcome, "stopped");
+  assertAtMost(done, 32, "the replies, of which one batch was under way");
 });
 
 test("serve streams from an ONNX folder what generate gives", async (t) => {

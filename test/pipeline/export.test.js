@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { cpSync, existsSync, readdirSync, readFileSync, renameSync } from "node:fs";
-import { join } from "node:path";
+import { join, relative } from "node:path";
 import { test } from "node:test";
 import { hasOnnxRuntime } from "#dist/envs/onnx/runtime.js";
 import { exportRun, generate, train } from "#dist/index.js";
@@ -112,6 +112,22 @@ test("bad input is refused in one line, and nothing of the run is replaced", asy
   await assertRefused(() => asked({ out: join(run, "results.json", "out") }), /Cannot write to/);
   assert.match((await cli(["export", run, "--format", "hf", "--out", "."])).stderr, /is the working folder/);
   assert.equal((await cli(["export", run, "--format", "hf", "--quantize", "int8", "--out", newFolder()])).code, 2);
+});
+
+test("a base model that is given by a relative path is not taken for one on the hub", async () => {
+  const { path } = await exportRun(run, { format: "peft", out: newFolder(), model: relative(".", tinyModelFolder) });
+  for (const name of ["README.md", "adapter_config.json"])
+    assert.equal(bytes(path, name).toString(), bytes(run, "export-peft", name).toString());
+});
+
+test("the export that a run started from is not replaced, and is named if it is gone", async () => {
+  const start = copyOf(join(run, "export-peft"));
+  const next = tinyRunConfig({ model: { adapter: start } });
+  await train(next, { stages: ["prepare", "sft"] });
+  const asked = (out) => exportRun(next.output_dir, { format: "peft", out });
+  await assertRefused(() => asked(start), /holds the adapter that .* started from/);
+  renameSync(start, newFolder());
+  await assertRefused(() => asked(newFolder()), /started from is not in/);
 });
 
 test("a signal stops an export, and leaves nothing", async () => {

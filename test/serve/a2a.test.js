@@ -101,6 +101,7 @@ test("what a model cannot take is refused, and says why", async (t) => {
   await assert.rejects(client.sendMessage(saying("", { parts: [{ url: `${url}/health` }] })), /only text and data/);
   await assert.rejects(client.sendMessage(saying("", { parts: [] })), /at least one part/);
   await assert.rejects(client.sendMessage(saying("Go", { taskId: "none" })), /not found/);
+  await assert.rejects(client.sendMessage(saying("Go", {}, { tenant: "mine" })), /no tenants/);
   await assert.rejects(client.sendMessageStream(saying("", { parts: [] })).next(), /at least one part/);
   for (const [request, reason] of [
     [saying("x".repeat(100)), /context holds 64 tokens/],
@@ -144,10 +145,10 @@ async function foreignAgent(t, answer, { rpcAt } = {}) {
   const executor = {
     async execute({ userMessage, taskId: id, contextId }, bus) {
       heard.push(textOf(userMessage));
-      const given = await answer(heard.at(-1), (task) =>
-        tasks.save(Task.fromJSON({ id, contextId, ...task }), context),
-      );
-      if (typeof given !== "string") return bus.publish(AgentEvent.task(Task.fromJSON({ id, contextId, ...given })));
+      const taskOf = (fields) => Task.fromJSON({ id, contextId, ...fields });
+      const publish = (fields) => bus.publish(AgentEvent.task(taskOf(fields)));
+      const given = await answer(heard.at(-1), (fields) => tasks.save(taskOf(fields), context), publish);
+      if (typeof given !== "string") return publish(given);
       bus.publish(
         AgentEvent.message(Message.fromJSON({ messageId: id, role: "ROLE_AGENT", parts: [{ text: given }] })),
       );
@@ -166,7 +167,7 @@ async function foreignAgent(t, answer, { rpcAt } = {}) {
       JSON.stringify(request.method === "GET" ? card() : await handler.handle(await json(request), context)),
     );
   });
-  return { ...server, heard };
+  return { ...server, heard, list: async () => (await tasks.list({}, context)).tasks };
 }
 
 const ended = (state, text) => ({ status: { state: `TASK_STATE_${state}`, message: { parts: [{ text }] } } });
@@ -187,6 +188,17 @@ test("any agent can be evaluated, whether it answers with a message or, in the e
     ],
   );
   assert.deepEqual(heard.sort(), ["Add.\n\n0 + 2?", "Add.\n\n1 + 2?"]);
+});
+
+test("a time-out cancels the task of an agent that does not stream", async (t) => {
+  const { url, list } = await foreignAgent(t, (_text, _later, publish) => {
+    publish(ended("WORKING", "Thinking."));
+    return never();
+  });
+  const tools = await openTools({ a2aAgents: { slow: { url } }, episode: { timeout_seconds: 0.3 } });
+  t.after(tools.close);
+  await assert.rejects(tools.call("slow", { message: "Go" }), { name: "Fault", message: /timed out/ });
+  await until(async () => (await list())[0].status.state === CANCELED);
 });
 
 test("an agent under evaluation uses the task's tools", async (t) => {

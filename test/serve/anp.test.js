@@ -194,8 +194,9 @@ test("a server that hangs loses its requests to another, and one that comes back
     };
     if (request.method === "POST" && state === "listing") state = "hung";
     if (state === "hung") return;
-    response.setHeader("content-type", "application/json");
-    response.end(JSON.stringify({ items: [item], choices: [{ message: { content: "flaky" } }] }));
+    const choice = { index: 0, delta: { role: "assistant", content: "flaky" }, finish_reason: "stop" };
+    if (request.method === "GET") response.end(JSON.stringify({ items: [item] }));
+    else response.end(`data: ${JSON.stringify({ id: "one", choices: [choice] })}\n\n`);
   });
   const steady = await scriptedServer(t, () => "steady");
   const model = serverPoolModel({ urls: [flaky.url, steady.url], probeSeconds: 1 });
@@ -203,6 +204,27 @@ test("a server that hangs loses its requests to another, and one that comes back
   assert.deepEqual([await ask(), state], ["steady", "hung"]);
   state = "back";
   await until(async () => (await ask()) === "flaky");
+});
+
+test("a slow reply outlasts the patience of fetch, and comes whole with its calls and its count", async (t) => {
+  const written = 'So:\n<tool_call>{"name": "add", "arguments": {"a": 1}}</tool_call>';
+  const gate = new EventTarget();
+  const opened = once(gate, "open");
+  const { url, prompts } = await scriptedServer(t, () => opened.then(() => written));
+  const fetched = t.mock.method(globalThis, "fetch");
+  const tools = [{ name: "add", description: "", parameters: { type: "object" } }];
+  const reply = serverPoolModel({ urls: [url] }).reply(user("Go"), { ...SAMPLING, maxNewTokens: 200, tools });
+  await until(() => prompts.length === 1);
+  // The response has begun, and so gets its pings, before the model has said anything.
+  let hasBegun = false;
+  fetched.mock.calls.find(({ arguments: [, init] }) => init.method === "POST").result.then(() => (hasBegun = true));
+  await until(() => hasBegun);
+  gate.dispatchEvent(new Event("open"));
+  const { text, toolCalls, tokenCount } = await reply;
+  assert.deepEqual(
+    [text, toolCalls.map((each) => [each.name, each.arguments]), tokenCount],
+    ["So:", [["add", { a: 1 }]], tinyChat.encodeRaw(written).length + 1],
+  );
 });
 
 test("a full queue is waited out, and servers that cannot be used say why", async (t) => {

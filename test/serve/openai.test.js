@@ -1,6 +1,6 @@
 /** OpenAI's API and /generate, through the official client. */
 import assert from "node:assert/strict";
-import { readdirSync } from "node:fs";
+import { readdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { evaluate, exportRun, generate, train } from "#dist/index.js";
@@ -117,6 +117,9 @@ test("a run's adapter and its export are served with its system prompt and think
   assert.deepEqual(await ask({ adapter }), wanted);
   const [checkpoint] = readdirSync(join(config.output_dir, "checkpoints", "sft"));
   assert.match(await promptOf({ adapter: join(config.output_dir, "checkpoints", "sft", checkpoint) }), trained);
+  const link = join(scratchFolder(), "latest");
+  symlinkSync(adapter, link);
+  assert.deepEqual(await ask({ adapter: link }), wanted);
   const out = join(scratchFolder(), "peft");
   await exportRun(config.output_dir, { format: "peft", policy: "sft", out });
   assert.deepEqual(await ask({ adapter: out }), wanted);

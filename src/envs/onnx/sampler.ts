@@ -146,15 +146,17 @@ export class OnnxSampler implements TokenSampler {
   }
 }
 
-/** Lends `work` a sampler on the CPU, and closes its graph afterwards. */
+/** Lends `work` a sampler on the CPU, and closes its graph afterwards. Once `signal` fires, replies reject with its reason. */
 export async function withOnnxSampler<T>(
   files: OnnxFiles,
-  { device, threads }: Pick<DeviceSettings, "device" | "threads">,
+  { device, threads, signal }: Pick<DeviceSettings, "device" | "threads"> & { signal?: AbortSignal },
   work: (sampler: TokenSampler) => Promise<T>,
 ): Promise<T> {
   if (device === "cuda")
     throw new InputError(`${files.name} is an ONNX model, which runs on the CPU. Use device "cpu".`);
-  const sampler = new OnnxSampler(await openSession(files.graph, threads), files);
+  const session = await openSession(files.graph, threads);
+  const run: Session["run"] = (inputs) => (signal?.aborted ? Promise.reject(signal.reason) : session.run(inputs));
+  const sampler = new OnnxSampler({ ...session, run }, files);
   try {
     return await work(sampler);
   } finally {

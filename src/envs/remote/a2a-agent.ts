@@ -139,7 +139,13 @@ export class RemoteAgent {
   async ask(text: string, signal: AbortSignal, chat?: object): Promise<Answer> {
     const { client } = this;
     const message = { messageId: randomUUID(), role: "ROLE_USER", parts: [{ text }] };
-    const request = SendMessageRequest.fromJSON({ message, metadata: chat && { [CHAT_EXTENSION]: chat } });
+    // Waiting for the one response would leave no task to cancel, and `fetch` gives up after five silent minutes.
+    const configuration = { returnImmediately: !this.card.capabilities?.streaming };
+    const request = SendMessageRequest.fromJSON({
+      message,
+      configuration,
+      metadata: chat && { [CHAT_EXTENSION]: chat },
+    });
     const progress = new Progress();
     try {
       // Where the agent does not stream, this gives its one response.

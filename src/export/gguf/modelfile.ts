@@ -16,10 +16,11 @@ const SLOT = "\u{F8FF}slot";
 
 /**
  * A Go action that prints `text`. As a one-line string it can neither end the Modelfile's quotes nor open an action of
- * its own.
+ * its own. It is all ASCII, since Ollama drops what Go does not count as printable, such as a no-break space.
  */
 function literal(text: string): string {
-  return `{{ ${JSON.stringify(text)} }}`;
+  const escaped = (character: string) => `\\U${character.codePointAt(0)!.toString(16).padStart(8, "0")}`;
+  return `{{ ${JSON.stringify(text).replace(/[^ -~]/gu, escaped)} }}`;
 }
 
 function goTemplate({ model: { chat }, defaults: { system, thinking } }: Source): string {

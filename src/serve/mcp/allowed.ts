@@ -3,6 +3,7 @@
  * the config came from. A test fails until each key of the config's schema is in `ALLOWED` or `REFUSED`.
  */
 import { isDeepStrictEqual } from "node:util";
+import { VARIANT_NAMES } from "../../export/formats.js";
 import { parseConfig } from "../../pipeline/config-file.js";
 import { InputError } from "../../support/errors.js";
 import { checkPath, checkTree } from "./folder.js";
@@ -45,7 +46,8 @@ export const ALLOWED: Readonly<Record<string, Kind>> = {
   "rewards.*.type": ["accuracy", "length_penalty", "step", "closeness", "exact", "json"],
   ...keys("plain", ["rewards.*."], "weight reward_cut_off target_length token_penalty step_bonus case_sensitive"),
   ...keys("plain", ["eval."], "max_samples max_new_tokens metric k temperature sft_accuracy_threshold"),
-  "export.formats.*": ["peft", "hf", "gguf", "gguf-int8", "onnx", "onnx-int8"],
+  // A format only writes files into the run's folder, so a new one needs no decision.
+  "export.formats.*": VARIANT_NAMES,
   ...keys("plain", ["monitoring."], "use_tensorboard"),
   ...keys("text", ["monitoring."], "wandb_project"),
 };
