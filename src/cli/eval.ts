@@ -1,23 +1,19 @@
 import { type Command, Option } from "commander";
 import { TASK_KINDS } from "../data/task-kind.js";
 import { applySetting, readConfig } from "../pipeline/config-file.js";
-import { type EvaluateSettings, evaluate, type Subject } from "../pipeline/evaluate.js";
+import { type EvaluateSettings, evaluate } from "../pipeline/evaluate.js";
 import { InputError } from "../support/errors.js";
 import type { Display } from "./display.js";
 import { asSettings, type DeviceOptions, number, withDeviceOptions, withSetOption } from "./options.js";
 import { withProfile } from "./profile.js";
+import { type SubjectOptions, subjectOf, withSubjectOptions } from "./subject.js";
 import { summaryTable } from "./tables.js";
 
-interface Options extends DeviceOptions {
+interface Options extends DeviceOptions, SubjectOptions {
   task?: string;
   data?: string;
   config?: string;
   out: string;
-  model?: string;
-  adapter?: string;
-  endpoint?: string;
-  servers?: string[];
-  agent?: string;
   predictions?: string;
   maxSamples?: number;
   maxNewTokens?: number;
@@ -38,20 +34,6 @@ async function settingsOf(options: Options): Promise<EvaluateSettings> {
   return settings;
 }
 
-function subjectOf(options: Options, baseModel: string | undefined): Subject {
-  const { predictions, endpoint, servers, agent, model, adapter } = options;
-  if (predictions !== undefined) return { predictions };
-  if (endpoint !== undefined) return { endpoint, model };
-  if (servers !== undefined) return { servers, model };
-  if (agent !== undefined) return { agent };
-  const name = model ?? baseModel;
-  if (name === undefined)
-    throw new InputError("Say what to evaluate: --model M, --endpoint URL or --predictions FILE.");
-  return { model: name, adapter };
-}
-
-const OTHER_SUBJECTS = ["adapter", "endpoint", "predictions"];
-
 export function addEval(program: Command, display: Display): void {
   const command = program
     .command("eval")
@@ -70,22 +52,15 @@ export function addEval(program: Command, display: Display): void {
         "data",
       ]),
     )
-    .requiredOption("--out <dir>", "the folder for samples.jsonl and summary.json")
-    .option("--model <model>", "a hub name or a folder; with --endpoint or --servers, the model's name there")
-    .option("--adapter <dir>", "a PEFT adapter")
-    .addOption(new Option("--endpoint <url>", "an OpenAI-compatible API").conflicts("adapter"))
-    .addOption(
-      new Option("--servers <urls...>", "servers of one model, to share the work").conflicts([
-        ...OTHER_SUBJECTS,
-        "agent",
-      ]),
-    )
-    .addOption(new Option("--agent <url>", "an A2A agent").conflicts([...OTHER_SUBJECTS, "model"]))
+    .requiredOption("--out <dir>", "the folder for samples.jsonl and summary.json");
+  withSubjectOptions(command)
     .addOption(
       new Option("--predictions <file>", 'JSON Lines of {"completion": "…"}, in the data\'s order').conflicts([
         "model",
         "adapter",
         "endpoint",
+        "servers",
+        "agent",
         "maxSamples",
         "maxNewTokens",
       ]),
@@ -94,7 +69,9 @@ export function addEval(program: Command, display: Display): void {
     .option("--max-new-tokens <n>", "each reply's token limit", number);
   withDeviceOptions(withSetOption(command)).action(async (options: Options) => {
     const settings = await settingsOf(options);
-    const subject = subjectOf(options, settings.model?.base_model);
+    const { predictions } = options;
+    const subject = predictions === undefined ? subjectOf(options, settings.model?.base_model) : { predictions };
+    if (!subject) throw new InputError("Say what to evaluate: --model M, --endpoint URL or --predictions FILE.");
     const observer = withProfile(display, options.profile);
     const { summary } = await evaluate(subject, settings, { out: options.out, observer });
     const remote = options.endpoint ?? options.agent ?? options.servers?.[0];

@@ -5,10 +5,7 @@ import { z } from "zod";
 import type { PreparedData } from "../data/prepare.js";
 import { loadProblems } from "../data/sources.js";
 import { readAs, taskOfAnswers } from "../data/task-kind.js";
-import type { ChatModel } from "../envs/chat-model.js";
 import type { Task } from "../envs/task.js";
-import { a2aModel } from "../eval/a2a-model.js";
-import { endpointModel } from "../eval/endpoint.js";
 import {
   checkEvaluable,
   type Evaluation,
@@ -17,7 +14,6 @@ import {
   rewardFailures,
 } from "../eval/evaluate.js";
 import { evaluatePredictions } from "../eval/predictions.js";
-import { serverPoolModel } from "../eval/server-pool.js";
 import { checkEvaluationFolder, writeEvaluation } from "../eval/write.js";
 import { openScorer } from "../rewards/scorer.js";
 import { InputError } from "../support/errors.js";
@@ -25,25 +21,18 @@ import type { Config, ConfigInput } from "./config.js";
 import { parseConfig } from "./config-file.js";
 import { downloadProgress, type Observer, problemProgress } from "./observer.js";
 import { Prompts } from "./prompts.js";
-import { openForSampling, withChatModel } from "./setup.js";
+import { checkSubject, type LocalJob, type ModelSubject, openSubject } from "./subject.js";
 import { agentUse, announceTask, dataOf, namedTask, openTask, withAgent } from "./task.js";
 import { validated } from "./validate.js";
 
-const name = z.string().min(1);
-const SUBJECTS = {
-  predictions: z.strictObject({
-    predictions: z.union([name, z.array(z.string()).readonly()], { error: "must be a file or a list of texts" }),
+const stored = z.strictObject({
+  predictions: z.union([z.string().min(1), z.array(z.string()).readonly()], {
+    error: "must be a file or a list of texts",
   }),
-  chatModel: z.strictObject({ chatModel: z.looseObject({ reply: z.instanceof(Function) }) }),
-  endpoint: z.strictObject({ endpoint: name, model: name.optional() }),
-  servers: z.strictObject({ servers: z.array(name).min(1).readonly(), model: name.optional() }),
-  agent: z.strictObject({ agent: name }),
-  model: z.strictObject({ model: name, adapter: name.optional() }),
-};
+});
 
 /** What is evaluated. `predictions` is a JSON Lines file or the completions themselves, in the data's order. */
-export type Subject =
-  z.input<(typeof SUBJECTS)[Exclude<keyof typeof SUBJECTS, "chatModel">]> | { chatModel: ChatModel };
+export type Subject = ModelSubject | z.input<typeof stored>;
 
 export interface EvaluateOptions {
   /** The folder for `samples.jsonl` and `summary.json`. Without it nothing is written. */
@@ -85,21 +74,18 @@ export async function evaluate(
   input: EvaluateSettings = {},
   { out, observer = {}, signal }: EvaluateOptions = {},
 ): Promise<Evaluation> {
-  const [, schema = SUBJECTS.model] = Object.entries(SUBJECTS).find(([key]) => key in Object(subject)) ?? [];
-  validated(schema, subject, "evaluate");
+  if ("predictions" in Object(subject)) validated(stored, subject, "evaluate");
+  else checkSubject(subject as ModelSubject, "evaluate");
   const config = parseConfig({ ...input, model: { base_model: "unused" } });
   const settings = config.eval;
   if (out !== undefined) await checkDestination(out);
   const { test: all, task: choice } = await testData(config, observer, input.data?.train === undefined);
   const problems = "predictions" in subject ? all : evaluatedProblems(all, settings);
-  const isLocal = "model" in subject && !("endpoint" in subject || "servers" in subject);
-  const files = isLocal ? await openForSampling(subject, observer) : undefined;
+  const opened = "predictions" in subject ? undefined : await openSubject(subject, observer);
   // One of our exports is asked in the way that it was trained, unless the settings say otherwise.
-  const prompt = { ...config.prompt, ...files?.defaults, ...input.prompt };
+  const prompt = { ...config.prompt, ...opened?.files?.defaults, ...input.prompt };
   const plain = await openTask(choice.kind, { ...config, prompt });
 
-  const ask = (model: ChatModel, shared: Shared) =>
-    evaluateModel({ ...shared, model, seed: config.seed, onProgress: problemProgress(observer, "evaluate") });
   const run = (shared: Shared): Promise<Evaluation> => {
     if ("predictions" in subject) {
       const { predictions } = subject;
@@ -108,19 +94,15 @@ export async function evaluate(
         ...(typeof predictions === "string" ? { file: predictions } : { completions: predictions }),
       });
     }
-    if ("chatModel" in subject) return ask(subject.chatModel, shared);
-    if ("endpoint" in subject) return ask(endpointModel({ url: subject.endpoint, model: subject.model }), shared);
-    if ("agent" in subject) return ask(a2aModel({ url: subject.agent }), shared);
-    if ("servers" in subject) {
-      const warn = (message: string) => observer.warn?.(message);
-      return ask(serverPoolModel({ urls: subject.servers, model: subject.model, warn }), shared);
-    }
-    const { thinking } = prompt;
-    const prompts = new Prompts(files!, shared.task, thinking);
-    const { sequence } = prompts.measure(problems, settings.max_new_tokens, "eval.max_new_tokens");
-    const workload = { sequenceTokens: sequence, replies: problems.length * settings.k };
-    const job = { files: files!, adapter: subject.adapter, thinking, workload, settings: config, observer, signal };
-    return withChatModel(job, (model) => ask(model, shared));
+    const job: LocalJob = (files) => {
+      const { thinking } = prompt;
+      const prompts = new Prompts(files, shared.task, thinking);
+      const { sequence } = prompts.measure(problems, settings.max_new_tokens, "eval.max_new_tokens");
+      const workload = { sequenceTokens: sequence, replies: problems.length * settings.k };
+      return { thinking, workload, settings: config, signal };
+    };
+    const onProgress = problemProgress(observer, "evaluate");
+    return opened!.lend(job, (model) => evaluateModel({ ...shared, model, seed: config.seed, onProgress }));
   };
   const score = async (task: Task): Promise<Evaluation> => {
     checkEvaluable({ task, problems, settings });
