@@ -3,6 +3,7 @@ import { existsSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
 import { z } from "zod";
 import type { PreparedData } from "../data/prepare.js";
+import type { Problem } from "../data/problem.js";
 import { loadProblems } from "../data/sources.js";
 import { readAs, taskOfAnswers } from "../data/task-kind.js";
 import type { Task } from "../envs/task.js";
@@ -67,18 +68,56 @@ async function checkDestination(out: string): Promise<void> {
     throw new InputError(`${out} is one of a run's own evaluations. Choose another folder.`);
 }
 
+/** How every evaluation starts, a benchmark's too: it checks the subject and the folder, and fills in the settings. */
+export async function startEvaluation(
+  subject: Subject,
+  input: EvaluateSettings,
+  { out }: EvaluateOptions,
+  caller: string,
+): Promise<Config> {
+  if ("predictions" in Object(subject)) validated(stored, subject, caller);
+  else checkSubject(subject as ModelSubject, caller);
+  const config = parseConfig({ ...input, model: { base_model: "unused" } });
+  if (out !== undefined) await checkDestination(out);
+  return config;
+}
+
+/** Sizes a local model's work on `problems`, and refuses those that are too long for it. */
+export function evaluationJob(
+  task: Task,
+  problems: readonly Problem[],
+  config: Config,
+  signal?: AbortSignal,
+): LocalJob {
+  return (files) => {
+    const { thinking } = config.prompt;
+    const { max_new_tokens, k } = config.eval;
+    const { sequence } = new Prompts(files, task, thinking).measure(problems, max_new_tokens, "eval.max_new_tokens");
+    return { thinking, workload: { sequenceTokens: sequence, replies: problems.length * k }, settings: config, signal };
+  };
+}
+
+/** How every evaluation ends: it warns of failures, and writes the samples and the summary. */
+export async function finishEvaluation(
+  evaluation: Evaluation,
+  { out, observer, signal }: EvaluateOptions,
+): Promise<void> {
+  signal?.throwIfAborted();
+  const failures = rewardFailures(evaluation);
+  if (failures) observer?.warn?.(failures);
+  if (out !== undefined) await writeEvaluation(out, evaluation);
+}
+
 type Shared = Pick<Parameters<typeof evaluateModel>[0], "task" | "scorer" | "problems" | "settings">;
 
 export async function evaluate(
   subject: Subject,
   input: EvaluateSettings = {},
-  { out, observer = {}, signal }: EvaluateOptions = {},
+  options: EvaluateOptions = {},
 ): Promise<Evaluation> {
-  if ("predictions" in Object(subject)) validated(stored, subject, "evaluate");
-  else checkSubject(subject as ModelSubject, "evaluate");
-  const config = parseConfig({ ...input, model: { base_model: "unused" } });
+  const { observer = {}, signal } = options;
+  const config = await startEvaluation(subject, input, options, "evaluate");
   const settings = config.eval;
-  if (out !== undefined) await checkDestination(out);
   const { test: all, task: choice } = await testData(config, observer, input.data?.train === undefined);
   const problems = "predictions" in subject ? all : evaluatedProblems(all, settings);
   const opened = "predictions" in subject ? undefined : await openSubject(subject, observer);
@@ -94,13 +133,7 @@ export async function evaluate(
         ...(typeof predictions === "string" ? { file: predictions } : { completions: predictions }),
       });
     }
-    const job: LocalJob = (files) => {
-      const { thinking } = prompt;
-      const prompts = new Prompts(files, shared.task, thinking);
-      const { sequence } = prompts.measure(problems, settings.max_new_tokens, "eval.max_new_tokens");
-      const workload = { sequenceTokens: sequence, replies: problems.length * settings.k };
-      return { thinking, workload, settings: config, signal };
-    };
+    const job = evaluationJob(shared.task, problems, { ...config, prompt }, signal);
     const onProgress = problemProgress(observer, "evaluate");
     return opened!.lend(job, (model) => evaluateModel({ ...shared, model, seed: config.seed, onProgress }));
   };
@@ -115,10 +148,7 @@ export async function evaluate(
     throw new InputError("An environment's episodes must be played. Give a model or an endpoint, not predictions.");
   // A stored completion is an episode's last reply, which needs no tool.
   const evaluation = await (isStored ? score(plain) : withAgent(plain, config, problems, score));
-  signal?.throwIfAborted();
   announceTask(choice, observer);
-  const failures = rewardFailures(evaluation);
-  if (failures) observer.warn?.(failures);
-  if (out !== undefined) await writeEvaluation(out, evaluation);
+  await finishEvaluation(evaluation, options);
   return evaluation;
 }
