@@ -11,14 +11,14 @@ import { MODULE_PATH, OWN_KEYS } from "../train/objective-settings.js";
 import { type Config, type ConfigInput, configJsonSchema, configSchema } from "./config.js";
 import { type JsonSchema, validated } from "./validate.js";
 
-type Tree = Record<string, unknown>;
+export type Tree = Record<string, unknown>;
 
 function isTree(value: unknown): value is Tree {
   return typeof value === "object" && value !== null;
 }
 
 /** Works in place, on a config that may not be valid yet. */
-function resolvePaths(config: Tree, base: string): void {
+export function resolvePaths(config: Tree, base: string): void {
   const fix = (section: unknown, key: string, isName: (text: string) => boolean = () => false) => {
     const value = isTree(section) ? section[key] : undefined;
     if (typeof value === "string" && value !== "" && !isName(value)) (section as Tree)[key] = resolve(base, value);
@@ -54,19 +54,23 @@ function scoreEnvironment(config: Config, written: Tree, where: string): void {
   if ((written.eval as Tree | undefined)?.metric === undefined) config.eval.metric = "reward";
 }
 
-/** VALUE is read as JSON if it is JSON, and as text otherwise. Digits stay text where the setting is text. */
-export function applySetting(config: Tree, setting: string): void {
-  const [, key, text] = /^([\w$]+(?:\.[\w$-]+)*)=(.*)$/s.exec(setting) ?? [];
-  const path = key?.split(".") ?? [];
-  if (text === undefined || path.includes("__proto__")) {
-    throw new InputError(`--set ${JSON.stringify(setting)} is not KEY=VALUE. Write it like --set grpo.max_steps=10.`);
-  }
+/** A dotted path into a config, such as `rewards.0.weight`. */
+export function isSettingKey(key: string): boolean {
+  return /^[\w$]+(\.[\w$-]+)*$/.test(key) && !key.split(".").includes("__proto__");
+}
+
+let jsonSchema: JsonSchema | undefined;
+
+/** The section that holds `key`, which is made if it is missing. `where` begins an error. */
+export function placeOf(config: Tree, key: string, where: string) {
+  const path = key.split(".");
   let section = config;
-  let schema: JsonSchema | undefined = configJsonSchema();
+  jsonSchema ??= configJsonSchema();
+  let schema: JsonSchema | undefined = jsonSchema;
   for (const [depth, name] of path.entries()) {
     if (Array.isArray(section) && !(/^\d+$/.test(name) && Number(name) <= section.length)) {
       throw new InputError(
-        `--set ${key}: ${path.slice(0, depth).join(".")} is a list. Give an index from 0 to ${section.length}.`,
+        `${where} ${key}: ${path.slice(0, depth).join(".")} is a list. Give an index from 0 to ${section.length}.`,
       );
     }
     schema = schema?.properties?.[name] as JsonSchema | undefined;
@@ -76,10 +80,20 @@ export function applySetting(config: Tree, setting: string): void {
       section[name] = Array.isArray(schema?.default) ? structuredClone(schema.default) : {};
     section = section[name] as Tree;
   }
+  return { section, name: path.at(-1)!, isText: schema?.type === "string" };
+}
+
+/** VALUE is read as JSON if it is JSON, and as text otherwise. Digits stay text where the setting is text. */
+export function applySetting(config: Tree, setting: string): void {
+  const [, key = "", text = ""] = /^([^=]*)=(.*)$/s.exec(setting) ?? [];
+  if (!isSettingKey(key)) {
+    throw new InputError(`--set ${JSON.stringify(setting)} is not KEY=VALUE. Write it like --set grpo.max_steps=10.`);
+  }
+  const { section, name, isText } = placeOf(config, key, "--set");
   try {
-    section[path.at(-1)!] = schema?.type === "string" && /^[\d.]+$/.test(text) ? text : JSON.parse(text);
+    section[name] = isText && /^[\d.]+$/.test(text) ? text : JSON.parse(text);
   } catch {
-    section[path.at(-1)!] = text;
+    section[name] = text;
   }
 }
 
@@ -91,11 +105,8 @@ export function parseConfig(input: ConfigInput | Tree, where = "config"): Config
   return config;
 }
 
-/** Paths in the file are relative to it. Those in `settings`, each a KEY=VALUE, are relative to the working directory. */
-export async function readConfig(
-  file: string,
-  settings: readonly string[] = [],
-): Promise<{ written: Tree; config: Config }> {
+/** The object in a JSON file that may have comments. */
+export async function readSettingsFile(file: string): Promise<Tree> {
   const text = await readTextFile(file);
   const errors: ParseError[] = [];
   const written = parseWithComments(text, errors, { allowTrailingComma: true });
@@ -109,6 +120,15 @@ export async function readConfig(
   }
   if (!isTree(written) || Array.isArray(written))
     throw new InputError(`${file} must hold a JSON object. See rl-train init.`);
+  return written;
+}
+
+/** Paths in the file are relative to it. Those in `settings`, each a KEY=VALUE, are relative to the working directory. */
+export async function readConfig(
+  file: string,
+  settings: readonly string[] = [],
+): Promise<{ written: Tree; config: Config }> {
+  const written = await readSettingsFile(file);
   resolvePaths(written, dirname(file));
   for (const setting of settings) applySetting(written, setting);
   const where = settings.length > 0 ? `${file} (with the command's options)` : file;

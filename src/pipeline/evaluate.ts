@@ -110,15 +110,19 @@ export async function finishEvaluation(
 
 type Shared = Pick<Parameters<typeof evaluateModel>[0], "task" | "scorer" | "problems" | "settings">;
 
+/** The `validation` split is the one that a run of the config chooses its checkpoints by. */
 export async function evaluate(
   subject: Subject,
   input: EvaluateSettings = {},
-  options: EvaluateOptions = {},
+  { split = "test", ...options }: EvaluateOptions & { split?: "test" | "validation" } = {},
 ): Promise<Evaluation> {
   const { observer = {}, signal } = options;
   const config = await startEvaluation(subject, input, options, "evaluate");
   const settings = config.eval;
-  const { test: all, task: choice } = await testData(config, observer, input.data?.train === undefined);
+  const { test: all, task: choice } =
+    validated(z.enum(["test", "validation"]), split, "evaluate: split") === "test"
+      ? await testData(config, observer, input.data?.train === undefined)
+      : await dataOf(config, observer).then(({ validation, task }) => ({ test: validation, task }));
   const problems = "predictions" in subject ? all : evaluatedProblems(all, settings);
   const opened = "predictions" in subject ? undefined : await openSubject(subject, observer);
   // One of our exports is asked in the way that it was trained, unless the settings say otherwise.

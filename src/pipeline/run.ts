@@ -26,6 +26,18 @@ export interface RunControls {
   saveRequests?: EventTarget;
   /** Called as each stage starts. */
   onStage?: (stage: Stage) => void;
+  /** Awaited after each validation check of a training stage. A resumed run may make a check again. */
+  onValidation?: (check: ValidationCheck) => void | Promise<void>;
+}
+
+export interface ValidationCheck {
+  stage: TrainingStage;
+  step: number;
+  /** The steps of the whole stage. */
+  steps: number;
+  /** `loss`, or `eval.metric`. */
+  name: string;
+  value: number;
 }
 
 /** Where a run computes. The engine is absent if no stage that is left needs the weights. */

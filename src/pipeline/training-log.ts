@@ -125,6 +125,7 @@ export class TrainingLog {
     if (step === this.#whole.step) this.#whole.best = this.#best;
     this.run.info(`${this.#name(step)}: validation ${validator.name} ${validator.format(value)}`);
     this.run.monitor.validated(stage, validator.name, this.#validation);
+    await this.run.controls.onValidation?.({ stage, step, steps: this.#steps, name: validator.name, value });
   }
 
   async #save(announce: boolean): Promise<void> {

@@ -33,8 +33,8 @@ const allowed = (text: string) => `'sha256-${hash("sha256", text.replace(/\r\n?/
  * Every text of the run travels as JSON, in which no `<` is left, and the page makes only text nodes of it. The policy
  * lets no other script or style run, nothing be fetched, and no string become markup.
  */
-export function reportHtml(data: ReportData): string {
-  const [library, page] = [chartLibrary(), linked(new URL("page/main.js", import.meta.url))];
+export function pageHtml(entry: string, data: unknown, figuresFile: string): string {
+  const [library, page] = [chartLibrary(), linked(new URL(`page/${entry}.js`, import.meta.url))];
   const policy = [
     "default-src 'none'",
     `script-src ${allowed(library)} ${allowed(page)}`,
@@ -54,11 +54,15 @@ export function reportHtml(data: ReportData): string {
 <style>${STYLE}</style>
 </head>
 <body>
-<noscript>This report needs JavaScript. The figures are also in results.json.</noscript>
+<noscript>This report needs JavaScript. The figures are also in ${figuresFile}.</noscript>
 <script type="application/json" id="data">${JSON.stringify(data).replaceAll("<", "\\u003c")}</script>
 <script>${library}</script>
 <script type="module">${page}</script>
 </body>
 </html>
 `;
+}
+
+export function reportHtml(data: ReportData): string {
+  return pageHtml("main", data, "results.json");
 }

@@ -68,7 +68,7 @@ interface Pair {
   problem: Sample;
 }
 
-function scoreOf({ correct, reward, metrics }: Sample, metric: Metric): number | null {
+export function scoreOf({ correct, reward, metrics }: Sample, metric: Metric): number | null {
   const score = metric === "accuracy" ? correct : metric === "reward" ? reward : (metrics?.[metric] ?? null);
   return score === null ? null : Number(score);
 }

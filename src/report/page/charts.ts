@@ -12,13 +12,13 @@ type Configuration = ChartConfiguration<"line", Point[]> | ChartConfiguration<"b
 const plots: { canvas: HTMLCanvasElement; configure: () => Configuration }[] = [];
 
 /** A variable of the style sheet, as `#rrggbb`. */
-function colour(name: string): string {
+export function colour(name: string): string {
   return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 }
 
 const seriesColour = (index: number) => `series-${index % 5}`;
 
-function chartCard(title: string, note: string, size: string, configure: () => Configuration): HTMLElement {
+export function chartCard(title: string, note: string, size: string, configure: () => Configuration): HTMLElement {
   const canvas = Object.assign(element("canvas", ""), { role: "img", ariaLabel: `${title}: ${note}` });
   plots.push({ canvas, configure });
   const caption = element("figcaption", "row", element("h3", "", title), muted(note));
@@ -43,7 +43,7 @@ export function drawCharts(): void {
   }
 }
 
-function valueAxis(isShare = false) {
+export function valueAxis(isShare = false) {
   const tick = (value: number | string) =>
     isShare ? `${numberText(100 * Number(value))}%` : numberText(Number(value));
   return {
