@@ -1,4 +1,8 @@
 /** The library. Everything that a command does is a function here. docs/library.md shows them in use. */
+export { type ExactOptions, exactMatch } from "./data/metrics/exact.js";
+export { tokenF1 } from "./data/metrics/f1.js";
+export { type KeywordCoverage, type KeywordOptions, keywordCoverage } from "./data/metrics/keywords.js";
+export { type LengthOptions, type LengthScore, lengthScore } from "./data/metrics/length.js";
 export type { Problem, Row } from "./data/problem.js";
 export type { Profile } from "./device/profile.js";
 export type { ChatModel, Reply, ReplyOptions } from "./envs/chat-model.js";

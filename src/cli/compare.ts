@@ -33,7 +33,10 @@ export function addCompare(program: Command): void {
       ),
     )
     .addOption(new Option("--stage-b <stage>", "the stage of B's runs (default: the latest)").choices(POLICIES))
-    .option("--metric <metric>", "accuracy, exact, json or reward (default: the evaluations' eval.metric)");
+    .option(
+      "--metric <metric>",
+      "accuracy, exact, f1, json, reward or one of its terms (default: the evaluations' eval.metric)",
+    );
   withBreakdownOptions(command).action(async (dirs: string[], { json, vs, ...options }: Options) => {
     const { compare } = await import("../pipeline/compare.js");
     const compared = await compare(...sidesOf(dirs, vs), options);

@@ -56,6 +56,7 @@ export function comparisonText(compared: ComparedEvaluations): string {
     `${sideLine(compared, "a")}\n${sideLine(compared, "b")}`,
     conclusion,
     differenceTable(metric, metric, [["all", compared], ...levels]),
+    ...Object.entries(compared.other_metrics).map(([name, all]) => differenceTable(shown(name), name, [["all", all]])),
     ...Object.entries(by_column).map(([name, groups]) =>
       differenceTable(
         shown(name),

@@ -85,7 +85,7 @@ export function jsonTask(prompt: PromptSettings, { schema, ...options }: JsonOpt
       const { right, all } = tally(exactValue(problem.answer!), given && exactValue(json));
       const score = (valid + fits + (8 * right) / all) / 10;
       const metrics = { json: score, json_valid: valid, json_schema: fits, json_fields: right / all };
-      return { answer, correct: score === 1, metrics: { ...metrics, ...asText.metrics } };
+      return { answer, correct: score === 1, metrics: { ...metrics, exact: asText.metrics!.exact } };
     },
 
     whyUngradable(problem) {

@@ -1,3 +1,4 @@
+import type { KeywordCoverage } from "../data/metrics/keywords.js";
 import type { Problem } from "../data/problem.js";
 import { renderTemplate } from "../data/prompt.js";
 import { columnsFound } from "../data/row.js";
@@ -6,7 +7,7 @@ import type { Message } from "../model/text/chat-format.js";
 import type { Agent } from "./agent.js";
 
 /** What a text or JSON task measures, each from 0 to 1. */
-export type Metrics = Partial<Record<"exact" | "json" | "json_valid" | "json_schema" | "json_fields", number>>;
+export type Metrics = Partial<Record<"exact" | "f1" | "json" | "json_valid" | "json_schema" | "json_fields", number>>;
 
 /** What a task makes of one completion. */
 export interface Grade {
@@ -23,6 +24,10 @@ export interface Grade {
   error?: { absolute: number; relative: number } | null;
   /** In maths: distinct steps of reasoning. */
   steps?: number;
+  /** With the `keywords` or `length` reward: the completion without its thinking. */
+  said?: string;
+  /** With the `keywords` reward. */
+  keywords?: KeywordCoverage;
 }
 
 /** A kind of problem: how it is put to the model, and how a reply is judged. */

@@ -1,4 +1,5 @@
 import type { Problem } from "../data/problem.js";
+import { column, missingColumn } from "../data/row.js";
 import type { ChatModel } from "../envs/chat-model.js";
 import { rollGroup } from "../envs/group.js";
 import type { Task } from "../envs/task.js";
@@ -58,6 +59,8 @@ export function checkEvaluable({
 }: Pick<EvaluateOptions, "task" | "problems" | "settings">): void {
   if (problems.length === 0) throw new InputError("There are no problems to evaluate. Give at least one.");
   task.agent?.checkPlayable(problems);
+  const unknown = settings.columns?.find((name) => problems.every((problem) => column(problem, name) === undefined));
+  if (unknown) throw missingColumn(problems[0]!, unknown, "Take it out of eval.columns.");
   if (settings.metric === "reward") return;
   for (const problem of problems) {
     const why = task.whyUngradable(problem);
@@ -94,7 +97,7 @@ export async function evaluate(options: EvaluateOptions): Promise<Evaluation> {
         roll("eval", 1, 0),
         roll("eval-tries", settings.k - 1, settings.temperature),
       ]);
-      const sample = sampleOf(problem, greedy!, tries);
+      const sample = sampleOf(problem, greedy!, tries, settings.columns);
       if (!hasFault(sample)) options.onSample?.(sample);
       done++;
       onProgress?.(done, problems.length);

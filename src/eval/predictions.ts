@@ -35,7 +35,7 @@ export async function evaluatePredictions(options: PredictionsOptions): Promise<
     problems.map(async (problem, i) => {
       const reply = { text: completions[i]!, tokenCount: null, finishReason: null };
       const [score] = await scorer.score(problem, [reply], { training: false });
-      return sampleOf(problem, { ...score!, reply, reward: score!.total });
+      return sampleOf(problem, { ...score!, reply, reward: score!.total }, [], settings.columns);
     }),
   );
   return { summary: summarize(samples, { metric: settings.metric, k: 1, seconds: null }), samples };

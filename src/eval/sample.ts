@@ -3,6 +3,7 @@ import type { Episode } from "../envs/group.js";
 import type { Metrics } from "../envs/task.js";
 import type { Transcript } from "../envs/transcript.js";
 import type { Completion } from "../rewards/scorer.js";
+import type { EvalSettings } from "./settings.js";
 
 /** A line of `samples.jsonl`. Nothing in it depends on time. Null marks what is unknown or does not apply. */
 export interface Sample {
@@ -12,7 +13,7 @@ export interface Sample {
   answer: string | null;
   /** In maths: the reference solution, a line for each step and one for the answer. Older files lack it. */
   solution?: string | null;
-  /** The row's short values other than its question, if it has any. */
+  /** The row's short values other than its question, or those of them that `eval.columns` names. */
   columns?: Record<string, string | number | boolean>;
   /** Of several turns, the last reply. */
   completion: string;
@@ -28,6 +29,8 @@ export interface Sample {
   lenient_correct?: boolean | null;
   absolute_error?: number | null;
   steps?: number;
+  /** With the `keywords` reward. */
+  missing_keywords?: string[];
   tokens: number | null;
   finish_reason: Completion["finishReason"];
   reward: number | null;
@@ -37,6 +40,7 @@ export interface Sample {
   tries?: Pick<Sample, "completion" | "predicted" | "correct" | "episode">[];
 }
 
+type Kept = EvalSettings["columns"];
 type Scored = Omit<Episode, "reply"> & { reply: Completion };
 
 function tryOf({ reply, grade }: Scored) {
@@ -66,9 +70,14 @@ function groupName(cell: unknown): string | number | boolean | undefined {
   return text === "" || text.length > LONGEST_COLUMN || text.includes("\n") ? undefined : text;
 }
 
-/** What a sample keeps of its problem for analysis. */
-export function referenceOf(problem: Problem, isMath: boolean): Pick<Sample, "solution" | "columns"> {
+/** What a sample keeps of its problem for analysis. `kept` names the columns, in any letter case, and null is all. */
+export function referenceOf(
+  problem: Problem,
+  isMath: boolean,
+  kept: Kept = null,
+): Pick<Sample, "solution" | "columns"> {
   const columns = Object.entries(problem.row)
+    .filter(([name]) => kept?.some((each) => each.trim().toLowerCase() === name.trim().toLowerCase()) ?? true)
     .map(([name, cell]) => [name, groupName(cell)])
     .filter(([, value]) => value !== undefined && value !== problem.question);
   return {
@@ -77,16 +86,17 @@ export function referenceOf(problem: Problem, isMath: boolean): Pick<Sample, "so
   };
 }
 
-export function sampleOf(problem: Problem, first: Scored, tries: readonly Scored[] = []): Sample {
+export function sampleOf(problem: Problem, first: Scored, tries: readonly Scored[] = [], kept: Kept = null): Sample {
   const { id, question, answer } = problem;
   const { reply, grade, reward, terms, error } = first;
   return {
     id,
     question,
     answer,
-    ...referenceOf(problem, !grade.metrics),
+    ...referenceOf(problem, !grade.metrics, kept),
     ...tryOf(first),
     ...measuresOf(grade),
+    ...(grade.keywords && { missing_keywords: grade.keywords.missing }),
     tokens: reply.tokenCount,
     finish_reason: reply.finishReason,
     reward,

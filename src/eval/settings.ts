@@ -10,7 +10,7 @@ export const evalSettings = z
       .describe("Evaluates this many problems, from the first. Null is all."),
     max_new_tokens: z.int().positive().default(512).describe("The token limit of each reply."),
     metric: z
-      .enum(["accuracy", "exact", "json", "reward"])
+      .enum(["accuracy", "exact", "f1", "json", "reward"])
       .default("accuracy")
       .describe("What selection and thresholds go by. Data without answers needs reward."),
     k: z
@@ -20,6 +20,12 @@ export const evalSettings = z
       .default(1)
       .describe("Tries per problem for accuracy@k: the greedy one, and k - 1 sampled."),
     temperature: z.number().positive().default(0.8).describe("The temperature of the sampled tries."),
+    columns: z
+      .array(z.string().min(1))
+      .readonly()
+      .nullable()
+      .default(null)
+      .describe("The data's columns that samples keep, for `--by`. Null is all the short ones, and [] is none."),
     sft_accuracy_threshold: z
       .number()
       .default(0.4)

@@ -5,7 +5,6 @@ import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { type Comparison, compareSamples, type Metric } from "../eval/analysis/compare.js";
 import type { Sample } from "../eval/sample.js";
-import { evalSettings } from "../eval/settings.js";
 import { InputError } from "../support/errors.js";
 import { readJsonFile } from "../support/files.js";
 import { breakdownOptions } from "./analyze.js";
@@ -13,7 +12,7 @@ import { POLICIES, type Policy } from "./results.js";
 import { type EvaluationPlace, findEvaluations, loadSamples } from "./stored-evaluations.js";
 import { validated } from "./validate.js";
 
-const metricName = evalSettings.unwrap().shape.metric.unwrap();
+const metricName = z.string().min(1);
 
 const compareOptions = z.strictObject({
   ...breakdownOptions,
@@ -21,7 +20,7 @@ const compareOptions = z.strictObject({
   stageA: z.enum(POLICIES).optional(),
   /** The stage of B's runs. By default each run's latest. */
   stageB: z.enum(POLICIES).optional(),
-  /** By default the `eval.metric` of the evaluations. */
+  /** A metric, or a term of the reward. By default the `eval.metric` of the evaluations. */
   metric: metricName.optional(),
 });
 

@@ -127,7 +127,7 @@ export async function evaluate(
   const opened = "predictions" in subject ? undefined : await openSubject(subject, observer);
   // One of our exports is asked in the way that it was trained, unless the settings say otherwise.
   const prompt = { ...config.prompt, ...opened?.files?.defaults, ...input.prompt };
-  const plain = await openTask(choice.kind, { ...config, prompt });
+  const plain = await openTask(choice.kind, { ...config, prompt }, problems);
 
   const run = (shared: Shared): Promise<Evaluation> => {
     if ("predictions" in subject) {

@@ -155,7 +155,7 @@ export async function withJob<T>(
     );
   }
   const problems = [...data.train, ...data.validation, ...data.test];
-  return withAgent(await openTask(data.task.kind, config), config, problems, (task) =>
+  return withAgent(await openTask(data.task.kind, config, problems), config, problems, (task) =>
     withRewards({ config, stages, data, task }, observer, work),
   );
 }

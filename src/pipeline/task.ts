@@ -10,6 +10,7 @@ import { namesTools } from "../envs/settings.js";
 import type { Task } from "../envs/task.js";
 import { textTask } from "../envs/text-task.js";
 import { isToolTurn } from "../model/text/message.js";
+import { measuredTask } from "../rewards/measured-task.js";
 import { InputError } from "../support/errors.js";
 import type { Config } from "./config.js";
 import { downloadProgress, type Observer } from "./observer.js";
@@ -19,6 +20,7 @@ const TASKS_WITH: Record<string, TaskKind[]> = {
   json: ["json"],
   step: ["math"],
   closeness: ["math"],
+  f1: ["text"],
   exact: ["text", "json"],
 };
 
@@ -55,8 +57,14 @@ export function announceTask({ kind, reason }: TaskChoice, observer: Observer): 
   if (reason) observer.info?.(`The task is ${kind}, as ${reason}. Set "task" to choose another.`);
 }
 
-/** Builds a task with the settings of its rewards. */
-export async function openTask(kind: TaskKind, { prompt, rewards }: Pick<Config, "prompt" | "rewards">): Promise<Task> {
+type TaskSettings = Pick<Config, "prompt" | "rewards">;
+
+/** Builds a task with the settings of its rewards. One of `problems` that lacks a column of theirs is an InputError. */
+export async function openTask(kind: TaskKind, config: TaskSettings, problems: readonly Problem[] = []): Promise<Task> {
+  return measuredTask(await taskOfKind(kind, config), config, problems);
+}
+
+async function taskOfKind(kind: TaskKind, { prompt, rewards }: TaskSettings): Promise<Task> {
   if (kind === "math") return mathTask(prompt);
   const caseSensitive = rewards.find((entry) => entry.type === "exact")?.case_sensitive;
   if (kind === "text") return textTask(prompt, { caseSensitive });

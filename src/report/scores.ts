@@ -2,7 +2,7 @@
 import type { Metrics } from "../envs/task.js";
 import type { Summary } from "../eval/summary.js";
 
-export function formatScore(metric: Summary["metric"], value: number): string {
+export function formatScore(metric: string, value: number): string {
   return metric === "accuracy" || metric === "exact" ? `${(100 * value).toFixed(1)}%` : value.toFixed(3);
 }
 
@@ -25,8 +25,15 @@ const EPISODE_COLUMNS: Column[] = [
 ];
 
 function metricColumn(name: keyof Metrics): Column {
-  const format = (value?: number) => (name === "json" ? (value?.toFixed(3) ?? "-") : percent(value));
+  const format = (value?: number) => (name === "json" || name === "f1" ? (value?.toFixed(3) ?? "-") : percent(value));
   return [name.replace("json_", ""), (s) => format(s.metrics?.[name])];
+}
+
+/** A column for each term of the reward that has none yet. */
+function termColumns({ reward_terms = {}, metrics = {} }: Summary): Column[] {
+  return Object.keys(reward_terms)
+    .filter((name) => name !== "accuracy" && !Object.hasOwn(metrics, name))
+    .map((name) => [name, (s) => s.reward_terms[name]?.toFixed(3) ?? "-"]);
 }
 
 /** A heading row, and a row for each named summary, with the columns of their task. */
@@ -39,6 +46,7 @@ export function scoreRows(summaries: readonly [string, Summary][]): string[][] {
     ...(episodes ? EPISODE_COLUMNS : []),
     ["cut off", (s) => percent(s.cut_off_share)],
     ["tokens", (s) => s.mean_tokens?.toFixed(0) ?? "-"],
+    ...termColumns(summaries[0]![1]),
     ["reward", (s) => s.mean_reward?.toFixed(3) ?? "-"],
     ["problems", (s) => String(s.total)],
   ];

@@ -4,8 +4,11 @@ import * as accuracy from "./accuracy.js";
 import * as closeness from "./closeness.js";
 import * as environment from "./environment.js";
 import * as exact from "./exact.js";
+import * as f1 from "./f1.js";
 import { formOf } from "./invoke.js";
 import * as json from "./json.js";
+import * as keywords from "./keywords.js";
+import * as length from "./length.js";
 import * as lengthPenalty from "./length-penalty.js";
 import * as step from "./step.js";
 import type { Reward } from "./types.js";
@@ -16,6 +19,9 @@ export const BUILT_INS = {
   step,
   closeness,
   exact,
+  f1,
+  keywords,
+  length,
   json,
   environment,
 };

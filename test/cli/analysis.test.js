@@ -169,7 +169,10 @@ test("bad input is refused in one line", async () => {
     [() => compare(folder), /nothing to compare/],
     [() => compare([folder, `${folder}/.`], run), /on side A twice/],
     [() => compare(folder, byReward), /different metrics: accuracy, reward.*--metric/],
-    [() => compare(folder, byReward, { metric: "f1" }), /metric is "f1"/],
+    [
+      () => compare(folder, byReward, { metric: "f1" }),
+      /No problem has its f1 on both sides\. Choose another --metric: accuracy, reward/,
+    ],
     [() => compare([], folder), /compare: a/],
   ];
   for (const [action, pattern] of cases) await assertRefused(action, pattern);

@@ -98,7 +98,7 @@ test("stored completions are marked by the exact metric, with the columns as the
     columns: { question: "a", answer: "b" },
   };
   const { summary } = await evaluate({ predictions: ["7", "Oslo"] }, { data, eval: { metric: "exact" } });
-  assert.deepEqual([summary.score, summary.accuracy, summary.metrics], [0.5, 0.5, { exact: 0.5 }]);
+  assert.deepEqual([summary.score, summary.accuracy, summary.metrics], [0.5, 0.5, { exact: 0.5, f1: 0.5 }]);
 });
 
 test("prompts that are too long are counted, and shown with their rows", async () => {

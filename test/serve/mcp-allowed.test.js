@@ -66,7 +66,7 @@ test("a key or a form that is added later is refused until it is listed", () => 
 
 test("every allowed choice passes, with the defaults that it brings", () => {
   for (const loss of ALLOWED["grpo.loss"]) {
-    const rewards = ALLOWED["rewards.*.type"].map((type) => ({ type }));
+    const rewards = ALLOWED["rewards.*.type"].map((type) => ({ type, ...(type === "length" && { max: 9 }) }));
     const config = {
       model: { base_model: "a" },
       grpo: { loss },

@@ -2,14 +2,14 @@
 import { InputError } from "../../support/errors.js";
 import { mean } from "../../support/numbers.js";
 import type { Sample } from "../sample.js";
-import type { EvalSettings } from "../settings.js";
 import { categoriesOf } from "./analyze.js";
 import { diagnoser, type ErrorCategory, isMath } from "./diagnose.js";
 import { groupBy, groupByColumn, LEVELS, type Level, levelOf } from "./groups.js";
 import { pairProblems } from "./pairing.js";
 import { differencesOf, type PairedTest, pairedTest, type Scores, SIGNIFICANCE, varianceOf } from "./statistics.js";
 
-export type Metric = EvalSettings["metric"];
+/** `accuracy`, `reward`, one of a task's metrics such as `f1`, or the name of a term of the reward. */
+export type Metric = string;
 
 /** B against A on a set of problems. */
 export interface Difference extends PairedTest {
@@ -46,6 +46,8 @@ export interface Comparison extends Difference {
   difficulty: Partial<Record<Level, Difference>> | null;
   /** `unclassified` is there if some error's category cannot be told. */
   categories: Partial<Record<ErrorCategory | "unclassified", CategoryChange>>;
+  /** Token F1 and each term of the reward, other than `metric`, on the problems that have it on both sides. */
+  other_metrics: Record<Metric, Difference>;
   by_column: Record<string, (Difference & { value: string })[]>;
   /** As A's first run names them. */
   fixed_ids: string[];
@@ -68,9 +70,10 @@ interface Pair {
   problem: Sample;
 }
 
-export function scoreOf({ correct, reward, metrics }: Sample, metric: Metric): number | null {
-  const score = metric === "accuracy" ? correct : metric === "reward" ? reward : (metrics?.[metric] ?? null);
-  return score === null ? null : Number(score);
+export function scoreOf({ correct, reward, metrics = {}, reward_terms = {} }: Sample, metric: Metric): number | null {
+  if (metric === "accuracy") return correct === null ? null : Number(correct);
+  const score = metric === "reward" ? reward : (Reflect.get(metrics, metric) ?? reward_terms[metric]);
+  return typeof score === "number" ? score : null;
 }
 
 function scoresOf(pairs: readonly Pair[], side: "a" | "b", metric: Metric): Scores {
@@ -93,6 +96,18 @@ function differenceOf(pairs: readonly Pair[], metric: Metric): Difference {
     broken: differences.filter((each) => each < 0).length,
     verdict: !isClear ? "noise" : difference > 0 ? "better" : "worse",
   };
+}
+
+function otherMetrics(pairs: readonly Pair[], main: Metric): Comparison["other_metrics"] {
+  const names = new Set(["f1", ...pairs.flatMap(({ problem }) => Object.keys(problem.reward_terms ?? {}))]);
+  const others = [...names].filter((name) => ![main, "accuracy", "reward"].includes(name));
+  return Object.fromEntries(
+    others.flatMap((name) => {
+      const isScored = (sample: Sample) => scoreOf(sample, name) !== null;
+      const scored = pairs.filter(({ a, b }) => a.every(isScored) && b.every(isScored));
+      return scored.length > 0 ? [[name, differenceOf(scored, name)]] : [];
+    }),
+  );
 }
 
 function categoryChanges(pairs: readonly Pair[]): Comparison["categories"] {
@@ -173,7 +188,12 @@ export function compareSamples(
         problem: { ...samples[0]!, solution, columns },
       };
     });
-  if (pairs.length === 0) throw new InputError(`No problem has its ${metric} on both sides. Choose another --metric.`);
+  if (pairs.length === 0) {
+    const { metrics, reward_terms } = shared[0]![0]!;
+    const names = new Set(["accuracy", "reward", ...Object.keys({ ...metrics, ...reward_terms })]);
+    const others = [...names].filter((name) => name !== metric).join(", ");
+    throw new InputError(`No problem has its ${metric} on both sides. Choose another --metric: ${others}.`);
+  }
 
   const notes = seedNotes(a.length, b.length);
   if (runs.some((run) => run.length > shared.length)) {
@@ -214,6 +234,7 @@ export function compareSamples(
     runs: { a: runsOf(scores.a), b: runsOf(scores.b) },
     difficulty: byLevel.length > 0 ? Object.fromEntries(byLevel) : null,
     categories: categoryChanges(pairs),
+    other_metrics: otherMetrics(pairs, metric),
     by_column: Object.fromEntries((options.by ?? []).map((name) => [name, byColumn(name)])),
     fixed_ids: idsWith(1),
     broken_ids: idsWith(-1),

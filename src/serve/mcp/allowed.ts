@@ -43,8 +43,11 @@ export const ALLOWED: Readonly<Record<string, Kind>> = {
   "grpo.advantage": ["group_mean"],
   ...keys("plain", ["grpo."], "kl_coef clip_range clip_range_high updates_per_batch scale_rewards mask_cut_off"),
   ...keys("plain", ["grpo."], "max_resamples prompt_choice exploration"),
-  "rewards.*.type": ["accuracy", "length_penalty", "step", "closeness", "exact", "json"],
+  "rewards.*.type": ["accuracy", "length_penalty", "step", "closeness", "exact", "f1", "keywords", "length", "json"],
   ...keys("plain", ["rewards.*."], "weight reward_cut_off target_length token_penalty step_bonus case_sensitive"),
+  ...keys("plain", ["rewards.*."], "mode whole_words min max unit"),
+  ...keys("text", ["rewards.*."], "keywords keywords.* column"),
+  ...keys("text", ["eval."], "columns columns.*"),
   ...keys("plain", ["eval."], "max_samples max_new_tokens metric k temperature sft_accuracy_threshold"),
   // A format only writes files into the run's folder, so a new one needs no decision.
   "export.formats.*": VARIANT_NAMES,
