@@ -1,4 +1,7 @@
 /** The library. Everything that a command does is a function here. docs/library.md shows them in use. */
+
+export { gaiaAnswer } from "./data/gaia/answer.js";
+export { type GaiaScorer, gaiaMatch, gaiaPartialMatch } from "./data/gaia/match.js";
 export { type ExactOptions, exactMatch } from "./data/metrics/exact.js";
 export { tokenF1 } from "./data/metrics/f1.js";
 export { type KeywordCoverage, type KeywordOptions, keywordCoverage } from "./data/metrics/keywords.js";
@@ -8,6 +11,7 @@ export type { Profile } from "./device/profile.js";
 export type { ChatModel, Reply, ReplyOptions } from "./envs/chat-model.js";
 export type { Environment, StartInput, StepInput, StepResult } from "./envs/environment.js";
 export { Fault } from "./envs/fault.js";
+export { GAIA_PROMPT } from "./envs/gaia-task.js";
 export { defineTool, type Tool, type ToolContext, type ToolResult } from "./envs/tools/tool.js";
 export type { Ending, EpisodeStats, Transcript } from "./envs/transcript.js";
 export { type A2aOptions, a2aModel } from "./eval/a2a-model.js";
@@ -23,6 +27,8 @@ export type { Cause, Diagnosis, ErrorCategory } from "./eval/analysis/diagnose.j
 export { type FalseEquation, firstFalseEquation } from "./eval/analysis/equations.js";
 export type { Level } from "./eval/analysis/groups.js";
 export type { Evaluation } from "./eval/evaluate.js";
+export type { GaiaScore, GaiaScores } from "./eval/gaia/scores.js";
+export type { GaiaSubmissionLine } from "./eval/gaia/submission.js";
 export type { Sample } from "./eval/sample.js";
 export { type PoolOptions, serverPoolModel } from "./eval/server-pool.js";
 export type { Summary } from "./eval/summary.js";
@@ -37,6 +43,7 @@ export { type DryRun, dryRun } from "./pipeline/dry-run.js";
 export { type EvaluateOptions, type EvaluateSettings, evaluate, type Subject } from "./pipeline/evaluate.js";
 export { type Exported, type ExportSettings, exportRun } from "./pipeline/export.js";
 export { fetchInputs } from "./pipeline/fetch.js";
+export { evaluateGaia, type GaiaChoice, type GaiaEvaluation } from "./pipeline/gaia.js";
 export { type GenerateSettings, type Generation, generate } from "./pipeline/generate.js";
 export { type Initialised, init } from "./pipeline/init.js";
 export type { Observer, Progress } from "./pipeline/observer.js";

@@ -1,11 +1,16 @@
 /** Tells from the answers what kind of task the data is for. */
 import { InputError } from "../support/errors.js";
+import { gaiaAnswer, markedAnswer } from "./gaia/answer.js";
 import { parseJson } from "./json-value.js";
 import type { Problem } from "./problem.js";
 import { type AgentUse, column } from "./row.js";
 import { isMathAnswer } from "./worked-solution.js";
 
-export const TASK_KINDS = ["math", "text", "json"] as const;
+/** The tasks that answers can show. Any other has to be named. */
+const ANSWER_KINDS = ["math", "text", "json"] as const;
+type AnswerKind = (typeof ANSWER_KINDS)[number];
+
+export const TASK_KINDS = [...ANSWER_KINDS, "gaia"] as const;
 export type TaskKind = (typeof TASK_KINDS)[number];
 
 export interface TaskChoice {
@@ -14,9 +19,9 @@ export interface TaskChoice {
   reason?: string;
 }
 
-const ANSWERS_OF: Record<TaskKind, string> = { math: "a number", text: "plain text", json: "a JSON object or list" };
+const ANSWERS_OF: Record<AnswerKind, string> = { math: "a number", text: "plain text", json: "a JSON object or list" };
 
-function kindOf(answer: string): TaskKind {
+function kindOf(answer: string): AnswerKind {
   if (/^[[{]/.test(answer) && parseJson(answer)) return "json";
   // Maths would lose the zeros of a code such as 02100.
   return isMathAnswer(answer) && !/^0\d+$/.test(answer) ? "math" : "text";
@@ -32,11 +37,11 @@ export function taskOfAnswers(problems: readonly Problem[], use?: AgentUse): Tas
   // Such a row's answer is the environment's to use, and is no reason to ask for a worked solution.
   if (use?.environment && problems.every(({ isUnasked, turns }) => isUnasked || turns))
     return { kind: "text", reason: "an environment asks the questions" };
-  const groups: Record<TaskKind, Problem[]> = { math: [], text: [], json: [] };
+  const groups: Record<AnswerKind, Problem[]> = { math: [], text: [], json: [] };
   for (const problem of problems) {
     if (problem.question !== "" && problem.answer !== null) groups[kindOf(problem.writtenAnswer!)].push(problem);
   }
-  const kinds = TASK_KINDS.filter((kind) => groups[kind].length > 0).sort(
+  const kinds = ANSWER_KINDS.filter((kind) => groups[kind].length > 0).sort(
     (a, b) => groups[b].length - groups[a].length,
   );
   const [usual, rare] = [kinds[0], kinds.at(-1)];
@@ -57,7 +62,12 @@ export function taskOfAnswers(problems: readonly Problem[], use?: AgentUse): Tas
   );
 }
 
-/** Outside maths, the answer stays as it is written, and is what SFT trains on. */
+/** Outside maths, the answer stays as it is written, and is what SFT trains on. In gaia, a solution marks its answer. */
 export function readAs(kind: TaskKind, problem: Problem): Problem {
-  return kind === "math" ? problem : { ...problem, answer: problem.writtenAnswer, solution: problem.writtenAnswer };
+  const written = problem.writtenAnswer;
+  if (kind === "gaia" && written !== null) {
+    const marked = gaiaAnswer(written);
+    return { ...problem, answer: marked ?? written, solution: marked === null ? markedAnswer(written) : written };
+  }
+  return kind === "math" ? problem : { ...problem, answer: written, solution: written };
 }

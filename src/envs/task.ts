@@ -6,8 +6,10 @@ import type { TaskKind } from "../data/task-kind.js";
 import type { Message } from "../model/text/chat-format.js";
 import type { Agent } from "./agent.js";
 
-/** What a text or JSON task measures, each from 0 to 1. */
-export type Metrics = Partial<Record<"exact" | "f1" | "json" | "json_valid" | "json_schema" | "json_fields", number>>;
+/** What a task other than maths measures, each from 0 to 1. */
+export type Metrics = Partial<
+  Record<"exact" | "f1" | "json" | "json_valid" | "json_schema" | "json_fields" | "partial" | "answered", number>
+>;
 
 /** What a task makes of one completion. */
 export interface Grade {

@@ -3,6 +3,7 @@ import { type PreparedData, prepareData } from "../data/prepare.js";
 import type { Problem } from "../data/problem.js";
 import type { AgentUse } from "../data/row.js";
 import type { TaskChoice, TaskKind } from "../data/task-kind.js";
+import { gaiaTask } from "../envs/gaia-task.js";
 import { compileSchema } from "../envs/json-schema.js";
 import { jsonTask } from "../envs/json-task.js";
 import { mathTask } from "../envs/math-task.js";
@@ -18,6 +19,7 @@ import { downloadProgress, type Observer } from "./observer.js";
 /** The rewards and metrics that only some tasks have. The first name in use chooses the first of its tasks. */
 const TASKS_WITH: Record<string, TaskKind[]> = {
   json: ["json"],
+  gaia: ["gaia"],
   step: ["math"],
   closeness: ["math"],
   f1: ["text"],
@@ -66,6 +68,7 @@ export async function openTask(kind: TaskKind, config: TaskSettings, problems: r
 
 async function taskOfKind(kind: TaskKind, { prompt, rewards }: TaskSettings): Promise<Task> {
   if (kind === "math") return mathTask(prompt);
+  if (kind === "gaia") return gaiaTask(prompt, rewards.find((entry) => entry.type === "gaia")?.scorer);
   const caseSensitive = rewards.find((entry) => entry.type === "exact")?.case_sensitive;
   if (kind === "text") return textTask(prompt, { caseSensitive });
   const schema = rewards.find((entry) => entry.type === "json")?.schema;

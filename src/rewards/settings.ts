@@ -5,6 +5,7 @@ import * as closeness from "./closeness.js";
 import * as environment from "./environment.js";
 import * as exact from "./exact.js";
 import * as f1 from "./f1.js";
+import * as gaia from "./gaia.js";
 import { formOf } from "./invoke.js";
 import * as json from "./json.js";
 import * as keywords from "./keywords.js";
@@ -23,6 +24,7 @@ export const BUILT_INS = {
   keywords,
   length,
   json,
+  gaia,
   environment,
 };
 

@@ -83,6 +83,7 @@ function outsideMaths({ finish_reason, completion, metrics, episode }: Sample): 
   if (finish_reason === "length") return CUT_OFF;
   if (episode?.succeeded === false) return LOST;
   if (withoutThinking(completion).trim() === "") return ["empty", "The completion gives no answer."];
+  if (metrics?.answered === 0) return ["unmarked", "No answer is marked with FINAL ANSWER."];
   if (metrics?.json_valid === 0) return ["invalid_json", "The completion is not valid JSON."];
   if (metrics?.json_schema === 0) return ["off_schema", "The JSON does not fit the schema."];
   return ["differs", "The answer differs from the reference."];
