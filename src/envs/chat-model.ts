@@ -1,6 +1,8 @@
 import type { Message, ToolCall, ToolSpec } from "../model/text/message.js";
 import type { Sampled, SampleRequest } from "../rollout/sampler.js";
+import { InputError } from "../support/errors.js";
 import type { StreamKey } from "../support/random.js";
+import type { Usage } from "./remote/calls.js";
 import type { Transcript } from "./transcript.js";
 
 export interface ReplyOptions {
@@ -15,6 +17,10 @@ export interface ReplyOptions {
   episode?: object;
   /** The most tokens of the messages and the reply together. With no room left, the reply is cut off at 0 tokens. */
   maxTokens?: number;
+  /** The JSON Schema that the reply should fit. A model may pass over it, so the caller still checks the reply. */
+  schema?: Record<string, unknown>;
+  /** Says that the reply is no longer wanted. A model may pass over it. */
+  signal?: AbortSignal;
 }
 
 /** The token ids behind a reply. They are the record that training uses; the text is only a view of them. */
@@ -36,6 +42,8 @@ export interface Reply {
   finishReason: "stop" | "length";
   /** Null when the model does not tell, as with an endpoint that reports no usage. */
   tokenCount: number | null;
+  /** Where a remote model tells. A `trace` has the tokens themselves. */
+  promptTokenCount?: number;
   /** Only a model that can be trained has one. */
   trace?: Trace;
   /** Present if this stands for all the turns of an episode. */
@@ -52,4 +60,17 @@ export interface ChatModel {
   release?(episode: object): void;
   /** A model that runs in this process also continues token ids, with streaming and cancelling. A server needs that. */
   sample?(request: SampleRequest): Promise<Sampled>;
+  /**
+   * The log-probability that the reply starts with each of `replies`, up to a constant that they share. A judge that has
+   * this takes its verdicts from it.
+   */
+  weigh?(
+    messages: readonly Message[],
+    replies: readonly string[],
+  ): Promise<{ logProbs: number[]; promptTokenCount?: number }>;
+  /** Of a remote model: returns a function that sums up the calls since this one. */
+  meter?(): () => Usage;
 }
+
+/** A prompt does not fit the memory that was planned for it. */
+export class TooLong extends InputError {}

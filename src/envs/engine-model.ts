@@ -20,7 +20,7 @@ export function engineModel(sampler: TokenSampler, chat: ChatFormat, thinking: b
   };
   return {
     async reply(messages, options) {
-      const { temperature, key, tools, episode, maxTokens } = options;
+      const { temperature, key, tools, episode, maxTokens, signal } = options;
       const promptTokens = encode(messages, options);
       let { maxNewTokens } = options;
       if (maxTokens !== undefined) {
@@ -28,7 +28,7 @@ export function engineModel(sampler: TokenSampler, chat: ChatFormat, thinking: b
         if (room <= 0) return { text: "", finishReason: "length", tokenCount: 0 };
         maxNewTokens = Math.min(maxNewTokens, room);
       }
-      const request = { prompt: promptTokens, maxNewTokens, temperature, key, episode };
+      const request = { prompt: promptTokens, maxNewTokens, temperature, key, episode, ...(signal && { signal }) };
       const { tokens, logProbs, finishReason } = await sampler.sample(request);
       if (episode) episodes.set(episode, { tokens: [...promptTokens, ...tokens], messages: messages.length + 1 });
       const trace = { promptTokens, tokens, logProbs };

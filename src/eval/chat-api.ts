@@ -74,6 +74,7 @@ export function chatApiModel({ complete, explain, limit }: ChatApi): ChatModel {
       ...(tools.length > 0 && toolCalls?.length && { toolCalls }),
       finishReason: finish_reason === "length" ? "length" : "stop",
       tokenCount: completion_tokens ?? null,
+      ...(typeof prompt_tokens === "number" && { promptTokenCount: prompt_tokens }),
     };
   }
 

@@ -2,21 +2,32 @@ import type { OpenAI } from "openai";
 import pLimit from "p-limit";
 import type { ChatModel } from "../envs/chat-model.js";
 import { causeOf, httpUrl, signingFetch } from "../envs/remote/access.js";
-import { InputError } from "../support/errors.js";
-import { chatApiModel } from "./chat-api.js";
+import { Caller, type CallSettings, callSettings, type Failure } from "../envs/remote/calls.js";
+import { InputError, messageOf } from "../support/errors.js";
+import { secret } from "../support/secrets.js";
+import { type ChatApiRequest, chatApiModel } from "./chat-api.js";
 
-export interface EndpointOptions {
+export interface EndpointOptions extends Partial<CallSettings> {
   /** The API's base, such as `http://localhost:8000/v1`. A URL with no path gets `/v1`. */
   url: string;
   /** May be left out where the server lists exactly one model. */
   model?: string;
-  /** The most requests at once. */
-  concurrency?: number;
+  /** Is told when the model refuses a setting that bears on its answers. */
+  warn?(message: string): void;
 }
 
-export const endpointKey = () => process.env.OPENAI_API_KEY?.trim() || undefined;
+export interface EndpointModel extends ChatModel {
+  /** The model's name, which the server is asked for if none was given. */
+  name(): Promise<string>;
+}
 
-function baseUrl(url: string): string {
+const USUAL_KEY = "OPENAI_API_KEY";
+/** A shorter key is a stand-in such as "EMPTY", which a reply may well hold as a word. */
+const SHORTEST_SECRET = 12;
+
+export const endpointKey = () => secret(USUAL_KEY);
+
+export function baseUrl(url: string): string {
   const advice = "The endpoint must be a URL such as http://localhost:8000/v1. A key goes in OPENAI_API_KEY.";
   const { origin, pathname } = httpUrl(url, advice);
   return origin + (pathname.replace(/\/(?:chat\/completions\/?)?$/, "") || "/v1");
@@ -29,44 +40,126 @@ export async function openClient(baseURL: string, key: string | undefined): Prom
   return new OpenAI({ baseURL, apiKey: key ?? "none", defaultHeaders, logLevel: "off", fetch: await signingFetch() });
 }
 
-async function onlyModel(client: OpenAI): Promise<string> {
-  const names = (await client.models.list()).data.map(({ id }) => id);
+async function onlyModel(client: OpenAI, timeout: number): Promise<string> {
+  const names = (await client.models.list({ timeout })).data.map(({ id }) => id);
   if (names.length === 1) return names[0]!;
   throw new InputError(
     `${client.baseURL} lists ${names.length} models ${JSON.stringify(names.slice(0, 5))}. Name the one to use.`,
   );
 }
 
-/** One line, without the key. It is an InputError where the URL, key or model is at fault. */
-export function explainEndpoint(error: unknown, base: string, key: string | undefined): Error {
-  if (error instanceof InputError) return error;
-  const cause = causeOf(error, [key]);
-  const { status = 0 } = error as { status?: number };
-  if (status === 429 || status >= 500) return new Error(`The endpoint ${base} failed: ${cause}`);
-  return new InputError(`The endpoint ${base} failed: ${cause}. Check its URL, the model's name and OPENAI_API_KEY.`);
+function failureOf(error: unknown): Failure {
+  const { status = 0, headers, retryAfter } = error as Failure & { headers?: Headers };
+  const header = headers?.get("retry-after") ?? "";
+  const waits = [
+    Number.parseFloat(headers?.get("retry-after-ms") ?? "") / 1000,
+    /^[\d.]+$/.test(header) ? Number(header) : Math.max(0, Date.parse(header) - Date.now()) / 1000,
+  ];
+  return { status, retryAfter: retryAfter ?? waits.find((seconds) => seconds >= 0) };
 }
 
-/** A model behind an OpenAI-compatible API. The key, if it needs one, is read from OPENAI_API_KEY. */
-export function endpointModel({ url, model, concurrency = 8 }: EndpointOptions): ChatModel {
+/** One line, without the key. It is an InputError where the URL, key or model is at fault. */
+export function explainEndpoint(error: unknown, base: string, key: string | undefined, keyName = USUAL_KEY): Error {
+  if (error instanceof InputError) return error;
+  const failure = failureOf(error);
+  const message = `The endpoint ${base} failed: ${causeOf(error, [key])}`;
+  const isTheirs = [408, 429].includes(failure.status!) || failure.status! >= 500;
+  const advice = `Check its URL, the model's name and ${keyName}.`;
+  return Object.assign(isTheirs ? new Error(message) : new InputError(`${message}. ${advice}`), failure);
+}
+
+/** The fields that some models refuse, and how a refusal names each. */
+const REFUSABLE = {
+  max_tokens: /max_completion_tokens|unsupported.*max_tokens/i,
+  temperature: /temperature/i,
+  seed: /\bseed\b/i,
+  response_format: /response_format|json_schema/i,
+};
+type Refusable = keyof typeof REFUSABLE;
+
+function without(request: ChatApiRequest, refused: ReadonlySet<Refusable>): ChatApiRequest {
+  const rest = { ...request, ...(refused.has("max_tokens") && { max_completion_tokens: request.max_tokens }) };
+  for (const field of refused) delete rest[field];
+  return rest;
+}
+
+function refusedField(error: unknown, request: ChatApiRequest): Refusable | undefined {
+  const { status, param } = error as { status?: number; param?: string };
+  if (status !== 400 && status !== 422) return undefined;
+  const text = `${messageOf(error)} ${param ?? ""}`;
+  return (Object.keys(REFUSABLE) as Refusable[]).find((field) => field in request && REFUSABLE[field].test(text));
+}
+
+/** Some servers echo the key. */
+function withoutKey<T>(response: T, key = ""): T {
+  if (key.length < SHORTEST_SECRET || response === undefined) return response;
+  return JSON.parse(JSON.stringify(response), (_, value) =>
+    typeof value === "string" ? value.replaceAll(key, "[key]") : value,
+  );
+}
+
+/** A model behind an OpenAI-compatible API. It has no cache: every reply is the model's own, now. */
+export function endpointModel({ url, model, warn, ...given }: EndpointOptions): EndpointModel {
+  const settings = callSettings.parse(given);
   const baseURL = baseUrl(url);
-  const key = endpointKey();
+  const key = secret(settings.key_env);
+  if (!key && settings.key_env !== USUAL_KEY)
+    throw new InputError("The variable that key_env names is not set. Set it in the environment, or in .env.");
+  const caller = new Caller(settings);
+  const timeout = Math.ceil(1000 * settings.timeout_seconds);
+  const refused = new Set<Refusable>();
   let connection: ReturnType<typeof connect> | undefined;
 
   async function connect() {
     const client = await openClient(baseURL, key);
-    return { client, name: model ?? (await onlyModel(client)) };
+    return { client, name: model ?? (await onlyModel(client, timeout)) };
   }
 
-  return chatApiModel({
-    limit: pLimit(concurrency),
-    async complete(request) {
-      connection ??= connect();
-      const { client, name } = await connection;
-      return client.chat.completions.create({ model: name, ...request });
+  function connected() {
+    connection ??= connect();
+    return connection;
+  }
+
+  function explain(error: unknown): Error {
+    connection = undefined;
+    return explainEndpoint(error, baseURL, key, settings.key_env);
+  }
+
+  /** A refusal is remembered only once the request has succeeded without the field, as errors may quote any field. */
+  async function send(whole: ChatApiRequest, signal: AbortSignal, omitted: ReadonlySet<Refusable>) {
+    const { client, name } = await connected();
+    const request = without(whole, omitted);
+    try {
+      const options = { signal, timeout: timeout + 1000, maxRetries: 0 };
+      const response = await client.chat.completions.create({ model: name, ...request }, options);
+      if (omitted.has("temperature") && !refused.has("temperature"))
+        warn?.(`${name} refuses a temperature, so it answers at its own, and may answer differently each time.`);
+      for (const field of omitted) refused.add(field);
+      return withoutKey(response, key);
+    } catch (error) {
+      const field = refusedField(error, request);
+      if (field) return send(whole, signal, new Set([...omitted, field]));
+      throw Object.assign(new Error(causeOf(error, [key])), failureOf(error));
+    }
+  }
+
+  const { reply } = chatApiModel({
+    limit: pLimit(settings.concurrency),
+    async complete(request, _messages, { schema, signal: outer }) {
+      await connected();
+      const format = schema && { type: "json_schema" as const, json_schema: { name: "reply", strict: true, schema } };
+      const whole = { ...request, ...(format && { response_format: format }) };
+      return caller.call(async ({ signal, answered }) => {
+        const response: Partial<OpenAI.ChatCompletion> | null = await send(whole, signal, new Set(refused));
+        answered(response?.usage?.prompt_tokens, response?.usage?.completion_tokens);
+        return response;
+      }, outer);
     },
-    explain(error) {
-      connection = undefined;
-      return explainEndpoint(error, baseURL, key);
-    },
+    explain,
   });
+  return {
+    reply,
+    meter: () => caller.meter(),
+    name: async () => model ?? (await connected().catch((error) => Promise.reject(explain(error)))).name,
+  };
 }

@@ -6,6 +6,7 @@ import { profiled } from "../device/profile.js";
 import type { ChatModel } from "../envs/chat-model.js";
 import { engineModel } from "../envs/engine-model.js";
 import { withOnnxSampler } from "../envs/onnx/sampler.js";
+import { weigher } from "../envs/weigher.js";
 import { type OnnxFiles, openOnnx } from "../model/files/onnx.js";
 import { type ModelFiles, openModel } from "../model/files/open.js";
 import { readPeftAdapter } from "../model/files/peft.js";
@@ -68,19 +69,22 @@ export interface InferenceJob {
   /** A PEFT adapter's folder. */
   adapter: string | undefined;
   thinking: boolean;
-  workload: Pick<Workload, "sequenceTokens" | "replies">;
+  workload: Pick<Workload, "sequenceTokens" | "replies" | "training" | "taken">;
   settings: DeviceSettings;
   observer: Observer;
   /** Once it fires, replies reject with its reason. */
   signal?: AbortSignal;
 }
 
-/** Lends `work` a model that only samples. */
-export async function withChatModel<T>(job: InferenceJob, work: (model: ChatModel) => Promise<T>): Promise<T> {
+/** Lends `work` a model that samples, and says what memory it holds. With `training` in its workload, it weighs too. */
+export async function withChatModel<T>(
+  job: InferenceJob,
+  work: (model: ChatModel, memory: Workload["taken"]) => Promise<T>,
+): Promise<T> {
   const { files, settings } = job;
   if ("graph" in files) {
     return withOnnxSampler(files, { ...settings, signal: job.signal }, (sampler) =>
-      work(engineModel(sampler, files.chat, job.thinking)),
+      work(engineModel(sampler, files.chat, job.thinking), {}),
     );
   }
   const weights = job.adapter === undefined ? undefined : await readPeftAdapter(job.adapter, files.architecture);
@@ -91,6 +95,9 @@ export async function withChatModel<T>(job: InferenceJob, work: (model: ChatMode
       files,
       planMemory(files.architecture, { ...job.workload, lora }, device.info, settings),
     );
-    return work(engineModel(engine.sampler(weights && (await engine.adapter(weights))), files.chat, job.thinking));
+    const adapter = weights && (await engine.adapter(weights));
+    const model = engineModel(engine.sampler(adapter), files.chat, job.thinking);
+    if (engine.plan.passes) model.weigh = weigher(engine.passes, adapter, files.chat);
+    return work(model, { [device.info.kind]: engine.plan.bytes.total });
   });
 }

@@ -20,7 +20,9 @@ export interface Workload {
   /** How many replies it waits for at once. */
   replies: number;
   /** Present if it scores or trains on given tokens: the tokens of its longest example and of its largest step. */
-  training?: { exampleTokens: number; stepTokens: number };
+  training?: { exampleTokens: number; stepTokens: number; isScoringOnly?: boolean };
+  /** The bytes that the job's other models, such as judges, hold on each kind of device. They count in its budget. */
+  taken?: Partial<Record<DeviceInfo["kind"], number>>;
 }
 
 export interface MemoryPlan {
@@ -84,11 +86,12 @@ export function planMemory(
     );
   }
   const sizes = SIZES[device.kind];
-  const budget = Math.floor(
-    settings.memory_budget === null
-      ? DEFAULT_SHARE * device.freeBytes
-      : Math.min(settings.memory_budget * 2 ** 30, device.freeBytes),
-  );
+  const taken = workload.taken?.[device.kind] ?? 0;
+  // A GPU counts a buffer as used once it is allocated, and the host only once it is written to.
+  const free = device.freeBytes - (device.kind === "cpu" ? taken : 0);
+  const most =
+    settings.memory_budget === null ? DEFAULT_SHARE * free : Math.min(settings.memory_budget * 2 ** 30 - taken, free);
+  const budget = Math.max(0, Math.floor(most));
   const shape: ModelShape = {
     architecture,
     dtype: settings.precision === "bf16" ? "bf16" : "f32",
@@ -128,9 +131,10 @@ export function planMemory(
   const leastTokens = training?.exampleTokens ?? sequenceTokens;
   const smallest = planOf(decodeOf(1, rowPages), passesOf(leastTokens, true));
   if (smallest.bytes.total > budget) {
+    const after = taken > 0 ? ` after ${formatBytes(taken)} for judges` : "";
     throw new InputError(
       `This job needs at least ${formatBytes(smallest.bytes.total)} (${formatBytes(weights)} of it for the weights), and ` +
-        `the memory budget is ${formatBytes(budget)}. Raise memory_budget, or lower max_new_tokens, sft.max_length or ` +
+        `the memory budget is ${formatBytes(budget)}${after}. Raise memory_budget, or lower max_new_tokens, sft.max_length or ` +
         "lora.rank, or use a smaller model.",
     );
   }
@@ -139,7 +143,8 @@ export function planMemory(
     if (kept.bytes.total <= budget) return kept;
   }
   // Recomputation costs a third more time, so it is used only where not even one sequence fits without it.
-  const recompute = !fits(smallest.decode, passesOf(leastTokens, false));
+  // With no backward pass it costs nothing.
+  const recompute = training?.isScoringOnly || !fits(smallest.decode, passesOf(leastTokens, false));
   // Replies are seldom all of full length, so a row is worth having if half of its pages are there.
   const leastPages = (rows: number) => Math.max(rowPages, Math.ceil((rows * rowPages) / 2));
   const rows = largestThat((n) => fits(decodeOf(n, leastPages(n)), passesOf(leastTokens, recompute)), 1, mostRows);
