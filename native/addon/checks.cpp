@@ -8,20 +8,28 @@ namespace {
 
 constexpr DType f32 = DType::f32, i32 = DType::i32;
 
-Tensor weight_of(const Fields& f) { return f.tensor("weight", any_float(kAny, kAny).packed()); }
+Want any_weight() { return any_float(kAny, kAny).packed(); }
 
-Op pack(const Fields& f) {
-  Pack op;
-  op.weight = f.tensor("weight", any_float(kAny, kAny).packed().written());
+template <class Filling> Op fill_weight(const Fields& f, Want weight) {
+  Filling op;
+  op.weight = f.tensor("weight", weight.written());
   op.source = f.tensor("source", any_float(kAny, op.weight.cols));
   require(op.source.rows <= op.weight.rows, "source has more rows than weight");
   op.first_row = f.integer("firstRow", 0, op.weight.rows - op.source.rows);
   return op;
 }
 
+Op pack(const Fields& f) { return fill_weight<Pack>(f, any_weight()); }
+Op quantise(const Fields& f) { return fill_weight<Quantise>(f, any_weight().quantised()); }
+
+Op expand(const Fields& f) {
+  const Tensor w = f.tensor("weight", any_weight().quantised());
+  return Expand{w, f.tensor("y", Want(w.type, w.rows, w.cols).packed().written())};
+}
+
 Op embed(const Fields& f) {
   Embed op;
-  op.weight = weight_of(f);
+  op.weight = f.tensor("weight", any_weight());
   op.tokens = f.tensor("tokens", {i32, kAny, 1});
   op.y = f.tensor("y", Want(f32, op.tokens.rows, op.weight.cols).written());
   return op;
@@ -63,7 +71,7 @@ Lora lora_of(const Fields& op, const Tensor& weight, int64_t tokens, bool backwa
 
 Op linear(const Fields& f) {
   Linear op;
-  const Tensor& w = op.weight = weight_of(f);
+  const Tensor& w = op.weight = f.tensor("weight", any_weight().or_quantised());
   op.x = f.tensor("x", {w.type, kAny, w.cols});
   op.bias = f.tensor("bias", Want(f32, 1, w.rows).optional());
   op.y = f.tensor("y", Want(w.type, op.x.rows, w.rows).or_type(f32).written());
@@ -74,7 +82,7 @@ Op linear(const Fields& f) {
 
 Op linear_backward(const Fields& f) {
   LinearBackward op;
-  const Tensor& w = op.weight = weight_of(f);
+  const Tensor& w = op.weight = f.tensor("weight", any_weight().or_quantised());
   op.dy = f.tensor("dy", {w.type, kAny, w.rows});
   op.lora = lora_of(f, w, op.dy.rows, true);
   op.x = f.tensor("x", Want(w.type, op.dy.rows, w.cols).optional(op.lora.part_count == 0));
@@ -185,7 +193,7 @@ Op swiglu_backward(const Fields& f) {
 
 Op log_probs(const Fields& f) {
   LogProbs op;
-  const Tensor& w = op.weight = weight_of(f);
+  const Tensor& w = op.weight = f.tensor("weight", any_weight());
   op.hidden = f.tensor("hidden", {w.type, kAny, w.cols});
   const int64_t n = op.hidden.rows;
   op.targets = f.tensor("targets", {i32, n, 1});
@@ -236,6 +244,8 @@ Op adamw(const Fields& f) {
 
 constexpr std::pair<const char*, Op (*)(const Fields&)> kReaders[] = {
     {Pack::name, pack},
+    {Quantise::name, quantise},
+    {Expand::name, expand},
     {Embed::name, embed},
     {Gather::name, gather},
     {Linear::name, linear},

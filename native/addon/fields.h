@@ -15,10 +15,13 @@ struct Want {
   DType type, other_type;
   int64_t rows, cols;
   bool is_packed = false, is_optional = false, is_written = false;
+  bool takes_plain = true, takes_quantised = false;
   const void* alias = nullptr;
 
   Want& or_type(DType value) { return other_type = value, *this; }
   Want& packed() { return is_packed = true, *this; }
+  Want& or_quantised() { return takes_quantised = true, *this; }
+  Want& quantised() { return takes_plain = false, or_quantised(); }
   Want& optional(bool value = true) { return is_optional = value, *this; }
   Want& written(bool value = true) { return is_written = value, *this; }
   // The op may write this tensor in place of `other`.
@@ -69,6 +72,8 @@ class Fields {
     Tensor result = sized(key, get<TensorSpec>(key, "a tensor"));
     if (result.type != want.type && result.type != want.other_type) fail(key, "has the wrong dtype");
     if (result.packed != want.is_packed) fail(key, want.is_packed ? "must be packed" : "must not be packed");
+    if (!(result.code_bits ? want.takes_quantised : want.takes_plain))
+      fail(key, result.code_bits ? "must not be quantised" : "must be quantised");
     if ((want.rows != kAny && result.rows != want.rows) || (want.cols != kAny && result.cols != want.cols))
       fail(key, "is " + shape(result.rows, result.cols) + ", and must be " + shape(want.rows, want.cols));
     claim(key, result, want);

@@ -86,6 +86,12 @@ class SpecReader {
     if (type != "f32" && type != "bf16" && type != "i32") throw Error(key + " has an unknown dtype");
     t.type = type == "f32" ? DType::f32 : type == "bf16" ? DType::bf16 : DType::i32;
     t.packed = source.Get("packed").ToBoolean();
+    if (const Napi::Value format = source.Get("quantised"); !format.IsUndefined()) {
+      const std::string name = format.ToString();
+      if (name != "int8" && name != "nf4") throw Error(key + " is quantised in an unknown way");
+      if (!t.packed || t.type != DType::bf16) throw Error(key + " is quantised, so it must be packed and bf16");
+      t.code_bits = name == "int8" ? 8 : 4;
+    }
     t.rows = integer_of(source.Get("rows"), key + "'s rows", t.packed ? 1 : 0, kMaxCount);
     t.cols = integer_of(source.Get("cols"), key + "'s cols", 1, kMaxCount);
     if (t.rows * t.cols > kMaxBytes) throw Error(key + " is too large");

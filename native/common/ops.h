@@ -13,6 +13,17 @@ struct Pack {
   int64_t first_row;
 };
 
+struct Quantise {
+  static constexpr const char* name = "quantise";
+  Tensor source, weight;
+  int64_t first_row;
+};
+
+struct Expand {
+  static constexpr const char* name = "expand";
+  Tensor weight, y;
+};
+
 struct Embed {
   static constexpr const char* name = "embed";
   Tensor tokens, weight, y;
@@ -162,9 +173,9 @@ struct AdamW {
   Tensor params, grad, mean, variance, norm, settings;
 };
 
-using Op = std::variant<Pack, Embed, Gather, Linear, LinearBackward, RmsNorm, RmsNormBackward, Rope, RopeBackward,
-                        Attention, AttentionBackward, PagedAttention, Swiglu, SwigluBackward, LogProbs, Sample,
-                        GroupAdvantage, GradNorm, AdamW>;
+using Op = std::variant<Pack, Quantise, Expand, Embed, Gather, Linear, LinearBackward, RmsNorm, RmsNormBackward, Rope,
+                        RopeBackward, Attention, AttentionBackward, PagedAttention, Swiglu, SwigluBackward, LogProbs,
+                        Sample, GroupAdvantage, GradNorm, AdamW>;
 
 inline const char* name_of(const Op& op) {
   return std::visit([](const auto& each) { return each.name; }, op);

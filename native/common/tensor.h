@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "maths.h"
+#include "quantised.h"
 
 namespace rl {
 
@@ -29,6 +30,8 @@ struct Tensor {
   bool packed = false;
   // Whether an earlier op of its program writes to it. If not, a GPU may read it while those ops still run.
   bool pending = false;
+  // 8 or 4 for a packed weight that is quantised. Its values are still bf16.
+  uint8_t code_bits = 0;
 
   // False for an optional tensor that was not given.
   RL_SHARED explicit operator bool() const { return data != nullptr; }
@@ -36,6 +39,7 @@ struct Tensor {
 
   // A packed weight has room for every back end's padding.
   int64_t bytes() const {
+    if (code_bits) return round_up(rows, 64) * ceil_div(cols, kBlockValues) * block_bytes(code_bits);
     return element_bytes(type) * (packed ? round_up(rows, 64) * round_up(cols, 32) : rows * cols);
   }
 };

@@ -8,6 +8,8 @@
 namespace rl {
 
 void run(Pool& pool, const Pack& op);
+void run(Pool& pool, const Quantise& op);
+void run(Pool& pool, const Expand& op);
 void run(Pool& pool, const Embed& op);
 void run(Pool& pool, const Gather& op);
 void run(Pool& pool, const Linear& op);

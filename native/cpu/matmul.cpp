@@ -3,6 +3,7 @@
 #include "matmul.h"
 
 #include "kernels.h"
+#include "quantised.h"
 #include "weights.h"
 
 namespace rl {
@@ -92,6 +93,9 @@ class Task {
           block.vectors = ceil_div(std::min<int64_t>(kPanelCols, end - col), kLanes);
           if (!b.tensor.packed)
             add_plain<T>(block, b, depth, col - term.column);
+          else if (b.tensor.code_bits)
+            b.is_transposed ? add_quantised(block, b.tensor, depth, col)
+                            : add_quantised_transposed(block, b.tensor, depth, col);
           else if (b.is_transposed)
             panels = add_packed<T>(block, b.tensor, depth, {col, end - col});
           else
@@ -101,7 +105,7 @@ class Task {
     }
   }
 
-  // Copies a slice of A as fp32, or as pairs of bf16, unless it is there already. An odd depth is padded with a zero.
+  // Copies a slice of A as fp32, or as pairs of bf16, unless it is there already. Zeros follow each row.
   Block copy_a(const Term& term, Range depth) {
     const View& a = term.a;
     const bool as_pairs = takes_pairs(term);
@@ -113,7 +117,7 @@ class Task {
           for (int64_t i = 0; i < outer.size; i++) {
             auto* row = reinterpret_cast<decltype(to)*>(a_ + i * stride);
             convert(row, a.at<decltype(from)>(outer.first + i, inner.first), inner.size);
-            row[inner.size] = {};
+            memset(row + inner.size, 0, kCodeRun * sizeof *row);
           }
         });
       });
@@ -161,19 +165,46 @@ class Task {
     return std::max<int64_t>(panels, 1);
   }
 
+  // Makes `kLanes` outputs of a packed panel into the steps of B from `n` on.
+  template <class T> RL_INLINE void transpose_strip(const T* from, int64_t n, int64_t vectors) const {
+    float* to = b_ + n / kPerWord<T> * kPanelCols;
+    for (int64_t k = 0; k < vectors * kLanes; k += kLanes)
+      transpose_square<kPerWord<T>>(to + k, kPanelCols, from + k * kPanelCols, kPanelCols);
+  }
+
   // The backward product transposes a panel at a time, so the weights are stored only once.
   template <class T> void add_transposed(Block block, const Tensor& weight, Range depth, int64_t col) const {
-    for (int64_t n = 0; n < depth.size; n += kLanes) {
-      const T* from = packed_at<T>(weight, depth.first + n, col);
-      float* to = b_ + n / kPerWord<T> * kPanelCols;
-      for (int64_t k = 0; k < block.vectors * kLanes; k += kLanes)
-        transpose_square<kPerWord<T>>(to + k, kPanelCols, from + k * kPanelCols, kPanelCols);
-    }
+    for (int64_t n = 0; n < depth.size; n += kLanes)
+      transpose_strip(packed_at<T>(weight, depth.first + n, col), n, block.vectors);
     constexpr int64_t line = kPanelCols * sizeof(T);
     block.soon = {packed_at<T>(weight, depth.first, col + kPanelCols), ceil_div(depth.size, kPanelCols),
                   line * kPanelCols, line * round_up(weight.cols, 32)};
     block.steps = ceil_div(depth.size, kPerWord<T>);
     multiply<kPanelsOf<T>>(block);
+  }
+
+  // Many rows share a piece of the panel, which is expanded into L1.
+  void add_quantised(Block block, const Tensor& weight, Range depth, int64_t col) const {
+    if (rows_.size <= kMostDirectRows) return multiply_directly(block, weight, col, depth.first, depth.size);
+    for (int64_t k = depth.first; k < depth.end(); k += kPanelDepth) {
+      const int64_t size = std::min(kPanelDepth, depth.end() - k);
+      expand_panel(b_, weight, col, k, size);
+      block.steps = ceil_div(size, 2);
+      multiply<Form::pairs>(block);
+      block.a += kPairDot ? size / 2 : size;
+      block.accumulate = true;
+    }
+  }
+
+  void add_quantised_transposed(Block block, const Tensor& weight, Range depth, int64_t col) const {
+    alignas(64) bf16 square[kPanelCols * kPanelCols];
+    for (int64_t n = 0; n < depth.size; n += kLanes) {
+      if (n % kPanelCols == 0) expand_panel(square, weight, depth.first + n, col, kPanelCols);
+      transpose_strip(square + n % kPanelCols * 2, n, block.vectors);
+    }
+    block.soon = blocks_at(weight, depth.first, depth.size, col + kPanelCols);
+    block.steps = ceil_div(depth.size, 2);
+    multiply<Form::pairs>(block);
   }
 
   template <class T> void write() const {

@@ -118,6 +118,7 @@ class Plan {
 
 inline void require_bf16(const Tensor& tensor) {
   require(tensor.type == DType::bf16, "weights and activations must be bf16 on CUDA; fp32 precision needs the CPU");
+  require(!tensor.code_bits, "a quantised weight must be expanded first on CUDA");
 }
 
 inline Tensor rows_of(Tensor tensor, int64_t first, int64_t count) {
@@ -132,6 +133,8 @@ inline bool is_same(const Tensor& a, const Tensor& b) {
 
 // Each op's steps, in the op's own file.
 void add_steps(Plan& plan, const Pack& op);
+void add_steps(Plan& plan, const Quantise& op);
+void add_steps(Plan& plan, const Expand& op);
 void add_steps(Plan& plan, const Embed& op);
 void add_steps(Plan& plan, const Gather& op);
 void add_steps(Plan& plan, const Linear& op);

@@ -18,6 +18,26 @@ export interface Pack {
   firstRow: number;
 }
 
+/**
+ * As `pack`, into a quantised weight. The source is rounded to bf16, and each row is cut into blocks of 64 values. A
+ * block's scale is its largest magnitude, and each value becomes the level nearest to `value / scale`: for `int8` a
+ * multiple of 1/127 (ties to even), and for `nf4` one of the 16 in `native/common/quantised.h`. It then stands for
+ * `level · scale`, rounded to bf16.
+ */
+export interface Quantise extends Omit<Pack, "op"> {
+  op: "quantise";
+}
+
+/**
+ * Writes what the quantised `weight` stands for to the packed bf16 `y`, which may hold anything before. On the CPU,
+ * `linear` and `linearBackward` also take a quantised weight as it is, and give the bytes that they give on `y`.
+ */
+export interface Expand {
+  op: "expand";
+  weight: Tensor;
+  y: Tensor;
+}
+
 /** `y[t] = weight[tokens[t]]`, with `tokens [T, 1]` i32, `weight [V, H]` packed and `y [T, H]` fp32. */
 export interface Embed {
   op: "embed";
@@ -286,6 +306,8 @@ export interface AdamW {
 
 export type Op =
   | Pack
+  | Quantise
+  | Expand
   | Embed
   | Gather
   | Linear

@@ -3,6 +3,7 @@ import { byteSize, ELEMENT_BYTES } from "#dist/device/tensor.js";
 import { fromBf16, toBf16 } from "#dist/support/floats.js";
 import { randomStream } from "#dist/support/random.js";
 import { Matrix } from "./reference/matrix.js";
+import { dequantised } from "./reference/quantised.js";
 
 /** An odd multiple of 16, so tensors have the least alignment that the contract allows. */
 const GUARD_BYTES = 528;
@@ -84,17 +85,22 @@ export class Rig {
   }
 
   /** A packed weight of zeros. */
-  packed(rows, cols) {
-    return this.#place({ dtype: this.act, rows, cols, role: "scratch", packed: true });
+  packed(rows, cols, quantised) {
+    return this.#place({ dtype: quantised ? "bf16" : this.act, rows, cols, role: "scratch", packed: true, quantised });
   }
 
-  /** A packed weight that ops must not change. */
-  async weight(rows, cols, fill) {
+  /** Room for `expand` to write a weight to. It starts as NaN. */
+  room(rows, cols) {
+    return this.#place({ dtype: "bf16", rows, cols, role: "room", packed: true });
+  }
+
+  /** A packed weight that ops must not change. Its values in `host` are those that it stands for. */
+  async weight(rows, cols, fill, quantised) {
     const source = this.input(this.act, rows, cols, fill);
-    const weight = this.packed(rows, cols);
-    await this.run([{ op: "pack", source, weight, firstRow: 0 }]);
-    const record = this.#records.get(weight);
-    Object.assign(record, { role: "input", matrix: this.host(source), image: await this.#image(weight) });
+    const weight = this.packed(rows, cols, quantised);
+    await this.run([{ op: quantised ? "quantise" : "pack", source, weight, firstRow: 0 }]);
+    const matrix = quantised ? dequantised(this.host(source), quantised) : this.host(source);
+    Object.assign(this.#records.get(weight), { role: "input", matrix, image: await this.#image(weight) });
     return weight;
   }
 
@@ -192,15 +198,15 @@ export class Rig {
     return Matrix.of(firstRow + count, cols, (row, col) => valueAt(random, row, col)).values.subarray(firstRow * cols);
   }
 
-  #place({ dtype, rows, cols, fill, role, packed }) {
+  #place({ dtype, rows, cols, fill, role, packed, quantised }) {
     const inBatch = typeof rows === "object";
     const { count, extent } = inBatch ? rows : { count: rows };
-    const shape = { dtype, rows: count, cols, ...(packed && { packed }) };
+    const shape = { dtype, rows: count, cols, ...(packed && { packed }), ...(quantised && { quantised }) };
     const bytes = byteSize(shape);
     const spare = extent === undefined ? 0 : SPARE_ROWS * cols * ELEMENT_BYTES[dtype];
     const image = bytesOf(new Uint16Array(GUARD_BYTES + (bytes + spare) / 2).fill(POISON));
     let matrix;
-    if (packed) image.fill(0, GUARD_BYTES, GUARD_BYTES + bytes);
+    if (packed && role !== "room") image.fill(0, GUARD_BYTES, GUARD_BYTES + bytes);
     if (fill !== undefined) {
       const values = this.#values(fill, inBatch ? this.options.firstRow : 0, count, cols);
       assert.equal(values.length, count * cols);

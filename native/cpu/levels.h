@@ -1,0 +1,35 @@
+// The vector operations that turn codes into bf16 values.
+#pragma once
+
+#include "simd.h"
+
+namespace rl {
+
+// `table[i]` for the lowest four bits `i` of each lane.
+RL_INLINE Vec look_up(const float* table, Words indices) {
+#if defined(__AVX512BF16__)
+  return _mm512_maskz_permutexvar_ps(0xffff, __m512i(indices), load(table));
+#elif defined(__AVX2__)
+  const auto half = [&](int first) { return _mm256_permutevar8x32_ps(load(table + first), __m256i(indices)); };
+  return _mm256_blendv_ps(half(0), half(8), Vec(indices << 28));
+#else
+  Vec values{};
+  RL_UNROLL for (int i = 0; i < kLanes; i++) values[i] = table[indices[i] & 15];
+  return values;
+#endif
+}
+
+// Rounds values that are not halfway between two of bf16.
+RL_INLINE Vec nearest_bf16(Vec value) { return high_halves(Words(value) + 0x8000); }
+
+// The same for two vectors, with a pair in each word.
+RL_INLINE Words nearest_pairs(Vec low, Vec high) {
+#if defined(__AVX512BF16__)
+  const Words order = Words(lane_numbers(std::make_index_sequence<kLanes>())) * 0x10001 + (kLanes << 16);
+  return Words(_mm512_permutexvar_epi16(__m512i(order), __m512i(_mm512_cvtne2ps_pbh(high, low))));
+#else
+  return Words(nearest_bf16(low)) >> 16 | Words(nearest_bf16(high));
+#endif
+}
+
+}  // namespace rl
