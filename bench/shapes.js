@@ -11,13 +11,14 @@ const shape = (family, layers, hidden, intermediate, heads, kvHeads, headDim, vo
   vocab,
 });
 
-/** All have tied embeddings. */
+/** Embeddings are tied, unless a shape says otherwise. */
 export const SHAPES = {
   "SmolLM2-135M": shape("llama", 30, 576, 1536, 9, 3, 64, 49152),
   "SmolLM2-360M": shape("llama", 32, 960, 2560, 15, 5, 64, 49152),
   "Qwen2.5-0.5B": shape("qwen2", 24, 896, 4864, 14, 2, 64, 151936),
   "Qwen3-0.6B": shape("qwen3", 28, 1024, 3072, 16, 8, 128, 151936),
   "Qwen3-4B": shape("qwen3", 36, 2560, 9728, 32, 8, 128, 151936),
+  "Qwen3-8B": { ...shape("qwen3", 36, 4096, 12288, 32, 8, 128, 151936), tiedEmbeddings: false },
   /** For checking the benchmark itself. */
   tiny: shape("qwen3", 2, 64, 128, 4, 2, 32, 4096),
 };

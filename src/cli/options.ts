@@ -1,5 +1,6 @@
 /** Options that several commands take. */
 import { type Command, InvalidArgumentError, Option } from "commander";
+import { PRECISIONS, type Precision } from "../device/open.js";
 
 export function number(text: string): number {
   if (text.trim() === "" || !Number.isFinite(Number(text))) throw new InvalidArgumentError("It must be a number.");
@@ -8,7 +9,7 @@ export function number(text: string): number {
 
 export interface DeviceOptions {
   device?: "auto" | "cpu" | "cuda";
-  precision?: "bf16" | "fp32";
+  precision?: Precision;
   threads?: number;
   profile?: boolean;
 }
@@ -17,7 +18,7 @@ export function withDeviceOptions(command: Command): Command {
   return command
     .addOption(new Option("--device <device>", "where to run (default: auto)").choices(["auto", "cpu", "cuda"]))
     .addOption(
-      new Option("--precision <type>", "the type of weights and activations (default: bf16)").choices(["bf16", "fp32"]),
+      new Option("--precision <type>", "the type of the weights; int8 and nf4 save memory (default: bf16)").choices(PRECISIONS),
     )
     .option("--threads <n>", "CPU threads (default: one per physical core)", number)
     .option("--profile", "show at the end where the time went, by phase and op");

@@ -4,6 +4,9 @@ import { z } from "zod";
 import { InputError, messageOf } from "../support/errors.js";
 import { type BackendOptions, cpuBackends, openBackend } from "./backends.js";
 import type { Device } from "./device.js";
+import { QUANTISATIONS, type Quantisation } from "./tensor.js";
+
+export const PRECISIONS = ["bf16", "fp32", ...QUANTISATIONS] as const;
 
 export const deviceSettings = z.strictObject({
   device: z
@@ -11,9 +14,9 @@ export const deviceSettings = z.strictObject({
     .default("auto")
     .describe("`auto` takes a usable NVIDIA GPU, or else the CPU."),
   precision: z
-    .enum(["bf16", "fp32"])
+    .enum(PRECISIONS)
     .default("bf16")
-    .describe("The type of weights and activations. Sums and adapters are always fp32. `fp32` runs on the CPU only."),
+    .describe("The type of weights and activations. `int8` and `nf4` quantise the frozen weights to 8 or 4 bits, with bf16 activations. `fp32` runs on the CPU only."),
   threads: z.int().min(1).max(1024).nullable().default(null).describe("CPU threads. null is one per physical core."),
   memory_budget: z
     .number()
@@ -24,6 +27,10 @@ export const deviceSettings = z.strictObject({
 });
 export type DeviceSettings = z.output<typeof deviceSettings>;
 export type Precision = DeviceSettings["precision"];
+
+export function quantisationOf(precision: Precision): Quantisation | undefined {
+  return QUANTISATIONS.find((form) => form === precision);
+}
 
 export interface ChosenDevice {
   device: Device;

@@ -4,9 +4,10 @@ export type DType = "f32" | "bf16" | "i32";
 
 export const ELEMENT_BYTES: Record<DType, number> = { f32: 4, bf16: 2, i32: 4 };
 
-/** The bits of a value in each quantised form. The `quantise` op defines them. */
-export const CODE_BITS = { int8: 8, nf4: 4 } as const;
-export type Quantisation = keyof typeof CODE_BITS;
+/** The forms of a quantised weight. The `quantise` op defines them. */
+export const QUANTISATIONS = ["int8", "nf4"] as const;
+export type Quantisation = (typeof QUANTISATIONS)[number];
+const CODE_BITS: Record<Quantisation, number> = { int8: 8, nf4: 4 };
 /** The values of a row that share a scale. */
 const BLOCK_VALUES = 64;
 

@@ -1,3 +1,4 @@
+import type { Precision } from "../device/open.js";
 import type { Message, ToolCall, ToolSpec } from "../model/text/message.js";
 import type { Sampled, SampleRequest } from "../rollout/sampler.js";
 import { InputError } from "../support/errors.js";
@@ -55,6 +56,8 @@ export interface Reply {
  * callers start all their replies at once, in a fixed order, with a group's samples next to each other.
  */
 export interface ChatModel {
+  /** Known for a model on our own engine. Evaluations record it. */
+  readonly precision?: Precision;
   reply(messages: readonly Message[], options: ReplyOptions): Promise<Reply>;
   /** Says that an episode has ended, so that what was kept for it can go. */
   release?(episode: object): void;

@@ -19,6 +19,7 @@ export function engineModel(sampler: TokenSampler, chat: ChatFormat, thinking: b
     return last.tokens;
   };
   return {
+    precision: sampler.precision,
     async reply(messages, options) {
       const { temperature, key, tools, episode, maxTokens, signal } = options;
       const promptTokens = encode(messages, options);

@@ -105,5 +105,6 @@ export async function evaluate(options: EvaluateOptions): Promise<Evaluation> {
     }),
   );
   const seconds = elapsed();
-  return { summary: summarize(samples, { metric: settings.metric, k: settings.k, seconds }), samples };
+  const { precision } = model;
+  return { summary: summarize(samples, { metric: settings.metric, k: settings.k, seconds, precision }), samples };
 }

@@ -1,3 +1,4 @@
+import type { Precision } from "../device/open.js";
 import type { Metrics } from "../envs/task.js";
 import { type EpisodeStats, episodeStats } from "../envs/transcript.js";
 import { InputError } from "../support/errors.js";
@@ -43,6 +44,8 @@ export interface Summary extends Partial<MathSummary> {
   reward_failures: number;
   /** With tools or an environment. Episodes with a fault count in `total`, and in no score. */
   episodes?: EpisodeStats;
+  /** That of the model's weights, if it ran on our own engine. */
+  precision?: Precision;
   /** The time to get and score every reply. */
   seconds: number | null;
 }
@@ -82,7 +85,7 @@ function meanMetrics(samples: readonly Sample[]): Metrics {
 }
 
 /** Sums up one or more samples. It is an InputError if the metric has no value. */
-export function summarize(all: readonly Sample[], run: Pick<Summary, "metric" | "k" | "seconds">): Summary {
+export function summarize(all: readonly Sample[], run: Pick<Summary, "metric" | "k" | "seconds" | "precision">): Summary {
   const episodes = episodeStats(all.map(({ episode }) => episode));
   const samples = all.filter(({ episode }) => episode?.ending !== "fault");
   if (samples.length === 0) throw new Error(`Every episode met a fault. The first: ${all[0]!.episode!.fault}`);
@@ -119,6 +122,7 @@ export function summarize(all: readonly Sample[], run: Pick<Summary, "metric" | 
     ),
     reward_failures: samples.filter((sample) => sample.reward === null).length,
     ...(episodes && { episodes }),
+    ...(run.precision && { precision: run.precision }),
     seconds: run.seconds,
   };
 }

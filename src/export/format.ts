@@ -1,4 +1,5 @@
 /** What a format must do. A new one is a file in `formats/` and a line in `formats.ts`. */
+import type { Quantisation } from "../device/tensor.js";
 import type { ModelFiles } from "../model/files/open.js";
 import type { StoredType } from "../model/files/values.js";
 import type { ChatTemplate, PromptDefaults } from "../model/text/template.js";
@@ -11,6 +12,8 @@ export interface Source {
   model: ModelFiles;
   /** Without one, the base is exported as it is. */
   adapter: AdapterWeights | undefined;
+  /** The form that the run held the base's weights in. `model` then has the values that they stood for. */
+  quantised: Quantisation | undefined;
   /** The run's system prompt and thinking setting, which the export must use unless its caller says otherwise. */
   defaults: PromptDefaults & { thinking: boolean };
 }
@@ -33,6 +36,8 @@ export interface Format<Type extends WeightType = WeightType> {
   quantizes: boolean;
   /** For a format that merges nothing: a sentence on its type. */
   unmerged?: string;
+  /** For such a format: how to load the base as a quantised run had it. */
+  quantisedBase?: Record<Quantisation, string>;
   /** The files of a folder in this format, besides the model card. */
   files(isQuantized: boolean): string[];
   /** A text in one of those files that only rl-train writes. */

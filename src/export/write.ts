@@ -2,6 +2,8 @@
 import { existsSync, rmSync } from "node:fs";
 import { readdir, readFile, realpath, stat, writeFile } from "node:fs/promises";
 import { dirname, join, sep } from "node:path";
+import { type Precision, quantisationOf } from "../device/open.js";
+import { withDequantised } from "../model/dequantised.js";
 import { FILES } from "../model/files/names.js";
 import type { ModelFiles } from "../model/files/open.js";
 import type { StoredType } from "../model/files/values.js";
@@ -23,6 +25,8 @@ export interface WriteOptions extends Variant, Pick<Source, "model" | "adapter">
   /** The run's system prompt and thinking setting, which become the chat template's defaults. */
   system?: string;
   thinking: boolean;
+  /** The run's. If it quantised the base, the adapter is merged into what those weights stood for. */
+  precision?: Precision;
   /** The model card's first paragraphs. */
   about: string;
   /** Told how many of the base's bytes have been merged. If it throws, the export fails. */
@@ -108,7 +112,7 @@ function reasonFor(
 
 /** Writes the first of the format's types that keeps the training, or else its last. */
 async function writeDraft(dir: string, source: Source, options: WriteOptions): Promise<Written & { check: Check }> {
-  const { model, adapter } = source;
+  const { model, adapter, quantised } = source;
   const format: Format = FORMATS[options.format];
   const base = model.tensors.layouts.find(({ name }) => name === `${projectionName(0, "q_proj")}.weight`)!.dtype;
   const types = options.quantize ? [options.quantize] : [...new Set(format.types(base))];
@@ -129,7 +133,13 @@ async function writeDraft(dir: string, source: Source, options: WriteOptions): P
     if (!Number.isFinite(distances.merged)) {
       throw new InputError(`Merging the adapter into ${model.name} gives NaN or infinity. Use an earlier checkpoint.`);
     }
-    const reason = format.unmerged ?? reasonFor({ base, dtype, distances }, refused);
+    const sentences = [
+      format.unmerged ?? reasonFor({ base, dtype, distances }, refused),
+      quantised &&
+        `The run quantised the base to ${quantised}. ` +
+          (format.quantisedBase?.[quantised] ?? "The export starts from those values, so it is the model that was trained."),
+    ];
+    const reason = sentences.filter(Boolean).join(" ");
     return { dtype, reason, lostShare: distances.base === 0 ? 0 : distances.lostShare, check };
   }
 }
@@ -145,7 +155,8 @@ export async function writeExport(options: WriteOptions): Promise<Written> {
   if (adapter) requireFit(adapter, model);
   // A base that is itself an export has been putting its own system prompt in.
   const system = options.system ?? model.defaults.system;
-  const source = { model, adapter, defaults: { system, thinking } };
+  const quantised = quantisationOf(options.precision ?? "bf16");
+  const source = { model, adapter, quantised, defaults: { system, thinking } };
   const question = { role: "user", content: "What is 2 + 3?" } as const;
   const messages = system === undefined ? [question] : [{ role: "system", content: system } as const, question];
   const trainedPrompt = model.chat.renderPrompt(messages, { thinking });
@@ -155,7 +166,7 @@ export async function writeExport(options: WriteOptions): Promise<Written> {
     const discard = () => rmSync(dir, { recursive: true, force: true });
     process.once("exit", discard);
     try {
-      const { check, ...written } = await writeDraft(dir, source, options);
+      const { check, ...written } = await withDequantised(model, quantised, (base) => writeDraft(dir, { ...source, model: base }, options));
       const weights = `The weights are ${written.dtype}. ${written.reason}`;
       await writeFile(join(dir, FILES.card), modelCard(source, FORMATS[options.format], { about, weights }));
       if ((await check()).render([question], { thinking, open: true }) !== trainedPrompt) {

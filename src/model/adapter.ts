@@ -2,7 +2,7 @@
 import { z } from "zod";
 import type { Device } from "../device/device.js";
 import { allocate, type Layout, layOut, layoutBytes, readFloats } from "../device/memory.js";
-import type { Tensor } from "../device/tensor.js";
+import type { Quantisation, Tensor } from "../device/tensor.js";
 import { sum } from "../support/numbers.js";
 import { randomStream } from "../support/random.js";
 import { LINEARS, type LinearName, perLinear, stackOf } from "./linears.js";
@@ -108,6 +108,7 @@ export class Adapter {
     readonly device: Device,
     readonly architecture: Architecture,
     shape: LoraShape,
+    readonly trainedOn?: Quantisation,
   ) {
     this.shape = shapeOf(shape);
     const layout = adapterLayout(architecture, this.shape);
@@ -170,7 +171,8 @@ export class Adapter {
         matrices.set(name, { a, b });
       });
     }
-    return { ...this.shape, matrices };
+    const { trainedOn } = this;
+    return { ...this.shape, matrices, ...(trainedOn && { trainedOn }) };
   }
 
   free(): void {

@@ -1,5 +1,5 @@
 /** The decoder-only transformer, forward and backward, as lists of ops. Llama, Qwen2 and Qwen3 differ only in weights. */
-import type { Heads, Lora, Op } from "../device/ops.js";
+import type { Heads, Linear, LinearBackward, Lora, Op } from "../device/ops.js";
 import type { Tensor } from "../device/tensor.js";
 import { EXTENT, fromStart, type Gradients, type LayerState, type Operands, type Temporaries } from "./activations.js";
 import type { Adapter } from "./adapter.js";
@@ -68,9 +68,18 @@ class Layer {
     };
   }
 
-  linear(name: LinearName, x: Tensor, y: Tensor): Op {
+  /** A product, after expanding its weight if the model needs that. */
+  product(op: Linear | LinearBackward): Op[] {
+    const { room } = this.pass.model.weights;
+    if (!room) return [op];
+    const { weight } = op;
+    const y = { ...room, rows: weight.rows, cols: weight.cols };
+    return [{ op: "expand", weight, y }, { ...op, weight: y }];
+  }
+
+  linear(name: LinearName, x: Tensor, y: Tensor): Op[] {
     const { forwardOnly } = this.pass;
-    return { op: "linear", x, ...this.weights.linears[name], lora: this.lora(name), y, forwardOnly };
+    return this.product({ op: "linear", x, ...this.weights.linears[name], lora: this.lora(name), y, forwardOnly });
   }
 
   /** Normalises `stream`, after making it `previous + delta` if `previous` is given. */
@@ -105,7 +114,7 @@ class Layer {
     const { state, operands, pass } = this;
     return [
       this.norm(this.weights.attentionGain, operands.normed, state.input, previous),
-      this.linear("qkv", operands.normed, state.qkv),
+      ...this.linear("qkv", operands.normed, state.qkv),
       this.rope,
       pass.attention(this.index, {
         ...this.heads,
@@ -118,14 +127,14 @@ class Layer {
   expand(): Op[] {
     const { state, operands, pass } = this;
     return [
-      this.linear("out", state.attended, pass.temporaries.delta),
+      ...this.linear("out", state.attended, pass.temporaries.delta),
       this.norm(this.weights.mlpGain, operands.mlpNormed, state.middle, state.input),
-      this.linear("gateUp", operands.mlpNormed, state.gateUp),
+      ...this.linear("gateUp", operands.mlpNormed, state.gateUp),
     ];
   }
 
   contract(): Op[] {
-    return [this.swiglu, this.linear("down", this.operands.gated, this.pass.temporaries.delta)];
+    return [this.swiglu, ...this.linear("down", this.operands.gated, this.pass.temporaries.delta)];
   }
 }
 
@@ -183,8 +192,8 @@ export function backwardOps(pass: BackwardPass, output: Tensor): Op[] {
     // Only an adapter's gradient needs a product's input, so only then does `restore` compute it again.
     const through = (name: LinearName, restore: Op[], x: Tensor, dy: Tensor, dx?: Tensor): Op[] => {
       const lora = layer.lora(name, pass.adapterGradient);
-      const op: Op = { op: "linearBackward", dy, weight: weights.linears[name].weight, x: lora && x, lora, dx };
-      return lora ? [...restore, op] : [op];
+      const op = { op: "linearBackward", dy, weight: weights.linears[name].weight, x: lora && x, lora, dx } as const;
+      return [...(lora ? restore : []), ...layer.product(op)];
     };
     const isFirst = layer.index === 0;
     const outputs = { y: fromStart(state.attended), logSums: fromStart(state.logSums), dy: fromStart(d.attended) };

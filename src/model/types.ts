@@ -1,4 +1,5 @@
 /** What the engine needs to know of a model and an adapter, whatever files they came from. */
+import type { Quantisation } from "../device/tensor.js";
 
 export interface Architecture {
   family: "llama" | "qwen2" | "qwen3";
@@ -81,4 +82,6 @@ export function shapeOf({ rank, alpha, targets }: LoraShape): LoraShape {
 export interface AdapterWeights extends LoraShape {
   /** By `projectionName`, for every layer and target: `a` is `[rank, cols]` and `b` is `[rows, rank]`. */
   matrices: Map<string, { a: Float32Array; b: Float32Array }>;
+  /** The form of the base's weights in training, if they were quantised. */
+  trainedOn?: Quantisation;
 }

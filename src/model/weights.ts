@@ -1,7 +1,8 @@
 /** The frozen base model on a device. Nothing writes to it after loading. */
 import type { Device } from "../device/device.js";
 import { allocate, type Layout } from "../device/memory.js";
-import type { Tensor } from "../device/tensor.js";
+import type { Precision } from "../device/open.js";
+import { byteSize, type Quantisation, type Tensor } from "../device/tensor.js";
 import { fromBf16, fromF16 } from "../support/floats.js";
 import { LINEARS, type LinearName, perLinear, stackOf } from "./linears.js";
 import { type Architecture, type ModelSource, projectionName, type StoredValues } from "./types.js";
@@ -13,6 +14,14 @@ export interface ModelShape {
   dtype: "bf16" | "f32";
   /** The longest sequence. */
   positions: number;
+  /** The form of the projections' weights, if they are quantised. The embedding and the head never are. */
+  quantised?: Quantisation;
+  /** Whether a quantised weight is expanded into memory before each product, as a GPU needs. */
+  expands?: boolean;
+}
+
+export function precisionOf({ dtype, quantised }: ModelShape): Precision {
+  return quantised ?? (dtype === "f32" ? "fp32" : dtype);
 }
 
 export interface LayerWeights {
@@ -28,6 +37,8 @@ export interface Weights {
   finalGain: Tensor;
   head: Tensor;
   ropeTable: Tensor;
+  /** Room for any one expanded weight, if the model `expands`. */
+  room?: Tensor;
 }
 
 export interface Model extends ModelShape {
@@ -35,11 +46,16 @@ export interface Model extends ModelShape {
   weights: Weights;
 }
 
-export function weightsLayout({ architecture, dtype, positions }: ModelShape): Layout<Weights> {
+export function weightsLayout({ architecture, dtype, positions, quantised, expands }: ModelShape): Layout<Weights> {
   const { hidden, vocab, headDim } = architecture;
+  const stacks = LINEARS.map((name) => {
+    const { rows, cols } = stackOf(architecture, name);
+    return { dtype, rows, cols, packed: true };
+  });
+  const largest = stacks.reduce((most, each) => (byteSize(each) > byteSize(most) ? each : most));
   return (place) => {
     const floats = (rows: number, cols: number) => place({ dtype: "f32", rows, cols });
-    const packed = (rows: number, cols: number) => place({ dtype, rows, cols, packed: true });
+    const packed = (rows: number, cols: number, quantised?: Quantisation) => place({ dtype, rows, cols, packed: true, quantised });
     const embedding = packed(vocab, hidden);
     const layers = Array.from({ length: architecture.layers }, () => ({
       attentionGain: floats(1, hidden),
@@ -48,11 +64,12 @@ export function weightsLayout({ architecture, dtype, positions }: ModelShape): L
       linears: perLinear((name) => {
         const { rows, cols, parts } = stackOf(architecture, name);
         const biased = parts.some(({ projection }) => architecture.biases.includes(projection));
-        return { weight: packed(rows, cols), bias: biased ? floats(1, rows) : undefined };
+        return { weight: packed(rows, cols, quantised), bias: biased ? floats(1, rows) : undefined };
       }),
     }));
     const head = architecture.tiedEmbeddings ? embedding : packed(vocab, hidden);
-    return { embedding, layers, finalGain: floats(1, hidden), head, ropeTable: floats(positions, headDim) };
+    const room = expands ? place(largest) : undefined;
+    return { embedding, layers, finalGain: floats(1, hidden), head, ropeTable: floats(positions, headDim), room };
   };
 }
 
@@ -73,7 +90,7 @@ function floatsOf(values: StoredValues): Float32Array {
   return values.dtype === "f32" ? values.data : (values.dtype === "bf16" ? fromBf16 : fromF16)(values.data);
 }
 
-/** Weights pass through the host this many at a time, so loading needs little more memory than the model. */
+/** Weights pass through the host this many at a time, so loading needs little more memory than the loaded model. */
 const PIECE_VALUES = 1 << 20;
 export const STAGING_BYTES = PIECE_VALUES * 4;
 
@@ -102,7 +119,8 @@ class Loader {
       const [values] = await Promise.all([this.source.tensors.read(name, { first, count }), this.#packing]);
       const dtype = values.dtype === "bf16" ? "bf16" : "f32";
       const source: Tensor = { buffer: this.#staging, offset: 0, dtype, rows: count, cols: weight.cols };
-      const program = device.compile([{ op: "pack", source, weight, firstRow: firstRow + first }], "load");
+      const op = weight.quantised ? "quantise" : "pack";
+      const program = device.compile([{ op, source, weight, firstRow: firstRow + first }], "load");
       const written = device.write(source, dtype === "bf16" ? values.data : floatsOf(values));
       this.#packing = Promise.all([written, device.run(program)]);
       device.free(program);

@@ -45,6 +45,7 @@ const stageSettings = z.object({ output_dir: name.nullish() });
 const storedConfig = z.object({
   model: configSchema.shape.model,
   prompt: configSchema.shape.prompt,
+  precision: configSchema.shape.precision,
   sft: stageSettings,
   grpo: stageSettings,
 });
@@ -92,7 +93,7 @@ function unwritable(out: string, error: unknown): unknown {
 
 /**
  * Writes one of a run's policies in a format, with the run's system prompt and thinking setting. It needs the base
- * model's files and no device, and changes nothing in the run. `signal` stops it, and leaves `out` as it was.
+ * model's files and no GPU, and changes nothing in the run. `signal` stops it, and leaves `out` as it was.
  */
 export async function exportRun(
   run: string,
@@ -125,6 +126,7 @@ export async function exportRun(
     out,
     model: files,
     adapter: adapterDir === null ? undefined : await readPeftAdapter(adapterDir, files.architecture),
+    precision: config.precision,
     system: await systemOf(run, results, stored, observer),
     thinking: config.prompt.thinking,
     about: aboutPolicy(results, policy, config.prompt.template),

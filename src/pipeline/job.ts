@@ -8,7 +8,6 @@ import { variantOf } from "../export/formats.js";
 import { requireExportable } from "../export/write.js";
 import { loraShapeOf } from "../model/adapter.js";
 import type { ModelFiles } from "../model/files/open.js";
-import { readPeftAdapter } from "../model/files/peft.js";
 import { type AdapterWeights, type LoraShape, shapeOf } from "../model/types.js";
 import { openScorer, type Scorer } from "../rewards/scorer.js";
 import type { Workload } from "../rollout/memory-plan.js";
@@ -16,6 +15,7 @@ import { InputError } from "../support/errors.js";
 import { grpoStepCount } from "../train/grpo.js";
 import { type OwnObjective, openOwnObjective } from "../train/own-objective.js";
 import { totalSteps } from "../train/schedule.js";
+import { readAdapterFor } from "./adapter-base.js";
 import type { Config } from "./config.js";
 import type { Observer } from "./observer.js";
 import { Prompts } from "./prompts.js";
@@ -126,7 +126,7 @@ async function withRewards<T>(
         ? sftExamples(config, data, prompts)
         : { train: [], validation: [], longest: 0 };
     const start =
-      config.model.adapter === null ? undefined : await readPeftAdapter(config.model.adapter, files.architecture);
+      config.model.adapter === null ? undefined : await readAdapterFor(config.model.adapter, files.architecture, config.precision, observer);
     const lora = start ? shapeOf(start) : loraShapeOf(config.lora);
     const { num_generations, keep_per_problem } = config.sft.self;
     const examples = sft.train.length + sampled.length * Math.min(num_generations, keep_per_problem);

@@ -1,7 +1,7 @@
 /** Opens the model and the device for any command, and says what is happening. */
 
 import type { Device } from "../device/device.js";
-import { type DeviceSettings, openDevice } from "../device/open.js";
+import { type DeviceSettings, openDevice, quantisationOf } from "../device/open.js";
 import { profiled } from "../device/profile.js";
 import type { ChatModel } from "../envs/chat-model.js";
 import { engineModel } from "../envs/engine-model.js";
@@ -9,12 +9,12 @@ import { withOnnxSampler } from "../envs/onnx/sampler.js";
 import { weigher } from "../envs/weigher.js";
 import { type OnnxFiles, openOnnx } from "../model/files/onnx.js";
 import { type ModelFiles, openModel } from "../model/files/open.js";
-import { readPeftAdapter } from "../model/files/peft.js";
 import { isExport, openChat } from "../model/files/text-files.js";
 import { shapeOf } from "../model/types.js";
 import { Engine } from "../rollout/engine.js";
 import { planMemory, type Workload } from "../rollout/memory-plan.js";
 import { InputError } from "../support/errors.js";
+import { readAdapterFor } from "./adapter-base.js";
 import { downloadProgress, type Observer } from "./observer.js";
 
 export function openModelFiles(name: string, observer: Observer): Promise<ModelFiles> {
@@ -87,7 +87,14 @@ export async function withChatModel<T>(
       work(engineModel(sampler, files.chat, job.thinking), {}),
     );
   }
-  const weights = job.adapter === undefined ? undefined : await readPeftAdapter(job.adapter, files.architecture);
+  const { precision } = settings;
+  if (quantisationOf(precision) && (await isExport(files.dir))) {
+    job.observer.warn?.(
+      `${files.name} is a merged model, and rounding it to ${precision} may lose much of its training. ` +
+        "Its base model with its adapter keeps all of it.",
+    );
+  }
+  const weights = job.adapter === undefined ? undefined : await readAdapterFor(job.adapter, files.architecture, precision, job.observer);
   const lora = weights && shapeOf(weights);
   return withDevice(settings, job.observer, async (device) => {
     const engine = await Engine.load(

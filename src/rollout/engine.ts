@@ -39,7 +39,7 @@ export class Engine {
     if (weights.rank !== lora?.rank || !weights.targets.every((target) => lora.targets.includes(target))) {
       throw new Error("The adapter's shape is not the one in the engine's workload.");
     }
-    const adapter = new Adapter(this.model.device, this.model.architecture, weights);
+    const adapter = new Adapter(this.model.device, this.model.architecture, weights, this.model.quantised);
     await adapter.write(weights);
     return adapter;
   }

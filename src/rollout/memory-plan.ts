@@ -1,7 +1,8 @@
 /** Decides batch sizes, cache size and recomputation from a memory budget, before anything is allocated. */
 import type { DeviceInfo } from "../device/device.js";
 import { layoutBytes } from "../device/memory.js";
-import type { DeviceSettings } from "../device/open.js";
+import { type DeviceSettings, quantisationOf } from "../device/open.js";
+import { QUANTISATIONS } from "../device/tensor.js";
 import { adapterLayout } from "../model/adapter.js";
 import { Passes, type PassPlan } from "../model/passes.js";
 import type { Architecture, LoraShape } from "../model/types.js";
@@ -92,10 +93,12 @@ export function planMemory(
   const most =
     settings.memory_budget === null ? DEFAULT_SHARE * free : Math.min(settings.memory_budget * 2 ** 30 - taken, free);
   const budget = Math.max(0, Math.floor(most));
+  const quantised = quantisationOf(settings.precision);
   const shape: ModelShape = {
     architecture,
-    dtype: settings.precision === "bf16" ? "bf16" : "f32",
+    dtype: settings.precision === "fp32" ? "f32" : "bf16",
     positions: sequenceTokens,
+    ...(quantised && { quantised, expands: device.kind === "cuda" }),
   };
   const weights = layoutBytes(weightsLayout(shape));
   const adapters = lora ? layoutBytes(adapterLayout(architecture, lora)) * (training ? TRAINING_COPIES : 1) : 0;
@@ -132,10 +135,15 @@ export function planMemory(
   const smallest = planOf(decodeOf(1, rowPages), passesOf(leastTokens, true));
   if (smallest.bytes.total > budget) {
     const after = taken > 0 ? ` after ${formatBytes(taken)} for judges` : "";
+    const rest = smallest.bytes.total - weights;
+    const smaller = QUANTISATIONS.find((form) => {
+      const coded = { ...shape, dtype: "bf16", quantised: form, expands: device.kind === "cuda" } as const;
+      return rest + layoutBytes(weightsLayout(coded)) <= budget;
+    });
     throw new InputError(
       `This job needs at least ${formatBytes(smallest.bytes.total)} (${formatBytes(weights)} of it for the weights), and ` +
         `the memory budget is ${formatBytes(budget)}${after}. Raise memory_budget, or lower max_new_tokens, sft.max_length or ` +
-        "lora.rank, or use a smaller model.",
+        `lora.rank, or use a smaller model.${smaller ? ` It fits with precision "${smaller}".` : ""}`,
     );
   }
   if (earlier && earlier.pages >= rowPages && (!training || (earlier.tokens ?? 0) >= leastTokens)) {
@@ -159,9 +167,9 @@ export function planMemory(
   return withSpareRoom(decodeOf(rows, pages), passes);
 }
 
-export function describePlan({ decode, passes, bytes, budget }: MemoryPlan): string[] {
+export function describePlan({ shape, decode, passes, bytes, budget }: MemoryPlan): string[] {
   const lines = [
-    `weights: ${formatBytes(bytes.weights)}`,
+    `weights: ${formatBytes(bytes.weights)}${shape.quantised ? ` (${shape.quantised})` : ""}`,
     `adapters, gradient and optimiser: ${formatBytes(bytes.adapters)}`,
     `other buffers: ${formatBytes(bytes.buffers)}`,
     `KV cache: ${formatBytes(bytes.cache)} (${decode.pages} pages, for ${decode.rows} replies at once)`,

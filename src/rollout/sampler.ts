@@ -1,6 +1,8 @@
 /** Samples from one policy. Whoever is waiting is batched together. */
 import { setImmediate } from "node:timers/promises";
+import type { Precision } from "../device/open.js";
 import type { Adapter } from "../model/adapter.js";
+import { precisionOf } from "../model/weights.js";
 import { InputError } from "../support/errors.js";
 import { type StreamKey, streamWords } from "../support/random.js";
 import type { DecodeRow, Decoder } from "./decoder.js";
@@ -33,7 +35,7 @@ export interface Sampled {
 }
 
 /** Anything that turns prompts into tokens as `Sampler` does. */
-export type TokenSampler = Pick<Sampler, "sample" | "release" | "maxPositions">;
+export type TokenSampler = Pick<Sampler, "sample" | "release" | "maxPositions"> & Partial<Pick<Sampler, "precision">>;
 
 /** One bad request must not fail the others in its batch. */
 export function checkRequest(
@@ -75,6 +77,10 @@ export class Sampler {
 
   get maxPositions(): number {
     return this.decoder.model.architecture.maxPositions;
+  }
+
+  get precision(): Precision {
+    return precisionOf(this.decoder.model);
   }
 
   async sample(request: SampleRequest): Promise<Sampled> {

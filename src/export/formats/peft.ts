@@ -19,6 +19,10 @@ export const peft: Format<"f32"> = {
   types: () => ["f32"],
   quantizes: false,
   unmerged: "The adapter is not merged, so nothing is rounded.",
+  quantisedBase: {
+    int8: "PEFT has no such base, so there only a merged export is the model that was trained.",
+    nf4: 'For the same weights in PEFT, pass `dtype="bfloat16", quantization_config=BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")`.',
+  },
   files: () => [FILES.adapterConfig, FILES.adapterWeights, ...TEXT_FILES],
   mark: TEXT_MARK,
   library: "peft",
@@ -29,7 +33,7 @@ export const peft: Format<"f32"> = {
     const { architecture } = model;
     // A new adapter changes nothing, so it stands for the base.
     const adapter = draft.adapter ?? initialAdapter(architecture, { rank: 1, alpha: 1, targets: ["q_proj"] }, 0);
-    await writePeftAdapter(dir, adapter, { architecture, baseModel: model.name });
+    await writePeftAdapter(dir, { ...adapter, trainedOn: draft.quantised }, { architecture, baseModel: model.name });
     await writeTextFiles(dir, draft);
     return async () => {
       const { matrices, alpha } = await readPeftAdapter(dir, architecture);

@@ -3,6 +3,7 @@ import { existsSync } from "node:fs";
 import { cp, realpath, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { z } from "zod";
+import { QUANTISATIONS } from "../../device/tensor.js";
 import { InputError } from "../../support/errors.js";
 import { jsonText, replaceFolder } from "../../support/files.js";
 import {
@@ -27,6 +28,8 @@ const configSchema = z.looseObject({
   lora_alpha: z.number().positive().default(8),
   use_rslora: z.boolean().default(false),
   target_modules: z.union([z.string(), z.array(z.string())]).nullish(),
+  /** Our own key, which PEFT passes over with a warning. */
+  base_precision: z.enum(QUANTISATIONS).optional(),
 });
 type Config = z.infer<typeof configSchema>;
 
@@ -126,7 +129,8 @@ export async function readPeftAdapter(dir: string, architecture: Architecture): 
     matrices.set(module, { a: await read("a"), b: await read("b") });
   }
   // rsLoRA scales by alpha / √rank.
-  return { rank, alpha: config.lora_alpha * (config.use_rslora ? Math.sqrt(rank) : 1), targets, matrices };
+  const alpha = config.lora_alpha * (config.use_rslora ? Math.sqrt(rank) : 1);
+  return { rank, alpha, targets, matrices, ...(config.base_precision && { trainedOn: config.base_precision }) };
 }
 
 export interface PeftOptions {
@@ -143,6 +147,7 @@ export async function writePeftAdapter(dir: string, weights: AdapterWeights, opt
     peft_type: "LORA",
     task_type: "CAUSAL_LM",
     base_model_name_or_path: options.baseModel,
+    base_precision: weights.trainedOn,
     r: weights.rank,
     lora_alpha: weights.alpha,
     target_modules: PROJECTIONS.filter((projection) => weights.targets.includes(projection)),

@@ -12,10 +12,11 @@ export async function exportStage(run: Run): Promise<void> {
   const policy = bestPolicy(results);
   const step = stepOf(results, policy);
   await testScore(run, policy);
-  const { prompt, export: settings } = job.config;
+  const { prompt, precision, export: settings } = job.config;
   const shared = {
     model: job.files,
     adapter: await run.weightsOf(policy),
+    precision,
     system: results.system ?? undefined,
     thinking: prompt.thinking,
     about: aboutPolicy(results, policy, prompt.template),

@@ -1,0 +1,30 @@
+/** An adapter has learnt to work with its base's rounding, so it never meets another precision unnoticed. */
+import { type Precision, quantisationOf } from "../device/open.js";
+import { FILES } from "../model/files/names.js";
+import { readPeftAdapter } from "../model/files/peft.js";
+import type { AdapterWeights, Architecture } from "../model/types.js";
+import { InputError } from "../support/errors.js";
+import type { Observer } from "./observer.js";
+
+/** Reads the adapter in `dir` for use at `precision`. A mismatch is refused under the default, and else warned of. */
+export async function readAdapterFor(
+  dir: string,
+  architecture: Architecture,
+  precision: Precision,
+  observer: Observer,
+): Promise<AdapterWeights> {
+  const weights = await readPeftAdapter(dir, architecture);
+  const { trainedOn } = weights;
+  if (trainedOn === quantisationOf(precision)) return weights;
+  if (precision === "bf16") {
+    throw new InputError(
+      `The adapter in ${dir} was trained on ${trainedOn} weights, and precision is bf16. Set precision to ` +
+        `${trainedOn}, or remove base_precision from a copy's ${FILES.adapterConfig} to use it on these.`,
+    );
+  }
+  observer.warn?.(
+    `The adapter in ${dir} was trained on ${trainedOn ?? "unquantised"} weights, and precision is ${precision}. ` +
+      "Its replies and scores will differ from those of its run.",
+  );
+  return weights;
+}
