@@ -18,7 +18,9 @@ export function withDeviceOptions(command: Command): Command {
   return command
     .addOption(new Option("--device <device>", "where to run (default: auto)").choices(["auto", "cpu", "cuda"]))
     .addOption(
-      new Option("--precision <type>", "the type of the weights; int8 and nf4 save memory (default: bf16)").choices(PRECISIONS),
+      new Option("--precision <type>", "the type of the weights; int8 and nf4 save memory (default: bf16)").choices(
+        PRECISIONS,
+      ),
     )
     .option("--threads <n>", "CPU threads (default: one per physical core)", number)
     .option("--profile", "show at the end where the time went, by phase and op");

@@ -16,7 +16,9 @@ export const deviceSettings = z.strictObject({
   precision: z
     .enum(PRECISIONS)
     .default("bf16")
-    .describe("The type of weights and activations. `int8` and `nf4` quantise the frozen weights to 8 or 4 bits, with bf16 activations. `fp32` runs on the CPU only."),
+    .describe(
+      "The type of weights and activations. `int8` and `nf4` quantise the frozen weights to 8 or 4 bits, with bf16 activations. `fp32` runs on the CPU only.",
+    ),
   threads: z.int().min(1).max(1024).nullable().default(null).describe("CPU threads. null is one per physical core."),
   memory_budget: z
     .number()

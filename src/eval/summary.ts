@@ -85,7 +85,10 @@ function meanMetrics(samples: readonly Sample[]): Metrics {
 }
 
 /** Sums up one or more samples. It is an InputError if the metric has no value. */
-export function summarize(all: readonly Sample[], run: Pick<Summary, "metric" | "k" | "seconds" | "precision">): Summary {
+export function summarize(
+  all: readonly Sample[],
+  run: Pick<Summary, "metric" | "k" | "seconds" | "precision">,
+): Summary {
   const episodes = episodeStats(all.map(({ episode }) => episode));
   const samples = all.filter(({ episode }) => episode?.ending !== "fault");
   if (samples.length === 0) throw new Error(`Every episode met a fault. The first: ${all[0]!.episode!.fault}`);

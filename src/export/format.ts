@@ -13,7 +13,7 @@ export interface Source {
   /** Without one, the base is exported as it is. */
   adapter: AdapterWeights | undefined;
   /** The form that the run held the base's weights in. `model` then has the values that they stood for. */
-  quantised: Quantisation | undefined;
+  quantised?: Quantisation;
   /** The run's system prompt and thinking setting, which the export must use unless its caller says otherwise. */
   defaults: PromptDefaults & { thinking: boolean };
 }

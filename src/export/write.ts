@@ -137,7 +137,8 @@ async function writeDraft(dir: string, source: Source, options: WriteOptions): P
       format.unmerged ?? reasonFor({ base, dtype, distances }, refused),
       quantised &&
         `The run quantised the base to ${quantised}. ` +
-          (format.quantisedBase?.[quantised] ?? "The export starts from those values, so it is the model that was trained."),
+          (format.quantisedBase?.[quantised] ??
+            "The export starts from those values, so it is the model that was trained."),
     ];
     const reason = sentences.filter(Boolean).join(" ");
     return { dtype, reason, lostShare: distances.base === 0 ? 0 : distances.lostShare, check };
@@ -166,7 +167,9 @@ export async function writeExport(options: WriteOptions): Promise<Written> {
     const discard = () => rmSync(dir, { recursive: true, force: true });
     process.once("exit", discard);
     try {
-      const { check, ...written } = await withDequantised(model, quantised, (base) => writeDraft(dir, { ...source, model: base }, options));
+      const { check, ...written } = await withDequantised(model, quantised, (base) =>
+        writeDraft(dir, { ...source, model: base }, options),
+      );
       const weights = `The weights are ${written.dtype}. ${written.reason}`;
       await writeFile(join(dir, FILES.card), modelCard(source, FORMATS[options.format], { about, weights }));
       if ((await check()).render([question], { thinking, open: true }) !== trainedPrompt) {

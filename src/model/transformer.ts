@@ -74,7 +74,10 @@ class Layer {
     if (!room) return [op];
     const { weight } = op;
     const y = { ...room, rows: weight.rows, cols: weight.cols };
-    return [{ op: "expand", weight, y }, { ...op, weight: y }];
+    return [
+      { op: "expand", weight, y },
+      { ...op, weight: y },
+    ];
   }
 
   linear(name: LinearName, x: Tensor, y: Tensor): Op[] {

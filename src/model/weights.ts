@@ -55,7 +55,8 @@ export function weightsLayout({ architecture, dtype, positions, quantised, expan
   const largest = stacks.reduce((most, each) => (byteSize(each) > byteSize(most) ? each : most));
   return (place) => {
     const floats = (rows: number, cols: number) => place({ dtype: "f32", rows, cols });
-    const packed = (rows: number, cols: number, quantised?: Quantisation) => place({ dtype, rows, cols, packed: true, quantised });
+    const packed = (rows: number, cols: number, quantised?: Quantisation) =>
+      place({ dtype, rows, cols, packed: true, quantised });
     const embedding = packed(vocab, hidden);
     const layers = Array.from({ length: architecture.layers }, () => ({
       attentionGain: floats(1, hidden),

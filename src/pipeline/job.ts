@@ -126,7 +126,9 @@ async function withRewards<T>(
         ? sftExamples(config, data, prompts)
         : { train: [], validation: [], longest: 0 };
     const start =
-      config.model.adapter === null ? undefined : await readAdapterFor(config.model.adapter, files.architecture, config.precision, observer);
+      config.model.adapter === null
+        ? undefined
+        : await readAdapterFor(config.model.adapter, files.architecture, config.precision, observer);
     const lora = start ? shapeOf(start) : loraShapeOf(config.lora);
     const { num_generations, keep_per_problem } = config.sft.self;
     const examples = sft.train.length + sampled.length * Math.min(num_generations, keep_per_problem);

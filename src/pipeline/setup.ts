@@ -94,7 +94,10 @@ export async function withChatModel<T>(
         "Its base model with its adapter keeps all of it.",
     );
   }
-  const weights = job.adapter === undefined ? undefined : await readAdapterFor(job.adapter, files.architecture, precision, job.observer);
+  const weights =
+    job.adapter === undefined
+      ? undefined
+      : await readAdapterFor(job.adapter, files.architecture, precision, job.observer);
   const lora = weights && shapeOf(weights);
   return withDevice(settings, job.observer, async (device) => {
     const engine = await Engine.load(

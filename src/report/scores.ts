@@ -51,7 +51,8 @@ export function scoreRows(summaries: readonly [string, Summary][]): string[][] {
     ["problems", (s) => String(s.total)],
   ];
   if (k > 1) columns.splice(2, 0, [`accuracy@${k}`, (s) => percent(s.accuracy_at_k)]);
-  if (summaries.some(([, { precision = "bf16" }]) => precision !== "bf16")) columns.push(["precision", (s) => s.precision ?? "-"]);
+  if (summaries.some(([, { precision = "bf16" }]) => precision !== "bf16"))
+    columns.push(["precision", (s) => s.precision ?? "-"]);
   return [
     ["model", ...columns.map(([title]) => title)],
     ...summaries.map(([name, summary]) => [name, ...columns.map(([, cell]) => cell(summary))]),

@@ -33,7 +33,9 @@ async function outcomes(engine) {
   const adapter = await engine.adapter(randomAdapter(files.architecture, 1));
   const sampler = engine.sampler(adapter);
   const prompt = randomTokens(15, "prompt");
-  const replies = await Promise.all([0, 1].map((i) => sampler.sample({ prompt, maxNewTokens: 3, temperature: 1, key: [i] })));
+  const replies = await Promise.all(
+    [0, 1].map((i) => sampler.sample({ prompt, maxNewTokens: 3, temperature: 1, key: [i] })),
+  );
   const trainer = new Trainer(engine, adapter);
   const examples = replies.map(({ tokens }) => ({ prompt, completion: tokens }));
   const { scores } = await trainer.accumulate(examples, sftObjective);
@@ -65,7 +67,10 @@ for (const form of QUANTISATIONS) {
     const name = "model.layers.0.self_attn.q_proj.weight";
     const halfStep = form === "int8" ? 1 / 254 : (1 - 0.6961928) / 2;
     const bf16 = fc.tuple(fc.integer({ min: -255, max: 255 }), fc.integer({ min: -9, max: 0 }));
-    const row = fc.array(bf16.map(([whole, power]) => whole * 2 ** power), { minLength: 32, maxLength: 32 });
+    const row = fc.array(
+      bf16.map(([whole, power]) => whole * 2 ** power),
+      { minLength: 32, maxLength: 32 },
+    );
     let data;
     const model = { ...files, tensors: { ...files.tensors, read: async () => ({ dtype: "f32", data }) } };
     return withDequantised(model, form, ({ tensors }) => {

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { evaluate, exportRun, generate, InputError, serve, train } from "#dist/index.js";
 import { assertAtMost, rmsError } from "../support/compare.js";
-import { cli, sumRows, tinyModelFolder as model, tinyRunConfig } from "../support/runs.js";
+import { cli, tinyModelFolder as model, sumRows, tinyRunConfig } from "../support/runs.js";
 import { readJson, scratchFolder } from "../support/scratch.js";
 
 const config = tinyRunConfig({ precision: "nf4", threads: 1 });
@@ -25,7 +25,8 @@ async function warningsOf(settings) {
 test("a run's adapters, checkpoints and evaluations name its precision", () => {
   for (const folder of ["sft", "grpo", "checkpoints/grpo/step-3"])
     assert.equal(readJson(run, folder, "adapter_config.json").base_precision, "nf4");
-  for (const policy of ["base", "sft", "grpo"]) assert.equal(readJson(run, "eval", policy, "summary.json").precision, "nf4");
+  for (const policy of ["base", "sft", "grpo"])
+    assert.equal(readJson(run, "eval", policy, "summary.json").precision, "nf4");
   assert.match(results.export.reason, /quantised the base to nf4/);
 });
 
@@ -44,7 +45,10 @@ test("eval takes --precision, and shows it", async () => {
 });
 
 test("resuming at another precision is refused", () =>
-  assert.rejects(train({ ...config, precision: "int8" }, { resume: true }), refusal(/precision was "nf4" and is now "int8"/)));
+  assert.rejects(
+    train({ ...config, precision: "int8" }, { resume: true }),
+    refusal(/precision was "nf4" and is now "int8"/),
+  ));
 
 test("the adapter is refused under the default precision, and warned of under another", async () => {
   const wrongBase = refusal(/trained on nf4 weights, and precision is bf16\. Set precision to nf4/);
@@ -53,7 +57,10 @@ test("the adapter is refused under the default precision, and warned of under an
   await assert.rejects(evaluate({ model, adapter }, { ...config, precision: undefined }), wrongBase);
   await assert.rejects(train(tinyRunConfig({ model: { adapter } })), wrongBase);
   assert.equal(await warningsOf({ model, adapter, precision: "nf4" }), "");
-  assert.match(await warningsOf({ model, adapter, precision: "int8" }), /trained on nf4 weights, and precision is int8/);
+  assert.match(
+    await warningsOf({ model, adapter, precision: "int8" }),
+    /trained on nf4 weights, and precision is int8/,
+  );
 });
 
 test("quantising warns of an adapter that was trained without it, and of a merged model", async () => {
