@@ -15,8 +15,10 @@ import { addGenerate } from "./generate.js";
 import { addInit } from "./init.js";
 import { addMcp } from "./mcp.js";
 import { addReport } from "./report.js";
+import { addReview } from "./review.js";
 import { addServe } from "./serve.js";
 import { handleSignals, interruptedCode } from "./signals.js";
+import { addSynth } from "./synth.js";
 import { addTrain } from "./train.js";
 
 const display = new Display(process.stderr);
@@ -46,6 +48,8 @@ for (const add of [
   addCompare,
   addReport,
   addExport,
+  addSynth,
+  addReview,
   addMcp,
 ])
   add(program, display);

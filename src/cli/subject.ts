@@ -1,6 +1,7 @@
 /** The options that say which model answers. */
 import { type Command, Option } from "commander";
 import type { ModelSubject } from "../pipeline/subject.js";
+import { InputError } from "../support/errors.js";
 
 export interface SubjectOptions {
   model?: string;
@@ -10,19 +11,26 @@ export interface SubjectOptions {
   agent?: string;
 }
 
-export function withSubjectOptions(command: Command): Command {
-  return command
-    .option("--model <model>", "a hub name or a folder; with --endpoint or --servers, the model's name there")
-    .option("--adapter <dir>", "a PEFT adapter")
-    .addOption(new Option("--endpoint <url>", "an OpenAI-compatible API").conflicts("adapter"))
-    .addOption(
-      new Option("--servers <urls...>", "servers of one model, to share the work").conflicts([
-        "adapter",
-        "endpoint",
-        "agent",
-      ]),
-    )
-    .addOption(new Option("--agent <url>", "an A2A agent").conflicts(["adapter", "endpoint", "model"]));
+/** Each option's argument, its meaning, and the options that it cannot go with. */
+const OPTIONS: Record<keyof SubjectOptions, [argument: string, meaning: string, conflicts: string[]]> = {
+  model: ["<model>", "a hub name or a folder; with --endpoint or --servers, the model's name there", []],
+  adapter: ["<dir>", "a PEFT adapter", []],
+  endpoint: ["<url>", "an OpenAI-compatible API", ["adapter"]],
+  servers: ["<urls...>", "servers of one model, to share the work", ["adapter", "endpoint", "agent"]],
+  agent: ["<url>", "an A2A agent", ["adapter", "endpoint", "model"]],
+};
+
+const attributeOf = (key: string, role?: string) => (role ? role + key[0]!.toUpperCase() + key.slice(1) : key);
+
+/** With a `role` such as "judge", the options are `--judge-model` and so on. */
+export function withSubjectOptions(command: Command, role?: string): Command {
+  for (const [key, [argument, meaning, conflicts]] of Object.entries(OPTIONS)) {
+    const option = role
+      ? new Option(`--${role}-${key} ${argument}`, `as --${key}, for the ${role}`)
+      : new Option(`--${key} ${argument}`, meaning);
+    command.addOption(option.conflicts(conflicts.map((other) => attributeOf(other, role))));
+  }
+  return command;
 }
 
 /** Undefined if the options name no model, and there is no `baseModel` to fall back on. */
@@ -33,4 +41,14 @@ export function subjectOf(options: SubjectOptions, baseModel?: string): ModelSub
   if (agent !== undefined) return { agent };
   const name = model ?? baseModel;
   return name === undefined ? undefined : { model: name, adapter };
+}
+
+/** The model that the options of a `role` name, if they do. */
+export function roleOf(options: object, role: string): ModelSubject | undefined {
+  const own = Object.fromEntries(
+    Object.keys(OPTIONS).map((key) => [key, Reflect.get(options, attributeOf(key, role))]),
+  );
+  const subject = subjectOf(own);
+  if (!subject && own.adapter !== undefined) throw new InputError(`--${role}-adapter needs --${role}-model.`);
+  return subject;
 }

@@ -4,6 +4,9 @@ import type { Problem } from "./problem.js";
 const FINDINGS = {
   empty_question: "dropped for an empty question",
   missing_answer: "dropped for an empty or missing answer",
+  unreviewed: "dropped for awaiting approval in rl-train review",
+  rejected: "dropped for being rejected in review",
+  needs_revision: "dropped for needing revision",
   duplicate: "dropped for repeating an earlier question",
   conflicting_duplicate: "dropped for repeating an earlier question with another answer",
   overlap: "dropped from training for being in the test data too",

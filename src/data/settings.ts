@@ -1,12 +1,12 @@
 import { z } from "zod";
 
-const source = z.union([z.string().min(1), z.array(z.record(z.string(), z.unknown())).readonly()], {
+export const dataSource = z.union([z.string().min(1), z.array(z.record(z.string(), z.unknown())).readonly()], {
   error: "must be gsm8k, arithmetic, a hub dataset, the path of a file, or a list of rows",
 });
 
 const columnName = (meaning: string) => z.string().min(1).nullable().default(null).describe(meaning);
 
-const columnSettings = z
+export const columnSettings = z
   .strictObject({
     question: columnName("What the model is asked. Null looks for question or prompt."),
     answer: columnName("The reference answer. Null looks for answer or completion."),
@@ -22,10 +22,10 @@ export type ColumnSettings = z.output<typeof columnSettings>;
 
 export const dataSettings = z
   .strictObject({
-    train: source
+    train: dataSource
       .default("gsm8k")
       .describe("The training data: gsm8k, arithmetic, a hub dataset, a file, or a list of rows."),
-    test: source
+    test: dataSource
       .nullable()
       .default(null)
       .describe("The test data. Null is a built-in set's own test split, or else a tenth of the training data."),

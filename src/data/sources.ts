@@ -8,7 +8,9 @@ import { EXTENSIONS, isDataFile, readDataFiles } from "./formats/index.js";
 import { gsm8kRows } from "./gsm8k.js";
 import { fetchDataset, parseDatasetName } from "./hub-dataset.js";
 import type { Problem, Row, SourceRow, Split } from "./problem.js";
+import type { Standing } from "./review-terms.js";
 import { type AgentUse, type ColumnSettings, problemOf, USUAL_COLUMNS } from "./row.js";
+import { standingsIn } from "./verdicts.js";
 
 /** A built-in name, a hub dataset, the path of a file, or the rows themselves. */
 export type DataSource = string | readonly Row[];
@@ -77,7 +79,7 @@ function unambiguousProblem({ doubtful = [], ...source }: FileRow, id: string, {
   return problem;
 }
 
-export type Flaw = "empty_question" | "missing_answer";
+export type Flaw = "empty_question" | "missing_answer" | Exclude<Standing, "approved">;
 
 /** A problem for every row, and what makes one unusable. Answers are required only of a source that has any. */
 export async function readSource(source: DataSource, split: Split, options: LoadOptions) {
@@ -85,7 +87,11 @@ export async function readSource(source: DataSource, split: Split, options: Load
   const problems = rows.map((row, i) => unambiguousProblem(row, `${split}-${i + 1}`, options));
   if (problems.length === 0) throw new InputError(`${describeSource(source, split)} has no rows. Add some problems.`);
   const hasAnswers = problems.some(({ answer }) => answer !== null);
-  const flawOf = ({ question, answer, turns }: Problem): Flaw | undefined => {
+  const standingOf = await standingsIn(typeof source === "string" && !isBuiltInData(source) ? source : undefined);
+  const flawOf = (problem: Problem): Flaw | undefined => {
+    const { question, answer, turns } = problem;
+    const standing = standingOf(problem);
+    if (standing !== "approved") return standing;
     if (question === "") return "empty_question";
     // A conversation that ends with a call has no answer, and still has something to teach.
     return hasAnswers && answer === null && !turns ? "missing_answer" : undefined;
@@ -98,6 +104,9 @@ export async function loadProblems(source: DataSource, split: Split, options: Lo
   const { problems, flawOf } = await readSource(source, split, options);
   const flawed = problems.find(flawOf);
   if (!flawed) return problems;
-  const field = flawOf(flawed) === "empty_question" ? "question" : "answer";
+  const flaw = flawOf(flawed);
+  if (flaw !== "empty_question" && flaw !== "missing_answer")
+    throw new InputError(`${flawed.origin} is not approved. Give the file that rl-train review FILE --export writes.`);
+  const field = flaw === "empty_question" ? "question" : "answer";
   throw new InputError(`${flawed.origin}: the ${field} is empty or missing. Fill it in, or remove the row.`);
 }

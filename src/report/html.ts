@@ -13,7 +13,7 @@ export const REPORT_START = "<!doctype html>\n<!-- A report of rl-train. -->\n";
  * A compiled module with what it imports, as one module: each import gives way to the code that it names. So the page's
  * modules import by relative paths, rename nothing, and share one set of top-level names.
  */
-function linked(url: URL, seen = new Set<string>()): string {
+export function linked(url: URL, seen = new Set<string>()): string {
   if (seen.has(url.href)) return "";
   seen.add(url.href);
   return readFileSync(url, "utf8").replace(/^import [^;]* from "(.+)";$/gm, (_, path) =>

@@ -5,7 +5,7 @@ import { hostname } from "node:os";
 import type { MiddlewareHandler } from "hono";
 import { cors } from "hono/cors";
 import type { DidGate } from "./did-gate.js";
-import { type Env, readBody } from "./exchange.js";
+import { type Env, type Exchange, readBody } from "./exchange.js";
 import { Refusal } from "./refusal.js";
 import type { Settings } from "./settings.js";
 
@@ -13,17 +13,29 @@ import type { Settings } from "./settings.js";
  * Keeps web pages out. A page whose own name has been pointed at this server still sends that name as the Host, and any
  * other page sends its Origin. An IP address cannot be pointed anywhere, so each is a good Host.
  */
+function reachedAt(c: Exchange, names: ReadonlySet<string>, advice: string): string {
+  const address = `http://${c.req.header("host") ?? ""}`;
+  const reached = URL.canParse(address) ? new URL(address) : undefined;
+  if (reached && (names.has(reached.hostname) || isIP(reached.hostname.replace(/^\[|\]$/g, "")))) return reached.origin;
+  throw new Refusal(403, "host_not_allowed", `The server does not go by this Host. ${advice}`);
+}
+
+/** For a server on loopback that has a page of its own, which alone may call it. */
+export const ownPageOnly: MiddlewareHandler<Env> = (c, next) => {
+  const own = reachedAt(c, new Set(["localhost"]), "Open the address that it printed.");
+  if ((c.req.header("origin") ?? own) === own) return next();
+  throw new Refusal(403, "origin_not_allowed", "Only the server's own page may call it.");
+};
+
+/** Admits the names and the pages that the settings list. */
 export function checkAddresses(settings: Settings): MiddlewareHandler<Env> {
   const { host, allow_hosts, allow_origins, public_url } = settings;
   const names = ["localhost", hostname(), host, ...allow_hosts, ...(public_url ? [new URL(public_url).hostname] : [])];
   const known = new Set(names.map((name) => name.toLowerCase()));
   const allowPage = cors({ origin: allow_origins, exposeHeaders: ["Retry-After"] });
   return (c, next) => {
-    const address = `http://${c.req.header("host") ?? ""}`;
-    const reached = URL.canParse(address) ? new URL(address) : undefined;
-    if (!reached || !(known.has(reached.hostname) || isIP(reached.hostname.replace(/^\[|\]$/g, ""))))
-      throw new Refusal(403, "host_not_allowed", "The server does not go by this Host. Start it with --allow-host.");
-    c.set("origin", public_url ?? reached.origin);
+    const reached = reachedAt(c, known, "Start it with --allow-host.");
+    c.set("origin", public_url ?? reached);
     const page = c.req.header("origin");
     if (page === undefined) return next();
     if (allow_origins.includes(page)) return allowPage(c, next);

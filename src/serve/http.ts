@@ -1,23 +1,18 @@
 /** Puts the routes behind the guards, and listens. */
-import { once } from "node:events";
-import { createServer } from "node:http";
-import { type AddressInfo, isIPv6 } from "node:net";
-import { getRequestListener } from "@hono/node-server";
 import { Hono } from "hono";
 import type { Observer } from "../pipeline/observer.js";
-import { InputError, messageOf } from "../support/errors.js";
+import { messageOf } from "../support/errors.js";
 import { a2aFront } from "./a2a.js";
 import { anpFront } from "./anp.js";
 import type { DidGate } from "./did-gate.js";
 import type { App } from "./exchange.js";
 import { admit, checkAddresses } from "./guards.js";
+import { listenOn, PATIENCE_SECONDS } from "./listen.js";
 import { Refusal } from "./refusal.js";
 import { addRoutes } from "./routes.js";
 import type { Service } from "./service.js";
 import type { Settings } from "./settings.js";
 
-/** For a client to send its request, and to read on in a response that is ready. */
-const PATIENCE_SECONDS = 60;
 /** Beyond the replies that the server takes, so that those who are refused can be told so. */
 const SPARE_CONNECTIONS = 1024;
 
@@ -53,20 +48,12 @@ function appOf(service: Service, settings: Settings, dids: DidGate | undefined, 
 }
 
 export async function listen(service: Service, settings: Settings, dids: DidGate | undefined, observer: Observer) {
-  const { host, port } = settings;
-  const { fetch } = appOf(service, settings, dids, observer);
-  // The process may be the caller's own, so its Request and Response stay Node's.
-  const listener = getRequestListener(fetch, { overrideGlobalObjects: false });
-  const server = createServer({ requestTimeout: 1000 * PATIENCE_SECONDS }, listener);
-  server.maxConnections = service.load.limit + SPARE_CONNECTIONS;
-  await once(server.listen({ host, port, backlog: server.maxConnections }), "listening").catch((error) => {
-    throw new InputError(`Cannot listen on ${host}, port ${port} (${messageOf(error)}). Choose another host or port.`);
-  });
+  const app = appOf(service, settings, dids, observer);
+  const { url, close } = await listenOn(app, settings, service.load.limit + SPARE_CONNECTIONS);
   return {
-    url: `http://${isIPv6(host) ? `[${host}]` : host}:${(server.address() as AddressInfo).port}`,
+    url,
     async close() {
-      const closed = once(server.close(), "close");
-      server.closeAllConnections();
+      const closed = close();
       service.close();
       await closed;
     },

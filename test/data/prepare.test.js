@@ -25,6 +25,9 @@ test("every dropped row is counted and located", async () => {
   assert.deepEqual(report.findings, {
     empty_question: 1,
     missing_answer: 2,
+    unreviewed: 0,
+    rejected: 0,
+    needs_revision: 0,
     duplicate: 1,
     conflicting_duplicate: 1,
     overlap: 2,

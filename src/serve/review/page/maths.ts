@@ -1,0 +1,33 @@
+/** Text with its formulas drawn by KaTeX, which builds elements and parses no markup. */
+import type Katex from "katex";
+import { mathSpans } from "../../../data/math-spans.js";
+import { element } from "../../../report/page/dom.js";
+
+declare const katex: typeof Katex;
+
+/** What would keep part of a text from the reviewer, though a model is trained on all of it. */
+const HIDES =
+  /\\(?:[hv]?phantom|(?:text)?color|(?:math)?[lrc]lap|[gex]?def|let|(?:re)?newcommand|m?kern|hskip)|(?<!\\)%/;
+
+/** A formula that cannot be drawn, or not whole, stays as it was written. */
+function formula(tex: string, displayMode: boolean, source: string): HTMLElement {
+  const drawn = element("span", displayMode ? "formula display" : "formula");
+  try {
+    if (HIDES.test(tex)) return element("code", "", source);
+    katex.render(tex, drawn, { displayMode, trust: false, strict: "ignore", maxSize: 10, maxExpand: 500 });
+    return drawn;
+  } catch {
+    return element("code", "", source);
+  }
+}
+
+export function withMaths(text: string): (Node | string)[] {
+  let done = 0;
+  const plainUpTo = (end: number) => text.slice(done, end).replaceAll("\\$", "$");
+  const parts = mathSpans(text).flatMap(({ start, end, tex, isDisplay }) => {
+    const before = plainUpTo(start);
+    done = end;
+    return [before, formula(tex, isDisplay, text.slice(start, end))];
+  });
+  return [...parts, plainUpTo(text.length)];
+}
