@@ -2,7 +2,7 @@ import type { Precision } from "../device/open.js";
 import type { Metrics } from "../envs/task.js";
 import { type EpisodeStats, episodeStats } from "../envs/transcript.js";
 import { InputError } from "../support/errors.js";
-import { known, mean, meanOfKnown } from "../support/numbers.js";
+import { known, meanOfKnown, median } from "../support/numbers.js";
 import { hasFault, type Sample } from "./sample.js";
 import type { EvalSettings } from "./settings.js";
 
@@ -59,11 +59,6 @@ export function wilsonInterval(successes: number, trials: number): [number, numb
     return count === 0 ? 0 : (count + square / 2 - spread) / (trials + square);
   };
   return [low(successes), 1 - low(trials - successes)];
-}
-
-function median(values: readonly number[]): number {
-  const sorted = values.toSorted((a, b) => a - b);
-  return mean(sorted.slice(Math.floor((sorted.length - 1) / 2), Math.floor(sorted.length / 2) + 1));
 }
 
 function mathSummary(samples: readonly Sample[]): MathSummary {

@@ -9,6 +9,11 @@ export function mean(values: readonly number[]): number {
   return values.length === 0 ? 0 : sum(values) / values.length;
 }
 
+export function median(values: readonly number[]): number {
+  const sorted = values.toSorted((a, b) => a - b);
+  return mean(sorted.slice(Math.floor((sorted.length - 1) / 2), Math.floor(sorted.length / 2) + 1));
+}
+
 /** The values that are there, as numbers. */
 export function known(values: readonly (number | boolean | null | undefined)[]): number[] {
   return values.filter((value) => value !== null && value !== undefined).map(Number);

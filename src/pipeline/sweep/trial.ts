@@ -1,0 +1,100 @@
+/** Runs one trial: for each seed, the training stages and then the validation problems. No stage here tests or exports. */
+import { join } from "node:path";
+import { scoreOf } from "../../eval/analysis/compare.js";
+import { hasFault } from "../../eval/sample.js";
+import { messageOf } from "../../support/errors.js";
+import { oneLine } from "../../support/files.js";
+import { stopwatch } from "../../support/time.js";
+import type { Config } from "../config.js";
+import { evaluate } from "../evaluate.js";
+import type { Observer } from "../observer.js";
+import type { ValidationCheck } from "../run.js";
+import { type TrainOptions, train } from "../train.js";
+import type { SweepFolder } from "./folder.js";
+import { type SeedResult, shouldStop, type TrialRecord } from "./records.js";
+import { isOwnFault, type SharedSft } from "./shared-sft.js";
+
+/** A trial that keeps ending its process, as by running out of memory, must not hold up the rest for ever. */
+const MOST_DEATHS = 3;
+
+export type TrialControls = Pick<TrainOptions, "saveRequests" | "onStage"> & {
+  observer: Observer;
+  signal: AbortSignal;
+};
+
+export class Trial {
+  readonly #stop = new AbortController();
+
+  constructor(
+    readonly folder: SweepFolder,
+    readonly shared: SharedSft,
+    readonly record: TrialRecord,
+    readonly controls: TrialControls,
+  ) {}
+
+  /** Leaves the record finished, stopped or failed. It rejects only if the whole sweep must end. */
+  async run(): Promise<void> {
+    const { record, folder, controls } = this;
+    try {
+      if (record.deaths >= MOST_DEATHS)
+        throw new Error(`Its process died ${MOST_DEATHS} times with no progress. It may be out of memory.`);
+      for (const seed of folder.plan.seeds.slice(record.results.length)) {
+        record.results.push(await this.#runSeed(seed));
+        await this.#saveProgress();
+      }
+    } catch (error) {
+      if (!record.is_stopped && !isOwnFault(error, controls.signal)) throw error;
+      if (!record.is_stopped) record.error = oneLine(messageOf(error));
+    }
+  }
+
+  async #runSeed(seed: number): Promise<SeedResult> {
+    const { record, folder } = this;
+    const { stages, seeds } = folder.plan;
+    const [last, dir] = [stages.at(-1)!, folder.runDir(record.trial, seed)];
+    const config = folder.plan.config(record.point, seed, dir);
+    const options = { ...this.controls, signal: AbortSignal.any([this.controls.signal, this.#stop.signal]) };
+    record.deaths++;
+    await folder.save(record);
+    if (seeds.length > 1) options.observer.info?.(`Seed ${seed}`);
+    const sft = { ...options, onValidation: () => this.#saveProgress(1) };
+    // To die while waiting for another process is not this trial's doing.
+    if (stages.length > 1) await this.shared.provide(record.point, seed, dir, sft, () => this.#saveProgress(0));
+
+    const seconds = stopwatch();
+    try {
+      // Later seeds run to their end, so every finished trial has a score for each.
+      const onValidation = (check: ValidationCheck) =>
+        seed === seeds[0] ? this.#judge(check, config) : this.#saveProgress(1);
+      const results = await train(config, { ...options, stages: [last], resume: true, onValidation });
+      const { summary, samples } = await evaluate(
+        { model: config.model.base_model, adapter: join(dir, last) },
+        { ...config, eval: { ...config.eval, k: 1, max_samples: null } },
+        { split: "validation", out: join(dir, "validation"), observer: options.observer, signal: options.signal },
+      );
+      const problem_scores = samples.map((sample) => (hasFault(sample) ? null : scoreOf(sample, summary.metric)));
+      return { seed, score: summary.score, problem_scores, chosen_step: results[last]!.chosen_step };
+    } finally {
+      record.seconds += seconds();
+    }
+  }
+
+  async #judge({ step, steps, name, value }: ValidationCheck, { model, sft }: Config): Promise<void> {
+    const { record, folder } = this;
+    if (!Number.isFinite(value)) return;
+    // A loss is per token, of the examples that fit.
+    const conditions = name === "loss" ? JSON.stringify([model.base_model, sft.max_length]) : "";
+    record.measure = { name, conditions };
+    record.checks = [...record.checks.filter((check) => check.step < step), { step, steps, value }];
+    if (shouldStop(record, await folder.records(), folder.plan.settings.early_stopping)) record.is_stopped = true;
+    await this.#saveProgress(1);
+    if (record.is_stopped) this.#stop.abort(new Error("The sweep has stopped this trial early."));
+  }
+
+  /** `deaths` is 1 while training goes on, as only a death would leave it so. */
+  async #saveProgress(deaths = 0): Promise<void> {
+    this.controls.signal.throwIfAborted();
+    this.record.deaths = deaths;
+    await this.folder.save(this.record);
+  }
+}
