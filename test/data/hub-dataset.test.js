@@ -1,37 +1,16 @@
 import assert from "node:assert/strict";
-import { createHash } from "node:crypto";
 import { mkdirSync, readFileSync, readlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { filesOfSplit } from "#dist/data/hub-layout.js";
 import { isDataName, loadProblems } from "#dist/data/sources.js";
 import { loadConfig } from "#dist/pipeline/config-file.js";
+import { COMMIT, mockHub, NAME, sha256 } from "../support/dataset-hub.js";
 import { assertRefused } from "../support/refusals.js";
-import { fileWith, scratchFolder } from "../support/scratch.js";
-import { serve } from "../support/server.js";
+import { fileWith } from "../support/scratch.js";
 
-const NAME = "owner/sums";
-const COMMIT = "c0ffee".padEnd(40, "0");
-const sha256 = (bytes) => createHash("sha256").update(bytes).digest("hex");
 const csv = (question) => `question,answer\n${question},1\n`;
 const questions = async (name, split = "train") => (await loadProblems(name, split)).map(({ question }) => question);
-
-/** Serves `files` as a dataset, and points the environment at it with an empty cache. */
-async function mockHub(t, files, { cardData, listed } = {}) {
-  const tree = Object.entries(files).map(([path, bytes]) => {
-    return { type: "file", path, size: bytes.length, lfs: { oid: sha256(bytes) }, ...listed };
-  });
-  const hub = await serve(t, ({ url }, response) => {
-    const [, file] = url.split(`/datasets/${NAME}/resolve/${COMMIT}/`);
-    if (url.startsWith(`/api/datasets/${NAME}/revision/main`)) response.end(JSON.stringify({ sha: COMMIT, cardData }));
-    else if (url.startsWith(`/api/datasets/${NAME}/tree/${COMMIT}?recursive=true`)) response.end(JSON.stringify(tree));
-    else if (file) response.end(files[decodeURIComponent(file)]);
-    else response.writeHead(401).end();
-  });
-  for (const key of Object.keys(process.env)) if (/^(HF|HUGGINGFACE)_/.test(key)) delete process.env[key];
-  Object.assign(process.env, { HF_HOME: scratchFolder(), HF_ENDPOINT: hub.url, HF_TOKEN: "made-up" });
-  return { ...hub, repo: join(process.env.HF_HOME, "hub", "datasets--owner--sums") };
-}
 
 test("a split lands in the standard cache, and then opens with no request", async (t) => {
   const parquet = readFileSync(new URL("../fixtures/parquet/snappy.parquet", import.meta.url));
