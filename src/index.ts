@@ -29,6 +29,7 @@ export { type CategoryChange, type Comparison, compareSamples, type Difference }
 export type { Cause, Diagnosis, ErrorCategory } from "./eval/analysis/diagnose.js";
 export { type FalseEquation, firstFalseEquation } from "./eval/analysis/equations.js";
 export type { Level } from "./eval/analysis/groups.js";
+export type { BfclEvaluation, BfclScore, BfclSummary } from "./eval/bfcl/summary.js";
 export { type EndpointOptions, endpointModel } from "./eval/endpoint.js";
 export type { Evaluation } from "./eval/evaluate.js";
 export type { GaiaScore, GaiaScores } from "./eval/gaia/scores.js";
@@ -46,6 +47,7 @@ export type { Gate, Judgement, Quality } from "./eval/synth/quality.js";
 export type { Message, ToolCall, ToolSpec } from "./model/text/message.js";
 export { type CallSyntax, type ParsedReply, parseToolCalls } from "./model/text/tool-calls.js";
 export { type AnalyzedEvaluation, type AnalyzeOptions, analyze } from "./pipeline/analyze.js";
+export { type BfclOptions, type BfclSubject, evaluateBfcl } from "./pipeline/bfcl.js";
 export { type ComparedEvaluations, type CompareOptions, compare } from "./pipeline/compare.js";
 export { type Config, type ConfigInput, configJsonSchema } from "./pipeline/config.js";
 export { loadConfig } from "./pipeline/config-file.js";

@@ -3,6 +3,7 @@ import type { Option } from "commander";
 import type { EvaluateSettings } from "../pipeline/evaluate.js";
 import type { Observer } from "../pipeline/observer.js";
 import type { ModelSubject } from "../pipeline/subject.js";
+import { bfcl } from "./bfcl.js";
 import { gaia } from "./gaia.js";
 
 export interface BenchmarkRequest {
@@ -23,4 +24,4 @@ export interface Benchmark<Own = object> {
   run(request: BenchmarkRequest, own: Own): Promise<string>;
 }
 
-export const BENCHMARKS: Record<string, Benchmark> = { gaia };
+export const BENCHMARKS: Record<string, Benchmark> = { bfcl, gaia };

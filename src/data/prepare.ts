@@ -42,14 +42,17 @@ function distinctOf({ problems, flawOf }: Source, name: string, kind: TaskKind, 
   for (const problem of problems.map((each) => readAs(kind, each))) {
     const shown = options.prompt ? renderTemplate(options.prompt.template, problem) : problem.question;
     const earlierTurns = problem.history?.map((message) => `${message.role}: ${messageText(message)}`) ?? [];
-    const tools = problem.tools?.map((tool) => (typeof tool === "string" ? tool : tool.name)) ?? [];
+    // BFCL's categories ask one question beside different spare functions, which is no new problem.
+    const named = problem.bfcl?.expected ?? problem.tools ?? [];
+    const tools = named.map((tool) => (typeof tool === "string" ? tool : tool.name));
     // An environment may make different episodes of one question, by any column.
     const text = options.use?.environment
       ? rowText(problem)
       : [...earlierTurns, shown, ...tools].join("\n").normalize().toLowerCase().replace(/\s+/g, " ");
     const earlier = distinct.get(text);
+    const key = problem.bfcl ? "solution" : "answer";
     const finding =
-      flawOf(problem) ?? (earlier && (earlier.answer === problem.answer ? "duplicate" : "conflicting_duplicate"));
+      flawOf(problem) ?? (earlier && (earlier[key] === problem[key] ? "duplicate" : "conflicting_duplicate"));
     if (finding) found.push([finding, problem]);
     else distinct.set(text, problem);
   }

@@ -1,5 +1,6 @@
 import type { Tool } from "../envs/tools/tool.js";
 import type { Message, ToolSpec } from "../model/text/message.js";
+import type { Entry } from "./bfcl/entry.js";
 
 /** One row of a data set, with its columns under the names they have there. */
 export type Row = Readonly<Record<string, unknown>>;
@@ -33,6 +34,8 @@ export interface Problem {
   writtenAnswer: string | null;
   /** What SFT trains on, if anything: in maths `Step 1: …\nFinal Answer: N`, and otherwise the answer. */
   solution: string | null;
+  /** In BFCL's format: the functions, and the calls that are accepted. */
+  bfcl?: Entry;
   row: Row;
   /** Where the row stands, for messages. */
   origin: string;

@@ -2,6 +2,7 @@
 import { isTool } from "../envs/tools/tool.js";
 import { isToolTurn } from "../model/text/message.js";
 import { InputError } from "../support/errors.js";
+import type { Protocol } from "./bfcl/settings.js";
 import { conversationOf, messageListIn, plainJson } from "./conversation.js";
 import type { Problem, SourceRow } from "./problem.js";
 import { isPlainlyTools, toolsIn } from "./row-tools.js";
@@ -14,6 +15,7 @@ export type { ColumnSettings };
 export interface AgentUse {
   tools: boolean;
   environment: boolean;
+  bfcl?: Protocol;
 }
 
 /** The value of a column, whatever the letter case of its name; undefined if the row has none. */

@@ -3,6 +3,7 @@ import { extname, resolve } from "node:path";
 import type { Download } from "../support/download.js";
 import { InputError } from "../support/errors.js";
 import { arithmeticRows } from "./arithmetic.js";
+import { categoryFiles, isBfclRow, isFolder } from "./bfcl/files.js";
 import type { FileRow } from "./formats/format.js";
 import { EXTENSIONS, isDataFile, readDataFiles } from "./formats/index.js";
 import { gsm8kRows } from "./gsm8k.js";
@@ -79,12 +80,22 @@ function unambiguousProblem({ doubtful = [], ...source }: FileRow, id: string, {
   return problem;
 }
 
+async function readProblems(source: DataSource, split: Split, options: LoadOptions): Promise<Problem[]> {
+  const asBfcl = async (found: string | SourceRow[]) =>
+    (await import("./bfcl/problems.js")).readBfcl(found, options.use?.bfcl ?? { mode: "tool", tool_form: "bfcl" });
+  const path = typeof source === "string" && !isBuiltInData(source) && existsSync(source) ? source : undefined;
+  if (path && isFolder(path) && categoryFiles(path).length > 0) return asBfcl(path);
+  const rows = await readRows(source, split, options);
+  // A JSON file is read again, with its answers, and with 5 apart from 5.0.
+  if (rows[0] && isBfclRow(rows[0])) return asBfcl(path && /\.(jsonl?|ndjson)$/i.test(path) ? path : rows);
+  return rows.map((row, i) => unambiguousProblem(row, `${split}-${i + 1}`, options));
+}
+
 export type Flaw = "empty_question" | "missing_answer" | Exclude<Standing, "approved">;
 
 /** A problem for every row, and what makes one unusable. Answers are required only of a source that has any. */
 export async function readSource(source: DataSource, split: Split, options: LoadOptions) {
-  const rows = await readRows(source, split, options);
-  const problems = rows.map((row, i) => unambiguousProblem(row, `${split}-${i + 1}`, options));
+  const problems = await readProblems(source, split, options);
   if (problems.length === 0) throw new InputError(`${describeSource(source, split)} has no rows. Add some problems.`);
   const hasAnswers = problems.some(({ answer }) => answer !== null);
   const standingOf = await standingsIn(typeof source === "string" && !isBuiltInData(source) ? source : undefined);

@@ -10,7 +10,7 @@ import { isMathAnswer } from "./worked-solution.js";
 const ANSWER_KINDS = ["math", "text", "json"] as const;
 type AnswerKind = (typeof ANSWER_KINDS)[number];
 
-export const TASK_KINDS = [...ANSWER_KINDS, "gaia"] as const;
+export const TASK_KINDS = [...ANSWER_KINDS, "gaia", "bfcl"] as const;
 export type TaskKind = (typeof TASK_KINDS)[number];
 
 export interface TaskChoice {
@@ -34,6 +34,7 @@ export function quoteAnswer(answer: string): string {
 
 /** The task that every answer fits. A mix is an InputError at a row of the rarest kind, since it may be a mistake. */
 export function taskOfAnswers(problems: readonly Problem[], use?: AgentUse): TaskChoice {
+  if (problems.some(({ bfcl }) => bfcl)) return { kind: "bfcl", reason: "the data is in BFCL's format" };
   // Such a row's answer is the environment's to use, and is no reason to ask for a worked solution.
   if (use?.environment && problems.every(({ isUnasked, turns }) => isUnasked || turns))
     return { kind: "text", reason: "an environment asks the questions" };
@@ -64,6 +65,10 @@ export function taskOfAnswers(problems: readonly Problem[], use?: AgentUse): Tas
 
 /** Outside maths, the answer stays as it is written, and is what SFT trains on. In gaia, a solution marks its answer. */
 export function readAs(kind: TaskKind, problem: Problem): Problem {
+  if (problem.bfcl && kind === "bfcl") return problem;
+  if (problem.bfcl) throw new InputError(`${problem.origin} is in BFCL's format. Set the task to bfcl, not ${kind}.`);
+  if (kind === "bfcl")
+    throw new InputError(`${problem.origin} is not in BFCL's format, which the bfcl task needs. See docs/bfcl.md.`);
   const written = problem.writtenAnswer;
   if (kind === "gaia" && written !== null) {
     const marked = gaiaAnswer(written);

@@ -14,6 +14,8 @@ export interface ReplyOptions {
   key: StreamKey;
   /** The tools that the reply may call. */
   tools?: readonly ToolSpec[];
+  /** Asks for calls as `<tool_call>` blocks in the text, where 5.0 stays 5.0. A model may give `toolCalls` all the same. */
+  verbatim?: boolean;
   /** The same object in every turn of one episode, whose messages only grow. */
   episode?: object;
   /** The most tokens of the messages and the reply together. With no room left, the reply is cut off at 0 tokens. */

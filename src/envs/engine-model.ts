@@ -1,4 +1,5 @@
 import type { ChatFormat, Message } from "../model/text/chat-format.js";
+import { translateCalls } from "../model/text/tool-calls.js";
 import type { TokenSampler } from "../rollout/sampler.js";
 import type { ChatModel, ReplyOptions } from "./chat-model.js";
 
@@ -35,6 +36,7 @@ export function engineModel(sampler: TokenSampler, chat: ChatFormat, thinking: b
       const trace = { promptTokens, tokens, logProbs };
       const reply = { text: chat.decode(tokens), finishReason, tokenCount: tokens.length, trace };
       if (!tools?.length) return reply;
+      if (options.verbatim) return { ...reply, text: translateCalls(reply.text, chat.toolFormat.syntax, "tags") };
       const { content, calls } = chat.parseReply(reply.text, promptTokens);
       return { ...reply, text: content, toolCalls: calls };
     },

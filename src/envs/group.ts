@@ -1,7 +1,8 @@
 import type { Problem } from "../data/problem.js";
+import { writeToolCalls } from "../model/text/tool-calls.js";
 import type { Scorer } from "../rewards/scorer.js";
 import type { StreamKey } from "../support/random.js";
-import type { ChatModel, Reply } from "./chat-model.js";
+import type { ChatModel, Reply, ReplyOptions } from "./chat-model.js";
 import type { Grade, Task } from "./task.js";
 
 export interface Episode {
@@ -37,14 +38,23 @@ export interface GroupOptions {
   training: boolean;
 }
 
+function withCallsInText({ toolCalls = [], ...reply }: Reply): Reply {
+  return { ...reply, text: writeToolCalls(reply.text, toolCalls) };
+}
+
 /** Samples and scores `size` episodes of one problem. Each is started before this returns its promise. */
 export async function rollGroup(options: GroupOptions): Promise<Group> {
   const { model, task, scorer, problem, size, maxNewTokens, temperature, key, startKey = key, training } = options;
   const messages = task.messages(problem);
+  const tools = task.offered?.(problem);
+  const ask = (sampling: ReplyOptions) =>
+    tools
+      ? model.reply(messages, { ...sampling, tools, verbatim: true }).then(withCallsInText)
+      : model.reply(messages, sampling);
   const replies = await Promise.all(
     Array.from({ length: size }, (_, i) => {
       const sampling = { maxNewTokens, temperature, key: [...key, problem.id, i] };
-      return task.agent?.play(model, problem, sampling, [...startKey, problem.id]) ?? model.reply(messages, sampling);
+      return task.agent?.play(model, problem, sampling, [...startKey, problem.id]) ?? ask(sampling);
     }),
   );
   const scores = await scorer.score(problem, replies, { training });

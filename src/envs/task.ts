@@ -1,9 +1,10 @@
+import type { Failure } from "../data/bfcl/check.js";
 import type { KeywordCoverage } from "../data/metrics/keywords.js";
 import type { Problem } from "../data/problem.js";
 import { renderTemplate } from "../data/prompt.js";
 import { columnsFound } from "../data/row.js";
 import type { TaskKind } from "../data/task-kind.js";
-import type { Message } from "../model/text/chat-format.js";
+import type { Message, ToolSpec } from "../model/text/message.js";
 import type { Agent } from "./agent.js";
 
 /** What a task other than maths measures, each from 0 to 1. */
@@ -26,6 +27,8 @@ export interface Grade {
   error?: { absolute: number; relative: number } | null;
   /** In maths: distinct steps of reasoning. */
   steps?: number;
+  /** In BFCL: what is wrong with the calls. */
+  failure?: Failure;
   /** With the `keywords` or `length` reward: the completion without its thinking. */
   said?: string;
   /** With the `keywords` reward. */
@@ -39,6 +42,8 @@ export interface Task {
   grade(problem: Problem, completion: string): Grade;
   /** Why replies to a problem cannot be marked right or wrong, or null if they can. */
   whyUngradable(problem: Problem): string | null;
+  /** Tools that a single reply is offered. Its calls are not run: they stay in its text, as `<tool_call>` blocks. */
+  offered?(problem: Problem): ToolSpec[];
   /** Present if its episodes have tools or an environment. */
   agent?: Agent;
 }

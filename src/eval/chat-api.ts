@@ -4,7 +4,7 @@ import type { LimitFunction } from "p-limit";
 import { z } from "zod";
 import type { ChatModel, Reply, ReplyOptions } from "../envs/chat-model.js";
 import type { Message } from "../model/text/message.js";
-import { toolCall } from "../model/text/tool-calls.js";
+import { taggedCall, toolCall } from "../model/text/tool-calls.js";
 import { streamWords } from "../support/random.js";
 
 export type ChatApiRequest = Omit<OpenAI.ChatCompletionCreateParamsNonStreaming, "model">;
@@ -44,6 +44,12 @@ function apiMessages(messages: readonly Message[]): OpenAI.ChatCompletionMessage
   });
 }
 
+/** Arguments that cannot be read go into the block as a string. */
+function blockOf({ function: { name, arguments: given = {} } }: z.output<typeof apiCall>): string {
+  const isWhole = typeof given === "string" && given.trim() !== "" && !toolCall(name, given, "").invalid;
+  return taggedCall(String(name ?? ""), isWhole ? given : JSON.stringify(given));
+}
+
 export function chatApiModel({ complete, explain, limit }: ChatApi): ChatModel {
   /** Each episode's tokens up to its latest reply, where the server counts them. */
   const used = new WeakMap<object, number>();
@@ -69,9 +75,10 @@ export function chatApiModel({ complete, explain, limit }: ChatApi): ChatModel {
       ...(id && { id }),
       ...toolCall(call.name, call.arguments, JSON.stringify(call)),
     }));
+    const blocks = options.verbatim ? (message.tool_calls ?? []).map(blockOf) : [];
     return {
-      text: message.content ?? "",
-      ...(tools.length > 0 && toolCalls?.length && { toolCalls }),
+      text: [message.content, ...blocks].filter(Boolean).join("\n"),
+      ...(tools.length > 0 && toolCalls?.length && !options.verbatim && { toolCalls }),
       finishReason: finish_reason === "length" ? "length" : "stop",
       tokenCount: completion_tokens ?? null,
       ...(typeof prompt_tokens === "number" && { promptTokenCount: prompt_tokens }),

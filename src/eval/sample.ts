@@ -22,6 +22,8 @@ export interface Sample {
   /** The answer that the completion gives. */
   predicted: string | null;
   correct: boolean | null;
+  /** In BFCL: what is wrong with the calls. */
+  failure?: Episode["grade"]["failure"];
   /** Outside maths. */
   metrics?: Metrics;
   /** In maths, like the next three: the marked answer, or else the last number. */
@@ -95,6 +97,7 @@ export function sampleOf(problem: Problem, first: Scored, tries: readonly Scored
     answer,
     ...referenceOf(problem, !grade.metrics, kept),
     ...tryOf(first),
+    ...(grade.failure && { failure: grade.failure }),
     ...measuresOf(grade),
     ...(grade.keywords && { missing_keywords: grade.keywords.missing }),
     tokens: reply.tokenCount,

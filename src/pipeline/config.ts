@@ -1,5 +1,6 @@
 /** The config's schema. Each module owns its section. */
 import { z } from "zod";
+import { bfclSettings } from "../data/bfcl/settings.js";
 import { promptSettings } from "../data/prompt.js";
 import { dataSettings } from "../data/settings.js";
 import { TASK_KINDS } from "../data/task-kind.js";
@@ -44,6 +45,7 @@ export const configSchema = z.strictObject({
     .describe("How answers are read and marked. With auto, the rewards and the metric decide, or else the answers."),
   data: dataSettings,
   prompt: promptSettings,
+  bfcl: bfclSettings,
   ...agentSettings.shape,
   lora: loraSettings.describe("The adapter that both stages train."),
   sft: sftSettings,

@@ -16,7 +16,7 @@ export interface Past {
   checkpointed: readonly TrainingStage[];
 }
 
-const SHARED_KEYS = ["model", "task", "data", "prompt", "environment", "episode", "seed", "precision"] as const;
+const SHARED_KEYS = ["model", "task", "data", "prompt", "bfcl", "environment", "episode", "seed", "precision"] as const;
 /** The settings that a stage's outcome stands on, besides the shared ones. */
 const KEYS_OF: Record<Exclude<Stage, "prepare">, (keyof Config)[]> = {
   sft: ["lora", "sft"],

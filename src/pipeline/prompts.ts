@@ -2,6 +2,7 @@ import type { Problem } from "../data/problem.js";
 import type { Task } from "../envs/task.js";
 import type { ChatFiles } from "../model/files/open.js";
 import type { Message, PromptOptions } from "../model/text/chat-format.js";
+import { translateCalls } from "../model/text/tool-calls.js";
 import { InputError } from "../support/errors.js";
 import { Lengths } from "./lengths.js";
 
@@ -24,7 +25,12 @@ export class Prompts {
   }
 
   optionsOf(problem: Problem): PromptOptions {
-    return { thinking: this.thinking, tools: this.task.agent?.toolsOf(problem) };
+    return { thinking: this.thinking, tools: this.task.agent?.toolsOf(problem) ?? this.task.offered?.(problem) };
+  }
+
+  /** A problem's solution, with any calls in the syntax of this model. */
+  solutionOf({ solution }: Problem): string {
+    return this.task.offered ? translateCalls(solution!, "tags", this.files.chat.toolFormat.syntax) : solution!;
   }
 
   textOf(problem: Problem): string {

@@ -5,6 +5,7 @@ import type { Problem } from "../data/problem.js";
 import type { ChatModel } from "../envs/chat-model.js";
 import { rollGroup } from "../envs/group.js";
 import type { Example } from "../model/micro-batches.js";
+import { translateCalls } from "../model/text/tool-calls.js";
 import { hashFiles, jsonLines, wholeJsonLines, writeFileAtomic } from "../support/files.js";
 import { sum } from "../support/numbers.js";
 import type { Outcome } from "../train/prompt-choice.js";
@@ -67,7 +68,9 @@ async function journaled(run: Run, model: ChatModel): Promise<(problem: Problem)
       if (!found.has(name)) onSample({ name, tokens });
       const finishReason = files.stopTokens.includes(tokens.at(-1)!) ? "stop" : "length";
       const trace = { promptTokens, tokens, logProbs: [] };
-      return { text: files.chat.decode(tokens), finishReason, tokenCount: tokens.length, trace };
+      const written = files.chat.decode(tokens);
+      const text = options.verbatim ? translateCalls(written, files.chat.toolFormat.syntax, "tags") : written;
+      return { text, finishReason, tokenCount: tokens.length, trace };
     },
   });
 }

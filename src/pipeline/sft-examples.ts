@@ -26,7 +26,7 @@ class WorkedExample implements Taught {
   }
 
   get completion(): number[] {
-    this.#completion ??= this.prompts.files.chat.encodeReply(this.problem.solution!);
+    this.#completion ??= this.prompts.files.chat.encodeReply(this.prompts.solutionOf(this.problem));
     return this.#completion;
   }
 }
@@ -51,7 +51,7 @@ function examplesOf(problems: readonly Problem[], most: number | null, limit: nu
     if (example) all.push(example);
   }
   const worked = prompts.lengths.measure<Taught>(all.filter(isWorked), limit, {
-    texts: ({ problem }) => [prompts.textOf(problem), problem.solution!],
+    texts: ({ problem }) => [prompts.textOf(problem), prompts.solutionOf(problem)],
     tokens: lengthOf,
   });
   const shown = all.filter((example) => !isWorked(example));
@@ -77,7 +77,7 @@ export function sftExamples(config: Config, data: PreparedData, prompts: Prompts
     data.task.kind === "math" ? [] : train.examples.filter(isWorked),
     room,
     {
-      texts: ({ problem }) => [problem.solution!],
+      texts: ({ problem }) => [prompts.solutionOf(problem)],
       tokens: ({ completion }) => completion.length,
     },
   ).over.length;

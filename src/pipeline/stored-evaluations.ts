@@ -77,7 +77,7 @@ async function withData(samples: Sample[], data: string, columns?: Config["data"
   const math = isMath(samples[0]!);
   const use = { tools: false, environment: samples.some(({ episode }) => episode?.step_rewards) };
   const { problems } = await readSource(data, "test", { columns, use });
-  const asRead = problems.map((problem) => readAs(math ? "math" : "text", problem));
+  const asRead = problems.map((problem) => (problem.bfcl ? problem : readAs(math ? "math" : "text", problem)));
   const { samples: all, missing } = completed(samples, asRead, (problem) => referenceOf(problem, math));
   if (missing.length === 0) return all;
   throw new InputError(

@@ -1,4 +1,5 @@
 /** Chooses a config's task, and builds it. */
+import { protocolOf } from "../data/bfcl/settings.js";
 import { type PreparedData, prepareData } from "../data/prepare.js";
 import type { Problem } from "../data/problem.js";
 import type { AgentUse } from "../data/row.js";
@@ -20,6 +21,7 @@ import { downloadProgress, type Observer } from "./observer.js";
 const TASKS_WITH: Record<string, TaskKind[]> = {
   json: ["json"],
   gaia: ["gaia"],
+  bfcl: ["bfcl"],
   step: ["math"],
   closeness: ["math"],
   f1: ["text"],
@@ -44,7 +46,15 @@ export function namedTask({ task, rewards, eval: { metric } }: Config): TaskChoi
 }
 
 export function agentUse(config: Config): AgentUse {
-  return { tools: namesTools(config), environment: config.environment !== null };
+  return { tools: namesTools(config), environment: config.environment !== null, bfcl: protocolOf(config.bfcl) };
+}
+
+/** For the bfcl task, whose rows have their own functions. */
+export function refuseAgent(config: Config): void {
+  if (namesTools(config) || config.environment)
+    throw new InputError(
+      "The bfcl task offers each row's own functions, and runs none. Remove the tools or environment.",
+    );
 }
 
 /** The splits of a run with this config. */
@@ -59,14 +69,17 @@ export function announceTask({ kind, reason }: TaskChoice, observer: Observer): 
   if (reason) observer.info?.(`The task is ${kind}, as ${reason}. Set "task" to choose another.`);
 }
 
-type TaskSettings = Pick<Config, "prompt" | "rewards">;
+type TaskSettings = Pick<Config, "prompt" | "rewards" | "bfcl">;
 
 /** Builds a task with the settings of its rewards. One of `problems` that lacks a column of theirs is an InputError. */
 export async function openTask(kind: TaskKind, config: TaskSettings, problems: readonly Problem[] = []): Promise<Task> {
   return measuredTask(await taskOfKind(kind, config), config, problems);
 }
 
-async function taskOfKind(kind: TaskKind, { prompt, rewards }: TaskSettings): Promise<Task> {
+async function taskOfKind(kind: TaskKind, { prompt, rewards, bfcl }: TaskSettings): Promise<Task> {
+  if (kind === "bfcl") return (await import("../envs/bfcl-task.js")).bfclTask(prompt, protocolOf(bfcl));
+  if (bfcl.mode !== "auto" || bfcl.tool_form !== "auto")
+    throw new InputError(`The "bfcl" settings are for the bfcl task, and the task is ${kind}. Remove them.`);
   if (kind === "math") return mathTask(prompt);
   if (kind === "gaia") return gaiaTask(prompt, rewards.find((entry) => entry.type === "gaia")?.scorer);
   const caseSensitive = rewards.find((entry) => entry.type === "exact")?.case_sensitive;
@@ -85,6 +98,7 @@ export async function withAgent<T>(
   problems: readonly Problem[],
   work: (task: Task) => Promise<T>,
 ): Promise<T> {
+  if (task.kind === "bfcl") refuseAgent(config);
   const use = agentUse(config);
   const hasOwn = ({ tools, turns, history }: Problem) => tools || turns || history?.some(isToolTurn);
   if (!use.tools && !use.environment && !problems.some(hasOwn)) return work(task);

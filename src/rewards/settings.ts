@@ -1,6 +1,7 @@
 import { parse } from "node:path";
 import { z } from "zod";
 import * as accuracy from "./accuracy.js";
+import * as bfcl from "./bfcl.js";
 import * as closeness from "./closeness.js";
 import * as environment from "./environment.js";
 import * as exact from "./exact.js";
@@ -25,6 +26,7 @@ export const BUILT_INS = {
   length,
   json,
   gaia,
+  bfcl,
   environment,
 };
 

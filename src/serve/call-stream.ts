@@ -1,5 +1,5 @@
 /** Keeps tool calls out of a reply's text as it streams. */
-import type { CallSyntax, ParsedReply } from "../model/text/tool-calls.js";
+import { type CallSyntax, type ParsedReply, writtenCalls } from "../model/text/tool-calls.js";
 import { openEnd } from "./text-stream.js";
 
 const OPENINGS: Record<CallSyntax, string[]> = { tags: ["<tool_call>"], json: ["{", "<|python_tag|>"] };
@@ -58,9 +58,7 @@ export class CallStream {
   /** The rest of the text, and the calls. A call that cannot be read stays in the text, unless it was asked for. */
   end(): { text: string; calls: WrittenCall[] } {
     const parsed = this.parse(this.#given + this.#held);
-    const calls = parsed.calls
-      .filter((call) => !call.invalid)
-      .map(({ name, arguments: given }) => ({ name, arguments: JSON.stringify(given) }));
+    const calls = writtenCalls(parsed);
     if (calls.length === 0) {
       const forced = this.opening !== "" && spoiledCall(this.#held);
       return forced ? { text: "", calls: [forced] } : { text: this.#held, calls };

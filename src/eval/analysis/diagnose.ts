@@ -79,14 +79,15 @@ function falseEquationOf(episode: Transcript): FalseEquation | undefined {
     .find((equation) => equation !== null);
 }
 
-function outsideMaths({ finish_reason, completion, metrics, episode }: Sample): Finding {
+function outsideMaths({ finish_reason, completion, metrics, episode, failure }: Sample): Finding {
   if (finish_reason === "length") return CUT_OFF;
   if (episode?.succeeded === false) return LOST;
   if (withoutThinking(completion).trim() === "") return ["empty", "The completion gives no answer."];
   if (metrics?.answered === 0) return ["unmarked", "No answer is marked with FINAL ANSWER."];
   if (metrics?.json_valid === 0) return ["invalid_json", "The completion is not valid JSON."];
   if (metrics?.json_schema === 0) return ["off_schema", "The JSON does not fit the schema."];
-  return ["differs", "The answer differs from the reference."];
+  if (failure?.type.startsWith("ast_decoder")) return ["failed_calls", failure.message];
+  return ["differs", failure?.message ?? "The answer differs from the reference."];
 }
 
 /** Whether the last equation reaches the reference answer, and nothing follows it but another marked answer. */

@@ -1,5 +1,6 @@
 /** Reads and writes the tool calls in a reply's text. Reading takes linear time, and never throws. */
 import { Template } from "@huggingface/jinja";
+import { findNodeAtLocation, parseTree } from "jsonc-parser";
 import type { ToolCall } from "./message.js";
 
 /** `tags` is JSON inside `<tool_call>`, as Qwen writes it. `json` is a reply that is nothing but JSON, as Llama 3's. */
@@ -129,6 +130,34 @@ let toJson: Template | undefined;
 export function spacedJson(value: unknown): string {
   toJson ??= new Template("{{ value | tojson }}");
   return toJson.render({ value });
+}
+
+/** A `<tool_call>` block around arguments that are JSON text already. */
+export function taggedCall(name: string, given: string): string {
+  return `${OPEN}\n{"name": ${JSON.stringify(name)}, "arguments": ${given}}\n${CLOSE}`;
+}
+
+/** The readable calls, each with its arguments as the model wrote them, so that 5.0 stays 5.0. */
+export function writtenCalls({ sources }: ParsedReply): { name: string; arguments: string }[] {
+  return sources.flatMap((source) => {
+    const calls = callsIn(source);
+    const root = calls.some((call) => !call.invalid) ? parseTree(source) : undefined;
+    return calls.flatMap(({ name, arguments: given, invalid }, i) => {
+      if (invalid) return [];
+      const item = root!.type === "array" ? root!.children![i]! : root!;
+      const node = findNodeAtLocation(item, ["arguments"]) ?? findNodeAtLocation(item, ["parameters"]);
+      const text = node?.type === "object" && source.slice(node.offset, node.offset + node.length);
+      return { name, arguments: text || JSON.stringify(given) };
+    });
+  });
+}
+
+/** A text's calls alone in the other syntax, with their arguments as they stand. One with no call stays as it is. */
+export function translateCalls(text: string, from: CallSyntax, to: CallSyntax): string {
+  const calls = from === to ? [] : writtenCalls(parseToolCalls(text, from));
+  if (calls.length === 0) return text;
+  if (to === "tags") return calls.map((call) => taggedCall(call.name, call.arguments)).join("\n");
+  return calls.map((call) => `{"name": ${JSON.stringify(call.name)}, "parameters": ${call.arguments}}`).join("; ");
 }
 
 /** The text of a reply with calls: the reverse of `parseToolCalls`. */

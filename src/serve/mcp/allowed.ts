@@ -2,7 +2,9 @@
  * The settings that a caller may use. This is an allow-list: a key that is not on it must keep its default, wherever
  * the config came from. A test fails until each key of the config's schema is in `ALLOWED` or `REFUSED`.
  */
+import { existsSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
+import { answerFileOf } from "../../data/bfcl/files.js";
 import { VARIANT_NAMES } from "../../export/formats.js";
 import { parseConfig } from "../../pipeline/config-file.js";
 import { InputError } from "../../support/errors.js";
@@ -10,7 +12,7 @@ import { checkPath, checkTree } from "./folder.js";
 
 /**
  * What a key holds. `plain` is a number, a switch or a fixed choice. `text` is free text that is only read as text. A
- * `folder` is read or written whole. `data` is a file, or rows. A list is the only values that are accepted. The name
+ * `folder` is read or written whole. `data` is that, a file or rows. A list is the only values that are accepted. The name
  * of a hub model or a data set is checked as a path too, since a file of that name would be used in its place.
  */
 type Kind = "plain" | "text" | "folder" | "data" | readonly string[];
@@ -30,6 +32,7 @@ export const ALLOWED: Readonly<Record<string, Kind>> = {
   ...keys("text", ["data.columns."], "question answer solution messages tools"),
   ...keys("text", ["prompt."], "system template"),
   ...keys("plain", ["prompt."], "thinking"),
+  ...keys("plain", ["bfcl."], "mode tool_form"),
   "tools.*": ["calculator"],
   ...keys("plain", ["episode."], "max_turns max_tokens max_calls_per_turn max_result_characters"),
   ...keys("plain", ["episode."], "timeout_seconds concurrency processes max_faults"),
@@ -54,6 +57,7 @@ export const ALLOWED: Readonly<Record<string, Kind>> = {
     "length",
     "json",
     "gaia",
+    "bfcl",
   ],
   ...keys("plain", ["rewards.*."], "weight reward_cut_off target_length token_penalty step_bonus case_sensitive"),
   ...keys("plain", ["rewards.*."], "mode whole_words min max unit scorer partial_credit"),
@@ -110,8 +114,8 @@ function check(value: unknown, usual: unknown, name: string, key: string): void 
   } else if (typeof kind !== "string") {
     if (!kind.includes(value as string)) throw refusal(name, `is not built in (${kind.join(", ")})`);
   } else if (typeof value === "string") {
-    if (kind === "folder") checkTree(value, name);
-    if (kind === "data") checkPath(value, name);
+    if (kind === "folder" || kind === "data") checkTree(value, name);
+    if (kind === "data" && existsSync(answerFileOf(value))) checkPath(answerFileOf(value), `${name}: its answers`);
   }
 }
 

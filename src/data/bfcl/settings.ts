@@ -1,0 +1,44 @@
+import { z } from "zod";
+
+export const CATEGORIES = ["simple_python", "multiple", "parallel", "parallel_multiple", "irrelevance"] as const;
+export type Category = (typeof CATEGORIES)[number];
+
+export const MODES = ["tool", "prompt"] as const;
+export type Mode = (typeof MODES)[number];
+
+export const TOOL_FORMS = ["bfcl", "openai"] as const;
+export type ToolForm = (typeof TOOL_FORMS)[number];
+
+/** How a model is told of the functions, and writes its calls. `tool_form` counts only in tool mode. */
+export interface Protocol {
+  mode: Mode;
+  tool_form: ToolForm;
+}
+
+export const bfclSettings = z
+  .strictObject({
+    mode: z
+      .enum(["auto", ...MODES])
+      .default("auto")
+      .describe(
+        "tool offers the functions as tools, and prompt asks for Python calls. auto is tool, or a result file's.",
+      ),
+    tool_form: z
+      .enum(["auto", ...TOOL_FORMS])
+      .default("auto")
+      .describe(
+        "bfcl offers tools as the data has them, and openai as JSON Schema with _ for dots. auto is openai for APIs.",
+      ),
+  })
+  .refine(({ mode, tool_form }) => mode !== "prompt" || tool_form === "auto", "prompt mode has no tool_form. Remove it")
+  .prefault({})
+  .describe("How the bfcl task puts its functions to a model.");
+
+export type BfclSettings = z.output<typeof bfclSettings>;
+
+/** The settings, with `usual` for what they leave open. */
+export function protocolOf({ mode, tool_form }: BfclSettings, usual: Partial<Protocol> = {}): Protocol {
+  const chosen = mode !== "auto" ? mode : tool_form === "auto" ? (usual.mode ?? "tool") : "tool";
+  if (chosen === "prompt") return { mode: chosen, tool_form: "bfcl" };
+  return { mode: chosen, tool_form: tool_form === "auto" ? (usual.tool_form ?? "bfcl") : tool_form };
+}
