@@ -38,6 +38,7 @@ export type { Answered } from "./eval/judge/item.js";
 export type { Pair, PairOptions, PairResult } from "./eval/judge/pairwise.js";
 export type { Claim, Grounded, Retrieved, SupportResult } from "./eval/judge/rag.js";
 export type { JudgeError } from "./eval/judge/reply.js";
+export type { JudgeSummary, Verdict } from "./eval/judge/report.js";
 export type { CriterionScore, RubricOptions, RubricResult } from "./eval/judge/rubric.js";
 export { type Rate, type WinRates, winRates } from "./eval/judge/win-rates.js";
 export type { Sample } from "./eval/sample.js";
@@ -60,10 +61,18 @@ export { evaluateGaia, type GaiaChoice, type GaiaEvaluation } from "./pipeline/g
 export { type GenerateSettings, type Generation, generate } from "./pipeline/generate.js";
 export { type Initialised, init } from "./pipeline/init.js";
 export { type Judge, type OpenJudgeOptions, openJudge } from "./pipeline/judge.js";
+export {
+  type JudgeAnswersSettings,
+  type JudgedPairs,
+  type JudgePairsSettings,
+  judgeAnswers,
+  judgePairs,
+} from "./pipeline/judge-stored.js";
 export type { Observer, Progress } from "./pipeline/observer.js";
 export { type ReportOptions, report } from "./pipeline/report.js";
 export type { Policy, Results, Stage } from "./pipeline/results.js";
 export { openReview, type Review, type ReviewedProblem } from "./pipeline/review.js";
+export type { AnswerSource } from "./pipeline/stored-answers.js";
 export { type SynthOptions, type SynthSettings, type SynthSummary, synth } from "./pipeline/synth/synth.js";
 export { openTools, type Tools, type ToolsSettings } from "./pipeline/tools.js";
 export { type TrainOptions, train } from "./pipeline/train.js";

@@ -7,7 +7,7 @@ import { BENCHMARKS } from "./benchmarks.js";
 import type { Display } from "./display.js";
 import { asSettings, type DeviceOptions, number, withDeviceOptions, withSetOption } from "./options.js";
 import { withProfile } from "./profile.js";
-import { type SubjectOptions, subjectOf, withSubjectOptions } from "./subject.js";
+import { type SubjectOptions, subjectOf, withCallOptions, withSubjectOptions } from "./subject.js";
 import { summaryTable } from "./tables.js";
 
 interface Options extends DeviceOptions, SubjectOptions {
@@ -69,7 +69,7 @@ export function addEval(program: Command, display: Display): void {
     .option("--data <path>", "the task's problems (default: its own test split)")
     .option("--config <file>", "a config, whose test data, prompt and rewards are used")
     .requiredOption("--out <dir>", "the folder for samples.jsonl and summary.json");
-  withSubjectOptions(command)
+  withCallOptions(withSubjectOptions(command))
     .addOption(
       new Option("--predictions <file>", 'JSON Lines of {"completion": "…"}, in the data\'s order').conflicts([
         "model",

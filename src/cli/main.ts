@@ -13,6 +13,7 @@ import { addExport } from "./export.js";
 import { addFetch } from "./fetch.js";
 import { addGenerate } from "./generate.js";
 import { addInit } from "./init.js";
+import { addJudge } from "./judge.js";
 import { addMcp } from "./mcp.js";
 import { addReport } from "./report.js";
 import { addReview } from "./review.js";
@@ -46,6 +47,7 @@ for (const add of [
   addEval,
   addAnalyze,
   addCompare,
+  addJudge,
   addReport,
   addExport,
   addSynth,

@@ -37,3 +37,8 @@ export function asSettings(values: Record<string, unknown>): string[] {
     value === undefined ? [] : `${key}=${JSON.stringify(value)}`,
   );
 }
+
+/** `values` without those of options that were left out. */
+export function given<T extends object>(values: T): Partial<T> {
+  return Object.fromEntries(Object.entries(values).filter(([, value]) => value !== undefined)) as Partial<T>;
+}

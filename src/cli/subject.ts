@@ -1,7 +1,10 @@
 /** The options that say which model answers. */
+
 import { type Command, Option } from "commander";
+import type { CallSettings } from "../envs/remote/calls.js";
 import type { ModelSubject } from "../pipeline/subject.js";
 import { InputError } from "../support/errors.js";
+import { given, number } from "./options.js";
 
 export interface SubjectOptions {
   model?: string;
@@ -33,10 +36,42 @@ export function withSubjectOptions(command: Command, role?: string): Command {
   return command;
 }
 
+export interface CallOptions {
+  keyEnv?: string;
+  concurrency?: number;
+  requestsPerMinute?: number;
+  timeoutSeconds?: number;
+  retries?: number;
+}
+
+export function withCallOptions(command: Command): Command {
+  return command
+    .option("--key-env <name>", "the variable, or line of .env, with the endpoint's key (default: OPENAI_API_KEY)")
+    .option("--concurrency <n>", "the most requests at once (default: 8)", number)
+    .option("--requests-per-minute <n>", "the most requests in a minute (default: no limit)", number)
+    .option("--timeout-seconds <n>", "a request that takes longer has failed (default: 600)", number)
+    .option("--retries <n>", "how often a request that failed is made again (default: 2)", number);
+}
+
+/** The settings of those that were given. */
+export function callsOf(options: CallOptions): Partial<CallSettings> {
+  const { keyEnv: key_env, concurrency, requestsPerMinute, timeoutSeconds, retries } = options;
+  return given({
+    key_env,
+    concurrency,
+    requests_per_minute: requestsPerMinute,
+    timeout_seconds: timeoutSeconds,
+    retries,
+  });
+}
+
 /** Undefined if the options name no model, and there is no `baseModel` to fall back on. */
-export function subjectOf(options: SubjectOptions, baseModel?: string): ModelSubject | undefined {
+export function subjectOf(options: SubjectOptions & CallOptions, baseModel?: string): ModelSubject | undefined {
   const { endpoint, servers, agent, model, adapter } = options;
-  if (endpoint !== undefined) return { endpoint, model };
+  const calls = callsOf(options);
+  if (endpoint !== undefined) return { endpoint, model, ...calls };
+  const [stray] = Object.keys(calls);
+  if (stray) throw new InputError(`--${stray.replaceAll("_", "-")} is only for an --endpoint. Leave it out.`);
   if (servers !== undefined) return { servers, model };
   if (agent !== undefined) return { agent };
   const name = model ?? baseModel;

@@ -1,7 +1,9 @@
 /** Results as text for people. */
+
 import type { Summary } from "../eval/summary.js";
 import type { DryRun } from "../pipeline/dry-run.js";
 import { describePolicy, describeValidation, POLICIES, POLICY_NAMES, type Results } from "../pipeline/results.js";
+import { callsText } from "../report/judges.js";
 import { scoreRows } from "../report/scores.js";
 import { describePlan } from "../rollout/memory-plan.js";
 import { oneLine } from "../support/files.js";
@@ -21,7 +23,7 @@ export function table(rows: readonly (readonly string[])[]): string {
 }
 
 export function summaryTable(summaries: readonly [string, Summary][]): string {
-  return table(scoreRows(summaries));
+  return [table(scoreRows(summaries)), ...summaries.flatMap((named) => callsText(...named))].join("\n\n");
 }
 
 export function resultsText(results: Results, metric: Summary["metric"], folder: string): string {

@@ -1,11 +1,11 @@
 import type { Problem } from "../data/problem.js";
 import { writeToolCalls } from "../model/text/tool-calls.js";
-import type { Scorer } from "../rewards/scorer.js";
+import type { Score, ScoreOptions, Scorer } from "../rewards/scorer.js";
 import type { StreamKey } from "../support/random.js";
 import type { ChatModel, Reply, ReplyOptions } from "./chat-model.js";
 import type { Grade, Task } from "./task.js";
 
-export interface Episode {
+export interface Episode extends Pick<Score, "judgements"> {
   /** Of several turns: all of them as one, with their transcript. */
   reply: Reply;
   grade: Grade;
@@ -22,7 +22,7 @@ export interface Group {
   episodes: Episode[];
 }
 
-export interface GroupOptions {
+export interface GroupOptions extends ScoreOptions {
   model: ChatModel;
   task: Task;
   scorer: Scorer;
@@ -57,7 +57,7 @@ export async function rollGroup(options: GroupOptions): Promise<Group> {
       return task.agent?.play(model, problem, sampling, [...startKey, problem.id]) ?? ask(sampling);
     }),
   );
-  const scores = await scorer.score(problem, replies, { training });
+  const scores = await scorer.score(problem, replies, { training, skipsJudges: options.skipsJudges });
   return {
     problem,
     episodes: scores.map(({ total, ...score }, i) => ({ reply: replies[i]!, reward: total, ...score })),

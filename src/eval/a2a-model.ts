@@ -1,4 +1,5 @@
 /** A remote A2A agent as a `ChatModel`. */
+
 import pLimit from "p-limit";
 import type { ChatModel } from "../envs/chat-model.js";
 import type { RemoteAgent } from "../envs/remote/a2a-agent.js";
@@ -6,6 +7,7 @@ import { causeOf, Denied, httpUrl } from "../envs/remote/access.js";
 import type { Message, ToolSpec } from "../model/text/message.js";
 import { templateInput } from "../model/text/tool-format.js";
 import { InputError } from "../support/errors.js";
+import { secret } from "../support/secrets.js";
 import { chatApiModel } from "./chat-api.js";
 
 export interface A2aOptions {
@@ -33,7 +35,7 @@ function asOneText(messages: readonly Message[], tools: readonly ToolSpec[] = []
  */
 export function a2aModel({ url, concurrency = 8 }: A2aOptions): ChatModel {
   const address = httpUrl(url, "The agent must be a URL such as http://localhost:8000. A key goes in A2A_API_KEY.");
-  const key = process.env.A2A_API_KEY?.trim() || undefined;
+  const key = secret("A2A_API_KEY");
   let connection: Promise<RemoteAgent> | undefined;
 
   const unusable = (error: unknown) =>

@@ -6,6 +6,7 @@ import type { Task } from "../envs/task.js";
 import type { Scorer } from "../rewards/scorer.js";
 import { InputError } from "../support/errors.js";
 import { stopwatch } from "../support/time.js";
+import { judgesOf } from "./judge/report.js";
 import { hasFault, type Sample, sampleOf } from "./sample.js";
 import type { EvalSettings } from "./settings.js";
 import { type Summary, summarize } from "./summary.js";
@@ -36,11 +37,14 @@ export function evaluatedProblems(problems: readonly Problem[], settings: EvalSe
   return problems.slice(0, settings.max_samples ?? undefined);
 }
 
-/** A warning, if some completions got no reward or some episodes met a fault. */
+/** A warning, if some completions were emptied or got no reward, or some episodes met a fault. */
 export function rewardFailures({ samples, summary }: Evaluation): string | undefined {
   const faulty = samples.find(({ episode }) => episode?.fault);
   const failed = samples.find(({ reward, episode }) => reward === null && !episode?.fault);
   const warnings = [
+    summary.emptied &&
+      `${summary.emptied} of ${summary.total} answers were emptied by the token limit, and score as no answer. ` +
+        "Raise eval.max_new_tokens",
     faulty &&
       `${summary.episodes!.faults} of ${summary.total} episodes met a fault, and are left out of every score. ` +
         `The first: ${faulty.episode!.fault}`,
@@ -76,7 +80,7 @@ export async function evaluate(options: EvaluateOptions): Promise<Evaluation> {
   const problems = evaluatedProblems(options.problems, settings);
   checkEvaluable({ task, problems, settings });
 
-  const elapsed = stopwatch();
+  const [elapsed, usage, records] = [stopwatch(), model.meter?.(), scorer.judges?.meter()];
   const shared = {
     model,
     task,
@@ -91,8 +95,11 @@ export async function evaluate(options: EvaluateOptions): Promise<Evaluation> {
   const samples = await Promise.all(
     problems.map(async (problem) => {
       if (earlier.has(problem.id)) return earlier.get(problem.id)!;
-      const roll = async (stream: string, size: number, temperature: number) =>
-        size === 0 ? [] : (await rollGroup({ ...shared, problem, size, temperature, key: [seed, stream] })).episodes;
+      const roll = async (stream: string, size: number, temperature: number) => {
+        // A sampled try keeps no reward, so no judge is paid for one.
+        const group = { problem, size, temperature, key: [seed, stream], skipsJudges: temperature > 0 };
+        return size === 0 ? [] : (await rollGroup({ ...shared, ...group })).episodes;
+      };
       const [[greedy], tries] = await Promise.all([
         roll("eval", 1, 0),
         roll("eval-tries", settings.k - 1, settings.temperature),
@@ -106,5 +113,6 @@ export async function evaluate(options: EvaluateOptions): Promise<Evaluation> {
   );
   const seconds = elapsed();
   const { precision } = model;
-  return { summary: summarize(samples, { metric: settings.metric, k: settings.k, seconds, precision }), samples };
+  const summary = summarize(samples, { metric: settings.metric, k: settings.k, seconds, precision });
+  return { summary: { ...summary, ...judgesOf(samples, records?.()), ...(usage && { usage: usage() }) }, samples };
 }

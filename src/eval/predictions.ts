@@ -2,6 +2,7 @@ import { readJsonLines } from "../data/json-lines.js";
 import { column, missingColumn } from "../data/row.js";
 import { InputError } from "../support/errors.js";
 import { checkEvaluable, type EvaluateOptions, type Evaluation } from "./evaluate.js";
+import { judgesOf } from "./judge/report.js";
 import { sampleOf } from "./sample.js";
 import { summarize } from "./summary.js";
 
@@ -31,6 +32,7 @@ export async function evaluatePredictions(options: PredictionsOptions): Promise<
         `of problems ${problems.length}. Give one for each problem, in the data's order.`,
     );
   }
+  const records = scorer.judges?.meter();
   const samples = await Promise.all(
     problems.map(async (problem, i) => {
       const reply = { text: completions[i]!, tokenCount: null, finishReason: null };
@@ -38,5 +40,6 @@ export async function evaluatePredictions(options: PredictionsOptions): Promise<
       return sampleOf(problem, { ...score!, reply, reward: score!.total }, [], settings.columns);
     }),
   );
-  return { summary: summarize(samples, { metric: settings.metric, k: 1, seconds: null }), samples };
+  const summary = summarize(samples, { metric: settings.metric, k: 1, seconds: null });
+  return { summary: { ...summary, ...judgesOf(samples, records?.()) }, samples };
 }

@@ -3,6 +3,7 @@ import type { Episode } from "../envs/group.js";
 import type { Metrics } from "../envs/task.js";
 import type { Transcript } from "../envs/transcript.js";
 import type { Completion } from "../rewards/scorer.js";
+import type { Verdict } from "./judge/report.js";
 import type { EvalSettings } from "./settings.js";
 
 /** A line of `samples.jsonl`. Nothing in it depends on time. Null marks what is unknown or does not apply. */
@@ -38,6 +39,8 @@ export interface Sample {
   reward: number | null;
   reward_terms: Record<string, number | null>;
   reward_error?: string;
+  /** What each judge said, by its term. */
+  judgements?: Record<string, Verdict>;
   /** The sampled tries, where k > 1. */
   tries?: Pick<Sample, "completion" | "predicted" | "correct" | "episode">[];
 }
@@ -90,7 +93,7 @@ export function referenceOf(
 
 export function sampleOf(problem: Problem, first: Scored, tries: readonly Scored[] = [], kept: Kept = null): Sample {
   const { id, question, answer } = problem;
-  const { reply, grade, reward, terms, error } = first;
+  const { reply, grade, reward, terms, error, judgements } = first;
   return {
     id,
     question,
@@ -105,6 +108,7 @@ export function sampleOf(problem: Problem, first: Scored, tries: readonly Scored
     reward,
     reward_terms: terms,
     ...(error !== undefined && { reward_error: error }),
+    ...(judgements && { judgements: judgements as Sample["judgements"] }),
     ...(tries.length > 0 && { tries: tries.map(tryOf) }),
   };
 }

@@ -1,8 +1,11 @@
 import type { Precision } from "../device/open.js";
+import type { Usage } from "../envs/remote/calls.js";
 import type { Metrics } from "../envs/task.js";
 import { type EpisodeStats, episodeStats } from "../envs/transcript.js";
 import { InputError } from "../support/errors.js";
 import { known, meanOfKnown, median } from "../support/numbers.js";
+import { emptiness } from "./judge/item.js";
+import type { JudgeSummary } from "./judge/report.js";
 import { hasFault, type Sample } from "./sample.js";
 import type { EvalSettings } from "./settings.js";
 
@@ -35,6 +38,8 @@ export interface Summary extends Partial<MathSummary> {
   /** The share of problems with a right answer among the greedy try and the k - 1 sampled ones. One with a fault in any try is left out. */
   accuracy_at_k: number | null;
   cut_off_share: number | null;
+  /** Present if the token limit left nothing of some answers, or only thinking: how many. */
+  emptied?: number;
   mean_tokens: number | null;
   /** Over the completions that have a reward. */
   mean_reward: number | null;
@@ -46,6 +51,12 @@ export interface Summary extends Partial<MathSummary> {
   episodes?: EpisodeStats;
   /** That of the model's weights, if it ran on our own engine. */
   precision?: Precision;
+  /** What each judge found and cost, by its term. */
+  judges?: Record<string, JudgeSummary>;
+  /** Of the calls to an evaluated endpoint. */
+  usage?: Usage;
+  /** The model that answered, where it was named outside a run. */
+  model?: string;
   /** The time to get and score every reply. */
   seconds: number | null;
 }
@@ -79,6 +90,10 @@ function meanMetrics(samples: readonly Sample[]): Metrics {
   );
 }
 
+function isEmptied({ completion, finish_reason }: Sample): boolean {
+  return finish_reason === "length" && emptiness(completion, finish_reason) !== undefined;
+}
+
 /** Sums up one or more samples. It is an InputError if the metric has no value. */
 export function summarize(
   all: readonly Sample[],
@@ -99,6 +114,7 @@ export function summarize(
   if (score === null) {
     throw new InputError(`eval.metric is "reward", but no completion got one: ${samples[0]!.reward_error}.`);
   }
+  const emptied = samples.filter(isEmptied).length;
   const terms = Object.keys(samples[0]!.reward_terms);
   return {
     metric: run.metric,
@@ -113,6 +129,7 @@ export function summarize(
       hasFault(sample) ? null : sample.tries?.some((one) => one.correct) || sample.correct,
     ),
     cut_off_share: average((sample) => sample.finish_reason && sample.finish_reason === "length"),
+    ...(emptied > 0 && { emptied }),
     mean_tokens: average((sample) => sample.tokens),
     mean_reward: reward,
     reward_terms: Object.fromEntries(

@@ -8,6 +8,7 @@ import type { Evaluation } from "./evaluate.js";
 /** A key that tells each of our files from a user's file of the same name. */
 const OWN_KEYS = { "samples.jsonl": '"reward_terms":', "summary.json": '"reward_failures":' };
 const ANALYSIS_KEYS = { "errors.jsonl": '"false_equation":', "analysis.json": '"unclassified":' };
+const PAIRS_KEYS = { "pairs.jsonl": '"orders":', "win-rates.json": '"position_bias":' };
 
 /** The first of the files that holds something of the user's. */
 async function foreignFile(folder: string, ownKeys: Record<string, string>): Promise<string | undefined> {
@@ -50,4 +51,16 @@ export async function writeAnalysis(folder: string, { diagnoses, ...summary }: A
   if (path) throw new InputError(`${path} exists and is not from an rl-train analysis. Move it.`);
   await writeFileAtomic(join(folder, "errors.jsonl"), jsonLines(diagnoses));
   await writeFileAtomic(join(folder, "analysis.json"), jsonText(summary));
+}
+
+export async function checkPairsFolder(folder: string): Promise<void> {
+  const path = await foreignFile(folder, PAIRS_KEYS);
+  if (path) throw new InputError(`${path} exists and is not from rl-train judge. Move it, or choose another folder.`);
+}
+
+/** Writes a judge's A/B comparison: `pairs.jsonl`, then `win-rates.json`. */
+export async function writePairs(folder: string, summary: object, pairs: readonly object[]): Promise<void> {
+  await checkPairsFolder(folder);
+  await writeFileAtomic(join(folder, "pairs.jsonl"), jsonLines(pairs));
+  await writeFileAtomic(join(folder, "win-rates.json"), jsonText(summary));
 }

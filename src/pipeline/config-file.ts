@@ -23,7 +23,8 @@ export function resolvePaths(config: Tree, base: string): void {
     const value = isTree(section) ? section[key] : undefined;
     if (typeof value === "string" && value !== "" && !isName(value)) (section as Tree)[key] = resolve(base, value);
   };
-  fix(config.model, "base_model", (name) => !name.startsWith(".") && !existsSync(resolve(base, name)));
+  const isHubName = (name: string) => !name.startsWith(".") && !existsSync(resolve(base, name));
+  fix(config.model, "base_model", isHubName);
   fix(config.model, "adapter");
   for (const split of ["train", "test"]) fix(config.data, split, (name) => isDataName(name, base));
   for (const section of [config, config.sft, config.grpo]) fix(section, "output_dir");
@@ -31,7 +32,12 @@ export function resolvePaths(config: Tree, base: string): void {
     fix(config.grpo, key, (name) => !MODULE_PATH.test(name));
     fix(isTree(config.grpo) && config.grpo[key], "module");
   }
-  if (Array.isArray(config.rewards)) for (const reward of config.rewards) fix(reward, "module");
+  for (const reward of Array.isArray(config.rewards) ? config.rewards : []) {
+    fix(reward, "module");
+    const judge = reward?.judge;
+    fix(judge, "model", (name) => Boolean(judge.endpoint ?? judge.servers) || isHubName(name));
+    for (const key of ["adapter", "cache"]) fix(judge, key);
+  }
   fix(config.environment, "module");
   if (Array.isArray(config.tools))
     for (const i of config.tools.keys()) fix(config.tools, String(i), (name) => BUILT_IN_TOOLS.includes(name));

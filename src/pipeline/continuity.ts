@@ -29,6 +29,7 @@ const KEYS_OF: Record<Exclude<Stage, "prepare">, (keyof Config)[]> = {
 const FREE_KEYS = [
   /^(sft|grpo)\.(logging_steps|save_steps|save_minutes|max_steps|num_epochs)$/,
   /^rewards\.\d+\.(module|timeout_seconds|concurrency|max_failures)$/,
+  /^rewards\.\d+\.judge\.(key_env|concurrency|requests_per_minute|timeout_seconds|retries|cache)$/,
   /^grpo\.(advantage|loss)\.(module|timeout_seconds)$/,
   /^episode\.(timeout_seconds|concurrency|processes|max_faults)$/,
   /^(model\.(base_model|adapter)|data\.(train|test)|environment\.module)$/,
@@ -39,7 +40,7 @@ const BUILT_ON: Partial<Record<Stage, Stage[]>> = { sft: ["eval-sft", "grpo", "e
 /** What is given in code can only be named, and a server's key is not stored. */
 export function storedForm(config: Config): object {
   const named = (key: string, value: unknown) => {
-    if (key === "module" && typeof value !== "string") return "(given in code)";
+    if (["module", "chatModel"].includes(key) && typeof value !== "string") return "(given in code)";
     return isTool(value) ? `${value.name} (given in code)` : value;
   };
   const rewards = config.rewards.map((entry) => ("module" in entry ? { ...entry, name: termName(entry) } : entry));

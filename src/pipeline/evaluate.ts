@@ -1,4 +1,5 @@
 /** An evaluation outside a run: of a local model, an endpoint, the caller's own model, or stored completions. */
+
 import { existsSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
 import { z } from "zod";
@@ -16,10 +17,11 @@ import {
 } from "../eval/evaluate.js";
 import { evaluatePredictions } from "../eval/predictions.js";
 import { checkEvaluationFolder, writeEvaluation } from "../eval/write.js";
-import { openScorer } from "../rewards/scorer.js";
+import type { Workload } from "../rollout/memory-plan.js";
 import { InputError } from "../support/errors.js";
 import type { Config, ConfigInput } from "./config.js";
 import { parseConfig } from "./config-file.js";
+import { openRewards } from "./judge-rewards.js";
 import { downloadProgress, type Observer, problemProgress } from "./observer.js";
 import { Prompts } from "./prompts.js";
 import { checkSubject, type LocalJob, type ModelSubject, openSubject } from "./subject.js";
@@ -61,7 +63,7 @@ async function testData(
   return { test: problems.map((problem) => readAs(task.kind, problem)), task };
 }
 
-async function checkDestination(out: string): Promise<void> {
+export async function checkDestination(out: string): Promise<void> {
   await checkEvaluationFolder(out);
   const isInRun = basename(resolve(out, "..")) === "eval" && existsSync(resolve(out, "../../results.json"));
   if (isInRun && existsSync(join(out, "summary.json")))
@@ -88,12 +90,18 @@ export function evaluationJob(
   problems: readonly Problem[],
   config: Config,
   signal?: AbortSignal,
+  taken?: Workload["taken"],
 ): LocalJob {
   return (files) => {
     const { thinking } = config.prompt;
     const { max_new_tokens, k } = config.eval;
     const { sequence } = new Prompts(files, task, thinking).measure(problems, max_new_tokens, "eval.max_new_tokens");
-    return { thinking, workload: { sequenceTokens: sequence, replies: problems.length * k }, settings: config, signal };
+    return {
+      thinking,
+      workload: { sequenceTokens: sequence, replies: problems.length * k, taken },
+      settings: config,
+      signal,
+    };
   };
 }
 
@@ -137,13 +145,14 @@ export async function evaluate(
         ...(typeof predictions === "string" ? { file: predictions } : { completions: predictions }),
       });
     }
-    const job = evaluationJob(shared.task, problems, { ...config, prompt }, signal);
+    const job = evaluationJob(shared.task, problems, { ...config, prompt }, signal, shared.scorer.judges?.memory);
     const onProgress = problemProgress(observer, "evaluate");
     return opened!.lend(job, (model) => evaluateModel({ ...shared, model, seed: config.seed, onProgress }));
   };
   const score = async (task: Task): Promise<Evaluation> => {
     checkEvaluable({ task, problems, settings });
-    const scorer = await openScorer(config.rewards, { task, problems });
+    const answering = "predictions" in subject ? undefined : subject;
+    const scorer = await openRewards({ ...config, prompt }, task, { problems, subject: answering, observer, signal });
     return run({ task, scorer, problems, settings }).finally(scorer.close);
   };
 
@@ -152,6 +161,7 @@ export async function evaluate(
     throw new InputError("An environment's episodes must be played. Give a model or an endpoint, not predictions.");
   // A stored completion is an episode's last reply, which needs no tool.
   const evaluation = await (isStored ? score(plain) : withAgent(plain, config, problems, score));
+  if ("model" in subject && subject.model) evaluation.summary.model = subject.model;
   announceTask(choice, observer);
   await finishEvaluation(evaluation, options);
   return evaluation;

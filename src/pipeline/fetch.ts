@@ -1,16 +1,20 @@
+import { isLocalJudge } from "../rewards/judge-settings.js";
+import { isJudged } from "../rewards/settings.js";
 import type { ConfigInput } from "./config.js";
 import { parseConfig } from "./config-file.js";
 import type { Observer } from "./observer.js";
-import { openModelFiles } from "./setup.js";
+import { openForSampling, openModelFiles } from "./setup.js";
 import { dataOf } from "./task.js";
 
-/** Downloads the model and the data that a config needs, for a node with no network. */
+/** Downloads the model, the judges and the data that a config needs, for a node with no network. */
 export async function fetchInputs(
   input: ConfigInput,
   { observer = {} }: { observer?: Observer } = {},
 ): Promise<{ modelDir: string }> {
   const config = parseConfig(input);
   await dataOf(config, observer);
+  for (const { judge } of config.rewards.filter(isJudged))
+    if (isLocalJudge(judge)) await openForSampling({ model: judge.model! }, observer);
   const { dir } = await openModelFiles(config.model.base_model, observer);
   return { modelDir: dir };
 }

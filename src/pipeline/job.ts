@@ -9,7 +9,7 @@ import { requireExportable } from "../export/write.js";
 import { loraShapeOf } from "../model/adapter.js";
 import type { ModelFiles } from "../model/files/open.js";
 import { type AdapterWeights, type LoraShape, shapeOf } from "../model/types.js";
-import { openScorer, type Scorer } from "../rewards/scorer.js";
+import type { Scorer } from "../rewards/scorer.js";
 import type { Workload } from "../rollout/memory-plan.js";
 import { InputError } from "../support/errors.js";
 import { grpoStepCount } from "../train/grpo.js";
@@ -17,6 +17,7 @@ import { type OwnObjective, openOwnObjective } from "../train/own-objective.js";
 import { totalSteps } from "../train/schedule.js";
 import { readAdapterFor } from "./adapter-base.js";
 import type { Config } from "./config.js";
+import { openRewards } from "./judge-rewards.js";
 import type { Observer } from "./observer.js";
 import { Prompts } from "./prompts.js";
 import type { Stage, TrainingStage } from "./results.js";
@@ -112,7 +113,8 @@ async function withRewards<T>(
   if (evaluated.length > 0) checkEvaluable({ task, problems: evaluated, settings: config.eval });
   const played = [...(stages.includes("grpo") ? data.train : sampled), ...evaluated];
   task.agent?.checkPlayable(played);
-  const scorer = await openScorer(config.rewards, { task, problems: played });
+  const subject = { model: config.model.base_model };
+  const scorer = await openRewards(config, task, { problems: played, subject, observer, checks: true });
   let own: OwnObjective | undefined;
   try {
     if (stages.includes("grpo"))
@@ -137,7 +139,7 @@ async function withRewards<T>(
       grpo: stages.includes("grpo") ? grpoStepCount(config.grpo, data.train.length) : 0,
     };
     const job = { config, stages, files, data, task, scorer, prompts, sampled, sft, start, lora, steps };
-    return await work({ ...job, own, workload: workloadOf(job) });
+    return await work({ ...job, own, workload: { ...workloadOf(job), taken: scorer.judges?.memory } });
   } finally {
     await Promise.all([scorer.close(), own?.close()]);
   }

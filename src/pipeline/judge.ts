@@ -18,7 +18,7 @@ import {
 } from "../eval/judge/pairwise.js";
 import * as rag from "../eval/judge/rag.js";
 import { type RubricOptions, type RubricResult, rubricOptions, scoreRubric } from "../eval/judge/rubric.js";
-import { type FullJudgeSettings, type JudgeSettings, judgeSettings } from "../rewards/judge-settings.js";
+import { type FullJudgeSettings, isLocalJudge, type JudgeSettings, judgeSettings } from "../rewards/judge-settings.js";
 import type { Workload } from "../rollout/memory-plan.js";
 import type { Observer } from "./observer.js";
 import { openForSampling, withChatModel } from "./setup.js";
@@ -132,8 +132,7 @@ export async function openJudge(input: JudgeSettings, options: OpenJudgeOptions 
   const hardware = validated(deviceSettings, { device, precision, threads, memory_budget }, "openJudge");
   const closing = new AbortController();
   const signal = AbortSignal.any([closing.signal, ...(options.signal ? [options.signal] : [])]);
-  const isLocal = !(settings.endpoint ?? settings.servers ?? settings.agent ?? settings.chatModel);
-  const { model, name, memory, freed } = await (isLocal
+  const { model, name, memory, freed } = await (isLocalJudge(settings)
     ? openLocal(settings, hardware, observer, signal)
     : openRemote(settings, observer));
   const cache = settings.cache

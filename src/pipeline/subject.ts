@@ -1,6 +1,8 @@
 /** Opens whatever answers in an evaluation: a local model, an endpoint, servers, an agent or the caller's own model. */
+
 import { z } from "zod";
 import type { ChatModel } from "../envs/chat-model.js";
+import { callSettings } from "../envs/remote/calls.js";
 import { a2aModel } from "../eval/a2a-model.js";
 import { endpointModel } from "../eval/endpoint.js";
 import { serverPoolModel } from "../eval/server-pool.js";
@@ -11,7 +13,7 @@ import { validated } from "./validate.js";
 const name = z.string().min(1);
 const SUBJECTS = {
   chatModel: z.strictObject({ chatModel: z.looseObject({ reply: z.instanceof(Function) }) }),
-  endpoint: z.strictObject({ endpoint: name, model: name.optional() }),
+  endpoint: z.strictObject({ endpoint: name, model: name.optional(), ...callSettings.shape }),
   servers: z.strictObject({ servers: z.array(name).min(1).readonly(), model: name.optional() }),
   agent: z.strictObject({ agent: name }),
   model: z.strictObject({ model: name, adapter: name.optional() }),
@@ -41,12 +43,13 @@ export interface OpenedSubject {
 export async function openSubject(subject: ModelSubject, observer: Observer): Promise<OpenedSubject> {
   const ready = (model: ChatModel): OpenedSubject => ({ lend: (_job, work) => work(model) });
   if ("chatModel" in subject) return ready(subject.chatModel);
-  if ("endpoint" in subject) return ready(endpointModel({ url: subject.endpoint, model: subject.model }));
-  if ("agent" in subject) return ready(a2aModel({ url: subject.agent }));
-  if ("servers" in subject) {
-    const warn = (message: string) => observer.warn?.(message);
-    return ready(serverPoolModel({ urls: subject.servers, model: subject.model, warn }));
+  const warn = (message: string) => observer.warn?.(message);
+  if ("endpoint" in subject) {
+    const { endpoint: url, ...settings } = subject;
+    return ready(endpointModel({ url, ...settings, warn }));
   }
+  if ("agent" in subject) return ready(a2aModel({ url: subject.agent }));
+  if ("servers" in subject) return ready(serverPoolModel({ urls: subject.servers, model: subject.model, warn }));
   const files = await openForSampling(subject, observer);
   return {
     files,

@@ -64,6 +64,10 @@ export const judgeSettings = z
 export type JudgeSettings = z.input<typeof judgeSettings>;
 export type FullJudgeSettings = z.output<typeof judgeSettings>;
 
+export function isLocalJudge({ endpoint, servers, agent, chatModel }: JudgeSettings): boolean {
+  return !(endpoint ?? servers ?? agent ?? chatModel);
+}
+
 /** The criteria that have a name. */
 export const CRITERIA = {
   factual_accuracy: "Every fact and result in the answer is correct.",

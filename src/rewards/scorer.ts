@@ -6,10 +6,12 @@ import { sum } from "../support/numbers.js";
 import type { Attempt, BuiltIn } from "./built-in.js";
 import { type CustomReward, openCustomReward } from "./custom.js";
 import type { Outcome } from "./invoke.js";
+import type { JudgedSettings, Judgement, Judges } from "./judged.js";
 import {
   BUILT_INS,
   type BuiltInSettings,
   isCustom,
+  isJudged,
   type RewardEntry,
   type RewardSettings,
   termName,
@@ -31,14 +33,24 @@ export interface Score {
   terms: Record<string, number | null>;
   /** Which rewards gave no value, and why. */
   error?: string;
+  /** What each judge said, by its term. */
+  judgements?: Record<string, Judgement>;
+}
+
+export interface ScoreOptions {
+  training: boolean;
+  /** For completions of which only the grade is wanted. No judge is asked, so they have no total. */
+  skipsJudges?: boolean;
 }
 
 export interface Scorer {
   /** The names of the terms, an implied `accuracy` included. */
   readonly terms: readonly string[];
+  /** Present if any reward has a judge. */
+  readonly judges?: Pick<Judges, "memory" | "meter">;
   /** Scores the completions of one problem. No reward sees an episode with a fault. Rejects once one has failed too often. */
-  score(problem: Problem, completions: readonly Completion[], options: { training: boolean }): Promise<Score[]>;
-  /** Ends the modules' processes, which would keep this one alive. */
+  score(problem: Problem, completions: readonly Completion[], options: ScoreOptions): Promise<Score[]>;
+  /** Ends the modules' processes, which would keep this one alive, and frees the judges. */
   close(): Promise<void>;
 }
 
@@ -46,6 +58,8 @@ export interface ScorerOptions {
   task: Task;
   /** The problems to come. One that the rewards cannot score is then refused at the start, not when its turn comes. */
   problems?: readonly Problem[];
+  /** Without it, a reward that needs a judge is refused. */
+  openJudges?(entries: readonly JudgedSettings[]): Promise<Judges>;
 }
 
 function builtInOutcome(entry: BuiltInSettings, attempt: Attempt): Outcome {
@@ -94,10 +108,11 @@ function combine(entries: readonly RewardEntry[], outcomes: readonly Outcome[]):
 }
 
 /** Loads the rewards. A module that is no reward, or a problem that they cannot score, is an InputError. */
-export async function openScorer(settings: RewardSettings, { task, problems = [] }: ScorerOptions): Promise<Scorer> {
+export async function openScorer(settings: RewardSettings, options: ScorerOptions): Promise<Scorer> {
+  const { task, problems = [], openJudges } = options;
   const entries = withImpliedAccuracy(settings);
   const accuracy = entries.find((entry) => entry.type === "accuracy");
-  const needsAnswers = entries.find((entry) => !isCustom(entry) && entry.type !== "environment");
+  const needsAnswers = entries.find((entry) => !isCustom(entry) && !isJudged(entry) && entry.type !== "environment");
 
   function check(problem: Problem): void {
     const why = needsAnswers && task.whyUngradable(problem);
@@ -108,11 +123,15 @@ export async function openScorer(settings: RewardSettings, { task, problems = []
   problems.forEach(check);
 
   const customs = new Map<RewardEntry, CustomReward>();
+  const judged = entries.filter(isJudged);
+  if (judged[0] && !openJudges) throw new InputError(`The ${judged[0].type} reward cannot be used here. Remove it.`);
+  let judges: Judges | undefined;
   async function close(): Promise<void> {
-    await Promise.all(Array.from(customs.values(), (custom) => custom.close()));
+    await Promise.all([...Array.from(customs.values(), (custom) => custom.close()), judges?.close()]);
   }
   try {
     for (const entry of entries.filter(isCustom)) customs.set(entry, await openCustomReward(entry));
+    if (judged.length > 0) judges = await openJudges!(judged);
   } catch (error) {
     await close();
     throw error;
@@ -120,7 +139,8 @@ export async function openScorer(settings: RewardSettings, { task, problems = []
 
   return {
     terms: entries.map(termName),
-    async score(problem, completions, { training }) {
+    judges,
+    async score(problem, completions, { training, skipsJudges }) {
       check(problem);
       const whole = completions.filter(({ transcript }) => transcript?.ending !== "fault");
       const attempts = whole.map((completion): Attempt => {
@@ -136,13 +156,17 @@ export async function openScorer(settings: RewardSettings, { task, problems = []
           accuracyWeight: accuracy?.weight ?? 0,
         };
       });
-      const outcomes = await Promise.all(
-        entries.map((entry) =>
-          isCustom(entry)
-            ? customs.get(entry)!.score(rewardInputs(task, problem, whole))
-            : attempts.map((attempt) => builtInOutcome(entry, attempt)),
-        ),
-      );
+      const verdicts = new Map<RewardEntry, { judgement?: Judgement }[]>();
+      const outcomesOf = async (entry: RewardEntry): Promise<Outcome[]> => {
+        if (isCustom(entry)) return customs.get(entry)!.score(rewardInputs(task, problem, whole));
+        if (!isJudged(entry)) return attempts.map((attempt) => builtInOutcome(entry, attempt));
+        if (skipsJudges) return whole.map(() => ({ failure: "was not asked" }));
+        const inputs = rewardInputs(task, problem, whole);
+        const results = await Promise.all(inputs.map((input) => judges!.score(entry, problem, input, training)));
+        verdicts.set(entry, results);
+        return results.map(({ outcome }) => outcome);
+      };
+      const outcomes = await Promise.all(entries.map(outcomesOf));
       let next = 0;
       return completions.map((completion) => {
         const error = completion.transcript?.fault;
@@ -152,7 +176,12 @@ export async function openScorer(settings: RewardSettings, { task, problems = []
         }
         const i = next++;
         const own = outcomes.map((term) => term[i]!);
-        return { grade: attempts[i]!.grade, ...combine(entries, own) };
+        const said = judged.flatMap((entry) => {
+          const judgement = verdicts.get(entry)?.[i]?.judgement;
+          return judgement ? [[termName(entry), judgement] as const] : [];
+        });
+        const judgements = said.length > 0 && { judgements: Object.fromEntries(said) };
+        return { grade: attempts[i]!.grade, ...combine(entries, own), ...judgements };
       });
     },
     close,

@@ -6,9 +6,11 @@ import * as closeness from "./closeness.js";
 import * as environment from "./environment.js";
 import * as exact from "./exact.js";
 import * as f1 from "./f1.js";
+import { maxFailures } from "./failures.js";
 import * as gaia from "./gaia.js";
 import { formOf } from "./invoke.js";
 import * as json from "./json.js";
+import { JUDGED, type JudgedSettings } from "./judged.js";
 import * as keywords from "./keywords.js";
 import * as length from "./length.js";
 import * as lengthPenalty from "./length-penalty.js";
@@ -49,24 +51,24 @@ const customSettings = z.strictObject({
   options: z.record(z.string(), z.unknown()).default({}).describe("Passed to the reward as `options`."),
   timeout_seconds: z.number().positive().max(86_400).default(30).describe("A call that takes longer has failed."),
   concurrency: z.int().min(1).max(64).default(4).describe("Calls at once. Each has its own copy of a module."),
-  max_failures: z
-    .int()
-    .min(0)
-    .max(100)
-    .default(50)
-    .describe("The run stops when more of the last 100 calls have failed."),
+  max_failures: maxFailures,
 });
 
 export type CustomSettings = z.output<typeof customSettings>;
 export type BuiltInSettings = z.output<(typeof BUILT_INS)[keyof typeof BUILT_INS]["settings"]>;
-export type RewardEntry = CustomSettings | BuiltInSettings;
+export type RewardEntry = CustomSettings | BuiltInSettings | JudgedSettings;
 
 export function isCustom(entry: RewardEntry): entry is CustomSettings {
   return "module" in entry;
 }
 
+export function isJudged(entry: RewardEntry): entry is JudgedSettings {
+  return "judge" in entry;
+}
+
 /** The name of an entry's term in results. */
 export function termName(entry: RewardEntry): string {
+  if (isJudged(entry)) return entry.name ?? entry.type;
   if (!isCustom(entry)) return entry.type;
   if (entry.name !== undefined) return entry.name;
   if (typeof entry.module === "string") return parse(entry.module).name;
@@ -78,9 +80,9 @@ export function termName(entry: RewardEntry): string {
 
 const entrySettings = z.discriminatedUnion(
   "type",
-  [customSettings, ...Object.values(BUILT_INS).map(({ settings }) => settings)],
+  [customSettings, ...Object.values(BUILT_INS).map(({ settings }) => settings), ...Object.values(JUDGED)],
   {
-    error: `must be a reward with a "module", or with one of these types: ${Object.keys(BUILT_INS).join(", ")}`,
+    error: `must be a reward with a "module", or with one of these types: ${Object.keys({ ...BUILT_INS, ...JUDGED }).join(", ")}`,
   },
 );
 
@@ -92,7 +94,9 @@ export const rewardSettings = z
       const names = withImpliedAccuracy(entries).map(termName);
       const repeated = names.find((name, i) => names.indexOf(name) !== i);
       if (repeated)
-        context.addIssue(`two rewards are called "${repeated}": remove one, or give a module another "name"`);
+        context.addIssue(
+          `two rewards are called "${repeated}": remove one, or give a module or a judge another "name"`,
+        );
     },
     { when: ({ issues }) => issues.length === 0 },
   )
@@ -103,7 +107,9 @@ export type RewardSettings = z.output<typeof rewardSettings>;
 
 /** The list, with `accuracy` in front if a term needs it and it is not there. */
 export function withImpliedAccuracy(entries: readonly RewardEntry[]): readonly RewardEntry[] {
-  const implied = entries.some((entry) => !isCustom(entry) && BUILT_INS[entry.type].impliesAccuracy);
+  const implied = entries.some(
+    (entry) => !isCustom(entry) && !isJudged(entry) && BUILT_INS[entry.type].impliesAccuracy,
+  );
   const named = entries.some(({ type }) => type === "accuracy");
   return implied && !named ? [accuracy.settings.parse({ type: "accuracy" }), ...entries] : entries;
 }

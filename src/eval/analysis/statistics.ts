@@ -91,6 +91,11 @@ export function varianceOf(values: readonly number[]): number {
   return sum(values.map((value) => (value - centre) ** 2)) / Math.max(1, values.length - 1);
 }
 
+/** The 95% t interval of a mean. Null where the values do not vary. */
+export function meanInterval(values: readonly number[]): Interval | null {
+  return tTest("paired_t", mean(values), varianceOf(values) / values.length, values.length - 1).interval;
+}
+
 /** Each problem's mean over a side's runs. */
 export function problemMeans(side: Scores): number[] {
   return side[0]!.map((_, problem) => mean(side.map((run) => run[problem]!)));

@@ -1,3 +1,4 @@
+import { usageText } from "../../report/judges.js";
 import { grpoSteps } from "../../train/grpo.js";
 import type { GrpoBatch, GrpoMetrics } from "../../train/grpo-metrics.js";
 import { Records } from "../../train/prompt-choice.js";
@@ -47,7 +48,7 @@ function rolloutLines(step: number, { groups, advantages }: GrpoBatch) {
     id,
     question,
     answer,
-    samples: episodes.map(({ reply, reward, terms, error }, i) => ({
+    samples: episodes.map(({ reply, reward, terms, error, judgements }, i) => ({
       completion: reply.text,
       episode: reply.transcript,
       tokens: reply.tokenCount,
@@ -55,6 +56,7 @@ function rolloutLines(step: number, { groups, advantages }: GrpoBatch) {
       reward,
       reward_terms: terms,
       reward_error: error,
+      judgements,
       advantage: reward === null ? null : advantages[g]![i],
     })),
   }));
@@ -96,6 +98,7 @@ export async function grpoStage(run: Run): Promise<void> {
     stepsPerBatch,
     outcomes: records?.outcomes,
   });
+  const judges = scorer.judges?.meter();
   const watch = failureWatcher(run);
   const job = { trainer, model, reference, task, scorer, problems: data.train, records, own, settings, seed };
   const result = await log.follow(async (firstStep) => {
@@ -104,6 +107,10 @@ export async function grpoStage(run: Run): Promise<void> {
       if (batch) watch(batch);
     }
   });
+  for (const [term, { judge, usage, warning }] of Object.entries(judges?.() ?? {})) {
+    run.info(`The judge of ${term} (${judge}) during GRPO: ${usageText(usage)}.`);
+    if (warning) run.warn(warning);
+  }
   results.grpo = result;
   results.validation.grpo = chosenValue(result);
   for (const each of [trainer, trainer.adapter, reference]) each?.free();

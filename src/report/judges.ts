@@ -1,0 +1,74 @@
+/** What judges found and cost, as lines for people. */
+import type { Usage } from "../envs/remote/calls.js";
+import type { JudgeSummary } from "../eval/judge/report.js";
+import type { Rate, WinRates } from "../eval/judge/win-rates.js";
+import type { Summary } from "../eval/summary.js";
+import { oneLine } from "../support/files.js";
+import { sum } from "../support/numbers.js";
+import { formatScore } from "./scores.js";
+
+const percent = (share: number | null) => (share === null ? "-" : formatScore("accuracy", share));
+const fixed = (value: number | null | undefined) => value?.toFixed(2) ?? "-";
+const rateText = ({ rate, interval }: Rate) =>
+  `${percent(rate)}${interval ? ` (${interval.map(percent).join(" to ")})` : ""}`;
+const pText = (p: number | null) => (p === null ? "no test" : p < 0.001 ? "p < 0.001" : `p = ${p.toFixed(3)}`);
+
+export function usageText(usage: Usage): string {
+  const { calls, cached, requests, prompt_tokens, completion_tokens, mean_seconds, p95_seconds } = usage;
+  return [
+    `${calls} calls${cached > 0 ? ` (${cached} from the cache)` : ""} in ${requests} requests`,
+    completion_tokens !== null && `${prompt_tokens ?? "uncounted"} tokens in and ${completion_tokens} out`,
+    mean_seconds !== null && `${fixed(mean_seconds)} s a response (95% within ${fixed(p95_seconds)} s)`,
+    `error rate ${percent(usage.error_rate)}`,
+    usage.recovery_rate !== null && `recovery rate ${percent(usage.recovery_rate)}`,
+  ]
+    .filter(Boolean)
+    .join(", ");
+}
+
+function winLines(rates: WinRates, [a, b]: readonly [string, string]): string[] {
+  const { disagreement, first_rate, p_value } = rates.position_bias;
+  const conclusions = { better: `${a} is better`, worse: `${b} is better`, noise: "The difference may be noise" };
+  const emptied = rates.emptied.a + rates.emptied.b;
+  return [
+    `Wins of ${a} ${rateText(rates.win)}, losses ${rateText(rates.loss)}, ties ${rateText(rates.tie)}`,
+    `${conclusions[rates.verdict]} (${pText(rates.p_value)})`,
+    ...(rates.preference === null ? [] : [`Mean probability that ${a} is better: ${fixed(rates.preference)}`]),
+    `Position bias: the orders disagree on ${rateText(disagreement)}; the first place got ${percent(first_rate)} of ` +
+      `the verdicts (${pText(p_value)})`,
+    `Length bias: the longer answer took ${rateText(rates.length_bias)} of the decided pairs`,
+    ...(emptied > 0 ? [`Emptied by the token limit: ${rates.emptied.a} of ${a}, ${rates.emptied.b} of ${b}`] : []),
+  ];
+}
+
+function scoreLines({ score, interval, criteria, unsupported_claims }: JudgeSummary): string[] {
+  const range = interval ? ` (${interval.map(fixed).join(" to ")})` : "";
+  if (!criteria) return [`Supported: ${fixed(score)}${range}, with ${unsupported_claims} unsupported claims`];
+  const each = Object.entries(criteria).map(([name, value]) => `${name} ${fixed(value)}`);
+  return [`Score: ${fixed(score)} of 5${range}${each.length > 1 ? `; ${each.join(", ")}` : ""}`];
+}
+
+/** `sides` names the two sides of a comparison. Intervals are at 95%. */
+export function judgeText(
+  title: string,
+  summary: JudgeSummary,
+  sides = ["the model", "the reference"] as const as readonly [string, string],
+): string {
+  const errors = Object.entries(summary.errors);
+  const failed = sum(errors.map(([, count]) => count));
+  const lines = [
+    ...(summary.win_rates ? winLines(summary.win_rates, sides) : scoreLines(summary)),
+    ...(failed > 0 ? [`No verdict on ${failed}: ${errors.map(([kind, count]) => `${count} ${kind}`).join(", ")}`] : []),
+    usageText(summary.usage),
+  ];
+  const heading = `${title}, judged by ${summary.judge} on ${summary.total - failed} of ${summary.total}:`;
+  return [oneLine(heading), ...lines.map((line) => `  ${oneLine(line)}`)].join("\n");
+}
+
+/** A paragraph for each judge of an evaluation, and one for its endpoint. */
+export function callsText(name: string, { judges = {}, usage }: Summary): string[] {
+  return [
+    ...Object.entries(judges).map(([term, summary]) => judgeText(`${name}: ${term}`, summary)),
+    ...(usage ? [`Endpoint: ${usageText(usage)}`] : []),
+  ];
+}
