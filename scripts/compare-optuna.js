@@ -48,7 +48,9 @@ for (const [name, problem] of Object.entries(TEST_FUNCTIONS)) {
   const theirs = [];
   for (const seed of SEEDS) theirs.push(await optunaRegrets(problem, BUDGETS.at(-1), seed));
   for (const trials of BUDGETS) {
-    const ours = ["random", "tpe"].map((method) => SEEDS.map((seed) => searched(problem, method, trials, seed)[0].regret));
+    const ours = ["random", "tpe"].map((method) =>
+      SEEDS.map((seed) => searched(problem, method, trials, seed)[0].regret),
+    );
     const columns = [...ours, theirs.map((regrets) => Math.min(...regrets.slice(0, trials)))];
     console.log(`| ${name} | ${trials} | ${columns.map((each) => Number(median(each).toPrecision(2))).join(" | ")} |`);
   }

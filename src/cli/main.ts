@@ -19,6 +19,7 @@ import { addReport } from "./report.js";
 import { addReview } from "./review.js";
 import { addServe } from "./serve.js";
 import { handleSignals, interruptedCode } from "./signals.js";
+import { addSweep } from "./sweep.js";
 import { addSynth } from "./synth.js";
 import { addTrain } from "./train.js";
 
@@ -50,6 +51,7 @@ for (const add of [
   addJudge,
   addReport,
   addExport,
+  addSweep,
   addSynth,
   addReview,
   addMcp,
