@@ -4,6 +4,7 @@
 #pragma once
 
 #include <type_traits>
+#include <utility>
 
 #include "maths.h"
 
@@ -42,19 +43,23 @@ RL_SHARED const float* nf4_levels() {
 // What a block's levels are multiplied by. An 8-bit level is the code itself, from −127 to 127.
 template <int Bits, class V> RL_SHARED V level_unit(V scale) { return Bits == 8 ? scale * (1.0f / 127) : scale; }
 
+// How many of the midpoints between NF4's levels lie below `ratio`.
+template <class V, size_t... I> RL_SHARED V midpoints_below(V ratio, std::index_sequence<I...>) {
+  V count{};
+  ((count = ratio > (nf4_levels()[I] + nf4_levels()[I + 1]) / 2 ? V{} + float(I + 1) : count), ...);
+  return count;
+}
+
 // A float whose lowest `Bits` bits are the code of the nearest level. Dividing last leaves no multiply-add for a
 // compiler to fuse, so every device picks the same code.
 template <int Bits, class V> RL_SHARED V nearest_code(V value, V scale) {
   // Adding this rounds to a whole number, ties to even.
   constexpr float kWhole = 12582912;
-  const V zero{}, divisor = scale > 0.0f ? scale : zero + 1.0f;
+  const V divisor = scale > 0.0f ? scale : V{} + 1.0f;
   if constexpr (Bits == 8) {
     return value * 127.0f / divisor + kWhole;
   } else {
-    const V ratio = value / divisor;
-    V code = zero + kWhole;
-    for (int i = 1; i < 16; i++) code = ratio > (nf4_levels()[i - 1] + nf4_levels()[i]) / 2 ? code + 1.0f : code;
-    return code;
+    return midpoints_below(value / divisor, std::make_index_sequence<15>()) + kWhole;
   }
 }
 

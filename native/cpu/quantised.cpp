@@ -20,10 +20,10 @@ char* block_at(const Tensor& weight, int64_t n, int64_t k) {
 bf16* scales_of(char* block) { return reinterpret_cast<bf16*>(block); }
 uint32_t* words_of(char* block) { return reinterpret_cast<uint32_t*>(scales_of(block) + kPanelCols); }
 
-// The level of each word's code number `index`.
+// The level of each word's code number `index`. At 8 bits it comes times `kByteFactor`.
 template <int Bits> RL_INLINE Vec levels_at(Words words, int index) {
   if constexpr (Bits == 8)
-    return __builtin_convertvector(Ints(words << (24 - 8 * index)) >> 24, Vec);
+    return signed_bytes(words, index);
   else
     return look_up(nf4_levels(), words >> 4 * index);
 }
@@ -33,11 +33,12 @@ template <int Bits> RL_INLINE Vec levels_at(Words words, int index) {
 template <int Bits, int Vectors, class Use>
 RL_INLINE void for_pairs(const Tensor& weight, int64_t n, int64_t k, int64_t depth, Use use) {
   constexpr int kCodes = kWordCodes<Bits>;
+  const float unit = level_unit<Bits>(Bits == 8 ? 1 / kByteFactor : 1);
   char* block = block_at(weight, n, k);
   const int64_t lane = n % kPanelCols;
   for (int64_t done = 0, at = k % kBlockValues; done < depth; block += kPanelCols * block_bytes(Bits), at = 0) {
     Vec units[Vectors];
-    RL_UNROLL for (int v = 0; v < Vectors; v++) units[v] = level_unit<Bits>(load(scales_of(block) + lane + v * kLanes));
+    RL_UNROLL for (int v = 0; v < Vectors; v++) units[v] = load(scales_of(block) + lane + v * kLanes) * unit;
     RL_UNROLL for (int line = 0; line < 2 * kPanelCols; line += 64) __builtin_prefetch(block + kAheadBytes + line);
     for (; at < kBlockValues && done < depth; at += kCodes, done += kCodes) {
       const uint32_t* words = words_of(block) + at / kCodes * kPanelCols + lane;
@@ -87,6 +88,16 @@ template <int Bits, size_t... I> auto direct_tile_for(int64_t rows, std::index_s
   return tiles[rows - 1];
 }
 
+// A block's values as bf16 holds them, and zeros after the first `count`.
+template <class T> RL_INLINE void read_block(float* to, const T* from, int64_t count) {
+  RL_UNROLL for (int k = 0; k < kBlockValues; k += kLanes) {
+    const Vec values = k < count ? load(from + k, int(std::min<int64_t>(count - k, kLanes))) : Vec{};
+    bf16 rounded[kLanes];
+    store(rounded, values);
+    store(to + k, sizeof(T) == sizeof(bf16) ? values : load(rounded));
+  }
+}
+
 // Quantises one block of `kLanes` rows, and stores `count` of them from row `n`.
 template <int Bits>
 void quantise_block(const float (&rows)[kLanes][kBlockValues], char* block, int64_t n, int64_t count) {
@@ -100,16 +111,22 @@ void quantise_block(const float (&rows)[kLanes][kBlockValues], char* block, int6
   }
   bf16 scales[kLanes];
   store(scales, Vec(largest));
-  std::copy_n(scales + n % kLanes, count, scales_of(block) + n % kPanelCols);
+  const auto keep = [&](const auto* lanes, auto* to) {
+    if (count == kLanes)
+      memcpy(to + n % kPanelCols, lanes, kLanes * sizeof *to);
+    else
+      std::copy_n(lanes + n % kLanes, count, to + n % kPanelCols);
+  };
+  keep(scales, scales_of(block));
   for (int word = 0; word < kBlockValues / kWordCodes<Bits>; word++) {
     Words codes{};
-    for (int i = 0; i < kWordCodes<Bits>; i++) {
+    RL_UNROLL for (int i = 0; i < kWordCodes<Bits>; i++) {
       const Vec code = nearest_code<Bits>(columns[word * kWordCodes<Bits> + i], Vec(largest));
       codes |= (Words(code) & ((1 << Bits) - 1)) << Bits * i;
     }
     uint32_t words[kLanes];
     store_bits(words, codes);
-    std::copy_n(words + n % kLanes, count, words_of(block) + word * kPanelCols + n % kPanelCols);
+    keep(words, words_of(block) + word * kPanelCols);
   }
 }
 
@@ -145,12 +162,9 @@ void run(Pool& pool, const Quantise& op) {
     float rows[kLanes][kBlockValues] = {};
     for (int64_t k = 0; k < cols; k += kBlockValues) {
       for (int64_t n = begin; n < begin + count; n++) {
-        bf16 values[kBlockValues] = {};
         with_type(op.source.type, [&](auto from) {
-          const auto* row = op.source.row<decltype(from)>(n - first) + k;
-          cols - k < kBlockValues ? convert(values, row, cols - k) : convert(values, row, kBlockValues);
+          read_block(rows[n - top], op.source.row<decltype(from)>(n - first) + k, cols - k);
         });
-        convert(rows[n - top], values, kBlockValues);
       }
       with_code_bits(op.weight.code_bits,
                      [&](auto bits) { quantise_block<bits()>(rows, block_at(op.weight, top, k), begin, count); });

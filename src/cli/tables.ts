@@ -7,7 +7,7 @@ import { callsText } from "../report/judges.js";
 import { scoreRows } from "../report/scores.js";
 import { describePlan } from "../rollout/memory-plan.js";
 import { oneLine } from "../support/files.js";
-import { known, largest, mean, sum } from "../support/numbers.js";
+import { formatBytes, known, largest, mean, sum } from "../support/numbers.js";
 import { formatDuration } from "../support/time.js";
 
 export function table(rows: readonly (readonly string[])[]): string {
@@ -86,6 +86,18 @@ function toolsText({ tools }: DryRun): string[] {
   return [`Tools, in ${way}:`, table(rows), ...more, ""];
 }
 
+function forecastText({ peakBytes, seconds: { total, ...parts } }: DryRun): string[] {
+  const times = Object.entries(parts).flatMap(([name, seconds]) =>
+    seconds > 0 ? `${name} ${formatDuration(seconds)}` : [],
+  );
+  return [
+    `Peak memory: about ${formatBytes(peakBytes)}`,
+    `Time: roughly ${formatDuration(total)} (${times.join(", ")})`,
+    "  That is if every reply runs to its token limit, and without rewards, tools, saving and exporting. It comes from",
+    "  a short timing of a few layers on one device, and may be off by a third, or by more on a busy machine.",
+  ];
+}
+
 export function dryRunText(dry: DryRun): string {
   const { train, validation, test } = dry.data.problems;
   const { prompt, promptTokens, parts, completionTokens } = dry.example;
@@ -105,5 +117,7 @@ export function dryRunText(dry: DryRun): string {
     "",
     `Memory plan for ${dry.device}:`,
     ...describePlan(dry.memory).map((line) => `  ${line}`),
+    "",
+    ...forecastText(dry),
   ].join("\n");
 }

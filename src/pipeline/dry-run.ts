@@ -12,8 +12,10 @@ import { type MemoryPlan, planMemory } from "../rollout/memory-plan.js";
 import { InputError } from "../support/errors.js";
 import type { ConfigInput } from "./config.js";
 import { parseConfig } from "./config-file.js";
+import { peakBytes, secondsOfJob, type TimeEstimate } from "./forecast.js";
 import { type Job, withJob } from "./job.js";
 import { checkMonitoring } from "./monitor.js";
+import { Probe } from "./probe.js";
 import { parseStages } from "./results.js";
 import { RunFolder } from "./run-folder.js";
 import { withDevice } from "./setup.js";
@@ -40,6 +42,10 @@ export interface DryRun {
   trainableParameters: number;
   steps: { sft: number; grpo: number };
   memory: MemoryPlan;
+  /** The most memory that the run will hold: of the GPU, or else the whole process's. */
+  peakBytes: number;
+  /** A rough estimate. */
+  seconds: TimeEstimate;
 }
 
 const SCORED_PROBLEMS = 20;
@@ -115,16 +121,22 @@ export async function dryRun(input: ConfigInput, { observer = {}, ...options }: 
   });
   await checkMonitoring(config, observer);
   return withJob(config, stages, observer, (job) =>
-    withDevice(config, observer, async (device) => ({
-      device: device.info.description,
-      task: job.data.task,
-      data: job.data.report,
-      example: await exampleOf(job),
-      tools: toolsOf(job),
-      referenceRewards: await referenceRewards(job),
-      trainableParameters: trainableParameters(job.files.architecture, job.lora),
-      steps: job.steps,
-      memory: planMemory(job.files.architecture, job.workload, device.info, config),
-    })),
+    withDevice(config, observer, async (device) => {
+      const memory = planMemory(job.files.architecture, job.workload, device.info, config);
+      return {
+        device: device.info.description,
+        task: job.data.task,
+        data: job.data.report,
+        example: await exampleOf(job),
+        tools: toolsOf(job),
+        referenceRewards: await referenceRewards(job),
+        trainableParameters: trainableParameters(job.files.architecture, job.lora),
+        steps: job.steps,
+        memory,
+        // Before the timing, whose own memory would count.
+        peakBytes: peakBytes(job, memory, device.info),
+        seconds: await secondsOfJob(job, await Probe.open(job, device, memory)),
+      };
+    }),
   );
 }

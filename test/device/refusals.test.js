@@ -10,6 +10,7 @@ import { OPS, runCase } from "./table.js";
 /** Sizes that nothing else in the op fixes. */
 const FREE = {
   pack: ["source.rows"],
+  quantise: ["source.rows"],
   embed: ["weight.rows"],
   linear: ["up.cols"],
   rope: ["table.rows"],
@@ -143,6 +144,20 @@ function describeShapes(currentDevice) {
     await withValidOp(currentDevice(), "swiglu", (op) => assertRefused({ ...op, y: over(op.y, op.gateUp, 0) }));
     await withValidOp(currentDevice(), "rope", (op) => assertRefused({ ...op, y: over(op.y, op.qkv, 16) }));
     await withValidOp(currentDevice(), "adamW", (op) => assertRefused({ ...op, mean: op.variance }));
+  });
+
+  test("a quantised weight goes only where it is taken, in a known form and with bf16 values", async () => {
+    const withWeight = (op, changes) => assertRefused({ ...op, weight: { ...op.weight, ...changes } });
+    for (const name of ["pack", "embed", "logProbs"])
+      await withValidOp(currentDevice(), name, (op) => withWeight(op, { quantised: "nf4" }));
+    await withValidOp(currentDevice(), "linear", (op) => {
+      for (const changes of [{ quantised: "int3" }, { quantised: "nf4", dtype: "f32" }]) withWeight(op, changes);
+    });
+    for (const name of ["quantise", "expand"]) {
+      await withValidOp(currentDevice(), name, (op, rig) =>
+        withWeight(op, { ...rig.packed(op.weight.rows, op.weight.cols), quantised: undefined }),
+      );
+    }
   });
 
   test("an unknown op is refused by name", () => assertRefused({ op: "convolve" }));

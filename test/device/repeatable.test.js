@@ -13,6 +13,7 @@ const LARGE = {
   gather: { T: 301, n: 70, H: 257, from: "f32", to: "act", scaled: true },
   linear: { T: 101, K: 70, N: 261, rank: 8, parts: [[0, 130], [133, 128]], bias: true },
   linearBackward: { T: 101, K: 133, N: 135, rank: 8, parts: [[0, 70], [70, 65]] },
+  expand: { T: 101, K: 133, N: 261, form: "nf4" },
   rmsNorm: { T: 301, H: 257, add: true },
   rmsNormBackward: { T: 301, H: 257, accumulate: true },
   rope: { T: 301, heads: 3, kvHeads: 1, headDim: 48, gains: true },
@@ -30,6 +31,7 @@ const LARGE = {
 const ROW_OPS = [
   "linear",
   "linearBackward",
+  "expand",
   "rmsNorm",
   "rmsNormBackward",
   "rope",

@@ -204,13 +204,13 @@ export async function describeParity(dir) {
   await describeObjectives(join(dir, "qwen2"), recordings[FAMILIES.indexOf("qwen2")], exact);
 }
 
-/** Declares the tests for what record_model.py wrote in `dir`. */
-export async function describeModel(dir) {
+/** Declares the tests for what record_model.py wrote in `dir`. A quantised `precision` must leave its model's values as they are. */
+export async function describeModel(dir, { precision = "bf16" } = {}) {
   const recording = await readRecording(dir);
   const lengths = recording.examples.map(({ prompt, completion }) => prompt.length + completion.length);
   const sizes = { sequenceTokens: largest(lengths), stepTokens: sum(lengths), budget: null };
   for (const { name } of await testBackends()) {
-    describeSubject(recording, { backend: name, precision: "bf16", ...sizes }, (current) =>
+    describeSubject(recording, { backend: name, precision, ...sizes }, (current) =>
       describeBf16Passes(recording, ["sft"], current),
     );
   }

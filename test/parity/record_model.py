@@ -28,20 +28,15 @@ def results(folder, dtype, examples, device):
     return policy_scores(folder, dtype, examples, device)[0], {"sft": gradient(model, sft_loss(model, examples))}
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", type=Path)
-    parser.add_argument("out", type=Path)
-    parser.add_argument("--device", default="cpu")
-    args = parser.parse_args()
+def record(model, out, device, groups=GROUPS):
     set_seed(1)
     # The fp32 side is the yardstick, so its products must not be rounded to tf32.
     torch.set_float32_matmul_precision("highest")
-    args.out.mkdir(parents=True)
-    (args.out / "model").symlink_to(args.model.resolve())
-    save_adapters(args.out, LoraConfig(r=16, lora_alpha=32, target_modules=PROJECTIONS))
-    examples = random_examples(GROUPS, AutoConfig.from_pretrained(args.model).vocab_size)
-    exact, rough = (results(args.out, dtype, examples, args.device) for dtype in [torch.float32, torch.bfloat16])
+    out.mkdir(parents=True)
+    (out / "model").symlink_to(model.resolve())
+    save_adapters(out, LoraConfig(r=16, lora_alpha=32, target_modules=PROJECTIONS))
+    examples = random_examples(groups, AutoConfig.from_pretrained(model).vocab_size)
+    exact, rough = (results(out, dtype, examples, device) for dtype in [torch.float32, torch.bfloat16])
     scores, gradients = exact
     expected = {
         "examples": examples,
@@ -49,7 +44,16 @@ def main():
         "grpo": {"temperature": TEMPERATURE},
         "bf16Errors": bf16_errors(exact, rough),
     }
-    save_recording(args.out, expected, gradients)
+    save_recording(out, expected, gradients)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", type=Path)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--device", default="cpu")
+    args = parser.parse_args()
+    record(args.model, args.out, args.device)
 
 
 if __name__ == "__main__":
