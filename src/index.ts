@@ -43,6 +43,10 @@ export type { CriterionScore, RubricOptions, RubricResult } from "./eval/judge/r
 export { type Rate, type WinRates, winRates } from "./eval/judge/win-rates.js";
 export type { Sample } from "./eval/sample.js";
 export { type PoolOptions, serverPoolModel } from "./eval/server-pool.js";
+export type { BaselineComparison } from "./eval/suite/baseline.js";
+export type { CaseResult, CheckResult } from "./eval/suite/checks.js";
+export type { SuiteResult } from "./eval/suite/results.js";
+export type { CheckFunction } from "./eval/suite/settings.js";
 export type { Summary } from "./eval/summary.js";
 export type { Gate, Judgement, Quality } from "./eval/synth/quality.js";
 export type { Message, ToolCall, ToolSpec } from "./model/text/message.js";
@@ -79,6 +83,7 @@ export type { BestTrial, SweepResults } from "./pipeline/sweep/ranking.js";
 export type { SearchedValues, SweepInput } from "./pipeline/sweep/settings.js";
 export { type SweepOptions, sweep } from "./pipeline/sweep/sweep.js";
 export { type SynthOptions, type SynthSettings, type SynthSummary, synth } from "./pipeline/synth/synth.js";
+export { runSuite, type Suite, type SuiteOptions, type SuiteRun, type SuiteSubject } from "./pipeline/suite.js";
 export { openTools, type Tools, type ToolsSettings } from "./pipeline/tools.js";
 export { type TrainOptions, train } from "./pipeline/train.js";
 export type { Finding } from "./report/health.js";

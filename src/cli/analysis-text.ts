@@ -25,6 +25,7 @@ const CAUSE_NAMES: Record<Cause, string> = {
   no_working: "no working shown",
   no_reference: "no reference solution",
   differs: "not the reference answer",
+  failed_check: "failed a check",
   lost: "no success",
 };
 

@@ -21,6 +21,7 @@ import { addServe } from "./serve.js";
 import { handleSignals, interruptedCode } from "./signals.js";
 import { addSweep } from "./sweep.js";
 import { addSynth } from "./synth.js";
+import { addSuite } from "./suite.js";
 import { addTrain } from "./train.js";
 
 const display = new Display(process.stderr);
@@ -49,6 +50,7 @@ for (const add of [
   addAnalyze,
   addCompare,
   addJudge,
+  addSuite,
   addReport,
   addExport,
   addSweep,

@@ -1,5 +1,6 @@
 import { readJsonLines } from "../data/json-lines.js";
 import { column, missingColumn } from "../data/row.js";
+import type { Completion } from "../rewards/scorer.js";
 import { InputError } from "../support/errors.js";
 import { checkEvaluable, type EvaluateOptions, type Evaluation } from "./evaluate.js";
 import { judgesOf } from "./judge/report.js";
@@ -9,23 +10,38 @@ import { summarize } from "./summary.js";
 export type PredictionsOptions = Pick<EvaluateOptions, "task" | "scorer" | "problems" | "settings"> &
   ({ file: string } | { completions: readonly string[] });
 
-async function readCompletions(file: string): Promise<string[]> {
+export interface Prediction {
+  id?: string;
+  reply: Completion;
+}
+
+export const bareCompletion = (text: string): Completion => ({ text, tokenCount: null, finishReason: null });
+
+/** A line may also have the `id`, `tokens` and `finish_reason` that `samples.jsonl` has. */
+export async function readPredictions(file: string): Promise<Prediction[]> {
   return (await readJsonLines(file)).map((source) => {
-    const completion = column(source, "completion");
-    if (completion === undefined) throw missingColumn(source, "completion", 'Write each line as {"completion": "…"}.');
-    if (typeof completion === "string") return completion;
-    throw new InputError(`${source.origin}: "completion" is not text. Write it as a string, empty for no reply.`);
+    const text = column(source, "completion");
+    if (text === undefined) throw missingColumn(source, "completion", 'Write each line as {"completion": "…"}.');
+    if (typeof text !== "string")
+      throw new InputError(`${source.origin}: "completion" is not text. Write it as a string, empty for no reply.`);
+    const [id, tokens, ending] = ["id", "tokens", "finish_reason"].map((name) => column(source, name));
+    const tokenCount = Number.isInteger(tokens) ? (tokens as number) : null;
+    const finishReason = ending === "stop" || ending === "length" ? ending : null;
+    return { id: id === undefined || id === null ? undefined : String(id), reply: { text, tokenCount, finishReason } };
   });
 }
 
 /**
- * Scores completions made elsewhere: one for every problem, in order. Of the settings only `metric` applies. Token
- * counts, cut-offs and time are unknown, so they are null.
+ * Scores completions made elsewhere: one for every problem, in order. Of the settings only `metric` and `columns`
+ * apply. Time is null, and so are token counts and cut-offs unless the file has them.
  */
 export async function evaluatePredictions(options: PredictionsOptions): Promise<Evaluation> {
   const { scorer, problems, settings } = options;
   checkEvaluable(options);
-  const completions = "file" in options ? await readCompletions(options.file) : options.completions;
+  const completions =
+    "file" in options
+      ? (await readPredictions(options.file)).map(({ reply }) => reply)
+      : options.completions.map(bareCompletion);
   if (completions.length !== problems.length) {
     throw new InputError(
       `${"file" in options ? options.file : "completions"}: the number of predictions is ${completions.length}, and ` +
@@ -35,7 +51,7 @@ export async function evaluatePredictions(options: PredictionsOptions): Promise<
   const records = scorer.judges?.meter();
   const samples = await Promise.all(
     problems.map(async (problem, i) => {
-      const reply = { text: completions[i]!, tokenCount: null, finishReason: null };
+      const reply = completions[i]!;
       const [score] = await scorer.score(problem, [reply], { training: false });
       return sampleOf(problem, { ...score!, reply, reward: score!.total }, [], settings.columns);
     }),

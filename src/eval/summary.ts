@@ -94,10 +94,11 @@ function isEmptied({ completion, finish_reason }: Sample): boolean {
   return finish_reason === "length" && emptiness(completion, finish_reason) !== undefined;
 }
 
-/** Sums up one or more samples. It is an InputError if the metric has no value. */
+/** Sums up one or more samples. Where the metric has no value, the score is `orElse`, or it is an InputError. */
 export function summarize(
   all: readonly Sample[],
   run: Pick<Summary, "metric" | "k" | "seconds" | "precision">,
+  orElse: number | null = null,
 ): Summary {
   const episodes = episodeStats(all.map(({ episode }) => episode));
   const samples = all.filter(({ episode }) => episode?.ending !== "fault");
@@ -110,12 +111,12 @@ export function summarize(
   const accuracy = average((sample) => sample.correct);
   const reward = average((sample) => sample.reward);
   const metrics = meanMetrics(samples);
-  const score = { accuracy, reward, ...metrics }[run.metric] ?? null;
+  const score = { accuracy, reward, ...metrics }[run.metric] ?? orElse;
   if (score === null) {
     throw new InputError(`eval.metric is "reward", but no completion got one: ${samples[0]!.reward_error}.`);
   }
   const emptied = samples.filter(isEmptied).length;
-  const terms = Object.keys(samples[0]!.reward_terms);
+  const terms = [...new Set(samples.flatMap((sample) => Object.keys(sample.reward_terms)))];
   return {
     metric: run.metric,
     score,

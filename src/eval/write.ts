@@ -25,14 +25,19 @@ async function foreignFile(folder: string, ownKeys: Record<string, string>): Pro
   return undefined;
 }
 
+/** Refuses a folder where a file named in `ownKeys` lacks its key, and so is not from an rl-train `maker`. */
+export async function checkOwnFiles(folder: string, ownKeys: Record<string, string>, maker: string): Promise<void> {
+  const path = await foreignFile(folder, ownKeys);
+  if (path)
+    throw new InputError(`${path} exists and is not from an rl-train ${maker}. Move it, or choose another folder.`);
+}
+
 /**
  * Refuses a folder where writing an evaluation would replace anything but an earlier one. Call it before the work, so
  * that no result is lost.
  */
-export async function checkEvaluationFolder(folder: string): Promise<void> {
-  const path = await foreignFile(folder, OWN_KEYS);
-  if (path)
-    throw new InputError(`${path} exists and is not from an rl-train evaluation. Move it, or choose another folder.`);
+export function checkEvaluationFolder(folder: string): Promise<void> {
+  return checkOwnFiles(folder, OWN_KEYS, "evaluation");
 }
 
 /** Writes `samples.jsonl`, then `summary.json`. An analysis of earlier samples goes, and all else in the folder stays. */

@@ -113,6 +113,14 @@ export function parseConfig(input: ConfigInput | Tree, where = "config"): Config
 
 /** The object in a JSON file that may have comments. */
 export async function readSettingsFile(file: string): Promise<Tree> {
+  const written = await readJsonWithComments(file);
+  if (!isTree(written) || Array.isArray(written))
+    throw new InputError(`${file} must hold a JSON object. See rl-train init.`);
+  return written;
+}
+
+/** JSON as people write it, with comments and trailing commas. */
+export async function readJsonWithComments(file: string): Promise<unknown> {
   const text = await readTextFile(file);
   const errors: ParseError[] = [];
   const written = parseWithComments(text, errors, { allowTrailingComma: true });
@@ -124,8 +132,6 @@ export async function readSettingsFile(file: string): Promise<Tree> {
       `${file}, line ${line}: not valid JSON (${printParseErrorCode(error)} at ${near}). Fix that line.`,
     );
   }
-  if (!isTree(written) || Array.isArray(written))
-    throw new InputError(`${file} must hold a JSON object. See rl-train init.`);
   return written;
 }
 

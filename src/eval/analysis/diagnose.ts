@@ -29,6 +29,7 @@ export const CAUSES = {
   no_working: "reasoning",
   no_reference: null,
   differs: null,
+  failed_check: null,
   lost: null,
 } as const satisfies Record<string, ErrorCategory | null>;
 export type Cause = keyof typeof CAUSES;
@@ -87,6 +88,7 @@ function outsideMaths({ finish_reason, completion, metrics, episode, failure }: 
   if (metrics?.json_valid === 0) return ["invalid_json", "The completion is not valid JSON."];
   if (metrics?.json_schema === 0) return ["off_schema", "The JSON does not fit the schema."];
   if (failure?.type.startsWith("ast_decoder")) return ["failed_calls", failure.message];
+  if (failure?.type === "failed_check") return ["failed_check", failure.message];
   return ["differs", failure?.message ?? "The answer differs from the reference."];
 }
 

@@ -1,0 +1,68 @@
+import { join, parse } from "node:path";
+import { type Command, Option } from "commander";
+import type { JudgeSettings } from "../rewards/judge-settings.js";
+import { InputError } from "../support/errors.js";
+import { printJson } from "./analyze.js";
+import type { Display } from "./display.js";
+import { type DeviceOptions, withDeviceOptions } from "./options.js";
+import { withProfile } from "./profile.js";
+import { type CallOptions, roleOf, type SubjectOptions, subjectOf, withCallOptions, withSubjectOptions } from "./subject.js";
+
+interface Options extends DeviceOptions, SubjectOptions, CallOptions {
+  predictions?: string;
+  tag?: string[];
+  baseline?: string | false;
+  saveBaseline?: boolean;
+  out?: string;
+  json?: boolean;
+}
+
+export function addSuite(program: Command, display: Display): void {
+  const command = program
+    .command("suite")
+    .description("run a suite of test cases on a model, and exit with 1 on a regression")
+    .argument("<file>", "the suite, in JSON, YAML or TypeScript");
+  withSubjectOptions(command)
+    .addOption(
+      new Option("--predictions <file>", 'JSON Lines of {"id": "a case\'s name", "completion": "…"}').conflicts([
+        "model",
+        "adapter",
+        "endpoint",
+        "servers",
+        "agent",
+      ]),
+    )
+    .option(
+      "--tag <tag>",
+      "run only the cases with this tag; may be repeated",
+      (tag: string, earlier: string[] = []) => [...earlier, tag],
+    )
+    .option("--baseline <file>", "the results to compare with (default: NAME.baseline.json beside the suite)")
+    .option("--no-baseline", "compare with none")
+    .option("--save-baseline", "accept these results as the baseline")
+    .option("--out <dir>", "the folder for samples, junit.xml and report.md (default: checkpoints/suites/NAME)")
+    .option("--json", "print JSON");
+  withSubjectOptions(withCallOptions(command), "judge");
+  withDeviceOptions(command).action(async (file: string, options: Options) => {
+    const { predictions, baseline, saveBaseline, device, precision, threads } = options;
+    const { out = join("checkpoints", "suites", parse(file).name) } = options;
+    const subject = subjectOf(options) ?? (predictions === undefined ? undefined : { predictions });
+    if (!subject && options.adapter !== undefined) throw new InputError("--adapter needs its base. Add --model M.");
+    const { runSuite } = await import("../pipeline/suite.js");
+    const { result } = await runSuite(file, {
+      subject,
+      judge: roleOf(options, "judge") as JudgeSettings | undefined,
+      tags: options.tag,
+      baseline: baseline === false ? null : baseline,
+      saveBaseline,
+      out,
+      device,
+      precision,
+      threads,
+      observer: withProfile(display, options.profile),
+    });
+    if (!result.ok) process.exitCode = 1;
+    if (options.json) return printJson(result);
+    console.log((await import("./suite-text.js")).suiteText(result, out));
+  });
+}
