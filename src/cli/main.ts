@@ -19,9 +19,9 @@ import { addReport } from "./report.js";
 import { addReview } from "./review.js";
 import { addServe } from "./serve.js";
 import { handleSignals, interruptedCode } from "./signals.js";
+import { addSuite } from "./suite.js";
 import { addSweep } from "./sweep.js";
 import { addSynth } from "./synth.js";
-import { addSuite } from "./suite.js";
 import { addTrain } from "./train.js";
 
 const display = new Display(process.stderr);

@@ -6,7 +6,14 @@ import { printJson } from "./analyze.js";
 import type { Display } from "./display.js";
 import { type DeviceOptions, withDeviceOptions } from "./options.js";
 import { withProfile } from "./profile.js";
-import { type CallOptions, roleOf, type SubjectOptions, subjectOf, withCallOptions, withSubjectOptions } from "./subject.js";
+import {
+  type CallOptions,
+  roleOf,
+  type SubjectOptions,
+  subjectOf,
+  withCallOptions,
+  withSubjectOptions,
+} from "./subject.js";
 
 interface Options extends DeviceOptions, SubjectOptions, CallOptions {
   predictions?: string;

@@ -23,7 +23,7 @@ export interface Sample {
   /** The answer that the completion gives. */
   predicted: string | null;
   correct: boolean | null;
-  /** In BFCL: what is wrong with the calls. */
+  /** In BFCL, what is wrong with the calls, and in a suite, the checks that failed. */
   failure?: Episode["grade"]["failure"];
   /** Outside maths. */
   metrics?: Metrics;

@@ -209,6 +209,7 @@ export async function runSuite(
     cases: results,
   };
   const run = { result, samples, summary: summarize(samples, { metric: "accuracy", k: 1, seconds }, result.pass_rate) };
+  if ("model" in subject && subject.model) run.summary.model = subject.model;
   if (out !== undefined) await writeRun(out, run);
   return run;
 }

@@ -72,7 +72,7 @@ test("analyze and compare work on a suite's folder, and its samples can be score
 
   const [{ analysis }] = await analyze(a, { by: ["tags"] });
   assert.deepEqual([analysis.accuracy, analysis.by_column.tags.map(({ accuracy }) => accuracy)], [1 / 3, [1, 0]]);
-  assert.equal(analysis.diagnoses[0].evidence, 'It fails its case: missing "b".');
+  assert.equal(analysis.diagnoses[0].evidence, 'missing "b"');
   const { fixed_ids, total, other_metrics } = await compare(a, b);
   assert.deepEqual([fixed_ids, total, other_metrics.keywords.difference], [["b"], 2, 0.25]);
   const again = await runSuite({ cases, length, subject: { predictions: join(a, "samples.jsonl") } }, { out: a });
