@@ -85,9 +85,8 @@ inline int64_t mask_last(float* scores, int64_t visible) {
   return last + kLanes;
 }
 
-// Replaces a row's visible scores by exp(score − shift) and the rest by zeros, and returns their sum.
-inline float exponentiate(float* scores, int64_t visible, int64_t keys, float shift) {
-  const int64_t whole = mask_last(scores, visible);
+// Replaces a row's first `whole` scores by exp(score − shift) and the rest by zeros, and returns their sum.
+inline float exponentiate(float* scores, int64_t whole, int64_t keys, float shift) {
   Vec total{};
   for_exponentials(
       whole, [=](int64_t i, int) { return load(scores + i) - shift; },
@@ -109,8 +108,9 @@ void attend(const Queries& q, const Pages& page_at, const Tensor& qkv, const Ten
   q.read<T>(x, qkv, q.scale());
   score(scores, x, q, page_at);
   for (int64_t row = 0; row < q.rows(); row++) {
-    const float most = largest(scores + row * stride, mask_last(scores + row * stride, q.visible_keys(row)));
-    totals[row] = exponentiate(scores + row * stride, q.visible_keys(row), q.keys(), most);
+    const int64_t whole = mask_last(scores + row * stride, q.visible_keys(row));
+    const float most = largest(scores + row * stride, whole);
+    totals[row] = exponentiate(scores + row * stride, whole, q.keys(), most);
     if (log_sums) log_sums.row<float>(q.token(row))[q.head(row)] = most + logf(totals[row]);
   }
   mix(mixed, scores, q, page_at);

@@ -118,7 +118,7 @@ void differentiate(const AttentionBackward& op, const Context<T>& context, float
     score(d_scores, dy, q, context.pages(value_columns, key_rows));
     for (int64_t row = 0; row < rows; row++) {
       float *p = weights + row * stride, *d = d_scores + row * stride;
-      exponentiate(p, q.visible_keys(row), q.keys(), op.log_sums.row<float>(q.token(row))[q.head(row)]);
+      exponentiate(p, mask_last(p, q.visible_keys(row)), q.keys(), op.log_sums.row<float>(q.token(row))[q.head(row)]);
       Vec dot{};
       for_lanes(q.keys(), [&](int64_t i, int n) { dot += first_lanes(load(p + i) * load(d + i), n); });
       const float expected = sum_lanes(dot);

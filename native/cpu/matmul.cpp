@@ -91,6 +91,7 @@ class Task {
         for (int64_t col = begin, panels = 1; col < end; col += panels * kPanelCols) {
           block.c = sums_ + (col - cols_.first) * rows_.size;
           block.vectors = ceil_div(std::min<int64_t>(kPanelCols, end - col), kLanes);
+          if (is_first && slice == slices - 1) block.output = output_at(col);
           if (!b.tensor.packed)
             add_plain<T>(block, b, depth, col - term.column);
           else if (b.tensor.code_bits)
@@ -103,6 +104,15 @@ class Task {
         }
       });
     }
+  }
+
+  // Where a panel of sums will be written. A store that misses the cache waits for its line as a load does.
+  Region output_at(int64_t col) const {
+    const View& out = product_.out;
+    if (out.is_transposed) return {};
+    const int64_t size = element_bytes(out.tensor.type), stride = out.tensor.cols * size;
+    return {static_cast<const char*>(out.tensor.data) + rows_.first * stride + (out.first_col + col) * size, rows_.size,
+            std::min<int64_t>(kPanelCols, out.cols() - col) * size, stride};
   }
 
   // Copies a slice of A as fp32, or as pairs of bf16, unless it is there already. Zeros follow each row.
@@ -177,8 +187,11 @@ class Task {
     for (int64_t n = 0; n < depth.size; n += kLanes)
       transpose_strip(packed_at<T>(weight, depth.first + n, col), n, block.vectors);
     constexpr int64_t line = kPanelCols * sizeof(T);
-    block.soon = {packed_at<T>(weight, depth.first, col + kPanelCols), ceil_div(depth.size, kPanelCols),
-                  line * kPanelCols, line * round_up(weight.cols, 32)};
+    // After the strip's last panel comes its first one again, a slice deeper.
+    const bool is_last = col + kPanelCols >= cols_.end();
+    const T* next =
+        is_last ? packed_at<T>(weight, depth.end(), cols_.first) : packed_at<T>(weight, depth.first, col + kPanelCols);
+    block.soon = {next, ceil_div(depth.size, kPanelCols), line * kPanelCols, line * round_up(weight.cols, 32)};
     block.steps = ceil_div(depth.size, kPerWord<T>);
     multiply<kPanelsOf<T>>(block);
   }
@@ -210,16 +223,20 @@ class Task {
   template <class T> void write() const {
     const Product& p = product_;
     const float scale = p.scale, *bias = p.bias ? p.bias + cols_.first : nullptr;
-    const int64_t panel_floats = rows_.size * kPanelCols;
+    const int64_t panel_floats = rows_.size * kPanelCols, size = cols_.size;
     const auto each_row = [&](const auto& emit) {
       for (int64_t i = 0; i < rows_.size; i++) {
         const float* sums = sums_ + i * kPanelCols;
         T* out =
             p.out.is_transposed ? p.out.at<T>(cols_.first, rows_.first + i) : p.out.at<T>(rows_.first + i, cols_.first);
-        for_lanes(cols_.size, [=](uint64_t j, int n) {
-          const Vec value = load(sums + j / kPanelCols * panel_floats + j % kPanelCols) * scale;
+        const auto put = [=](const float* from, int64_t j, int n) {
+          const Vec value = load(from) * scale;
           emit(out, j, n, bias ? value + load(bias + j, n) : value);
-        });
+        };
+        int64_t j = 0;
+        for (; j + kPanelCols <= size; j += kPanelCols, sums += panel_floats)
+          RL_UNROLL for (int v = 0; v < kPanelCols; v += kLanes) put(sums + v, j + v, kLanes);
+        for_lanes(size - j, [=](int64_t v, int n) { put(sums + v, j + v, n); });
       }
     };
     if constexpr (std::is_same_v<T, float>) {

@@ -66,7 +66,7 @@ void run(Pool& pool, const PagedAttention& op) {
       const int64_t first = *op.positions.row<int32_t>(sequence.start), width = heads.group() * heads.dim;
       if (first < 0) return void(std::fill_n(op.y.row<T>(sequence.start) + kv_head * width, width, T{}));
       const Cached<T> cached{op, sequence, op.page_table.row<int32_t>(task % sequences), kv_head};
-      Region{cached.page(0), 1, cached.half() * int64_t{sizeof(T)}}.fetch(0, 1);
+      Region{cached.page(0), 1, cached.half() * int64_t{sizeof(T)}}.fetch(INT32_MAX);
       for (int64_t i = 0; i < sequence.length; i++) cached.put(sequence.start + i, first + i);
       const int64_t step = Queries::most_tokens(heads);
       for (int64_t i = 0; i < sequence.length; i += step) {

@@ -5,14 +5,14 @@
 namespace rl {
 namespace {
 
-// `direction` is 1, or −1 for the gradient.
-void rotate(float* head, const float* angles, int dim, float direction) {
+// `direction` is 1, or −1 for the gradient. `to` may be `from`.
+template <class To, class From> void rotate(To* to, const From* from, const float* angles, int dim, float direction) {
   const int half = dim / 2;
-  for_lanes(half, [&](int64_t i, int n) {
-    Vec first = load(head + i, n), second = load(head + half + i, n);
+  for_lanes(half, [=](int64_t i, int n) {
+    Vec first = load(from + i, n), second = load(from + half + i, n);
     rotate_pair(first, second, load(angles + i, n), load(angles + half + i, n) * direction);
-    store(head + i, first, n);
-    store(head + half + i, second, n);
+    store(to + i, first, n);
+    store(to + half + i, second, n);
   });
 }
 
@@ -36,11 +36,14 @@ void run(Pool& pool, const Rope& op) {
     for_heads(pool, op, [&](int64_t t, int64_t column, const float* angles, const float* gain) {
       const T* x = op.qkv.row<T>(t) + column;
       T* y = op.y.row<T>(t) + column;
-      float head[Heads::kMaxDim];
-      convert(head, x, dim);
-      if (gain) normalise(head, head, gain, dim, op.eps);
-      rotate(head, angles, dim, 1);
-      convert(y, head, dim);
+      if (gain) {
+        float head[Heads::kMaxDim];
+        convert(head, x, dim);
+        normalise(head, head, gain, dim, op.eps);
+        rotate(y, head, angles, dim, 1);
+      } else {
+        rotate(y, x, angles, dim, 1);
+      }
       const int64_t to_value = int64_t{op.heads.kv} * dim;
       if (column >= op.heads.key_column(0) && x != y) convert(y + to_value, x + to_value, dim);
     });
@@ -53,10 +56,9 @@ void run(Pool& pool, const RopeBackward& op) {
     using T = decltype(type);
     for_heads(pool, op, [&](int64_t t, int64_t column, const float* angles, const float* gain) {
       T* grad = op.grad.row<T>(t) + column;
+      if (!gain) return rotate(grad, grad, angles, dim, -1);
       float dy[Heads::kMaxDim], x[Heads::kMaxDim];
-      convert(dy, grad, dim);
-      rotate(dy, angles, dim, -1);
-      if (!gain) return convert(grad, dy, dim);
+      rotate(dy, grad, angles, dim, -1);
       convert(x, op.qkv.row<T>(t) + column, dim);
       norm_gradient(dy, x, gain, dim, op.eps, [&](int64_t i, int n, Vec gradient) { store(grad + i, gradient, n); });
     });

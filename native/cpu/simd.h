@@ -101,9 +101,13 @@ RL_INLINE void store(float* to, Vec value) { store_bits(to, value); }
 
 // Rounds as the scalar `store_as` does.
 RL_INLINE void store(bf16* to, Vec value) {
+#ifdef __AVX512BF16__
+  store_bits(to, _mm512_cvtneps_pbh(value));
+#else
   const Words bits = Words(value);
   const Words rounded = (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
   store_bits(to, __builtin_convertvector(value != value ? Words{} + 0x7fc0 : rounded, Halves));
+#endif
 }
 
 // The same for the first `count` lanes. The others read as zeros.

@@ -95,13 +95,18 @@ template <Form F> void multiply(const Block& block) {
   const int tiles = int(ceil_div(block.rows, kTileRows));
   const int short_rows = int(block.rows) / tiles, long_tiles = int(block.rows) % tiles;
   const char* ahead = static_cast<const char*>(block.ahead ? block.ahead : block.b);
-  const int64_t soon_rows = block.soon.rows > 0 ? (int(block.soon.rows) + tiles - 1) / tiles : 0;
+  Region soon = block.soon, output = block.output;
+  const auto share_of = [=](const Region& region) {
+    return region.rows > 0 ? (region.lines() + tiles - 1) / tiles : 0;
+  };
+  const int soon_lines = share_of(soon), output_lines = share_of(output);
   for (int64_t v = 0; v < block.vectors; v += width) {
     const char* b = static_cast<const char*>(block.b) + v * kVectorBytes<F>;
     const int vectors = int(std::min(width, block.vectors - v));
     const int64_t ahead_step = block.ahead ? (vectors * kVectorBytes<F> + tiles - 1) / tiles : 0;
     for (int64_t t = 0, row = 0; t < tiles; t++) {
-      if (v == 0) block.soon.fetch(t * soon_rows, std::min(block.soon.rows, (t + 1) * soon_rows));
+      soon.fetch(soon_lines);
+      output.fetch(output_lines);
       const int rows = short_rows + (t < long_tiles);
       const Tile run = tile_for<F>(rows, vectors, std::make_index_sequence<kTileRows * kWideVectors>());
       run(block, block.a + row * block.a_row, b, block.c + row * block.c_row + v * kLanes, ahead, ahead_step);

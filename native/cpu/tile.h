@@ -21,13 +21,16 @@ enum class Form {
 // Rows of memory that will be needed soon, and that lie too far apart for the processor to foresee.
 struct Region {
   const void* start = nullptr;
-  int64_t rows = 0, row_bytes = 0, stride = 0;
+  int64_t rows = 0, row_bytes = 0, stride = 0, done = 0;
 
-  // Starts to bring some rows into the cache.
-  RL_INLINE void fetch(int64_t first, int64_t end) const {
-    for (int64_t row = first; row < end; row++)
-      for (int64_t at = 0; at < row_bytes; at += 64)
-        __builtin_prefetch(static_cast<const char*>(start) + row * stride + at, 0, 2);
+  int lines() const { return int(rows * ceil_div(row_bytes, 64)); }
+
+  // Starts to bring the next `count` lines into the cache, and drops them from the region.
+  RL_INLINE void fetch(int count) {
+    for (; count > 0 && rows > 0; count--) {
+      __builtin_prefetch(static_cast<const char*>(start) + done, 0, 2);
+      if ((done += 64) >= row_bytes) start = static_cast<const char*>(start) + stride, rows--, done = 0;
+    }
   }
 };
 
@@ -45,7 +48,7 @@ struct Block {
   // Where B is bf16: as many bytes as it has are fetched from here into the cache, spread over the whole block.
   const void* ahead = nullptr;
   // Fetched a little before each tile. All at once, it would fill the processor's queue of misses and stall it.
-  Region soon = {};
+  Region soon = {}, output = {};
   // For `multiply_panels`: the bytes from one panel of B to the next.
   int64_t b_panel = 0;
 };
