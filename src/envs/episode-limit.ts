@@ -18,6 +18,8 @@ export function withEpisodeLimit(model: ChatModel, most: number): ChatModel {
   // One failed reply fails the whole evaluation, so the episodes that wait must not start after it.
   let failure: { error: unknown } | undefined;
   return {
+    precision: model.precision,
+    meter: model.meter?.bind(model),
     async reply(messages, options) {
       const { episode } = options;
       if (episode && !endings.has(episode)) await admitted(episode);

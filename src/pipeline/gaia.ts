@@ -24,7 +24,6 @@ import { evaluatePredictions } from "../eval/predictions.js";
 import type { Sample } from "../eval/sample.js";
 import type { Summary } from "../eval/summary.js";
 import { writeEvaluation } from "../eval/write.js";
-import { openScorer, type Scorer } from "../rewards/scorer.js";
 import { InputError, messageOf } from "../support/errors.js";
 import { jsonLines, writeFileAtomic } from "../support/files.js";
 import { cacheDir } from "../support/package.js";
@@ -37,6 +36,7 @@ import {
   type Subject,
   startEvaluation,
 } from "./evaluate.js";
+import { openRewards } from "./judge-rewards.js";
 import { downloadProgress, type Observer, problemProgress } from "./observer.js";
 import { type ModelSubject, openSubject } from "./subject.js";
 import { namedTask, withAgent } from "./task.js";
@@ -87,17 +87,19 @@ function withGaiaDefaults(input: EvaluateSettings): EvaluateSettings {
 
 const isHidden = ({ questions }: Job) => questions[0]!.answer === null;
 
+type Shared = Pick<Parameters<typeof evaluate>[0], "task" | "scorer" | "problems" | "settings">;
+
 /** Lends `work` the rewards. Hidden answers leave nothing to reward, and no accuracy to insist on. */
 async function scored(
-  job: Job,
+  job: Job & { problems: readonly Problem[]; subject?: ModelSubject },
   task: Task,
-  work: (shared: { task: Task; scorer: Scorer; settings: Config["eval"] }) => Promise<Evaluation>,
+  work: (shared: Shared) => Promise<Evaluation>,
 ): Promise<Evaluation> {
-  const { rewards, eval: settings } = job.config;
-  const scorer = await openScorer(isHidden(job) ? [] : rewards, { task });
-  return work({ task, scorer, settings: isHidden(job) ? { ...settings, metric: "reward" } : settings }).finally(
-    scorer.close,
-  );
+  const { config, subject, problems, observer, signal } = job;
+  const rewards = isHidden(job) ? [] : config.rewards;
+  const settings = isHidden(job) ? { ...config.eval, metric: "reward" as const } : config.eval;
+  const scorer = await openRewards({ ...config, rewards }, task, { problems, subject, observer, signal });
+  return work({ task, scorer, problems, settings }).finally(scorer.close);
 }
 
 /** The task, for questions that were checked as they were read. */
@@ -115,8 +117,8 @@ async function scoreStored(job: Job, predictions: string | readonly string[], al
   }
   const grade = (problem: Problem) => gaiaGrade(problem, stored.get(problem.id)?.answer ?? null, job.scorer);
   const completions = questions.map(({ id }) => stored.get(id)?.completion ?? "");
-  return scored(job, { ...taskOf(job), grade }, (shared) =>
-    evaluatePredictions({ ...shared, problems: questions, completions }),
+  return scored({ ...job, problems: questions }, { ...taskOf(job), grade }, (shared) =>
+    evaluatePredictions({ ...shared, completions }),
   );
 }
 
@@ -167,10 +169,10 @@ async function play(job: Job, subject: ModelSubject, thinking: boolean | undefin
   const config = { ...job.config, prompt };
   const onProgress = problemProgress(observer, "evaluate");
   return withAgent({ ...plain, messages }, config, problems, (task) =>
-    scored(job, task, (shared) =>
-      opened.lend(evaluationJob(task, problems, config, job.signal), (given) => {
+    scored({ ...job, config, problems, subject }, task, (shared) =>
+      opened.lend(evaluationJob(task, problems, config, job.signal, shared.scorer.judges?.memory), (given) => {
         const model = episodesAtOnce ? withEpisodeLimit(given, episodesAtOnce) : given;
-        return evaluate({ ...shared, model, problems, seed: config.seed, onProgress });
+        return evaluate({ ...shared, model, seed: config.seed, onProgress });
       }),
     ),
   );
@@ -220,6 +222,7 @@ export async function evaluateGaia(
     ? scoreStored(job, subject.predictions, all)
     : play(job, subject, settings.prompt?.thinking));
   await finishEvaluation(evaluation, { observer, signal });
+  if ("model" in subject && subject.model) evaluation.summary.model = subject.model;
   const result = resultOf(job, evaluation);
   if (out !== undefined) {
     await writeEvaluation(out, result as Evaluation);

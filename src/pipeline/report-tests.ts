@@ -80,6 +80,24 @@ function scoresOf({ samples }: AnalyzedEvaluation): Sample[] {
   return samples.map((sample) => ({ ...sample, completion: "", episode: undefined, solution: null }));
 }
 
+/** Only hidden answers leave a summary with no score. */
+export function testedOf(policy: Policy, name: string, summary: Summary, evaluation: AnalyzedEvaluation): Tested {
+  const { diagnoses, ...analysis } = evaluation.analysis;
+  const score = summary.score === null ? "-" : formatScore(summary.metric, summary.score);
+  return { policy, name, score, detail: scoreDetail(summary), changes: [], analysis };
+}
+
+/** The three lists go together, item by item. */
+export function testsOf(
+  policies: Tested[],
+  summaries: readonly Summary[],
+  evaluations: readonly AnalyzedEvaluation[],
+): Tests {
+  const problems = problemsOf(evaluations);
+  const table = scoreRows(policies.map(({ name }, i) => [name, summaries[i]!]));
+  return { policies, table, problems: leadingWithin(problems, MAX_PROBLEM_CHARACTERS), total: problems.length };
+}
+
 /** `evaluations` are those of a run's tested policies, from the earliest. The findings are those that need samples. */
 export function reviewOf(
   results: Results,
@@ -89,17 +107,13 @@ export function reviewOf(
   const policies = evaluations.map((evaluation, i): Tested => {
     const policy = evaluation.stage!;
     const summary = results.test[policy]!;
-    const { diagnoses, ...analysis } = evaluation.analysis;
     const changes = evaluations.slice(0, i).map((earlier) => {
       const comparison = compareSamples([scoresOf(earlier)], [scoresOf(evaluation)], { metric: summary.metric });
       if (policy === "sft") findings.push(...comparisonFindings(comparison, results.sampling ? "self" : "data"));
       return changeOf(earlier.stage!, comparison);
     });
-    const [score, detail] = [formatScore(summary.metric, summary.score), scoreDetail(summary)];
-    return { policy, name: POLICY_NAMES[policy], score, detail, changes: changes.reverse(), analysis };
+    return { ...testedOf(policy, POLICY_NAMES[policy], summary, evaluation), changes: changes.reverse() };
   });
-  const problems = problemsOf(evaluations);
-  const table = scoreRows(policies.map(({ name, policy }) => [name, results.test[policy]!]));
-  const shown = leadingWithin(problems, MAX_PROBLEM_CHARACTERS);
-  return { tests: { policies, table, problems: shown, total: problems.length }, findings };
+  const summaries = policies.map(({ policy }) => results.test[policy]!);
+  return { tests: testsOf(policies, summaries, evaluations), findings };
 }

@@ -122,6 +122,14 @@ async function requireReplaceable(path: string): Promise<void> {
     throw new InputError(`${path} exists and is not an rl-train report. Move it, or use rl-train report --out FILE.`);
 }
 
+/** Replaces no file but an earlier report. */
+export async function writePage(out: string, data: ReportData): Promise<void> {
+  await requireReplaceable(out);
+  await writeFileAtomic(out, reportHtml(data)).catch((error) => {
+    throw new InputError(`Cannot write ${out} (${messageOf(error)}). Use rl-train report --out FILE.`);
+  });
+}
+
 /** Writes a run's report as often as it is asked to. What cannot have changed is worked out once. */
 export class ReportWriter {
   #config: Config | undefined;
@@ -144,11 +152,7 @@ export class ReportWriter {
 
   /** Replaces the page in one move, and returns its path. `isLive` says that the run is going on. */
   async write(results: Results, { out = join(this.dir, "report.html"), isLive = false }): Promise<string> {
-    await requireReplaceable(out);
-    const html = reportHtml(await this.#data(results, isLive));
-    await writeFileAtomic(out, html).catch((error) => {
-      throw new InputError(`Cannot write ${out} (${messageOf(error)}). Use rl-train report --out FILE.`);
-    });
+    await writePage(out, await this.#data(results, isLive));
     return out;
   }
 

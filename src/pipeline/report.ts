@@ -30,11 +30,14 @@ export async function readRunResults(run: string, command: string): Promise<Resu
 }
 
 /**
- * Writes the report of a run, finished or not, as one HTML file. It needs no model, and replaces no file but an earlier
- * report.
+ * Writes the report of a run, finished or not, or of a folder that `evaluate` wrote, as one HTML file. It needs no model,
+ * and replaces no file but an earlier report.
  */
 export async function report(run: string, options: ReportOptions = {}): Promise<{ path: string }> {
   const { out } = validated(reportOptions, options, "report");
+  const has = (name: string) => existsSync(join(validated(z.string().min(1), run, "report: the folder"), name));
+  if (has("samples.jsonl") && !has("results.json"))
+    return { path: await (await import("./report-evaluation.js")).writeEvaluationReport(run, out) };
   const results = await readRunResults(run, "report");
   const { ReportWriter } = await import("./report-writer.js");
   return { path: await new ReportWriter(run).write(results, { out }) };

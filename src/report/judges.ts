@@ -66,7 +66,7 @@ export function judgeText(
 }
 
 /** A paragraph for each judge of an evaluation, and one for its endpoint. */
-export function callsText(name: string, { judges = {}, usage }: Summary): string[] {
+export function callsText(name: string, { judges = {}, usage }: Pick<Summary, "judges" | "usage">): string[] {
   return [
     ...Object.entries(judges).map(([term, summary]) => judgeText(`${name}: ${term}`, summary)),
     ...(usage ? [`Endpoint: ${usageText(usage)}`] : []),

@@ -2,10 +2,12 @@ import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
-import { report, train } from "#dist/index.js";
+import { fileURLToPath } from "node:url";
+import { evaluateGaia, report, train } from "#dist/index.js";
 import { reportHtml } from "#dist/report/html.js";
 import { reportData, sumProblems, writtenRun } from "../support/reports.js";
 import { lengthReward, tinyRunConfig } from "../support/runs.js";
+import { scratchFolder } from "../support/scratch.js";
 import { serve } from "../support/server.js";
 import { launchBrowser, openReport } from "./browser.js";
 
@@ -200,4 +202,12 @@ test("an episode shows its turns, as text", async (t) => {
   const page = await open(t, join(config.output_dir, "report.html"));
   assert.deepEqual((await texts(page, "#samples .speaker")).slice(0, 2), ["environment", "model"]);
   assert.ok((await texts(page, "#groups .turn")).includes(`environment${hint}`));
+});
+
+test("the page of a lone evaluation has its levels and samples, and nothing of a run", async (t) => {
+  const [data, out] = [fileURLToPath(new URL("../../examples/gaia", import.meta.url)), scratchFolder()];
+  await evaluateGaia({ predictions: Array(10).fill("FINAL ANSWER: 42") }, { data }, {}, { out });
+  const page = await open(t, (await report(out)).path);
+  assert.deepEqual(await texts(page, "nav a"), ["Scores", "Analysis", "Samples"]);
+  assert.match(await page.locator("#scores").innerText(), /\n1\s+33\.3%.*Drop from level 1 to 2: 100\.0%/s);
 });

@@ -4,10 +4,11 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { setImmediate } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
-import { analyze, compare, dryRun, evaluate, evaluateGaia, Fault, GAIA_PROMPT, train } from "#dist/index.js";
+import { analyze, compare, dryRun, evaluate, evaluateGaia, Fault, GAIA_PROMPT, report, train } from "#dist/index.js";
 import { COMMIT, mockHub } from "../support/dataset-hub.js";
 import { call, resultsOf, scripted, toolWith } from "../support/episodes.js";
 import { assertRefused } from "../support/refusals.js";
+import { reportData } from "../support/reports.js";
 import { cli, tinyModelFolder, tinyRunConfig } from "../support/runs.js";
 import { fileWith, jsonLines, readJson, readLines, scratchFolder } from "../support/scratch.js";
 
@@ -90,6 +91,9 @@ test("a model is scored by level, and its submission scores the same", async () 
     analysis.by_column.file_type.map(({ value, correct }) => `${value} ${correct}`),
     ["(none) 4", "csv 3", "png 0", "txt 0"],
   );
+  const { tests, outcome } = reportData((await report(a)).path);
+  assert.deepEqual([tests.policies[0].score, tests.problems.length, tests.breakdown[3][1]], ["70.0%", 10, "50.0%"]);
+  assert.match(outcome, /level 2 to 3: 25.0%/);
   const book = await run({ predictions: join(a, "samples.jsonl") }, { scorer: "book" }, {}, b);
   assert.equal(book.summary.gaia.scorer, "book");
   const { fixed_ids, broken_ids, by_column } = await compare(a, b, { by: ["level"] });
@@ -165,7 +169,9 @@ test("episodes can take turns at the tools, and a fault is in no score but in th
     return "ok";
   });
   const chatModel = scripted(call("t"), call("t"), answering);
-  const { summary, submission, warnings } = await run({ chatModel }, { episodesAtOnce: 1 }, { tools: [tool] });
+  const out = scratchFolder();
+  const { summary, submission, warnings } = await run({ chatModel }, { episodesAtOnce: 1 }, { tools: [tool] }, out);
+  assert.match(reportData((await report(out)).path).outcome, /faults counted as wrong.*: 70.0%/);
   assert.deepEqual(order.slice(0, 4), ["example-1", "example-1", "example-2", "example-2"]);
   const { exact_match, total, mean_steps_when_right } = summary.gaia;
   assert.deepEqual([exact_match, total, mean_steps_when_right, submission[6].model_answer], [7 / 9, 10, 3, ""]);
@@ -178,6 +184,13 @@ test("episodes can take turns at the tools, and a fault is in no score but in th
   assert.equal(asked, 1);
 });
 
+test("a judge in the settings scores the same replies", async () => {
+  const chatModel = scripted(JSON.stringify({ reason: "Clear.", score: 5 }));
+  const rewards = [{ type: "gaia" }, { type: "judge", criteria: ["coherence"], judge: { chatModel } }];
+  const { summary } = await run(student, {}, { rewards });
+  assert.deepEqual(summary.reward_terms, { gaia: 0.7, judge: 1 });
+});
+
 test("hidden answers give a submission and no score", async () => {
   const data = scratchFolder();
   cpSync(EXAMPLE, data, { recursive: true });
@@ -188,6 +201,7 @@ test("hidden answers give a submission and no score", async () => {
   assert.deepEqual([score, accuracy, mean_reward, gaia.exact_match, gaia.answered], [null, null, null, null, 0.9]);
   assert.ok(samples.every(({ answer, correct, reward }) => [answer, correct, reward].every((it) => it === null)));
   assert.deepEqual([warnings.length, gaia.drop_rates], [1, []]);
+  assert.equal(reportData((await report(out)).path).tests.policies[0].score, "-");
   assertScores(await run({ predictions: join(out, "submission.jsonl") }, { data }));
 });
 
@@ -296,7 +310,7 @@ test("the command scores stored answers, and runs a local model with a config's 
   const command = (...args) => cli(["eval", "--task", "gaia", "--out", scratchFolder(), ...args]);
   const { stdout } = await command("--data", EXAMPLE, "--predictions", stored().predictions);
   assert.match(stdout, /^2 +66.7% +20.8% to 93.9% +100.0% +100.0% +- +3$/m);
-  assert.match(stdout, /Drop from level 1 to 2: 33.3%\nDrop from level 2 to 3: 25.0%/);
+  assert.match(stdout, /Drop from level 1 to 2: 33.3%.\nDrop from level 2 to 3: 25.0%/);
 
   const config = { model: { base_model: tinyModelFolder }, tools: ["calculator"], prompt: { system: "FINAL ANSWER:" } };
   const local = await command(

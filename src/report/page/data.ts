@@ -72,6 +72,8 @@ export interface Tests {
   policies: Tested[];
   /** A heading row, and a row for each policy. */
   table: string[][];
+  /** A benchmark's scores by its own groups of problems, after a heading row. */
+  breakdown?: string[][];
   /** The first of the `total` problems. */
   problems: TestProblem[];
   total: number;
@@ -105,14 +107,14 @@ export interface ReportData {
   isLive: boolean;
   status: { text: string; tone: "good" | "warn" };
   stages: { name: string; state: "done" | "begun" | "not run"; seconds?: number }[];
-  /** What was exported, and why. */
+  /** What was exported and why, or a benchmark's notes. */
   outcome?: string;
-  /** The health checks' findings, and the run's other warnings. */
-  warnings: { where: string; message: string }[];
+  /** The health checks' findings, and the run's other warnings. A lone evaluation has no checks. */
+  warnings?: { where: string; message: string }[];
   tests?: Tests;
   /** Each training stage that has begun. */
   training: { stage: Curve["stage"]; note: string; lastStep: number; curves: Curve[] }[];
   groups: Group[];
-  /** As JSON text. */
-  config: string;
+  /** Of a run, as JSON text. */
+  config?: string;
 }

@@ -21,17 +21,24 @@ function headerOf({ name, model, device, writtenAt, status, stages }: ReportData
     "header",
     "",
     element("div", "row", element("h1", "", name), element("span", `pill ${status.tone}`, status.text)),
-    muted(`${model} · ${device} · as of ${written}`),
+    muted([model, device, `as of ${written}`].filter(Boolean).join(" · ")),
     element("ol", "row stages", ...items),
   );
 }
 
-function healthSection({ warnings }: ReportData): HTMLElement {
+function healthSection({ warnings }: ReportData): HTMLElement | undefined {
+  if (!warnings) return undefined;
   if (warnings.length === 0) return section("Health", "no check has found anything to change");
   const items = warnings.map(({ where, message }) =>
     element("li", "card finding", where && element("h3", "warn", where), element("p", "", message)),
   );
   return section("Health", "what the checks found, and what to change", element("ul", "stack", ...items));
+}
+
+function configSection({ config }: ReportData): HTMLElement | undefined {
+  if (config === undefined) return undefined;
+  const settings = element("details", "card", element("summary", "", "Every setting"), element("pre", "", config));
+  return section("Config", "", settings);
 }
 
 /** A live page reloads itself, until its reader begins to use it. */
@@ -58,11 +65,7 @@ function showReport(data: ReportData): void {
     tests && analysisSection(tests),
     tests && samplesSection(tests),
     groups.length > 0 ? groupsSection(groups) : undefined,
-    section(
-      "Config",
-      "",
-      element("details", "card", element("summary", "", "Every setting"), element("pre", "", data.config)),
-    ),
+    configSection(data),
   ].filter((each) => each !== undefined);
   const links = sections.map((each) =>
     Object.assign(element("a", "", each.querySelector("h2")!.textContent), { href: `#${each.id}` }),

@@ -140,6 +140,6 @@ export function samplesSection(tests: Tests): HTMLElement {
   const isMath = "calculation" in policies[0]!.analysis.errors;
   const marked = isMath ? ", with the first false equation marked" : "";
   const cut =
-    problems.length < total ? `; the first ${problems.length} of ${total} are here, and all are in eval/` : "";
+    problems.length < total ? `; the first ${problems.length} of ${total} are here, and all are in samples.jsonl` : "";
   return section("Samples", `greedy replies to the test problems${marked}${cut}`, controls, list);
 }

@@ -23,12 +23,13 @@ function scoreCard({ policy, name, score, detail, changes }: Tested): HTMLElemen
   return element("div", "card stack", headline, ...lines);
 }
 
-export function scoresSection({ policies, table, total }: Tests, outcome: string | undefined): HTMLElement {
+export function scoresSection({ policies, table, breakdown, total }: Tests, outcome: string | undefined): HTMLElement {
   return section(
     "Scores",
     `on ${total} test problems`,
     element("div", "grid fit", ...policies.map(scoreCard)),
     tableCard(table),
+    breakdown && tableCard(breakdown),
     outcome && muted(outcome),
   );
 }
