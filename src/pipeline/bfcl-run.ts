@@ -27,6 +27,7 @@ import {
   type EvaluateSettings,
   evaluationJob,
   finishEvaluation,
+  protocolFor,
   startEvaluation,
 } from "./evaluate.js";
 import { type Observer, problemProgress } from "./observer.js";
@@ -119,7 +120,8 @@ async function inStages(asked: Asked, { stages, threshold = THRESHOLD, observer 
   for (const size of sizes) {
     evaluation = await evaluate({ ...asked, problems: asked.problems.slice(0, size), earlier: evaluation?.samples });
     const score = scoreOf(evaluation.samples);
-    observer.info?.(`Stage ${scores.push(score)}: ${score.correct} of ${score.total} right.`);
+    scores.push(score);
+    observer.info?.(`Stage ${scores.length}: ${score.correct} of ${score.total} right.`);
     if (score.accuracy <= threshold) break;
   }
   const { samples, summary } = evaluation!;
@@ -132,8 +134,7 @@ async function askModel(subject: ModelSubject, work: Work): Promise<Outcome> {
   if (work.partial) throw new InputError("--partial is for predictions. Leave it out.");
   const problems = work.problems.slice(0, input.eval?.max_samples ?? undefined);
   const opened = await openSubject(subject, observer);
-  const isApi = "endpoint" in subject || "servers" in subject;
-  const protocol = protocolOf(config.bfcl, { tool_form: isApi ? "openai" : "bfcl" });
+  const protocol = protocolFor(subject, config);
   const prompt = { ...config.prompt, ...opened.files?.defaults, ...input.prompt };
   const task = bfclTask(prompt, protocol);
   const settings = { ...config.eval, max_samples: null };

@@ -3,6 +3,7 @@
 import { existsSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
 import { z } from "zod";
+import { type Protocol, protocolOf } from "../data/bfcl/settings.js";
 import type { PreparedData } from "../data/prepare.js";
 import type { Problem } from "../data/problem.js";
 import { loadProblems } from "../data/sources.js";
@@ -84,6 +85,11 @@ export async function startEvaluation(
   return config;
 }
 
+/** How BFCL's functions are put to a subject. An API may refuse them in any form but OpenAI's. */
+export function protocolFor(subject: Subject, { bfcl }: Config): Protocol {
+  return protocolOf(bfcl, { tool_form: "endpoint" in subject || "servers" in subject ? "openai" : "bfcl" });
+}
+
 /** Sizes a local model's work on `problems`, and refuses those that are too long for it. */
 export function evaluationJob(
   task: Task,
@@ -135,7 +141,8 @@ export async function evaluate(
   const opened = "predictions" in subject ? undefined : await openSubject(subject, observer);
   // One of our exports is asked in the way that it was trained, unless the settings say otherwise.
   const prompt = { ...config.prompt, ...opened?.files?.defaults, ...input.prompt };
-  const plain = await openTask(choice.kind, { ...config, prompt }, problems);
+  const bfcl = choice.kind === "bfcl" ? protocolFor(subject, config) : config.bfcl;
+  const plain = await openTask(choice.kind, { ...config, prompt, bfcl }, problems);
 
   const run = (shared: Shared): Promise<Evaluation> => {
     if ("predictions" in subject) {
