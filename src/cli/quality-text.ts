@@ -35,6 +35,7 @@ export function qualityText({ judge, review, agreement, topics, gates }: Quality
     titleOf(name),
     ...[judge.dimensions[name], review.dimensions[name], agreement.dimensions[name].gap].map(scoreText),
   ]);
+  const isScored = judge.scored > 0 || Object.values(review.dimensions).some((score) => score !== null);
   const topicRows = topics
     .slice(0, MOST_TOPICS)
     .map((each) => [
@@ -50,7 +51,7 @@ export function qualityText({ judge, review, agreement, topics, gates }: Quality
   });
   return [
     lines.join("\n"),
-    table([["Dimension", "Judge", "Review", "Gap"], ...dimensions]),
+    ...(isScored ? [table([["Dimension", "Judge", "Review", "Gap"], ...dimensions])] : []),
     ...(topics.length > 0 ? [table([["Topic", "Problems", "Score", "Approved"], ...topicRows])] : []),
     table([["Gate", "Value", "Least", "Problems", ""], ...gateRows]),
   ].join("\n\n");

@@ -1,8 +1,9 @@
 import { type Command, Option } from "commander";
+import { applySetting } from "../pipeline/config-file.js";
 import { InputError } from "../support/errors.js";
 import { jsonText } from "../support/files.js";
 import { type Display, printable } from "./display.js";
-import { number } from "./options.js";
+import { number, withSetOption } from "./options.js";
 import { qualityText } from "./quality-text.js";
 
 interface Options {
@@ -11,10 +12,11 @@ interface Options {
   json?: boolean;
   export?: string;
   unreviewed?: boolean;
+  set?: string[];
 }
 
 export function addReview(program: Command, observer: Display): void {
-  program
+  const command = program
     .command("review")
     .description("score and approve problems on a local page")
     .argument("<file>", "a file of problems, or a folder that synth wrote")
@@ -31,19 +33,22 @@ export function addReview(program: Command, observer: Display): void {
         "json",
       ]),
     )
-    .option("--unreviewed", "with --export, add the unreviewed problems that the judge passed")
-    .action(async (file: string, { port, summary, json, export: out, unreviewed }: Options) => {
-      if (unreviewed && out === undefined) throw new InputError("--unreviewed needs --export FILE.");
-      if (!summary && !json && out === undefined) {
-        const { review } = await import("../serve/review/review.js");
-        return console.log((await review(file, { port, observer })).url);
-      }
-      const opened = await (await import("../pipeline/review.js")).openReview(file);
-      if (out === undefined) {
-        const quality = await opened.quality();
-        return void process.stdout.write(json ? jsonText(quality) : `${printable(qualityText(quality))}\n`);
-      }
-      const counts = await opened.export(out, { unreviewed });
-      console.log(`Wrote ${counts.approved} approved and ${counts.unreviewed} unreviewed problems to ${out}`);
-    });
+    .option("--unreviewed", "with --export, add the unreviewed problems that the judge passed");
+  withSetOption(command).action(async (file: string, options: Options) => {
+    const { port, summary, json, export: out, unreviewed, set = [] } = options;
+    const settings = {};
+    for (const setting of set) applySetting(settings, setting);
+    if (unreviewed && out === undefined) throw new InputError("--unreviewed needs --export FILE.");
+    if (!summary && !json && out === undefined) {
+      const { review } = await import("../serve/review/review.js");
+      return console.log((await review(file, { port, ...settings, observer })).url);
+    }
+    const opened = await (await import("../pipeline/review.js")).openReview(file, settings);
+    if (out === undefined) {
+      const quality = await opened.quality();
+      return void process.stdout.write(json ? jsonText(quality) : `${printable(qualityText(quality))}\n`);
+    }
+    const counts = await opened.export(out, { unreviewed });
+    console.log(`Wrote ${counts.approved} approved and ${counts.unreviewed} unreviewed problems to ${out}`);
+  });
 }

@@ -11,7 +11,7 @@ import { fetchDataset, parseDatasetName } from "./hub-dataset.js";
 import type { Problem, Row, SourceRow, Split } from "./problem.js";
 import type { Standing } from "./review-terms.js";
 import { type AgentUse, type ColumnSettings, problemOf, USUAL_COLUMNS } from "./row.js";
-import { standingsIn } from "./verdicts.js";
+import { standingsOf } from "./verdicts.js";
 
 /** A built-in name, a hub dataset, the path of a file, or the rows themselves. */
 export type DataSource = string | readonly Row[];
@@ -98,10 +98,12 @@ export async function readSource(source: DataSource, split: Split, options: Load
   const problems = await readProblems(source, split, options);
   if (problems.length === 0) throw new InputError(`${describeSource(source, split)} has no rows. Add some problems.`);
   const hasAnswers = problems.some(({ answer }) => answer !== null);
-  const standingOf = await standingsIn(typeof source === "string" && !isBuiltInData(source) ? source : undefined);
-  const flawOf = (problem: Problem): Flaw | undefined => {
-    const { question, answer, turns } = problem;
-    const standing = standingOf(problem);
+  const standings = await standingsOf(
+    problems,
+    typeof source === "string" && !isBuiltInData(source) ? source : undefined,
+  );
+  const flawOf = ({ id, question, answer, turns }: Problem): Flaw | undefined => {
+    const standing = standings.get(id) ?? "approved";
     if (standing !== "approved") return standing;
     if (question === "") return "empty_question";
     // A conversation that ends with a call has no answer, and still has something to teach.

@@ -57,9 +57,9 @@ export async function saveVerdict(file: string, verdict: StoredVerdict): Promise
   }
 }
 
-/** Where each problem of a source stands. Rows that are neither generated nor in a reviewed `file` need no approval. */
-export async function standingsIn(file: string | undefined): Promise<(problem: Problem) => Standing> {
+/** Where each of a source's problems stands, by its id. None needs approval unless it is generated or `file` has verdicts. */
+export async function standingsOf(problems: readonly Problem[], file?: string): Promise<Map<string, Standing>> {
   const verdicts = file === undefined ? undefined : await readVerdicts(file);
-  if (verdicts?.size) return (problem) => verdicts.get(problemKey(problem))?.status ?? "unreviewed";
-  return ({ row }) => (Object.values(row).includes(GENERATED_MARK) ? "unreviewed" : "approved");
+  const pending = verdicts?.size ? problems : problems.filter(({ row }) => Object.values(row).includes(GENERATED_MARK));
+  return new Map(pending.map((each) => [each.id, verdicts?.get(problemKey(each))?.status ?? "unreviewed"]));
 }

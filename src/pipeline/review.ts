@@ -3,10 +3,11 @@ import { existsSync, statSync } from "node:fs";
 import { basename, extname, join } from "node:path";
 import pLimit from "p-limit";
 import { z } from "zod";
+import { plainJson } from "../data/conversation.js";
 import { parseNumber } from "../data/number.js";
 import type { Problem } from "../data/problem.js";
 import { column } from "../data/row.js";
-import { readSource } from "../data/sources.js";
+import { columnSettings } from "../data/settings.js";
 import {
   GENERATED_MARK,
   problemKey,
@@ -29,9 +30,13 @@ import {
 import { type Worked, workedOf } from "../eval/synth/worked.js";
 import { InputError } from "../support/errors.js";
 import { jsonLines, unreadable, writeFileAtomic } from "../support/files.js";
+import { readNamedSource } from "./named-source.js";
 import { validated } from "./validate.js";
 
 export const PROBLEMS_FILE = "problems.jsonl";
+
+export const reviewSettings = z.strictObject({ columns: columnSettings });
+export type ReviewSettings = z.input<typeof reviewSettings>;
 
 export interface ReviewedProblem extends Worked, Rated {
   /** The row's `id` or `problem_id`, or else its number. */
@@ -90,7 +95,8 @@ function shownOf(problem: Problem, index: number): Omit<ReviewedProblem, "verdic
 }
 
 /** `path` is a data file, or a folder that `synth` wrote. */
-export async function openReview(path: string): Promise<Review> {
+export async function openReview(path: string, settings: ReviewSettings = {}): Promise<Review> {
+  const { columns } = validated(reviewSettings, settings, "review");
   validated(z.string().min(1), path, "The file to review");
   let file: string;
   try {
@@ -103,7 +109,7 @@ export async function openReview(path: string): Promise<Review> {
     throw new InputError(`${file} holds verdicts. Give ${basename(file, verdictsPath(""))}, which has the problems.`);
   const verdictsFile = verdictsPath(file);
   const rows = following(file, async () => {
-    const { problems } = await readSource(file, "train", {});
+    const problems = await readNamedSource(file, "train", "file", { columns });
     return problems.map((problem, i) => ({ row: problem.row, shown: shownOf(problem, i) }));
   });
   const inTurn = pLimit(1);
@@ -142,7 +148,7 @@ export async function openReview(path: string): Promise<Review> {
       if (chosen.length === 0)
         throw new InputError(`No problem of ${file} is approved${unreviewed ? ", or passed" : ""}. Review some first.`);
       const plain = chosen.map(({ row }) => Object.entries(row).filter(([, value]) => value !== GENERATED_MARK));
-      await writeFileAtomic(out, jsonLines(plain.map((entries) => Object.fromEntries(entries))));
+      await writeFileAtomic(out, jsonLines(plain.map((entries) => plainJson(Object.fromEntries(entries)))));
       const approved = chosen.filter(({ problem }) => standingOf(problem) === "approved").length;
       return { approved, unreviewed: chosen.length - approved };
     },

@@ -1,6 +1,6 @@
 /** Asks the writer for one problem, and reads its reply. */
 import { readAnswer, withoutThinking } from "../../data/answer.js";
-import { parseNumber } from "../../data/number.js";
+import { findNumbers, parseNumber, plainMath } from "../../data/number.js";
 import { readMathAnswer } from "../../data/worked-solution.js";
 import type { Reply } from "../../envs/chat-model.js";
 import type { Message } from "../../model/text/message.js";
@@ -78,10 +78,11 @@ export function readDraft(
   const answer = parseNumber(fields.answer.replace(/\\boxed\{([^{}]*)\}/, "$1"));
   if (answer === null || !style.fits(answer)) return "bad_answer";
 
-  const { strict, lenient } = readAnswer(solution);
+  const { strict } = readAnswer(solution);
   const givesItAway = /\\boxed|####|\b(?:answer|solution) *: *\S|\bthe answer is \$?\d/i.test(question);
   if (givesItAway || (strict ?? answer) !== answer) return "inconsistent";
-  if (style.isArithmetic && (firstFalseEquation(solution) || (strict ?? lenient) !== answer)) return "inconsistent";
+  const reachesIt = findNumbers(plainMath(solution)).some(({ value }) => value === answer);
+  if (style.isArithmetic && (!reachesIt || firstFalseEquation(solution))) return "inconsistent";
   // The marked answer is taken off, and is put back when the row is read for training.
   const working = solution.replace(/(?:####|(?:\*\*)?final answer:)[^\n]*/gi, "");
   const worked = workedOf({ question, ...readMathAnswer(String(answer), working, true, "A draft") });

@@ -39,8 +39,11 @@ function meantText(written: string): string {
   });
 }
 
-/** A string, a brace, or the zeros before an answer such as 042. */
-const TOKEN = /"([^"\\]*(?:\\[\s\S][^"\\]*)*)"|[{}]|(?<=: ?)0+(?=\d)/g;
+/** A string, a bracket, or the zeros before an answer such as 042. */
+const TOKEN = /"([^"\\]*(?:\\[\s\S][^"\\]*)*)"|[{}[\]]|(?<=: ?)0+(?=\d)/g;
+
+/** Deeper values would overflow the parser's stack. */
+const MAX_DEPTH = 32;
 
 /** The objects at the top of `text`, which may have prose or code fences around them. Broken ones are left out. */
 export function objectsIn(text: string): Row[] {
@@ -51,9 +54,9 @@ export function objectsIn(text: string): Row[] {
     token.lastIndex = end;
     do {
       const match = token.exec(text);
-      if (!match || depth > 32) return objects;
+      if (!match || depth > MAX_DEPTH) return objects;
       const [whole, string] = match;
-      depth += Number(whole === "{") - Number(whole === "}");
+      depth += Number("{[".includes(whole)) - Number("}]".includes(whole));
       const mended = string === undefined ? whole.replaceAll("0", "") : JSON.stringify(meantText(string));
       json += text.slice(end, match.index) + mended;
       end = token.lastIndex;

@@ -63,6 +63,8 @@ export async function writeProblems(job: WritingJob): Promise<Attempt[]> {
   const { count, topics, solutions, seed, max_new_tokens: maxNewTokens } = settings;
   const kept = new QuestionIndex(job.known.threshold);
   const majority = Math.floor(solutions / 2) + 1;
+  const attempts: Attempt[] = [];
+  let found = 0;
   let failure: { error: unknown } | undefined;
 
   const ask = (model: ChatModel, messages: Message[], temperature: number, ...name: StreamKey) =>
@@ -70,6 +72,7 @@ export async function writeProblems(job: WritingJob): Promise<Attempt[]> {
       signal?.throwIfAborted();
       if (failure) throw failure.error;
       const { text, finishReason } = await model.reply(messages, { maxNewTokens, temperature, key: [seed, ...name] });
+      if (!failure) job.onProgress(found, attempts.length);
       return { text, finishReason };
     });
 
@@ -105,10 +108,9 @@ export async function writeProblems(job: WritingJob): Promise<Attempt[]> {
     return kept.find(draft.question) ? { id, draft } : { id, draft, ...(await solve(number, draft)) };
   }
 
-  const attempts: Attempt[] = [];
   const running: Promise<Attempt>[] = [];
   try {
-    for (let found = 0; found < count && attempts.length < settings.max_attempts; ) {
+    while (found < count && attempts.length < settings.max_attempts) {
       // As many as the yield so far says are needed, since an endpoint charges for those that are not.
       const needed = Math.ceil(((count - found) * (attempts.length + 1)) / (found + 1));
       while (running.length < Math.min(needed, MOST_AT_ONCE, settings.max_attempts - attempts.length)) {

@@ -1,11 +1,11 @@
 /** Reads the problems whose style is followed, and those that must not be copied. */
 import { parseNumber } from "../../data/number.js";
-import type { Split } from "../../data/problem.js";
-import { type DataSource, isBuiltInData, type LoadOptions, readSource } from "../../data/sources.js";
+import { isBuiltInData } from "../../data/sources.js";
 import { QuestionIndex } from "../../eval/synth/near-copies.js";
 import { STYLES, type Style, type StyleName, styleOf } from "../../eval/synth/styles.js";
 import { type Worked, workedOf } from "../../eval/synth/worked.js";
-import { InputError, messageOf } from "../../support/errors.js";
+import { InputError } from "../../support/errors.js";
+import { readNamedSource } from "../named-source.js";
 import { downloadProgress, type Observer } from "../observer.js";
 import type { Settings } from "./settings.js";
 
@@ -21,21 +21,10 @@ export interface References {
   known: QuestionIndex;
 }
 
-/** `key` is the setting that names the source. The data's errors speak of a config's keys. */
-async function read(source: DataSource, split: Split, key: string, options: LoadOptions) {
-  const own = (text: string) => text.replace(/\bdata\.(?:train|test)\b/g, key).replaceAll("data.columns", "columns");
-  try {
-    const { problems, flawOf } = await readSource(source, split, options);
-    return problems.map((each) => ({ ...each, origin: own(each.origin), flaw: flawOf(each) }));
-  } catch (error) {
-    throw error instanceof InputError ? new InputError(own(messageOf(error))) : error;
-  }
-}
-
 export async function readReferences(settings: Settings, observer: Observer): Promise<References> {
   const { reference, columns } = settings;
   const onProgress = downloadProgress(observer, "the data");
-  const all = await read(reference, "train", "reference", { columns, onProgress });
+  const all = await readNamedSource(reference, "train", "reference", { columns, onProgress });
   const numeric = all.filter(({ flaw, answer }) => !flaw && parseNumber(answer ?? "") !== null);
   const styleName = settings.style === "auto" ? styleOf(numeric) : settings.style;
   const style: Style = STYLES[styleName];
@@ -50,7 +39,8 @@ export async function readReferences(settings: Settings, observer: Observer): Pr
   const known = new QuestionIndex(settings.max_similarity);
   for (const { origin, question } of all) known.add(origin, question);
   for (const source of [...(isBuiltInData(reference) ? [reference] : []), ...settings.avoid]) {
-    for (const { origin, question } of await read(source, "test", "avoid", { onProgress })) known.add(origin, question);
+    for (const { origin, question } of await readNamedSource(source, "test", "avoid", { onProgress }))
+      known.add(origin, question);
   }
   const references = Array.from(usable, (problem) => ({ ...workedOf(problem), origin: problem.origin }));
   return { styleName, style, references, known };

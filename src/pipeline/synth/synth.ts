@@ -152,8 +152,9 @@ export async function synth(input: SynthSettings, { observer = {}, signal }: Syn
   const openedWriter = await openSubject(writer, observer);
   const openedSolver = isDeepStrictEqual(solver, writer) ? openedWriter : await openSubject(solver, observer);
   // A misspelt judge shows now, and not when all is written.
-  const named = Object.entries(given.judge ?? {}).filter(([, value]) => value !== undefined);
-  if (given.judge) await openSubject(Object.fromEntries(named) as ModelSubject, observer);
+  const { endpoint, servers, model, adapter, key_env } = given.judge ?? {};
+  if (endpoint) await openSubject({ endpoint, key_env }, observer);
+  else if (model && !servers) await openSubject({ model, adapter }, observer);
   if (given.style === "auto") observer.info?.(`The references are of the ${read.styleName} style.`);
 
   const { examples, solutions, max_similarity, temperature, thinking, seed } = given;

@@ -1,14 +1,14 @@
 /** Serves the review page on loopback. The server's libraries are loaded only when one is started. */
 import { z } from "zod";
 import type { Observer } from "../../pipeline/observer.js";
-import { openReview, type Review } from "../../pipeline/review.js";
+import { openReview, type Review, reviewSettings } from "../../pipeline/review.js";
 import { validated } from "../../pipeline/validate.js";
 
-const reviewSettings = z.strictObject({
+const pageSettings = reviewSettings.extend({
   /** By default a free one. */
   port: z.int().min(0).max(65_535).default(0),
 });
-export type ReviewOptions = z.input<typeof reviewSettings> & { observer?: Observer };
+export type ReviewOptions = z.input<typeof pageSettings> & { observer?: Observer };
 
 export interface ReviewServer extends Review {
   /** The page, such as `http://127.0.0.1:41234`. */
@@ -18,8 +18,8 @@ export interface ReviewServer extends Review {
 
 /** Resolves once the page for `path`, a data file or a folder that `synth` wrote, is being served. */
 export async function review(path: string, { observer = {}, ...input }: ReviewOptions = {}): Promise<ReviewServer> {
-  const { port } = validated(reviewSettings, input, "review");
-  const opened = await openReview(path);
+  const { port, columns } = validated(pageSettings, input, "review");
+  const opened = await openReview(path, { columns });
   const [{ reviewApp }, { listenOn }] = await Promise.all([import("./app.js"), import("../listen.js")]);
   const { url, close } = await listenOn(reviewApp(opened, observer), { host: "127.0.0.1", port });
   const { problems, review: counts } = await opened.quality();

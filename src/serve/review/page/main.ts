@@ -56,7 +56,7 @@ function act(action: () => unknown): void {
     if (failures !== failuresBefore) return;
     try {
       await action();
-      trouble.textContent = "";
+      if (!isUnsaved) trouble.textContent = "";
     } catch (error) {
       failures++;
       trouble.textContent = `${isUnsaved ? "Not saved: " : ""}${messageOf(error)}`;
