@@ -4,7 +4,7 @@ import type { Completion } from "../rewards/scorer.js";
 import { InputError } from "../support/errors.js";
 import { checkEvaluable, type EvaluateOptions, type Evaluation } from "./evaluate.js";
 import { judgesOf } from "./judge/report.js";
-import { sampleOf } from "./sample.js";
+import { type Sample, sampleOf } from "./sample.js";
 import { summarize } from "./summary.js";
 
 export type PredictionsOptions = Pick<EvaluateOptions, "task" | "scorer" | "problems" | "settings"> &
@@ -31,6 +31,9 @@ export async function readPredictions(file: string): Promise<Prediction[]> {
   });
 }
 
+/** Enough to keep a judge or a module busy. With all at once, their unfinished work fills the heap. */
+const AT_ONCE = 500;
+
 /**
  * Scores completions made elsewhere: one for every problem, in order. Of the settings only `metric` and `columns`
  * apply. Time is null, and so are token counts and cut-offs unless the file has them.
@@ -49,13 +52,16 @@ export async function evaluatePredictions(options: PredictionsOptions): Promise<
     );
   }
   const records = scorer.judges?.meter();
-  const samples = await Promise.all(
-    problems.map(async (problem, i) => {
-      const reply = completions[i]!;
+  const samples: Sample[] = [];
+  while (samples.length < problems.length) {
+    const first = samples.length;
+    const scored = problems.slice(first, first + AT_ONCE).map(async (problem, i) => {
+      const reply = completions[first + i]!;
       const [score] = await scorer.score(problem, [reply], { training: false });
       return sampleOf(problem, { ...score!, reply, reward: score!.total }, [], settings.columns);
-    }),
-  );
+    });
+    samples.push(...(await Promise.all(scored)));
+  }
   const summary = summarize(samples, { metric: settings.metric, k: 1, seconds: null });
   return { summary: { ...summary, ...judgesOf(samples, records?.()) }, samples };
 }

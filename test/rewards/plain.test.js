@@ -1,14 +1,16 @@
 /** The plain metrics as rewards, from the config to `compare`. */
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { comparisonText } from "#dist/cli/comparison-text.js";
 import { summaryTable } from "#dist/cli/tables.js";
-import { analyze, compare, evaluate } from "#dist/index.js";
+import { analyze, compare, evaluate, train } from "#dist/index.js";
 import { parseConfig } from "#dist/pipeline/config-file.js";
 import { openTask } from "#dist/pipeline/task.js";
 import { openScorer } from "#dist/rewards/scorer.js";
 import { assertRefused } from "../support/refusals.js";
+import { tinyRunConfig } from "../support/runs.js";
 import { fileWith, readLines, scratchFolder } from "../support/scratch.js";
 
 const ROWS = [
@@ -81,6 +83,31 @@ test("in training, a cut-off or empty reply earns nothing, and an unknown token 
   assert.deepEqual(await terms({ reward_cut_off: true }, { finishReason: "length" }), [1, 1, 0.5]);
   assert.deepEqual(await terms({}, { text: " ", tokenCount: 1 }), [0, 0, 0]);
   assert.deepEqual(await terms({}, { tokenCount: null }), [1, 1, null]);
+});
+
+test("GRPO trains on keywords and length with no reference answers, and its report shows them", async () => {
+  const rows = Array.from({ length: 12 }, (_, n) => ({ prompt: `Say ${n}.`, keywords: [String(n)] }));
+  const config = tinyRunConfig({
+    data: { train: rows, test: null, validation_samples: 1 },
+    grpo: { max_steps: 1, max_new_tokens: 6 },
+    rewards: [{ type: "keywords" }, { type: "length", min: 100, reward_cut_off: true }],
+    eval: { metric: "reward", max_new_tokens: 4 },
+    threads: 1,
+  });
+  const results = await train(config, { stages: ["grpo", "eval-grpo"] });
+  const [{ reward_terms, grad_norm }] = readLines(config.output_dir, "metrics.jsonl");
+  assert.ok(reward_terms.length > 0 && grad_norm > 0);
+  assert.deepEqual(Object.keys(results.test.grpo.reward_terms), ["keywords", "length"]);
+  assert.match(readFileSync(join(config.output_dir, "report.html"), "utf8"), /"tokens","keywords","length","reward"/);
+  const answerless = { data: { test: rows }, eval: { metric: "reward" } };
+  await assertRefused(() => scored(rows.map(String), answerless), /the f1 reward cannot score it/);
+});
+
+test("many stored answers keep their order", async () => {
+  const rows = Array.from({ length: 1001 }, (_, n) => ({ prompt: `Say ${n}.`, keywords: n }));
+  const settings = { data: { test: rows }, rewards: [{ type: "keywords" }], eval: { metric: "reward" } };
+  const { summary } = await scored(Object.keys(rows), settings);
+  assert.deepEqual([summary.total, summary.score], [1001, 1]);
 });
 
 test("eval.columns chooses which of the data's columns reach the samples", async () => {
