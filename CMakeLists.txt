@@ -1,8 +1,8 @@
-# Builds one family of back ends. `src/device/build.ts` runs this.
+# Builds one family of libraries. `src/device/build.ts` runs this.
 cmake_minimum_required(VERSION 3.18)
 project(rl_train CXX)
 
-set(RL_FAMILY cpu CACHE STRING "cpu, cuda or cuda-emulated")
+set(RL_FAMILY cpu CACHE STRING "cpu, cuda, cuda-emulated, mpi or nccl")
 option(RL_STRICT "Make warnings errors" OFF)
 
 set(CMAKE_CXX_STANDARD 17)
@@ -21,9 +21,10 @@ endif()
 include_directories(native)
 include_directories(SYSTEM ${RL_NODE_INCLUDES})
 
-add_library(addon OBJECT native/addon/checks.cpp native/addon/device.cpp)
-target_compile_definitions(addon PRIVATE NAPI_VERSION=8 NAPI_CPP_EXCEPTIONS NODE_ADDON_API_CPP_EXCEPTIONS_ALL
+set(RL_NAPI_DEFINITIONS NAPI_VERSION=8 NAPI_CPP_EXCEPTIONS NODE_ADDON_API_CPP_EXCEPTIONS_ALL
   NODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS)
+add_library(addon OBJECT native/addon/checks.cpp native/addon/device.cpp)
+target_compile_definitions(addon PRIVATE ${RL_NAPI_DEFINITIONS})
 target_compile_options(addon PRIVATE -O1)
 
 function(rl_add_node_library name)
@@ -45,6 +46,8 @@ if(RL_FAMILY STREQUAL "cpu")
 elseif(RL_FAMILY STREQUAL "cuda")
   enable_language(CUDA)
   add_subdirectory(native/cuda)
+elseif(RL_FAMILY MATCHES "^(mpi|nccl)$")
+  add_subdirectory(native/ranks)
 else()
   add_subdirectory(test/emulator)
 endif()

@@ -43,7 +43,8 @@ class Device : public Napi::ObjectWrap<Device> {
                        {InstanceMethod<&Device::allocate>("allocate"), InstanceMethod<&Device::write>("write"),
                         InstanceMethod<&Device::read>("read"), InstanceMethod<&Device::compile>("compile"),
                         InstanceMethod<&Device::run>("run"), InstanceMethod<&Device::free>("free"),
-                        InstanceMethod<&Device::discard>("discard"), InstanceMethod<&Device::close>("close")});
+                        InstanceMethod<&Device::discard>("discard"), InstanceMethod<&Device::close>("close"),
+                        InstanceMethod<&Device::address>("address")});
   }
 
   // Takes the thread count and the GPU's ordinal.
@@ -149,6 +150,11 @@ class Device : public Napi::ObjectWrap<Device> {
         return bytes;
       };
     });
+  }
+
+  Napi::Value address(const Napi::CallbackInfo& info) {
+    const int64_t size = integer_of(info[1], "address: the size", 0, kMaxBytes);
+    return Napi::External<void>::New(info.Env(), region_of(info[0], size, open().buffers, "address: the data").data());
   }
 
   Napi::Value compile(const Napi::CallbackInfo& info) {

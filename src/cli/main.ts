@@ -18,7 +18,7 @@ import { addMcp } from "./mcp.js";
 import { addReport } from "./report.js";
 import { addReview } from "./review.js";
 import { addServe } from "./serve.js";
-import { handleSignals, interruptedCode } from "./signals.js";
+import { exitCodeOf, handleSignals } from "./signals.js";
 import { addSuite } from "./suite.js";
 import { addSweep } from "./sweep.js";
 import { addSynth } from "./synth.js";
@@ -68,7 +68,5 @@ try {
     process.exit(error.exitCode === 0 ? 0 : 2);
   }
   const text = process.env.RL_TRAIN_DEBUG && error instanceof Error ? error.stack : messageOf(error);
-  process.stderr.write(`error: ${text}\n`, () =>
-    process.exit(interruptedCode() ?? (error instanceof InputError ? 2 : 1)),
-  );
+  process.stderr.write(`error: ${text}\n`, () => process.exit(exitCodeOf(error)));
 }

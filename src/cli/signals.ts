@@ -1,6 +1,8 @@
 /** SIGINT and SIGTERM end the process, with 128 plus the signal. A stage that is training gets to save first. */
 import { constants } from "node:os";
+import { LAUNCH } from "../device/launch.js";
 import type { TrainOptions } from "../pipeline/train.js";
+import { InputError } from "../support/errors.js";
 import { stopwatch } from "../support/time.js";
 import type { Display } from "./display.js";
 
@@ -11,9 +13,8 @@ const stop = new AbortController();
 let isTraining = false;
 let first: { code: number; age: () => number } | undefined;
 
-/** The exit code, if a signal has come. */
-export function interruptedCode(): number | undefined {
-  return first?.code;
+export function exitCodeOf(error: unknown): number {
+  return first?.code ?? (error instanceof InputError ? 2 : 1);
 }
 
 export function handleSignals(display: Display): void {
@@ -30,6 +31,8 @@ export function handleSignals(display: Display): void {
 /** The options that let signals stop a run, and SIGUSR1 ask it for a checkpoint. */
 export function runControls(): TrainOptions {
   const saveRequests = new EventTarget();
+  // Any other rank passes a signal on to rank 0. If it exited, the launcher would end rank 0 before that has saved.
+  isTraining = Boolean(LAUNCH?.rank);
   process.on("SIGUSR1", () => saveRequests.dispatchEvent(new Event("save")));
   return {
     signal: stop.signal,

@@ -4,8 +4,9 @@ import { cpus } from "node:os";
 import { builtLibrary, type Library } from "./build.js";
 import type { Device } from "./device.js";
 import { defaultThreads, freeHostBytes } from "./host.js";
+import { gpuOrdinal, ownSeat } from "./seats.js";
 
-export type BackendName = Exclude<Library, "cpu-probe">;
+export type BackendName = Exclude<Library, "cpu-probe" | "mpi" | "nccl">;
 
 export interface BackendOptions {
   threads?: number;
@@ -13,7 +14,8 @@ export interface BackendOptions {
   onBuild?: (library: Library) => void;
 }
 
-interface NativeDevice extends Pick<Device, "allocate" | "read" | "compile" | "discard" | "free" | "close"> {
+interface NativeDevice
+  extends Pick<Device, "allocate" | "read" | "address" | "compile" | "discard" | "free" | "close"> {
   description: string;
   freeBytes: number;
   write(to: Parameters<Device["write"]>[0], data: Uint8Array): Promise<void>;
@@ -32,19 +34,21 @@ export async function cpuBackends(): Promise<BackendName[]> {
 
 export async function openBackend(name: BackendName, options: BackendOptions = {}): Promise<Device> {
   const library = require(await builtLibrary(name, options.onBuild));
-  const threads = options.threads ?? defaultThreads();
-  const native: NativeDevice = new library.Device(threads, 0);
+  const seat = ownSeat();
+  const threads = options.threads ?? defaultThreads(seat);
+  const native: NativeDevice = new library.Device(threads, gpuOrdinal(seat));
   const onCpu = name.startsWith("cpu");
   return {
     info: {
       kind: onCpu ? "cpu" : "cuda",
       description: onCpu ? `${cpus()[0]?.model.trim() ?? "CPU"} (${native.description})` : native.description,
       threads,
-      freeBytes: native.freeBytes < 0 ? freeHostBytes() : native.freeBytes,
+      freeBytes: native.freeBytes < 0 ? Math.floor(freeHostBytes() / seat.neighbours) : native.freeBytes,
     },
     allocate: (bytes) => native.allocate(bytes),
     write: (to, data) => native.write(to, new Uint8Array(data.buffer, data.byteOffset, data.byteLength)),
     read: (from, bytes) => native.read(from, bytes),
+    address: (of, bytes) => native.address(of, bytes),
     compile: (ops) => native.compile(ops),
     run: (program, { extents = [], repeat = 1 } = {}) => native.run(program, extents, repeat),
     time: async (program, { extents = [], repeat = 1 } = {}) =>

@@ -1,24 +1,66 @@
-/** Compiles a native library when it is first needed, and again when its sources, CXXFLAGS or the CUDA toolkit change. */
+/** Compiles a native library when it is first needed, and again when its sources, CXXFLAGS or its toolkit change. */
 import { execFile } from "node:child_process";
 import { createHash } from "node:crypto";
-import { constants, existsSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { constants, existsSync, readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { mkdir, readdir, rm, writeFile } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { availableParallelism } from "node:os";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { cacheDir, PACKAGE_ROOT } from "../support/package.js";
-import { buildTools, canAccess, findNvcc, INSTALL_CUDA } from "./toolchain.js";
+import {
+  buildTools,
+  canAccess,
+  findMpi,
+  findNccl,
+  findNvcc,
+  INSTALL_CUDA,
+  INSTALL_MPI,
+  INSTALL_NCCL,
+} from "./toolchain.js";
 
 export type Library =
-  "cpu-probe" | "cpu-portable" | "cpu-avx2" | "cpu-avx512" | "cpu-avx512-emulated" | "cuda" | "cuda-emulated";
+  "cpu-probe" | "cpu-portable" | "cpu-avx2" | "cpu-avx512" | "cpu-avx512-emulated" | Exclude<Family, "cpu">;
+
+/** Called before a library is compiled. */
+export type OnBuild = (library: Library) => void;
 
 const SOURCES = {
   cpu: ["native/cpu"],
   cuda: ["native/cuda"],
   "cuda-emulated": ["native/cuda", "test/emulator"],
+  mpi: ["native/ranks"],
+  nccl: ["native/ranks"],
 };
 type Family = keyof typeof SOURCES;
+
+/** What a family needs besides a C++ compiler, and the CMake variable that is told where it is. */
+interface Need {
+  variable: string;
+  path: string | undefined;
+  absence: string;
+}
+
+function needsOf(family: Family): Need[] {
+  if (family === "mpi") {
+    const absence = `No MPI (mpicxx) was found. Load its module, or install one with: ${INSTALL_MPI}`;
+    return [{ variable: "MPI_CXX_COMPILER", path: findMpi(), absence }];
+  }
+  if (family === "nccl") {
+    const absence = `Its nccl.h was not found. Set NCCL_HOME, or install it with: ${INSTALL_NCCL}`;
+    return [...needsOf("cuda"), { variable: "RL_NCCL_INCLUDE", path: findNccl()?.include, absence }];
+  }
+  if (family !== "cuda") return [];
+  const absence = `No CUDA toolkit (nvcc) was found. Install one with: ${INSTALL_CUDA}`;
+  return [{ variable: "CMAKE_CUDA_COMPILER", path: findNvcc(), absence }];
+}
+
+/** A system's `mpicxx` is a link, which may be turned to another MPI. */
+function toolkitStamp(family: Family, [first]: Need[]): string {
+  if (!first?.path) return "";
+  const detail = family === "cuda" ? process.env.CUDAARCHS : realpathSync(first.path);
+  return `${first.path} ${statSync(first.path).mtimeMs} ${detail}`;
+}
 
 const require = createRequire(import.meta.url);
 
@@ -39,13 +81,17 @@ export function headerOptions(): string[] {
   return [`-DRL_NODE_INCLUDES=${headers.join(";")}`];
 }
 
-async function compile(library: Library, family: Family, dir: string, nvcc: string | undefined): Promise<void> {
+export function describeLibrary(library: Library): string {
+  return library === "mpi" || library === "nccl" ? `${library.toUpperCase()} binding` : `${library} kernels`;
+}
+
+async function compile(library: Library, family: Family, dir: string, needs: Need[]): Promise<void> {
+  const absent = needs.find(({ path }) => !path);
+  if (absent) throw new Error(absent.absence);
   const missing = buildTools().find((tool) => !tool.path);
   if (missing) throw new Error(`Building the kernels needs ${missing.name}. Install it with: ${missing.install}`);
-  if (family === "cuda" && !nvcc)
-    throw new Error(`No CUDA toolkit (nvcc) was found. Install one with: ${INSTALL_CUDA}`);
   const options = [`-DRL_FAMILY=${family}`, ...headerOptions(), `-DRL_STRICT=${process.env.RL_TRAIN_STRICT ?? 0}`];
-  if (nvcc) options.push(`-DCMAKE_CUDA_COMPILER=${nvcc}`);
+  options.push(...needs.map(({ variable, path }) => `-D${variable}=${path}`));
   const cmake = (...args: string[]) => promisify(execFile)("cmake", args, { maxBuffer: 1 << 28 });
   try {
     // CMake's cache remembers paths, which go stale when the package moves.
@@ -57,17 +103,17 @@ async function compile(library: Library, family: Family, dir: string, nvcc: stri
     const log = join(dir, `${library}.log`);
     await writeFile(log, stdout + stderr);
     const cause = stderr.split("\n").find((line) => /error/i.test(line)) ?? "the build failed";
-    throw new Error(`The ${library} kernels did not compile: ${cause.trim()} (the whole output is in ${log})`);
+    throw new Error(`The ${describeLibrary(library)} did not compile: ${cause.trim()} (the whole output is in ${log})`);
   }
 }
 
 /** The path of an up-to-date library. `onBuild` is called if it has to be compiled first. */
-export async function builtLibrary(library: Library, onBuild?: (library: Library) => void): Promise<string> {
-  const family = library === "cuda" || library === "cuda-emulated" ? library : "cpu";
-  const nvcc = family === "cuda" ? findNvcc() : undefined;
+export async function builtLibrary(library: Library, onBuild?: OnBuild): Promise<string> {
+  const family = library in SOURCES ? (library as Family) : "cpu";
+  const needs = needsOf(family);
   const sources = fingerprint(family);
   // With no toolkit in sight, as on a cluster's compute node, a library that any toolkit built will do.
-  const stamp = `${sources} ${nvcc ? `${nvcc} ${statSync(nvcc).mtimeMs} ${process.env.CUDAARCHS}` : ""}`;
+  const stamp = `${sources} ${toolkitStamp(family, needs)}`;
   const stampIn = (dir: string) => join(dir, `${library}.stamp`);
   const libraryIn = (dir: string) => join(dir, `${library}.node`);
   const matches = (path: string) => existsSync(path) && readFileSync(path, "utf8").startsWith(stamp);
@@ -90,7 +136,7 @@ export async function builtLibrary(library: Library, onBuild?: (library: Library
         for (const name of await readdir(dir)) await rm(join(dir, name), { recursive: true });
         await writeFile(objectsStamp, stamp);
       }
-      await compile(library, family, dir, nvcc);
+      await compile(library, family, dir, needs);
       await writeFile(stampIn(dir), stamp);
     }
   } finally {

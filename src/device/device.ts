@@ -29,6 +29,8 @@ export interface Device {
   /** Copies `data` to the start of `to`. The caller may reuse `data` as soon as the call returns. */
   write(to: Pick<Tensor, "buffer" | "offset">, data: ArrayBufferView): Promise<void>;
   read(from: Pick<Tensor, "buffer" | "offset">, bytes: number): Promise<ArrayBuffer>;
+  /** Where some bytes lie, for another native library. It is good until their buffer is freed. */
+  address(of: Pick<Tensor, "buffer" | "offset">, bytes: number): unknown;
   /** Checks the ops' shapes and bounds, and returns a program. A profile counts its time under `phase`. */
   compile(ops: readonly Op[], phase?: string): number;
   run(program: number, options?: RunOptions): Promise<void>;

@@ -17,11 +17,24 @@ function quotaCores(): number {
   return quota! > 0 && period! > 0 ? Math.ceil(quota! / period!) : Number.POSITIVE_INFINITY;
 }
 
-/** A thread for each physical core: two on one core would share its multipliers. */
-export function defaultThreads(): number {
+/** The cores that a process may run on. Empty where the system does not say. */
+export function allowedCores(pid: number): number[] {
+  const list = /^Cpus_allowed_list:\s*(\S+)$/m.exec(readIfPresent(`/proc/${pid}/status`))?.[1];
+  return (list?.split(",") ?? []).flatMap((range) => {
+    const [first, last = first] = range.split("-").map(Number) as [number, number?];
+    return Array.from({ length: last - first + 1 }, (_, i) => first + i);
+  });
+}
+
+/**
+ * A thread for each physical core: two on one core would share its multipliers. Cores are divided among the `sharers`
+ * that run on them, and the quota among the host's `neighbours`.
+ */
+export function defaultThreads({ sharers, neighbours } = { sharers: 1, neighbours: 1 }): number {
   const logical = availableParallelism();
   const shared = readIfPresent("/sys/devices/system/cpu/smt/active") === "1";
-  return Math.min(shared ? Math.ceil(logical / 2) : logical, quotaCores());
+  const cores = shared ? Math.ceil(logical / 2) : logical;
+  return Math.max(1, Math.floor(Math.min(cores / sharers, quotaCores() / neighbours)));
 }
 
 /** A container's file cache is given up on demand, so only what its processes hold counts against its limit. */

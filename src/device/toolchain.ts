@@ -1,6 +1,7 @@
 /** Finds the programs that build the native libraries. */
-import { accessSync, constants } from "node:fs";
-import { delimiter, join, resolve } from "node:path";
+import { spawnSync } from "node:child_process";
+import { accessSync, constants, existsSync } from "node:fs";
+import { delimiter, dirname, join, resolve } from "node:path";
 
 export function canAccess(path: string, mode: number): boolean {
   try {
@@ -24,6 +25,31 @@ export function findNvcc(): string | undefined {
   const { CUDACXX, CUDA_HOME, CUDA_PATH } = process.env;
   const inside = (home: string | undefined) => home && join(home, "bin", "nvcc");
   return findProgram(CUDACXX, inside(CUDA_HOME), inside(CUDA_PATH), "nvcc", inside("/usr/local/cuda"));
+}
+
+/** The compiler wrapper of the MPI on the PATH, which is the one that its `mpirun` belongs to. */
+export function findMpi(): string | undefined {
+  return findProgram("mpicxx", "mpic++");
+}
+
+/** The folder of NVIDIA's NCCL wheel, which comes with PyTorch. */
+function ncclWheel(): string {
+  const program = "import nvidia.nccl; print(list(nvidia.nccl.__path__)[0])";
+  // Python would otherwise import from the working folder first.
+  return spawnSync("python3", ["-c", program], { cwd: "/", encoding: "utf8" }).stdout?.trim() ?? "";
+}
+
+/** NCCL's header folder, and its library if that lies beside it. Otherwise the system's loader finds the library. */
+export function findNccl(): { include: string; library: string | undefined } | undefined {
+  const { NCCL_HOME, NCCL_ROOT, CONDA_PREFIX } = process.env;
+  const nvcc = findNvcc();
+  const hasHeader = (home: string | undefined) => home && existsSync(join(home, "include", "nccl.h"));
+  const named = NCCL_HOME || NCCL_ROOT;
+  const usual = [nvcc && dirname(dirname(nvcc)), CONDA_PREFIX, "/usr/local", "/usr"];
+  const home = named ? [named].find(hasHeader) : (usual.find(hasHeader) ?? [ncclWheel()].find(hasHeader));
+  if (!home) return undefined;
+  const library = ["lib", "lib64"].map((folder) => resolve(home, folder, "libnccl.so.2")).find(existsSync);
+  return { include: resolve(home, "include"), library };
 }
 
 export interface BuildTool {
@@ -59,3 +85,5 @@ export function buildTools(): BuildTool[] {
 }
 
 export const INSTALL_CUDA = "conda install -c conda-forge cuda-nvcc cuda-cudart-dev libcublas-dev";
+export const INSTALL_MPI = "sudo apt-get install -y libopenmpi-dev openmpi-bin";
+export const INSTALL_NCCL = "conda install -c conda-forge nccl";

@@ -22,8 +22,14 @@ export interface Group {
   episodes: Episode[];
 }
 
+/** A model that has whole groups played elsewhere: with their tools and rewards, or else to be scored here. */
+export interface GroupPlayer {
+  playGroup?(options: GroupOptions): Promise<Group>;
+  playReplies?(options: GroupOptions): Promise<Reply[]>;
+}
+
 export interface GroupOptions extends ScoreOptions {
-  model: ChatModel;
+  model: ChatModel & GroupPlayer;
   task: Task;
   scorer: Scorer;
   problem: Problem;
@@ -42,21 +48,28 @@ function withCallsInText({ toolCalls = [], ...reply }: Reply): Reply {
   return { ...reply, text: writeToolCalls(reply.text, toolCalls) };
 }
 
-/** Samples and scores `size` episodes of one problem. Each is started before this returns its promise. */
-export async function rollGroup(options: GroupOptions): Promise<Group> {
-  const { model, task, scorer, problem, size, maxNewTokens, temperature, key, startKey = key, training } = options;
+/** A group's episodes before they are scored. */
+export async function rollReplies(options: GroupOptions): Promise<Reply[]> {
+  const { model, task, problem, size, maxNewTokens, temperature, key, startKey = key } = options;
   const messages = task.messages(problem);
   const tools = task.offered?.(problem);
   const ask = (sampling: ReplyOptions) =>
     tools
       ? model.reply(messages, { ...sampling, tools, verbatim: true }).then(withCallsInText)
       : model.reply(messages, sampling);
-  const replies = await Promise.all(
+  return Promise.all(
     Array.from({ length: size }, (_, i) => {
       const sampling = { maxNewTokens, temperature, key: [...key, problem.id, i] };
       return task.agent?.play(model, problem, sampling, [...startKey, problem.id]) ?? ask(sampling);
     }),
   );
+}
+
+/** Samples and scores `size` episodes of one problem. Each is started before this returns its promise. */
+export async function rollGroup(options: GroupOptions): Promise<Group> {
+  const { model, scorer, problem, training } = options;
+  if (model.playGroup) return model.playGroup(options);
+  const replies = await (model.playReplies?.(options) ?? rollReplies(options));
   const scores = await scorer.score(problem, replies, { training, skipsJudges: options.skipsJudges });
   return {
     problem,

@@ -85,6 +85,15 @@ function difference(key: string, before: unknown, now: unknown): string | undefi
     .find(Boolean);
 }
 
+/** The first setting that alters a result and differs between two stored configs. By default, of any stage. */
+export function settingsDifference(
+  before: object,
+  now: object,
+  keys: readonly string[] = [...SHARED_KEYS, ...Object.values(KEYS_OF).flat()],
+): string | undefined {
+  return keys.map((key) => difference(key, Reflect.get(before, key), Reflect.get(now, key))).find(Boolean);
+}
+
 function keysInUse(past: Past): string[] {
   const own = Object.entries(KEYS_OF).flatMap(([stage, keys]) => (isBegun(past, stage as Stage) ? keys : []));
   const { sft, grpo } = past.config as Config;
@@ -99,10 +108,7 @@ function keysInUse(past: Past): string[] {
 export function settingsConflict(past: Past, config: Config): string | undefined {
   // A run from an earlier release lacks the keys that were added since, and had their defaults.
   const before = configSchema.safeParse(past.config).data ?? past.config;
-  const now = storedForm(config);
-  const changed = keysInUse(past)
-    .map((key) => difference(key, Reflect.get(before, key), Reflect.get(now, key)))
-    .find(Boolean);
+  const changed = settingsDifference(before, storedForm(config), keysInUse(past));
   return changed && `ran with other settings: ${changed}`;
 }
 

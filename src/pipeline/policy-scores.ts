@@ -31,9 +31,9 @@ async function evaluateIn(
 
 export async function withPolicy<T>(run: Run, policy: Policy, work: (model: ChatModel) => Promise<T>): Promise<T> {
   const weights = await run.weightsOf(policy);
-  const adapter = weights && (await run.engine.adapter(weights));
-  const result = await work(run.chatModel(adapter));
-  adapter?.free();
+  const adapter = weights && (await run.compute.adapter(weights));
+  const result = await work(run.compute.chatModel(adapter));
+  run.compute.free(adapter);
   return result;
 }
 
@@ -68,7 +68,7 @@ export async function validationScore(run: Run, policy: Policy): Promise<number>
   return validation[policy];
 }
 
-function journalOf({ job, folder, engine, results }: Run, policy: Policy) {
+function journalOf({ job, folder, compute, results }: Run, policy: Policy) {
   const {
     device,
     threads,
@@ -82,7 +82,7 @@ function journalOf({ job, folder, engine, results }: Run, policy: Policy) {
   } = storedForm(job.config) as Config;
   const conditions = [settings, results.fingerprints, policy === "base" || results[policy]];
   // On a GPU a reply depends on its batch, so only starting again gives the same bytes.
-  const goesOn = folder.resume && engine.model.device.info.kind === "cpu";
+  const goesOn = folder.resume && compute.engine.model.device.info.kind === "cpu";
   return openSampleJournal<Sample>(folder.path("checkpoints", `eval-${policy}.jsonl`), conditions, goesOn);
 }
 

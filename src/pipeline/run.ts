@@ -2,16 +2,14 @@
 
 import { isDeepStrictEqual } from "node:util";
 import { pino } from "pino";
-import type { ChatModel } from "../envs/chat-model.js";
-import { engineModel } from "../envs/engine-model.js";
-import { type Adapter, initialAdapter } from "../model/adapter.js";
+import { initialAdapter } from "../model/adapter.js";
 import { type PeftOptions, readPeftAdapter } from "../model/files/peft.js";
 import type { AdapterWeights } from "../model/types.js";
-import type { Engine } from "../rollout/engine.js";
 import { choicesOf, type MemoryPlan } from "../rollout/memory-plan.js";
 import { stopwatch } from "../support/time.js";
-import { Trainer } from "../train/trainer.js";
+import type { Trainer } from "../train/trainer.js";
 import { type Checkpoint, newestCheckpoint } from "./checkpoints.js";
+import type { Compute } from "./compute.js";
 import { sharedSystem } from "./exported-policy.js";
 import { isDiskFull } from "./failures.js";
 import type { Job } from "./job.js";
@@ -40,11 +38,11 @@ export interface ValidationCheck {
   value: number;
 }
 
-/** Where a run computes. The engine is absent if no stage that is left needs the weights. */
+/** Where a run computes. `compute` is absent if no stage that is left needs the weights. */
 export interface Hardware {
   device: string;
   plan: MemoryPlan;
-  engine: Engine | undefined;
+  compute: Compute | undefined;
 }
 
 export class Run {
@@ -77,7 +75,7 @@ export class Run {
     this.results = folder.results;
     this.#logFile = pino.destination({ dest: folder.path("log.jsonl"), sync: true });
     this.#log = pino({ base: null, timestamp: pino.stdTimeFunctions.isoTime }, this.#logFile);
-    const { device, engine } = hardware;
+    const { device, compute } = hardware;
     // Only a choice that both plans make can differ: stages that do not train make none for training.
     const plan = { ...this.results.plan, ...choicesOf(hardware.plan) };
     const isSamePlan = isDeepStrictEqual(plan, { ...plan, ...this.results.plan });
@@ -89,14 +87,14 @@ export class Run {
         "The run resumes on another device or memory plan, so it matches an uninterrupted one only within rounding.",
       );
     }
-    if (hasWork) Object.assign(this.results, { device }, engine && { plan });
+    if (hasWork) Object.assign(this.results, { device }, compute && { plan });
     this.results.data = job.data.report;
     this.results.system = sharedSystem(job.task, job.data.train);
     for (const note of job.data.report.notes) this.info(note);
   }
 
-  get engine(): Engine {
-    return this.hardware.engine!;
+  get compute(): Compute {
+    return this.hardware.compute!;
   }
 
   info(message: string): void {
@@ -167,14 +165,9 @@ export class Run {
     const resumed = await newestCheckpoint(this.folder.checkpointsDir(stage), this.peftOptions, (message) =>
       this.warn(message),
     );
-    const trainer = new Trainer(
-      this.engine,
-      await this.engine.adapter(start ?? initialAdapter(files.architecture, lora, config.seed)),
-    );
-    if (resumed) {
-      await trainer.restore(resumed.trainer);
-      this.info(`Resuming ${POLICY_NAMES[stage]} after step ${resumed.step}.`);
-    }
+    const weights = start ?? initialAdapter(files.architecture, lora, config.seed);
+    const trainer = await this.compute.trainer(weights, resumed?.trainer);
+    if (resumed) this.info(`Resuming ${POLICY_NAMES[stage]} after step ${resumed.step}.`);
     await this.folder.forgetStepsAfter(stage, resumed?.step ?? 0);
     return { trainer, resumed };
   }
@@ -182,10 +175,6 @@ export class Run {
   close(): void {
     this.#listening.abort();
     this.#logFile.end();
-  }
-
-  chatModel(adapter: Adapter | undefined): ChatModel {
-    return engineModel(this.engine.sampler(adapter), this.job.files.chat, this.job.config.prompt.thinking);
   }
 
   /** A finished stage's adapter, as it was saved. Otherwise the base model's own, if it has one. */

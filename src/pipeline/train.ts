@@ -1,14 +1,24 @@
 /** The six stages. */
 
+import { describeLibrary, type OnBuild } from "../device/build.js";
 import type { Device } from "../device/device.js";
+import { withSums } from "../device/sums.js";
+import { joinWorld, type World } from "../device/world.js";
 import { Engine } from "../rollout/engine.js";
-import { planMemory } from "../rollout/memory-plan.js";
+import { choicesOf, type MemoryPlan, planMemory } from "../rollout/memory-plan.js";
 import { totalSteps } from "../train/schedule.js";
+import { Compute } from "./compute.js";
 import type { ConfigInput } from "./config.js";
 import { parseConfig } from "./config-file.js";
 import { explained } from "./failures.js";
 import { fingerprintsOf } from "./fingerprints.js";
 import { type Job, withJob } from "./job.js";
+import type { Observer } from "./observer.js";
+import { Crew } from "./ranks/crew.js";
+import { follow } from "./ranks/follow.js";
+import { identityOf } from "./ranks/member.js";
+import { SharedCompute } from "./ranks/shared-compute.js";
+import { Team } from "./ranks/team.js";
 import { parseStages, type Results, type Stage } from "./results.js";
 import { Run, type RunControls } from "./run.js";
 import { RunFolder } from "./run-folder.js";
@@ -37,20 +47,37 @@ async function runStages(run: Run): Promise<void> {
   await run.stage("export", exportStage);
 }
 
+function announceBuild(observer: Observer): OnBuild {
+  return (library) => observer.info?.(`Compiling the ${describeLibrary(library)}, once.`);
+}
+
+async function loadCompute(job: Job, device: Device, plan: MemoryPlan, team: Team | undefined): Promise<Compute> {
+  const [engine] = await Promise.all([
+    Engine.load(device, job.files, plan),
+    team?.crew.askAll("load", choicesOf(plan)),
+  ]);
+  return team ? new SharedCompute(engine, job, team) : new Compute(engine, job);
+}
+
 async function runIn(
   folder: RunFolder,
   job: Job,
   device: Device,
+  team: Team | undefined,
   options: TrainOptions & RunControls,
 ): Promise<Results> {
   const signal = AbortSignal.any([folder.lost!, ...(options.signal ? [options.signal] : [])]);
   const earlier = folder.resume ? folder.results.plan : undefined;
   const plan = planMemory(job.files.architecture, job.workload, device.info, job.config, earlier);
   const needsWeights = job.stages.some((stage) => stage !== "prepare" && !(stage in folder.results.stages));
-  const engine = needsWeights ? await Engine.load(stoppable(device, signal), job.files, plan) : undefined;
-  const run = new Run(job, { device: device.info.description, plan, engine }, folder, options);
+  const compute = needsWeights ? await loadCompute(job, stoppable(device, signal), plan, team) : undefined;
+  const description = `${team ? `${team.size} ranks of ` : ""}${device.info.description}`;
+  const run = new Run(job, { device: description, plan, compute }, folder, options);
   // Closing the rewards and the tools ends the wait for a slow one.
-  const stopModules = () => void Promise.all([job.scorer.close(), job.own?.close(), job.task.agent?.close()]);
+  const stopModules = () => {
+    team?.crew.stop(signal.reason);
+    void Promise.all([job.scorer.close(), job.own?.close(), job.task.agent?.close()]);
+  };
   signal.addEventListener("abort", stopModules);
   try {
     await runStages(run);
@@ -64,23 +91,50 @@ async function runIn(
   }
 }
 
-/** Runs the pipeline. Bad input is an `InputError`, thrown before anything is trained or written. */
-export async function train(input: ConfigInput, { observer = {}, ...options }: TrainOptions = {}): Promise<Results> {
+/** The pipeline, in a single process or on rank 0. */
+async function runPipeline(
+  input: ConfigInput,
+  { observer = {}, ...options }: TrainOptions,
+  crew?: Crew,
+): Promise<Results> {
   const config = parseConfig(input);
   const stages = parseStages(options.stages);
   const checked = await RunFolder.open(config, stages, options.resume ?? false);
-  const onDevice = async (job: Job, device: Device) => {
+  const onDevice = async (job: Job, device: Device, team?: Team) => {
     // A job that cannot fit is refused before its folder is made.
     planMemory(job.files.architecture, job.workload, device.info, config);
     const { sampling } = checked.results;
     if (sampling && job.sampled.length > 0) job.steps.sft = totalSteps(config.sft, sampling.replies.kept);
-    return checked.use(job, await fingerprintsOf(job), (folder) =>
-      runIn(folder, job, device, { ...options, observer }),
-    );
+    const fingerprints = await fingerprintsOf(job);
+    if (team) {
+      await team.muster(identityOf(job, device, fingerprints));
+      observer.info?.(`${team.size} ranks train together, and ${team.sums.name} sums their gradients.`);
+    }
+    return checked.use(job, fingerprints, (folder) => runIn(folder, job, device, team, { ...options, observer }));
   };
   return withJob(config, stages, observer, (job) =>
-    withDevice(config, observer, (device) => onDevice(job, device)),
+    withDevice(config, observer, (device) =>
+      crew
+        ? withSums(crew.world, device, announceBuild(observer), (sums) => onDevice(job, device, new Team(crew, sums)))
+        : onDevice(job, device),
+    ),
   ).catch((error) => {
     throw explained(error, undefined);
   });
+}
+
+/** Every rank of `world` calls this, and gets rank 0's outcome. */
+export function trainTogether(world: World, input: ConfigInput, options: TrainOptions = {}): Promise<Results> {
+  const lead = (crew: Crew) =>
+    runPipeline(input, { ...options, signal: crew.signal, saveRequests: crew.saveRequests }, crew);
+  return world.together(() => (world.rank === 0 ? Crew.lead(world, options, lead) : follow(world, input, options)));
+}
+
+/**
+ * Runs the pipeline. Bad input is an `InputError`, thrown before anything is trained or written. Under `mpirun` or
+ * `srun`, the ranks that call it train together, and only rank 0 writes and tells its observer.
+ */
+export async function train(input: ConfigInput, options: TrainOptions = {}): Promise<Results> {
+  const world = await joinWorld(announceBuild(options.observer ?? {}));
+  return world ? trainTogether(world, input, options) : runPipeline(input, options);
 }

@@ -88,7 +88,8 @@ export class TrainingLog {
     if (rollouts) await run.folder.append("rollouts.jsonl", rollouts);
     await run.folder.append("metrics.jsonl", [{ stage, ...metrics }]);
     if (isWhole) this.#whole = stepsPerBatch > 1 ? { step, state: await trainer.state(), best: this.#best } : { step };
-    if (step % logging_steps === 0 || isLast) run.info(`${this.#name(step)}/${this.#steps}: ${detail}`);
+    const waited = metrics.wait_seconds === undefined ? "" : `, ranks waited ${metrics.wait_seconds.toFixed(2)} s`;
+    if (step % logging_steps === 0 || isLast) run.info(`${this.#name(step)}/${this.#steps}: ${detail}${waited}`);
     this.#progress(step);
     run.monitor.step(stage, metrics);
     // A checkpoint does not wait for a validation, which a resumed run makes up for.

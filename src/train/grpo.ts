@@ -7,12 +7,11 @@ import type { Adapter } from "../model/adapter.js";
 import { trainedTokens } from "../model/micro-batches.js";
 import type { Scorer } from "../rewards/scorer.js";
 import { known, sum } from "../support/numbers.js";
-import { stopwatch } from "../support/time.js";
 import { groupAdvantages } from "./advantages.js";
 import { exampleOf } from "./examples.js";
 import { type GrpoBatch, type GrpoMetrics, rolloutMetrics, tokenMetrics } from "./grpo-metrics.js";
 import { coefficientsOf, objectiveKeys, withLossDefaults } from "./objective-settings.js";
-import { LOSSES, type StepLoss } from "./objectives.js";
+import { LOSSES, type LossContext, type StepLoss } from "./objectives.js";
 import type { OwnObjective } from "./own-objective.js";
 import type { Records } from "./prompt-choice.js";
 import { isTrained, sampleGroups } from "./rollouts.js";
@@ -94,12 +93,11 @@ export function grpoStepCount(settings: GrpoSettings, problems: number): number 
 
 /** Groups of episodes → rewards → advantages → examples. An episode with no reward is left out. */
 async function sampleBatch(job: GrpoJob, index: number): Promise<GrpoBatch> {
-  const { reference, own, settings } = job;
-  const { engine } = job.trainer;
+  const { trainer, reference, own, settings } = job;
   const { groups, sampled } = await sampleGroups(job, index);
   const rewards = groups.map(({ episodes }) => episodes.map(({ reward }) => reward));
   const advantages = await (own?.advantages?.(groups) ??
-    groupAdvantages(engine.model.device, rewards, settings.scale_rewards === "group"));
+    groupAdvantages(trainer.engine.model.device, rewards, settings.scale_rewards === "group"));
   const examples: GrpoBatch["examples"] = groups.flatMap(({ episodes }, g) =>
     episodes.flatMap((episode, i) =>
       isTrained(episode, settings) ? { ...exampleOf(episode), advantage: advantages[g]![i]! } : [],
@@ -110,14 +108,22 @@ async function sampleBatch(job: GrpoJob, index: number): Promise<GrpoBatch> {
   // With no KL term, a built-in loss and its gradient are exactly 0 at an advantage of 0, so a tied group needs no pass.
   if (settings.kl_coef === 0)
     return { ...batch, examples: examples.filter((each) => own?.loss || each.advantage !== 0) };
-  const scores = await engine.passes.score(examples, reference, settings.temperature);
+  const scores = await trainer.score(examples, reference, settings.temperature);
   return { ...batch, examples: examples.map((example, i) => ({ ...example, referenceLogProbs: scores[i]!.logProbs })) };
 }
 
-function lossAt({ own, settings }: GrpoJob, batch: GrpoBatch, step: number): ReturnType<StepLoss> {
-  const loss = typeof settings.loss === "string" ? LOSSES[settings.loss] : own!.loss!;
+export function lossIn(
+  { own, settings }: Pick<GrpoJob, "own" | "settings">,
+  context: LossContext,
+): ReturnType<StepLoss> {
+  const { objective, divisor } = (typeof settings.loss === "string" ? LOSSES[settings.loss] : own!.loss!)(context);
+  return { objective: Object.assign(objective, { context }), divisor };
+}
+
+function lossAt(job: GrpoJob, batch: GrpoBatch, step: number): ReturnType<StepLoss> {
+  const { settings } = job;
   const totals = { totalTokens: batch.tokens, totalCompletions: batch.completions };
-  return loss({ ...coefficientsOf(settings), ...totals, maxNewTokens: settings.max_new_tokens, step });
+  return lossIn(job, { ...coefficientsOf(settings), ...totals, maxNewTokens: settings.max_new_tokens, step });
 }
 
 /**
@@ -131,7 +137,7 @@ export async function* grpoSteps(job: GrpoJob, firstStep = 1): AsyncGenerator<Gr
   const steps = grpoStepCount(settings, job.problems.length);
   let batch!: GrpoBatch;
   for (let step = firstStep; step <= steps; step++) {
-    const seconds = stopwatch();
+    const time = trainer.stopwatch();
     const isNew = (step - 1) % settings.updates_per_batch === 0;
     if (isNew) batch = await sampleBatch(job, (step - 1) / settings.updates_per_batch);
     const { objective, divisor } = lossAt(job, batch, step);
@@ -139,7 +145,7 @@ export async function* grpoSteps(job: GrpoJob, firstStep = 1): AsyncGenerator<Gr
     const outcome = await scheduledUpdate(trainer, settings, step, steps);
     for (const [i, example] of batch.examples.entries()) example.oldLogProbs ??= gradient.scores[i]!.logProbs;
     const measures = { ...rolloutMetrics(batch, settings), ...tokenMetrics(batch, gradient) };
-    const metrics = { step, loss: gradient.loss, ...outcome, seconds: seconds(), tokens: batch.tokens, ...measures };
+    const metrics = { step, loss: gradient.loss, ...outcome, ...time(), tokens: batch.tokens, ...measures };
     yield { metrics, batch: isNew ? batch : undefined };
   }
 }

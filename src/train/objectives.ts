@@ -12,7 +12,11 @@ export interface Term {
 }
 
 /** The trainer sums the examples' terms, and divides by one number for the whole step. */
-export type Objective<E extends Example> = (example: E, logProbs: Float32Array) => Term | Promise<Term>;
+export interface Objective<E extends Example> {
+  (example: E, logProbs: Float32Array): Term | Promise<Term>;
+  /** In GRPO, what it was made from, so that another rank can make the same. */
+  context?: LossContext;
+}
 
 export function sftObjective(_: Example, logProbs: Float32Array): Term {
   return { loss: -sum(logProbs), weights: new Float32Array(logProbs.length).fill(-1) };

@@ -1,7 +1,7 @@
 /** What SFT and GRPO share: which items a step takes, and at what rate. Both are functions of the step alone. */
 import { z } from "zod";
 import { type StreamKey, shuffled } from "../support/random.js";
-import type { Trainer } from "./trainer.js";
+import type { StepTime, Trainer } from "./trainer.js";
 
 const DECAYS = {
   constant: () => 1,
@@ -36,6 +36,10 @@ export function loopSettings(defaults: Defaults, item: string) {
       .describe("Takes exactly this many optimiser steps, whatever num_epochs says."),
     batch_size: count.max(65536).default(defaults.batch_size).describe(`The ${item} of one step.`),
     learning_rate: z.number().positive().default(defaults.learning_rate).describe("AdamW's highest rate."),
+    lr_base_batch_size: count
+      .nullable()
+      .default(null)
+      .describe("Scales the rate by the square root of batch_size over this. null leaves it as it is."),
     lr_schedule: z
       .enum(["constant", "linear", "cosine"])
       .default(defaults.lr_schedule)
@@ -80,17 +84,17 @@ export function batchAt<T>(items: readonly T[], size: number, index: number, key
 export function learningRate(settings: LoopSettings, step: number, steps: number): number {
   const warmup = Math.ceil(settings.warmup_ratio * steps);
   const factor = step <= warmup ? step / warmup : DECAYS[settings.lr_schedule]((step - 1 - warmup) / (steps - warmup));
-  return settings.learning_rate * factor;
+  const scale = settings.lr_base_batch_size ? Math.sqrt(settings.batch_size / settings.lr_base_batch_size) : 1;
+  return settings.learning_rate * scale * factor;
 }
 
 /** A line of `metrics.jsonl`, less its stage. */
-export interface StepMetrics {
+export interface StepMetrics extends StepTime {
   step: number;
   loss: number;
   /** Before clipping. Null if it was not finite, in which case the step changed nothing. */
   grad_norm: number | null;
   learning_rate: number;
-  seconds: number;
   /** Trained tokens. */
   tokens: number;
 }

@@ -1,10 +1,7 @@
 /** Supervised fine-tuning: the mean negative log-probability of the completions' tokens. Prompts are not trained. */
 import { z } from "zod";
-import type { Adapter } from "../model/adapter.js";
 import { type Example, trainedTokens } from "../model/micro-batches.js";
-import type { Engine } from "../rollout/engine.js";
 import { sum } from "../support/numbers.js";
-import { stopwatch } from "../support/time.js";
 import { sftObjective } from "./objectives.js";
 import { batchAt, loopSettings, type StepMetrics, scheduledUpdate, totalSteps } from "./schedule.js";
 import { selfSettings } from "./self-samples.js";
@@ -55,15 +52,15 @@ export async function* sftSteps(
 ): AsyncGenerator<StepMetrics> {
   const steps = totalSteps(settings, examples.length);
   for (let step = firstStep; step <= steps; step++) {
-    const seconds = stopwatch();
+    const time = trainer.stopwatch();
     const batch = batchAt(examples, settings.batch_size, step - 1, [seed, "sft"]);
     const { loss, tokens } = await trainer.accumulate(batch, sftObjective);
-    yield { step, loss, ...(await scheduledUpdate(trainer, settings, step, steps)), seconds: seconds(), tokens };
+    yield { step, loss, ...(await scheduledUpdate(trainer, settings, step, steps)), ...time(), tokens };
   }
 }
 
-export async function sftLoss(engine: Engine, adapter: Adapter, examples: readonly Example[]): Promise<number> {
-  const scores = await engine.passes.score(examples, adapter, 1);
+export async function sftLoss(trainer: Trainer, examples: readonly Example[]): Promise<number> {
+  const scores = await trainer.score(examples, trainer.adapter, 1);
   return (
     sum(scores.map(({ logProbs }, i) => sftObjective(examples[i]!, logProbs).loss)) / sum(examples.map(trainedTokens))
   );

@@ -7,6 +7,7 @@ import type { Passes, Scores } from "../model/passes.js";
 import type { AdapterWeights } from "../model/types.js";
 import type { Engine } from "../rollout/engine.js";
 import { sum } from "../support/numbers.js";
+import { stopwatch } from "../support/time.js";
 import type { Objective } from "./objectives.js";
 
 export interface Gradient {
@@ -33,31 +34,42 @@ export interface UpdateSettings {
   maxGradNorm: number;
 }
 
+export interface StepTime {
+  seconds: number;
+  /** On several ranks: how much of that a rank spent waiting for the others, on average and for each. */
+  wait_seconds?: number;
+  rank_wait_seconds?: number[];
+}
+
 const [BETA1, BETA2, EPSILON] = [0.9, 0.999, 1e-8];
 const IO = { settings: { dtype: "f32", rows: 1, cols: 8 }, norm: { dtype: "f32", rows: 1, cols: 1 } } as const;
 
 export class Trainer {
   /** What `accumulate` has summed since the last update. */
   readonly gradient: Adapter;
-  readonly #moments: [Adapter, Adapter];
+  /** AdamW's mean and variance. */
+  readonly moments: [Adapter, Adapter];
   readonly #io: Mirror<typeof IO>;
   readonly #differentiate: ReturnType<Passes["differentiator"]>;
   readonly #update: number;
-  #updates = 0;
+  #updates: number;
 
+  /** `updates` is how many its moments have seen, where the caller fills them. */
   constructor(
     readonly engine: Engine,
     readonly adapter: Adapter,
+    updates = 0,
   ) {
+    this.#updates = updates;
     const { device, architecture } = engine.model;
     const zeros = () => new Adapter(device, architecture, adapter.shape);
     this.gradient = zeros();
-    this.#moments = [zeros(), zeros()];
+    this.moments = [zeros(), zeros()];
     this.#io = new Mirror(device, IO);
     this.#differentiate = engine.passes.differentiator(adapter, this.gradient);
     const { norm, settings } = this.#io.tensors;
     const grad = this.gradient.flat;
-    const [mean, variance] = [this.#moments[0].flat, this.#moments[1].flat];
+    const [mean, variance] = [this.moments[0].flat, this.moments[1].flat];
     this.#update = device.compile(
       [
         { op: "gradNorm", grad, norm },
@@ -65,6 +77,17 @@ export class Trainer {
       ],
       "update",
     );
+  }
+
+  /** Starts timing a step. */
+  stopwatch(): () => StepTime {
+    const seconds = stopwatch();
+    return () => ({ seconds: seconds() });
+  }
+
+  /** The examples' log-probabilities under any adapter, with no gradient. */
+  score(examples: readonly Example[], adapter: Adapter | undefined, temperature: number): Promise<Scores[]> {
+    return this.engine.passes.score(examples, adapter, temperature);
   }
 
   /**
@@ -118,7 +141,7 @@ export class Trainer {
   async state(): Promise<TrainerState> {
     // The copies would otherwise come on top of a step's peak memory.
     await this.engine.passes.workspace.discard();
-    const [mean, variance] = this.#moments;
+    const [mean, variance] = this.moments;
     return {
       adapter: await this.adapter.read(),
       mean: await mean.read(),
@@ -129,7 +152,7 @@ export class Trainer {
 
   async restore({ adapter, mean, variance, updates }: TrainerState): Promise<void> {
     await this.engine.passes.workspace.use(() =>
-      Promise.all([this.adapter.write(adapter), this.#moments[0].write(mean), this.#moments[1].write(variance)]),
+      Promise.all([this.adapter.write(adapter), this.moments[0].write(mean), this.moments[1].write(variance)]),
     );
     this.#updates = updates;
   }
@@ -137,6 +160,6 @@ export class Trainer {
   /** Frees the gradient and the optimiser's state. The adapter stays. */
   free(): void {
     this.#io.device.free(this.#update);
-    for (const each of [this.gradient, ...this.#moments, this.#io]) each.free();
+    for (const each of [this.gradient, ...this.moments, this.#io]) each.free();
   }
 }

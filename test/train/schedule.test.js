@@ -41,3 +41,12 @@ test("the rate rises, then falls, and is never 0", () => {
   assert.deepEqual(rates("cosine"), [1, 2, 2, 1.707, 1, 0.293]);
   assert.deepEqual(rates("constant", 0), [2, 2, 2, 2, 2, 2]);
 });
+
+test("four times the base batch size doubles the rate, through the warm-up too", () => {
+  const settings = { learning_rate: 0.1, lr_schedule: "constant", warmup_ratio: 0.5, batch_size: 32 };
+  const rates = (lr_base_batch_size) =>
+    [1, 4].map((step) => learningRate({ ...settings, lr_base_batch_size }, step, 4));
+  assert.deepEqual(rates(null), [0.05, 0.1]);
+  assert.deepEqual(rates(8), [0.1, 0.2]);
+  assert.deepEqual(rates(128), [0.025, 0.05]);
+});

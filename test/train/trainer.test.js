@@ -119,12 +119,12 @@ for (const { name: backend } of await testBackends()) {
     const { device, weights: base } = trainer.engine.model;
     const baseBytes = () =>
       device.read({ buffer: base.ropeTable.buffer, offset: 0 }, base.ropeTable.offset + byteSize(base.ropeTable));
-    const before = { bytes: await baseBytes(), loss: await sftLoss(trainer.engine, trainer.adapter, examples) };
+    const before = { bytes: await baseBytes(), loss: await sftLoss(trainer, examples) };
     for (let step = 0; step < 2; step++) {
       await trainer.accumulate(examples, sftObjective);
       await trainer.update(UPDATE);
     }
-    assert.ok((await sftLoss(trainer.engine, trainer.adapter, examples)) < before.loss - 0.5);
+    assert.ok((await sftLoss(trainer, examples)) < before.loss - 0.5);
     assert.deepEqual(await baseBytes(), before.bytes);
   });
 }

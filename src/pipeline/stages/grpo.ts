@@ -77,14 +77,14 @@ function failureWatcher(run: Run): (batch: GrpoBatch) => void {
 
 /** Starts from the SFT adapter, which is also the frozen reference. With no SFT, both are the base model. */
 export async function grpoStage(run: Run): Promise<void> {
-  const { engine, results } = run;
+  const { compute, results } = run;
   const { config, data, task, scorer, own } = run.job;
   const { grpo: settings, seed } = config;
   const start = await run.weightsOf("sft");
   const { trainer, resumed } = await run.trainerFor("grpo", start);
   const frozen = resumed ? resumed.reference : start;
-  const reference = frozen && settings.kl_coef > 0 ? await engine.adapter(frozen) : undefined;
-  const model = run.chatModel(trainer.adapter);
+  const reference = frozen && settings.kl_coef > 0 ? await compute.adapter(frozen) : undefined;
+  const model = compute.chatModel(trainer.adapter);
   const validator = metricValidator(run, model);
   const records =
     settings.prompt_choice === "adaptive" ? new Records(resumed?.outcomes ?? (await samplingOutcomes(run))) : undefined;
@@ -113,5 +113,6 @@ export async function grpoStage(run: Run): Promise<void> {
   }
   results.grpo = result;
   results.validation.grpo = chosenValue(result);
-  for (const each of [trainer, trainer.adapter, reference]) each?.free();
+  trainer.free();
+  for (const adapter of [trainer.adapter, reference]) compute.free(adapter);
 }

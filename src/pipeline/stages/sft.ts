@@ -1,23 +1,23 @@
-import type { Adapter } from "../../model/adapter.js";
 import { totalSteps } from "../../train/schedule.js";
 import { sftLoss, sftSteps } from "../../train/sft.js";
+import type { Trainer } from "../../train/trainer.js";
 import { chosenValue, metricValidator } from "../policy-scores.js";
 import type { Run } from "../run.js";
 import { selfExamples } from "../self-sampling.js";
 import { TrainingLog, type Validator } from "../training-log.js";
 
-function lossValidator({ engine, job: { sft } }: Run, adapter: Adapter): Validator | undefined {
+function lossValidator({ job: { sft } }: Run, trainer: Trainer): Validator | undefined {
   if (sft.validation.length === 0) return undefined;
   return {
     name: "loss",
-    measure: () => sftLoss(engine, adapter, sft.validation),
+    measure: () => sftLoss(trainer, sft.validation),
     format: (loss) => loss.toFixed(4),
     lowerIsBetter: true,
   };
 }
 
 export async function sftStage(run: Run): Promise<void> {
-  const { job, results } = run;
+  const { job, results, compute } = run;
   const { sft: settings, seed } = job.config;
   const isSelf = settings.source === "self";
   if (!isSelf) delete results.sampling;
@@ -36,7 +36,7 @@ export async function sftStage(run: Run): Promise<void> {
   const { trainer, resumed } = await run.trainerFor("sft", job.start);
   const { adapter } = trainer;
   // The loss on the data's solutions says how near a model is to their style, which it is not being taught.
-  const validator = isSelf ? metricValidator(run, run.chatModel(adapter)) : lossValidator(run, adapter);
+  const validator = isSelf ? metricValidator(run, compute.chatModel(adapter)) : lossValidator(run, trainer);
   const log = new TrainingLog(run, { stage: "sft", trainer, resumed, validator, stepsPerBatch: 1 });
   results.sft = await log.follow(async (firstStep) => {
     for await (const metrics of sftSteps(trainer, examples, settings, seed, firstStep)) {
@@ -46,5 +46,5 @@ export async function sftStage(run: Run): Promise<void> {
   });
   if (isSelf) results.validation.sft = chosenValue(results.sft);
   trainer.free();
-  adapter.free();
+  compute.free(adapter);
 }

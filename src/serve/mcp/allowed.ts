@@ -38,6 +38,7 @@ export const ALLOWED: Readonly<Record<string, Kind>> = {
   ...keys("plain", ["episode."], "timeout_seconds concurrency processes max_faults"),
   ...keys("plain", ["lora."], "rank alpha target_modules.*"),
   ...keys("plain", ["sft.", "grpo."], "num_epochs max_steps batch_size learning_rate lr_schedule warmup_ratio"),
+  ...keys("plain", ["sft.", "grpo."], "lr_base_batch_size"),
   ...keys("plain", ["sft.", "grpo."], "weight_decay max_grad_norm logging_steps eval_steps save_steps save_minutes"),
   ...keys("plain", ["sft."], "source max_samples max_length"),
   ...keys("plain", ["sft.self.", "grpo."], "num_generations temperature max_new_tokens"),

@@ -1,0 +1,18 @@
+# What carries bytes and sums between ranks. Each library stands alone, and a single process loads neither.
+if(RL_FAMILY STREQUAL "mpi")
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI 3.0 REQUIRED COMPONENTS CXX)
+  rl_add_node_library(mpi mpi.cpp)
+  target_link_libraries(mpi PRIVATE MPI::MPI_CXX)
+else()
+  enable_language(CUDA)
+  find_package(CUDAToolkit 12.0 REQUIRED)
+  rl_add_node_library(nccl nccl.cpp)
+  # NCCL itself is loaded at run time. CUDA 13 keeps headers that nccl.h needs in a folder of their own.
+  list(TRANSFORM CUDAToolkit_INCLUDE_DIRS APPEND /cccl OUTPUT_VARIABLE cccl)
+  target_include_directories(nccl SYSTEM PRIVATE ${RL_NCCL_INCLUDE} ${cccl})
+  target_link_libraries(nccl PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
+endif()
+target_link_libraries(${RL_FAMILY} PRIVATE Threads::Threads)
+target_compile_definitions(${RL_FAMILY} PRIVATE ${RL_NAPI_DEFINITIONS})
+target_compile_options(${RL_FAMILY} PRIVATE -O1)
