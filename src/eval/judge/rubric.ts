@@ -42,6 +42,7 @@ export interface RubricResult {
 
 const SCORES = [1, 2, 3, 4, 5];
 const MOST_STEPS = 8;
+const LIST_MARK = /^\s*(?:\d+[.)]|[-*])\s+/;
 
 export function describeCriterion({ name, description, steps }: FullCriterion): string {
   const numbered = steps?.map((step, i) => `\n${i + 1}. ${step}`).join("");
@@ -58,7 +59,11 @@ async function writeSteps(asker: Asker, criterion: FullCriterion): Promise<strin
   const steps = asker.weighs
     ? (await asker.write(messagesOf(question, "Put each on a line of its own."))).split("\n")
     : (await asker.read(question, '{"steps": ["…", "…"]}', schema)).steps;
-  const plain = new Set(steps.map((step) => step.replace(/^\s*(?:\d+[.)]|[-*])\s+/, "").trim()).filter(Boolean));
+  // Lines around a list only introduce it, or sum it up.
+  const listed = asker.weighs ? steps.filter((step) => LIST_MARK.test(step)) : [];
+  const plain = new Set(
+    (listed.length > 0 ? listed : steps).map((step) => step.replace(LIST_MARK, "").trim()).filter(Boolean),
+  );
   if (plain.size === 0) throw new NoVerdict("empty", "the judge wrote no steps");
   return [...plain].slice(0, MOST_STEPS);
 }
