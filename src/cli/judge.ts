@@ -13,7 +13,7 @@ import { type CallOptions, callsOf, type SubjectOptions, withCallOptions, withSu
 
 interface Options extends DeviceOptions, SubjectOptions, CallOptions {
   out: string;
-  type?: string;
+  type?: keyof typeof JUDGED;
   criterion?: string[];
   repeats?: number;
   reasons: boolean;
@@ -51,6 +51,21 @@ function settingsOf(options: Options): object {
   });
 }
 
+/** Refuses the options that would do nothing. */
+function checkFlags({ type, stageB, criterion, repeats, reasons, reference }: Options, hasB: boolean): void {
+  if (stageB && !hasB) throw new InputError("--stage-b needs B. Give it, even if it is the same run as A.");
+  if (hasB && type && type !== "pairwise") throw new InputError(`--type ${type} is for A alone. Leave it out, or B.`);
+  const kind = type ?? (hasB ? "pairwise" : "judge");
+  const flags = {
+    criteria: criterion && "--criterion",
+    repeats: repeats !== undefined && "--repeats",
+    reasons: !reasons && "--no-reasons",
+    reference: !reference && !hasB && "--no-reference",
+  };
+  const [, stray] = Object.entries(flags).find(([key, flag]) => flag && !(key in JUDGED[kind].shape)) ?? [];
+  if (stray) throw new InputError(`${stray} does not apply to ${kind}. Leave it out.`);
+}
+
 export function addJudge(program: Command, display: Display): void {
   const command = program
     .command("judge")
@@ -81,9 +96,7 @@ export function addJudge(program: Command, display: Display): void {
     .option("--json", "print the summary as JSON");
   withDeviceOptions(command).action(async (a: string, b: string | undefined, options: Options) => {
     const { type, stage, stageB, out, json } = options;
-    if (b === undefined && stageB) throw new InputError("--stage-b needs B. Give it, even if it is the same run as A.");
-    if (b !== undefined && ((type ?? "pairwise") !== "pairwise" || options.repeats !== undefined))
-      throw new InputError(`${type ? `--type ${type}` : "--repeats"} is for A alone. Leave it out, or leave out B.`);
+    checkFlags(options, b !== undefined);
     const { judgeAnswers, judgePairs } = await import("../pipeline/judge-stored.js");
     const controls = { out, observer: withProfile(display, options.profile) };
     if (b === undefined) {

@@ -36,7 +36,9 @@ function winLines(rates: WinRates, [a, b]: readonly [string, string]): string[] 
     ...(rates.preference === null ? [] : [`Mean probability that ${a} is better: ${fixed(rates.preference)}`]),
     `Position bias: the orders disagree on ${rateText(disagreement)}; the first place got ${percent(first_rate)} of ` +
       `the verdicts (${pText(p_value)})`,
-    `Length bias: the longer answer took ${rateText(rates.length_bias)} of the decided pairs`,
+    rates.length_bias.rate === null
+      ? "Length bias: unknown, as no pair of unequal lengths was decided"
+      : `Length bias: the longer answer took ${rateText(rates.length_bias)} of the decided pairs`,
     ...(emptied > 0 ? [`Emptied by the token limit: ${rates.emptied.a} of ${a}, ${rates.emptied.b} of ${b}`] : []),
   ];
 }
@@ -52,7 +54,7 @@ function scoreLines({ score, interval, criteria, unsupported_claims }: JudgeSumm
 export function judgeText(
   title: string,
   summary: JudgeSummary,
-  sides = ["the model", "the reference"] as const as readonly [string, string],
+  sides: readonly [string, string] = ["the model", "the reference"],
 ): string {
   const errors = Object.entries(summary.errors);
   const failed = sum(errors.map(([, count]) => count));

@@ -1,9 +1,8 @@
 /** Keeps a judge's valid replies on disk, a file each, so that processes can share a folder. */
 import { createHash } from "node:crypto";
-import { access, constants, mkdir, readFile } from "node:fs/promises";
-import { join } from "node:path";
+import { access, constants, mkdir, readFile, writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
 import { InputError, messageOf } from "../../support/errors.js";
-import { writeFileAtomic } from "../../support/files.js";
 
 export interface ReplyCache {
   read(request: string): Promise<string | undefined>;
@@ -25,11 +24,16 @@ export async function openCache(folder: string, judge: string, warn?: (message: 
   };
   return {
     read: (request) => readFile(pathOf(request), "utf8").catch(() => undefined),
-    // A verdict that has been paid for is worth more than its copy.
-    write: (request, reply) =>
-      writeFileAtomic(pathOf(request), reply).catch((error) => {
+    // Nothing is synced, as the reader validates a reply and asks again for a torn one.
+    async write(request, reply) {
+      const path = pathOf(request);
+      try {
+        await mkdir(dirname(path), { recursive: true });
+        await writeFile(path, reply);
+      } catch (error) {
         if (!hasFailed) warn?.(`The judge's cache in ${folder} cannot be written: ${messageOf(error)}.`);
         hasFailed = true;
-      }),
+      }
+    },
   };
 }
