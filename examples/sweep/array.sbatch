@@ -1,7 +1,7 @@
 #!/bin/bash
 # One job for each trial of sweep.json, four at a time, so that TPE has results to learn from.
-# Submit it from this folder, on a disk that the nodes share: sbatch array.sbatch
-# Then print the ranking, and run whatever is left: npx rl-train sweep --config sweep.json --resume
+# Submit it from this folder, on a disk that the nodes share, with rl-train on the PATH: sbatch array.sbatch
+# Then print the ranking, and run whatever is left: rl-train sweep --config sweep.json --resume
 #SBATCH --job-name=rl-train-sweep
 #SBATCH --array=1-16%4
 #SBATCH --ntasks=1
@@ -13,6 +13,5 @@
 # SIGTERM two minutes before the limit lets the trial save. Submitting its number again resumes it.
 #SBATCH --signal=B:TERM@120
 
-# Node itself must get that signal, so no wrapper such as npx stands between.
-exec "$(npx --no -c 'command -v rl-train')" sweep --config sweep.json --trial "$SLURM_ARRAY_TASK_ID" \
-  --threads "$SLURM_CPUS_PER_TASK"
+# With exec, the signal reaches rl-train itself.
+exec rl-train sweep --config sweep.json --trial "$SLURM_ARRAY_TASK_ID" --threads "$SLURM_CPUS_PER_TASK"

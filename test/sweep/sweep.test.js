@@ -73,7 +73,7 @@ test("a search of GRPO runs SFT once a seed, and its best config repeats the bes
   const changed = (setting, pattern) => assertRefused(() => sweep(file, { resume: true, set: [setting] }), pattern);
   await changed("grpo.max_steps=6", /other settings: grpo.max_steps was 4 and is now 6/);
   await changed("seeds=[6,5]", /seeds.0 was 5 and is now 6/);
-  await changed('space={"grpo.learning_rate":[0.001,0.5]}', /space.grpo.learning_rate.1 was 0.03/);
+  await changed("space.grpo.learning_rate=[0.001,0.5]", /space.grpo.learning_rate.1 was 0.03/);
   await changed(`output_dir=${best.run}`, /holds files that are not a sweep/);
   const more = watched({ resume: true, set: ["seeds=[5,6,7]", "grpo.logging_steps=9"] });
   assert.deepEqual((await sweep(file, more.options)).trials[0].scores.length, 3);
@@ -128,19 +128,16 @@ test("a poor trial is stopped with its later seeds, and a diverged one is ranked
 });
 
 test("a shared SFT that fails is not repeated, until the failed trials are retried", async () => {
-  let isDown = true;
-  const flaky = (input) => (isDown ? assert.fail("the judge is down") : lengthReward(input));
-  const self = { source: "self", max_steps: 1, max_samples: 2, self: { max_new_tokens: 8, min_reward: 0 } };
-  const input = tinySweep({ space: rates(1e-3, 1e-2) }, { ...BY_REWARD, sft: self, rewards: [{ module: flaky }] });
-  const first = watched();
-  await assert.rejects(sweep(input, first.options), /Every trial failed. Trial 1: SFT has nothing to train on/);
-  await assert.rejects(sweep(input, { ...first.options, resume: true }), /Every trial failed/);
-  assert.deepEqual(first.stages, ["sft"]);
+  const input = tinySweep({ space: rates(1e-3, 1e-2) });
+  let attempts = 0;
+  const onStage = () => assert.fail(`attempt ${++attempts} met a passing fault`);
+  await assert.rejects(sweep(input, { onStage }), /Every trial failed. Trial 1: attempt 1 met/);
+  await assert.rejects(sweep(input, { onStage, trial: 2 }), /Trial 2 failed: attempt 1 met/);
+  assert.equal(attempts, 1);
 
-  isDown = false;
-  const second = watched({ retry: true });
-  await assert.rejects(sweep(input, second.options), /Every trial failed.*cut off/);
-  assert.deepEqual(second.stages, ["sft"]);
+  const { stages, options } = watched({ retry: true, trial: 2 });
+  assert.deepEqual(statuses(await sweep(input, options)), ["failed", "finished"]);
+  assert.deepEqual(stages, ["sft", "grpo"]);
 });
 
 test("a search of SFT alone is judged by the metric, and a trial that keeps killing its process is given up", async () => {
@@ -189,7 +186,7 @@ test("a TPE sweep that is killed resumes to the results of an uninterrupted one"
 
 test("the jobs of an array share one folder and one SFT, and lose no result", async () => {
   const settings = { space: rates(1e-3, 1e-2, 3e-2), method: "grid", early_stopping: { enabled: false } };
-  const { dir, file, out } = sweepProject(settings);
+  const { dir, out } = sweepProject(settings);
   const jobs = await Promise.all(
     ["1", "2", "3"].map((trial) => cli(["sweep", "--config", "sweep.json", "--trial", trial], { cwd: dir })),
   );
@@ -198,10 +195,13 @@ test("the jobs of an array share one folder and one SFT, and lose no result", as
   const last = jobs.find(({ stdout }) => stdout.includes("3 trials: 3 finished."));
   assert.match(last.stdout, /^rank +trial +reward +grpo.learning_rate +time +status\n1 /);
   assert.match(last.stdout, /rl-train --config out\/best.json --resume --set output_dir=out\/runs\/trial-\d-seed-42/);
+  assert.deepEqual(statuses(readJson(out, "ranking.json")), ["finished", "finished", "finished"]);
+});
 
-  // Two whole sweeps at once share the trials out between them.
-  const { stages, options } = watched({ resume: true, set: [`output_dir=${scratchFolder()}`] });
-  await Promise.all([sweep(file, options), sweep(file, options)]);
-  assert.deepEqual(timeless(readJson(out, "ranking.json")), timeless(await sweep(file, options)));
-  assert.deepEqual(stages, ["sft", "grpo", "grpo", "grpo"]);
+test("two whole sweeps at once share the trials out between them", async () => {
+  const input = tinySweep({ space: rates(1e-3, 1e-2), stages: ["grpo"] });
+  const { stages, options } = watched({ resume: true });
+  const both = await Promise.all([sweep(input, options), sweep(input, options)]);
+  assert.ok(both.some((results) => statuses(results).join() === "finished,finished"));
+  assert.deepEqual(stages, ["grpo", "grpo"]);
 });

@@ -65,6 +65,17 @@ function probePoints(space: Space): Point[] {
   return [...variationsOf(lists), ...Array.from({ length: MOST_PROBES }, draw)];
 }
 
+/** A searched key has dots of its own, so all that follows `space.` is one name. */
+function applyOwnSetting(written: Tree, setting: string): void {
+  const [, key, text] = /^space\.([^=]+)=(.*)$/s.exec(setting) ?? [];
+  if (key === undefined) applySetting(written, setting);
+  else {
+    const read: Tree = {};
+    applySetting(read, `values=${text}`);
+    written.space = { ...(written.space as Tree), [key]: read.values };
+  }
+}
+
 /** Each of `overrides` is a KEY=VALUE: a key of the sweep, or else of its config. Their paths start at the working directory. */
 async function readSweep(input: string | SweepInput, overrides: readonly string[]) {
   const isFile = typeof input === "string";
@@ -80,7 +91,7 @@ async function readSweep(input: string | SweepInput, overrides: readonly string[
     if (typeof written[key] === "string" && written[key]) written[key] = resolve(folder, written[key]);
   if (isFile) written.output_dir ??= join("checkpoints", parse(input).name);
   const isOwn = (setting: string) => Object.hasOwn(sweepSchema.shape, setting.split(/[.=]/)[0]!);
-  for (const setting of overrides.filter(isOwn)) applySetting(written, setting);
+  for (const setting of overrides.filter(isOwn)) applyOwnSetting(written, setting);
   const settings = validated(sweepSchema, written, where);
 
   const tree = typeof settings.base === "string" ? await readSettingsFile(settings.base) : settings.base;

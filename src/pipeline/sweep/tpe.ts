@@ -68,6 +68,7 @@ export function suggest(
   /** Each mixture also has one uniform part, which keeps the search exploring. */
   const density = (centres: Point[], at: Point) =>
     1 + sum(centres.map((centre) => kernels.reduce((p, kernel, i) => p * kernel.density(centre[i]!, at[i]!), 1)));
+  const ratioAt = (at: Point) => density(good, at) / density(bad, at);
   const draw = (): Point => {
     const centre = good[Math.floor(random() * (good.length + 1))];
     return space.map((dimension, i) => {
@@ -80,6 +81,6 @@ export function suggest(
   const seen = new Set(tried.map(String));
   return Array.from({ length: CANDIDATES }, draw)
     .filter((point) => !seen.has(String(point)))
-    .map((point) => ({ point, ratio: density(good, placed(point)) / density(bad, placed(point)) }))
+    .map((point) => ({ point, ratio: ratioAt(placed(point)) }))
     .sort((a, b) => b.ratio - a.ratio)[0]?.point;
 }

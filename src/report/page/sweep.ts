@@ -1,5 +1,5 @@
 /** A sweep's page. It runs in the browser, linked with its imports by `../html.ts`. */
-import type { ChartDataset, ScaleOptions } from "chart.js";
+import type { ChartDataset, Scale, ScaleOptions } from "chart.js";
 import { chartCard, colour, drawCharts, valueAxis } from "./charts.js";
 import type { Point } from "./data.js";
 import { element, muted, numberText, percentText, section, tableCard } from "./dom.js";
@@ -86,19 +86,34 @@ function curvesCard({ trials, isShare }: SweepPage, measure: string): HTMLElemen
   return marksCard(`Validation ${measure}`, "by step, with the first seed", isShare && measure !== "loss", x, curves);
 }
 
-function keyCard({ trials, isShare }: SweepPage, { key, places, labels, range }: SweepPage["axes"][number]) {
-  const ticks = { maxRotation: 0, maxTicksLimit: 7, callback: (value: number) => numberText(value) };
-  const x = range
-    ? { type: range.isLog ? "logarithmic" : "linear", min: range.least, max: range.most, ticks }
-    : {
-        min: -0.5,
-        max: labels!.length - 0.5,
-        ticks: { stepSize: 1, includeBounds: false, callback: (index: number) => labels![index]?.slice(0, 24) },
-      };
+const ticksAt = (values: readonly number[]) => ({
+  afterBuildTicks: (scale: Scale) => Object.assign(scale, { ticks: values.map((value) => ({ value })) }),
+});
+
+function keyAxis({ labels = [], range }: SweepPage["axes"][number]): object {
+  if (!range) {
+    const ticks = { callback: (index: number) => labels[index]!.slice(0, 16) };
+    return { min: -0.5, max: labels.length - 0.5, ticks, ...ticksAt([...labels.keys()]) };
+  }
+  const { least, most, isLog } = range;
+  const axis = { min: least, max: most, ticks: { maxRotation: 0, maxTicksLimit: 7, callback: numberText } };
+  if (!isLog) return axis;
+  // The library's own marks on a log axis run into each other.
+  const first = Math.ceil(Math.log10(least));
+  const powers = Array.from({ length: Math.floor(Math.log10(most)) - first + 1 }, (_, i) => 10 ** (first + i));
+  return {
+    ...axis,
+    type: "logarithmic",
+    ...ticksAt(powers.length > 1 ? powers : [least, Math.sqrt(least * most), most]),
+  };
+}
+
+function keyCard({ trials, isShare }: SweepPage, axis: SweepPage["axes"][number]): HTMLElement {
+  const { key, places, range } = axis;
   // Trials with one choice stand side by side, so that none hides another.
   const offset = (trial: number) => (range ? 0 : 0.3 * (((trial * 0.618) % 1) - 0.5));
   const marks = () => scoreMarks(trials, (trial) => places[trial]! + offset(trial));
-  return marksCard(key, range?.isLog ? "log scale" : "", isShare, x, marks);
+  return marksCard(key, range?.isLog ? "log scale" : "", isShare, keyAxis(axis), marks);
 }
 
 function showSweep(page: SweepPage): void {
