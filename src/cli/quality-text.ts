@@ -1,13 +1,11 @@
 /** The quality of a set of problems, as text for people. */
-import { DIMENSIONS, titleOf } from "../data/review-terms.js";
 import type { Quality } from "../eval/synth/quality.js";
 import { percentText } from "../report/page/dom.js";
+import { dimensionRows, gateRows, scoreText } from "../report/page/quality-tables.js";
 import { oneLine } from "../support/files.js";
 import { table } from "./tables.js";
 
 const MOST_TOPICS = 20;
-
-const scoreText = (score: number | null) => score?.toFixed(2) ?? "-";
 
 function judgeLines({ scored, compared, errors, ...rates }: Quality["judge"]): string[] {
   const [pass, excellent] = [rates.pass_rate, rates.excellent_rate].map(percentText);
@@ -21,7 +19,8 @@ function judgeLines({ scored, compared, errors, ...rates }: Quality["judge"]): s
   ].filter((line) => line !== false);
 }
 
-export function qualityText({ judge, review, agreement, topics, gates }: Quality): string {
+export function qualityText(quality: Quality): string {
+  const { judge, review, agreement, topics } = quality;
   const lines = [
     ...judgeLines(judge),
     `Review: ${review.approved} approved, ${review.rejected} rejected, ${review.needs_revision} need revision, ` +
@@ -31,10 +30,6 @@ export function qualityText({ judge, review, agreement, topics, gates }: Quality
     const { rate, problems, kappa } = agreement;
     lines.push(`The judge agrees with the review on ${percentText(rate)} of ${problems} (kappa ${scoreText(kappa)}).`);
   }
-  const dimensions = DIMENSIONS.map((name) => [
-    titleOf(name),
-    ...[judge.dimensions[name], review.dimensions[name], agreement.dimensions[name].gap].map(scoreText),
-  ]);
   const isScored = judge.scored > 0 || Object.values(review.dimensions).some((score) => score !== null);
   const topicRows = topics
     .slice(0, MOST_TOPICS)
@@ -45,14 +40,10 @@ export function qualityText({ judge, review, agreement, topics, gates }: Quality
       `${each.approved}`,
     ]);
   if (topics.length > MOST_TOPICS) topicRows.push([`${topics.length - MOST_TOPICS} more`, "", "", ""]);
-  const gateRows = gates.map(({ name, value, least, passed, of }) => {
-    const text = name === "mean_score" ? scoreText : percentText;
-    return [titleOf(name), text(value), text(least), `${of}`, passed === null ? "open" : passed ? "met" : "MISSED"];
-  });
   return [
     lines.join("\n"),
-    ...(isScored ? [table([["Dimension", "Judge", "Review", "Gap"], ...dimensions])] : []),
+    ...(isScored ? [table(dimensionRows(quality))] : []),
     ...(topics.length > 0 ? [table([["Topic", "Problems", "Score", "Approved"], ...topicRows])] : []),
-    table([["Gate", "Value", "Least", "Problems", ""], ...gateRows]),
+    table(gateRows(quality)),
   ].join("\n\n");
 }

@@ -246,5 +246,5 @@ test("the command, killed against rl-train serve, goes on, judges and reports", 
   assert.equal(code, 0, stderr);
   assert.equal(written, 4, "only the reply that was under way is asked for again");
   assert.match(stderr, /Going on in .* which has 6 replies[\s\S]*judging its own/);
-  assert.match(stdout, /^Kept 3 of 3 attempts[\s\S]*Win rate +100.0% +45.0% +3 +met\nHuman approval .* open/);
+  assert.match(stdout, /^Kept 3 of 3 attempts[\s\S]*Win rate +100.0% +45.0% +met\nHuman approval .* open/);
 });

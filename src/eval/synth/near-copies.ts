@@ -70,7 +70,10 @@ export class QuestionIndex {
     const words = wordsOf(question);
     const shared = new Uint32Array(this.#questions.length);
     for (const word of counted(words)) for (const index of this.#holders.get(word) ?? []) shared[index]!++;
+    // What even the shortest question would have to share.
+    const fewest = Math.floor((this.threshold * words.length) / (2 - this.threshold));
     for (let i = 0; i < shared.length; i++) {
+      if (shared[i]! < fewest) continue;
       const other = this.#questions[i]!;
       if ((2 * shared[i]!) / (words.length + other.words.length) < this.threshold) continue;
       const found = similarityOfWords(words, other.words);

@@ -32,6 +32,8 @@ code { padding: 1px 3px; border-radius: 4px; background: var(--well); font-size:
 .hint { min-height: 3em; }
 .decide { display: flex; flex-wrap: wrap; gap: 6px; }
 .decide button { flex: auto; height: 38px; font-weight: 600; }
+th, td { padding-left: 10px; }
+th:first-child, td:first-child { white-space: normal; overflow-wrap: normal; }
 .reason { max-height: 9em; overflow-y: auto; }
 @media (max-width: 860px) { .desk { grid-template-columns: minmax(0, 1fr); } }
 @media (hover: none) { kbd, .keys { display: none; } }

@@ -1,12 +1,11 @@
 /** The parts of the page that only show something. */
 import { DIMENSIONS, titleOf } from "../../../data/review-terms.js";
 import { element, muted, percentText, tableCard } from "../../../report/page/dom.js";
+import { dimensionRows, gateRows, scoreText } from "../../../report/page/quality-tables.js";
 import { withMaths } from "./maths.js";
 import type { View } from "./view.js";
 
 export const TONES = { approved: "good", rejected: "bad", needs_revision: "warn", unreviewed: "muted" };
-
-const scoreText = (score: number | null) => score?.toFixed(2) ?? "-";
 
 export function problemCard({ problem }: View, asSource: boolean): HTMLElement {
   const standing = problem.verdict?.status ?? "unreviewed";
@@ -59,16 +58,8 @@ export function judgeCard({ problem: { judge, verdict }, judged }: View): HTMLEl
   );
 }
 
-export function qualityCards({ quality: { gates, agreement, judge, review } }: View): HTMLElement[] {
-  const gateRows = gates.map(({ name, value, least, passed, of }) => {
-    const text = name === "mean_score" ? scoreText : percentText;
-    return [titleOf(name), text(value), text(least), passed === null ? "open" : `${passed ? "met" : "missed"} (${of})`];
-  });
-  const dimensionRows = DIMENSIONS.map((dimension) => [
-    titleOf(dimension),
-    ...[judge.dimensions[dimension], review.dimensions[dimension], agreement.dimensions[dimension].gap].map(scoreText),
-  ]);
-  const { problems, rate, kappa } = agreement;
+export function qualityCards({ quality }: View): HTMLElement[] {
+  const { problems, rate, kappa } = quality.agreement;
   const agreed = element(
     "div",
     "card agreement",
@@ -77,12 +68,8 @@ export function qualityCards({ quality: { gates, agreement, judge, review } }: V
     muted(
       problems === 0
         ? "No problem has both a verdict and the judge's scores yet."
-        : `of ${problems} problems: its pass against your approval${kappa === null ? "" : `. Kappa ${scoreText(kappa)}`}`,
+        : `of ${problems} problems: its pass against your approval${kappa === null ? "" : `. Kappa\u00a0${scoreText(kappa)}`}`,
     ),
   );
-  return [
-    agreed,
-    tableCard([["Mean", "Judge", "You", "Gap"], ...dimensionRows]),
-    tableCard([["Gate", "Now", "Least", "(problems)"], ...gateRows]),
-  ];
+  return [agreed, tableCard(dimensionRows(quality)), tableCard(gateRows(quality))];
 }
