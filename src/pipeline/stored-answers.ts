@@ -24,6 +24,17 @@ export interface StoredAnswers {
   model?: string;
 }
 
+/** No config comes with a file of answers, so its columns cannot be named in one. */
+function problemIn(source: SourceRow, id: string): Problem {
+  try {
+    return readAs("text", problemOf(source, id));
+  } catch (error) {
+    if (!(error instanceof InputError)) throw error;
+    const advice = 'Keep one "question" column, and one "answer" for the reference.';
+    throw new InputError(error.message.replace(/Set data\.columns.*/, advice));
+  }
+}
+
 function answerIn(source: SourceRow, index: number): StoredAnswers["answers"][number] {
   const cell = column(source, "completion");
   if (cell === undefined)
@@ -33,7 +44,7 @@ function answerIn(source: SourceRow, index: number): StoredAnswers["answers"][nu
   const row = Object.fromEntries(
     Object.entries(source.row).filter(([name]) => name.trim().toLowerCase() !== "completion"),
   );
-  const problem = readAs("text", problemOf({ ...source, row }, `test-${index + 1}`));
+  const problem = problemIn({ ...source, row }, `test-${index + 1}`);
   if (problem.question === "")
     throw new InputError(`${source.origin}: the question is empty. Fill it in, or remove the row.`);
   const { id, question, answer } = problem;

@@ -1,4 +1,5 @@
 /** Puts a question to a judge so that the text under judgement cannot pass for part of the question. */
+import { withoutThought } from "../../envs/text-task.js";
 import type { Message } from "../../model/text/message.js";
 
 export interface Question {
@@ -32,5 +33,5 @@ export function messagesOf({ instructions, material, ask }: Question, form: stri
 
 /** What a reply says, without the thinking that it starts with. */
 export function spoken(text: string): string {
-  return text.replace(/^\s*<think>(?:.*?<\/think>|.*)/s, "").trim();
+  return withoutThought(text, false);
 }
