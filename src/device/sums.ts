@@ -71,7 +71,8 @@ async function openSums(world: World, device: Device, onBuild?: OnBuild): Promis
         throw new InputError(`Two ranks have the same GPU. Start one rank for each GPU. ${messageOf(error)}`);
       }),
     sum: (tensor) => communicator.sum(device.address(tensor, byteSize(tensor)), tensor.rows * tensor.cols),
-    close: () => Promise.race([communicator.close(), sleep(CLOSE_MS, undefined, { ref: false })]),
+    // It fails only on a GPU that has failed already, whose first error says more.
+    close: () => Promise.race([communicator.close().catch(() => {}), sleep(CLOSE_MS, undefined, { ref: false })]),
   };
 }
 

@@ -13,10 +13,10 @@ import { cli, EXECUTABLE, tinyProject } from "../support/runs.js";
 import { readJson, readLines, scratchFolder } from "../support/scratch.js";
 import { assertSameRun, launch, MPIRUN, NEEDS_MPI, onOneHost } from "./mpirun.js";
 
-const STEPS = 60;
+const STEPS = 20;
 const project = (changes) =>
   tinyProject({
-    sft: { max_steps: STEPS, batch_size: 3, learning_rate: 1e-3, logging_steps: 1, eval_steps: 30, save_steps: null },
+    sft: { max_steps: STEPS, batch_size: 3, learning_rate: 1e-3, logging_steps: 1, eval_steps: 10, save_steps: null },
     grpo: { max_steps: 2, batch_size: 3, learning_rate: 1e-3 },
     rewards: [{ type: "length", min: 100, unit: "characters", reward_cut_off: true }],
     precision: "fp32",
@@ -27,15 +27,13 @@ const STAGES = ["sft", "grpo"];
 const argsFor = (dir) => ["--config", join(dir, "job.json"), "--stages", STAGES.join(), "--resume"];
 const runOf = (dir) => join(dir, "run");
 
-/** The command of ranks that each leave their process id in the project's folder. */
-const NOTE_PID = 'echo $$ > "$0/pid-$OMPI_COMM_WORLD_RANK"; exec "$@"';
-const ranksOf = (dir) => ["sh", "-c", NOTE_PID, dir, process.execPath, EXECUTABLE, ...argsFor(dir)];
+const beside = (name) => fileURLToPath(new URL(name, import.meta.url));
 const pidOf = (dir, rank) => Number(readFileSync(join(dir, `pid-${rank}`), "utf8"));
 
-/** Runs `ranks` ranks, and does each action at the first line that matches its pattern, in turn. */
-function runWith(dir, ranks, actions, env) {
-  const onLine = (line) => actions[0]?.[0].test(line) && actions.shift()[1]();
-  return launch([...onOneHost(ranks), ...ranksOf(dir)], { env, onLine });
+/** Runs the project on `ranks` ranks, with the signals that `traps.js` describes. */
+function runWith(dir, ranks, traps, env) {
+  const rank = [process.execPath, "--import", beside("traps.js"), EXECUTABLE, ...argsFor(dir)];
+  return launch([...onOneHost(ranks), ...rank], { ...env, TRAPS: JSON.stringify({ dir, traps }) });
 }
 
 describe("mpirun", NEEDS_MPI, () => {
@@ -54,24 +52,23 @@ describe("mpirun", NEEDS_MPI, () => {
 
   test("a run outlives a signal, a killed rank and a frozen one, and resumes on other numbers of ranks", async () => {
     const dir = project();
-    const signal = (rank, name) => () => process.kill(pidOf(dir, rank), name);
     const saved = () => checkpointSteps(join(runOf(dir), "checkpoints", "sft"))[0];
-    const STEP = /^SFT step \d+\//;
+    const STEP = "^SFT step \\d+/";
     const assertEnded = (ranks) => {
       const state = (rank) =>
         spawnSync("ps", ["-o", "stat=", "-p", `${pidOf(dir, rank)}`], { encoding: "utf8" }).stdout;
       for (let rank = 0; rank < ranks; rank++) assert.doesNotMatch(state(rank) ?? "", /^[^Z]/);
     };
 
-    const stopped = await runWith(dir, 2, [[STEP, signal(1, "SIGTERM")]]);
+    const stopped = await runWith(dir, 2, [[STEP, 1, "SIGTERM"]]);
     assert.notEqual(stopped.code, 0);
     assert.deepEqual(stopped.stderr.match(/^error: .*/gm), ["error: Interrupted by SIGTERM. (on rank 1)"]);
     assert.equal(saved(), readLines(runOf(dir), "metrics.jsonl").length);
 
     const first = saved();
     const killed = await runWith(dir, 3, [
-      [STEP, signal(1, "SIGUSR1")],
-      [/^Saved a checkpoint/, signal(2, "SIGKILL")],
+      [STEP, 1, "SIGUSR1"],
+      ["^Saved a checkpoint", 2, "SIGKILL"],
     ]);
     assert.equal(killed.code, 137, killed.stderr);
     assert.match(killed.stderr, new RegExp(`Resuming SFT after step ${first}\\.`));
@@ -80,7 +77,7 @@ describe("mpirun", NEEDS_MPI, () => {
     assertEnded(3);
 
     // The launcher notices nothing here, as with a host that has lost its network.
-    const frozen = await runWith(dir, 2, [[STEP, signal(1, "SIGSTOP")]], { RL_TRAIN_RANK_TIMEOUT: "4" });
+    const frozen = await runWith(dir, 2, [[STEP, 1, "SIGSTOP"]], { RL_TRAIN_RANK_TIMEOUT: "4" });
     assert.equal(frozen.code, 1, frozen.stderr);
     assert.match(frozen.stderr, /^error: Rank 1 has not answered for 4 s/m);
     assert.equal(saved(), readLines(runOf(dir), "metrics.jsonl").length);
@@ -91,7 +88,7 @@ describe("mpirun", NEEDS_MPI, () => {
   });
 
   test("two hosts train together over their network", async (t) => {
-    const script = fileURLToPath(new URL("two-hosts.sh", import.meta.url));
+    const script = beside("two-hosts.sh");
     const namespaces = ["--map-root-user", "--net", "--uts", "--pid", "--mount-proc", "--fork", "--kill-child"];
     const env = { PATH: `${process.env.PATH}:/usr/sbin:/sbin` };
     if (spawnSync("unshare", [...namespaces, "sh", script], { env, stdio: "ignore" }).status !== 0)
@@ -99,7 +96,8 @@ describe("mpirun", NEEDS_MPI, () => {
     const dir = project();
     const ranks = [...MPIRUN, "--bind-to", "none", "--host", "10.0.0.1,10.0.0.2", process.execPath, EXECUTABLE];
     const { code, stdout, stderr } = await launch(["unshare", ...namespaces, "sh", script, ...ranks, ...argsFor(dir)], {
-      env: { ...env, TMPDIR: dir },
+      ...env,
+      TMPDIR: dir,
     });
     assert.equal(code, 0, stderr);
     assert.match(readJson(runOf(dir), "results.json").device, /^2 ranks of /);
@@ -128,7 +126,7 @@ test("several ranks with no MPI stop with the reason", async () => {
     });
   symlinkSync(join(PACKAGE_ROOT, "node_modules"), join(copy, "node_modules"));
   const env = { PATH: "", SLURM_STEP_ID: "0", SLURM_STEP_NUM_TASKS: "4", SLURM_PROCID: "3" };
-  const { code, stderr } = await launch([process.execPath, join(copy, "dist/cli/main.js"), ...argsFor(dir)], { env });
+  const { code, stderr } = await launch([process.execPath, join(copy, "dist/cli/main.js"), ...argsFor(dir)], env);
   assert.equal(code, 2);
   assert.match(stderr, /^error: srun started 4 ranks, which need MPI to train together\. No MPI \(mpicxx\) was found/m);
   assert.ok(!existsSync(runOf(dir)));

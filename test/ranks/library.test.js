@@ -42,6 +42,7 @@ describe("three ranks", NEEDS_MPI, () => {
     assert.ok(stepsOf("DAPO").some(({ resampled_groups }) => resampled_groups > 0));
     assert.ok(stepsOf("GSPO").some(({ clipped_share }) => clipped_share > 0));
     assert.ok(stepsOf("a step").every(({ grad_norm }) => grad_norm === 0));
+    assert.ok(stepsOf("a judge")[0].grad_norm > 0);
     const last = stepsOf("tools").at(-1);
     assert.ok(last.mean_turns > 1.5 && last.grad_norm > 0, JSON.stringify(last));
   });

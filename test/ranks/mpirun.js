@@ -25,15 +25,12 @@ export const onOneHost = (ranks) => [
   ...["-n", String(ranks)],
 ];
 
-/** Runs a command to its end. `onLine` is given each line of its standard error. */
-export async function launch([program, ...args], { env, onLine } = {}) {
+/** Runs a command to its end. */
+export async function launch([program, ...args], env) {
   const child = spawn(program, args, { stdio: ["ignore", "pipe", "pipe"], env: { ...process.env, ...env } });
   const output = { stdout: "", stderr: "" };
   child.stdout.on("data", (text) => (output.stdout += text));
-  child.stderr.on("data", (text) => {
-    output.stderr += text;
-    for (const line of String(text).split("\n")) onLine?.(line, child);
-  });
+  child.stderr.on("data", (text) => (output.stderr += text));
   const [code] = await once(child, "close");
   return { code, ...output };
 }

@@ -12,6 +12,13 @@ const rank = Number(process.env.OMPI_COMM_WORLD_RANK ?? 0);
 /** Often the same for a whole group. */
 const coarseReward = ({ completion }) => Number(completion.includes("e"));
 const byPlace = { scoreGroup: (inputs) => inputs.map((_, i) => i / 10) };
+const judge = {
+  async reply(messages) {
+    const text = JSON.stringify({ reason: "So it is.", score: 1 + (JSON.stringify(messages).length % 5) });
+    return { text, finishReason: "stop", tokenCount: 1 };
+  },
+};
+const judged = { type: "judge", judge: { chatModel: judge }, criteria: ["factual_accuracy"] };
 const ownLoss = ({ logProbs, advantage, totalTokens, step }) => {
   const weight = -advantage / totalTokens / step;
   return { loss: weight * logProbs.reduce((a, b) => a + b), gradient: logProbs.map(() => weight) };
@@ -51,6 +58,10 @@ export function scenarios(dir, taught) {
     "Dr. GRPO": grpo({ loss: "dr_grpo" }),
     "the paper's GRPO": grpo({ loss: "grpo_paper", updates_per_batch: 2 }),
     "an own loss and advantage": grpo({ loss: { module: ownLoss }, advantage: { module: ({ rewards }) => rewards } }),
+    "a judge, whose calls are all counted": [
+      ["grpo", "eval-grpo"],
+      { grpo: { max_steps: 1, eval_steps: null }, rewards: [{ ...judged, reward_cut_off: true }] },
+    ],
     "self-sampled SFT": [["sft"], { ...lesson, sft }],
     "tools, in self-sampled SFT and in GRPO": [
       ["sft", "grpo", "eval-grpo"],
