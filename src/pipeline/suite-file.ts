@@ -13,7 +13,7 @@ const MOST_YAML_CHARACTERS = 10_000_000;
 const TEXT_KEYS = /^(name|prompt|system|content|context|tags|answer|(any_|forbidden_)?keywords|model)$/;
 
 async function readYaml(file: string): Promise<unknown> {
-  const text = await readTextFile(file);
+  const text = (await readTextFile(file)).replace(/\r\n?/g, "\n");
   if (text.length > MOST_YAML_CHARACTERS)
     throw new InputError(`${file} is over YAML's limit of ${MOST_YAML_CHARACTERS} characters. Save it as JSON.`);
   const { isPair, parseDocument, visit } = await import("yaml");

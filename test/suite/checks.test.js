@@ -129,6 +129,7 @@ test("a case that could never fail, or whose keys do nothing, is refused before 
     [[{ prompt: "q", keyword: "a" }], /Did you mean "cases\.0\.keywords"/],
     [[{ prompt: "q", keywords: ["a", " "] }], /cases\.0\.keywords/],
     [[{ prompt: "q", length: { min: 9, max: 1 } }], /length: needs a min/],
+    [[{ prompt: "q", forbidden_keywords: "a, b" }], /forbidden_keywords: has a comma/],
     [[{ keywords: "a" }], /cases\.0\.prompt/],
     [["a", "b"].map((keywords) => ({ prompt: "q", keywords })), /cases\.1 .* has the name of cases\.0/],
     [[], /cases/],

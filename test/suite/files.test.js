@@ -55,6 +55,11 @@ test("stored answers go by name or by order, and a file's paths start at the fil
   assert.equal(await statuses({ completion }, { completion }), "failed,passed");
   assert.equal(await statuses({ completion, id: "b" }, { completion, id: "gone" }), "error,passed");
   assert.equal(await statuses({ completion }, { completion, finish_reason: "length" }), "failed,failed");
+  const [accented] = await casesIn(
+    { cases: [{ name: "café noir", prompt: "q", answer: "a" }] },
+    { "cafe\u0301  noir": "a" },
+  );
+  assert.equal(accented.status, "passed");
   await assertRefused(() => statuses({ completion }), /answers is 1, and of cases 2/);
   await assertRefused(() => statuses({ completion, id: "b" }, { completion, id: "b" }), /two answers for "b"/);
   await assertRefused(() => statuses({ completion, id: "b" }, { completion }), /answer 2 has no "id"/);

@@ -1,7 +1,7 @@
 /** Token F1 as SQuAD's scorer takes it, with Chinese by the character as in MLQA and CMRC. */
 import { largest } from "../../support/numbers.js";
 import { exactMatch, listOf, type References } from "./exact.js";
-import { splitWords, withPartingAsSpace } from "./words.js";
+import { splitWords, type Word, withPartingAsSpace } from "./words.js";
 
 /** All of ASCII's marks, as in SQuAD, and the punctuation of the rest of Unicode. */
 const PUNCTUATION = /[\p{P}$+<=>^`|~]/gu;
@@ -11,8 +11,8 @@ const ARTICLE = /(?<!\S)(?:an?|the)(?!\S)/g;
 const plain = (text: string) => withPartingAsSpace(text).normalize("NFKC").toLowerCase().replace(PUNCTUATION, "");
 const tokensOf = (text: string) => splitWords(plain(text).replace(ARTICLE, ""));
 
-function overlapF1(given: readonly string[], wanted: readonly string[]): number {
-  const left = new Map<string, number>();
+function overlapF1(given: readonly Word[], wanted: readonly Word[]): number {
+  const left = new Map<Word, number>();
   for (const token of wanted) left.set(token, (left.get(token) ?? 0) + 1);
   let shared = 0;
   for (const token of given) {

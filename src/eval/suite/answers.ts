@@ -4,7 +4,7 @@ import { briefly } from "../../rewards/invoke.js";
 import type { Completion } from "../../rewards/scorer.js";
 import { InputError } from "../../support/errors.js";
 import { bareCompletion, type Prediction, readPredictions } from "../predictions.js";
-import { type Case, conversationOf } from "./settings.js";
+import { type Case, conversationOf, plainName } from "./settings.js";
 
 /** A reply, or why there is none. */
 export type Answer = Completion | { error: string };
@@ -73,7 +73,7 @@ export async function storedAnswers(stored: StoredAnswers, all: readonly Case[])
   }
   const replies = new Map<string, Completion>();
   for (const [i, { id, reply }] of predictions.entries()) {
-    const name = isNamed ? id : all[i]!.name;
+    const name = isNamed ? id && plainName(id) : all[i]!.name;
     if (name === undefined) throw new InputError(`${where}: answer ${i + 1} has no "id", as others have. Add it.`);
     if (replies.has(name)) throw new InputError(`${where} has two answers for ${JSON.stringify(name)}. Keep one.`);
     replies.set(name, reply);

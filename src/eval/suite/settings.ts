@@ -16,6 +16,12 @@ const texts = z.union([z.array(text).readonly(), text.transform((one): readonly 
   error: "must be a text, or a list of texts that are not blank",
 });
 
+/** A lone `a, b` could be one phrase or two, and a forbidden phrase that never occurs would pass unseen. */
+const words = z
+  .unknown()
+  .refine((value) => typeof value !== "string" || !/[,，、]/.test(value), 'has a comma: write a list, as ["a", "b"]')
+  .pipe(texts) as z.ZodType<z.output<typeof texts>, z.input<typeof texts>>;
+
 export interface CheckInput {
   /** The reply, without its thinking. */
   completion: string;
@@ -34,7 +40,7 @@ const checkFunction = z
 /** The keys that a suite may set for all its cases. A case's own value replaces the suite's, and null turns it off. */
 const shared = {
   system: z.string().nullish(),
-  forbidden_keywords: texts.nullish(),
+  forbidden_keywords: words.nullish(),
   length: z.strictObject(lengthShape).refine(isRange, NO_RANGE).nullish(),
   min_judge_score: z.number().min(1).max(5).nullish(),
   criteria: criteria.unwrap().optional(),
@@ -47,12 +53,12 @@ const caseSettings = z.strictObject({
   name: text.optional(),
   prompt: text,
   history: z.array(z.strictObject({ role: z.enum(["user", "assistant"]), content: text })).optional(),
-  tags: texts.optional(),
+  tags: words.optional(),
   answer: texts.optional(),
   exact: z.boolean().optional(),
   min_f1: z.number().positive().max(1).optional(),
-  keywords: texts.optional(),
-  any_keywords: texts.optional(),
+  keywords: words.optional(),
+  any_keywords: words.optional(),
   context: texts.optional(),
   check: checkFunction.optional(),
   ...shared,
@@ -82,6 +88,9 @@ export interface Case extends WrittenCase {
   origin: string;
 }
 
+/** Names are equal whatever their spacing, and however their accents are encoded. */
+export const plainName = (written: string) => oneLine(written).normalize();
+
 function faultOf(own: WrittenCase, whole: Case): string | undefined {
   const { answer, exact, min_f1, keywords, any_keywords, forbidden_keywords, length, min_judge_score, check } = whole;
   if ((exact || min_f1) && !answer?.length) return `has ${exact ? "exact" : "min_f1"} and no answer. Add one`;
@@ -97,7 +106,7 @@ export function casesOf(suite: SuiteSettings, where: string): Case[] {
   const inherited = Object.entries(suite).filter(([key]) => Object.hasOwn(shared, key));
   const numbers = new Map<string, number>();
   return suite.cases.map((own, i) => {
-    const name = oneLine(own.name ?? own.prompt);
+    const name = plainName(own.name ?? own.prompt);
     const origin = `${where}: cases.${i} (${JSON.stringify(name.slice(0, 60))})`;
     const whole: Case = { ...own, name, origin, tags: [...new Set(own.tags)], exact: false };
     for (const [key, value] of inherited) if (Reflect.get(own, key) === undefined) Reflect.set(whole, key, value);
