@@ -43,6 +43,7 @@ for (const [sweep, pattern, overrides] of [
   [{ space: { "data.validation_samples": [5, 9] } }, /changes which problems are held out/],
   [{ space: { prompt: [{}, { template: "Q: {{question}}" }] } }, /prompt.template cannot be searched/],
   [{ space: { "eval.max_new_tokens": [5, 9] } }, /changes what the validation score means/],
+  [{ space: { "bfcl.mode": ["auto"] } }, /bfcl.mode cannot be searched/],
   [{ space: { "grpo.eval_steps": [5, 9] } }, /by chance alone/],
   [{ space: { "rewards.0.weight": [1, 2] }, set: { "eval.metric": "reward" } }, /win by paying itself more/],
   [
@@ -141,6 +142,10 @@ test("a winner is within noise of the trials that the paired test cannot tell it
     /^Trial 2 is best, .* 60.0%. It leads trial 1 by 10.0 points \(p = 0.06[23]\), and is within noise of trial 1\./,
   );
   assert.deepEqual(close.best.within_noise, [1]);
+  assert.match(
+    (await rankingBy([30], [30])).conclusion,
+    /^Trial 1 is best, .* It ties with trial 2, and is within noise/,
+  );
   assert.match((await rankingBy([24], [30])).conclusion, /more than noise over the problems. One seed/);
 
   assert.deepEqual((await rankingBy([40, 41, 39], [20, 21, 19])).best.within_noise, []);

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
+import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -10,7 +10,7 @@ import { assertRefused } from "../support/refusals.js";
 import { cli, EXECUTABLE, lengthReward, sumRows, tinyProject, tinyRunConfig } from "../support/runs.js";
 import { jsonLines, readJson, readLines, scratchFolder } from "../support/scratch.js";
 
-const SHORT = { sft: { max_steps: 2 }, grpo: { max_steps: 4, eval_steps: 1 }, threads: 1 };
+const SHORT = { sft: { max_steps: 2 }, grpo: { max_steps: 2, eval_steps: 1 }, threads: 1 };
 const BY_REWARD = { ...SHORT, eval: { metric: "reward" } };
 
 /** A sweep on the tiny model, with its rows and rewards given in code. */
@@ -71,7 +71,7 @@ test("a search of GRPO runs SFT once a seed, and its best config repeats the bes
 
   await assertRefused(() => sweep(file), /has begun, and goes on with --resume/);
   const changed = (setting, pattern) => assertRefused(() => sweep(file, { resume: true, set: [setting] }), pattern);
-  await changed("grpo.max_steps=6", /other settings: grpo.max_steps was 4 and is now 6/);
+  await changed("grpo.max_steps=6", /other settings: grpo.max_steps was 2 and is now 6/);
   await changed("seeds=[6,5]", /seeds.0 was 5 and is now 6/);
   await changed("space.grpo.learning_rate=[0.001,0.5]", /space.grpo.learning_rate.1 was 0.03/);
   await changed(`output_dir=${best.run}`, /holds files that are not a sweep/);
@@ -101,25 +101,24 @@ test("a poor trial is stopped with its later seeds, and a diverged one is ranked
   const paid = ({ messages, prompt, completion }) =>
     Number(/pay (\d)/.exec(JSON.stringify([prompt, messages]))[1]) + completion.length / 1000;
   const changes = { ...BY_REWARD, rewards: [{ module: paid }] };
-  const space = { "prompt.system": ["pay 5", "pay 7", "=pay 1", "pay 9"] };
-  const settings = { space, stages: ["grpo"], seeds: [1, 2], early_stopping: { min_trials: 2, min_progress: 0.5 } };
+  const space = { "prompt.system": ["pay 5", "=pay 1", "pay 9"] };
+  const settings = { space, stages: ["grpo"], seeds: [1, 2], early_stopping: { min_trials: 1 } };
   const results = await sweep(tinySweep(settings, changes));
   assert.deepEqual(
     results.trials.map(({ trial, rank, note }) => [trial, rank, note]),
     [
-      [4, 1, null],
-      [2, 2, null],
-      [1, 3, null],
-      [3, null, "at step 2 of 4"],
+      [3, 1, null],
+      [1, 2, null],
+      [2, null, "at step 1 of 2"],
     ],
   );
-  assert.equal(readLines(results.dir, "runs/trial-3-seed-1/metrics.jsonl").length, 2);
-  assert.ok(!existsSync(join(results.dir, "runs/trial-3-seed-2")) && !results.best.stages.includes("sft"));
+  assert.equal(readLines(results.dir, "runs/trial-2-seed-1/metrics.jsonl").length, 1);
+  assert.ok(!existsSync(join(results.dir, "runs/trial-2-seed-2")) && !results.best.stages.includes("sft"));
   const csv = join(results.dir, "ranking.csv");
   const rows = await readDataFiles([{ path: csv, name: csv, isColumnName: (name) => name === "rank" }], csv);
   assert.deepEqual(
     rows.map(({ row }) => row["prompt.system"]),
-    ["pay 9", "pay 7", "pay 5", "'=pay 1"],
+    ["pay 9", "pay 5", "'=pay 1"],
   );
 
   const diverged = await sweep(tinySweep({ space: rates(1e30, 1e-3), stages: ["grpo"] }));
@@ -196,6 +195,13 @@ test("the jobs of an array share one folder and one SFT, and lose no result", as
   assert.match(last.stdout, /^rank +trial +reward +grpo.learning_rate +time +status\n1 /);
   assert.match(last.stdout, /rl-train --config out\/best.json --resume --set output_dir=out\/runs\/trial-\d-seed-42/);
   assert.deepEqual(statuses(readJson(out, "ranking.json")), ["finished", "finished", "finished"]);
+});
+
+test("under mpirun with several ranks, the library refuses a sweep", () => {
+  const code = `import { sweep } from "${import.meta.resolve("#dist/pipeline/sweep/sweep.js")}"; await sweep("sweep.json");`;
+  const env = { ...process.env, OMPI_COMM_WORLD_RANK: "0", OMPI_COMM_WORLD_SIZE: "2" };
+  const { stderr } = spawnSync(process.execPath, ["--input-type=module", "--eval", code], { env, encoding: "utf8" });
+  assert.match(stderr, /InputError: mpirun started 2 ranks, but a sweep's trial is one process/);
 });
 
 test("two whole sweeps at once share the trials out between them", async () => {

@@ -8,15 +8,26 @@ import { differences } from "./trees.js";
 
 type Rule = [keys: RegExp, reason: string, applies?: (config: Config, stages: readonly TrainingStage[]) => boolean];
 
+/** Settings that alter no result. They may also change when a sweep resumes. */
+export const FREE_KEYS = new RegExp(
+  `^(${[
+    "\\$schema|output_dir|device|threads|memory_budget|monitoring|export",
+    "(sft|grpo)\\.(output_dir|logging_steps|save_steps|save_minutes)",
+    "(rewards\\.\\d+|episode|grpo\\.(advantage|loss))\\.(timeout_seconds|concurrency|processes|max_failures|max_faults)",
+    "rewards\\.\\d+\\.judge\\.(key_env|concurrency|requests_per_minute|timeout_seconds|retries|cache)",
+  ].join("|")})(\\.|$)`,
+);
+
 /** These hold if they apply at any point. The split goes by each problem's text, as the template renders it. */
 const UNFAIR: Rule[] = [
   [/^seed$/, 'that would pick the luckiest run. List the seeds in "seeds", which repeats each trial'],
   [
-    /^(data\.(train|test|columns|validation_samples)|prompt\.template|task)\b/,
+    /^(data\.(?!max_samples)|prompt\.template|task\b)/,
     "it changes which problems are held out. Run a sweep for each value, with one data.test, and compare the winners",
   ],
   [
-    /^(eval|episode|environment|tools|mcpServers|a2aAgents)\b/,
+    // Only these sections are known to change the policy and nothing else.
+    /^(?!(model|data|prompt|lora|sft|grpo|rewards|precision)\b)/,
     'it changes what the validation score means. Give it one value, in "set"',
   ],
   [
@@ -26,15 +37,6 @@ const UNFAIR: Rule[] = [
   ],
   [/^(sft|grpo)\.eval_steps$/, 'more checks give a higher best score by chance alone. Give it one value, in "set"'],
 ];
-
-/** Settings that alter no result. They may also change when a sweep resumes. */
-export const FREE_KEYS = new RegExp(
-  `^(${[
-    "\\$schema|output_dir|device|threads|memory_budget|monitoring|export",
-    "(sft|grpo)\\.(output_dir|logging_steps|save_steps|save_minutes)",
-    "(rewards\\.\\d+|episode|grpo\\.(advantage|loss))\\.(timeout_seconds|concurrency|processes|max_failures|max_faults)",
-  ].join("|")})(\\.|$)`,
-);
 
 /** Whether SFT's outcome depends on the rewards. */
 export const isSftRewarded = (config: Config) => config.sft.source === "self";
@@ -78,7 +80,7 @@ export function checkFairness(
   const [first] = configs as [Config];
   const changed = new Set([...keys, ...configs.flatMap((config) => differences(first, config).map(({ key }) => key))]);
   for (const [pattern, reason, applies = () => true] of UNFAIR) {
-    const key = [...changed].find((each) => pattern.test(each));
+    const key = [...changed].find((each) => pattern.test(each) && !FREE_KEYS.test(each));
     if (key && configs.some((config) => applies(config, stages)))
       throw new InputError(`${where}: ${key} cannot be searched, as ${reason}.`);
   }

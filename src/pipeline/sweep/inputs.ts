@@ -9,6 +9,7 @@ import { type Job, withJob } from "../job.js";
 import type { Observer } from "../observer.js";
 import { withDevice } from "../setup.js";
 import type { Plan } from "./plan.js";
+import { asJson } from "./trees.js";
 
 export interface Inputs {
   fingerprints: Fingerprints[];
@@ -19,7 +20,8 @@ export interface Inputs {
 
 function filesOf({ model, rewards, grpo }: Config): string {
   const modules = [...rewards.filter(isCustom), ...ownEntries(grpo).map(([, entry]) => entry)];
-  return JSON.stringify([model, modules.map(({ module }) => module)]);
+  const judges = rewards.flatMap((entry) => ("judge" in entry ? [entry.judge] : []));
+  return JSON.stringify(asJson([model, modules.map(({ module }) => ({ module })), judges]));
 }
 
 export async function openInputs(plan: Plan, observer: Observer): Promise<Inputs> {

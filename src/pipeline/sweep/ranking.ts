@@ -85,7 +85,9 @@ function judged([best, ...rest]: TrialRecord[], metric: Metric, seeds: number) {
   const { p } = tests[0]!;
   const gap =
     formatDifference(metric, meanScore(best) - meanScore(rest[0])).slice(1) + (isShare(metric) ? " points" : "");
-  const lead = `It leads trial ${rest[0].trial} by ${gap}${p === null ? "" : ` (p ${p < 0.001 ? "" : "= "}${formatP(p)})`}`;
+  const chance = p === null ? "" : ` (p ${p < 0.001 ? "" : "= "}${formatP(p)})`;
+  const isTie = meanScore(best) - meanScore(rest[0]) < 1e-12;
+  const lead = isTie ? `It ties with trial ${rest[0].trial}` : `It leads trial ${rest[0].trial} by ${gap}${chance}`;
   const verdict =
     within_noise.length > 0
       ? `, and is within noise of trial${within_noise.length > 1 ? "s" : ""} ${within_noise.join(", ")}. More ` +

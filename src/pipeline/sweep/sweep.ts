@@ -1,5 +1,6 @@
 /** Searches a config's settings. */
 import { z } from "zod";
+import { ALONE_ADVICE, LAUNCH } from "../../device/launch.js";
 import { formatScore } from "../../report/scores.js";
 import { InputError } from "../../support/errors.js";
 import { stopwatch } from "../../support/time.js";
@@ -45,6 +46,12 @@ function warnOfNoChecks({ settings, stages, variations, config }: Plan, { steps 
 
 /** Checks all that can be checked before any training. It writes nothing. */
 export async function openSweep(input: string | SweepInput, options: SweepOptions) {
+  if (LAUNCH) {
+    throw new InputError(
+      `${LAUNCH.launcher} started ${LAUNCH.size} ranks, but a sweep's trial is one process. Give each job its own ` +
+        `trial, or let several resume the sweep. ${ALONE_ADVICE}.`,
+    );
+  }
   const { set, trial } = validated(optionsSchema, options, "sweep");
   const { observer = {} } = options;
   const plan = await planSweep(input, set);
@@ -82,9 +89,11 @@ function newRecord(folder: SweepFolder, trial: number): Promise<TrialRecord> {
 }
 
 /** A bar that a stopped trial left unfinished must not be taken for the next trial's. */
-function labelled(observer: Observer, trial: number): Observer {
+function labelled(observer: Observer, record: TrialRecord): Observer {
+  const { trial } = record;
   return {
-    info: (message) => observer.info?.(message),
+    // A run that is stopped says how to resume it, which the sweep will not do.
+    info: (message) => record.is_stopped ?? observer.info?.(message),
     warn: (message) => observer.warn?.(`Trial ${trial}: ${message}`),
     progress: (progress) => observer.progress?.({ ...progress, label: `trial ${trial}, ${progress.label}` }),
     profile: observer.profile?.bind(observer),
@@ -116,7 +125,7 @@ async function attempt(shared: SharedSft, trial: number, seconds: number, option
       `Trial ${trial} of ${plan.search.trials}: ${describeSettings(settingsAt(plan.space, record.point))}`,
     );
     const signal = AbortSignal.any([lock.lost, ...(options.signal ? [options.signal] : [])]);
-    const controls = { observer: labelled(observer, trial), signal, saveRequests, onStage };
+    const controls = { observer: labelled(observer, record), signal, saveRequests, onStage };
     await new Trial(folder, shared, record, controls).run().finally(async () => {
       if (!lock.lost.aborted) await folder.save({ ...record, deaths: 0 });
     });

@@ -3,8 +3,17 @@ import { isDeepStrictEqual } from "node:util";
 import { isTool } from "../../envs/tools/tool.js";
 import { placeOf, type Tree } from "../config-file.js";
 
+/** Whether a setting is an object or a function from the caller's code, which cannot be copied or stored. */
+function isGivenInCode(value: unknown, name: string): boolean {
+  return (
+    typeof value === "function" ||
+    isTool(value) ||
+    (["module", "chatModel"].includes(name) && typeof value === "object")
+  );
+}
+
 function isSection(value: unknown, name: string): value is Tree {
-  return typeof value === "object" && value !== null && name !== "module" && !isTool(value);
+  return typeof value === "object" && value !== null && !isGivenInCode(value, name);
 }
 
 /** A deep copy that shares the rows, and whatever is given in code. */
@@ -37,9 +46,5 @@ export function differences(before: unknown, now: unknown, path: string[] = []):
 
 /** The tree as JSON holds it. What is given in code can only be named. */
 export function asJson<T>(value: T): T {
-  const named = (name: string, each: unknown) =>
-    typeof each === "function" || isTool(each) || (name === "module" && typeof each !== "string")
-      ? "(given in code)"
-      : each;
-  return JSON.parse(JSON.stringify(value, named));
+  return JSON.parse(JSON.stringify(value, (name, each) => (isGivenInCode(each, name) ? "(given in code)" : each)));
 }
