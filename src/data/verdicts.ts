@@ -3,7 +3,7 @@ import { hash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { z } from "zod";
 import { InputError } from "../support/errors.js";
-import { jsonLines, writeFileAtomic } from "../support/files.js";
+import { jsonLines, oneLine, writeFileAtomic } from "../support/files.js";
 import { takeLock } from "../support/lock.js";
 import { readJsonLines } from "./json-lines.js";
 import type { Problem } from "./problem.js";
@@ -37,9 +37,10 @@ export async function readVerdicts(file: string): Promise<Verdicts> {
   const rows = existsSync(path) ? await readJsonLines(path) : [];
   return new Map(
     rows.map(({ row, origin }) => {
-      const { data } = storedVerdict.safeParse(row);
-      if (!data) throw new InputError(`${origin}: not a verdict of rl-train review. Fix or remove the line.`);
-      return [data.key, data];
+      const { data, error } = storedVerdict.safeParse(row);
+      if (data) return [data.key, data];
+      const { path, message } = error.issues[0]!;
+      throw new InputError(oneLine(`${origin}: not a verdict (${path.join(".")} ${message}). Fix or remove the line.`));
     }),
   );
 }
