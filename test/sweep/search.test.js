@@ -29,8 +29,8 @@ test("TPE keeps away from points that failed or are under way", () => {
   assert.ok(above([[0.48], [0.45], [0.4], [0.35]]) >= 18);
 });
 
-test("a grid has every combination, and spaces a range's points on its own scale", () => {
-  const written = { a: { log: [1e-5, 1e-3], points: 3 }, b: { integer: [2, 3] }, c: [null] };
+test("a grid has every combination in the order of its keys' names, and spaces a range's points on its own scale", () => {
+  const written = { c: [null], b: { integer: [2, 3] }, a: { log: [1e-5, 1e-3], points: 3 } };
   const space = parseSpace(written, "test");
   assert.deepEqual(
     gridPoints(space).map((point) => settingsAt(space, point)),

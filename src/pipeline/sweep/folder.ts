@@ -26,13 +26,7 @@ const PATH_KEYS = /^(model\.(base_model|adapter)|data\.(train|test)|.*\.module|t
 /** All that the trials of one sweep must have in common. */
 function stateOf(plan: Plan, { fingerprints }: Inputs) {
   const { method, search_seed, space } = plan.settings;
-  const search = asJson({
-    keys: Object.keys(space).join(", "),
-    space,
-    method,
-    search_seed,
-    stages: plan.stages.join(),
-  });
+  const search = asJson({ space, method, search_seed, stages: plan.stages.join() });
   const config = storedForm(plan.config(plan.variations[0]!));
   return { format_version: 1, search, seeds: plan.seeds, config, fingerprints };
 }

@@ -66,8 +66,11 @@ function dimensionOf(key: string, written: unknown, where: string): Dimension {
   return settings.points ? { key, isLog: range.isLog, choices: evenlySpaced(range, settings.points) } : range;
 }
 
+/** The keys are sorted, so their order in a file changes no point. */
 export function parseSpace(written: Record<string, unknown>, where: string): Space {
-  return Object.entries(written).map(([key, values]) => dimensionOf(key, values, where));
+  return Object.keys(written)
+    .sort()
+    .map((key) => dimensionOf(key, written[key], where));
 }
 
 /** How many values a dimension has: infinitely many, for a range of real numbers. */
