@@ -16,8 +16,8 @@ const STAGES = ["sft", "grpo"];
 const config = {
   model: { base_model: HUB_NAMES["SmolLM2-135M"] },
   data: { train: fileWith("train.jsonl", jsonLines((await problemRows("generated", "train")).slice(0, 200))) },
-  sft: { max_steps: 4, batch_size: 8, eval_steps: null },
-  grpo: { max_steps: 2, batch_size: 8, num_generations: 8, max_new_tokens: 32, eval_steps: null },
+  sft: { max_steps: 8, batch_size: 8, eval_steps: null },
+  grpo: { max_steps: 3, batch_size: 8, num_generations: 8, max_new_tokens: 32, eval_steps: null },
   rewards: [{ type: "length", min: 1000, reward_cut_off: true }],
   device: "cpu",
   threads: 1,
@@ -29,7 +29,8 @@ function stepsUnder(launcher) {
   const executable = fileURLToPath(import.meta.resolve("#dist/cli/main.js"));
   const [program, ...args] = [...launcher, process.execPath, executable, "--config", file, "--stages", STAGES.join()];
   execFileSync(program, [...args, ...process.argv.slice(2)], { stdio: ["ignore", "ignore", "inherit"] });
-  return readLines(dir, "metrics.jsonl");
+  // A stage's first step also pays for touching its memory.
+  return readLines(dir, "metrics.jsonl").filter(({ step }) => step > 1);
 }
 
 const [one, two] = [stepsUnder([]), stepsUnder(["mpirun", "--allow-run-as-root", "-n", "2"])];

@@ -20,7 +20,7 @@ void* library = nullptr;
 template <class Function> Function* symbol(const char* name) {
   require(library, "NCCL is not loaded");
   void* found = dlsym(library, name);
-  if (!found) throw Error(std::string("this NCCL has no ") + name + ", and 2.13 or newer is needed");
+  if (!found) throw Error(std::string("this NCCL has no ") + name + ", and 2.14 or newer is needed");
   return reinterpret_cast<Function*>(found);
 }
 #define RL_NCCL(name) symbol<decltype(name)>(#name)
