@@ -114,7 +114,9 @@ export function writePython(value: Value): string {
 
 /** As `JSON.parse` would have read it. */
 export function plainOf(value: Value): unknown {
-  return JSON.parse(write(value, JSON.stringify).replace(JSON_LEAF, (leaf) => (/^-?[NI]/.test(leaf) ? "null" : leaf)));
+  if (Array.isArray(value)) return value.map(plainOf);
+  if (value instanceof Map) return Object.fromEntries(Array.from(value, ([key, item]) => [key, plainOf(item)]));
+  return typeof value === "bigint" ? Number(value) : value;
 }
 
 /** An object's entries as a dict, without those that are undefined. */
