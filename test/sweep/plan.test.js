@@ -41,6 +41,7 @@ for (const [sweep, pattern, overrides] of [
   [{}, /grpo.learning_rate is both set and searched/, ["grpo.learning_rate=1"]],
   [{ space: { seed: [1, 2] } }, /luckiest run/],
   [{ space: { "data.validation_samples": [5, 9] } }, /changes which problems are held out/],
+  [{ space: { data: [{ train: [{}, {}] }, { train: [{}] }] } }, /data cannot be searched/],
   [{ space: { prompt: [{}, { template: "Q: {{question}}" }] } }, /prompt.template cannot be searched/],
   [{ space: { "eval.max_new_tokens": [5, 9] } }, /changes what the validation score means/],
   [{ space: { "bfcl.mode": ["auto"] } }, /bfcl.mode cannot be searched/],
@@ -133,6 +134,24 @@ async function rankingBy(...trials) {
   }));
   return rankingOf(new SweepFolder(plan), records);
 }
+
+test("a trial gains nothing by having no score on the hard problems", async () => {
+  const plan = await planSweep({ base, ...rate([1, 2]) });
+  const record = (trial, score, problem_scores) => {
+    return { trial, point: [trial - 1], checks: [], results: [{ score, problem_scores }], seconds: 1 };
+  };
+  const records = [record(1, 2 / 3, [1, 1, 0, null, null]), record(2, 0.6, [1, 1, 1, 0, 0])];
+  const { best, conclusion } = rankingOf(new SweepFolder(plan), records);
+  assert.deepEqual([best.trial, best.score], [2, 1]);
+  assert.match(conclusion, /Scores leave out 2 problems/);
+});
+
+test("a sweep does not resume with a change that only a later choice would meet", async () => {
+  const sweep = { base, space: { "grpo.loss": ["grpo", "dapo"] }, output_dir: scratchFolder() };
+  const begin = async (...set) => new SweepFolder(await planSweep(sweep, set)).begin({ fingerprints: [] }, true);
+  await begin();
+  await assertRefused(() => begin("grpo.kl_coef=0.05"), /grpo.kl_coef was 0 and is now 0.05/);
+});
 
 test("a winner is within noise of the trials that the paired test cannot tell it from", async () => {
   const close = await rankingBy([25], [30], [24]);

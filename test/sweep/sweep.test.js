@@ -156,6 +156,22 @@ test("a search of SFT alone is judged by the metric, and a trial that keeps kill
   assert.equal(results.best.score, readJson(results.best.run, "validation/summary.json").mean_reward);
 });
 
+test("data that changes during a sweep ends it, and no trial is scored on other problems", async () => {
+  const { dir, file, out } = sweepProject({
+    space: rates(1e-3, 1e-2),
+    stages: ["grpo"],
+    set: { "data.max_samples": 4 },
+  });
+  const path = join(dir, "train.jsonl");
+  const before = readFileSync(path, "utf8");
+  const onStage = () => writeFileSync(path, jsonLines(sumRows(30)));
+  await assertRefused(() => sweep(file, { onStage }), /ran before its data changed/);
+  assert.deepEqual([readdirSync(join(out, "runs")).length, readJson(out, "trials/trial-1.json").results], [1, []]);
+
+  writeFileSync(path, before);
+  assert.deepEqual(statuses(await sweep(file, { resume: true })), ["finished", "finished"]);
+});
+
 test("a missing file in any choice is found before anything is written", async () => {
   const { base, ...rest } = tinySweep({});
   const space = { "model.base_model": [base.model.base_model, "./no-such-model"] };

@@ -22,7 +22,7 @@ export const FREE_KEYS = new RegExp(
 const UNFAIR: Rule[] = [
   [/^seed$/, 'that would pick the luckiest run. List the seeds in "seeds", which repeats each trial'],
   [
-    /^(data\.(?!max_samples)|prompt\.template|task\b)/,
+    /^(data\b(?!\.max_samples)|prompt\.template|task\b)/,
     "it changes which problems are held out. Run a sweep for each value, with one data.test, and compare the winners",
   ],
   [

@@ -21,24 +21,30 @@ const STATE = "sweep-state.json";
 const LOCK = ".lock";
 const ELSEWHERE = "For a new sweep, use --set output_dir=DIR";
 /** Files may move, as their content is compared. */
-const PATH_KEYS = /^(model\.(base_model|adapter)|data\.(train|test)|.*\.module|tools\.\d+|mcpServers|a2aAgents)(\.|$)/;
+const PATH_KEYS = /^(model\.(base_model|adapter)|.*\.module|tools\.\d+|mcpServers|a2aAgents)(\.|$)/;
 
 /** All that the trials of one sweep must have in common. */
 function stateOf(plan: Plan, { fingerprints }: Inputs) {
   const { method, search_seed, space } = plan.settings;
   const search = asJson({ space, method, search_seed, stages: plan.stages.join() });
-  const config = storedForm(plan.config(plan.variations[0]!));
-  return { format_version: 1, search, seeds: plan.seeds, config, fingerprints };
+  // One choice may hide a change that another would meet, as some defaults follow other keys. Rows are fingerprinted.
+  const configs = plan.variations.map((point) => {
+    const config = plan.config(point);
+    return storedForm({ ...config, data: { ...config.data, train: [], test: null } });
+  });
+  return { format_version: 1, search, seeds: plan.seeds, configs, fingerprints };
 }
 type State = ReturnType<typeof stateOf>;
 
 function conflictOf(before: State, now: State): string | undefined {
   // A sweep from an earlier release lacks the keys that were added since, and had their defaults.
-  const config = asJson(configSchema.safeParse(before.config).data ?? before.config);
+  const configs = before.configs.map((config) => asJson(configSchema.safeParse(config).data ?? config));
   const [changed] = [
     ...differences(before.search, now.search),
     ...differences(before.seeds, now.seeds.slice(0, before.seeds.length), ["seeds"]),
-    ...differences(config, now.config).filter(({ key }) => !FREE_KEYS.test(key) && !PATH_KEYS.test(key)),
+    ...configs
+      .flatMap((config, i) => differences(config, now.configs[i]))
+      .filter(({ key }) => !FREE_KEYS.test(key) && !PATH_KEYS.test(key)),
   ];
   const shown = (value: unknown) => JSON.stringify(value)?.slice(0, 200) ?? "absent";
   if (changed)
@@ -71,7 +77,7 @@ export class SweepFolder {
     // The state is the first file to be written, so a sweep that another process is starting passes.
     if (names.every((name) => name.startsWith(LOCK) || isLeftover(name))) return;
     const before = (existsSync(this.path(STATE)) ? await readJsonFile(this.path(STATE)) : null) as State | null;
-    if (before?.format_version !== 1)
+    if (before?.format_version !== 1 || !before.configs)
       throw new InputError(`${dir} holds files that are not a sweep of this rl-train. ${ELSEWHERE}.`);
     const conflict = conflictOf(before, stateOf(this.plan, inputs));
     if (conflict) throw new InputError(`The sweep in ${dir} ${conflict}. Undo that. ${ELSEWHERE}.`);

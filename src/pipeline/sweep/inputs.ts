@@ -8,6 +8,7 @@ import { type Fingerprints, fingerprintsOf } from "../fingerprints.js";
 import { type Job, withJob } from "../job.js";
 import type { Observer } from "../observer.js";
 import { withDevice } from "../setup.js";
+import { dataOf } from "../task.js";
 import type { Plan } from "./plan.js";
 import { asJson } from "./trees.js";
 
@@ -42,7 +43,11 @@ export async function openInputs(plan: Plan, observer: Observer): Promise<Inputs
       }
       if (!inputs) await withDevice(config, observer, async () => {});
       inputs ??= { fingerprints: [], validationProblems: data.validation.length, steps };
-      inputs.fingerprints.push(await fingerprintsOf(job));
+      // Another seed or max_samples trains on other rows.
+      const whole = { ...config, data: { ...config.data, max_samples: null } };
+      inputs.fingerprints.push(
+        await fingerprintsOf(config.data.max_samples ? { ...job, data: await dataOf(whole, {}) } : job),
+      );
     });
   }
   return inputs!;

@@ -7,7 +7,7 @@ import { formatDuration } from "../../support/time.js";
 import { STAGES, type Stage } from "../results.js";
 import type { SweepFolder } from "./folder.js";
 import { type Plan, valueText } from "./plan.js";
-import { bestWithin, meanScore, ranked, statusOf, type TrialRecord } from "./records.js";
+import { bestWithin, meanScore, onCommonProblems, ranked, statusOf, type TrialRecord } from "./records.js";
 import { settingsAt } from "./space.js";
 import { asJson } from "./trees.js";
 
@@ -96,6 +96,13 @@ function judged([best, ...rest]: TrialRecord[], metric: Metric, seeds: number) {
   return { within_noise, conclusion: `${opening} ${lead}${verdict}` };
 }
 
+function leftOutText({ leftOut, isComparable }: ReturnType<typeof onCommonProblems>): string {
+  if (!isComparable)
+    return " No problem has a score in every trial, so mend the faults or rewards before trusting this.";
+  const problems = `${leftOut} problem${leftOut > 1 ? "s" : ""}`;
+  return leftOut > 0 ? ` Scores leave out ${problems} on which some trial met a fault or a failed reward.` : "";
+}
+
 /** The pipeline without the training that the sweep left out. Evaluating SFT also evaluates the base. */
 function stagesToRepeat({ stages }: Plan): Stage[] {
   const omitted = stages.length > 1 ? [] : stages[0] === "grpo" ? ["sft"] : ["grpo", "eval-grpo"];
@@ -106,7 +113,8 @@ export function rankingOf(folder: SweepFolder, records: readonly TrialRecord[]):
   const { plan } = folder;
   const { seeds, dir } = plan;
   const { metric } = plan.config(plan.variations[0]!).eval;
-  const order = ranked(records, seeds);
+  const common = onCommonProblems(records, seeds);
+  const order = ranked(common.records, seeds);
   const trials = order.map((record, i) => rankedTrial(plan, record, i + 1));
   const finished = order.filter((record) => statusOf(record, seeds) === "finished");
   const { within_noise, conclusion } = judged(finished, metric, seeds.length);
@@ -130,7 +138,7 @@ export function rankingOf(folder: SweepFolder, records: readonly TrialRecord[]):
     planned_trials: plan.search.trials,
     trials,
     best: best ?? null,
-    conclusion,
+    conclusion: conclusion + leftOutText(common),
   };
 }
 

@@ -6,7 +6,7 @@ import type { Point } from "./space.js";
 
 export interface SeedResult {
   seed: number;
-  /** `eval.metric` of the kept adapter on the validation problems, and on each of them. Null marks a fault. */
+  /** `eval.metric` of the kept adapter on the validation problems, and on each of them. Null marks a fault, or a reward that failed. */
   score: number;
   problem_scores: (number | null)[];
   chosen_step: number;
@@ -35,6 +35,24 @@ export function statusOf(record: TrialRecord, seeds: readonly number[]): TrialSt
 }
 
 export const meanScore = ({ results }: TrialRecord) => mean(results.map(({ score }) => score));
+
+/**
+ * A run's score leaves out its faults and failed rewards, so one that breaks down on the hard problems would gain by it.
+ * Finished trials are therefore scored on the problems that all of them have a score for, if there are any.
+ */
+export function onCommonProblems(all: readonly TrialRecord[], seeds: readonly number[]) {
+  const isFinished = (record: TrialRecord) => statusOf(record, seeds) === "finished";
+  const runs = all.filter(isFinished).flatMap(({ results }) => results.map(({ problem_scores }) => problem_scores));
+  const isCommon = runs[0]?.map((_, i) => runs.every((run) => run[i] !== null)) ?? [];
+  const leftOut = isCommon.filter((each) => !each).length;
+  if (leftOut === 0 || leftOut === isCommon.length) return { records: all, leftOut, isComparable: leftOut === 0 };
+  const rescored = (result: SeedResult) => {
+    const problem_scores = result.problem_scores.filter((_, i) => isCommon[i]) as number[];
+    return { ...result, score: mean(problem_scores), problem_scores };
+  };
+  const records = all.map((each) => (isFinished(each) ? { ...each, results: each.results.map(rescored) } : each));
+  return { records, leftOut, isComparable: true };
+}
 
 const progressOf = (check: SweepCheck | undefined) => (check ? check.step / check.steps : 0);
 

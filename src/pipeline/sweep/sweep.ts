@@ -12,7 +12,7 @@ import { type Inputs, openInputs } from "./inputs.js";
 import { writeOutputs } from "./outputs.js";
 import { describeSettings, type Plan, planSweep } from "./plan.js";
 import { rankedTrial, type SweepResults } from "./ranking.js";
-import { ranked, statusOf, type TrialRecord } from "./records.js";
+import { onCommonProblems, ranked, statusOf, type TrialRecord } from "./records.js";
 import type { SweepInput } from "./settings.js";
 import { SharedSft } from "./shared-sft.js";
 import { settingsAt } from "./space.js";
@@ -78,7 +78,7 @@ export function hasWorkLeft(record: TrialRecord | undefined, { seeds }: Plan, re
 function newRecord(folder: SweepFolder, trial: number): Promise<TrialRecord> {
   const { seeds, search } = folder.plan;
   return folder.exclusively(async () => {
-    const order = ranked(await folder.records(), seeds);
+    const order = ranked(onCommonProblems(await folder.records(), seeds).records, seeds);
     const scored = order.filter((each) => ["finished", "stopped"].includes(statusOf(each, seeds))).length;
     const points = order.map(({ point }) => point);
     const point = search.pointOf(trial, points.slice(0, scored), points.slice(scored));

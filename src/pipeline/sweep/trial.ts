@@ -11,7 +11,8 @@ import type { Observer } from "../observer.js";
 import type { ValidationCheck } from "../run.js";
 import { type TrainOptions, train } from "../train.js";
 import type { SweepFolder } from "./folder.js";
-import { type SeedResult, shouldStop, type TrialRecord } from "./records.js";
+import { openInputs } from "./inputs.js";
+import { type SeedResult, shouldStop, statusOf, type TrialRecord } from "./records.js";
 import { isOwnFault, type SharedSft } from "./shared-sft.js";
 
 /** A trial that keeps ending its process, as by running out of memory, must not hold up the rest for ever. */
@@ -35,16 +36,19 @@ export class Trial {
   /** Leaves the record finished, stopped or failed. It rejects only if the whole sweep must end. */
   async run(): Promise<void> {
     const { record, folder, controls } = this;
-    try {
-      if (record.deaths >= MOST_DEATHS)
-        throw new Error(`Its process died ${MOST_DEATHS} times with no progress. It may be out of memory.`);
-      for (const seed of folder.plan.seeds.slice(record.results.length)) {
-        record.results.push(await this.#runSeed(seed));
-        await this.#saveProgress();
-      }
-    } catch (error) {
-      if (!record.is_stopped && !isOwnFault(error, controls.signal)) throw error;
-      if (!record.is_stopped) record.error = oneLine(messageOf(error));
+    if (record.deaths >= MOST_DEATHS)
+      record.error = `Its process died ${MOST_DEATHS} times with no progress. It may be out of memory.`;
+    const { seeds } = folder.plan;
+    while (statusOf(record, seeds) === "unfinished") {
+      const outcome = await this.#runSeed(seeds[record.results.length]!).catch((error) => {
+        if (!record.is_stopped && !isOwnFault(error, controls.signal)) throw error;
+        return oneLine(messageOf(error));
+      });
+      // Each run reads the files again. If one has changed, neither this outcome nor a later one is like the earlier ones.
+      await folder.check(await openInputs(folder.plan, {}), true);
+      if (typeof outcome !== "string") record.results.push(outcome);
+      else if (!record.is_stopped) record.error = outcome;
+      await this.#saveProgress();
     }
   }
 
