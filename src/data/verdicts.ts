@@ -1,6 +1,6 @@
 /** What a person said of the problems in a data file. The verdicts stand in a file beside it, which is never changed. */
 import { hash } from "node:crypto";
-import { existsSync } from "node:fs";
+import { existsSync, lstatSync, realpathSync } from "node:fs";
 import { z } from "zod";
 import { InputError } from "../support/errors.js";
 import { jsonLines, oneLine, writeFileAtomic } from "../support/files.js";
@@ -12,19 +12,27 @@ import { DIMENSIONS, MAX_COMMENT, STATUSES, type Standing } from "./review-terms
 /** A row with this value in any column needs approval, wherever it is copied to. */
 export const GENERATED_MARK = "rl-train synth";
 
-export const verdictInput = z.strictObject({
+const verdict = z.strictObject({
   /** Null keeps the scores and the comment of a problem that is not decided yet. */
   status: z.enum(STATUSES).nullable(),
-  scores: z.partialRecord(z.enum(DIMENSIONS), z.int().min(1).max(5)).default({}),
-  comment: z.string().max(MAX_COMMENT).default(""),
+  scores: z.partialRecord(z.enum(DIMENSIONS), z.int().min(1).max(5)),
+  comment: z.string().max(MAX_COMMENT),
 });
+/** The parts of a verdict that change. */
+export const verdictInput = verdict.partial();
 export type VerdictInput = z.input<typeof verdictInput>;
 
-const storedVerdict = verdictInput.extend({ key: z.string(), id: z.string(), time: z.string() });
+const storedVerdict = verdict.extend({ key: z.string(), id: z.string(), time: z.string() });
 export type StoredVerdict = z.output<typeof storedVerdict>;
 export type Verdicts = ReadonlyMap<string, StoredVerdict>;
 
-export const verdictsPath = (file: string): string => `${file}.verdicts.jsonl`;
+export const VERDICTS_ENDING = ".verdicts.jsonl";
+
+/** A link with no verdicts of its own has those of the file that it leads to. */
+export function verdictsPath(file: string): string {
+  const isLink = existsSync(file) && lstatSync(file).isSymbolicLink();
+  return (isLink && !existsSync(file + VERDICTS_ENDING) ? realpathSync(file) : file) + VERDICTS_ENDING;
+}
 
 /** Names a problem by its content. So a verdict follows its row through the file, and lapses when the row is edited. */
 export function problemKey({ history = [], question, writtenAnswer, solution, turns = [] }: Problem): string {
@@ -45,13 +53,17 @@ export async function readVerdicts(file: string): Promise<Verdicts> {
   );
 }
 
-/** Resolves once the verdict is on the disk. Those that another process has saved meanwhile are kept. */
-export async function saveVerdict(file: string, verdict: StoredVerdict): Promise<void> {
+/** Resolves once the change is on the disk. Whatever else another page or process has saved meanwhile is kept. */
+export async function saveVerdict(file: string, key: string, id: string, change: VerdictInput): Promise<void> {
   const path = verdictsPath(file);
   const lock = await takeLock(`${path}.lock`, 15);
   if (!lock) throw new Error(`Another process is still writing ${path}.`);
   try {
-    const verdicts = new Map(await readVerdicts(file)).set(verdict.key, verdict);
+    const verdicts = new Map(await readVerdicts(file));
+    const earlier = verdicts.get(key);
+    const { status = earlier?.status ?? null, comment = earlier?.comment ?? "" } = change;
+    const scores = { ...earlier?.scores, ...change.scores };
+    verdicts.set(key, { id, status, scores, comment, time: new Date().toISOString(), key });
     await writeFileAtomic(path, jsonLines([...verdicts.values()]));
   } finally {
     await lock.release();

@@ -13,6 +13,7 @@ import {
   problemKey,
   readVerdicts,
   saveVerdict,
+  VERDICTS_ENDING,
   type VerdictInput,
   verdictInput,
   verdictsPath,
@@ -52,7 +53,7 @@ export interface Review {
   /** Each call follows the files, so it shows edits and the verdicts of other processes. */
   problems(): Promise<ReviewedProblem[]>;
   quality(): Promise<Quality>;
-  /** Replaces the verdict on the problem with this `key`, and resolves once that is on the disk. */
+  /** Changes the given parts of the verdict on the problem with this `key`, and resolves once that is on the disk. */
   save(key: string, verdict: VerdictInput): Promise<void>;
   /**
    * Writes the approved problems to a new JSON Lines file, which needs no verdicts beside it. `unreviewed` adds those
@@ -105,8 +106,8 @@ export async function openReview(path: string, settings: ReviewSettings = {}): P
   } catch (error) {
     throw unreadable(existsSync(path) ? join(path, PROBLEMS_FILE) : path, error);
   }
-  if (file.endsWith(verdictsPath("")))
-    throw new InputError(`${file} holds verdicts. Give ${basename(file, verdictsPath(""))}, which has the problems.`);
+  if (file.endsWith(VERDICTS_ENDING))
+    throw new InputError(`${file} holds verdicts. Give ${basename(file, VERDICTS_ENDING)}, which has the problems.`);
   const verdictsFile = verdictsPath(file);
   const rows = following(file, async () => {
     const problems = await readNamedSource(file, "train", "file", { columns });
@@ -133,7 +134,7 @@ export async function openReview(path: string, settings: ReviewSettings = {}): P
         const verdict = validated(verdictInput, input, "The verdict");
         const id = (await rows()).find(({ shown }) => shown.key === key)?.shown.id;
         if (id === undefined) throw new InputError(`${file} no longer has this problem as it was shown. Reload it.`);
-        await saveVerdict(file, { id, ...verdict, time: new Date().toISOString(), key });
+        await saveVerdict(file, key, id, verdict);
         verdicts = readAll();
       }),
     async export(out, options = {}) {

@@ -63,6 +63,15 @@ test("verdicts by keys and by clicks are saved at once, and the judge's agreemen
   assert.deepEqual(trouble, []);
 });
 
+test("a page that was opened earlier undoes no verdict that was given elsewhere", async (t) => {
+  const { server, press, reach } = await open(t, await judgedFile());
+  await server.save((await server.problems())[0].key, { status: "rejected", scores: { clarity: 1 }, comment: "No." });
+  await press("3", "ArrowRight");
+  await reach("synth-2");
+  const [{ status, scores, comment }] = readLines(server.verdictsFile);
+  assert.deepEqual([status, scores, comment], ["rejected", { correctness: 3, clarity: 1 }, "No."]);
+});
+
 test("a held key gives one verdict, and one that cannot be saved is not passed over", async (t) => {
   const { server, page, press, reach } = await open(t, await judgedFile());
   for (let i = 0; i < 3; i++) await page.keyboard.down("a");
@@ -90,7 +99,7 @@ test("maths is drawn with local fonts, and no text becomes markup or is hidden",
   assert.equal(await page.locator(".problem .katex").count(), 2);
   assert.equal(await page.locator(".problem .mfrac").count(), 1);
   assert.match(await page.locator(".problem .prose").innerText(), /^Pay \$5 or \$10\.[\s\S]*<script>alert\(2\)/);
-  assert.deepEqual(await page.locator("code").allInnerTexts(), ["$\\phantom{hid}$", "$\\frac{$"]);
+  assert.deepEqual(await page.locator("code").allInnerTexts(), solution.split(/(?<=\$) (?=\$)/, 4));
   assert.equal(await page.locator("body").locator("img, script, a, i").count(), 0);
   const fonts = await page.evaluate(async () => [...(await document.fonts.ready)].map(({ status }) => status));
   assert.ok(fonts.includes("loaded") && !fonts.includes("error"));

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { appendFileSync, existsSync, readFileSync, writeFileSync } from "node:fs";
+import { appendFileSync, existsSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { prepareData } from "#dist/data/prepare.js";
@@ -67,6 +67,15 @@ test("two reviews of one file keep each other's verdicts", async () => {
   const both = [await openReview(file), await openReview(file)];
   await Promise.all((await both[0].problems()).map(({ key }, i) => both[i % 2].save(key, { status: "rejected" })));
   for (const each of both) assert.equal((await each.quality()).review.rejected, 4);
+});
+
+test("a rejected row stays out when its file is reached by a link", async () => {
+  const file = fileWith("own.csv", "id,question,answer\na,1 + 5?,6\nb,2 + 5?,9\nc,3 + 5?,8\n");
+  const link = join(scratchFolder(), "train.csv");
+  symlinkSync(file, link);
+  await reviewed(file, ["approved", "rejected"]);
+  await reviewed(link, [undefined, undefined, "approved"]);
+  for (const path of [file, link]) assert.deepEqual(usedIds(await prepare(path)), ["a", "c"]);
 });
 
 test("agreement and the approval gate are those worked out by hand", async () => {

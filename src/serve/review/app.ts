@@ -20,13 +20,14 @@ import { REVIEW_STYLE } from "./style.js";
 const MAX_BODY_BYTES = 2 ** 17;
 
 const HEADERS = {
-  // Nothing inline runs, nothing is fetched from elsewhere, no string becomes markup, and no page can frame this one.
+  // Nothing inline runs, nothing is fetched from elsewhere, no string becomes markup, and no page can frame or steer this one.
   // KaTeX sets the sizes of what it draws in style attributes.
   "Content-Security-Policy":
     "default-src 'none'; script-src 'self'; style-src 'self'; style-src-attr 'unsafe-inline'; font-src 'self'; " +
     "connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; " +
     "require-trusted-types-for 'script'",
   "Cross-Origin-Resource-Policy": "same-origin",
+  "Cross-Origin-Opener-Policy": "same-origin",
   "X-Content-Type-Options": "nosniff",
   "Cache-Control": "no-store",
 };

@@ -11,7 +11,8 @@ const KEY_HELP =
 
 let view: View | undefined;
 let given: Given = { status: null, scores: {}, comment: "" };
-let isUnsaved = false;
+/** Only changes are sent, so this page undoes nothing that another has saved since it showed the problem. */
+let unsaved: Partial<Given> | undefined;
 let markedRow = 0;
 let asSource = false;
 
@@ -24,10 +25,10 @@ async function call(path: string, init?: RequestInit): Promise<Response> {
 }
 
 async function save(): Promise<void> {
-  if (!isUnsaved) return;
-  const sent = given;
+  if (!unsaved) return;
+  const sent = unsaved;
   await call(`verdicts/${view!.problem.key}`, { method: "PUT", body: JSON.stringify(sent), keepalive: true });
-  isUnsaved = given !== sent;
+  if (unsaved === sent) unsaved = undefined;
   await save();
 }
 
@@ -56,19 +57,19 @@ function act(action: () => unknown): void {
     if (failures !== failuresBefore) return;
     try {
       await action();
-      if (!isUnsaved) trouble.textContent = "";
+      if (!unsaved) trouble.textContent = "";
     } catch (error) {
       failures++;
-      trouble.textContent = `${isUnsaved ? "Not saved: " : ""}${messageOf(error)}`;
+      trouble.textContent = `${unsaved ? "Not saved: " : ""}${messageOf(error)}`;
     }
-    savedNote.textContent = isUnsaved ? "Not saved" : "All saved";
+    savedNote.textContent = unsaved ? "Not saved" : "All saved";
   });
 }
 let failures = 0;
 
 function change(changes: Partial<Given>): void {
-  given = { ...given, ...changes };
-  isUnsaved = true;
+  given = { ...given, ...changes, scores: { ...given.scores, ...changes.scores } };
+  unsaved = { ...unsaved, ...changes, scores: { ...unsaved?.scores, ...changes.scores } };
   savedNote.textContent = "Saving…";
   form.show(given, markedRow);
 }
@@ -86,7 +87,7 @@ const score = (value: number, row?: number) =>
   act(() => {
     const dimension = DIMENSIONS[row ?? markedRow]!;
     markedRow = Math.min((row ?? markedRow) + 1, DIMENSIONS.length - 1);
-    change({ scores: { ...given.scores, [dimension]: value } });
+    change({ scores: { [dimension]: value } });
     return given.status ? go(view!.number) : save();
   });
 
@@ -178,7 +179,7 @@ document.addEventListener("keydown", (event) => {
   // A key that is held down must not approve a row of problems that nobody has read.
   if (!event.repeat || key.startsWith("Arrow")) action();
 });
-addEventListener("beforeunload", (event) => isUnsaved && event.preventDefault());
+addEventListener("beforeunload", (event) => unsaved && event.preventDefault());
 const followAddress = () => act(() => go(Number(location.hash.slice(1)) || undefined));
 addEventListener("hashchange", followAddress);
 

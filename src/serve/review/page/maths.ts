@@ -6,8 +6,10 @@ import { element } from "../../../report/page/dom.js";
 declare const katex: typeof Katex;
 
 /** What would keep part of a text from the reviewer, though a model is trained on all of it. */
-const HIDES =
-  /\\(?:[hv]?phantom|(?:text)?color|(?:math)?[lrc]lap|[gex]?def|let|(?:re)?newcommand|m?kern|hskip)|(?<!\\)%/;
+const HIDES = new RegExp(
+  String.raw`\\(?:[hv]?phantom|(?:text|f)?color|(?:math)?[lrc]lap|[gex]?def|let|(?:re|provide)?(?:new)?command|m?kern|` +
+    String.raw`[hm]skip|hspace|mathchoice|TextOrMath|(?:err)?message|href|url|includegraphics|html|@)|(?<!\\)%`,
+);
 
 /** A formula that cannot be drawn, or not whole, stays as it was written. */
 function formula(tex: string, displayMode: boolean, source: string): HTMLElement {
