@@ -180,6 +180,37 @@ test("a larger count adds problems and keeps the verdicts, and nothing of the us
   await assert.rejects(synth({ ...settings, out: own }), refusal(/Cannot write to the folder/));
 });
 
+test("a problem that is written anew is solved and judged anew", async () => {
+  const settings = synthSettings({ count: 1, judge: judgeOf((n) => (n === 1 ? 5 : 2)).subject });
+  await synth(settings);
+  const others = readLines(settings.out, "journal.jsonl").filter(({ key }) => key !== "write 1");
+  writeFileSync(join(settings.out, "journal.jsonl"), jsonLines(others));
+  const { file, judge } = await synth({ ...settings, writer: writerOf([sumDraft(50)]).subject });
+  assert.deepEqual([readLines(file)[0].solved, judge.mean_score], [[52, 52], 2]);
+});
+
+test("another model at one address is neither the writer nor the judge that was there", async (t) => {
+  const start = (name, port, score) => {
+    const script = (prompt) =>
+      /You (grade|compare)/.test(prompt) ? judgeSum(prompt, () => score) : JSON.stringify(sumDraft(1));
+    return scriptedServer(t, script, { name, port, context: 8192 });
+  };
+  const first = await start("small", 0, 5);
+  const settings = synthSettings({ writer: { endpoint: first.url }, judge: { endpoint: first.url }, count: 1 });
+  await synth(settings);
+  await first.close();
+  await start("large", Number(new URL(first.url).port), 2);
+  assert.equal((await synth(settings)).judge.mean_score, 2);
+  await assert.rejects(synth({ ...settings, count: 2 }), refusal(/another "writer" \("small"\)/));
+});
+
+test("what is to be avoided may have the reference's columns, or the usual ones", async () => {
+  const renamed = (rows) => rows.map(({ question, answer }) => ({ task: question, answer }));
+  const [one, two] = [1, 2].map((n) => [{ question: sumDraft(n).problem, answer: 1 }]);
+  const changes = { reference: renamed(REFERENCES), columns: { question: "task" }, avoid: [renamed(one), two] };
+  assert.deepEqual(idsOf((await synth(synthSettings({ ...changes, count: 1 }))).file), ["synth-3"]);
+});
+
 test("a signal stops a run, whose folder no second run can take meanwhile", async () => {
   const stop = new AbortController();
   const writer = scripted(async () => once(stop.signal, "abort").then(() => JSON.stringify(sumDraft(1))));
@@ -218,6 +249,9 @@ test("a real model writes, locally or served, and judges from its probabilities"
     const { problems, dropped } = await synth(synthSettings({ ...small, writer, solver: { model: tinyModelFolder } }));
     assert.deepEqual([problems, dropped.cut_off + dropped.unreadable], [0, 2]);
   }
+  const begun = synthSettings({ ...small, writer: { model: tinyModelFolder } });
+  await synth(begun);
+  await assert.rejects(synth({ ...begun, precision: "fp32" }), refusal(/another "precision"/));
   const long = synthSettings({ ...small, writer: { model: tinyModelFolder }, max_new_tokens: 10 ** 6 });
   await assert.rejects(synth(long), refusal(/Lower max_new_tokens/));
   const { judge } = await synth(synthSettings({ ...small, judge: { model: tinyModelFolder, max_new_tokens: 2 } }));
@@ -237,7 +271,7 @@ test("the command, killed against rl-train serve, goes on, judges and reports", 
   const args = ["synth", "--endpoint", url, "--reference", reference, "--out", out, "--count", "3"];
   const child = spawn(process.execPath, [EXECUTABLE, ...args]);
   t.after(() => child.kill("SIGKILL"));
-  await until(() => written === 3 && readLines(out, "journal.jsonl").length === 7);
+  await until(() => written === 3 && readLines(out, "journal.jsonl").length === 8);
   child.kill("SIGKILL");
   await once(child, "close");
 

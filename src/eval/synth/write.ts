@@ -2,6 +2,7 @@
  * Has problems written until enough are kept. Attempts run side by side but are decided in order, and an attempt's
  * prompt and random numbers follow from its number. So a run that was stopped and resumed keeps the same problems.
  */
+import { hash } from "node:crypto";
 import { readAnswer } from "../../data/answer.js";
 import type { ChatModel } from "../../envs/chat-model.js";
 import { MATH_SYSTEM } from "../../envs/math-task.js";
@@ -17,6 +18,9 @@ export type DropReason = (typeof DROP_REASONS)[number];
 
 /** Gives what `work` gave in an earlier run, if it did. */
 export type Remember = <T>(key: string, work: () => Promise<T>) => Promise<T>;
+
+/** Part of a reply's key, so that what was said of one text is never taken for another. */
+export const textKey = (text: string): string => hash("sha256", text).slice(0, 16);
 
 export interface Attempt {
   id: string;
@@ -67,8 +71,8 @@ export async function writeProblems(job: WritingJob): Promise<Attempt[]> {
   let found = 0;
   let failure: { error: unknown } | undefined;
 
-  const ask = (model: ChatModel, messages: Message[], temperature: number, ...name: StreamKey) =>
-    remember(name.join(" "), async () => {
+  const ask = (model: ChatModel, messages: Message[], temperature: number, name: StreamKey, about = "") =>
+    remember(name.join(" ") + about, async () => {
       signal?.throwIfAborted();
       if (failure) throw failure.error;
       const { text, finishReason } = await model.reply(messages, { maxNewTokens, temperature, key: [seed, ...name] });
@@ -86,7 +90,7 @@ export async function writeProblems(job: WritingJob): Promise<Attempt[]> {
     for (let missing = majority; missing > 0; missing = majority - solved.filter((n) => n === Number(answer)).length) {
       if (solved.length + missing > solutions) return { solved, reason: "unconfirmed" };
       const replies = Array.from({ length: missing }, (_, i) =>
-        ask(job.solver, messages, SOLVER_TEMPERATURE, "solve", number, solved.length + i),
+        ask(job.solver, messages, SOLVER_TEMPERATURE, ["solve", number, solved.length + i], ` ${textKey(question)}`),
       );
       await Promise.allSettled(replies);
       for (const { text, finishReason } of await Promise.all(replies))
@@ -99,7 +103,7 @@ export async function writeProblems(job: WritingJob): Promise<Attempt[]> {
     const id = `synth-${number}`;
     const topic = topics[(number - 1) % topics.length]!;
     const messages = writerMessages(style, drawn(job.references, settings.examples, [seed, "examples", number]), topic);
-    const reply = await ask(job.writer, messages, settings.temperature, "write", number);
+    const reply = await ask(job.writer, messages, settings.temperature, ["write", number]);
     const draft = readDraft(reply, style, topic);
     if (typeof draft === "string") return { id, reason: draft, reply: reply.text };
     const copy = job.known.find(draft.question);

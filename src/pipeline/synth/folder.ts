@@ -12,13 +12,21 @@ import { openSampleJournal } from "../sample-journal.js";
 
 const [JOURNAL, DROPPED, SUMMARY] = ["journal.jsonl", "dropped.jsonl", "summary.json"] as const;
 
-/** A reply, or the hash and the size of a problems file that was written. */
-type Entry = { key: string; value: unknown } | { published: string; count: number; attempts: number };
+/** A reply, the model that a role's server had, or the hash and the size of a problems file that was written. */
+type Entry =
+  | { key: string; value: unknown }
+  | { role: string; model: string }
+  | { published: string; count: number; attempts: number };
 
 /** Everything that decides which problems are kept, by the names of the settings. */
 export type Conditions = Record<string, unknown>;
 
 export type SynthFolder = Awaited<ReturnType<typeof openJournal>> & { lost: AbortSignal };
+
+function begunOtherwise(dir: string, key: string, value: unknown): InputError {
+  const was = ["reference", "avoid"].includes(key) ? "" : ` (${JSON.stringify(value)})`;
+  return new InputError(`${dir} was begun with another "${key}"${was}. Set it back, or choose another folder.`);
+}
 
 /** Refuses a folder whose files a run under `conditions` would spoil. */
 async function checkEarlier(dir: string, conditions: Conditions): Promise<void> {
@@ -35,10 +43,7 @@ async function checkEarlier(dir: string, conditions: Conditions): Promise<void> 
   const changed = Object.keys(conditions).find(
     (key) => JSON.stringify(earlier[key]) !== JSON.stringify(conditions[key]),
   );
-  if (changed) {
-    const was = ["reference", "avoid"].includes(changed) ? "" : ` (${JSON.stringify(earlier[changed])})`;
-    throw new InputError(`${dir} was begun with another "${changed}"${was}. Set it back, or choose another folder.`);
-  }
+  if (changed) throw begunOtherwise(dir, changed, earlier[changed]);
   const problems = join(dir, PROBLEMS_FILE);
   const now = await hashFiles([problems]);
   if (existsSync(problems) && !entries.some((entry) => "published" in entry && entry.published === now))
@@ -57,6 +62,12 @@ async function openJournal(dir: string, conditions: Conditions) {
     reached: {
       count: largest(published.map(({ count }) => count)),
       attempts: largest(published.map(({ attempts }) => attempts)),
+    },
+    /** A server may have been started again with another model. */
+    checkModel(role: string, model: string): void {
+      const before = earlier.filter((entry) => "role" in entry).find((entry) => entry.role === role);
+      if (!before) append({ role, model });
+      else if (before.model !== model) throw begunOtherwise(dir, role, before.model);
     },
     /** A result that is not `final` is asked for again by the next run. */
     async remember<T>(key: string, work: () => Promise<T>, final = (_: T) => true): Promise<T> {

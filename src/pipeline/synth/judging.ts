@@ -3,7 +3,7 @@ import pLimit from "p-limit";
 import { CRITERIA, DIMENSIONS } from "../../data/review-terms.js";
 import type { Judgement } from "../../eval/synth/quality.js";
 import { type Worked, workedText } from "../../eval/synth/worked.js";
-import { drawn } from "../../eval/synth/write.js";
+import { drawn, textKey } from "../../eval/synth/write.js";
 import type { Judge } from "../judge.js";
 import { type Observer, problemProgress } from "../observer.js";
 import type { SynthFolder } from "./folder.js";
@@ -42,11 +42,12 @@ export async function judgeProblems(
     const scoring = { question: task, context: shown, answer: workedText(problem, true) };
     // A solution is shown on both sides or on neither.
     const [a, b] = [problem, rival!].map((each) => workedText(each, rival!.solution !== ""));
+    const key = `${problem.id} ${textKey(scoring.answer)} ${judgeKey}`;
     const isFinal = ({ error }: { error?: unknown }) => !error;
     const [scored, compared] = await Promise.all([
-      remember(`score ${problem.id} ${judgeKey}`, () => judge.score(scoring, { criteria: RUBRIC }), isFinal),
+      remember(`score ${key}`, () => judge.score(scoring, { criteria: RUBRIC }), isFinal),
       remember(
-        `compare ${problem.id} ${judgeKey}`,
+        `compare ${key}`,
         () => judge.compare({ question: task, a: a!, b: b! }, { criteria: CONTEST, reasons: false }),
         isFinal,
       ),

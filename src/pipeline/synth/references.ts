@@ -39,8 +39,11 @@ export async function readReferences(settings: Settings, observer: Observer): Pr
   const known = new QuestionIndex(settings.max_similarity);
   for (const { origin, question } of all) known.add(origin, question);
   for (const source of [...(isBuiltInData(reference) ? [reference] : []), ...settings.avoid]) {
-    for (const { origin, question } of await readNamedSource(source, "test", "avoid", { onProgress }))
-      known.add(origin, question);
+    // It may have the reference's columns, as its test set would, or the usual ones.
+    const read = (names: Partial<typeof columns>) =>
+      readNamedSource(source, "test", "avoid", { columns: names, onProgress });
+    const problems = await read(columns).catch((error) => read({}).catch(() => Promise.reject(error)));
+    for (const { origin, question } of problems) known.add(origin, question);
   }
   const references = Array.from(usable, (problem) => ({ ...workedOf(problem), origin: problem.origin }));
   return { styleName, style, references, known };

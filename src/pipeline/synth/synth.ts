@@ -6,11 +6,12 @@ import { problemOf } from "../../data/row.js";
 import { GENERATED_MARK, problemKey } from "../../data/verdicts.js";
 import type { ChatModel } from "../../envs/chat-model.js";
 import type { Usage } from "../../envs/remote/calls.js";
+import type { EndpointModel } from "../../eval/endpoint.js";
 import { writerMessages } from "../../eval/synth/draft.js";
 import { type Quality, qualityOf } from "../../eval/synth/quality.js";
 import type { StyleName } from "../../eval/synth/styles.js";
 import { type Attempt, DROP_REASONS, type DropReason, MOST_AT_ONCE, writeProblems } from "../../eval/synth/write.js";
-import type { JudgeSettings } from "../../rewards/judge-settings.js";
+import { isLocalJudge, type JudgeSettings } from "../../rewards/judge-settings.js";
 import { InputError } from "../../support/errors.js";
 import { openJudge } from "../judge.js";
 import type { Observer } from "../observer.js";
@@ -83,12 +84,20 @@ function localJob({ style, references, settings, signal }: Job): LocalJob {
 function write(job: Job, writer: OpenedSubject, solver: OpenedSubject): Promise<Attempt[]> {
   const { settings, folder, observer } = job;
   const local = localJob(job);
-  const lend = <T>(subject: OpenedSubject, work: (model: ChatModel) => Promise<T>) => {
+  const lend = <T>(role: "writer" | "solver", subject: OpenedSubject, work: (model: ChatModel) => Promise<T>) => {
     // Tokens were counted on the longest prompt in bytes. One that has still more has its reply cut off.
     const maxTokens = subject.files && local(subject.files).workload.sequenceTokens;
-    return subject.lend(local, (model) =>
-      work({ reply: (messages, options) => model.reply(messages, { ...options, ...(maxTokens && { maxTokens }) }) }),
-    );
+    return subject.lend(local, (model: ChatModel & Partial<EndpointModel>) => {
+      // A run that needs no new reply needs no server either.
+      let checked: Promise<void> | undefined;
+      return work({
+        async reply(messages, options) {
+          if ("endpoint" in settings[role]!) checked ??= model.name!().then((name) => folder.checkModel(role, name));
+          await checked;
+          return model.reply(messages, { ...options, ...(maxTokens && { maxTokens }) });
+        },
+      });
+    });
   };
   const onProgress = (kept: number, attempts: number) => {
     const total = attempts < settings.max_attempts ? settings.count : kept;
@@ -97,7 +106,9 @@ function write(job: Job, writer: OpenedSubject, solver: OpenedSubject): Promise<
   const run = (writer: ChatModel, solver: ChatModel) =>
     writeProblems({ ...job, writer, solver, remember: folder.remember, onProgress });
   onProgress(0, 0);
-  return lend(writer, (model) => (solver === writer ? run(model, model) : lend(solver, (other) => run(model, other))));
+  return lend("writer", writer, (model) =>
+    solver === writer ? run(model, model) : lend("solver", solver, (other) => run(model, other)),
+  );
 }
 
 async function judge(job: Job, problems: Parameters<typeof judgeProblems>[0]) {
@@ -108,7 +119,12 @@ async function judge(job: Job, problems: Parameters<typeof judgeProblems>[0]) {
   const judge = await openJudge(given, { observer, signal, seed, device, precision, threads, memory_budget });
   try {
     judge.warnIfSelf(settings.writer);
-    const judgeKey = `${nameOf(given)} ${given.temperature ?? ""}`.trim();
+    const judgeKey = [
+      nameOf(given),
+      given.endpoint && judge.name,
+      isLocalJudge(given) && precision,
+      given.temperature,
+    ].join();
     const judgements = await judgeProblems(problems, { ...job, judge, judgeKey, remember: folder.remember, seed });
     return { judgements, usage: judge.usage() };
   } finally {
@@ -164,6 +180,7 @@ export async function synth(input: SynthSettings, { observer = {}, signal }: Syn
     avoid: read.known.fingerprint(),
     ...{ writer: nameOf(writer), solver: nameOf(solver), topics, examples, solutions, max_similarity },
     ...{ temperature, max_new_tokens, thinking, seed },
+    precision: openedWriter.files || openedSolver.files ? given.precision : undefined,
   };
   return withSynthFolder(given.out, conditions, async (folder) => {
     if (folder.replies > 0) observer.info?.(`Going on in ${given.out}, which has ${folder.replies} replies.`);
