@@ -18,7 +18,6 @@ import {
 } from "../eval/evaluate.js";
 import { evaluatePredictions } from "../eval/predictions.js";
 import { checkEvaluationFolder, writeEvaluation } from "../eval/write.js";
-import { scoredTask } from "../rewards/measured-task.js";
 import type { Workload } from "../rollout/memory-plan.js";
 import { InputError } from "../support/errors.js";
 import type { Config, ConfigInput } from "./config.js";
@@ -160,12 +159,7 @@ export async function evaluate(
   const score = async (task: Task): Promise<Evaluation> => {
     checkEvaluable({ task, problems, settings });
     const answering = "predictions" in subject ? undefined : subject;
-    const scorer = await openRewards({ ...config, prompt }, scoredTask(task, config.rewards), {
-      problems,
-      subject: answering,
-      observer,
-      signal,
-    });
+    const scorer = await openRewards({ ...config, prompt }, task, { problems, subject: answering, observer, signal });
     return run({ task, scorer, problems, settings }).finally(scorer.close);
   };
 

@@ -9,7 +9,6 @@ import { requireExportable } from "../export/write.js";
 import { loraShapeOf } from "../model/adapter.js";
 import type { ModelFiles } from "../model/files/open.js";
 import { type AdapterWeights, type LoraShape, shapeOf } from "../model/types.js";
-import { scoredTask } from "../rewards/measured-task.js";
 import type { Scorer } from "../rewards/scorer.js";
 import type { Workload } from "../rollout/memory-plan.js";
 import { InputError } from "../support/errors.js";
@@ -115,12 +114,7 @@ async function withRewards<T>(
   const played = [...(stages.includes("grpo") ? data.train : sampled), ...evaluated];
   task.agent?.checkPlayable(played);
   const subject = { model: config.model.base_model };
-  const scorer = await openRewards(config, scoredTask(task, config.rewards), {
-    problems: played,
-    subject,
-    observer,
-    checks: true,
-  });
+  const scorer = await openRewards(config, task, { problems: played, subject, observer, checks: true });
   let own: OwnObjective | undefined;
   try {
     if (stages.includes("grpo"))

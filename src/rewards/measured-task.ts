@@ -3,7 +3,7 @@ import type { PromptSettings } from "../data/prompt.js";
 import type { Task } from "../envs/task.js";
 import { withoutThought } from "../envs/text-task.js";
 import { coverageOf, keywordsOf } from "./keywords.js";
-import { isCustom, isJudged, type RewardSettings } from "./settings.js";
+import type { RewardSettings } from "./settings.js";
 
 /**
  * Any task, with what the `keywords` and `length` rewards read added to its grades. One of `problems` that has no
@@ -26,11 +26,4 @@ export function measuredTask(
       return grade;
     },
   };
-}
-
-/** The task as a scorer is to see it: one that refuses no problem for its answer, where no reward reads answers. */
-export function scoredTask(task: Task, rewards: RewardSettings): Task {
-  const needsNone = ["keywords", "length", "environment"];
-  const isFree = rewards.every((entry) => isCustom(entry) || isJudged(entry) || needsNone.includes(entry.type));
-  return isFree ? { ...task, whyUngradable: () => null } : task;
 }

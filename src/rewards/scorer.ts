@@ -62,6 +62,8 @@ export interface ScorerOptions {
   openJudges?(entries: readonly JudgedSettings[]): Promise<Judges>;
 }
 
+const NEED_NO_ANSWER = ["environment", "keywords", "length"];
+
 function builtInOutcome(entry: BuiltInSettings, attempt: Attempt): Outcome {
   const builtIn: BuiltIn<BuiltInSettings> = BUILT_INS[entry.type];
   return builtIn.term(attempt, entry) ?? { failure: "needs a token count, which is unknown" };
@@ -112,12 +114,14 @@ export async function openScorer(settings: RewardSettings, options: ScorerOption
   const { task, problems = [], openJudges } = options;
   const entries = withImpliedAccuracy(settings);
   const accuracy = entries.find((entry) => entry.type === "accuracy");
-  const needsAnswers = entries.find((entry) => !isCustom(entry) && !isJudged(entry) && entry.type !== "environment");
+  const needsAnswers = entries.find(
+    (entry) => !isCustom(entry) && !isJudged(entry) && !NEED_NO_ANSWER.includes(entry.type),
+  );
 
   function check(problem: Problem): void {
     const why = needsAnswers && task.whyUngradable(problem);
     if (!why) return;
-    const advice = 'Fix the row, or list only your own modules in "rewards".';
+    const advice = 'Fix the row, or list only rewards that need no answer in "rewards".';
     throw new InputError(`${problem.origin}: the ${needsAnswers.type} reward cannot score it, as ${why}. ${advice}`);
   }
   problems.forEach(check);
