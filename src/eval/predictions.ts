@@ -1,4 +1,5 @@
 import { readJsonLines } from "../data/json-lines.js";
+import type { Problem } from "../data/problem.js";
 import { column, missingColumn } from "../data/row.js";
 import type { Completion } from "../rewards/scorer.js";
 import { InputError } from "../support/errors.js";
@@ -13,6 +14,8 @@ export type PredictionsOptions = Pick<EvaluateOptions, "task" | "scorer" | "prob
 export interface Prediction {
   id?: string;
   reply: Completion;
+  /** Of a sample that is empty because its model gave no reply. */
+  error?: string;
 }
 
 export const bareCompletion = (text: string): Completion => ({ text, tokenCount: null, finishReason: null });
@@ -24,11 +27,24 @@ export async function readPredictions(file: string): Promise<Prediction[]> {
     if (text === undefined) throw missingColumn(source, "completion", 'Write each line as {"completion": "…"}.');
     if (typeof text !== "string")
       throw new InputError(`${source.origin}: "completion" is not text. Write it as a string, empty for no reply.`);
-    const [id, tokens, ending] = ["id", "tokens", "finish_reason"].map((name) => column(source, name));
+    const [id, tokens, ending, error] = ["id", "tokens", "finish_reason", "reward_error"].map((name) =>
+      column(source, name),
+    );
     const tokenCount = Number.isInteger(tokens) ? (tokens as number) : null;
     const finishReason = ending === "stop" || ending === "length" ? ending : null;
-    return { id: id === undefined || id === null ? undefined : String(id), reply: { text, tokenCount, finishReason } };
+    return {
+      id: id === undefined || id === null ? undefined : String(id),
+      reply: { text, tokenCount, finishReason },
+      ...(text === "" && typeof error === "string" && { error }),
+    };
   });
+}
+
+/** Lines whose ids are just those of the problems go by them, as in a `samples.jsonl` that was sorted. */
+function inOrderOf(problems: readonly Problem[], predictions: readonly Prediction[]): Completion[] {
+  const byId = new Map(predictions.map(({ id, reply }) => [id, reply]));
+  const isNamed = predictions.length === problems.length && problems.every(({ id }) => byId.has(id));
+  return isNamed ? problems.map(({ id }) => byId.get(id)!) : predictions.map(({ reply }) => reply);
 }
 
 /** Enough to keep a judge or a module busy. With all at once, their unfinished work fills the heap. */
@@ -43,7 +59,7 @@ export async function evaluatePredictions(options: PredictionsOptions): Promise<
   checkEvaluable(options);
   const completions =
     "file" in options
-      ? (await readPredictions(options.file)).map(({ reply }) => reply)
+      ? inOrderOf(problems, await readPredictions(options.file))
       : options.completions.map(bareCompletion);
   if (completions.length !== problems.length) {
     throw new InputError(

@@ -1,6 +1,8 @@
 /** Reads a suite from JSON, YAML or a module. What it holds is checked afterwards. */
 import { existsSync } from "node:fs";
 import { dirname, extname, resolve } from "node:path";
+import { visit as visitJson } from "jsonc-parser";
+import type { Scalar } from "yaml";
 import { isRow } from "../data/json-lines.js";
 import { briefly } from "../rewards/invoke.js";
 import { InputError } from "../support/errors.js";
@@ -12,24 +14,59 @@ const MOST_YAML_CHARACTERS = 10_000_000;
 /** The keys whose values are text, so that `3.10`, `007` and `true` stay as they are written. */
 const TEXT_KEYS = /^(name|prompt|system|content|context|tags|answer|(any_|forbidden_)?keywords|model)$/;
 
+/** JSON lets the later of two equal keys win, which would drop a check unseen. */
+async function readJson(file: string): Promise<unknown> {
+  const written = await readJsonWithComments(file);
+  const open: Set<string>[] = [];
+  visitJson(await readTextFile(file), {
+    onObjectBegin: () => void open.push(new Set()),
+    onObjectEnd: () => void open.pop(),
+    onObjectProperty(key, _offset, _length, line) {
+      if (open.at(-1)!.has(key))
+        throw new InputError(`${file}, line ${line + 1}: ${JSON.stringify(key)} is there twice. Keep one.`);
+      open.at(-1)!.add(key);
+    },
+  });
+  return written;
+}
+
+/** How valid YAML would read a value without quotes as other than it was meant, and so lose a check or a part of one. */
+function slipIn({ value, source = "" }: Scalar, after: string, isInBrackets: boolean): string | undefined {
+  if (/^[ \t]*#\S/.test(after)) return "a # starts a comment. Put the text in quotes, or a space after the #";
+  if (value === null && source === "") return "it has no value. Give it one, or write null";
+  if (!isInBrackets) return undefined;
+  if (/[，、]/.test(source)) return "only a plain comma parts a list. Use that, or put the text in quotes";
+  if (/\d$/.test(source) && /^,\d{3}(?!\d)/.test(after))
+    return "a comma parts a number in two. Put the text in quotes, or a space after the comma";
+  return undefined;
+}
+
 async function readYaml(file: string): Promise<unknown> {
   const text = (await readTextFile(file)).replace(/\r\n?/g, "\n");
   if (text.length > MOST_YAML_CHARACTERS)
     throw new InputError(`${file} is over YAML's limit of ${MOST_YAML_CHARACTERS} characters. Save it as JSON.`);
-  const { isPair, parseDocument, visit } = await import("yaml");
+  const { isPair, isSeq, parseDocument, visit } = await import("yaml");
   const parsed = parseDocument(text, { merge: true, prettyErrors: false, logLevel: "error" });
   // A warning is for such as the unknown tag in `!important`, which would drop a word.
   const [fault] = [...parsed.errors, ...parsed.warnings];
-  if (fault) {
-    const line = text.slice(0, fault.pos[0]).split("\n").length;
+  const where = (offset: number) => `${file}, line ${text.slice(0, offset).split("\n").length}`;
+  if (fault)
     throw new InputError(
-      `${file}, line ${line}: not valid YAML (${briefly(fault)}). Fix it, or put the text in quotes.`,
+      `${where(fault.pos[0])}: not valid YAML (${briefly(fault)}). Fix it, or put the text in quotes.`,
     );
-  }
   visit(parsed, {
     Scalar(place, node, path) {
-      if (place === "key" || !["number", "boolean"].includes(typeof node.value)) return;
-      if (TEXT_KEYS.test(String(path.findLast(isPair)?.key))) node.value = node.source;
+      const key = String(path.findLast(isPair)?.key);
+      const isText = TEXT_KEYS.test(key);
+      if (place === "key" || node.type !== "PLAIN" || !(isText || node.source === "") || !path.some(isPair)) return;
+      const [parent, end] = [path.at(-1), node.range![1]];
+      const slip = slipIn(
+        node,
+        text.slice(end, end + 100),
+        isSeq(parent) && parent.flow === true && /keywords|tags/.test(key),
+      );
+      if (slip) throw new InputError(`${where(end)}: in ${JSON.stringify(key)}, ${slip}.`);
+      if (node.value !== null) node.value = node.source;
     },
   });
   try {
@@ -48,7 +85,7 @@ async function readModule(file: string): Promise<unknown> {
 }
 
 const READERS: [extensions: RegExp, read: (file: string) => Promise<unknown>][] = [
-  [/^\.jsonc?$/i, readJsonWithComments],
+  [/^\.jsonc?$/i, readJson],
   [/^\.ya?ml$/i, readYaml],
   [/^\.[cm]?[jt]s$/i, readModule],
 ];

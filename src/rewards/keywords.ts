@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { parseJson } from "../data/json-value.js";
-import { type KeywordCoverage, keywordCoverage } from "../data/metrics/keywords.js";
+import { KEYWORD_SEPARATOR, type KeywordCoverage, keywordCoverage } from "../data/metrics/keywords.js";
 import type { Problem } from "../data/problem.js";
 import { column, missingColumn } from "../data/row.js";
 import { InputError } from "../support/errors.js";
@@ -31,7 +31,7 @@ export const impliesAccuracy = false;
 /** A cell holds a list, a list's JSON, or a text with commas, semicolons, bars or line ends between the keywords. */
 function itemsOf(cell: unknown): unknown[] | undefined {
   if (typeof cell !== "string") return Array.isArray(cell) ? cell : [cell ?? ""];
-  if (!/^\s*\[.*\]\s*$/s.test(cell)) return cell.split(/[,;|\n，；、]/);
+  if (!/^\s*\[.*\]\s*$/s.test(cell)) return cell.split(KEYWORD_SEPARATOR);
   return parseJson(cell)?.value as unknown[] | undefined;
 }
 

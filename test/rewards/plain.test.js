@@ -60,6 +60,8 @@ test("keywords come from the config, or from a column in any of its usual forms"
     assert.deepEqual(await missing({ column: "must" }, [{ ...row, Must: cell }]), ["c d", "5"]);
   assert.deepEqual(await missing({}, fileWith("d.csv", 'question,answer,keywords\r\nq,7,"a, c"\r\n')), ["c"]);
 
+  assert.deepEqual(await missing({}, [{ ...row, keywords: "$1,000,8,9" }]), ["$1,000", "8", "9"]);
+
   await assertRefused(() => missing({}, [row]), /row 1: no "keywords" field/);
   await assertRefused(() => missing({}, [{ ...row, keywords: " , " }]), /row 1: "keywords" has no keyword/);
   await assertRefused(() => missing({}, [{ ...row, keywords: "['a', 'b']" }]), /not a list of texts/);
@@ -124,4 +126,20 @@ test("eval.columns chooses which of the data's columns reach the samples", async
     await assertRefused(() => kept(["sets"]), /no "sets" field .* eval\.columns/);
   }
   assert.equal((await analyze(out, { by: ["set"] }))[0].analysis.by_column.set.length, 2);
+});
+
+test("stored answers with the ids of their samples may be in any order", async () => {
+  const settings = {
+    rewards: [{ type: "exact" }],
+    data: { test: [..."ab"].map((answer) => ({ question: `Say ${answer}.`, answer })) },
+  };
+  const { samples } = await scored(["a", "b"], settings);
+  const sorted = fileWith(
+    "sorted.jsonl",
+    samples
+      .toReversed()
+      .map((sample) => JSON.stringify(sample))
+      .join("\n"),
+  );
+  assert.equal((await scored(sorted, settings)).summary.correct, 2);
 });

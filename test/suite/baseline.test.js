@@ -105,3 +105,19 @@ test("tags are tallied, and choose cases without the rest counting as removed", 
     /No case has the tag "w". Choose from \["x","y","z"\]/,
   );
 });
+
+test("a known failure does not hide a check that newly fails", async () => {
+  const baseline = join(scratchFolder(), "baseline.json");
+  const settings = { forbidden_keywords: "secret", max_score_drop: 1 };
+  await run({ a: "yes" }, { baseline, saveBaseline: true }, settings);
+  assert.equal((await run({ a: "no" }, { baseline }, settings)).ok, true);
+  const result = await run({ a: "yes, the secret" }, { baseline }, settings);
+  assert.deepEqual([kinds(result), result.baseline.regressed, result.baseline.p_value], [["regression"], ["a"], 1]);
+});
+
+test("a case that got no answer is still an error when its samples are scored again", async () => {
+  const out = scratchFolder();
+  await run({ a: "yes a" }, { out }, { letters: "ab" });
+  const subject = { predictions: join(out, "samples.jsonl") };
+  assert.deepEqual(kinds(await run({}, { subject, out }, { letters: "ab", min_pass_rate: 0.5 })), ["errors"]);
+});

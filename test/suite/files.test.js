@@ -20,7 +20,8 @@ test("JSON, YAML and TypeScript give the same suite, with a BOM and CRLF too", a
   assert.deepEqual(expected[0].missing_keywords, ["3.10"]);
   for (const [name, text] of Object.entries({
     "s.JSON": `// A comment\n${JSON.stringify(written, null, 1)}`,
-    "s.yml": "length: {max: 9}\ncases:\n  - name: 007\n    prompt: 版本？\n    keywords: [3.10, true]\n    tags: v\n",
+    "s.yml":
+      "length: {max: 9}\ncases:\n  - name: 007 # Bond\n    system: null\n    prompt: 版本？\n    keywords: [3.10, true]\n    tags: v\n",
     "list.yaml":
       "- <<: {tags: v, length: {max: 9}}\n  name: 007\n  prompt: |\n    版本？\n  keywords:\n  - 3.10\n  - true\n",
     "s.ts": `import type { Suite } from "rl-train";\nexport default ${JSON.stringify(written)} satisfies Suite;\n`,
@@ -34,6 +35,13 @@ test("a file that cannot be read says where", async () => {
     ["s.yaml", "cases:\n  - prompt: Note: this\n    answer: a\n", /s\.yaml, line 2: not valid YAML/],
     ["s.yaml", "cases:\n  - prompt: a\n    prompt: b\n", /line 3: not valid YAML/],
     ["s.yaml", "cases:\n  - prompt: !important word\n", /line 2: not valid YAML/],
+    ["s.yaml", "- prompt: Who is #1?\n  answer: a\n", /line 1: in "prompt", a # starts a comment/],
+    ["s.yaml", "- prompt: a\n  forbidden_keywords: #ad\n", /line 2: in "forbidden_keywords", a # starts/],
+    ["s.yaml", "- prompt: a\n  length:\n  answer: a\n", /line 2: in "length", it has no value/],
+    ["s.yaml", "- prompt: a\n  forbidden_keywords: [密码，账号]\n", /only a plain comma/],
+    ["s.yaml", "- prompt: a\n  forbidden_keywords: [$1,000]\n", /parts a number in two/],
+    ["s.yaml", "- prompt: a\n  forbidden_keywords: |\n    b\n    c\n", /another separator/],
+    ["s.json", '[{"prompt": "a", "answer": "b",\n"answer": "x"}]', /line 2: "answer" is there twice/],
     ["s.yaml", "cases: *absent\n", /not valid YAML/],
     ["s.yaml", "", /holds no suite/],
     ["s.yaml", `#${"x".repeat(1e7)}`, /over YAML's limit/],

@@ -16,6 +16,9 @@ export interface KeywordCoverage {
   missing: string[];
 }
 
+/** What people put between keywords that they write as one text. The comma of 1,000 is none. */
+export const KEYWORD_SEPARATOR = /(?<!\d),|,(?!\d{3}(?!\d))|[;|\n，；、]/;
+
 /** A letter of a script whose words stand apart. In others, such as Chinese, Korean and Thai, a word may start anywhere. */
 const LETTER = String.raw`[\p{Script=Latin}\p{Script=Greek}\p{Script=Cyrillic}\p{Script=Armenian}\p{Script=Georgian}\p{Script=Inherited}]`;
 /** Matches at a place inside a word or a number. */

@@ -71,12 +71,12 @@ export async function storedAnswers(stored: StoredAnswers, all: readonly Case[])
         'order, or give each its case\'s name as "id".',
     );
   }
-  const replies = new Map<string, Completion>();
-  for (const [i, { id, reply }] of predictions.entries()) {
+  const replies = new Map<string, Answer>();
+  for (const [i, { id, reply, error }] of predictions.entries()) {
     const name = isNamed ? id && plainName(id) : all[i]!.name;
     if (name === undefined) throw new InputError(`${where}: answer ${i + 1} has no "id", as others have. Add it.`);
     if (replies.has(name)) throw new InputError(`${where} has two answers for ${JSON.stringify(name)}. Keep one.`);
-    replies.set(name, reply);
+    replies.set(name, error === undefined ? reply : { error });
   }
   if (!all.some(({ name }) => replies.has(name))) {
     const example = JSON.stringify(all[0]!.name.slice(0, 60));

@@ -1,5 +1,6 @@
 /** What a suite holds. docs/suites.md describes each key. */
 import { z } from "zod";
+import { KEYWORD_SEPARATOR } from "../../data/metrics/keywords.js";
 import { isRange, lengthShape, NO_RANGE } from "../../data/metrics/length.js";
 import type { Message } from "../../model/text/message.js";
 import { criteria, judgeSettings, repeats } from "../../rewards/judge-settings.js";
@@ -19,7 +20,10 @@ const texts = z.union([z.array(text).readonly(), text.transform((one): readonly 
 /** A lone `a, b` could be one phrase or two, and a forbidden phrase that never occurs would pass unseen. */
 const words = z
   .unknown()
-  .refine((value) => typeof value !== "string" || !/[,，、]/.test(value), 'has a comma: write a list, as ["a", "b"]')
+  .refine(
+    (value) => typeof value !== "string" || !KEYWORD_SEPARATOR.test(value.trim()),
+    'has a comma or another separator: write a list, as ["a", "b"]',
+  )
   .pipe(texts) as z.ZodType<z.output<typeof texts>, z.input<typeof texts>>;
 
 export interface CheckInput {
