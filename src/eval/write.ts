@@ -1,3 +1,4 @@
+import { existsSync, realpathSync } from "node:fs";
 import { readFile, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { InputError, messageOf } from "../support/errors.js";
@@ -38,6 +39,14 @@ export async function checkOwnFiles(folder: string, ownKeys: Record<string, stri
  */
 export function checkEvaluationFolder(folder: string): Promise<void> {
   return checkOwnFiles(folder, OWN_KEYS, "evaluation");
+}
+
+/** Refuses to write over the files that stored answers are read from, as those may hold more than is scored. */
+export function checkNotReplaced(sources: readonly string[], written: readonly string[]): void {
+  const replaced = written.filter(existsSync).map((path) => realpathSync(path));
+  const source = sources.find((path) => existsSync(path) && replaced.includes(realpathSync(path)));
+  if (source)
+    throw new InputError(`${source} holds the answers, and would be replaced. Choose another folder to write to.`);
 }
 
 /** Writes `samples.jsonl`, then `summary.json`. An analysis of earlier samples goes, and all else in the folder stays. */

@@ -11,14 +11,18 @@ import {
   completionOf,
   protocolOfResults,
   readResults,
+  recordedProtocol,
+  resultFiles,
   type StoredResults,
   storedResult,
 } from "../eval/bfcl/predictions.js";
 import { type BfclEvaluation, type BfclSummary, breakdownOf, scoreOf } from "../eval/bfcl/summary.js";
 import { type EvaluateOptions as Asked, type Evaluation, evaluate } from "../eval/evaluate.js";
+import { judgesOf } from "../eval/judge/report.js";
 import { evaluatePredictions } from "../eval/predictions.js";
+import { checkNotReplaced } from "../eval/write.js";
 import { measuredTask } from "../rewards/measured-task.js";
-import { openScorer, type Scorer } from "../rewards/scorer.js";
+import type { Scorer } from "../rewards/scorer.js";
 import { InputError } from "../support/errors.js";
 import { stopwatch } from "../support/time.js";
 import type { Config } from "./config.js";
@@ -30,6 +34,7 @@ import {
   protocolFor,
   startEvaluation,
 } from "./evaluate.js";
+import { openRewards } from "./judge-rewards.js";
 import { type Observer, problemProgress } from "./observer.js";
 import { type ModelSubject, openSubject } from "./subject.js";
 import { namedTask, refuseAgent } from "./task.js";
@@ -92,20 +97,31 @@ async function readProblems(config: Config, { categories }: RunOptions): Promise
   return problems.filter(({ bfcl }) => categories?.includes(bfcl!.category) ?? true);
 }
 
-async function withScorer<T>(task: Task, { config, problems }: Work, work: (scorer: Scorer) => Promise<T>): Promise<T> {
-  const scorer = await openScorer(config.rewards, { task: measuredTask(task, config, problems) });
+async function withScorer<T>(
+  task: Task,
+  { config, problems, subject, observer, signal }: Work & { subject?: ModelSubject },
+  work: (scorer: Scorer) => Promise<T>,
+): Promise<T> {
+  const scorer = await openRewards(config, measuredTask(task, config, problems), {
+    problems,
+    subject,
+    observer,
+    signal,
+  });
   return work(scorer).finally(scorer.close);
 }
 
-async function scoreResults(path: string, work: Work): Promise<Outcome> {
+/** `replaced` are the official files that this evaluation takes the place of. */
+async function scoreResults(path: string, work: Work, replaced: readonly string[]): Promise<Outcome> {
   const { config, partial = false } = work;
   if (work.stages) throw new InputError("Stages save a model's time, and predictions take none. Leave the stages out.");
   const stored = await readResults(validated(z.string("must be a path"), path, "evaluateBfcl: predictions"));
+  checkNotReplaced(resultFiles(path), replaced);
   const problems = answeredProblems(work.problems, stored, partial);
-  const protocol = protocolOf(config.bfcl, protocolOfResults(problems, stored));
+  const protocol = protocolOf(config.bfcl, (await recordedProtocol(path)) ?? protocolOfResults(problems, stored));
   const task = bfclTask(config.prompt, protocol, (problem) => storedResult(stored, problem));
   const completions = problems.map((problem) => completionOf(storedResult(stored, problem)));
-  const evaluation = await withScorer(task, work, (scorer) =>
+  const evaluation = await withScorer(task, { ...work, problems }, (scorer) =>
     evaluatePredictions({ task, scorer, problems, completions, settings: config.eval }),
   );
   return { ...evaluation, protocol, stored };
@@ -114,7 +130,7 @@ async function scoreResults(path: string, work: Work): Promise<Outcome> {
 /** Each stage asks only the problems that the earlier ones have not. */
 async function inStages(asked: Asked, { stages, threshold = THRESHOLD, observer }: Work) {
   const sizes = new Set(stages!.map((stage) => Math.min(sizeOf(stage), asked.problems.length)));
-  const elapsed = stopwatch();
+  const [elapsed, usage, records] = [stopwatch(), asked.model.meter?.(), asked.scorer.judges?.meter()];
   const scores = [];
   let evaluation: Evaluation | undefined;
   for (const size of sizes) {
@@ -126,7 +142,8 @@ async function inStages(asked: Asked, { stages, threshold = THRESHOLD, observer 
   }
   const { samples, summary } = evaluation!;
   const stopped = scores.length < sizes.size;
-  return { samples, summary: { ...summary, seconds: elapsed() }, stages: { scores, threshold, stopped } };
+  const costs = { seconds: elapsed(), ...judgesOf(samples, records?.()), ...(usage && { usage: usage() }) };
+  return { samples, summary: { ...summary, ...costs }, stages: { scores, threshold, stopped } };
 }
 
 async function askModel(subject: ModelSubject, work: Work): Promise<Outcome> {
@@ -139,8 +156,9 @@ async function askModel(subject: ModelSubject, work: Work): Promise<Outcome> {
   const task = bfclTask(prompt, protocol);
   const settings = { ...config.eval, max_samples: null };
   const onProgress = problemProgress(observer, "evaluate");
-  const evaluation = await withScorer(task, work, (scorer) =>
-    opened.lend(evaluationJob(task, problems, { ...config, prompt }, signal), (model) => {
+  const used = { ...config, prompt };
+  const evaluation = await withScorer(task, { ...work, config: used, problems, subject }, (scorer) =>
+    opened.lend(evaluationJob(task, problems, used, signal, scorer.judges?.memory), (model) => {
       const asked = { model, task, scorer, problems, settings, seed: config.seed, onProgress };
       return work.stages ? inStages(asked, work) : evaluate(asked);
     }),
@@ -158,19 +176,19 @@ export async function runBfcl(
   const config = await startEvaluation(subject, { ...input, task: "bfcl" }, { out }, "evaluateBfcl");
   namedTask(config);
   refuseAgent(config);
-  if (out !== undefined) await earlierFiles(out);
+  const replaced = out === undefined ? [] : await earlierFiles(out);
   const problems = await readProblems(config, own);
   const work = { ...own, problems, config, input, observer, signal };
   const { samples, summary, protocol, stages, stored } = await ("predictions" in subject
-    ? scoreResults(subject.predictions, work)
+    ? scoreResults(subject.predictions, work, replaced)
     : askModel(subject, work));
   const bfcl = { ...protocol, ...breakdownOf(samples, problems), ...(stages && { stages }) };
-  const evaluation = { summary: { ...summary, bfcl }, samples };
+  const model = "model" in subject ? subject.model : undefined;
+  const evaluation = { summary: { ...summary, ...(model && { model }), bfcl }, samples };
   signal?.throwIfAborted();
   // The summary says which official files are ours, so it goes after the old ones and before the new.
   if (out !== undefined) await removeFiles(await earlierFiles(out));
   await finishEvaluation(evaluation, { out, observer });
-  const modelName = ("model" in subject && subject.model) || "unnamed";
-  if (out !== undefined) await writeOfficialFiles(out, evaluation, { problems, modelName, stored });
+  if (out !== undefined) await writeOfficialFiles(out, evaluation, { problems, stored });
   return evaluation;
 }

@@ -23,7 +23,7 @@ import {
 import { evaluatePredictions } from "../eval/predictions.js";
 import type { Sample } from "../eval/sample.js";
 import type { Summary } from "../eval/summary.js";
-import { writeEvaluation } from "../eval/write.js";
+import { checkNotReplaced, writeEvaluation } from "../eval/write.js";
 import { InputError, messageOf } from "../support/errors.js";
 import { jsonLines, writeFileAtomic } from "../support/files.js";
 import { cacheDir } from "../support/package.js";
@@ -208,6 +208,8 @@ export async function evaluateGaia(
   if (config.environment) throw new InputError('GAIA asks its own questions. Remove "environment" from the config.');
   namedTask(config);
   if (out !== undefined) await checkSubmissionPlace(out);
+  if (out !== undefined && "predictions" in subject && typeof subject.predictions === "string")
+    checkNotReplaced([subject.predictions], [join(out, SUBMISSION), join(out, "samples.jsonl")]);
 
   const source = await openGaia(chosen.data, chosen.split, downloadProgress(observer, "GAIA"));
   const all = await readGaiaQuestions(source);

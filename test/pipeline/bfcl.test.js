@@ -105,6 +105,30 @@ test("an endpoint gets JSON Schema and names without dots, and its 5.0 stays a f
   assert.deepEqual([summary.bfcl.tool_form, summary.correct], ["openai", 1]);
 });
 
+test("in the openai form a name with its dots is wrong, as it is officially", async () => {
+  const { subject } = await oracle("tool");
+  const settings = on(SIMPLE, { bfcl: { tool_form: "openai" }, eval: { max_samples: 1 } });
+  const { samples } = await evaluateBfcl(subject, settings);
+  assert.equal(samples[0].failure?.type, "simple_function_checker:wrong_func_name");
+});
+
+test("our own results are scored again in their recorded mode, and never over themselves", async () => {
+  const out = scratchFolder();
+  const { summary } = await evaluateBfcl((await oracle("prompt")).subject, on(EXAMPLE), { out });
+  assert.deepEqual((await evaluateBfcl({ predictions: out }, on(EXAMPLE))).summary.bfcl, summary.bfcl);
+  for (const predictions of [out, join(out, "result", "BFCL_v4_simple_python_result.json")])
+    await assert.rejects(evaluateBfcl({ predictions }, on(SIMPLE), { out }), refused(/would be replaced/));
+  assert.equal(readdirSync(join(out, "result")).length, 5);
+});
+
+test("a judge can be a reward, and a staged run counts the calls of all its stages", async (t) => {
+  const { url } = await scriptedServer(t, () => "No.");
+  const judge = { chatModel: { reply: async () => ({ text: '{"reason": "Fine.", "score": 5}' }) } };
+  const settings = on(EXAMPLE, { rewards: [{ type: "judge", judge, criteria: ["coherence"] }] });
+  const { summary } = await evaluateBfcl({ endpoint: url }, settings, { categories: ["irrelevance"], stages: [2, 3] });
+  assert.deepEqual([summary.reward_terms.judge, summary.usage.calls, summary.judges.judge.usage.calls], [1, 3, 3]);
+});
+
 test("the caller's own model may give its calls as objects", async () => {
   const toolCalls = [{ name: "timer.set", arguments: { minutes: 5 } }];
   const chatModel = { reply: async () => ({ text: "On it.", toolCalls, finishReason: "stop", tokenCount: null }) };

@@ -83,6 +83,7 @@ test("a model is scored by level, and its submission scores the same", async () 
   const again = await run({ predictions: join(a, "submission.jsonl") }, {}, {}, b);
   assertScores(again);
   assert.deepEqual(again.submission, played.submission);
+  await assert.rejects(run({ predictions: join(a, "submission.jsonl") }, {}, {}, a), /would be replaced/);
   assert.deepEqual([played.summary.gaia.mean_steps, again.summary.gaia.mean_steps], [1, null]);
 
   const [{ analysis }] = await analyze(a, { by: ["Level", "file_type"] });

@@ -67,7 +67,7 @@ export function resultOf(completion: string, { tool_form }: Protocol): Value {
     const block = readJson(source);
     const [name, given = new Map()] = block instanceof Map ? [block.get("name"), block.get("arguments")] : [];
     if (typeof name !== "string") return [];
-    return dictOf({ [apiName(name)]: typeof given === "string" ? given : writeJson(given) });
+    return dictOf({ [name]: typeof given === "string" ? given : writeJson(given) });
   });
   return calls.length > 0 ? calls : text;
 }

@@ -33,7 +33,6 @@ export async function removeFiles(paths: readonly string[]): Promise<void> {
 
 interface Source {
   problems: readonly Problem[];
-  modelName: string;
   /** Results that came from a file go out as they came in. */
   stored?: StoredResults;
 }
@@ -56,7 +55,7 @@ export async function writeOfficialFiles(folder: string, evaluation: BfclEvaluat
     const result = resultLine(sample).get("result");
     return dictOf({
       id,
-      model_name: source.modelName,
+      model_name: evaluation.summary.model ?? "unnamed",
       test_category: bfcl!.category,
       valid: false,
       error: [sample.failure!.message],

@@ -1,19 +1,23 @@
 /** Reads official result files, and tells how their calls are written. */
+import { dirname, join } from "node:path";
+import { z } from "zod";
 import { apiName } from "../../data/bfcl/entry.js";
 import { byId, categoryFiles, isFolder, type Line, readLines } from "../../data/bfcl/files.js";
 import { callsIn, writeCalls } from "../../data/bfcl/results.js";
-import type { Mode, Protocol } from "../../data/bfcl/settings.js";
+import { MODES, type Mode, type Protocol, TOOL_FORMS } from "../../data/bfcl/settings.js";
 import { type Value, writeJson } from "../../data/bfcl/values.js";
 import type { Problem } from "../../data/problem.js";
 import { InputError } from "../../support/errors.js";
+import { readJsonFile } from "../../support/files.js";
 import { groupBy } from "../analysis/groups.js";
 
 export type StoredResults = ReadonlyMap<string, Line>;
 
-/** The lines of a result file, or of all that are anywhere in a folder. */
+/** The file, or all the result files that are anywhere in a folder. */
+export const resultFiles = (path: string) => (isFolder(path) ? categoryFiles(path, "_result", true) : [path]);
+
 export async function readResults(path: string): Promise<StoredResults> {
-  const files = isFolder(path) ? categoryFiles(path, "_result", true) : [path];
-  const lines = (await Promise.all(files.map(readLines))).flat();
+  const lines = (await Promise.all(resultFiles(path).map(readLines))).flat();
   if (lines.length === 0)
     throw new InputError(
       `${path} has no results. Give a file such as BFCL_v4_simple_python_result.json, or its folder.`,
@@ -47,6 +51,14 @@ export function answeredProblems(problems: readonly Problem[], results: StoredRe
     );
   }
   return answered;
+}
+
+const ownSummary = z.object({ bfcl: z.object({ mode: z.enum(MODES), tool_form: z.enum(TOOL_FORMS) }) });
+
+/** Of results in one of our own evaluations. A guess would be wrong for a model that mostly wrote calls in another way. */
+export async function recordedProtocol(path: string): Promise<Protocol | undefined> {
+  const summary = await readJsonFile(join(dirname(resultFiles(path)[0]!), "..", "summary.json")).catch(() => null);
+  return ownSummary.safeParse(summary).data?.bfcl;
 }
 
 /** The mode in which more of the results have calls, and the form whose names more of those calls have. */
