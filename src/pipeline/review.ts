@@ -29,7 +29,7 @@ import {
   standingOf,
 } from "../eval/synth/quality.js";
 import { type Worked, workedOf } from "../eval/synth/worked.js";
-import { InputError } from "../support/errors.js";
+import { InputError, messageOf } from "../support/errors.js";
 import { jsonLines, unreadable, writeFileAtomic } from "../support/files.js";
 import { readNamedSource } from "./named-source.js";
 import { validated } from "./validate.js";
@@ -149,7 +149,11 @@ export async function openReview(path: string, settings: ReviewSettings = {}): P
       if (chosen.length === 0)
         throw new InputError(`No problem of ${file} is approved${unreviewed ? ", or passed" : ""}. Review some first.`);
       const plain = chosen.map(({ row }) => Object.entries(row).filter(([, value]) => value !== GENERATED_MARK));
-      await writeFileAtomic(out, jsonLines(plain.map((entries) => plainJson(Object.fromEntries(entries)))));
+      await writeFileAtomic(out, jsonLines(plain.map((entries) => plainJson(Object.fromEntries(entries))))).catch(
+        (error) => {
+          throw new InputError(`Cannot write ${out} (${messageOf(error)}). Choose another file.`);
+        },
+      );
       const approved = chosen.filter(({ problem }) => standingOf(problem) === "approved").length;
       return { approved, unreviewed: chosen.length - approved };
     },

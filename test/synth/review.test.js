@@ -95,6 +95,7 @@ test("an export stands alone, and has unreviewed problems only if asked", async 
   assert.deepEqual(await opened.export(out), { approved: 2, unreviewed: 0 });
   assert.deepEqual(usedIds(await prepare(out)), ["synth-1", "synth-4"]);
   await assert.rejects(opened.export(file), /exists already/);
+  await assert.rejects(opened.export(join(file, "x.jsonl")), /InputError: Cannot write/);
 
   const more = join(scratchFolder(), "more.jsonl");
   const { stdout } = await cli(["review", file, "--export", more, "--unreviewed"]);
