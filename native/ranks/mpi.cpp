@@ -42,19 +42,24 @@ bool is_done(MPI_Request& request) {
   return done;
 }
 
+bool is_ready(const std::future<void>& event, double seconds) {
+  return event.wait_for(std::chrono::duration<double>(seconds)) == std::future_status::ready;
+}
+
 class World {
  public:
   int rank = 0, size = 0;
-  // For each rank, how many of this one's beats have passed with nothing from it. Counting beats and not seconds lets
-  // a whole job be suspended.
-  std::vector<std::atomic<int>> silence;
+  // How many messages have come from each rank, beats included. JavaScript times the silences, since this thread may
+  // itself be stuck in MPI.
+  std::vector<std::atomic<unsigned>> heard;
 
-  // Returns once every rank has started.
   explicit World(Napi::ThreadSafeFunction listener) : listener_(listener) {
-    std::future<void> started = started_.get_future();
     std::thread([this] { work(); }).detach();
-    started.wait();
   }
+
+  // Whether every rank has started, or has left. Each waits for `seconds` at most.
+  bool has_started(double seconds) const { return is_ready(start_, seconds); }
+  bool has_ended(double seconds) const { return is_ready(end_, seconds); }
 
   void send(int to, Bytes bytes) {
     post([this, to, bytes] { start_send(to, bytes); });
@@ -66,11 +71,10 @@ class World {
     });
   }
 
-  // Waits for every rank to do the same, for `seconds` at most. What arrives meanwhile is dropped.
-  void finish(double seconds) {
+  // MPI ends once every rank has called this. What arrives meanwhile is dropped.
+  void leave() {
     is_leaving_ = true;
-    post([this] { check(MPI_Ibarrier(MPI_COMM_WORLD, &last_barrier_)); });
-    ended_.get_future().wait_for(std::chrono::duration<double>(seconds));
+    post([this] { check(MPI_Ibarrier(MPI_COMM_WORLD, &barrier_)); });
   }
 
   // Has the launcher end every rank.
@@ -113,12 +117,9 @@ class World {
 
   // An empty message each second, between rank 0 and each of the others, however busy JavaScript is.
   void beat() {
-    if (is_leaving_ || Clock::now() < next_beat_) return;
+    if (have_all_left_ || Clock::now() < next_beat_) return;
     next_beat_ = Clock::now() + 1s;
-    for (int peer = rank == 0 ? 1 : 0; peer < (rank == 0 ? size : 1); peer++) {
-      silence[peer]++;
-      start_send(peer, bytes_of());
-    }
+    for (int peer = rank == 0 ? 1 : 0; peer < (rank == 0 ? size : 1); peer++) start_send(peer, bytes_of());
   }
 
   bool start_receive() {
@@ -130,7 +131,7 @@ class World {
       check(MPI_Improbe(MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &found, &message, &status));
     if (!found) return false;
     check(MPI_Get_count(&status, MPI_BYTE, &count));
-    silence[status.MPI_SOURCE] = 0;
+    heard[status.MPI_SOURCE]++;
     Transfer transfer{status.MPI_SOURCE, std::make_shared<std::vector<char>>(count)};
     check(MPI_Imrecv(transfer.bytes->data(), count, MPI_BYTE, &message, &transfer.request));
     receives_.push_back(transfer);
@@ -156,13 +157,17 @@ class World {
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
-    silence = std::vector<std::atomic<int>>(size);
+    heard = std::vector<std::atomic<unsigned>>(size);
     started_.set_value();
     for (auto nap = kShortestNap;;) {
       try {
         if (const std::function<void()> task = next_task(nap)) task();
         nap = advance() ? kShortestNap : std::min(2 * nap, kLongestNap);
-        if (last_barrier_ != MPI_REQUEST_NULL && is_done(last_barrier_)) break;
+        if (barrier_ == MPI_REQUEST_NULL || !is_done(barrier_)) continue;
+        if (have_all_left_) break;
+        // A second barrier follows the last beats, so that none is on its way when MPI ends.
+        have_all_left_ = true;
+        check(MPI_Ibarrier(MPI_COMM_WORLD, &barrier_));
       } catch (const std::exception& error) {
         tell(kFailed, bytes_of(error.what()));
       }
@@ -185,13 +190,15 @@ class World {
 
   const Napi::ThreadSafeFunction listener_;
   std::promise<void> started_, ended_;
+  const std::future<void> start_ = started_.get_future(), end_ = ended_.get_future();
   std::atomic<bool> is_leaving_{false};
   std::mutex mutex_;
   std::condition_variable posted_;
   std::deque<std::function<void()>> tasks_;
   // The rest belongs to the thread.
   std::deque<Transfer> sends_, receives_;
-  MPI_Request sum_ = MPI_REQUEST_NULL, last_barrier_ = MPI_REQUEST_NULL;
+  MPI_Request sum_ = MPI_REQUEST_NULL, barrier_ = MPI_REQUEST_NULL;
+  bool have_all_left_ = false;
   Clock::time_point next_beat_;
 };
 
@@ -204,7 +211,8 @@ int rank_of(const Napi::Value& value) {
   return rank;
 }
 
-// Takes a listener `(from, bytes)`, and returns this rank's handle on the world.
+// Takes a listener `(from, bytes)`, and returns this rank's handle on the world, which is of use once it
+// `hasStarted`.
 Napi::Value start(const Napi::CallbackInfo& info) {
   const Napi::Env env = info.Env();
   require(!world, "MPI was started already");
@@ -214,8 +222,14 @@ Napi::Value start(const Napi::CallbackInfo& info) {
 
   Napi::Object handle = Napi::Object::New(env);
   const auto method = [&](const char* name, auto call) { handle.Set(name, Napi::Function::New(env, call)); };
-  handle.Set("rank", world->rank);
-  handle.Set("size", world->size);
+  method("hasStarted", [](const Napi::CallbackInfo& info) {
+    return Napi::Boolean::New(info.Env(), world->has_started(info[0].As<Napi::Number>()));
+  });
+  method("hasEnded", [](const Napi::CallbackInfo& info) {
+    return Napi::Boolean::New(info.Env(), world->has_ended(info[0].As<Napi::Number>()));
+  });
+  method("rank", [](const Napi::CallbackInfo& info) { return Napi::Number::New(info.Env(), world->rank); });
+  method("size", [](const Napi::CallbackInfo& info) { return Napi::Number::New(info.Env(), world->size); });
   method("send", [](const Napi::CallbackInfo& info) {
     const Napi::Uint8Array data = info[1].As<Napi::Uint8Array>();
     require(data.ByteLength() <= INT_MAX, "a message between ranks is over 2 GiB");
@@ -227,10 +241,9 @@ Napi::Value start(const Napi::CallbackInfo& info) {
     require(values.ElementLength() <= INT_MAX, "a sum between ranks has too many values");
     world->sum(values.Data(), int(values.ElementLength()));
   });
-  method("silence", [](const Napi::CallbackInfo& info) {
-    return Napi::Number::New(info.Env(), world->silence[rank_of(info[0])]);
-  });
-  method("finish", [](const Napi::CallbackInfo& info) { world->finish(info[0].As<Napi::Number>()); });
+  method("heard",
+         [](const Napi::CallbackInfo& info) { return Napi::Number::New(info.Env(), world->heard[rank_of(info[0])]); });
+  method("leave", [](const Napi::CallbackInfo&) { world->leave(); });
   method("abort", [](const Napi::CallbackInfo& info) { world->abort(info[0].As<Napi::Number>()); });
   return handle;
 }

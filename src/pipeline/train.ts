@@ -135,6 +135,7 @@ export function trainTogether(world: World, input: ConfigInput, options: TrainOp
  * `srun`, the ranks that call it train together, and only rank 0 writes and tells its observer.
  */
 export async function train(input: ConfigInput, options: TrainOptions = {}): Promise<Results> {
-  const world = await joinWorld(announceBuild(options.observer ?? {}));
+  const { observer = {} } = options;
+  const world = await joinWorld(announceBuild(observer), (message) => observer.info?.(message));
   return world ? trainTogether(world, input, options) : runPipeline(input, options);
 }

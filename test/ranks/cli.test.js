@@ -1,11 +1,13 @@
 /** The executable under `mpirun`. */
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
-import { cpSync, existsSync, readFileSync, symlinkSync } from "node:fs";
+import { cpSync, existsSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { before, describe, test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { defaultThreads } from "#dist/device/host.js";
+import { findProgram } from "#dist/device/toolchain.js";
 import { loadConfig, train } from "#dist/index.js";
 import { checkpointSteps } from "#dist/pipeline/checkpoints.js";
 import { PACKAGE_ROOT } from "#dist/support/package.js";
@@ -54,10 +56,16 @@ describe("mpirun", NEEDS_MPI, () => {
     const dir = project();
     const saved = () => checkpointSteps(join(runOf(dir), "checkpoints", "sft"))[0];
     const STEP = "^SFT step \\d+/";
-    const assertEnded = (ranks) => {
+    // mpirun does not wait for a rank that it has killed.
+    const assertEnded = async (ranks) => {
       const state = (rank) =>
         spawnSync("ps", ["-o", "stat=", "-p", `${pidOf(dir, rank)}`], { encoding: "utf8" }).stdout;
-      for (let rank = 0; rank < ranks; rank++) assert.doesNotMatch(state(rank) ?? "", /^[^Z]/);
+      for (let rank = 0; rank < ranks; rank++) {
+        for (let tries = 0; /^[^Z]/.test(state(rank) ?? ""); tries++) {
+          assert.ok(tries < 100, `rank ${rank} lives on`);
+          await sleep(100);
+        }
+      }
     };
 
     const stopped = await runWith(dir, 2, [[STEP, 1, "SIGTERM"]]);
@@ -74,14 +82,14 @@ describe("mpirun", NEEDS_MPI, () => {
     assert.match(killed.stderr, new RegExp(`Resuming SFT after step ${first}\\.`));
     assert.match(killed.stderr, /only within rounding/);
     assert.ok(saved() > first);
-    assertEnded(3);
+    await assertEnded(3);
 
     // The launcher notices nothing here, as with a host that has lost its network.
     const frozen = await runWith(dir, 2, [[STEP, 1, "SIGSTOP"]], { RL_TRAIN_RANK_TIMEOUT: "4" });
     assert.equal(frozen.code, 1, frozen.stderr);
     assert.match(frozen.stderr, /^error: Rank 1 has not answered for 4 s/m);
     assert.equal(saved(), readLines(runOf(dir), "metrics.jsonl").length);
-    assertEnded(2);
+    await assertEnded(2);
 
     await train(await loadConfig(join(dir, "job.json")), { stages: STAGES, resume: true });
     await assertSameRun(runOf(dir), runOf(single));
@@ -91,7 +99,7 @@ describe("mpirun", NEEDS_MPI, () => {
     const script = beside("two-hosts.sh");
     const namespaces = ["--map-root-user", "--net", "--uts", "--pid", "--mount-proc", "--fork", "--kill-child"];
     const env = { PATH: `${process.env.PATH}:/usr/sbin:/sbin` };
-    if (spawnSync("unshare", [...namespaces, "sh", script], { env, stdio: "ignore" }).status !== 0)
+    if (!findProgram("unshare") || (await launch(["unshare", ...namespaces, "sh", script], env)).code !== 0)
       return t.skip("network namespaces cannot be made here");
     const dir = project();
     const ranks = [...MPIRUN, "--bind-to", "none", "--host", "10.0.0.1,10.0.0.2", process.execPath, EXECUTABLE];
@@ -110,7 +118,10 @@ describe("mpirun", NEEDS_MPI, () => {
   test("tasks that MPI does not join do not train a copy each", async () => {
     const dir = project();
     const alone = { OMPI_MCA_ess_singleton_isolated: "1", OMPI_MCA_pml: "ob1", OMPI_MCA_btl: "self" };
-    const { code, stderr } = await cli(argsFor(dir), { env: { ...alone, SLURM_STEP_NUM_TASKS: "2" } });
+    const { code, stderr } = await launch([process.execPath, EXECUTABLE, ...argsFor(dir)], {
+      ...alone,
+      SLURM_STEP_NUM_TASKS: "2",
+    });
     assert.equal(code, 2, stderr);
     assert.match(stderr, /^error: srun started 2 ranks, but MPI joined only 1\. Give srun --mpi=pmix/m);
     assert.ok(!existsSync(runOf(dir)));
@@ -136,4 +147,17 @@ test("other commands refuse to run once for each rank", async () => {
   const { code, stderr } = await cli(["report", "run"], { env: { PMI_SIZE: "2", PMI_RANK: "0" } });
   assert.equal(code, 2);
   assert.match(stderr, /only training shares its work among them\. Run report as one process/);
+});
+
+test("a rank's reward process has none of the launcher's variables", async () => {
+  const dir = project({ rewards: [{ module: "./reward.mjs" }] });
+  const reward = `import { writeFileSync } from "node:fs";
+    writeFileSync(new URL("env.json", import.meta.url), JSON.stringify(process.env));
+    export default () => 1;`;
+  writeFileSync(join(dir, "reward.mjs"), reward);
+  const env = { OMPI_COMM_WORLD_SIZE: "2", OMPI_COMM_WORLD_RANK: "0", PMIX_RANK: "0", OWN: "kept" };
+  const { code, stderr } = await cli([...argsFor(dir), "--dry-run"], { env });
+  assert.equal(code, 0, stderr);
+  const { OMPI_COMM_WORLD_SIZE, PMIX_RANK, OWN, RL_TRAIN_ALONE } = readJson(dir, "env.json");
+  assert.deepEqual([OMPI_COMM_WORLD_SIZE, PMIX_RANK, OWN, RL_TRAIN_ALONE], [undefined, undefined, "kept", "1"]);
 });

@@ -25,7 +25,11 @@ describe("three ranks", NEEDS_MPI, () => {
   before(async () => {
     const lesson = { ...TOOL_LESSON, tools: [toolWith(() => "")], threads: 1, output_dir: taught };
     await train(tinyRunConfig(lesson), { stages: ["sft"] });
-    const { code, stderr } = await launch([...onOneHost(3), process.execPath, PROGRAM, dir, join(taught, "sft")]);
+    const { code, stderr } = await launch(
+      [...onOneHost(3), process.execPath, PROGRAM, dir, join(taught, "sft")],
+      {},
+      360,
+    );
     assert.deepEqual([code, stderr], [0, ""]);
     outcomes = readJson(dir, "outcomes-0.json");
   });

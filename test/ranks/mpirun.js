@@ -4,6 +4,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { findMpi, findProgram } from "#dist/device/toolchain.js";
 import { openModel } from "#dist/model/files/open.js";
 import { readPeftAdapter } from "#dist/model/files/peft.js";
@@ -12,11 +13,8 @@ import { valuesOf } from "../support/engine.js";
 import { tinyModelFolder } from "../support/runs.js";
 import { readJson, readLines } from "../support/scratch.js";
 
-/** The options of a test that needs Open MPI. The limit only turns a hang into a failure. */
-export const NEEDS_MPI = {
-  skip: !(findMpi() && findProgram("ompi_info")) && "Open MPI is not installed",
-  timeout: 600_000,
-};
+/** The options of a test that needs Open MPI. */
+export const NEEDS_MPI = { skip: !(findMpi() && findProgram("ompi_info")) && "Open MPI is not installed" };
 
 /** Naming the transport spares each rank a search for network cards. */
 export const MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "pml", "ob1"];
@@ -25,14 +23,26 @@ export const onOneHost = (ranks) => [
   ...["-n", String(ranks)],
 ];
 
-/** Runs a command to its end. */
-export async function launch([program, ...args], env) {
+/**
+ * Runs a command to its end. The limit only turns a hang into a failure, which a test's own timeout would not: the
+ * command would keep the test's process alive.
+ */
+export async function launch([program, ...args], env, seconds = 180) {
   const child = spawn(program, args, { stdio: ["ignore", "pipe", "pipe"], env: { ...process.env, ...env } });
   const output = { stdout: "", stderr: "" };
   child.stdout.on("data", (text) => (output.stdout += text));
   child.stderr.on("data", (text) => (output.stderr += text));
-  const [code] = await once(child, "close");
-  return { code, ...output };
+  const closed = once(child, "close");
+  const within = (limit) => Promise.race([closed, sleep(1000 * limit, undefined, { ref: false })]);
+  const ended = await within(seconds);
+  if (ended) return { code: ended[0], ...output };
+  // On SIGTERM, mpirun ends its ranks.
+  child.kill();
+  await within(Math.min(seconds, 5));
+  child.kill("SIGKILL");
+  child.stdout.destroy();
+  child.stderr.destroy();
+  assert.fail(`${program} had not ended after ${seconds} s. It wrote:\n${output.stderr}`);
 }
 
 const { architecture } = await openModel(tinyModelFolder);

@@ -8,7 +8,7 @@ if [ "$1" = agent ]; then
 fi
 unshare --net --uts sh -c 'hostname second; exec sleep 3600' &
 export SECOND_HOST=$!
-until [ "$(nsenter --target $SECOND_HOST --uts hostname)" = second ]; do sleep 0.01; done
+until [ "$(nsenter --target $SECOND_HOST --uts hostname)" = second ]; do kill -0 $SECOND_HOST; sleep 0.01; done
 hostname first
 ip link add wire type veth peer name wire netns $SECOND_HOST
 connect() { echo "ip link set lo up && ip address add $1/24 dev wire && ip link set wire up"; }

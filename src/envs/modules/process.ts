@@ -1,4 +1,5 @@
 import { type ChildProcess, fork, type Serializable } from "node:child_process";
+import { childEnvironment } from "../../device/launch.js";
 import { briefly } from "../../rewards/invoke.js";
 import { errorCode } from "../../support/files.js";
 import type { HostMessage } from "./host.js";
@@ -37,6 +38,7 @@ export class ModuleProcess {
     this.#process = fork(new URL("./host.js", import.meta.url), [script.href, ...args], {
       stdio: ["ignore", 2, 2, "ipc"],
       execArgv: [],
+      env: childEnvironment(),
       detached: true,
       serialization: "advanced",
     });
