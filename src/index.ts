@@ -9,6 +9,7 @@ export { type LengthOptions, type LengthScore, lengthScore } from "./data/metric
 export type { Problem, Row } from "./data/problem.js";
 export type { Dimension, Standing, Status } from "./data/review-terms.js";
 export type { VerdictInput } from "./data/verdicts.js";
+export type { Precision } from "./device/open.js";
 export type { Profile } from "./device/profile.js";
 export type { ChatModel, Reply, ReplyOptions } from "./envs/chat-model.js";
 export type { Environment, StartInput, StepInput, StepResult } from "./envs/environment.js";

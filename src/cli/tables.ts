@@ -94,7 +94,7 @@ function forecastText({ peakBytes, seconds: { total, ...parts } }: DryRun): stri
     `Peak memory: about ${formatBytes(peakBytes)}`,
     `Time: roughly ${formatDuration(total)} (${times.join(", ")})`,
     "  That is if every reply runs to its token limit, and without rewards, tools, saving and exporting. It comes from",
-    "  a short timing of a few layers on one device, and may be off by a third, or by more on a busy machine.",
+    "  a short timing of a few layers on one device, and may be off by a factor of two.",
   ];
 }
 

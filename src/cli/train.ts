@@ -42,7 +42,7 @@ export function addTrain(program: Command, display: Display): void {
   withDeviceOptions(withSetOption(program.option("--config <file>", "run the pipeline that this config describes")))
     .option("--stages <list>", `run only these, separated by commas: ${STAGES.join(", ")}`)
     .option("--resume", "go on from the newest checkpoint; with none, start afresh")
-    .option("--dry-run", "check everything, and show an example, its rewards and the memory plan")
+    .option("--dry-run", "check everything, and show an example, its rewards, and the memory and time needed")
     .allowExcessArguments()
     .hook("preSubcommand", refuseCopies)
     .action(async ({ config: file, set = [], stages: list, resume, dryRun: isDry, profile, ...device }: Options) => {

@@ -1,7 +1,9 @@
 /** An adapter has learnt to work with its base's rounding, so it never meets another precision unnoticed. */
 import { type Precision, quantisationOf } from "../device/open.js";
 import { FILES } from "../model/files/names.js";
+import type { ChatFiles } from "../model/files/open.js";
 import { readPeftAdapter } from "../model/files/peft.js";
+import { isExport } from "../model/files/text-files.js";
 import type { AdapterWeights, Architecture } from "../model/types.js";
 import { InputError } from "../support/errors.js";
 import type { Observer } from "./observer.js";
@@ -27,4 +29,13 @@ export async function readAdapterFor(
       "Its replies and scores will differ from those of its run.",
   );
   return weights;
+}
+
+/** A merged update is often smaller than a quantised weight's step. */
+export async function warnIfMerged({ name, dir }: ChatFiles, precision: Precision, observer: Observer): Promise<void> {
+  if (!quantisationOf(precision) || !(await isExport(dir))) return;
+  observer.warn?.(
+    `${name} is a merged model, and rounding it to ${precision} may lose much of its training. ` +
+      "Its base model with its adapter keeps all of it.",
+  );
 }

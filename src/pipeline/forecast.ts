@@ -12,11 +12,15 @@ import type { Probe } from "./probe.js";
 import type { Stage, TrainingStage } from "./results.js";
 
 /**
- * On a GPU, the bytes of it that the run holds. On the CPU, those of the whole process: what it holds now, the plan, and
+ * On a GPU, the bytes of it that the run and its judges hold. On the CPU, those of the whole process: what it holds now, the plan, and
  * the copies of the adapter that pass through the host.
  */
-export function peakBytes({ files, lora, steps, config }: Job, { bytes }: MemoryPlan, { kind }: DeviceInfo): number {
-  if (kind === "cuda") return bytes.total;
+export function peakBytes(
+  { files, lora, steps, config, workload }: Job,
+  { bytes }: MemoryPlan,
+  { kind }: DeviceInfo,
+): number {
+  if (kind === "cuda") return bytes.total + (workload.taken?.cuda ?? 0);
   const copy = 4 * trainableParameters(files.architecture, lora);
   const workspace = Math.max(bytes.cache, bytes.activations);
   const resting = process.memoryUsage.rss() + bytes.total - workspace;

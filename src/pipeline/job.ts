@@ -15,7 +15,7 @@ import { InputError } from "../support/errors.js";
 import { grpoStepCount } from "../train/grpo.js";
 import { type OwnObjective, openOwnObjective } from "../train/own-objective.js";
 import { totalSteps } from "../train/schedule.js";
-import { readAdapterFor } from "./adapter-base.js";
+import { readAdapterFor, warnIfMerged } from "./adapter-base.js";
 import type { Config } from "./config.js";
 import { openRewards } from "./judge-rewards.js";
 import type { Observer } from "./observer.js";
@@ -127,6 +127,7 @@ async function withRewards<T>(
       stages.includes("sft") && !isSelf
         ? sftExamples(config, data, prompts)
         : { train: [], validation: [], longest: 0 };
+    await warnIfMerged(files, config.precision, observer);
     const start =
       config.model.adapter === null
         ? undefined

@@ -1,7 +1,7 @@
 /** Opens the model and the device for any command, and says what is happening. */
 
 import type { Device } from "../device/device.js";
-import { type DeviceSettings, openDevice, quantisationOf } from "../device/open.js";
+import { type DeviceSettings, openDevice } from "../device/open.js";
 import { profiled } from "../device/profile.js";
 import type { ChatModel } from "../envs/chat-model.js";
 import { engineModel } from "../envs/engine-model.js";
@@ -14,7 +14,7 @@ import { shapeOf } from "../model/types.js";
 import { Engine } from "../rollout/engine.js";
 import { planMemory, type Workload } from "../rollout/memory-plan.js";
 import { InputError } from "../support/errors.js";
-import { readAdapterFor } from "./adapter-base.js";
+import { readAdapterFor, warnIfMerged } from "./adapter-base.js";
 import { downloadProgress, type Observer } from "./observer.js";
 
 export function openModelFiles(name: string, observer: Observer): Promise<ModelFiles> {
@@ -88,12 +88,7 @@ export async function withChatModel<T>(
     );
   }
   const { precision } = settings;
-  if (quantisationOf(precision) && (await isExport(files.dir))) {
-    job.observer.warn?.(
-      `${files.name} is a merged model, and rounding it to ${precision} may lose much of its training. ` +
-        "Its base model with its adapter keeps all of it.",
-    );
-  }
+  await warnIfMerged(files, precision, job.observer);
   const weights =
     job.adapter === undefined
       ? undefined
