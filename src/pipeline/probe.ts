@@ -13,7 +13,7 @@ import type { Job } from "./job.js";
 /** A slice with fewer bytes than this would stay in the caches, and decode too fast. */
 const SLICE_BYTES = 2 ** 26;
 /** The first try also pays for fresh memory and for building programs, which matters only if it is shorter than this. */
-const WARM_UP_SECONDS = 0.5;
+const WARM_UP_SECONDS = 2;
 /** A GPU replays a graph only from the third call on. */
 const DECODE_CALLS = 8;
 
