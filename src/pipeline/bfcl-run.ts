@@ -83,7 +83,10 @@ interface Outcome extends Evaluation {
   stored?: StoredResults;
 }
 
-async function readProblems(config: Config, { categories }: RunOptions): Promise<Problem[]> {
+const absentCategory = (problems: readonly Problem[], { categories }: RunOptions) =>
+  categories?.find((category) => !problems.some(({ bfcl }) => bfcl!.category === category));
+
+async function readProblems(config: Config, options: RunOptions): Promise<Problem[]> {
   const source = config.data.test;
   if (source === null || source.length === 0)
     throw new InputError(
@@ -92,9 +95,9 @@ async function readProblems(config: Config, { categories }: RunOptions): Promise
   const rows =
     typeof source === "string" ? source : source.map((row, i) => ({ row, origin: `data.test row ${i + 1}` }));
   const problems = await readBfcl(rows, protocolOf(config.bfcl));
-  const absent = categories?.find((category) => !problems.some(({ bfcl }) => bfcl!.category === category));
+  const absent = absentCategory(problems, options);
   if (absent) throw new InputError(`The data has no problem of the category ${absent}. Give the folder that has it.`);
-  return problems.filter(({ bfcl }) => categories?.includes(bfcl!.category) ?? true);
+  return problems.filter(({ bfcl }) => options.categories?.includes(bfcl!.category) ?? true);
 }
 
 async function withScorer<T>(
@@ -118,6 +121,9 @@ async function scoreResults(path: string, work: Work, replaced: readonly string[
   const stored = await readResults(validated(z.string("must be a path"), path, "evaluateBfcl: predictions"));
   checkNotReplaced(resultFiles(path), replaced);
   const problems = answeredProblems(work.problems, stored, partial);
+  const absent = absentCategory(problems, work);
+  if (absent && !partial)
+    throw new InputError(`${path} has no result of ${absent}. Add them, or leave that category out.`);
   const protocol = protocolOf(config.bfcl, (await recordedProtocol(path)) ?? protocolOfResults(problems, stored));
   const task = bfclTask(config.prompt, protocol, (problem) => storedResult(stored, problem));
   const completions = problems.map((problem) => completionOf(storedResult(stored, problem)));

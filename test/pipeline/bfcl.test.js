@@ -192,6 +192,12 @@ test("bad data, predictions and options are refused with their cause", async () 
     [/7 of the 8 problems of simple_python have no result.*--partial/, stored("simple_python_0"), on(EXAMPLE)],
     [/line 2: the data has no problem "simple_python_9"/, stored("simple_python_0", "simple_python_9"), on(SIMPLE)],
     [/line 2: the id "a" is also at/, stored("a", "a"), on(SIMPLE)],
+    [
+      /no result of parallel/,
+      stored(...[..."01234567"].map((n) => `multiple_${n}`)),
+      on(EXAMPLE),
+      { categories: ["multiple", "parallel"] },
+    ],
     [/must grow/, subject, on(SIMPLE), { stages: [5, 5] }],
     [/threshold needs stages/, subject, on(SIMPLE), { threshold: 0.5 }],
     [/no problem of the category parallel/, subject, on(SIMPLE), { categories: ["parallel"] }],
