@@ -7,6 +7,7 @@ import type { Sample } from "../eval/sample.js";
 import type { Summary } from "../eval/summary.js";
 import { clipped, leadingWithin } from "../report/clip.js";
 import { comparisonFindings, type Finding } from "../report/health.js";
+import { callsText, verdictLines } from "../report/judges.js";
 import type { Tested, TestProblem, TestReply, Tests } from "../report/page/data.js";
 import { scoreRows } from "../report/scores.js";
 import { turnsOf } from "../report/turns.js";
@@ -37,7 +38,7 @@ function scoreDetail({ metric, accuracy_interval }: Summary): string {
 }
 
 function replyOf(
-  { completion, episode, predicted, correct, reward, tokens }: Sample,
+  { completion, episode, predicted, correct, reward, tokens, judgements }: Sample,
   diagnosis: Diagnosis | undefined,
 ): TestReply {
   const equation = diagnosis?.false_equation;
@@ -48,6 +49,12 @@ function replyOf(
     correct,
     reward,
     tokens,
+    verdicts:
+      judgements &&
+      Object.entries(judgements).map(([term, verdict]) => {
+        const { outcome, reasons } = verdictLines(verdict);
+        return { headline: `${term}: ${outcome}`, reasons: clipped(reasons.join("\n")) };
+      }),
     error: diagnosis && {
       category: diagnosis.category ?? "unclassified",
       evidence: clipped(diagnosis.evidence),
@@ -95,7 +102,11 @@ export function testsOf(
 ): Tests {
   const problems = problemsOf(evaluations);
   const table = scoreRows(policies.map(({ name }, i) => [name, summaries[i]!]));
-  return { policies, table, problems: leadingWithin(problems, MAX_PROBLEM_CHARACTERS), total: problems.length };
+  const calls = policies.flatMap(({ name }, i) => [
+    ...callsText(name, summaries[i]!),
+    ...new Set(Object.values(summaries[i]!.judges ?? {}).flatMap(({ warning }) => warning ?? [])),
+  ]);
+  return { policies, table, calls, problems: leadingWithin(problems, MAX_PROBLEM_CHARACTERS), total: problems.length };
 }
 
 /** `evaluations` are those of a run's tested policies, from the earliest. The findings are those that need samples. */

@@ -1,6 +1,6 @@
 /** What judges found and cost, as lines for people. */
 import type { Usage } from "../envs/remote/calls.js";
-import type { JudgeSummary } from "../eval/judge/report.js";
+import type { JudgeSummary, Verdict } from "../eval/judge/report.js";
 import type { Rate, WinRates } from "../eval/judge/win-rates.js";
 import type { Summary } from "../eval/summary.js";
 import { oneLine } from "../support/files.js";
@@ -65,6 +65,27 @@ export function judgeText(
   ];
   const heading = `${title}, judged by ${summary.judge} on ${summary.total - failed} of ${summary.total}:`;
   return [oneLine(heading), ...lines.map((line) => `  ${oneLine(line)}`)].join("\n");
+}
+
+/** What a judge said of one answer: its outcome, and a line for each reason. */
+export function verdictLines(verdict: Verdict): { outcome: string; reasons: string[] } {
+  const line = (head: string, reason: string | null | undefined) => (reason ? `${head}: ${reason}` : head);
+  if (verdict.error) return { outcome: "no verdict", reasons: [verdict.error.message] };
+  if ("winner" in verdict) {
+    const names = { a: "win", b: "loss", tie: "tie" };
+    const reasons = verdict.orders.map(({ winner, reason }, i) => line(`As ${"AB"[i]}, a ${names[winner]}`, reason));
+    return { outcome: `a ${names[verdict.winner!]} against the reference`, reasons };
+  }
+  if ("criteria" in verdict) {
+    const each = Object.entries(verdict.criteria);
+    const reasons = each.map(([name, { score, reason }]) => line(`${name} ${fixed(score)}`, reason));
+    return { outcome: `${fixed(verdict.score)} of 5`, reasons };
+  }
+  const unsupported = verdict.claims.filter(({ supported }) => !supported);
+  return {
+    outcome: `${verdict.claims.length - unsupported.length} of ${verdict.claims.length} claims supported`,
+    reasons: unsupported.map(({ claim, reason }) => line(`Unsupported, "${claim}"`, reason)),
+  };
 }
 
 /** A paragraph for each judge of an evaluation, and one for its endpoint. */

@@ -5,6 +5,7 @@ import { after, test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { evaluateGaia, report, train } from "#dist/index.js";
 import { reportHtml } from "#dist/report/html.js";
+import { scriptedModel, verdict } from "../support/judges.js";
 import { reportData, sumProblems, writtenRun } from "../support/reports.js";
 import { lengthReward, tinyRunConfig } from "../support/runs.js";
 import { scratchFolder } from "../support/scratch.js";
@@ -210,4 +211,14 @@ test("the page of a lone evaluation has its levels and samples, and nothing of a
   const page = await open(t, (await report(out)).path);
   assert.deepEqual(await texts(page, "nav a"), ["Scores", "Analysis", "Samples"]);
   assert.match(await page.locator("#scores").innerText(), /\n1\s+33\.3%.*Drop from level 1 to 2: 100\.0%/s);
+});
+
+test("a judge's reasons are shown as text", async (t) => {
+  const [data, out] = [fileURLToPath(new URL("../../examples/gaia", import.meta.url)), scratchFolder()];
+  const chatModel = scriptedModel(() => verdict({ reason: "<b>Plain</b>.", score: 4 }));
+  const rewards = [{ type: "judge", criteria: ["coherence"], judge: { chatModel } }];
+  await evaluateGaia({ predictions: Array(10).fill("FINAL ANSWER: 42") }, { data }, { rewards }, { out });
+  const page = await open(t, (await report(out)).path);
+  assert.equal((await texts(page, ".verdict p"))[0], "coherence 4.00: <b>Plain</b>.");
+  assert.match(await page.locator("#scores").innerText(), /Score: 4\.00 of 5/);
 });

@@ -54,6 +54,8 @@ export interface TestReply {
   correct: boolean | null;
   reward: number | null;
   tokens: number | null;
+  /** What each judge said, with a line for each reason. */
+  verdicts?: { headline: string; reasons: string }[];
   /** Of a wrong answer. */
   error?: { category: string; evidence: string; falseStep?: { start: number; end: number } };
 }
@@ -74,6 +76,8 @@ export interface Tests {
   table: string[][];
   /** A benchmark's scores by its own groups of problems, after a heading row. */
   breakdown?: string[][];
+  /** What each judge found and cost, and what an endpoint did. */
+  calls: string[];
   /** The first of the `total` problems. */
   problems: TestProblem[];
   total: number;

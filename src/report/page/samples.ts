@@ -14,7 +14,7 @@ function markedText({ completion, error }: TestReply): Child[] {
 const textsOf = ({ completion, turns }: TestReply) => turns?.map(({ text }) => text) ?? [completion];
 
 function replyView(reply: TestReply, { policy, name }: Tested): HTMLElement {
-  const { correct, error, predicted, reward, tokens } = reply;
+  const { correct, error, predicted, reward, tokens, verdicts = [] } = reply;
   const verdict = correct
     ? element("span", "pill good", "right")
     : error && element("span", "pill bad", error.category);
@@ -29,6 +29,9 @@ function replyView(reply: TestReply, { policy, name }: Tested): HTMLElement {
     element("div", "row", element("h3", `policy ${policy}`, name), verdict),
     error && element("p", "evidence muted", error.evidence),
     completionView(reply.completion, reply.turns, markedText(reply)),
+    ...verdicts.map(({ headline, reasons }) =>
+      element("div", "verdict", element("strong", "", headline), element("p", "text muted", reasons)),
+    ),
     muted(facts.filter(Boolean).join(" · ")),
   );
 }

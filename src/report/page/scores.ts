@@ -23,13 +23,17 @@ function scoreCard({ policy, name, score, detail, changes }: Tested): HTMLElemen
   return element("div", "card stack", headline, ...lines);
 }
 
-export function scoresSection({ policies, table, breakdown, total }: Tests, outcome: string | undefined): HTMLElement {
+export function scoresSection(
+  { policies, table, breakdown, calls, total }: Tests,
+  outcome: string | undefined,
+): HTMLElement {
   return section(
     "Scores",
     `on ${total} test problems`,
     element("div", "grid fit", ...policies.map(scoreCard)),
     tableCard(table),
     breakdown && tableCard(breakdown),
+    calls.length > 0 && element("div", "card stack", ...calls.map((text) => element("p", "text", text))),
     outcome && muted(outcome),
   );
 }
