@@ -27,6 +27,9 @@ async function settingsOf(options: Options): Promise<EvaluateSettings> {
   const changes = [...set, ...asSettings(flags)];
   const isBenchmark = task !== undefined && task in BENCHMARKS;
   if (config !== undefined) {
+    // The config need not name a model where an option says what answers.
+    const isNamed = options.model ?? options.endpoint ?? options.servers ?? options.agent ?? options.predictions;
+    if (isNamed) changes.push("model.base_model=unused");
     if (isBenchmark || (task ?? data) === undefined) return (await readConfig(config, changes)).written;
     throw new InputError(`--config cannot be used with --${task ? "task" : "data"}, as it names both. Leave one out.`);
   }

@@ -24,6 +24,7 @@ import { evaluatePredictions } from "../eval/predictions.js";
 import type { Sample } from "../eval/sample.js";
 import type { Summary } from "../eval/summary.js";
 import { checkNotReplaced, writeEvaluation } from "../eval/write.js";
+import { measuredTask } from "../rewards/measured-task.js";
 import { InputError, messageOf } from "../support/errors.js";
 import { jsonLines, writeFileAtomic } from "../support/files.js";
 import { cacheDir } from "../support/package.js";
@@ -117,9 +118,8 @@ async function scoreStored(job: Job, predictions: string | readonly string[], al
   }
   const grade = (problem: Problem) => gaiaGrade(problem, stored.get(problem.id)?.answer ?? null, job.scorer);
   const completions = questions.map(({ id }) => stored.get(id)?.completion ?? "");
-  return scored({ ...job, problems: questions }, { ...taskOf(job), grade }, (shared) =>
-    evaluatePredictions({ ...shared, completions }),
-  );
+  const task = measuredTask({ ...taskOf(job), grade }, job.config, questions);
+  return scored({ ...job, problems: questions }, task, (shared) => evaluatePredictions({ ...shared, completions }));
 }
 
 async function copyAttachments(job: Job): Promise<Map<string, Attachment>> {
@@ -168,7 +168,7 @@ async function play(job: Job, subject: ModelSubject, thinking: boolean | undefin
   const prompt = { ...job.config.prompt, thinking: thinking ?? opened.files?.defaults?.thinking ?? false };
   const config = { ...job.config, prompt };
   const onProgress = problemProgress(observer, "evaluate");
-  return withAgent({ ...plain, messages }, config, problems, (task) =>
+  return withAgent(measuredTask({ ...plain, messages }, config, problems), config, problems, (task) =>
     scored({ ...job, config, problems, subject }, task, (shared) =>
       opened.lend(evaluationJob(task, problems, config, job.signal, shared.scorer.judges?.memory), (given) => {
         const model = episodesAtOnce ? withEpisodeLimit(given, episodesAtOnce) : given;

@@ -188,8 +188,36 @@ test("episodes can take turns at the tools, and a fault is in no score but in th
 test("a judge in the settings scores the same replies", async () => {
   const chatModel = scripted(JSON.stringify({ reason: "Clear.", score: 5 }));
   const rewards = [{ type: "gaia" }, { type: "judge", criteria: ["coherence"], judge: { chatModel } }];
-  const { summary } = await run(student, {}, { rewards });
+  const out = scratchFolder();
+  const { summary } = await evaluateGaia(
+    student,
+    { data: EXAMPLE, attachments: scratchFolder() },
+    { rewards },
+    { out },
+  );
   assert.deepEqual(summary.reward_terms, { gaia: 0.7, judge: 1 });
+  const { problems, calls } = reportData((await report(out)).path).tests;
+  const verdict = { headline: "judge: 5.00 of 5", reasons: "coherence 5.00: Clear." };
+  assert.deepEqual(problems[0].replies[0].verdicts, [verdict]);
+  assert.match(calls[0], /on 10 of 10:\n {2}Score: 5.00 of 5.*\n {2}10 calls/);
+});
+
+test("the keywords and length rewards read played and stored replies", async () => {
+  const rewards = [
+    { type: "keywords", keywords: ["final answer"] },
+    { type: "length", max: 1000 },
+  ];
+  const { summary, submission } = await run(student, {}, { rewards });
+  assert.deepEqual(summary.reward_terms, { keywords: 0.9, length: 1 });
+  assert.deepEqual((await run(stored(submission), {}, { rewards })).summary.reward_terms, summary.reward_terms);
+});
+
+test("a config needs no model where an option says what answers", async () => {
+  const config = fileWith("rewards.json", JSON.stringify({ rewards: [{ type: "gaia", weight: 2 }] }));
+  const out = scratchFolder();
+  const options = ["--data", EXAMPLE, "--config", config, "--predictions", stored().predictions, "--out", out];
+  await cli(["eval", "--task", "gaia", ...options]);
+  assert.equal(readJson(out, "summary.json").mean_reward, 1.4);
 });
 
 test("hidden answers give a submission and no score", async () => {
