@@ -46,7 +46,7 @@ export interface CallOptions {
 
 export function withCallOptions(command: Command): Command {
   return command
-    .option("--key-env <name>", "the variable, or line of .env, with the endpoint's key (default: OPENAI_API_KEY)")
+    .option("--key-env <name>", "the variable, or line of .env, with the key, or none (default: OPENAI_API_KEY)")
     .option("--concurrency <n>", "the most requests at once (default: 8)", number)
     .option("--requests-per-minute <n>", "the most requests in a minute (default: no limit)", number)
     .option("--timeout-seconds <n>", "a request that takes longer has failed (default: 600)", number)
@@ -55,9 +55,9 @@ export function withCallOptions(command: Command): Command {
 
 /** The settings of those that were given. */
 export function callsOf(options: CallOptions): Partial<CallSettings> {
-  const { keyEnv: key_env, concurrency, requestsPerMinute, timeoutSeconds, retries } = options;
+  const { keyEnv, concurrency, requestsPerMinute, timeoutSeconds, retries } = options;
   return given({
-    key_env,
+    key_env: keyEnv === "none" ? null : keyEnv,
     concurrency,
     requests_per_minute: requestsPerMinute,
     timeout_seconds: timeoutSeconds,

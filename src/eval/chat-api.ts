@@ -3,8 +3,10 @@ import type { OpenAI } from "openai";
 import type { LimitFunction } from "p-limit";
 import { z } from "zod";
 import type { ChatModel, Reply, ReplyOptions } from "../envs/chat-model.js";
+import type { Failure } from "../envs/remote/calls.js";
 import type { Message } from "../model/text/message.js";
 import { taggedCall, toolCall } from "../model/text/tool-calls.js";
+import { messageOf } from "../support/errors.js";
 import { streamWords } from "../support/random.js";
 
 export type ChatApiRequest = Omit<OpenAI.ChatCompletionCreateParamsNonStreaming, "model">;
@@ -50,6 +52,14 @@ function blockOf({ function: { name, arguments: given = {} } }: z.output<typeof 
   return taggedCall(String(name ?? ""), isWhole ? given : JSON.stringify(given));
 }
 
+/** How servers refuse a conversation that is longer than their model's context. */
+const OVERFLOW = /context[ _](?:length|size|window|holds)|(?:prompt|input) is too long/i;
+
+function isOverflow(error: unknown): boolean {
+  const { status = 0 } = Object(error) as Failure;
+  return [400, 413, 422].includes(status) && OVERFLOW.test(messageOf(error));
+}
+
 export function chatApiModel({ complete, explain, limit }: ChatApi): ChatModel {
   /** Each episode's tokens up to its latest reply, where the server counts them. */
   const used = new WeakMap<object, number>();
@@ -58,7 +68,8 @@ export function chatApiModel({ complete, explain, limit }: ChatApi): ChatModel {
   async function ask(messages: readonly Message[], options: ReplyOptions): Promise<Reply> {
     const { tools = [], episode, maxTokens = Infinity } = options;
     const room = maxTokens - ((episode && used.get(episode)) ?? 0);
-    if (room <= 0) return { text: "", finishReason: "length", tokenCount: 0 };
+    const cutOff: Reply = { text: "", finishReason: "length", tokenCount: 0 };
+    if (room <= 0) return cutOff;
     const request = {
       messages: apiMessages(messages),
       ...(tools.length > 0 && { tools: tools.map((tool) => ({ type: "function" as const, function: tool })) }),
@@ -66,7 +77,15 @@ export function chatApiModel({ complete, explain, limit }: ChatApi): ChatModel {
       temperature: options.temperature,
       seed: streamWords(options.key)[0] >>> 1,
     };
-    const response = chatCompletion.safeParse(await complete(request, messages, options));
+    let body: unknown;
+    try {
+      body = await complete(request, messages, options);
+    } catch (error) {
+      // An episode that outgrows the server's context has met a token limit, as it would in a local model.
+      if (episode && used.has(episode) && isOverflow(error)) return cutOff;
+      throw error;
+    }
+    const response = chatCompletion.safeParse(body);
     if (!response.success) throw new Error("its reply is not a chat completion");
     const { message, finish_reason } = response.data.choices[0]!;
     const { prompt_tokens, completion_tokens } = response.data.usage ?? {};

@@ -4,8 +4,8 @@ import type { ChatModel } from "../envs/chat-model.js";
 import { causeOf, httpUrl, signingFetch } from "../envs/remote/access.js";
 import { Caller, type CallSettings, callSettings, type Failure } from "../envs/remote/calls.js";
 import { InputError, messageOf } from "../support/errors.js";
-import { secret } from "../support/secrets.js";
 import { type ChatApiRequest, chatApiModel } from "./chat-api.js";
+import { endpointKey, USUAL_KEY, withoutKey } from "./endpoint-key.js";
 
 export interface EndpointOptions extends Partial<CallSettings> {
   /** The API's base, such as `http://localhost:8000/v1`. A URL with no path gets `/v1`. */
@@ -21,22 +21,40 @@ export interface EndpointModel extends ChatModel {
   name(): Promise<string>;
 }
 
-const USUAL_KEY = "OPENAI_API_KEY";
-/** A shorter key is a stand-in such as "EMPTY", which a reply may well hold as a word. */
-const SHORTEST_SECRET = 12;
-
-export const endpointKey = () => secret(USUAL_KEY);
-
 export function baseUrl(url: string): string {
   const advice = "The endpoint must be a URL such as http://localhost:8000/v1. A key goes in OPENAI_API_KEY.";
   const { origin, pathname } = httpUrl(url, advice);
   return origin + (pathname.replace(/\/(?:chat\/completions\/?)?$/, "") || "/v1");
 }
 
+/** The headers that the client fills from the environment. They are for OpenAI, and may hold keys. */
+function openAiHeaders(): string[] {
+  const custom = process.env.OPENAI_CUSTOM_HEADERS?.match(/^[^:\n]+(?=:)/gm) ?? [];
+  return ["OpenAI-Organization", "OpenAI-Project", ...custom.map((name) => name.trim())];
+}
+
+/**
+ * Node's `fetch` gives up after five silent minutes, whatever the request's own time-out. This lifts that limit, and
+ * keeps the process's connections and proxy. It knows the dispatchers of undici up to version 7.
+ */
+const PATIENT = Number.parseInt(process.versions.undici ?? "", 10) <= 7 && {
+  dispatcher: {
+    dispatch: (options: object, handler: unknown) =>
+      Reflect.get(globalThis, Symbol.for("undici.globalDispatcher.1")).dispatch(
+        { ...options, headersTimeout: 0, bodyTimeout: 0 },
+        handler,
+      ),
+  },
+};
+
 export async function openClient(baseURL: string, key: string | undefined): Promise<OpenAI> {
   const { OpenAI } = await import("openai");
-  // The client insists on a key. Local servers need none, so its header is dropped.
-  const defaultHeaders = key ? {} : { Authorization: null };
+  const withheld = new URL(baseURL).hostname === "api.openai.com" ? [] : openAiHeaders();
+  const defaultHeaders = {
+    ...Object.fromEntries(withheld.map((name) => [name.toLowerCase(), null])),
+    // The client insists on a key. Local servers need none, so its header is dropped.
+    authorization: key ? `Bearer ${key}` : null,
+  };
   return new OpenAI({ baseURL, apiKey: key ?? "none", defaultHeaders, logLevel: "off", fetch: await signingFetch() });
 }
 
@@ -90,21 +108,11 @@ function refusedField(error: unknown, request: ChatApiRequest): Refusable | unde
   return (Object.keys(REFUSABLE) as Refusable[]).find((field) => field in request && REFUSABLE[field].test(text));
 }
 
-/** Some servers echo the key. */
-function withoutKey<T>(response: T, key = ""): T {
-  if (key.length < SHORTEST_SECRET || response === undefined) return response;
-  return JSON.parse(JSON.stringify(response), (_, value) =>
-    typeof value === "string" ? value.replaceAll(key, "[key]") : value,
-  );
-}
-
 /** A model behind an OpenAI-compatible API. It has no cache: every reply is the model's own, now. */
 export function endpointModel({ url, model, warn, ...given }: EndpointOptions): EndpointModel {
   const settings = callSettings.parse(given);
   const baseURL = baseUrl(url);
-  const key = secret(settings.key_env);
-  if (!key && settings.key_env !== USUAL_KEY)
-    throw new InputError("The variable that key_env names is not set. Set it in the environment, or in .env.");
+  const key = endpointKey(settings.key_env);
   const caller = new Caller(settings);
   const timeout = Math.ceil(1000 * settings.timeout_seconds);
   const refused = new Set<Refusable>();
@@ -122,7 +130,7 @@ export function endpointModel({ url, model, warn, ...given }: EndpointOptions): 
 
   function explain(error: unknown): Error {
     connection = undefined;
-    return explainEndpoint(error, baseURL, key, settings.key_env);
+    return explainEndpoint(error, baseURL, key, settings.key_env ?? "key_env");
   }
 
   /** A refusal is remembered only once the request has succeeded without the field, as errors may quote any field. */
@@ -130,7 +138,7 @@ export function endpointModel({ url, model, warn, ...given }: EndpointOptions): 
     const { client, name } = await connected();
     const request = without(whole, omitted);
     try {
-      const options = { signal, timeout: timeout + 1000, maxRetries: 0 };
+      const options = { signal, timeout: timeout + 1000, maxRetries: 0, fetchOptions: { ...PATIENT } as never };
       const response = await client.chat.completions.create({ model: name, ...request }, options);
       if (omitted.has("temperature") && !refused.has("temperature"))
         warn?.(`${name} refuses a temperature, so it answers at its own, and may answer differently each time.`);

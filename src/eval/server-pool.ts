@@ -10,7 +10,8 @@ import { sum } from "../support/numbers.js";
 import { stopwatch } from "../support/time.js";
 import { type ChatApiRequest, chatApiModel } from "./chat-api.js";
 import { discover, type Listing } from "./discovery.js";
-import { endpointKey, explainEndpoint, openClient } from "./endpoint.js";
+import { explainEndpoint, openClient } from "./endpoint.js";
+import { endpointKey, withoutKey } from "./endpoint-key.js";
 
 export interface PoolOptions {
   /** Each server's address, such as `http://localhost:8000`. */
@@ -116,7 +117,7 @@ class Pool {
           stream: true as const,
           stream_options: { include_usage: true },
         };
-        return await client.chat.completions.stream(streamed, options).finalChatCompletion();
+        return withoutKey(await client.chat.completions.stream(streamed, options).finalChatCompletion(), this.#key);
       } catch (error) {
         const { status = 500 } = error as { status?: number };
         const isBusy = status === 429 && seconds() < BUSY_SECONDS;

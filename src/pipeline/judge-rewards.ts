@@ -5,6 +5,7 @@ import type { Problem } from "../data/problem.js";
 import { column, missingColumn } from "../data/row.js";
 import { type Task, whyNoAnswer } from "../envs/task.js";
 import { messageText } from "../envs/transcript.js";
+import { checkKeyHosts } from "../eval/endpoint-key.js";
 import type { Verdict } from "../eval/judge/report.js";
 import { failureCounter } from "../rewards/failures.js";
 import type { JudgedAnswer, JudgedSettings, Judges } from "../rewards/judged.js";
@@ -105,6 +106,7 @@ async function checkReachable(judge: Judge): Promise<void> {
 export async function openJudges(entries: readonly JudgedSettings[], options: JudgesOptions): Promise<Judges> {
   const { subject, problems, hasTools, thinking, checks, ...opening } = options;
   for (const entry of entries) for (const problem of problems) check(entry, problem, hasTools);
+  checkKeyHosts([subject, ...entries.map(({ judge }) => judge)]);
   const open: { settings: JudgedSettings["judge"]; judge: Judge; warning: string | undefined }[] = [];
   const find = (entry: JudgedSettings) => open.find(({ settings }) => isDeepStrictEqual(settings, entry.judge));
   const close = async () => void (await Promise.all(open.map(({ judge }) => judge.close())));

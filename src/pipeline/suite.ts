@@ -6,6 +6,7 @@ import type { Problem } from "../data/problem.js";
 import { promptSettings } from "../data/prompt.js";
 import { type DeviceSettings, deviceSettings } from "../device/open.js";
 import { textTask } from "../envs/text-task.js";
+import { checkKeyHosts } from "../eval/endpoint-key.js";
 import type { Evaluation } from "../eval/evaluate.js";
 import { type Answer, askCases, type StoredAnswers, storedAnswers } from "../eval/suite/answers.js";
 import { type Baseline, compareWithBaseline, readBaseline, writeBaseline } from "../eval/suite/baseline.js";
@@ -146,6 +147,7 @@ async function runCases(job: Job, settings: JudgeSettings | undefined) {
     const advice = 'Add a "judge" to the suite, or give --judge-model or --judge-endpoint.';
     throw new InputError(`${judged.origin} has a min_judge_score, and there is no judge. ${advice}`);
   }
+  if (judged) checkKeyHosts([subject, settings]);
   const judge = judged && (await openJudge(settings!, { ...hardware, observer, signal }));
   try {
     const warning = "predictions" in subject ? undefined : judge?.warnIfSelf(subject);

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { test } from "node:test";
 import { setTimeout } from "node:timers/promises";
-import { evaluate, openJudge } from "#dist/index.js";
+import { evaluate, openJudge, runSuite, synth } from "#dist/index.js";
 import { secret } from "#dist/support/secrets.js";
 import { setEnvironment } from "../data/helpers.js";
 import { judgeFor, tagged, verdict } from "../support/judges.js";
@@ -176,6 +176,79 @@ test("a key from .env is sent, and reaches no result, cache or child process", a
   assert.deepEqual([written.length, written.filter((file) => readFileSync(file, "utf8").includes(KEY))], [3, []]);
   assert.equal(process.env.JUDGE_KEY, undefined);
   await assertRefused(() => openJudge({ ...judge, key_env: "OTHER_KEY" }), /is not set/);
+});
+
+test("one variable's key is not sent to two hosts", async (t) => {
+  setEnvironment(t, { OPENAI_API_KEY: KEY, OTHER_KEY: "other" });
+  const sent = new Map();
+  t.mock.method(globalThis, "fetch", async (url, { headers }) => {
+    sent.set(new URL(url).hostname, headers.get("authorization"));
+    return Response.json(ok()[1]);
+  });
+  const at = (host, more) => ({ endpoint: `http://${host}`, model: host, ...more });
+  const judge = at("judge.test");
+  const data = { test: sumRows(1) };
+  const judged = (subject) => evaluate(subject, { data, rewards: [{ type: "judge", ...ONE, judge }] });
+  const cases = [{ name: "sum", prompt: "2 + 2?", min_judge_score: 3 }];
+  for (const job of [
+    () => judged(at("model.test")),
+    () => judged({ servers: ["http://model.test"] }),
+    () => runSuite({ subject: at("model.test"), judge, cases }),
+    () => synth({ writer: at("model.test"), judge, reference: sumRows(3), out: scratchFolder() }),
+  ])
+    await assertRefused(job, /OPENAI_API_KEY would go to both \w+\.test and \w+\.test/);
+  assert.equal(sent.size, 0);
+  await judged(at("keyless.test", { key_env: null }));
+  await judged(at("other.test", { key_env: "OTHER_KEY" }));
+  await judged(at("localhost"));
+  const own = `Bearer ${KEY}`;
+  const expected = { "judge.test": own, "keyless.test": null, "other.test": "Bearer other", localhost: own };
+  assert.deepEqual(Object.fromEntries(sent), expected);
+});
+
+test("OpenAI's own headers go to no other host, and a key does not follow a redirect", async (t) => {
+  const custom = "Authorization: Bearer hidden\n Api-Key: hidden";
+  setEnvironment(t, { JUDGE_KEY: KEY, OPENAI_ORG_ID: "hidden", OPENAI_CUSTOM_HEADERS: custom });
+  const second = await faultyApi(t, () => ok());
+  const first = await faultyApi(t, () => [307, {}, { location: `${second.settings.endpoint}/v1/chat/completions` }]);
+  const judge = await judgeFor(t, { ...first.settings, key_env: "JUDGE_KEY" });
+  assert.equal((await judge.score(item(), ONE)).score, 4);
+  const [{ headers }] = first.requests;
+  assert.deepEqual([headers.authorization, second.requests[0].headers.authorization], [`Bearer ${KEY}`, undefined]);
+  assert.doesNotMatch(JSON.stringify(headers), /hidden/);
+});
+
+test("a pool's echo of the key is hidden, and a mangled key is named and not shown", async (t) => {
+  setEnvironment(t, { OPENAI_API_KEY: KEY, JUDGE_KEY: `“${KEY}”` });
+  const { url } = await scriptedServer(t, () => KEY, { context: 4096 });
+  const { samples } = await evaluate({ servers: [url] }, { data: { test: sumRows(1) } });
+  assert.equal(samples[0].completion, "[key]");
+  await assertRefused(() => openJudge({ endpoint: url, key_env: "JUDGE_KEY" }), /^The key in JUDGE_KEY has stray/);
+});
+
+test("a slow reply is not cut short by the time-outs of fetch itself", async (t) => {
+  const api = await faultyApi(t, () => setTimeout(1500, ok()));
+  // The first use of fetch's classes makes its dispatcher.
+  new Headers();
+  const place = Symbol.for("undici.globalDispatcher.1");
+  const usual = globalThis[place];
+  globalThis[place] = new usual.constructor({ headersTimeout: 1 });
+  t.after(() => Reflect.set(globalThis, place, usual));
+  const judge = await judgeFor(t, { ...api.settings, retries: 0 });
+  assert.equal((await judge.score(item(), ONE)).score, 4);
+});
+
+test("an episode that outgrows the server's context is cut off, and the others stand", async (t) => {
+  const tool_calls = [{ id: "1", function: { name: "calculator", arguments: '{"expression": "1 + 1"}' } }];
+  const full = refusal(400, "This model's maximum context length is 4096 tokens.");
+  const api = await faultyApi(
+    t,
+    (_, n) => [[200, { choices: [{ message: { tool_calls } }] }], ok(), full][n - 1] ?? full,
+  );
+  const run = () =>
+    evaluate({ ...api.settings, concurrency: 1 }, { data: { test: sumRows(2) }, tools: ["calculator"] });
+  assert.deepEqual((await run()).samples.map(({ finish_reason }) => finish_reason).sort(), ["length", "stop"]);
+  await assertRefused(run, /maximum context length/);
 });
 
 test(".env is read as people save it, and the environment comes first", async (t) => {

@@ -9,8 +9,9 @@ export const callSettings = z.strictObject({
   key_env: z
     .string()
     .refine((name) => /^[A-Z_][A-Z\d_]*$/.test(name), "must be a variable's name in capitals, and not the key itself")
+    .nullable()
     .default("OPENAI_API_KEY")
-    .describe("The variable, of the environment or of `.env`, that holds an endpoint's key."),
+    .describe("The variable, of the environment or of `.env`, that holds an endpoint's key. Null sends none."),
   concurrency: z.int().min(1).max(1024).default(8).describe("The most requests at once."),
   requests_per_minute: z
     .number()

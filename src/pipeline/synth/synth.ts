@@ -1,4 +1,5 @@
 /** Has a model write new problems in the style of some references, confirms their answers, and judges them. */
+
 import { hash } from "node:crypto";
 import { existsSync, realpathSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
@@ -7,6 +8,7 @@ import { GENERATED_MARK, problemKey } from "../../data/verdicts.js";
 import type { ChatModel } from "../../envs/chat-model.js";
 import type { Usage } from "../../envs/remote/calls.js";
 import type { EndpointModel } from "../../eval/endpoint.js";
+import { checkKeyHosts } from "../../eval/endpoint-key.js";
 import { writerMessages } from "../../eval/synth/draft.js";
 import { type Quality, qualityOf } from "../../eval/synth/quality.js";
 import type { StyleName } from "../../eval/synth/styles.js";
@@ -163,6 +165,7 @@ export async function synth(input: SynthSettings, { observer = {}, signal }: Syn
   const { writer, solver = writer } = given;
   checkSubject(writer, "The writer");
   checkSubject(solver, "The solver");
+  checkKeyHosts([writer, solver, given.judge]);
   const read = await readReferences(given, observer);
   const { topics = read.style.topics, max_new_tokens = read.style.maxNewTokens } = given;
   const openedWriter = await openSubject(writer, observer);
