@@ -14,7 +14,7 @@ def squad_f1(pairs):
     tree = ast.parse((PACKAGES / "transformers/data/metrics/squad_metrics.py").read_text())
     tree.body = [node for node in tree.body if not isinstance(node, (ast.ImportFrom, ast.Assign))]
     scorer = {}
-    exec(compile(tree, "squad_metrics.py", "exec"), scorer)
+    exec(compile(tree, "squad_metrics.py", "exec"), scorer)  # noqa: S102
     return [scorer["compute_f1"](gold, text) if scorer["get_tokens"](gold) else None for text, gold in pairs]
 
 
