@@ -1,6 +1,6 @@
 /** Runs a regression suite on a model or on stored answers. docs/suites.md shows it in use. */
 import { existsSync } from "node:fs";
-import { join, parse } from "node:path";
+import { join, parse, resolve } from "node:path";
 import { z } from "zod";
 import type { Problem } from "../data/problem.js";
 import { promptSettings } from "../data/prompt.js";
@@ -8,13 +8,14 @@ import { type DeviceSettings, deviceSettings } from "../device/open.js";
 import { textTask } from "../envs/text-task.js";
 import { checkKeyHosts } from "../eval/endpoint-key.js";
 import type { Evaluation } from "../eval/evaluate.js";
+import { readPredictions } from "../eval/predictions.js";
 import { type Answer, askCases, type StoredAnswers, storedAnswers } from "../eval/suite/answers.js";
 import { type Baseline, compareWithBaseline, readBaseline, writeBaseline } from "../eval/suite/baseline.js";
 import { type CaseResult, type CheckOptions, checkCase } from "../eval/suite/checks.js";
 import { objectionsTo, type SuiteResult, sampleOfCase, tagTallies, tallyOf } from "../eval/suite/results.js";
 import { type Case, casesOf, casesTagged, conversationOf, suiteSettings } from "../eval/suite/settings.js";
 import { summarize } from "../eval/summary.js";
-import { checkOwnFiles, writeEvaluation } from "../eval/write.js";
+import { checkNotReplaced, checkOwnFiles, writeEvaluation } from "../eval/write.js";
 import { JUNIT_MARK, junitXml } from "../report/suite-junit.js";
 import { MARKDOWN_MARK, suiteMarkdown } from "../report/suite-markdown.js";
 import type { JudgeSettings } from "../rewards/judge-settings.js";
@@ -161,6 +162,24 @@ async function runCases(job: Job, settings: JudgeSettings | undefined) {
   }
 }
 
+async function checkFolder(
+  out: string,
+  subject: SuiteSubject,
+  cases: readonly Case[],
+  baseline?: string,
+): Promise<void> {
+  await checkDestination(out);
+  await checkOwnFiles(out, OWN_FILES, "suite");
+  const written = ["samples.jsonl", "summary.json", ...Object.keys(OWN_FILES)].map((name) => resolve(out, name));
+  if (baseline && written.includes(resolve(baseline)))
+    throw new InputError(`${baseline} is one of the files that each run writes. Choose another for the baseline.`);
+  // Samples may be scored again where they stand, as long as every one of them is written back.
+  const file = "predictions" in subject && subject.predictions;
+  if (typeof file !== "string" || parse(file).base !== "samples.jsonl") return;
+  const names = new Set(cases.map(({ name }) => name));
+  if ((await readPredictions(file)).some(({ id }) => !names.has(id!))) checkNotReplaced([file], written);
+}
+
 async function writeRun(out: string, run: SuiteRun): Promise<void> {
   const { result, samples } = run;
   await writeEvaluation(out, run);
@@ -184,10 +203,7 @@ export async function runSuite(
   const cases = casesTagged(all, options.tags);
   const names = new Set(all.map(({ name }) => name));
   const { path, accepted } = await findBaseline(file, options, names);
-  if (out !== undefined) {
-    await checkDestination(out);
-    await checkOwnFiles(out, OWN_FILES, "suite");
-  }
+  if (out !== undefined) await checkFolder(out, subject, cases, path);
 
   const elapsed = stopwatch();
   const job = { suite, subject, all, cases, hardware: { device, precision, threads, memory_budget }, observer, signal };

@@ -83,6 +83,9 @@ test("a named baseline must be one, and a file of the user's is not replaced", a
   assert.equal(existsSync(absent), false);
   const own = fileWith("package.json", "{}");
   await assertRefused(() => run({ a: "x" }, { baseline: own, saveBaseline: true }), /is not a baseline/);
+  const out = scratchFolder();
+  const amongResults = { out, baseline: join(out, "summary.json"), saveBaseline: true };
+  await assertRefused(() => run({ a: "x" }, amongResults), /files that each run writes/);
   await assertRefused(() => run({ a: "x" }, { saveBaseline: true }), /no file to save/);
   assert.equal(readFileSync(own, "utf8"), "{}");
 });
@@ -120,4 +123,5 @@ test("a case that got no answer is still an error when its samples are scored ag
   await run({ a: "yes a" }, { out }, { letters: "ab" });
   const subject = { predictions: join(out, "samples.jsonl") };
   assert.deepEqual(kinds(await run({}, { subject, out }, { letters: "ab", min_pass_rate: 0.5 })), ["errors"]);
+  await assertRefused(() => run({}, { subject, out }, { letters: "a" }), /samples\.jsonl holds .* would be replaced/);
 });
