@@ -31,6 +31,20 @@ export async function readAdapterFor(
   return weights;
 }
 
+/** Reads an adapter that a run at `precision` trained. One of another precision has been put in its place. */
+export async function readOwnAdapter(
+  dir: string,
+  architecture: Architecture,
+  precision: Precision,
+): Promise<AdapterWeights> {
+  const weights = await readPeftAdapter(dir, architecture);
+  if (weights.trainedOn === quantisationOf(precision)) return weights;
+  throw new InputError(
+    `The adapter in ${dir} has ${weights.trainedOn ? `base_precision ${weights.trainedOn}` : "no base_precision"}, ` +
+      `and its run was at ${precision}. Put the run's own adapter back, as it was written.`,
+  );
+}
+
 /** A merged update is often smaller than a quantised weight's step. */
 export async function warnIfMerged({ name, dir }: ChatFiles, precision: Precision, observer: Observer): Promise<void> {
   if (!quantisationOf(precision) || !(await isExport(dir))) return;

@@ -4,10 +4,10 @@ import { join, resolve } from "node:path";
 import { z } from "zod";
 import { FORMAT_NAMES, folderOf } from "../export/formats.js";
 import { writeExport } from "../export/write.js";
-import { readPeftAdapter } from "../model/files/peft.js";
 import { isExport, readTokenizerConfig } from "../model/files/text-files.js";
 import { InputError, messageOf } from "../support/errors.js";
 import { errorCode, oneLine, readJsonFile } from "../support/files.js";
+import { readAdapterFor, readOwnAdapter } from "./adapter-base.js";
 import { configSchema } from "./config.js";
 import { aboutPolicy, bestPolicy, exportProgress, sharedSystem, stepOf } from "./exported-policy.js";
 import { baseModelHash } from "./fingerprints.js";
@@ -120,12 +120,13 @@ export async function exportRun(
     throw new InputError(`${base} is not the model that ${run} was trained on. Give that one, with --model.`);
   }
   const adapterDir = policy === "base" ? config.model.adapter : (config[policy].output_dir ?? join(run, policy));
+  const read = policy === "base" ? readAdapterFor : readOwnAdapter;
   const { dtype, reason, lostShare } = await writeExport({
     format,
     quantize,
     out,
     model: files,
-    adapter: adapterDir === null ? undefined : await readPeftAdapter(adapterDir, files.architecture),
+    adapter: adapterDir === null ? undefined : await read(adapterDir, files.architecture, config.precision, observer),
     precision: config.precision,
     system: await systemOf(run, results, stored, observer),
     thinking: config.prompt.thinking,

@@ -3,11 +3,12 @@
 import { isDeepStrictEqual } from "node:util";
 import { pino } from "pino";
 import { initialAdapter } from "../model/adapter.js";
-import { type PeftOptions, readPeftAdapter } from "../model/files/peft.js";
+import type { PeftOptions } from "../model/files/peft.js";
 import type { AdapterWeights } from "../model/types.js";
 import { choicesOf, type MemoryPlan } from "../rollout/memory-plan.js";
 import { stopwatch } from "../support/time.js";
 import type { Trainer } from "../train/trainer.js";
+import { readOwnAdapter } from "./adapter-base.js";
 import { type Checkpoint, newestCheckpoint } from "./checkpoints.js";
 import type { Compute } from "./compute.js";
 import { sharedSystem } from "./exported-policy.js";
@@ -180,6 +181,6 @@ export class Run {
   /** A finished stage's adapter, as it was saved. Otherwise the base model's own, if it has one. */
   async weightsOf(policy: Policy): Promise<AdapterWeights | undefined> {
     if (policy === "base" || !this.results[policy]) return this.job.start;
-    return readPeftAdapter(this.folder.adapterDir(policy), this.job.files.architecture);
+    return readOwnAdapter(this.folder.adapterDir(policy), this.job.files.architecture, this.job.config.precision);
   }
 }

@@ -1,6 +1,6 @@
 /** A run over a quantised base, and what is done with its adapter afterwards. */
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { cpSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { evaluate, exportRun, generate, InputError, serve, train } from "#dist/index.js";
@@ -84,6 +84,18 @@ test("a merged export behaves as the model that was trained, and not as its adap
   const gap = async (settings) => rmsError(await logProbs({ ...settings, precision: "fp32" }), trained);
   // What is left is the rounding of bf16 activations.
   assertAtMost(await gap({ model: out }), (await gap({ model, adapter })) / 5, "the export's gap");
+});
+
+test("a run neither exports nor goes on with an adapter of another precision in place of its own", async () => {
+  const copy = join(scratchFolder(), "run");
+  cpSync(run, copy, { recursive: true });
+  const swapped = { ...readJson(adapter, "adapter_config.json"), base_precision: "int8" };
+  writeFileSync(join(copy, "grpo/adapter_config.json"), JSON.stringify(swapped));
+  const notItsOwn = refusal(/has base_precision int8, and its run was at nf4/);
+  await assert.rejects(exportRun(copy, { format: "hf", policy: "grpo", out: join(copy, "../out") }), notItsOwn);
+  writeFileSync(join(copy, "sft/adapter_config.json"), JSON.stringify(swapped));
+  const longer = { ...config, output_dir: copy, grpo: { ...config.grpo, max_steps: 4 } };
+  await assert.rejects(train(longer, { resume: true }), notItsOwn);
 });
 
 test("a PEFT export keeps the precision, and its card says how to load the base", async () => {

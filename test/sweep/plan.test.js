@@ -48,6 +48,13 @@ for (const [sweep, pattern, overrides] of [
   [{ space: { "grpo.eval_steps": [5, 9] } }, /by chance alone/],
   [{ space: { "rewards.0.weight": [1, 2] }, set: { "eval.metric": "reward" } }, /win by paying itself more/],
   [
+    {
+      space: { precision: ["bf16", "nf4"] },
+      set: { "eval.metric": "reward", rewards: [{ type: "judge", judge: { model: "owner/judge" } }] },
+    },
+    /a local judge runs at that precision too/,
+  ],
+  [
     { space: { "rewards.0.case_sensitive": [true, false] }, set: { rewards: [{ type: "exact" }] } },
     /how answers are marked/,
   ],

@@ -1,5 +1,6 @@
 /** Refuses a space whose trials could not be ranked fairly, or that has a key with no effect on their scores. */
 import { isDeepStrictEqual } from "node:util";
+import { isLocalJudge } from "../../rewards/judge-settings.js";
 import { InputError } from "../../support/errors.js";
 import type { Config } from "../config.js";
 import type { TrainingStage } from "../results.js";
@@ -34,6 +35,12 @@ const UNFAIR: Rule[] = [
     /^rewards\b/,
     'eval.metric is "reward", so a trial could win by paying itself more. Judge by another metric',
     (config) => config.eval.metric === "reward",
+  ],
+  [
+    /^precision$/,
+    'a local judge runs at that precision too, so each trial would have another. Serve the judge, and give its "endpoint"',
+    ({ eval: { metric }, rewards }) =>
+      metric === "reward" && rewards.some((entry) => "judge" in entry && isLocalJudge(entry.judge)),
   ],
   [/^(sft|grpo)\.eval_steps$/, 'more checks give a higher best score by chance alone. Give it one value, in "set"'],
 ];
