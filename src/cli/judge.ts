@@ -66,6 +66,8 @@ function checkFlags({ type, stageB, criterion, repeats, reasons, reference }: Op
   if (stray) throw new InputError(`${stray} does not apply to ${kind}. Leave it out.`);
 }
 
+const sideName = (source: string, stage?: Policy) => (stage ? `${source} at ${stage}` : source);
+
 export function addJudge(program: Command, display: Display): void {
   const command = program
     .command("judge")
@@ -103,11 +105,13 @@ export function addJudge(program: Command, display: Display): void {
       const settings = { ...settingsOf(options), ...given({ type, stage }) } as JudgeAnswersSettings;
       const { summary } = await judgeAnswers(a, settings, controls);
       if (json) return printJson(summary);
-      return console.log(`${judgeText(a, summary.judges![type ?? "judge"]!)}\n\nSamples and summary: ${out}`);
+      const text = judgeText(sideName(a, stage), summary.judges![type ?? "judge"]!);
+      return console.log(`${text}\n\nSamples and summary: ${out}`);
     }
     const settings = { ...settingsOf(options), stage_a: stage, stage_b: stageB } as JudgePairsSettings;
     const { summary } = await judgePairs(a, b, settings, controls);
     if (json) return printJson(summary);
-    console.log(`${judgeText(`A (${a}) against B (${b})`, summary, ["A", "B"])}\n\nPairs and win rates: ${out}`);
+    const title = `A (${sideName(a, stage)}) against B (${sideName(b, stageB)})`;
+    console.log(`${judgeText(title, summary, ["A", "B"])}\n\nPairs and win rates: ${out}`);
   });
 }

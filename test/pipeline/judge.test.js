@@ -207,7 +207,10 @@ test("the command scores one folder, and compares two", async (t) => {
     /Score: 2\.00 of 5; coherence 2\.00, tone 2\.00\n {2}4 calls in 4 requests, \d+ tokens in/,
     one.stderr,
   );
-  const two = await judge(good, bad);
+  const run = scratchFolder();
+  await evaluate({ predictions: BAD }, { data: { test: ROWS } }, { out: join(run, "eval/base") });
+  const two = await judge(good, run, "--stage-b", "base");
+  assert.ok(two.stdout.startsWith(`A (${good}) against B (${run} at base),`), two.stdout + two.stderr);
   assert.match(
     two.stdout,
     /Wins of A 100\.0% \(67\.6% to 100\.0%\).*\n {2}A is better \(p = 0\.008\)\n {2}Position bias/,
