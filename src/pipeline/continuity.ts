@@ -73,11 +73,16 @@ export function stageConflict(past: Past, stages: readonly Stage[], resume: bool
   return early && `has run ${BUILT_ON[early]!.find(begun)} without ${early}, which must come first`;
 }
 
+export function describeChange(key: string, before: unknown, now: unknown): string {
+  const shown = (value: unknown) => JSON.stringify(value)?.slice(0, 200) ?? "absent";
+  return `${key} was ${shown(before)} and is now ${shown(now)}`;
+}
+
 /** The first setting under `key` that differs, with both of its values. */
 function difference(key: string, before: unknown, now: unknown): string | undefined {
   if (FREE_KEYS.some((free) => free.test(key)) || isDeepStrictEqual(before, now)) return undefined;
   if (!before || !now || typeof before !== "object" || typeof now !== "object") {
-    return `${key} was ${JSON.stringify(before)?.slice(0, 200)} and is now ${JSON.stringify(now)?.slice(0, 200)}`;
+    return describeChange(key, before, now);
   }
   const inner = (name: string) => difference(`${key}.${name}`, Reflect.get(before, name), Reflect.get(now, name));
   return Object.keys({ ...before, ...now })

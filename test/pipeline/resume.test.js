@@ -166,6 +166,7 @@ test("what alters the result is refused with the difference, and what does not i
   await assert.rejects(train(config), inputError(/goes on with --resume/));
   await refusal({ grpo: { learning_rate: 0.5 } }, /grpo\.learning_rate was 0\.01 and is now 0\.5/);
   await refusal({ precision: "fp32" }, /precision was "bf16"/);
+  await refusal({ rewards: [...config.rewards, { type: "closeness" }] }, /rewards\.2 was absent and is now/);
   await refusal({ data: { train: sumRows(21) } }, /the data changed/);
   await refusal({ grpo: { max_steps: 5 } }, /is to take 6 steps of grpo/);
   await refusal({ sft: { max_steps: 12 } }, /has begun grpo from 9 steps of sft/);

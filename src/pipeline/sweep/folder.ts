@@ -9,7 +9,7 @@ import { InputError, messageOf } from "../../support/errors.js";
 import { errorCode, isLeftover, jsonText, readJsonFile, writeFileAtomic } from "../../support/files.js";
 import { type Lock, takeLock } from "../../support/lock.js";
 import { configSchema } from "../config.js";
-import { storedForm } from "../continuity.js";
+import { describeChange, storedForm } from "../continuity.js";
 import { isDiskFull } from "../failures.js";
 import { FREE_KEYS } from "./fairness.js";
 import type { Inputs } from "./inputs.js";
@@ -46,9 +46,7 @@ function conflictOf(before: State, now: State): string | undefined {
       .flatMap((config, i) => differences(config, now.configs[i]))
       .filter(({ key }) => !FREE_KEYS.test(key) && !PATH_KEYS.test(key)),
   ];
-  const shown = (value: unknown) => JSON.stringify(value)?.slice(0, 200) ?? "absent";
-  if (changed)
-    return `ran with other settings: ${changed.key} was ${shown(changed.before)} and is now ${shown(changed.now)}`;
+  if (changed) return `ran with other settings: ${describeChange(changed.key, changed.before, changed.now)}`;
   const [content] = differences(before.fingerprints, now.fingerprints);
   return content && `ran before its ${/[a-z_]+$/.exec(content.key)?.[0].replace("_", " ") ?? "files"} changed`;
 }
