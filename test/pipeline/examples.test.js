@@ -1,9 +1,10 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
+import { cpSync, existsSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
-import { evaluate, loadConfig, train } from "#dist/index.js";
+import { evaluate, loadConfig, openTools, train } from "#dist/index.js";
 import { call, scripted } from "../support/episodes.js";
 import { tinyModelFolder } from "../support/runs.js";
 import { readLines, scratchFolder } from "../support/scratch.js";
@@ -90,4 +91,18 @@ test("the two arms of the large-numbers experiment differ only in the calculator
     ["with", "without"].map((arm) => loadConfig(example(`large-numbers/${arm}-calculator.json`))),
   );
   assert.deepEqual({ ...given, tools: [], episode: without.episode, output_dir: without.output_dir }, without);
+});
+
+test("the examples' programs run from a copy in a CommonJS project", async (t) => {
+  const project = scratchFolder();
+  writeFileSync(join(project, "package.json"), '{ "type": "commonjs" }');
+  symlinkSync(example("../node_modules"), join(project, "node_modules"));
+  cpSync(example(""), join(project, "examples"), { recursive: true });
+  for (const name of ["large-numbers", "json-extraction"])
+    execFileSync(process.execPath, [join(project, "examples", name, "make-data.js")]);
+  assert.ok(existsSync(join(project, "examples/large-numbers/train.jsonl")));
+  const { mcpServers } = await loadConfig(join(project, "examples/mcp-warehouse/config.json"));
+  const tools = await openTools({ mcpServers });
+  t.after(() => tools.close());
+  assert.ok(tools.specs.some(({ name }) => name === "warehouse_stock"));
 });
