@@ -1,4 +1,4 @@
-/** The table of keys in docs/config.md, from the config's JSON Schema. */
+/** The tables of keys in docs/config.md, from the config's JSON Schema. */
 import { configJsonSchema } from "#dist/index.js";
 
 export const REFERENCE_HEADING = "## Keys\n";
@@ -12,7 +12,17 @@ function rowsOf({ properties = {} }, prefix = "") {
   });
 }
 
+function table(properties) {
+  return `| Key | Default | Meaning |\n| --- | --- | --- |\n${rowsOf({ properties }).join("")}`;
+}
+
+/** The keys that stand alone, and then a table for each section. */
 export function configReference() {
-  const head = "`npm run schema` writes this table.\n\n| Key | Default | Meaning |\n| --- | --- | --- |\n";
-  return `${REFERENCE_HEADING}\n${head}${rowsOf(configJsonSchema()).join("")}`;
+  const entries = Object.entries(configJsonSchema().properties);
+  const alone = Object.fromEntries(entries.filter(([, schema]) => !schema.properties));
+  const sections = entries
+    .filter(([, schema]) => schema.properties)
+    .map(([name, schema]) => `### ${name}\n\n${schema.description}\n\n${table({ [name]: schema })}`);
+  const note = "<!-- `npm run schema` writes the rest of this page from the schema. -->\n";
+  return [REFERENCE_HEADING, note, table(alone), ...sections].join("\n");
 }
