@@ -62,7 +62,12 @@ const ODD = '</testcase> ]]> "&amp;" <b>x</b> [a](b) `` | \\| *y* 北京😀';
 
 async function oddRun() {
   const [out, baseline] = [scratchFolder(), join(scratchFolder(), "baseline.json")];
-  const cases = [ODD, "good", "absent"].map((name) => ({ name, prompt: `# ${ODD}\n\`\`\``, keywords: ODD, tags: ODD }));
+  const cases = [ODD, "good", "absent"].map((name) => ({
+    name,
+    prompt: `# ${ODD}\n\`\`\``,
+    keywords: [ODD],
+    tags: [ODD],
+  }));
   await runSuite({ cases, subject: { predictions: [ODD, ODD, ODD] } }, { baseline, saveBaseline: true });
   const predictions = { [ODD]: "one\r\n````\n<img src=x>\u0000\u001b\ud800", good: ODD };
   await runSuite({ name: ODD, cases, subject: { predictions } }, { baseline, out });
