@@ -3,6 +3,8 @@ file(GLOB sources *.cpp)
 
 function(rl_add_cpu_backend name label)
   rl_add_backend(cpu-${name} ${sources})
+  # Parsing the headers takes longer than compiling most of the files.
+  set_target_properties(cpu-${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
   target_compile_definitions(cpu-${name} PRIVATE RL_KERNELS="${label}")
   # Only the kernels decide where a multiply-add is fused, so a value never depends on which loop computed it.
   target_compile_options(cpu-${name} PRIVATE -O2 -ffp-contract=off -fno-math-errno -fno-strict-aliasing ${ARGN})
