@@ -17,7 +17,7 @@ bool set_up(const void* kernel, const Launch& shape) {
     check(cudaFuncSetAttribute(kernel, name, value), "cannot reserve shared memory");
   };
   set(cudaFuncAttributeMaxDynamicSharedMemorySize, Launch::kMaxSharedBytes);
-  if (shape.leaves_room) set(cudaFuncAttributePreferredSharedMemoryCarveout, tune("CARVE", 100));
+  if (shape.leaves_room) set(cudaFuncAttributePreferredSharedMemoryCarveout, 100);
   cudaFuncAttributes compiled;
   int driver;
   check(cudaFuncGetAttributes(&compiled, kernel), "cannot load a kernel");
@@ -81,7 +81,7 @@ Plan::Setup Plan::configure(const void* kernel, const Launch& shape) const {
   setup.early_start.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   setup.early_start.val.programmaticStreamSerializationAllowed = 1;
   // A pass's first kernel waits for all of the pass before it, which may write anything.
-  setup.config.numAttrs = known->second && !shape.reads_pending && !steps_.empty() && tune("PDL", 1);
+  setup.config.numAttrs = known->second && !shape.reads_pending && !steps_.empty();
   return setup;
 }
 

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cstdlib>
 #include <functional>
 #include <map>
 #include <vector>
@@ -12,11 +11,6 @@
 #include "matmul.h"
 
 namespace rl::gpu {
-
-inline int64_t tune(const char* name, int64_t value) {
-  const char* text = getenv(name);
-  return text ? atoll(text) : value;
-}
 
 // What all of a device's plans share. Ops run one after another on one stream, so each may use all of the scratch.
 struct Context {

@@ -168,14 +168,14 @@ int64_t sliced_floats(const Linear& op) { return slices_of(op) * op.y.rows * op.
 
 bool has_few_rows(const Linear& op) {
   // Beyond these, the sums' trip through the cache costs more than the launches that it saves.
-  const int64_t kMostRows = tune("FEW_ROWS", 256), kMostFloats = tune("FEW_MB", 13) << 18;
+  constexpr int64_t kMostRows = 256, kMostFloats = (13 << 20) / sizeof(float);
   const Lora& lora = op.lora;
   return op.y.type == DType::bf16 && op.y.rows > 0 && op.y.rows <= kMostRows && sliced_floats(op) <= kMostFloats &&
          is_aligned(op.weight, lora) && lora.rank <= 16 * kMostRankSteps && op.forward_only;
 }
 
 Slices add_sliced_product(Plan& plan, const Linear& op) {
-  const int64_t kMostBlockRows = tune("BLOCK_ROWS", 128), kMostAhead = tune("AHEAD_MB", 16) << 19;
+  constexpr int64_t kMostBlockRows = 128, kMostAhead = (16 << 20) / sizeof(bf16);
   const Lora& lora = op.lora;
   SlicedProduct product{};
   product.spans = forward_spans(op, kSliceColumns);

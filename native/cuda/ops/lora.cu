@@ -75,8 +75,8 @@ template <bool kBackward> void add_narrowing(Plan& plan, const Narrowing& op, bo
   // Taller blocks read the adapter less often, as long as there are enough of them.
   const int64_t across = op.parts * ceil_div(op.rank, 16);
   const auto blocks_of = [&](int tiles) { return across * ceil_div(op.out.rows, 16 * tiles); };
-  int tiles = aligned ? int(tune("NARROW_TILES", 4)) : 1;
-  while (tiles > 1 && blocks_of(tiles) * 10 < plan.multiprocessors() * tune("NARROW_FILL", 12)) tiles /= 2;
+  int tiles = aligned ? 4 : 1;
+  while (tiles > 1 && blocks_of(tiles) * 10 < plan.multiprocessors() * 12) tiles /= 2;
   const auto kernel = tiles == 4   ? lora_narrow<4, kBackward, true>
                       : tiles == 2 ? lora_narrow<2, kBackward, true>
                       : aligned    ? lora_narrow<1, kBackward, true>

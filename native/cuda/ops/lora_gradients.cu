@@ -132,7 +132,7 @@ void add_lora_gradients(Plan& plan, const LinearBackward& op, const float* d_hid
     add(Columns::of(op.dy, part.column, part.up.cols), lora.hidden.row<float>() + p * lora.rank, lora.rank, part.d_up,
         part.up.cols, 1);
   }
-  const int64_t blocks = std::min(kLoraShareFloats / kTileFloats, tune("GRAD_BLOCKS", 9) * plan.multiprocessors());
+  const int64_t blocks = std::min<int64_t>(kLoraShareFloats / kTileFloats, 9 * plan.multiprocessors());
   const int64_t most_ranges = std::max<int64_t>(1, blocks / tiles);
   all.range_rows = int(round_up(ceil_div(op.dy.rows, most_ranges), 256));
   all.ranges = int(ceil_div(op.dy.rows, all.range_rows));

@@ -170,20 +170,21 @@ bool can_fuse(const Rope& rope, const PagedAttention& op) {
   // One block would otherwise write what another has yet to read.
   for (const Tensor* read : {&rope.qkv, &rope.positions, &rope.table, &rope.gains})
     if (overlap(*read, op.y) || overlap(*read, op.cache)) return false;
-  return is_decoding(op) && is_same(rope.y, op.qkv) && a.query == b.query && a.kv == b.kv && b.group() <= kWarpRows &&
-         tune("FUSE_ROPE", 1);
+  return is_decoding(op) && is_same(rope.y, op.qkv) && a.query == b.query && a.kv == b.kv && b.group() <= kWarpRows;
 }
 
 void add_steps(Plan& plan, const PagedAttention& op, const FusedRope& rope) {
   // What fits in the L2 cache beside the weights that are on their way.
-  const int64_t kBytesAhead = tune("KV_AHEAD_MB", 24) << 20;
+  constexpr int64_t kBytesAhead = 24 << 20;
+  // About as many as a multiprocessor's shared memory holds.
+  constexpr int64_t kResidentWarps = 11;
   const PagedFaults faults = paged_faults(plan, op);
   with_head_size(op.heads.dim, [&](auto size) {
     constexpr int D = decltype(size)::value;
     Launch launch{grid_of(op.qkv.rows, op.heads.kv, ceil_div(op.heads.group(), kWarpRows)), kThreads<D>};
     // With many sequences, blocks have fewer warps, so that all of them run at once.
     const int64_t blocks = int64_t{launch.grid.x} * launch.grid.y * launch.grid.z;
-    const int64_t room = plan.multiprocessors() * tune("DECODE_WARPS", 11) * kLanes;
+    const int64_t room = plan.multiprocessors() * kResidentWarps * kLanes;
     while (launch.threads > kLanes && blocks * launch.threads > room) launch.threads -= kLanes;
     launch.shared_bytes = sizeof(DecodeShared<D>) - (kThreads<D> - launch.threads) / kLanes * sizeof(DecodeWarp<D>);
     launch.leaves_room = true;
