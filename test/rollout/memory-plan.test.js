@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
-import { cpuBackends, openBackend } from "#dist/device/backends.js";
+import { deviceSettings, openDevice } from "#dist/device/open.js";
 import { PROJECTIONS } from "#dist/model/types.js";
 import { Engine } from "#dist/rollout/engine.js";
 import { planMemory } from "#dist/rollout/memory-plan.js";
@@ -76,7 +76,7 @@ test("a job that cannot fit is refused, with what to lower", () => {
 
 test("training allocates no more than the plan says", async (t) => {
   const files = await tinyModel({ hidden: 256, intermediate: 1024, layers: 4 });
-  const device = await openBackend((await cpuBackends())[0], { threads: 2 });
+  const { device } = await openDevice(deviceSettings.parse({ device: "cpu", threads: 2 }));
   t.after(() => device.close());
   let allocated = 0;
   const counting = {
