@@ -35,7 +35,7 @@ export function addCompare(program: Command): void {
     .addOption(new Option("--stage-b <stage>", "the stage of B's runs (default: the latest)").choices(POLICIES))
     .option(
       "--metric <metric>",
-      "accuracy, exact, f1, json, reward or one of its terms (default: the evaluations' eval.metric)",
+      "accuracy, lenient_accuracy, exact, f1, json, reward or one of its terms (default: the evaluations' eval.metric)",
     );
   withBreakdownOptions(command).action(async (dirs: string[], { json, vs, ...options }: Options) => {
     const { compare } = await import("../pipeline/compare.js");

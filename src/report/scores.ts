@@ -1,9 +1,11 @@
 /** Scores as the terminal and the report both show them. */
+
 import type { Metrics } from "../envs/task.js";
+import { isShare } from "../eval/analysis/compare.js";
 import type { Summary } from "../eval/summary.js";
 
 export function formatScore(metric: string, value: number): string {
-  return metric === "accuracy" || metric === "exact" ? `${(100 * value).toFixed(1)}%` : value.toFixed(3);
+  return isShare(metric) ? `${(100 * value).toFixed(1)}%` : value.toFixed(3);
 }
 
 const percent = (share?: number | null) =>

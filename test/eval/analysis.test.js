@@ -187,6 +187,11 @@ function run(letters, rows = sums) {
   );
 }
 
+test("a gain that is only format is none in lenient accuracy", async () => {
+  const { difference, other_metrics } = compareSamples([await run("ffcc")], [await run("rrcc")]);
+  assert.deepEqual([difference, other_metrics.lenient_accuracy.a, other_metrics.lenient_accuracy.b], [0.5, 0.5, 0.5]);
+});
+
 test("a comparison counts what was fixed and broken, by category", async () => {
   const comparison = compareSamples([await run("rrrccfffrrrr")], [await run("rrfrcrrrrrrr")]);
   const { a, b, fixed_ids, broken_ids, test: name, verdict, categories, conclusion, difficulty } = comparison;

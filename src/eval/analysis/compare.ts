@@ -8,7 +8,7 @@ import { groupBy, groupByColumn, LEVELS, type Level, levelOf } from "./groups.js
 import { pairProblems } from "./pairing.js";
 import { differencesOf, type PairedTest, pairedTest, type Scores, SIGNIFICANCE, varianceOf } from "./statistics.js";
 
-/** `accuracy`, `reward`, one of a task's metrics such as `f1`, or the name of a term of the reward. */
+/** `accuracy`, `lenient_accuracy`, `reward`, one of a task's metrics such as `f1`, or the name of a term of the reward. */
 export type Metric = string;
 
 /** B against A on a set of problems. */
@@ -46,7 +46,7 @@ export interface Comparison extends Difference {
   difficulty: Partial<Record<Level, Difference>> | null;
   /** `unclassified` is there if some error's category cannot be told. */
   categories: Partial<Record<ErrorCategory | "unclassified", CategoryChange>>;
-  /** Token F1 and each term of the reward, other than `metric`, on the problems that have it on both sides. */
+  /** Lenient accuracy, token F1 and each term of the reward, other than `metric`, on the problems that have it on both sides. */
   other_metrics: Record<Metric, Difference>;
   by_column: Record<string, (Difference & { value: string })[]>;
   /** As A's first run names them. */
@@ -70,7 +70,9 @@ interface Pair {
   problem: Sample;
 }
 
-export function scoreOf({ correct, reward, metrics = {}, reward_terms = {} }: Sample, metric: Metric): number | null {
+export function scoreOf(sample: Sample, metric: Metric): number | null {
+  const { correct, lenient_correct, reward, metrics = {}, reward_terms = {} } = sample;
+  if (metric === "lenient_accuracy") return typeof lenient_correct === "boolean" ? Number(lenient_correct) : null;
   if (metric === "accuracy") return correct === null ? null : Number(correct);
   const score = metric === "reward" ? reward : (Reflect.get(metrics, metric) ?? reward_terms[metric]);
   return typeof score === "number" ? score : null;
@@ -99,7 +101,11 @@ function differenceOf(pairs: readonly Pair[], metric: Metric): Difference {
 }
 
 function otherMetrics(pairs: readonly Pair[], main: Metric): Comparison["other_metrics"] {
-  const names = new Set(["f1", ...pairs.flatMap(({ problem }) => Object.keys(problem.reward_terms ?? {}))]);
+  const names = new Set([
+    "lenient_accuracy",
+    "f1",
+    ...pairs.flatMap(({ problem }) => Object.keys(problem.reward_terms ?? {})),
+  ]);
   const others = [...names].filter((name) => ![main, "accuracy", "reward"].includes(name));
   return Object.fromEntries(
     others.flatMap((name) => {
@@ -133,7 +139,7 @@ function categoryChanges(pairs: readonly Pair[]): Comparison["categories"] {
 }
 
 /** Whether a metric is a share of problems, and so is shown in per cent. */
-export const isShare = (metric: Metric) => metric === "accuracy" || metric === "exact";
+export const isShare = (metric: Metric) => ["accuracy", "lenient_accuracy", "exact"].includes(metric);
 
 /** A difference with its sign: in percentage points for a share. */
 export function formatDifference(metric: Metric, value: number): string {
