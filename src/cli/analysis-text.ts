@@ -1,11 +1,13 @@
 /** An analysis as text for people. */
+
 import { join } from "node:path";
 import type { Analysis, Drop, GroupScore } from "../eval/analysis/analyze.js";
 import { formatDifference } from "../eval/analysis/compare.js";
 import type { Cause, ErrorCategory } from "../eval/analysis/diagnose.js";
 import { LEVEL_NAMES, LEVELS } from "../eval/analysis/groups.js";
 import type { AnalyzedEvaluation } from "../pipeline/analyze.js";
-import { formatScore, POLICY_NAMES } from "../pipeline/results.js";
+import { POLICY_NAMES } from "../pipeline/results.js";
+import { percent } from "../report/scores.js";
 import { oneLine } from "../support/files.js";
 import { table } from "./tables.js";
 
@@ -43,8 +45,6 @@ export function groupTable(header: string[], rows: string[][]): string {
   const more = rows.length > MOST_ROWS ? `\n… and ${rows.length - MOST_ROWS} more, which --json lists.` : "";
   return table([header, ...rows.slice(0, MOST_ROWS)]) + more;
 }
-
-const percent = (share: number | null) => (share === null ? "-" : formatScore("accuracy", share));
 
 function scoreTable(title: string, groups: (readonly [string, GroupScore])[]): string {
   const categories = Object.keys(groups[0]![1].errors) as ErrorCategory[];

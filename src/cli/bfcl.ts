@@ -2,7 +2,7 @@ import { Option } from "commander";
 import { CATEGORIES, type Category, MODES, type Mode } from "../data/bfcl/settings.js";
 import type { BfclScore, BfclSummary } from "../eval/bfcl/summary.js";
 import { evaluateBfcl } from "../pipeline/bfcl.js";
-import { formatScore } from "../report/scores.js";
+import { percent } from "../report/scores.js";
 import type { Benchmark } from "./benchmarks.js";
 import { number } from "./options.js";
 import { summaryTable, table } from "./tables.js";
@@ -14,8 +14,6 @@ interface Options {
   threshold?: number;
   partial?: boolean;
 }
-
-const percent = (share: number) => formatScore("accuracy", share);
 
 function scoreRow(name: string, { accuracy, accuracy_interval, correct, total }: BfclScore): string[] {
   return [name, percent(accuracy), accuracy_interval.map(percent).join(" to "), `${correct} of ${total}`];

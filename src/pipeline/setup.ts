@@ -1,5 +1,6 @@
 /** Opens the model and the device for any command, and says what is happening. */
 
+import { describeLibrary, type OnBuild } from "../device/build.js";
 import type { Device } from "../device/device.js";
 import { type DeviceSettings, openDevice } from "../device/open.js";
 import { profiled } from "../device/profile.js";
@@ -38,15 +39,17 @@ export async function openForSampling(
   return { ...files, ...(await openChat(adapter, files.architecture, files.stopTokens)) };
 }
 
+export function announceBuild(observer: Observer): OnBuild {
+  return (library) => observer.info?.(`Compiling the ${describeLibrary(library)}, once.`);
+}
+
 /** Lends `work` a device, and closes it afterwards. */
 export async function withDevice<T>(
   settings: DeviceSettings,
   observer: Observer,
   work: (device: Device) => Promise<T>,
 ): Promise<T> {
-  const { device: opened, reason } = await openDevice(settings, (library) =>
-    observer.info?.(`Compiling the ${library} kernels, once.`),
-  );
+  const { device: opened, reason } = await openDevice(settings, announceBuild(observer));
   const device = observer.profile ? profiled(opened, (profile) => observer.profile?.(profile)) : opened;
   try {
     observer.info?.(`Device: ${device.info.description}, ${settings.precision}; ${reason}.`);

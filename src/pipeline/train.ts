@@ -1,6 +1,5 @@
 /** The six stages. */
 
-import { describeLibrary, type OnBuild } from "../device/build.js";
 import type { Device } from "../device/device.js";
 import { withSums } from "../device/sums.js";
 import { joinWorld, type World } from "../device/world.js";
@@ -13,7 +12,6 @@ import { parseConfig } from "./config-file.js";
 import { explained } from "./failures.js";
 import { fingerprintsOf } from "./fingerprints.js";
 import { type Job, withJob } from "./job.js";
-import type { Observer } from "./observer.js";
 import { Crew } from "./ranks/crew.js";
 import { follow } from "./ranks/follow.js";
 import { identityOf } from "./ranks/member.js";
@@ -22,7 +20,7 @@ import { Team } from "./ranks/team.js";
 import { parseStages, type Results, type Stage } from "./results.js";
 import { Run, type RunControls } from "./run.js";
 import { RunFolder } from "./run-folder.js";
-import { stoppable, withDevice } from "./setup.js";
+import { announceBuild, stoppable, withDevice } from "./setup.js";
 import { evalGrpoStage, evalSftStage } from "./stages/evaluate.js";
 import { exportStage } from "./stages/export.js";
 import { grpoStage } from "./stages/grpo.js";
@@ -45,10 +43,6 @@ async function runStages(run: Run): Promise<void> {
   await run.stage("grpo", grpoStage);
   await run.stage("eval-grpo", evalGrpoStage);
   await run.stage("export", exportStage);
-}
-
-function announceBuild(observer: Observer): OnBuild {
-  return (library) => observer.info?.(`Compiling the ${describeLibrary(library)}, once.`);
 }
 
 async function loadCompute(job: Job, device: Device, plan: MemoryPlan, team: Team | undefined): Promise<Compute> {

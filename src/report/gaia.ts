@@ -1,8 +1,7 @@
 /** GAIA's scores as the terminal and the report both show them. */
-import type { GaiaScore, GaiaScores } from "../eval/gaia/scores.js";
-import { formatScore } from "./scores.js";
 
-const percent = (share: number | null) => (share === null ? "-" : formatScore("accuracy", share));
+import type { GaiaScore, GaiaScores } from "../eval/gaia/scores.js";
+import { percent } from "./scores.js";
 
 /** A heading row, a row for each level, and one for all. */
 export function levelRows(gaia: GaiaScores): string[][] {

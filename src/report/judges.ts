@@ -1,13 +1,13 @@
 /** What judges found and cost, as lines for people. */
+
 import type { Usage } from "../envs/remote/calls.js";
 import type { JudgeSummary, Verdict } from "../eval/judge/report.js";
 import type { Rate, WinRates } from "../eval/judge/win-rates.js";
 import type { Summary } from "../eval/summary.js";
 import { oneLine } from "../support/files.js";
 import { sum } from "../support/numbers.js";
-import { formatScore } from "./scores.js";
+import { percent } from "./scores.js";
 
-const percent = (share: number | null) => (share === null ? "-" : formatScore("accuracy", share));
 const fixed = (value: number | null | undefined) => value?.toFixed(2) ?? "-";
 const rateText = ({ rate, interval }: Rate) =>
   `${percent(rate)}${interval ? ` (${interval.map(percent).join(" to ")})` : ""}`;

@@ -8,7 +8,7 @@ export function formatScore(metric: string, value: number): string {
   return isShare(metric) ? `${(100 * value).toFixed(1)}%` : value.toFixed(3);
 }
 
-const percent = (share?: number | null) =>
+export const percent = (share?: number | null) =>
   share === null || share === undefined ? "-" : formatScore("accuracy", share);
 
 type Column = [title: string, cell: (summary: Summary) => string];

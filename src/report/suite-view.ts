@@ -1,10 +1,9 @@
 /** A suite's result in the words and rows that the terminal, Markdown and JUnit XML share. */
+
 import { formatDifference, formatP } from "../eval/analysis/compare.js";
 import type { CaseResult } from "../eval/suite/checks.js";
 import type { SuiteResult, Tally } from "../eval/suite/results.js";
-import { formatScore } from "./scores.js";
-
-const percent = (share: number) => formatScore("accuracy", share);
+import { percent } from "./scores.js";
 
 export function verdictOf({ ok, objections, failed, baseline, saved_baseline }: SuiteResult): string {
   if (!ok) return `Failed: ${objections.map(({ message }) => message).join("; ")}.`;
