@@ -1,4 +1,4 @@
-# Builds one family of libraries. `src/device/build.ts` runs this.
+# Builds one family of libraries. `src/engine/device/build.ts` runs this.
 cmake_minimum_required(VERSION 3.18)
 project(rl_train CXX)
 
@@ -49,5 +49,5 @@ elseif(RL_FAMILY STREQUAL "cuda")
 elseif(RL_FAMILY MATCHES "^(mpi|nccl)$")
   add_subdirectory(native/ranks)
 else()
-  add_subdirectory(test/emulator)
+  add_subdirectory(test/engine/emulator)
 endif()

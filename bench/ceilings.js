@@ -1,6 +1,6 @@
 /** Builds `ceilings.cpp` for this processor, and runs it. */
 import { join } from "node:path";
-import { findProgram } from "#dist/device/toolchain.js";
+import { findProgram } from "#dist/engine/device/toolchain.js";
 import { totalCacheBytes } from "./machine.js";
 import { benchPath, inFolder, run } from "./process.js";
 

@@ -6,7 +6,7 @@
  * With tools, `inserted` counts the tokens of each completion's results, which are fed and never predicted.
  * Ceilings are `{ flops, bandwidth, cacheBytes }`, in operations a second, bytes a second, and bytes.
  */
-import { PROJECTIONS, projectionShape } from "#dist/model/types.js";
+import { PROJECTIONS, projectionShape } from "#dist/engine/model/types.js";
 import { largest, sum } from "#dist/support/numbers.js";
 
 const VALUE_BYTES = 2;

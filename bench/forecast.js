@@ -7,8 +7,8 @@ import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Command, Option } from "commander";
-import { PRECISIONS } from "#dist/device/open.js";
-import { applySetting } from "#dist/pipeline/config-file.js";
+import { PRECISIONS } from "#dist/engine/device/open.js";
+import { applySetting } from "#dist/run/config/file.js";
 import { writeRandomModel } from "./random-model.js";
 import { SHAPES } from "./shapes.js";
 

@@ -1,7 +1,7 @@
 /** What a result was measured on. */
 import { existsSync, readdirSync, readFileSync } from "node:fs";
-import { openBackend } from "#dist/device/backends.js";
-import { deviceSettings, openDevice } from "#dist/device/open.js";
+import { openBackend } from "#dist/engine/device/backends.js";
+import { deviceSettings, openDevice } from "#dist/engine/device/open.js";
 import { sum } from "#dist/support/numbers.js";
 
 /** Cloud machines of several generations share one name, which these numbers tell apart. */

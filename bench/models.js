@@ -1,5 +1,5 @@
 /** Opens a case's model, downloading or writing it the first time. */
-import { openModel } from "#dist/model/files/open.js";
+import { openModel } from "#dist/engine/model/files/open.js";
 import { cachedFolder } from "./cache.js";
 import { writeRandomModel } from "./random-model.js";
 import { HUB_NAMES, SHAPES } from "./shapes.js";

@@ -3,13 +3,14 @@
  * data code gives: `{ messages, answer, prompt, lengths }`, with token ids as `prompt`, and in SFT as `completion` too.
  * With tools, a group also has the `scripts` of `episodes.js`.
  */
-import { prepareData } from "#dist/data/prepare.js";
+
 import { promptSettings } from "#dist/data/prompt.js";
 import { dataSettings } from "#dist/data/settings.js";
-import { MATH_SYSTEM } from "#dist/envs/math-task.js";
-import { PROJECTIONS } from "#dist/model/types.js";
+import { PROJECTIONS } from "#dist/engine/model/types.js";
 import { InputError } from "#dist/support/errors.js";
 import { largest } from "#dist/support/numbers.js";
+import { MATH_SYSTEM } from "#dist/tasks/maths/task.js";
+import { prepareData } from "#dist/tasks/prepare.js";
 import { batchAt } from "#dist/train/schedule.js";
 import { withScripts } from "./episodes.js";
 import { MEAN_SHARE, replayedLengths } from "./lengths.js";

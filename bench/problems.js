@@ -1,8 +1,8 @@
 /** The rows that a case draws on: GSM8K's, or generated ones of about the same lengths, which need no download. */
 import { join } from "node:path";
-import { arithmeticRows } from "#dist/data/arithmetic.js";
 import { loadProblems } from "#dist/data/sources.js";
 import { randomStream } from "#dist/support/random.js";
+import { arithmeticRows } from "#dist/tasks/maths/arithmetic.js";
 
 /** As many as GSM8K has. */
 const GENERATED = { train: 7473, test: 1319 };

@@ -1,12 +1,12 @@
 /** What quantising a model costs in accuracy, on worked solutions, and what it does to speed. */
 import { Command } from "commander";
 import { loadProblems } from "#dist/data/sources.js";
-import { deviceSettings, openDevice } from "#dist/device/open.js";
-import { initialAdapter } from "#dist/model/adapter.js";
-import { openModel } from "#dist/model/files/open.js";
-import { PROJECTIONS } from "#dist/model/types.js";
-import { Engine } from "#dist/rollout/engine.js";
-import { planMemory } from "#dist/rollout/memory-plan.js";
+import { deviceSettings, openDevice } from "#dist/engine/device/open.js";
+import { initialAdapter } from "#dist/engine/model/adapter.js";
+import { openModel } from "#dist/engine/model/files/open.js";
+import { PROJECTIONS } from "#dist/engine/model/types.js";
+import { Engine } from "#dist/engine/sampling/engine.js";
+import { planMemory } from "#dist/engine/sampling/memory-plan.js";
 import { largest, mean, sum } from "#dist/support/numbers.js";
 import { stopwatch } from "#dist/support/time.js";
 import { sftObjective } from "#dist/train/objectives.js";

@@ -3,11 +3,11 @@ import { createCipheriv, createHash } from "node:crypto";
 import { readFile, writeFile } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { join } from "node:path";
-import { parseArchitecture } from "#dist/model/files/open.js";
-import { writeSafetensors } from "#dist/model/files/safetensors.js";
-import { tensorShapes } from "#dist/model/files/weights.js";
+import { parseArchitecture } from "#dist/engine/model/files/open.js";
+import { writeSafetensors } from "#dist/engine/model/files/safetensors.js";
+import { tensorShapes } from "#dist/engine/model/files/weights.js";
 import { toBf16 } from "#dist/support/floats.js";
-import { tinyConfig } from "../test/support/tiny-chat-model.js";
+import { tinyConfig } from "../test/helpers/tiny-chat-model.js";
 
 const CHUNK = 2 ** 22;
 

@@ -1,6 +1,6 @@
 /** `npm run bench`: times rl-train beside its peers, case by case. */
 import { Command, InvalidArgumentError, Option } from "commander";
-import { defaultThreads } from "#dist/device/host.js";
+import { defaultThreads } from "#dist/engine/device/host.js";
 import { InputError } from "#dist/support/errors.js";
 import { formatBytes } from "#dist/support/numbers.js";
 import { CASES, describeCase, selectCases } from "./cases.js";

@@ -5,7 +5,7 @@
 import { spawn } from "node:child_process";
 import { createInterface } from "node:readline";
 import { median } from "#dist/support/numbers.js";
-import { searched, TEST_FUNCTIONS } from "../test/support/test-functions.js";
+import { searched, TEST_FUNCTIONS } from "../test/helpers/test-functions.js";
 
 const SEEDS = [...Array(20).keys()];
 const BUDGETS = [20, 50];

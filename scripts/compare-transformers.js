@@ -4,16 +4,16 @@ import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { isDeepStrictEqual } from "node:util";
 import { Command, Option } from "commander";
-import { deviceSettings, openDevice } from "#dist/device/open.js";
-import { openModel } from "#dist/model/files/open.js";
-import { readPeftAdapter } from "#dist/model/files/peft.js";
-import { Engine } from "#dist/rollout/engine.js";
-import { planMemory } from "#dist/rollout/memory-plan.js";
+import { deviceSettings, openDevice } from "#dist/engine/device/open.js";
+import { openModel } from "#dist/engine/model/files/open.js";
+import { readPeftAdapter } from "#dist/engine/model/files/peft.js";
+import { Engine } from "#dist/engine/sampling/engine.js";
+import { planMemory } from "#dist/engine/sampling/memory-plan.js";
 import { InputError } from "#dist/support/errors.js";
 import { largest } from "#dist/support/numbers.js";
 import { runCommand } from "../bench/command.js";
+import { largestError, rmsError } from "../test/helpers/compare.js";
 import { pythonPath } from "../test/live/setup.js";
-import { largestError, rmsError } from "../test/support/compare.js";
 
 const PROMPTS = [
   "A farmer has 17 sheep and buys 26 more. She sells 9. How many sheep does she have now?",

@@ -1,8 +1,8 @@
 /** Compiles the kernels that this machine may not be able to run: CUDA, AVX-512 and arm64. Also loads NCCL. */
 import { execFileSync } from "node:child_process";
 import { availableParallelism } from "node:os";
-import { builtLibrary, headerOptions } from "#dist/device/build.js";
-import { loadNccl } from "#dist/device/sums.js";
+import { builtLibrary, headerOptions } from "#dist/engine/device/build.js";
+import { loadNccl } from "#dist/engine/ranks/sums.js";
 
 for (const library of ["cuda", "cpu-avx512"]) console.log(await builtLibrary(library));
 console.log(await builtLibrary("nccl"), "with", (await loadNccl()).name);

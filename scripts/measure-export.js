@@ -4,11 +4,13 @@
  */
 import { readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
+import { openModel } from "#dist/engine/model/files/open.js";
 import { VARIANT_NAMES, variantOf } from "#dist/export/formats.js";
 import { evaluate, exportRun } from "#dist/index.js";
-import { openModel } from "#dist/model/files/open.js";
 import { formatBytes, sum } from "#dist/support/numbers.js";
 import { llamaServerPath } from "../bench/sides/llama-build.js";
+import { largestError, rmsError } from "../test/helpers/compare.js";
+import { readJson, scratchFolder } from "../test/helpers/scratch.js";
 import {
   llamaCppLogProbs,
   transformersJs,
@@ -17,8 +19,6 @@ import {
 } from "../test/live/export-runtimes.js";
 import { pythonPath } from "../test/live/setup.js";
 import { python } from "../test/live/text-python.js";
-import { largestError, rmsError } from "../test/support/compare.js";
-import { readJson, scratchFolder } from "../test/support/scratch.js";
 
 /** The replies whose tokens are scored. */
 const SCORED = 10;

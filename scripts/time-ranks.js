@@ -8,7 +8,7 @@ import { fileURLToPath } from "node:url";
 import { sum } from "#dist/support/numbers.js";
 import { problemRows } from "../bench/problems.js";
 import { HUB_NAMES } from "../bench/shapes.js";
-import { fileWith, jsonLines, readLines, scratchFolder } from "../test/support/scratch.js";
+import { fileWith, jsonLines, readLines, scratchFolder } from "../test/helpers/scratch.js";
 
 const TARGET = 1.7;
 const STAGES = ["sft", "grpo"];

@@ -4,12 +4,12 @@
  */
 import { statSync } from "node:fs";
 import { join } from "node:path";
-import { ReportWriter } from "#dist/pipeline/report-writer.js";
+import { ReportWriter } from "#dist/run/monitoring/report-writer.js";
 import { formatBytes } from "#dist/support/numbers.js";
 import { stopwatch } from "#dist/support/time.js";
+import { writtenRun } from "../test/helpers/reports.js";
+import { readJson, readLines } from "../test/helpers/scratch.js";
 import { launchBrowser, openReport } from "../test/live/browser.js";
-import { writtenRun } from "../test/support/reports.js";
-import { readJson, readLines } from "../test/support/scratch.js";
 
 const OPENINGS = 5;
 

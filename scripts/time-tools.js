@@ -3,9 +3,9 @@
  * so that the model's own time hides next to none of the wait.
  */
 import { train } from "#dist/index.js";
-import { TOOL_LESSON } from "../test/support/episodes.js";
-import { tinyRunConfig } from "../test/support/runs.js";
-import { fileWith, readLines } from "../test/support/scratch.js";
+import { TOOL_LESSON } from "../test/helpers/episodes.js";
+import { tinyRunConfig } from "../test/helpers/runs.js";
+import { fileWith, readLines } from "../test/helpers/scratch.js";
 
 const [STEPS, ROUNDS, SLOW_MS, ALLOWED_SECONDS] = [3, 3, 200, 1];
 

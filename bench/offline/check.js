@@ -4,7 +4,7 @@ import { availableParallelism, tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { Command, InvalidArgumentError, Option } from "commander";
 import pLimit from "p-limit";
-import { findProgram } from "#dist/device/toolchain.js";
+import { findProgram } from "#dist/engine/device/toolchain.js";
 import { InputError } from "#dist/support/errors.js";
 import { jsonText } from "#dist/support/files.js";
 import { PACKAGE_ROOT, packageVersion } from "#dist/support/package.js";

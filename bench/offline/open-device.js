@@ -1,6 +1,6 @@
 /** `compile DEVICE` builds its kernels, and `open DEVICE` prints what it opened. Both print the back end's name too. */
-import { cpuBackends, openBackend } from "#dist/device/backends.js";
-import { builtLibrary } from "#dist/device/build.js";
+import { cpuBackends, openBackend } from "#dist/engine/device/backends.js";
+import { builtLibrary } from "#dist/engine/device/build.js";
 
 const [action, kind] = process.argv.slice(2);
 const backend = kind === "cuda" ? "cuda" : (await cpuBackends())[0];

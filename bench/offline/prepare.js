@@ -2,7 +2,7 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, realpathSync, rmSync, symlinkSync } from "node:fs";
 import { availableParallelism, release, totalmem } from "node:os";
 import { delimiter, dirname, join } from "node:path";
-import { findNvcc, findProgram } from "#dist/device/toolchain.js";
+import { findNvcc, findProgram } from "#dist/engine/device/toolchain.js";
 import { formatBytes } from "#dist/support/numbers.js";
 import { PACKAGE_ROOT } from "#dist/support/package.js";
 import { failed, measured, met, skipped } from "./verdicts.js";

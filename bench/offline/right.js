@@ -1,12 +1,12 @@
 /** The steps that check results. They run the project's own tests on the device. */
 import { rmSync } from "node:fs";
 import { join } from "node:path";
-import { OPS } from "../../test/device/table.js";
+import { OPS } from "../../test/engine/device/table.js";
 import { findCudaTool } from "./prepare.js";
 import { failed, met, sanitizerVerdict, skipped, testsVerdict } from "./verdicts.js";
 
-const OP_TABLE = ["test/device/ops.test.js", "test/emulator/paths.test.js"];
-const RECORDED = ["test/parity/recorded.test.js"];
+const OP_TABLE = ["test/engine/device/ops.test.js", "test/engine/emulator/paths.test.js"];
+const RECORDED = ["test/engine/parity/recorded.test.js"];
 const ENGINE = [
   "device/device",
   "device/refusals",
@@ -58,7 +58,7 @@ function testStep(name, check, files) {
 async function record({ python, device, work, model }, processes) {
   const dir = join(work, "recording");
   rmSync(dir, { recursive: true, force: true });
-  await processes.run([python, "test/parity/record_model.py", model, dir, "--device", device]);
+  await processes.run([python, "test/engine/parity/record_model.py", model, dir, "--device", device]);
   return [met(`on ${device}, in fp32 and bf16`)];
 }
 

@@ -10,11 +10,11 @@ import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { isDeepStrictEqual } from "node:util";
-import { STAGES } from "#dist/pipeline/results.js";
+import { STAGES } from "#dist/run/folder/results.js";
 import { hashFiles } from "#dist/support/files.js";
 import { mean } from "#dist/support/numbers.js";
-import { EXECUTABLE, outcomeOf, tinyProject } from "../../test/support/runs.js";
-import { readJson, readLines } from "../../test/support/scratch.js";
+import { EXECUTABLE, outcomeOf, tinyProject } from "../../test/helpers/runs.js";
+import { readJson, readLines } from "../../test/helpers/scratch.js";
 import { causeIn } from "./processes.js";
 import { against, failed, met } from "./verdicts.js";
 

@@ -6,7 +6,7 @@ import { execFileSync } from "node:child_process";
 import { existsSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { defaultThreads } from "#dist/device/host.js";
+import { defaultThreads } from "#dist/engine/device/host.js";
 import { readJsonFile, writeFileAtomic } from "#dist/support/files.js";
 import { mean } from "#dist/support/numbers.js";
 import { pythonPath } from "../../test/live/setup.js";

@@ -6,8 +6,8 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
 import { isMainThread } from "node:worker_threads";
-import { Engine } from "#dist/rollout/engine.js";
-import { Sampler } from "#dist/rollout/sampler.js";
+import { Engine } from "#dist/engine/sampling/engine.js";
+import { Sampler } from "#dist/engine/sampling/sampler.js";
 
 const NO_TOKEN = -1;
 const now = () => (performance.timeOrigin + performance.now()) / 1000;

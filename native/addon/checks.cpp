@@ -1,4 +1,4 @@
-// Each op's shapes, as `src/device/ops.ts` states them. No kernel sees an op that did not pass here.
+// Each op's shapes, as `src/engine/device/ops.ts` states them. No kernel sees an op that did not pass here.
 #include <utility>
 
 #include "fields.h"

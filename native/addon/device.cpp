@@ -1,4 +1,4 @@
-// The `Device` of `src/device/device.ts`: handles live on the JavaScript thread, and work goes to the device's thread.
+// The `Device` of `src/engine/device/device.ts`: handles live on the JavaScript thread, and work goes to the device's thread.
 #include "program.h"
 #include "values.h"
 #include "worker.h"

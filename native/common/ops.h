@@ -1,4 +1,4 @@
-// The ops, with their shapes already checked. `src/device/ops.ts` states what each one computes.
+// The ops, with their shapes already checked. `src/engine/device/ops.ts` states what each one computes.
 #pragma once
 
 #include <variant>

@@ -1,4 +1,4 @@
-// The 8-bit and 4-bit forms of a frozen weight, as both devices compute them. `src/device/ops.ts` defines them.
+// The 8-bit and 4-bit forms of a frozen weight, as both devices compute them. `src/engine/device/ops.ts` defines them.
 //
 // A level times a bf16 scale is never halfway between two bf16 values, so any rule for ties rounds it the same way.
 #pragma once

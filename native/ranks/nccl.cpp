@@ -1,4 +1,4 @@
-// Sums between GPUs, for `src/device/sums.ts`. NCCL is loaded at run time, from wherever TypeScript found it.
+// Sums between GPUs, for `src/engine/ranks/sums.ts`. NCCL is loaded at run time, from wherever TypeScript found it.
 #include <dlfcn.h>
 #include <napi.h>
 #include <nccl.h>

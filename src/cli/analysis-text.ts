@@ -5,9 +5,9 @@ import type { Analysis, Drop, GroupScore } from "../eval/analysis/analyze.js";
 import { formatDifference } from "../eval/analysis/compare.js";
 import type { Cause, ErrorCategory } from "../eval/analysis/diagnose.js";
 import { LEVEL_NAMES, LEVELS } from "../eval/analysis/groups.js";
-import type { AnalyzedEvaluation } from "../pipeline/analyze.js";
-import { POLICY_NAMES } from "../pipeline/results.js";
 import { percent } from "../report/scores.js";
+import type { AnalyzedEvaluation } from "../run/commands/analyze.js";
+import { POLICY_NAMES } from "../run/folder/results.js";
 import { oneLine } from "../support/files.js";
 import { table } from "./tables.js";
 

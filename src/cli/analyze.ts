@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { POLICIES, type Policy } from "../pipeline/results.js";
+import { POLICIES, type Policy } from "../run/folder/results.js";
 import { jsonText } from "../support/files.js";
 import type { Display } from "./display.js";
 
@@ -33,7 +33,7 @@ export function addAnalyze(program: Command, observer: Display): void {
     .addOption(new Option("--stage <stage>", "of a run, only this stage (default: all)").choices(POLICIES));
   withBreakdownOptions(command).action(
     async (dir: string, { json, ...options }: BreakdownOptions & { stage?: Policy }) => {
-      const { analyze } = await import("../pipeline/analyze.js");
+      const { analyze } = await import("../run/commands/analyze.js");
       const analyzed = await analyze(dir, { ...options, observer });
       if (!json) {
         const { analysisText } = await import("./analysis-text.js");

@@ -1,8 +1,8 @@
 /** The tasks of `eval` that have their own data, options and summary. */
 import type { Option } from "commander";
-import type { EvaluateSettings } from "../pipeline/evaluate.js";
-import type { Observer } from "../pipeline/observer.js";
-import type { ModelSubject } from "../pipeline/subject.js";
+import type { ModelSubject } from "../chat/subject.js";
+import type { EvaluateSettings } from "../run/commands/evaluate.js";
+import type { Observer } from "../support/observer.js";
 import { bfcl } from "./bfcl.js";
 import { gaia } from "./gaia.js";
 

@@ -1,8 +1,8 @@
 import { Option } from "commander";
-import { CATEGORIES, type Category, MODES, type Mode } from "../data/bfcl/settings.js";
-import type { BfclScore, BfclSummary } from "../eval/bfcl/summary.js";
-import { evaluateBfcl } from "../pipeline/bfcl.js";
 import { percent } from "../report/scores.js";
+import { evaluateBfcl } from "../tasks/bfcl/evaluate.js";
+import { CATEGORIES, type Category, MODES, type Mode } from "../tasks/bfcl/settings.js";
+import type { BfclScore, BfclSummary } from "../tasks/bfcl/summary.js";
 import type { Benchmark } from "./benchmarks.js";
 import { number } from "./options.js";
 import { summaryTable, table } from "./tables.js";

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { type Command, Option } from "commander";
-import type { CompareOptions } from "../pipeline/compare.js";
-import { POLICIES } from "../pipeline/results.js";
+import type { CompareOptions } from "../run/commands/compare.js";
+import { POLICIES } from "../run/folder/results.js";
 import { InputError } from "../support/errors.js";
 import { type BreakdownOptions, printJson, withBreakdownOptions } from "./analyze.js";
 
@@ -38,7 +38,7 @@ export function addCompare(program: Command): void {
       "accuracy, lenient_accuracy, exact, f1, json, reward or one of its terms (default: the evaluations' eval.metric)",
     );
   withBreakdownOptions(command).action(async (dirs: string[], { json, vs, ...options }: Options) => {
-    const { compare } = await import("../pipeline/compare.js");
+    const { compare } = await import("../run/commands/compare.js");
     const compared = await compare(...sidesOf(dirs, vs), options);
     if (json) return printJson(compared);
     const { comparisonText } = await import("./comparison-text.js");

@@ -1,8 +1,8 @@
 /** A comparison as text for people. */
 import { type Difference, formatDifference, formatP, isShare, type Metric } from "../eval/analysis/compare.js";
 import { LEVEL_NAMES, type Level } from "../eval/analysis/groups.js";
-import type { ComparedEvaluations } from "../pipeline/compare.js";
-import { formatScore } from "../pipeline/results.js";
+import type { ComparedEvaluations } from "../run/commands/compare.js";
+import { formatScore } from "../run/folder/results.js";
 import { groupTable, shown } from "./analysis-text.js";
 import { table } from "./tables.js";
 

@@ -1,7 +1,7 @@
 /** Progress and messages on standard error: a bar on a terminal, and plain lines elsewhere. */
 import { clearLine, cursorTo } from "node:readline";
-import type { Observer, Progress } from "../pipeline/observer.js";
 import { formatBytes } from "../support/numbers.js";
+import type { Observer, Progress } from "../support/observer.js";
 import { formatDuration, stopwatch } from "../support/time.js";
 
 const BAR_WIDTH = 16;

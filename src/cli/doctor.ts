@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { doctor } from "../pipeline/doctor.js";
+import { doctor } from "../run/commands/doctor.js";
 import type { Display } from "./display.js";
 import { table } from "./tables.js";
 

@@ -1,8 +1,8 @@
 import { type Command, Option } from "commander";
-import { TASK_KINDS } from "../data/task-kind.js";
-import { applySetting, readConfig } from "../pipeline/config-file.js";
-import { type EvaluateSettings, evaluate } from "../pipeline/evaluate.js";
+import { type EvaluateSettings, evaluate } from "../run/commands/evaluate.js";
+import { applySetting, readConfig } from "../run/config/file.js";
 import { InputError } from "../support/errors.js";
+import { TASK_KINDS } from "../tasks/kinds.js";
 import { BENCHMARKS } from "./benchmarks.js";
 import type { Display } from "./display.js";
 import { asSettings, type DeviceOptions, number, withDeviceOptions, withSetOption } from "./options.js";

@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import { FORMAT_NAMES } from "../export/formats.js";
-import { type ExportSettings, exportRun } from "../pipeline/export.js";
-import { describePolicy, POLICIES } from "../pipeline/results.js";
+import { type ExportSettings, exportRun } from "../run/commands/export.js";
+import { describePolicy, POLICIES } from "../run/folder/results.js";
 import { type Display, printable } from "./display.js";
 
 export function addExport(program: Command, observer: Display): void {

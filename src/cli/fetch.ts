@@ -1,6 +1,6 @@
 import type { Command } from "commander";
-import { loadConfig } from "../pipeline/config-file.js";
-import { fetchInputs } from "../pipeline/fetch.js";
+import { fetchInputs } from "../run/commands/fetch.js";
+import { loadConfig } from "../run/config/file.js";
 import type { Display } from "./display.js";
 import { withSetOption } from "./options.js";
 

@@ -1,12 +1,12 @@
 /** `eval --task gaia`. */
 import { join } from "node:path";
 import { Option } from "commander";
-import { GAIA_SCORERS } from "../data/gaia/match.js";
-import { GAIA_SPLITS } from "../data/gaia/source.js";
-import { SUBMISSION } from "../eval/gaia/submission.js";
-import { evaluateGaia, type GaiaChoice, type GaiaEvaluation } from "../pipeline/gaia.js";
-import { gaiaNotes, levelRows } from "../report/gaia.js";
 import { callsText } from "../report/judges.js";
+import { evaluateGaia, type GaiaChoice, type GaiaEvaluation } from "../tasks/gaia/evaluate.js";
+import { GAIA_SCORERS } from "../tasks/gaia/match.js";
+import { GAIA_SPLITS } from "../tasks/gaia/source.js";
+import { SUBMISSION } from "../tasks/gaia/submission.js";
+import { gaiaNotes, levelRows } from "../tasks/gaia/view.js";
 import type { Benchmark } from "./benchmarks.js";
 import { number } from "./options.js";
 import { summaryTable, table } from "./tables.js";

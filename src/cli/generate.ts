@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { type GenerateSettings, generate } from "../pipeline/generate.js";
+import { type GenerateSettings, generate } from "../run/commands/generate.js";
 import { type Display, printable } from "./display.js";
 import { number, withDeviceOptions } from "./options.js";
 import { withProfile } from "./profile.js";

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { init } from "../pipeline/init.js";
+import { init } from "../run/commands/init.js";
 import type { Display } from "./display.js";
 
 export function addInit(program: Command, observer: Display): void {

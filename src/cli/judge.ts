@@ -1,9 +1,9 @@
 import { type Command, Option } from "commander";
-import type { JudgeAnswersSettings, JudgePairsSettings } from "../pipeline/judge-stored.js";
-import { POLICIES, type Policy } from "../pipeline/results.js";
 import { judgeText } from "../report/judges.js";
-import { CRITERIA } from "../rewards/judge-settings.js";
-import { JUDGED } from "../rewards/judged.js";
+import type { JudgeAnswersSettings, JudgePairsSettings } from "../run/commands/judge-stored.js";
+import { POLICIES, type Policy } from "../run/folder/results.js";
+import { CRITERIA } from "../scoring/judges/settings.js";
+import { JUDGED } from "../scoring/rewards/judged.js";
 import { InputError } from "../support/errors.js";
 import { printJson } from "./analyze.js";
 import type { Display } from "./display.js";
@@ -99,7 +99,7 @@ export function addJudge(program: Command, display: Display): void {
   withDeviceOptions(command).action(async (a: string, b: string | undefined, options: Options) => {
     const { type, stage, stageB, out, json } = options;
     checkFlags(options, b !== undefined);
-    const { judgeAnswers, judgePairs } = await import("../pipeline/judge-stored.js");
+    const { judgeAnswers, judgePairs } = await import("../run/commands/judge-stored.js");
     const controls = { out, observer: withProfile(display, options.profile) };
     if (b === undefined) {
       const settings = { ...settingsOf(options), ...given({ type, stage }) } as JudgeAnswersSettings;

@@ -1,6 +1,6 @@
 /** Options that several commands take. */
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { PRECISIONS, type Precision } from "../device/open.js";
+import { PRECISIONS, type Precision } from "../engine/device/open.js";
 
 export function number(text: string): number {
   if (text.trim() === "" || !Number.isFinite(Number(text))) throw new InvalidArgumentError("It must be a number.");

@@ -1,8 +1,9 @@
 /** The quality of a set of problems, as text for people. */
-import type { Quality } from "../eval/synth/quality.js";
+
 import { percentText } from "../report/page/dom.js";
 import { dimensionRows, gateRows, scoreText } from "../report/page/quality-tables.js";
 import { oneLine } from "../support/files.js";
+import type { Quality } from "../synth/quality.js";
 import { table } from "./tables.js";
 
 const MOST_TOPICS = 20;

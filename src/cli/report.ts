@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { type ReportOptions, report } from "../pipeline/report.js";
+import { type ReportOptions, report } from "../run/commands/report.js";
 import { printable } from "./display.js";
 
 export function addReport(program: Command): void {

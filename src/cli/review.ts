@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { applySetting } from "../pipeline/config-file.js";
+import { applySetting } from "../run/config/file.js";
 import { InputError } from "../support/errors.js";
 import { jsonText } from "../support/files.js";
 import { type Display, printable } from "./display.js";
@@ -40,10 +40,10 @@ export function addReview(program: Command, observer: Display): void {
     for (const setting of set) applySetting(settings, setting);
     if (unreviewed && out === undefined) throw new InputError("--unreviewed needs --export FILE.");
     if (!summary && !json && out === undefined) {
-      const { review } = await import("../serve/review/review.js");
+      const { review } = await import("../synth/review/server.js");
       return console.log((await review(file, { port, ...settings, observer })).url);
     }
-    const opened = await (await import("../pipeline/review.js")).openReview(file, settings);
+    const opened = await (await import("../synth/review/review.js")).openReview(file, settings);
     if (out === undefined) {
       const quality = await opened.quality();
       return void process.stdout.write(json ? jsonText(quality) : `${printable(qualityText(quality))}\n`);

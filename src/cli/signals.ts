@@ -1,7 +1,7 @@
 /** SIGINT and SIGTERM end the process, with 128 plus the signal. A stage that is training gets to save first. */
 import { constants } from "node:os";
-import { LAUNCH } from "../device/launch.js";
-import type { TrainOptions } from "../pipeline/train.js";
+import { LAUNCH } from "../engine/ranks/launch.js";
+import type { TrainOptions } from "../run/train.js";
 import { InputError } from "../support/errors.js";
 import { stopwatch } from "../support/time.js";
 import type { Display } from "./display.js";

@@ -1,8 +1,8 @@
 /** The options that say which model answers. */
 
 import { type Command, Option } from "commander";
-import type { CallSettings } from "../envs/remote/calls.js";
-import type { ModelSubject } from "../pipeline/subject.js";
+import type { CallSettings } from "../chat/remote/calls.js";
+import type { ModelSubject } from "../chat/subject.js";
 import { InputError } from "../support/errors.js";
 import { given, number } from "./options.js";
 

@@ -1,6 +1,6 @@
 import { join, parse } from "node:path";
 import { type Command, Option } from "commander";
-import type { JudgeSettings } from "../rewards/judge-settings.js";
+import type { JudgeSettings } from "../scoring/judges/settings.js";
 import { InputError } from "../support/errors.js";
 import { printJson } from "./analyze.js";
 import type { Display } from "./display.js";
@@ -55,7 +55,7 @@ export function addSuite(program: Command, display: Display): void {
     const { out = join("checkpoints", "suites", parse(file).name) } = options;
     const subject = subjectOf(options) ?? (predictions === undefined ? undefined : { predictions });
     if (!subject && options.adapter !== undefined) throw new InputError("--adapter needs its base. Add --model M.");
-    const { runSuite } = await import("../pipeline/suite.js");
+    const { runSuite } = await import("../tasks/suite/run.js");
     const { result } = await runSuite(file, {
       subject,
       judge: roleOf(options, "judge") as JudgeSettings | undefined,

@@ -1,9 +1,9 @@
 /** A sweep's results, and its dry run, as text for people. */
 import { join, relative } from "node:path";
-import { POLICY_NAMES, STAGES } from "../pipeline/results.js";
-import type { SweepDryRun } from "../pipeline/sweep/dry-run.js";
-import { valueText } from "../pipeline/sweep/plan.js";
-import { type BestTrial, describeCounts, rankingRows, type SweepResults } from "../pipeline/sweep/ranking.js";
+import { POLICY_NAMES, STAGES } from "../run/folder/results.js";
+import type { SweepDryRun } from "../sweep/dry-run.js";
+import { valueText } from "../sweep/plan.js";
+import { type BestTrial, describeCounts, rankingRows, type SweepResults } from "../sweep/ranking.js";
 import { table } from "./tables.js";
 
 /** A path as it can be pasted into a shell. */

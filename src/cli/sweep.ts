@@ -26,8 +26,8 @@ export function addSweep(program: Command, display: Display): void {
     .option("--json", "print the result as JSON");
   withDeviceOptions(withSetOption(command)).action(async (given: Options) => {
     const { config, set = [], trial, resume, retry, dryRun, json, profile, ...device } = given;
-    const { dryRunSweep } = await import("../pipeline/sweep/dry-run.js");
-    const { sweep } = await import("../pipeline/sweep/sweep.js");
+    const { dryRunSweep } = await import("../sweep/dry-run.js");
+    const { sweep } = await import("../sweep/sweep.js");
     const { sweepDryRunText, sweepText } = await import("./sweep-text.js");
     const observer = withProfile(display, profile);
     const options = { set: [...set, ...asSettings(device)], trial, resume, retry, observer };

@@ -1,9 +1,9 @@
 import { type Command, Option } from "commander";
-import { STYLE_NAMES } from "../eval/synth/styles.js";
-import { applySetting } from "../pipeline/config-file.js";
-import type { SynthSettings, SynthSummary } from "../pipeline/synth/synth.js";
+import { applySetting } from "../run/config/file.js";
 import { InputError } from "../support/errors.js";
 import { jsonText } from "../support/files.js";
+import { STYLE_NAMES } from "../synth/styles.js";
+import type { SynthSettings, SynthSummary } from "../synth/synth.js";
 import { type Display, printable } from "./display.js";
 import { type DeviceOptions, number, withDeviceOptions, withSetOption } from "./options.js";
 import { withProfile } from "./profile.js";
@@ -78,7 +78,7 @@ export function addSynth(program: Command, display: Display): void {
     .option("--seed <n>", "decides the examples and the samples (default: 42)", number)
     .option("--json", "print summary.json");
   withDeviceOptions(withSetOption(command)).action(async (options: Options) => {
-    const { synth } = await import("../pipeline/synth/synth.js");
+    const { synth } = await import("../synth/synth.js");
     const summary = await synth(settingsOf(options), { observer: withProfile(display, options.profile) });
     process.stdout.write(options.json ? jsonText(summary) : `${printable(summaryText(summary))}\n`);
     const { problems, count, judge } = summary;

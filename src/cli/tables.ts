@@ -1,11 +1,11 @@
 /** Results as text for people. */
 
+import { describePlan } from "../engine/sampling/memory-plan.js";
 import type { Summary } from "../eval/summary.js";
-import type { DryRun } from "../pipeline/dry-run.js";
-import { describePolicy, describeValidation, POLICIES, POLICY_NAMES, type Results } from "../pipeline/results.js";
 import { callsText } from "../report/judges.js";
 import { scoreRows } from "../report/scores.js";
-import { describePlan } from "../rollout/memory-plan.js";
+import { describePolicy, describeValidation, POLICIES, POLICY_NAMES, type Results } from "../run/folder/results.js";
+import type { DryRun } from "../run/planning/dry-run.js";
 import { oneLine } from "../support/files.js";
 import { formatBytes, known, largest, mean, sum } from "../support/numbers.js";
 import { formatDuration } from "../support/time.js";

@@ -1,7 +1,7 @@
 /** Rows that hold chat messages. */
 import { z } from "zod";
-import { isToolTurn, type Message } from "../model/text/message.js";
-import { toolCall } from "../model/text/tool-calls.js";
+import { isToolTurn, type Message } from "../engine/text/message.js";
+import { toolCall } from "../engine/text/tool-calls.js";
 import { InputError } from "../support/errors.js";
 import { parseJson } from "./json-value.js";
 

@@ -1,9 +1,9 @@
 /** A dataset on the Hugging Face hub, fetched into the cache that models use. */
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { isHubName } from "../model/files/hub.js";
-import { CachedRepo, isOffline } from "../model/files/hub-cache.js";
-import { HubClient, type Listing, listingSchema } from "../model/files/hub-client.js";
+import { isHubName } from "../engine/model/files/hub.js";
+import { CachedRepo, isOffline } from "../engine/model/files/hub-cache.js";
+import { HubClient, type Listing, listingSchema } from "../engine/model/files/hub-client.js";
 import type { Download } from "../support/download.js";
 import { InputError } from "../support/errors.js";
 import { jsonText, readJsonFile, writeFileAtomic } from "../support/files.js";

@@ -1,6 +1,6 @@
-import type { Tool } from "../envs/tools/tool.js";
-import type { Message, ToolSpec } from "../model/text/message.js";
-import type { Entry } from "./bfcl/entry.js";
+import type { Tool } from "../agents/tools/tool.js";
+import type { Message, ToolSpec } from "../engine/text/message.js";
+import type { Entry } from "../tasks/bfcl/entry.js";
 
 /** One row of a data set, with its columns under the names they have there. */
 export type Row = Readonly<Record<string, unknown>>;

@@ -1,7 +1,7 @@
 /** The tools that a row names, describes or, in code, holds. */
 import { z } from "zod";
-import { BUILT_IN_TOOLS } from "../envs/settings.js";
-import { isTool } from "../envs/tools/tool.js";
+import { BUILT_IN_TOOLS } from "../agents/settings.js";
+import { isTool } from "../agents/tools/tool.js";
 import { InputError } from "../support/errors.js";
 import { plainJson } from "./conversation.js";
 import { parseJson } from "./json-value.js";

@@ -1,13 +1,13 @@
 /** Reads the three forms of a row: question and answer, prompt and completion, or chat messages. */
-import { isTool } from "../envs/tools/tool.js";
-import { isToolTurn } from "../model/text/message.js";
+import { isTool } from "../agents/tools/tool.js";
+import { isToolTurn } from "../engine/text/message.js";
 import { InputError } from "../support/errors.js";
-import type { Protocol } from "./bfcl/settings.js";
+import type { Protocol } from "../tasks/bfcl/settings.js";
+import { readMathAnswer } from "../tasks/maths/worked-solution.js";
 import { conversationOf, messageListIn, plainJson } from "./conversation.js";
 import type { Problem, SourceRow } from "./problem.js";
 import { isPlainlyTools, toolsIn } from "./row-tools.js";
 import type { ColumnSettings } from "./settings.js";
-import { readMathAnswer } from "./worked-solution.js";
 
 export type { ColumnSettings };
 

@@ -2,11 +2,11 @@ import { existsSync } from "node:fs";
 import { extname, resolve } from "node:path";
 import type { Download } from "../support/download.js";
 import { InputError } from "../support/errors.js";
-import { arithmeticRows } from "./arithmetic.js";
-import { categoryFiles, isBfclRow, isFolder } from "./bfcl/files.js";
+import { categoryFiles, isBfclRow, isFolder } from "../tasks/bfcl/files.js";
+import { arithmeticRows } from "../tasks/maths/arithmetic.js";
+import { gsm8kRows } from "../tasks/maths/gsm8k.js";
 import type { FileRow } from "./formats/format.js";
 import { EXTENSIONS, isDataFile, readDataFiles } from "./formats/index.js";
-import { gsm8kRows } from "./gsm8k.js";
 import { fetchDataset, parseDatasetName } from "./hub-dataset.js";
 import type { Problem, Row, SourceRow, Split } from "./problem.js";
 import type { Standing } from "./review-terms.js";
@@ -82,7 +82,10 @@ function unambiguousProblem({ doubtful = [], ...source }: FileRow, id: string, {
 
 async function readProblems(source: DataSource, split: Split, options: LoadOptions): Promise<Problem[]> {
   const asBfcl = async (found: string | SourceRow[]) =>
-    (await import("./bfcl/problems.js")).readBfcl(found, options.use?.bfcl ?? { mode: "tool", tool_form: "bfcl" });
+    (await import("../tasks/bfcl/problems.js")).readBfcl(
+      found,
+      options.use?.bfcl ?? { mode: "tool", tool_form: "bfcl" },
+    );
   const path = typeof source === "string" && !isBuiltInData(source) && existsSync(source) ? source : undefined;
   if (path && isFolder(path) && categoryFiles(path).length > 0) return asBfcl(path);
   const rows = await readRows(source, split, options);

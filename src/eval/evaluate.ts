@@ -1,12 +1,12 @@
+import type { ChatModel } from "../chat/chat-model.js";
 import type { Problem } from "../data/problem.js";
 import { column, missingColumn } from "../data/row.js";
-import type { ChatModel } from "../envs/chat-model.js";
-import { rollGroup } from "../envs/group.js";
-import type { Task } from "../envs/task.js";
-import type { Scorer } from "../rewards/scorer.js";
+import { judgesOf } from "../scoring/judges/report.js";
+import type { Scorer } from "../scoring/scorer.js";
 import { InputError } from "../support/errors.js";
 import { stopwatch } from "../support/time.js";
-import { judgesOf } from "./judge/report.js";
+import { rollGroup } from "../tasks/group.js";
+import type { Task } from "../tasks/task.js";
 import { hasFault, type Sample, sampleOf } from "./sample.js";
 import type { EvalSettings } from "./settings.js";
 import { type Summary, summarize } from "./summary.js";

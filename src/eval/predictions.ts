@@ -1,10 +1,10 @@
 import { readJsonLines } from "../data/json-lines.js";
 import type { Problem } from "../data/problem.js";
 import { column, missingColumn } from "../data/row.js";
-import type { Completion } from "../rewards/scorer.js";
+import { judgesOf } from "../scoring/judges/report.js";
+import type { Completion } from "../scoring/scorer.js";
 import { InputError } from "../support/errors.js";
 import { checkEvaluable, type EvaluateOptions, type Evaluation } from "./evaluate.js";
-import { judgesOf } from "./judge/report.js";
 import { type Sample, sampleOf } from "./sample.js";
 import { summarize } from "./summary.js";
 

@@ -1,6 +1,6 @@
 import { z } from "zod";
+import { ENDINGS } from "../chat/transcript.js";
 import { readJsonLines } from "../data/json-lines.js";
-import { ENDINGS } from "../envs/transcript.js";
 import { InputError } from "../support/errors.js";
 import type { Sample } from "./sample.js";
 

@@ -1,9 +1,9 @@
+import type { Transcript } from "../chat/transcript.js";
 import type { Problem } from "../data/problem.js";
-import type { Episode } from "../envs/group.js";
-import type { Metrics } from "../envs/task.js";
-import type { Transcript } from "../envs/transcript.js";
-import type { Completion } from "../rewards/scorer.js";
-import type { Verdict } from "./judge/report.js";
+import type { Verdict } from "../scoring/judges/report.js";
+import type { Completion } from "../scoring/scorer.js";
+import type { Episode } from "../tasks/group.js";
+import type { Metrics } from "../tasks/task.js";
 import type { EvalSettings } from "./settings.js";
 
 /** A line of `samples.jsonl`. Nothing in it depends on time. Null marks what is unknown or does not apply. */

@@ -1,11 +1,11 @@
-import type { Precision } from "../device/open.js";
-import type { Usage } from "../envs/remote/calls.js";
-import type { Metrics } from "../envs/task.js";
-import { type EpisodeStats, episodeStats } from "../envs/transcript.js";
+import type { Usage } from "../chat/remote/calls.js";
+import { type EpisodeStats, episodeStats } from "../chat/transcript.js";
+import type { Precision } from "../engine/device/open.js";
+import { emptiness } from "../scoring/judges/item.js";
+import type { JudgeSummary } from "../scoring/judges/report.js";
 import { InputError } from "../support/errors.js";
 import { known, meanOfKnown, median } from "../support/numbers.js";
-import { emptiness } from "./judge/item.js";
-import type { JudgeSummary } from "./judge/report.js";
+import type { Metrics } from "../tasks/task.js";
 import { hasFault, type Sample } from "./sample.js";
 import type { EvalSettings } from "./settings.js";
 

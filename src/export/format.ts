@@ -1,9 +1,9 @@
 /** What a format must do. A new one is a file in `formats/` and a line in `formats.ts`. */
-import type { Quantisation } from "../device/tensor.js";
-import type { ModelFiles } from "../model/files/open.js";
-import type { StoredType } from "../model/files/values.js";
-import type { ChatTemplate, PromptDefaults } from "../model/text/template.js";
-import type { AdapterWeights } from "../model/types.js";
+import type { Quantisation } from "../engine/device/tensor.js";
+import type { ModelFiles } from "../engine/model/files/open.js";
+import type { StoredType } from "../engine/model/files/values.js";
+import type { AdapterWeights } from "../engine/model/types.js";
+import type { ChatTemplate, PromptDefaults } from "../engine/text/template.js";
 import type { MergedWeights } from "./merged-weights.js";
 import type { WeightType } from "./rounding.js";
 

@@ -1,8 +1,8 @@
 /** Adds an adapter's update to the base weights, a block of rows at a time, and measures what rounding loses. */
-import { byteLength, type TensorLayout } from "../model/files/safetensors.js";
-import { narrow, widen } from "../model/files/values.js";
-import type { StoredTensors } from "../model/files/weights.js";
-import type { AdapterWeights, StoredValues } from "../model/types.js";
+import { byteLength, type TensorLayout } from "../engine/model/files/safetensors.js";
+import { narrow, widen } from "../engine/model/files/values.js";
+import type { StoredTensors } from "../engine/model/files/weights.js";
+import type { AdapterWeights, StoredValues } from "../engine/model/types.js";
 import { roundUp, sum } from "../support/numbers.js";
 import { type Int8Values, numbersOf, type Rounded, round, type WeightType } from "./rounding.js";
 

@@ -2,12 +2,12 @@
 import { existsSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { portableRope } from "../model/files/config.js";
-import { FILES } from "../model/files/names.js";
-import type { ModelFiles } from "../model/files/open.js";
-import { readTokenizerConfig } from "../model/files/text-files.js";
-import type { StoredType } from "../model/files/values.js";
-import type { PromptDefaults } from "../model/text/template.js";
+import { portableRope } from "../engine/model/files/config.js";
+import { FILES } from "../engine/model/files/names.js";
+import type { ModelFiles } from "../engine/model/files/open.js";
+import { readTokenizerConfig } from "../engine/model/files/text-files.js";
+import type { StoredType } from "../engine/model/files/values.js";
+import type { PromptDefaults } from "../engine/text/template.js";
 import { jsonText, readJsonFile, readTextFile } from "../support/files.js";
 import type { Source } from "./format.js";
 

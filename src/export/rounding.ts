@@ -1,6 +1,6 @@
 /** The types that an export's weights can have. */
-import { narrow, type StoredType, widen } from "../model/files/values.js";
-import type { StoredValues } from "../model/types.js";
+import { narrow, type StoredType, widen } from "../engine/model/files/values.js";
+import type { StoredValues } from "../engine/model/types.js";
 
 export type WeightType = StoredType | "int8";
 

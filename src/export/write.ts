@@ -2,12 +2,12 @@
 import { existsSync, rmSync } from "node:fs";
 import { readdir, readFile, realpath, stat, writeFile } from "node:fs/promises";
 import { dirname, join, sep } from "node:path";
-import { type Precision, quantisationOf } from "../device/open.js";
-import { withDequantised } from "../model/dequantised.js";
-import { FILES } from "../model/files/names.js";
-import type { ModelFiles } from "../model/files/open.js";
-import type { StoredType } from "../model/files/values.js";
-import { type AdapterWeights, projectionName, projectionShape } from "../model/types.js";
+import { type Precision, quantisationOf } from "../engine/device/open.js";
+import { withDequantised } from "../engine/model/dequantised.js";
+import { FILES } from "../engine/model/files/names.js";
+import type { ModelFiles } from "../engine/model/files/open.js";
+import type { StoredType } from "../engine/model/files/values.js";
+import { type AdapterWeights, projectionName, projectionShape } from "../engine/model/types.js";
 import { InputError } from "../support/errors.js";
 import { replaceFolder } from "../support/files.js";
 import { modelCard } from "./card.js";

@@ -1,9 +1,9 @@
 /** What judges found and cost, as lines for people. */
 
-import type { Usage } from "../envs/remote/calls.js";
-import type { JudgeSummary, Verdict } from "../eval/judge/report.js";
-import type { Rate, WinRates } from "../eval/judge/win-rates.js";
+import type { Usage } from "../chat/remote/calls.js";
 import type { Summary } from "../eval/summary.js";
+import type { JudgeSummary, Verdict } from "../scoring/judges/report.js";
+import type { Rate, WinRates } from "../scoring/judges/win-rates.js";
 import { oneLine } from "../support/files.js";
 import { sum } from "../support/numbers.js";
 import { percent } from "./scores.js";

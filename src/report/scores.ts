@@ -1,8 +1,8 @@
 /** Scores as the terminal and the report both show them. */
 
-import type { Metrics } from "../envs/task.js";
 import { isShare } from "../eval/analysis/compare.js";
 import type { Summary } from "../eval/summary.js";
+import type { Metrics } from "../tasks/task.js";
 
 export function formatScore(metric: string, value: number): string {
   return isShare(metric) ? `${(100 * value).toFixed(1)}%` : value.toFixed(3);

@@ -1,5 +1,5 @@
-import { messageText, type Transcript } from "../envs/transcript.js";
-import type { Message } from "../model/text/message.js";
+import { messageText, type Transcript } from "../chat/transcript.js";
+import type { Message } from "../engine/text/message.js";
 import { clipped } from "./clip.js";
 import type { Turn } from "./page/data.js";
 

@@ -2,8 +2,8 @@
 import { randomUUID } from "node:crypto";
 import { Artifact, type Part, TaskState, TaskStatus } from "@a2a-js/sdk";
 import { AgentEvent, type AgentExecutor, type ExecutionEventBus, type RequestContext } from "@a2a-js/sdk/server";
-import { CHAT_EXTENSION, partText } from "../envs/remote/a2a-agent.js";
-import { isJsonObject } from "../model/text/tool-calls.js";
+import { CHAT_EXTENSION, partText } from "../chat/remote/a2a-agent.js";
+import { isJsonObject } from "../engine/text/tool-calls.js";
 import type { RecentTasks } from "./a2a-tasks.js";
 import { type ChatDelta, startChat } from "./chat.js";
 import { invalid, parseRequest, Refusal } from "./refusal.js";

@@ -1,6 +1,6 @@
 /** ANP: the server lists its agent, describes it, and answers the one method of that description. */
 import { z } from "zod";
-import { DISCOVERY_PATH } from "../eval/discovery.js";
+import { DISCOVERY_PATH } from "../chat/discovery.js";
 import { packageVersion } from "../support/package.js";
 import { type Exchange, type Front, jsonBody } from "./exchange.js";
 import { startGeneration } from "./generation.js";

@@ -1,8 +1,8 @@
 /** OpenAI's chat completions. A whole reply is the sum of the deltas that a stream would get. */
 import { randomUUID } from "node:crypto";
-import type { ChatFormat } from "../model/text/chat-format.js";
-import type { Message, ToolSpec } from "../model/text/message.js";
-import { toolCall } from "../model/text/tool-calls.js";
+import type { ChatFormat } from "../engine/text/chat-format.js";
+import type { Message, ToolSpec } from "../engine/text/message.js";
+import { toolCall } from "../engine/text/tool-calls.js";
 import { CallStream, callOpening } from "./call-stream.js";
 import { invalid } from "./refusal.js";
 import type { ChatRequest } from "./requests.js";

@@ -2,7 +2,7 @@
 import type { KeyObject } from "node:crypto";
 import { isIP } from "node:net";
 import { isInnerList, parseDictionary } from "structured-headers";
-import { causeOf } from "../envs/remote/access.js";
+import { causeOf } from "../chat/remote/access.js";
 import {
   contentDigest,
   DID,
@@ -11,10 +11,10 @@ import {
   isSignedBy,
   SIGNATURE_SECONDS,
   signingKeys,
-} from "../envs/remote/did-wba.js";
-import { parseWith, readJsonWith } from "../model/files/json.js";
-import type { Observer } from "../pipeline/observer.js";
+} from "../chat/remote/did-wba.js";
+import { parseWith, readJsonWith } from "../engine/model/files/json.js";
 import { InputError } from "../support/errors.js";
+import type { Observer } from "../support/observer.js";
 import { type Exchange, readUpTo } from "./exchange.js";
 import { Refusal } from "./refusal.js";
 import type { Settings } from "./settings.js";

@@ -1,6 +1,6 @@
 /** One reply to one prompt, as `rl-train generate --json` prints it. */
-import type { Message } from "../model/text/message.js";
-import type { Generation } from "../pipeline/generate.js";
+import type { Message } from "../engine/text/message.js";
+import type { Generation } from "../run/commands/generate.js";
 import type { GenerateRequest } from "./requests.js";
 import type { Service } from "./service.js";
 

@@ -1,7 +1,7 @@
 /** Puts the routes behind the guards, and listens. */
 import { Hono } from "hono";
-import type { Observer } from "../pipeline/observer.js";
 import { messageOf } from "../support/errors.js";
+import type { Observer } from "../support/observer.js";
 import { a2aFront } from "./a2a.js";
 import { anpFront } from "./anp.js";
 import type { DidGate } from "./did-gate.js";

@@ -1,7 +1,7 @@
 /** Why a request gets no answer. */
 import type { z } from "zod";
-import { validated } from "../pipeline/validate.js";
 import { InputError, messageOf } from "../support/errors.js";
+import { validated } from "../support/validate.js";
 
 export class Refusal extends Error {
   /** `code` is for programs, and `param` names the key at fault. */

@@ -1,11 +1,11 @@
 /** Serves a model over HTTP. The server's libraries are loaded only when one is started. */
 import { BlockList, isIP } from "node:net";
-import type { ChatModel } from "../envs/chat-model.js";
-import type { Observer } from "../pipeline/observer.js";
-import { openForSampling, withChatModel } from "../pipeline/setup.js";
-import { trainedPrompt } from "../pipeline/trained-prompt.js";
-import { validated } from "../pipeline/validate.js";
+import type { ChatModel } from "../chat/chat-model.js";
+import { openForSampling, withChatModel } from "../chat/setup.js";
+import { trainedPrompt } from "../run/folder/trained-prompt.js";
 import { InputError } from "../support/errors.js";
+import type { Observer } from "../support/observer.js";
+import { validated } from "../support/validate.js";
 import { type ServeSettings, serveSettings } from "./settings.js";
 
 export type { ServeSettings };

@@ -1,12 +1,12 @@
 /** The served model behind every protocol: its prompts, its limits and its queue. */
 import { randomInt } from "node:crypto";
 import { setMaxListeners } from "node:events";
-import type { ChatFormat, Message, PromptOptions } from "../model/text/chat-format.js";
-import type { PromptDefaults } from "../model/text/template.js";
-import type { Observer } from "../pipeline/observer.js";
-import type { Sampled, SampleRequest } from "../rollout/sampler.js";
+import type { Sampled, SampleRequest } from "../engine/sampling/sampler.js";
+import type { ChatFormat, Message, PromptOptions } from "../engine/text/chat-format.js";
+import type { PromptDefaults } from "../engine/text/template.js";
 import { InputError, messageOf } from "../support/errors.js";
 import { sum } from "../support/numbers.js";
+import type { Observer } from "../support/observer.js";
 import { invalid, Refusal } from "./refusal.js";
 import { type Piece, TextStream } from "./text-stream.js";
 

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { deviceSettings } from "../device/open.js";
+import { deviceSettings } from "../engine/device/open.js";
 
 const text = z.string().min(1);
 const isOrigin = (url: string) => /^https?:\/\/[^/?#@]+\/?$/.test(url) && URL.canParse(url);

@@ -1,5 +1,5 @@
-import type { Device } from "../device/device.js";
-import { Mirror } from "../device/memory.js";
+import type { Device } from "../engine/device/device.js";
+import { Mirror } from "../engine/device/memory.js";
 
 /**
  * Each reward minus its group's mean, divided by the group's spread if `scale` is set. Groups have one size.

@@ -1,6 +1,7 @@
 /** Turns an episode into what the trainer reads. */
-import type { Group } from "../envs/group.js";
-import type { Example } from "../model/micro-batches.js";
+
+import type { Example } from "../engine/model/micro-batches.js";
+import type { Group } from "../tasks/group.js";
 
 export interface SampledExample extends Example {
   /** The sampler's log-probability of each trained token. */

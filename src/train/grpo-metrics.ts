@@ -1,5 +1,5 @@
 /** What a GRPO step reports. Shares run from 0 to 1, and null marks what was not measured. */
-import { episodeStats } from "../envs/transcript.js";
+import { episodeStats } from "../chat/transcript.js";
 import { mean, meanOfKnown } from "../support/numbers.js";
 import type { SampledExample } from "./examples.js";
 import { type GrpoExample, klSum } from "./objectives.js";

@@ -1,12 +1,12 @@
 /** Group relative policy optimisation. The objective is in `objectives.ts`, and what a step reports in `grpo-metrics.ts`. */
 import { z } from "zod";
+import type { ChatModel } from "../chat/chat-model.js";
 import type { Problem } from "../data/problem.js";
-import type { ChatModel } from "../envs/chat-model.js";
-import type { Task } from "../envs/task.js";
-import type { Adapter } from "../model/adapter.js";
-import { trainedTokens } from "../model/micro-batches.js";
-import type { Scorer } from "../rewards/scorer.js";
+import type { Adapter } from "../engine/model/adapter.js";
+import { trainedTokens } from "../engine/model/micro-batches.js";
+import type { Scorer } from "../scoring/scorer.js";
 import { known, sum } from "../support/numbers.js";
+import type { Task } from "../tasks/task.js";
 import { groupAdvantages } from "./advantages.js";
 import { exampleOf } from "./examples.js";
 import { type GrpoBatch, type GrpoMetrics, rolloutMetrics, tokenMetrics } from "./grpo-metrics.js";

@@ -1,6 +1,7 @@
 /** What a user's `grpo.advantage` and `grpo.loss` are given, and what they return. */
+
+import type { Reply } from "../chat/chat-model.js";
 import type { Row } from "../data/problem.js";
-import type { Reply } from "../envs/chat-model.js";
 import type { LossContext } from "./objectives.js";
 
 type Options = Record<string, unknown>;

@@ -1,5 +1,5 @@
 /** Losses, as plain functions of log-probabilities. They run between the forward and the backward pass. */
-import type { Example } from "../model/micro-batches.js";
+import type { Example } from "../engine/model/micro-batches.js";
 import { sum } from "../support/numbers.js";
 
 /** An example's part of a loss. */

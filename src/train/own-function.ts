@@ -1,7 +1,7 @@
 /** Runs a user's advantage or loss: a module in a process that a time-out can end, or a function in this one. */
 import { existsSync } from "node:fs";
-import { briefly, withTimeout } from "../rewards/invoke.js";
-import { Copy, LOAD_SECONDS } from "../rewards/module-runner.js";
+import { briefly, withTimeout } from "../scoring/invoke.js";
+import { Copy, LOAD_SECONDS } from "../scoring/module-runner.js";
 import { InputError } from "../support/errors.js";
 import type { OwnSettings } from "./objective-settings.js";
 import { type Answer, type Calls, invoke, type Kind, type Request } from "./own-calls.js";

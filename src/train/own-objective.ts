@@ -1,8 +1,8 @@
 /** A user's own `grpo.advantage` and `grpo.loss`: tries them out before training, and feeds them during it. */
 import type { Problem } from "../data/problem.js";
-import type { Group } from "../envs/group.js";
 import { InputError, messageOf } from "../support/errors.js";
 import { known } from "../support/numbers.js";
+import type { Group } from "../tasks/group.js";
 import type { SampledExample } from "./examples.js";
 import { gradientFault, hasEffect, madeUpCompletions } from "./gradient-check.js";
 import type { GrpoSettings } from "./grpo.js";

@@ -3,9 +3,9 @@
  * outcomes so far, the step and the seed, so a checkpoint needs only the list of outcomes.
  */
 import type { Problem } from "../data/problem.js";
-import type { Group } from "../envs/group.js";
 import { known, mean } from "../support/numbers.js";
 import { randomStream, type StreamKey, shuffled } from "../support/random.js";
+import type { Group } from "../tasks/group.js";
 
 /** How one group of a problem went. */
 export interface Outcome {

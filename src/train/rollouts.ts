@@ -1,8 +1,8 @@
 /** Which problems a GRPO batch holds, and their sampled groups. Both are functions of the seed and the batch's index. */
 import type { Problem } from "../data/problem.js";
-import { type Episode, type Group, rollGroup } from "../envs/group.js";
 import { known } from "../support/numbers.js";
 import { type StreamKey, shuffled } from "../support/random.js";
+import { type Episode, type Group, rollGroup } from "../tasks/group.js";
 import type { GrpoJob, GrpoSettings } from "./grpo.js";
 import { outcomeOf } from "./prompt-choice.js";
 import { batchAt } from "./schedule.js";

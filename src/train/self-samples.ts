@@ -1,12 +1,12 @@
 /** Which of a model's own replies to a problem SFT trains on. */
 import { z } from "zod";
-import { withoutThinking } from "../data/answer.js";
-import { findNumbers, parseNumber, plainMath } from "../data/number.js";
 import type { Problem } from "../data/problem.js";
-import type { Episode, Group } from "../envs/group.js";
-import type { Task } from "../envs/task.js";
+import type { ChatFormat } from "../engine/text/chat-format.js";
 import { firstFalseEquation } from "../eval/analysis/equations.js";
-import type { ChatFormat } from "../model/text/chat-format.js";
+import type { Episode, Group } from "../tasks/group.js";
+import { withoutThinking } from "../tasks/maths/answer.js";
+import { findNumbers, parseNumber, plainMath } from "../tasks/maths/number.js";
+import type { Task } from "../tasks/task.js";
 import { successes } from "./prompt-choice.js";
 
 export const selfSettings = z

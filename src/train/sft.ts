@@ -1,6 +1,6 @@
 /** Supervised fine-tuning: the mean negative log-probability of the completions' tokens. Prompts are not trained. */
 import { z } from "zod";
-import { type Example, trainedTokens } from "../model/micro-batches.js";
+import { type Example, trainedTokens } from "../engine/model/micro-batches.js";
 import { sum } from "../support/numbers.js";
 import { sftObjective } from "./objectives.js";
 import { batchAt, loopSettings, type StepMetrics, scheduledUpdate, totalSteps } from "./schedule.js";

@@ -1,11 +1,11 @@
 /** Gradient steps on one adapter, for any objective. */
 
-import { Mirror } from "../device/memory.js";
-import { Adapter } from "../model/adapter.js";
-import { type Example, trainedTokens } from "../model/micro-batches.js";
-import type { Passes, Scores } from "../model/passes.js";
-import type { AdapterWeights } from "../model/types.js";
-import type { Engine } from "../rollout/engine.js";
+import { Mirror } from "../engine/device/memory.js";
+import { Adapter } from "../engine/model/adapter.js";
+import { type Example, trainedTokens } from "../engine/model/micro-batches.js";
+import type { Passes, Scores } from "../engine/model/passes.js";
+import type { AdapterWeights } from "../engine/model/types.js";
+import type { Engine } from "../engine/sampling/engine.js";
 import { sum } from "../support/numbers.js";
 import { stopwatch } from "../support/time.js";
 import type { Objective } from "./objectives.js";

@@ -1,14 +1,14 @@
 /** The replay hook on the real CLI. `measureCase` itself fails unless every completion has its planned length. */
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { openModel } from "#dist/model/files/open.js";
+import { openModel } from "#dist/engine/model/files/open.js";
 import { mean, sum } from "#dist/support/numbers.js";
 import { measureCase } from "../../bench/measure.js";
 import { openCaseModel } from "../../bench/models.js";
 import { planJob } from "../../bench/plan.js";
 import { runOurs } from "../../bench/sides/ours.js";
-import { scratchFolder } from "../support/scratch.js";
-import { writeTinyChatModel } from "../support/tiny-chat-model.js";
+import { scratchFolder } from "../helpers/scratch.js";
+import { writeTinyChatModel } from "../helpers/tiny-chat-model.js";
 
 process.env.XDG_CACHE_HOME = scratchFolder();
 const ceilings = () => ({ flops: 1e15, bandwidth: 1e15 });

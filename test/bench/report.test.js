@@ -7,7 +7,7 @@ import { chartSvg } from "../../bench/chart.js";
 import { machineMarkdown } from "../../bench/markdown.js";
 import { readResults, recordResult } from "../../bench/results.js";
 import { judge } from "../../bench/targets.js";
-import { fileWith, scratchFolder } from "../support/scratch.js";
+import { fileWith, scratchFolder } from "../helpers/scratch.js";
 
 const ZEN_3 = "AMD EPYC (AVX2 kernels, 2 threads), family 25 model 1";
 const side = (seconds, rest) => ({ seconds, tokens: 100, floor: 5, ...rest });

@@ -4,7 +4,7 @@ import { test } from "node:test";
 import { CASES } from "../../bench/cases.js";
 import { measureCase } from "../../bench/measure.js";
 import { judge } from "../../bench/targets.js";
-import { scratchFolder } from "../support/scratch.js";
+import { scratchFolder } from "../helpers/scratch.js";
 
 process.env.XDG_CACHE_HOME = scratchFolder();
 

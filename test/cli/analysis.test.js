@@ -3,9 +3,9 @@ import { cpSync, existsSync, readFileSync, rmSync, writeFileSync } from "node:fs
 import { join } from "node:path";
 import { test } from "node:test";
 import { analyze, compare, evaluate, train } from "#dist/index.js";
-import { assertRefused } from "../support/refusals.js";
-import { cli, sumRows, tinyRunConfig } from "../support/runs.js";
-import { fileWith, jsonLines, readJson, readLines, scratchFolder } from "../support/scratch.js";
+import { assertRefused } from "../helpers/refusals.js";
+import { cli, sumRows, tinyRunConfig } from "../helpers/runs.js";
+import { fileWith, jsonLines, readJson, readLines, scratchFolder } from "../helpers/scratch.js";
 
 const rows = sumRows(8, 100).map((row, i) => ({ ...row, topic: i < 4 ? "low" : "\u001b[31mhigh" }));
 const data = fileWith("test.jsonl", jsonLines(rows));

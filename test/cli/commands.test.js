@@ -3,8 +3,8 @@ import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { loadConfig } from "#dist/index.js";
-import { cli, tinyModelFolder, tinyProject } from "../support/runs.js";
-import { jsonLines, readJson, readLines, scratchFolder } from "../support/scratch.js";
+import { cli, tinyModelFolder, tinyProject } from "../helpers/runs.js";
+import { jsonLines, readJson, readLines, scratchFolder } from "../helpers/scratch.js";
 
 describe("commands", { concurrency: 2 }, () => {
   const generate = async (...args) =>

@@ -5,8 +5,8 @@ import { existsSync, readdirSync, readFileSync, renameSync, watch } from "node:f
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { randomStream } from "#dist/support/random.js";
-import { cli, EXECUTABLE, outcomeOf, tinyProject } from "../support/runs.js";
-import { scratchFolder } from "../support/scratch.js";
+import { cli, EXECUTABLE, outcomeOf, tinyProject } from "../helpers/runs.js";
+import { scratchFolder } from "../helpers/scratch.js";
 
 const EVERY_STEP = { logging_steps: 1, save_steps: 1, eval_steps: 5 };
 const projectOf = (steps) =>

@@ -4,10 +4,10 @@ import { appendFileSync, existsSync, truncateSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { describe, test } from "node:test";
-import { hasNvidiaDriver } from "#dist/device/open.js";
-import { cli, tinyProject } from "../support/runs.js";
-import { readJson, scratchFolder } from "../support/scratch.js";
-import { writeTinyChatModel } from "../support/tiny-chat-model.js";
+import { hasNvidiaDriver } from "#dist/engine/device/open.js";
+import { cli, tinyProject } from "../helpers/runs.js";
+import { readJson, scratchFolder } from "../helpers/scratch.js";
+import { writeTinyChatModel } from "../helpers/tiny-chat-model.js";
 
 const configIn = (dir) => ["--config", join(dir, "job.json")];
 

@@ -1,12 +1,12 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
-import { prepareData } from "#dist/data/prepare.js";
 import { dataSettings } from "#dist/data/settings.js";
 import { dryRun } from "#dist/index.js";
-import { assertRefused } from "../support/refusals.js";
-import { tinyModelFolder } from "../support/runs.js";
-import { scratchFolder } from "../support/scratch.js";
+import { prepareData } from "#dist/tasks/prepare.js";
+import { assertRefused } from "../helpers/refusals.js";
+import { tinyModelFolder } from "../helpers/runs.js";
+import { scratchFolder } from "../helpers/scratch.js";
 
 const said = (role, content, more) => ({ role, content, ...more });
 const CALL = '<tool_call>\n{"name": "weather", "arguments": {"city": "Oslo"}}\n</tool_call><|im_end|>';

@@ -4,8 +4,8 @@ import { test } from "node:test";
 import { fileURLToPath } from "node:url";
 import fc from "fast-check";
 import { loadProblems } from "#dist/data/sources.js";
-import { assertRefused } from "../support/refusals.js";
-import { fileWith, jsonLines } from "../support/scratch.js";
+import { assertRefused } from "../helpers/refusals.js";
+import { fileWith, jsonLines } from "../helpers/scratch.js";
 
 const load = (content, name = "data.csv", options = {}) => loadProblems(fileWith(name, content), "train", options);
 const rowsOf = async (...file) => (await load(...file)).map(({ row }) => row);

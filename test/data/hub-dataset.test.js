@@ -4,10 +4,10 @@ import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { filesOfSplit } from "#dist/data/hub-layout.js";
 import { isDataName, loadProblems } from "#dist/data/sources.js";
-import { loadConfig } from "#dist/pipeline/config-file.js";
-import { COMMIT, mockHub, NAME, sha256 } from "../support/dataset-hub.js";
-import { assertRefused } from "../support/refusals.js";
-import { fileWith } from "../support/scratch.js";
+import { loadConfig } from "#dist/run/config/file.js";
+import { COMMIT, mockHub, NAME, sha256 } from "../helpers/dataset-hub.js";
+import { assertRefused } from "../helpers/refusals.js";
+import { fileWith } from "../helpers/scratch.js";
 
 const csv = (question) => `question,answer\n${question},1\n`;
 const questions = async (name, split = "train") => (await loadProblems(name, split)).map(({ question }) => question);

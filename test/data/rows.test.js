@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { problemOf } from "#dist/data/row.js";
-import { readAs, taskOfAnswers } from "#dist/data/task-kind.js";
+import { readAs, taskOfAnswers } from "#dist/tasks/kinds.js";
 
 const read = (row, columns, line = 1) => problemOf({ row, origin: `f line ${line}` }, "train-1", columns);
 const refused = (message) => ({ name: "InputError", message });

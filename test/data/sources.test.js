@@ -3,8 +3,8 @@ import { truncateSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { isBuiltInData, loadProblems } from "#dist/data/sources.js";
-import { inputError } from "../support/refusals.js";
-import { fileWith, jsonLines, scratchFolder } from "../support/scratch.js";
+import { inputError } from "../helpers/refusals.js";
+import { fileWith, jsonLines, scratchFolder } from "../helpers/scratch.js";
 import { numberedRows } from "./helpers.js";
 
 const load = (content, name = "data.jsonl") => loadProblems(fileWith(name, content), "train");

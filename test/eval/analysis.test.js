@@ -3,9 +3,9 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { analyzeSamples, compareSamples, evaluate } from "#dist/index.js";
 import { accusations, agreement, CATEGORIES, plantedErrors, readRows } from "../../scripts/analysis/measures.js";
-import { assertAtMost, largestError } from "../support/compare.js";
-import { inputError } from "../support/refusals.js";
-import { readJson } from "../support/scratch.js";
+import { assertAtMost, largestError } from "../helpers/compare.js";
+import { inputError } from "../helpers/refusals.js";
+import { readJson } from "../helpers/scratch.js";
 
 async function samplesOf(rows, predictions, settings = {}) {
   return (await evaluate({ predictions }, { data: { test: rows }, ...settings })).samples;

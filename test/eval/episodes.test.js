@@ -3,9 +3,9 @@ import { json } from "node:stream/consumers";
 import { test } from "node:test";
 import { analysisText } from "#dist/cli/analysis-text.js";
 import { analyze, evaluate } from "#dist/index.js";
-import { call, play, questions, resultsOf, scripted } from "../support/episodes.js";
-import { scratchFolder } from "../support/scratch.js";
-import { serve } from "../support/server.js";
+import { call, play, questions, resultsOf, scripted } from "../helpers/episodes.js";
+import { scratchFolder } from "../helpers/scratch.js";
+import { serve } from "../helpers/server.js";
 
 /** Evaluates an endpoint that gives `replies` in turn. */
 async function onEndpoint(t, replies, settings) {

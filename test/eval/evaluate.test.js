@@ -9,9 +9,9 @@ import { evalSettings } from "#dist/eval/settings.js";
 import { wilsonInterval } from "#dist/eval/summary.js";
 import { writeEvaluation } from "#dist/eval/write.js";
 import { numberedProblems } from "../data/helpers.js";
-import { reply, scorerOf, task } from "../rewards/helpers.js";
-import { inputError } from "../support/refusals.js";
-import { fileWith, jsonLines, scratchFolder } from "../support/scratch.js";
+import { inputError } from "../helpers/refusals.js";
+import { fileWith, jsonLines, scratchFolder } from "../helpers/scratch.js";
+import { reply, scorerOf, task } from "../scoring/helpers.js";
 
 const problems = await numberedProblems(4, 1);
 const GREEDY = {

@@ -3,8 +3,8 @@ import { test } from "node:test";
 import fc from "fast-check";
 import { mcnemar, pairedTest, problemMeans } from "#dist/eval/analysis/statistics.js";
 import { randomStream } from "#dist/support/random.js";
-import { assertAtMost, largestError } from "../support/compare.js";
-import { readJson } from "../support/scratch.js";
+import { assertAtMost, largestError } from "../helpers/compare.js";
+import { readJson } from "../helpers/scratch.js";
 
 /** From SciPy 1.18 and statsmodels 0.15, by record_statistics.py. */
 const recorded = readJson(import.meta.dirname, "../fixtures/statistics.json");

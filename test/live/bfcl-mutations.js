@@ -1,7 +1,7 @@
 /** Replies to BFCL's problems that are right, or nearly: other accepted values, other types, and broken text. */
-import { apiName } from "#dist/data/bfcl/entry.js";
-import { writeCalls } from "#dist/data/bfcl/results.js";
-import { Foreign, Tuple, writeJson, writePython } from "#dist/data/bfcl/values.js";
+import { apiName } from "#dist/tasks/bfcl/entry.js";
+import { writeCalls } from "#dist/tasks/bfcl/results.js";
+import { Foreign, Tuple, writeJson, writePython } from "#dist/tasks/bfcl/values.js";
 
 /** Python that a model may write for a value. It is harmless, as the official decoder runs some of it. */
 const EXPRESSIONS =

@@ -6,13 +6,13 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
-import { readBfcl } from "#dist/data/bfcl/problems.js";
-import { verdictOn } from "#dist/data/bfcl/results.js";
-import { readJson } from "#dist/data/bfcl/values.js";
-import { bfclTask } from "#dist/envs/bfcl-task.js";
 import { evaluateBfcl } from "#dist/index.js";
 import { randomStream } from "#dist/support/random.js";
-import { fileWith, jsonLines, readLines, scratchFolder } from "../support/scratch.js";
+import { readBfcl } from "#dist/tasks/bfcl/problems.js";
+import { verdictOn } from "#dist/tasks/bfcl/results.js";
+import { bfclTask } from "#dist/tasks/bfcl/task.js";
+import { readJson } from "#dist/tasks/bfcl/values.js";
+import { fileWith, jsonLines, readLines, scratchFolder } from "../helpers/scratch.js";
 import { mutator } from "./bfcl-mutations.js";
 import { installed, pythonPath, runInstaller } from "./setup.js";
 

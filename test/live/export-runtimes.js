@@ -7,8 +7,8 @@ import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { promisify } from "node:util";
 import { withServer } from "../../bench/sides/llama.js";
-import { scratchFolder } from "../support/scratch.js";
-import { serve } from "../support/server.js";
+import { scratchFolder } from "../helpers/scratch.js";
+import { serve } from "../helpers/server.js";
 import { ggufRuntime, transformersJsPrefix } from "./setup.js";
 
 /** Lends `work` a function that posts to llama.cpp's server, which has loaded a GGUF export with its defaults. */

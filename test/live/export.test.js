@@ -7,17 +7,17 @@ import { join } from "node:path";
 import { before, test } from "node:test";
 import { promisify } from "node:util";
 import OpenAI from "openai";
+import { openModel } from "#dist/engine/model/files/open.js";
+import { writePeftAdapter } from "#dist/engine/model/files/peft.js";
 import { VARIANT_NAMES, variantOf } from "#dist/export/formats.js";
 import { writeExport } from "#dist/export/write.js";
-import { openModel } from "#dist/model/files/open.js";
-import { writePeftAdapter } from "#dist/model/files/peft.js";
 import { PACKAGE_ROOT } from "#dist/support/package.js";
-import { patchJson, seededAdapter, tinyFolder } from "../model-files/helpers.js";
-import { assertAtMost, largestError, rmsError } from "../support/compare.js";
-import { cli, EXECUTABLE, sumRows } from "../support/runs.js";
-import { jsonLines, readJson, readLines, scratchFolder } from "../support/scratch.js";
-import { tinyTokenizerJson } from "../support/tiny-chat-model.js";
-import { QWEN3, QWEN3_FILES, user } from "../text/helpers.js";
+import { patchJson, seededAdapter, tinyFolder } from "../engine/model/files/helpers.js";
+import { QWEN3, QWEN3_FILES, user } from "../engine/text/helpers.js";
+import { assertAtMost, largestError, rmsError } from "../helpers/compare.js";
+import { cli, EXECUTABLE, sumRows } from "../helpers/runs.js";
+import { jsonLines, readJson, readLines, scratchFolder } from "../helpers/scratch.js";
+import { tinyTokenizerJson } from "../helpers/tiny-chat-model.js";
 import {
   llamaCppLogProbs,
   startOllama,

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
 import fc from "fast-check";
-import { gaiaMatch } from "#dist/data/gaia/match.js";
+import { gaiaMatch } from "#dist/tasks/gaia/match.js";
 import { installed, pythonPath, runInstaller } from "./setup.js";
 
 const VERSION = "0.26.0";

@@ -5,14 +5,14 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { describeParity } from "../parity/checks.js";
+import { describeParity } from "../engine/parity/checks.js";
 import { pythonPath } from "./setup.js";
 
 const seed = process.env.RL_TRAIN_TEST_SEED ?? String(randomInt(2 ** 30));
 console.log(`RL_TRAIN_TEST_SEED=${seed}`);
 const dir = mkdtempSync(join(tmpdir(), "rl-train-parity-"));
 process.on("exit", () => rmSync(dir, { recursive: true }));
-const generator = fileURLToPath(new URL("../parity/generate.py", import.meta.url));
+const generator = fileURLToPath(new URL("../engine/parity/generate.py", import.meta.url));
 // In a batch as small as the fixtures', one token can decide a bf16 gradient's error, and so the ratio of two of them.
 execFileSync(pythonPath(), [generator, dir, "--seed", seed, "--size", "8"], { stdio: "pipe" });
 await describeParity(dir);

@@ -4,13 +4,13 @@ import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
-import { QUANTISATIONS } from "#dist/device/tensor.js";
-import { withDequantised } from "#dist/model/dequantised.js";
-import { openWeights } from "#dist/model/files/open.js";
-import { widen } from "#dist/model/files/values.js";
-import { describeModel } from "../parity/checks.js";
-import { tinyModel } from "../support/engine.js";
-import { scratchFolder } from "../support/scratch.js";
+import { QUANTISATIONS } from "#dist/engine/device/tensor.js";
+import { withDequantised } from "#dist/engine/model/dequantised.js";
+import { openWeights } from "#dist/engine/model/files/open.js";
+import { widen } from "#dist/engine/model/files/values.js";
+import { describeModel } from "../engine/parity/checks.js";
+import { tinyModel } from "../helpers/engine.js";
+import { scratchFolder } from "../helpers/scratch.js";
 import { installed, pythonPath, runInstaller } from "./setup.js";
 
 const BITSANDBYTES = "bitsandbytes==0.51.0";
@@ -20,7 +20,7 @@ const [python, files, dir] = [pythonPath(), await tinyModel(), scratchFolder()];
 const PYTHONPATH = installed("bitsandbytes", BITSANDBYTES, (prefix) =>
   runInstaller(python, ["-m", "pip", "install", "--quiet", "--no-deps", "--upgrade", "--target", prefix, BITSANDBYTES]),
 );
-const recorder = fileURLToPath(new URL("../parity/record_quantised.py", import.meta.url));
+const recorder = fileURLToPath(new URL("../engine/parity/record_quantised.py", import.meta.url));
 execFileSync(python, [recorder, files.dir, dir], { stdio: "pipe", env: { ...process.env, PYTHONPATH } });
 
 for (const form of QUANTISATIONS) {

@@ -5,11 +5,11 @@ import { after, test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { evaluateGaia, report, train } from "#dist/index.js";
 import { reportHtml } from "#dist/report/html.js";
-import { scriptedModel, verdict } from "../support/judges.js";
-import { reportData, sumProblems, writtenRun } from "../support/reports.js";
-import { lengthReward, tinyRunConfig } from "../support/runs.js";
-import { scratchFolder } from "../support/scratch.js";
-import { serve } from "../support/server.js";
+import { scriptedModel, verdict } from "../helpers/judges.js";
+import { reportData, sumProblems, writtenRun } from "../helpers/reports.js";
+import { lengthReward, tinyRunConfig } from "../helpers/runs.js";
+import { scratchFolder } from "../helpers/scratch.js";
+import { serve } from "../helpers/server.js";
 import { launchBrowser, openReport } from "./browser.js";
 
 const browser = await launchBrowser();

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { review } from "#dist/index.js";
-import { fileWith, jsonLines, readLines } from "../support/scratch.js";
-import { judgedFile } from "../support/synth.js";
+import { fileWith, jsonLines, readLines } from "../helpers/scratch.js";
+import { judgedFile } from "../helpers/synth.js";
 import { launchBrowser } from "./browser.js";
 
 const browser = await launchBrowser();

@@ -8,11 +8,11 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
-import { openSigner } from "#dist/envs/remote/did-wba.js";
+import { openSigner } from "#dist/chat/remote/did-wba.js";
 import { exportRun, generate, train } from "#dist/index.js";
-import { cli, tinyModelFolder, tinyRunConfig } from "../support/runs.js";
-import { scratchFolder } from "../support/scratch.js";
-import { clientOf, serverProcess, user } from "../support/serving.js";
+import { cli, tinyModelFolder, tinyRunConfig } from "../helpers/runs.js";
+import { scratchFolder } from "../helpers/scratch.js";
+import { clientOf, serverProcess, user } from "../helpers/serving.js";
 import { installed, pythonPath, runInstaller, transformersJsPrefix } from "./setup.js";
 
 const beside = (name) => fileURLToPath(new URL(name, import.meta.url));

@@ -6,7 +6,7 @@ import { test } from "node:test";
 import { fileURLToPath } from "node:url";
 import fc from "fast-check";
 import { runSuite, tokenF1 } from "#dist/index.js";
-import { readLines, scratchFolder } from "../support/scratch.js";
+import { readLines, scratchFolder } from "../helpers/scratch.js";
 import { installed, pythonPath, runInstaller } from "./setup.js";
 
 /** The scorer left transformers after version 4, so these stand apart from the other tests' Python. */

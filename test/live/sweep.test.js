@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
-import { SweepFolder } from "#dist/pipeline/sweep/folder.js";
-import { writeOutputs } from "#dist/pipeline/sweep/outputs.js";
-import { planSweep } from "#dist/pipeline/sweep/plan.js";
-import { scratchFolder } from "../support/scratch.js";
+import { SweepFolder } from "#dist/sweep/folder.js";
+import { writeOutputs } from "#dist/sweep/outputs.js";
+import { planSweep } from "#dist/sweep/plan.js";
+import { scratchFolder } from "../helpers/scratch.js";
 import { launchBrowser, openReport } from "./browser.js";
 
 const MARKUP = "</script><img src=x onerror=alert(1)>";

@@ -4,8 +4,8 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { train } from "#dist/index.js";
-import { tinyRunConfig } from "../support/runs.js";
-import { readLines } from "../support/scratch.js";
+import { tinyRunConfig } from "../helpers/runs.js";
+import { readLines } from "../helpers/scratch.js";
 import { pythonPath } from "./setup.js";
 
 test("TensorBoard reads a run's metrics", async () => {

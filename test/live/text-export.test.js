@@ -1,13 +1,13 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
+import { openModel } from "#dist/engine/model/files/open.js";
+import { readPeftAdapter, writePeftAdapter } from "#dist/engine/model/files/peft.js";
 import { writeExport } from "#dist/export/write.js";
-import { openModel } from "#dist/model/files/open.js";
-import { readPeftAdapter, writePeftAdapter } from "#dist/model/files/peft.js";
-import { patchJson, seededAdapter, tinyFolder } from "../model-files/helpers.js";
-import { assertAtMost, largestError, relativeError } from "../support/compare.js";
-import { scratchFolder } from "../support/scratch.js";
-import { user } from "../text/helpers.js";
+import { patchJson, seededAdapter, tinyFolder } from "../engine/model/files/helpers.js";
+import { user } from "../engine/text/helpers.js";
+import { assertAtMost, largestError, relativeError } from "../helpers/compare.js";
+import { scratchFolder } from "../helpers/scratch.js";
 import { python, SMOL, withoutPython as skip } from "./text-python.js";
 
 const SYSTEM = { role: "system", content: 'End with "\\boxed{n}".\r\n{% raw %} {{ é 🙂 }}' };

@@ -3,10 +3,10 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import fc from "fast-check";
-import { openModel } from "#dist/model/files/open.js";
-import { Tokenizer, tokenizerSchema } from "#dist/model/text/tokenizer.js";
-import { readJson, scratchFolder } from "../support/scratch.js";
-import { openQwen3, QWEN3, QWEN3_FILES, user } from "../text/helpers.js";
+import { openModel } from "#dist/engine/model/files/open.js";
+import { Tokenizer, tokenizerSchema } from "#dist/engine/text/tokenizer.js";
+import { openQwen3, QWEN3, QWEN3_FILES, user } from "../engine/text/helpers.js";
+import { readJson, scratchFolder } from "../helpers/scratch.js";
 import { python, SMOL, withoutPython as skip } from "./text-python.js";
 
 const data = process.env.RL_TRAIN_TEST_DATA;

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { openQwen3, user } from "../text/helpers.js";
+import { openQwen3, user } from "../engine/text/helpers.js";
 import { python, withoutPython as skip } from "./text-python.js";
 
 const parameters = { type: "object", properties: { text: { type: "string" }, times: { type: "number" } } };

@@ -5,8 +5,8 @@ import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
-import { cli, tinyProject } from "../support/runs.js";
-import { readJson, readLines, scratchFolder } from "../support/scratch.js";
+import { cli, tinyProject } from "../helpers/runs.js";
+import { readJson, readLines, scratchFolder } from "../helpers/scratch.js";
 import { pythonPath } from "./setup.js";
 
 /** The client gets an environment of its own: TRL imports it wherever it is installed, which would slow the benchmark's peer. */

@@ -7,8 +7,8 @@ import { describe, test } from "node:test";
 import { pathToFileURL } from "node:url";
 import { promisify } from "node:util";
 import { PACKAGE_ROOT } from "#dist/support/package.js";
-import { tinyProject } from "../support/runs.js";
-import { readJson, scratchFolder } from "../support/scratch.js";
+import { tinyProject } from "../helpers/runs.js";
+import { readJson, scratchFolder } from "../helpers/scratch.js";
 
 const run = async (cwd, program, ...args) => (await promisify(execFile)(program, args, { cwd })).stdout;
 

@@ -5,14 +5,14 @@ import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, statSync, sym
 import { delimiter, join } from "node:path";
 import { before, describe, test } from "node:test";
 import pLimit from "p-limit";
-import { cpuBackends } from "#dist/device/backends.js";
-import { builtLibrary } from "#dist/device/build.js";
+import { cpuBackends } from "#dist/engine/device/backends.js";
+import { builtLibrary } from "#dist/engine/device/build.js";
 import { PACKAGE_ROOT } from "#dist/support/package.js";
 import { profilesIn } from "../../bench/offline/fast.js";
 import { Processes } from "../../bench/offline/processes.js";
 import { chosenSteps, runSteps } from "../../bench/offline/schedule.js";
 import { against, met, sanitizerVerdict, speedVerdict, testsVerdict } from "../../bench/offline/verdicts.js";
-import { readJson, scratchFolder } from "../support/scratch.js";
+import { readJson, scratchFolder } from "../helpers/scratch.js";
 
 const run = (program, args, options) =>
   new Promise((resolve) => {
@@ -196,7 +196,7 @@ describe("the check's verdicts", () => {
   });
 
   test("the CLI's profile is read by phase and op", async () => {
-    const { cli, tinyProject } = await import("../support/runs.js");
+    const { cli, tinyProject } = await import("../helpers/runs.js");
     const { stderr } = await cli([
       "--config",
       join(tinyProject(), "job.json"),

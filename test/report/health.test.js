@@ -1,6 +1,5 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { parseConfig } from "#dist/pipeline/config-file.js";
 import {
   comparisonFindings,
   emptyHistory,
@@ -10,6 +9,7 @@ import {
   validationFindings,
   withStep,
 } from "#dist/report/health.js";
+import { parseConfig } from "#dist/run/config/file.js";
 import { randomStream } from "#dist/support/random.js";
 
 const configOf = (changes) => parseConfig({ model: { base_model: "m" }, ...changes });

@@ -6,7 +6,7 @@ import { clipped, leadingWithin } from "#dist/report/clip.js";
 import { StageCurves, Trace } from "#dist/report/curves.js";
 import { readLog, sampleLog } from "#dist/report/logs.js";
 import { Pacer } from "#dist/report/pacer.js";
-import { fileWith, jsonLines } from "../support/scratch.js";
+import { fileWith, jsonLines } from "../helpers/scratch.js";
 
 test("a series of any length has at most 400 points, in order, and keeps its extremes", () => {
   const values = fc.array(fc.integer({ min: -1000, max: 1000 }), { minLength: 1, maxLength: 3000, size: "max" });

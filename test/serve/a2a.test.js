@@ -11,14 +11,14 @@ import {
   JsonRpcTransportHandler,
   ServerCallContext,
 } from "@a2a-js/sdk/server";
-import { CHAT_EXTENSION } from "#dist/envs/remote/a2a-agent.js";
+import { CHAT_EXTENSION } from "#dist/chat/remote/a2a-agent.js";
 import { a2aModel, evaluate, openTools } from "#dist/index.js";
-import { parseConfig } from "#dist/pipeline/config-file.js";
-import { sharedConfig } from "#dist/pipeline/shared-config.js";
+import { parseConfig } from "#dist/run/config/file.js";
+import { sharedConfig } from "#dist/run/config/shared.js";
 import { RecentTasks } from "#dist/serve/a2a-tasks.js";
-import { sumRows } from "../support/runs.js";
-import { serve } from "../support/server.js";
-import { call, never, scriptedServer, tinyChat, until, user, withEnv } from "../support/serving.js";
+import { sumRows } from "../helpers/runs.js";
+import { serve } from "../helpers/server.js";
+import { call, never, scriptedServer, tinyChat, until, user, withEnv } from "../helpers/serving.js";
 
 const SAMPLING = { maxNewTokens: 100, temperature: 0, key: [0] };
 const { TASK_STATE_COMPLETED: COMPLETED, TASK_STATE_CANCELED: CANCELED, TASK_STATE_REJECTED: REJECTED } = TaskState;

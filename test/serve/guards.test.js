@@ -4,10 +4,10 @@ import { test } from "node:test";
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import { serve } from "#dist/index.js";
-import { cli, tinyModelFolder } from "../support/runs.js";
-import { scratchFolder } from "../support/scratch.js";
-import { call, clientOf, never, scriptedServer, serverProcess, tinyServer, until, user } from "../support/serving.js";
-import { writeTinyChatModel } from "../support/tiny-chat-model.js";
+import { cli, tinyModelFolder } from "../helpers/runs.js";
+import { scratchFolder } from "../helpers/scratch.js";
+import { call, clientOf, never, scriptedServer, serverProcess, tinyServer, until, user } from "../helpers/serving.js";
+import { writeTinyChatModel } from "../helpers/tiny-chat-model.js";
 
 const ASK = { prompt: "Go" };
 const outcome = ({ status, body }) => [status, body.error?.code];

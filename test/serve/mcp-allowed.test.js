@@ -3,12 +3,12 @@ import { mkdirSync, realpathSync, symlinkSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { test } from "node:test";
 import fc from "fast-check";
-import { configJsonSchema } from "#dist/pipeline/config.js";
-import { parseConfig } from "#dist/pipeline/config-file.js";
+import { configJsonSchema } from "#dist/run/config/config.js";
+import { parseConfig } from "#dist/run/config/file.js";
 import { ALLOWED, checkAllowed, REFUSED } from "#dist/serve/mcp/allowed.js";
 import { checkPath } from "#dist/serve/mcp/folder.js";
-import { inputError } from "../support/refusals.js";
-import { scratchFolder } from "../support/scratch.js";
+import { inputError } from "../helpers/refusals.js";
+import { scratchFolder } from "../helpers/scratch.js";
 
 const dir = scratchFolder();
 process.chdir(dir);

@@ -4,10 +4,10 @@ import { execFileSync } from "node:child_process";
 import { cpSync, mkdirSync, readdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { after, test } from "node:test";
-import { connect, servedProject } from "../support/mcp.js";
-import { cli, sumRows } from "../support/runs.js";
-import { jsonLines, readJson, scratchFolder } from "../support/scratch.js";
-import { serve } from "../support/server.js";
+import { connect, servedProject } from "../helpers/mcp.js";
+import { cli, sumRows } from "../helpers/runs.js";
+import { jsonLines, readJson, scratchFolder } from "../helpers/scratch.js";
+import { serve } from "../helpers/server.js";
 
 const [dir, outside] = [servedProject(), servedProject()];
 const { client, call, refuses } = await connect(dir);

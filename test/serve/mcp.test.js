@@ -9,9 +9,9 @@ import { JSONRPCMessageSchema, ResourceListChangedNotificationSchema } from "@mo
 import { Ajv } from "ajv";
 import { evaluate, loadConfig, train } from "#dist/index.js";
 import { openReporter } from "#dist/serve/mcp/progress.js";
-import { connect, offline, servedProject } from "../support/mcp.js";
-import { EXECUTABLE, outcomeOf, sumRows } from "../support/runs.js";
-import { jsonLines, readJson, readLines } from "../support/scratch.js";
+import { connect, offline, servedProject } from "../helpers/mcp.js";
+import { EXECUTABLE, outcomeOf, sumRows } from "../helpers/runs.js";
+import { jsonLines, readJson, readLines } from "../helpers/scratch.js";
 
 const dir = servedProject();
 const { client, answer, call, refuses } = await connect(dir);

@@ -4,10 +4,10 @@ import { readdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { evaluate, exportRun, generate, train } from "#dist/index.js";
-import { sumRows, tinyModelFolder, tinyRunConfig } from "../support/runs.js";
-import { scratchFolder } from "../support/scratch.js";
-import { call, scriptedServer, tinyChat, tinyServer, user } from "../support/serving.js";
-import { TINY_TOKENS } from "../support/tiny-chat-model.js";
+import { sumRows, tinyModelFolder, tinyRunConfig } from "../helpers/runs.js";
+import { scratchFolder } from "../helpers/scratch.js";
+import { call, scriptedServer, tinyChat, tinyServer, user } from "../helpers/serving.js";
+import { TINY_TOKENS } from "../helpers/tiny-chat-model.js";
 
 const LOCAL = { model: tinyModelFolder, device: "cpu", threads: 1 };
 const WEATHER = { type: "function", function: { name: "weather", parameters: { type: "object" } } };

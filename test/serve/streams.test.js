@@ -2,11 +2,11 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
-import { Tokenizer, tokenizerSchema } from "#dist/model/text/tokenizer.js";
-import { parseToolCalls } from "#dist/model/text/tool-calls.js";
+import { Tokenizer, tokenizerSchema } from "#dist/engine/text/tokenizer.js";
+import { parseToolCalls } from "#dist/engine/text/tool-calls.js";
 import { CallStream } from "#dist/serve/call-stream.js";
 import { TextStream } from "#dist/serve/text-stream.js";
-import { tinyTokenizerJson } from "../support/tiny-chat-model.js";
+import { tinyTokenizerJson } from "../helpers/tiny-chat-model.js";
 
 const SEEDED = { seed: 9, numRuns: 500 };
 const open = (json) => new Tokenizer(tokenizerSchema.parse(json), "test");

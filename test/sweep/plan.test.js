@@ -3,12 +3,12 @@ import { mkdirSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
-import { SweepFolder } from "#dist/pipeline/sweep/folder.js";
-import { planSweep } from "#dist/pipeline/sweep/plan.js";
-import { rankingOf, rankingRows } from "#dist/pipeline/sweep/ranking.js";
-import { sftName } from "#dist/pipeline/sweep/shared-sft.js";
-import { assertRefused } from "../support/refusals.js";
-import { fileWith, scratchFolder } from "../support/scratch.js";
+import { SweepFolder } from "#dist/sweep/folder.js";
+import { planSweep } from "#dist/sweep/plan.js";
+import { rankingOf, rankingRows } from "#dist/sweep/ranking.js";
+import { sftName } from "#dist/sweep/shared-sft.js";
+import { assertRefused } from "../helpers/refusals.js";
+import { fileWith, scratchFolder } from "../helpers/scratch.js";
 
 const base = { model: { base_model: "owner/model" } };
 const RATES = { "grpo.learning_rate": [1e-5, 1e-4] };

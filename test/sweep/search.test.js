@@ -1,12 +1,12 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
-import { ranked, shouldStop } from "#dist/pipeline/sweep/records.js";
-import { searchOf } from "#dist/pipeline/sweep/search.js";
-import { gridPoints, parseSpace, pointCount, randomPoints, settingsAt } from "#dist/pipeline/sweep/space.js";
-import { suggest } from "#dist/pipeline/sweep/tpe.js";
 import { median } from "#dist/support/numbers.js";
-import { searched, TEST_FUNCTIONS } from "../support/test-functions.js";
+import { ranked, shouldStop } from "#dist/sweep/records.js";
+import { searchOf } from "#dist/sweep/search.js";
+import { gridPoints, parseSpace, pointCount, randomPoints, settingsAt } from "#dist/sweep/space.js";
+import { suggest } from "#dist/sweep/tpe.js";
+import { searched, TEST_FUNCTIONS } from "../helpers/test-functions.js";
 
 const SEEDS = [...Array(20).keys()];
 

@@ -6,9 +6,9 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { readDataFiles } from "#dist/data/formats/index.js";
 import { dryRunSweep, loadConfig, sweep, train } from "#dist/index.js";
-import { assertRefused } from "../support/refusals.js";
-import { cli, EXECUTABLE, lengthReward, sumRows, tinyProject, tinyRunConfig } from "../support/runs.js";
-import { jsonLines, readJson, readLines, scratchFolder } from "../support/scratch.js";
+import { assertRefused } from "../helpers/refusals.js";
+import { cli, EXECUTABLE, lengthReward, sumRows, tinyProject, tinyRunConfig } from "../helpers/runs.js";
+import { jsonLines, readJson, readLines, scratchFolder } from "../helpers/scratch.js";
 
 const SHORT = { sft: { max_steps: 2 }, grpo: { max_steps: 2, eval_steps: 1 }, threads: 1 };
 const BY_REWARD = { ...SHORT, eval: { metric: "reward" } };
@@ -214,7 +214,7 @@ test("the jobs of an array share one folder and one SFT, and lose no result", as
 });
 
 test("under mpirun with several ranks, the library refuses a sweep", () => {
-  const code = `import { sweep } from "${import.meta.resolve("#dist/pipeline/sweep/sweep.js")}"; await sweep("sweep.json");`;
+  const code = `import { sweep } from "${import.meta.resolve("#dist/sweep/sweep.js")}"; await sweep("sweep.json");`;
   const env = { ...process.env, OMPI_COMM_WORLD_RANK: "0", OMPI_COMM_WORLD_SIZE: "2" };
   const { stderr } = spawnSync(process.execPath, ["--input-type=module", "--eval", code], { env, encoding: "utf8" });
   assert.match(stderr, /InputError: mpirun started 2 ranks, but a sweep's trial is one process/);

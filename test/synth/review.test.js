@@ -2,14 +2,14 @@ import assert from "node:assert/strict";
 import { appendFileSync, existsSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
-import { prepareData } from "#dist/data/prepare.js";
 import { dataSettings } from "#dist/data/settings.js";
 import { loadProblems } from "#dist/data/sources.js";
 import { openReview, review } from "#dist/index.js";
-import { cli, sumRows } from "../support/runs.js";
-import { fileWith, readLines, scratchFolder } from "../support/scratch.js";
-import { call } from "../support/serving.js";
-import { judgedFile } from "../support/synth.js";
+import { prepareData } from "#dist/tasks/prepare.js";
+import { cli, sumRows } from "../helpers/runs.js";
+import { fileWith, readLines, scratchFolder } from "../helpers/scratch.js";
+import { call } from "../helpers/serving.js";
+import { judgedFile } from "../helpers/synth.js";
 
 const prepare = (train, columns) =>
   prepareData(dataSettings.parse({ train, columns, test: sumRows(2) }), { seed: 1, task: "auto" });

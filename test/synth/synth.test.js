@@ -6,9 +6,9 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { setImmediate } from "node:timers/promises";
 import { InputError, openReview, synth } from "#dist/index.js";
-import { cli, EXECUTABLE, tinyModelFolder } from "../support/runs.js";
-import { fileWith, jsonLines, readJson, readLines, scratchFolder } from "../support/scratch.js";
-import { never, scriptedServer, tinyServer, until } from "../support/serving.js";
+import { cli, EXECUTABLE, tinyModelFolder } from "../helpers/runs.js";
+import { fileWith, jsonLines, readJson, readLines, scratchFolder } from "../helpers/scratch.js";
+import { never, scriptedServer, tinyServer, until } from "../helpers/serving.js";
 import {
   judgeOf,
   judgeSum,
@@ -18,7 +18,7 @@ import {
   sumDraft,
   synthSettings,
   writerOf,
-} from "../support/synth.js";
+} from "../helpers/synth.js";
 
 const textOf = (...path) => readFileSync(join(...path), "utf8");
 const idsOf = (file) => readLines(file).map(({ id }) => id);

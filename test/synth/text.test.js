@@ -4,11 +4,11 @@ import { test } from "node:test";
 import fc from "fast-check";
 import { mathSpans } from "#dist/data/math-spans.js";
 import { loadProblems } from "#dist/data/sources.js";
-import { readDraft } from "#dist/eval/synth/draft.js";
-import { objectsIn } from "#dist/eval/synth/latex-json.js";
-import { QuestionIndex, similarity } from "#dist/eval/synth/near-copies.js";
-import { STYLES, styleOf } from "#dist/eval/synth/styles.js";
-import { workedOf } from "#dist/eval/synth/worked.js";
+import { readDraft } from "#dist/synth/draft.js";
+import { objectsIn } from "#dist/synth/latex-json.js";
+import { QuestionIndex, similarity } from "#dist/synth/near-copies.js";
+import { STYLES, styleOf } from "#dist/synth/styles.js";
+import { workedOf } from "#dist/synth/worked.js";
 
 const seeded = { seed: 7, numRuns: 300 };
 const stringIn = (written) => objectsIn(`{"a": "${written}"}`)[0].a;

@@ -1,17 +1,17 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { engineModel } from "#dist/chat/engine-model.js";
 import { promptSettings } from "#dist/data/prompt.js";
-import { engineModel } from "#dist/envs/engine-model.js";
-import { rollGroup } from "#dist/envs/group.js";
-import { mathTask } from "#dist/envs/math-task.js";
-import { initialAdapter } from "#dist/model/adapter.js";
-import { openScorer } from "#dist/rewards/scorer.js";
-import { rewardSettings } from "#dist/rewards/settings.js";
+import { initialAdapter } from "#dist/engine/model/adapter.js";
+import { openScorer } from "#dist/scoring/scorer.js";
+import { rewardSettings } from "#dist/scoring/settings.js";
 import { mean } from "#dist/support/numbers.js";
+import { rollGroup } from "#dist/tasks/group.js";
+import { mathTask } from "#dist/tasks/maths/task.js";
 import { grpoSettings, grpoSteps } from "#dist/train/grpo.js";
 import { Trainer } from "#dist/train/trainer.js";
-import { testBackends } from "../support/backends.js";
-import { LORA, tinyEngine, tinyModel } from "../support/engine.js";
+import { testBackends } from "../helpers/backends.js";
+import { LORA, tinyEngine, tinyModel } from "../helpers/engine.js";
 
 const files = await tinyModel();
 const task = mathTask(promptSettings.parse({ system: null }));

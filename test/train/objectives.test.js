@@ -6,7 +6,7 @@ import { gradientFault, madeUpCompletions } from "#dist/train/gradient-check.js"
 import { grpoSettings } from "#dist/train/grpo.js";
 import { coefficientsOf } from "#dist/train/objective-settings.js";
 import { grpoObjective, LOSSES, sftObjective } from "#dist/train/objectives.js";
-import { assertAtMost, largestError } from "../support/compare.js";
+import { assertAtMost, largestError } from "../helpers/compare.js";
 
 // Inputs and weights are fp32.
 const close = (actual, expected) => assertAtMost(largestError(actual, expected), 1e-6, "the error");

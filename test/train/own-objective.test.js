@@ -6,9 +6,9 @@ import fc from "fast-check";
 import { mean, sum } from "#dist/support/numbers.js";
 import { grpoSettings } from "#dist/train/grpo.js";
 import { openOwnObjective } from "#dist/train/own-objective.js";
-import { clippedLoss, problemsOf } from "../support/objectives.js";
-import { assertRefused } from "../support/refusals.js";
-import { scratchFolder } from "../support/scratch.js";
+import { clippedLoss, problemsOf } from "../helpers/objectives.js";
+import { assertRefused } from "../helpers/refusals.js";
+import { scratchFolder } from "../helpers/scratch.js";
 
 const [problem] = problemsOf(1);
 const open = (written) => openOwnObjective(grpoSettings.parse(written), { problem, terms: ["accuracy"] });

@@ -4,7 +4,7 @@ import fc from "fast-check";
 import { mean } from "#dist/support/numbers.js";
 import { randomStream } from "#dist/support/random.js";
 import { outcomeOf, priorOf, Records, untiedChance } from "#dist/train/prompt-choice.js";
-import { beta, SHAPES, simulate } from "../support/population.js";
+import { beta, SHAPES, simulate } from "../helpers/population.js";
 
 const problemsOf = (count) => Array.from({ length: count }, (_, i) => ({ id: `p${i}` }));
 const options = { count: 1, step: 50, groupSize: 8, exploration: 0, key: [1] };

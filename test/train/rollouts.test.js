@@ -6,7 +6,7 @@ import { grpoSettings } from "#dist/train/grpo.js";
 import { rolloutMetrics } from "#dist/train/grpo-metrics.js";
 import { Records } from "#dist/train/prompt-choice.js";
 import { sampleGroups } from "#dist/train/rollouts.js";
-import { problemsOf, scriptedJob } from "../support/objectives.js";
+import { problemsOf, scriptedJob } from "../helpers/objectives.js";
 
 function jobOf(episodeOf, written, count = 40) {
   const settings = grpoSettings.parse({ batch_size: 4, num_generations: 2, ...written });

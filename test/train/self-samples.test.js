@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { promptSettings } from "#dist/data/prompt.js";
-import { mathTask } from "#dist/envs/math-task.js";
-import { textTask } from "#dist/envs/text-task.js";
+import { mathTask } from "#dist/tasks/maths/task.js";
+import { textTask } from "#dist/tasks/text/task.js";
 import { chooseSamples, nothingKeptAdvice, selfSettings, VERDICTS } from "#dist/train/self-samples.js";
-import { openQwen3 } from "../text/helpers.js";
+import { openQwen3 } from "../engine/text/helpers.js";
 
 const { chat } = await openQwen3();
 const prompt = promptSettings.parse();

@@ -1,13 +1,13 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { byteSize } from "#dist/device/tensor.js";
+import { byteSize } from "#dist/engine/device/tensor.js";
 import { groupAdvantages } from "#dist/train/advantages.js";
 import { grpoObjective, sftObjective } from "#dist/train/objectives.js";
 import { sftLoss } from "#dist/train/sft.js";
 import { Trainer } from "#dist/train/trainer.js";
-import { testBackends } from "../support/backends.js";
-import { assertAtMost, largestError, relativeError } from "../support/compare.js";
-import { randomAdapter, randomTokens, tinyEngine, tinyModel, valuesOf } from "../support/engine.js";
+import { testBackends } from "../helpers/backends.js";
+import { assertAtMost, largestError, relativeError } from "../helpers/compare.js";
+import { randomAdapter, randomTokens, tinyEngine, tinyModel, valuesOf } from "../helpers/engine.js";
 
 const files = await tinyModel();
 const weights = randomAdapter(files.architecture, 1);

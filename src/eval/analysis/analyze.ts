@@ -1,5 +1,5 @@
 /** Why an evaluation's answers are wrong, and on which problems. It needs no model. */
-import { type EpisodeStats, episodeStats } from "../../envs/transcript.js";
+import { type EpisodeStats, episodeStats } from "../../chat/transcript.js";
 import { known, meanOfKnown, sum } from "../../support/numbers.js";
 import type { Sample } from "../sample.js";
 import { wilsonInterval } from "../summary.js";

@@ -1,6 +1,7 @@
 /** Says why one answer is wrong. */
-import { withoutThinking } from "../../data/answer.js";
-import { repliesOf, type Transcript } from "../../envs/transcript.js";
+
+import { repliesOf, type Transcript } from "../../chat/transcript.js";
+import { withoutThinking } from "../../tasks/maths/answer.js";
 import type { Sample } from "../sample.js";
 import { type Counted, misreadingOf } from "./comprehension.js";
 import { type FalseEquation, falseEquationIn, readWorking, type Working } from "./equations.js";

@@ -2,11 +2,11 @@
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { crc32 } from "node:zlib";
-import { FILES } from "../../model/files/names.js";
-import { openModel } from "../../model/files/open.js";
-import { writeSafetensors } from "../../model/files/safetensors.js";
-import { bytesOf, type StoredType } from "../../model/files/values.js";
-import type { StoredTensors } from "../../model/files/weights.js";
+import { FILES } from "../../engine/model/files/names.js";
+import { openModel } from "../../engine/model/files/open.js";
+import { writeSafetensors } from "../../engine/model/files/safetensors.js";
+import { bytesOf, type StoredType } from "../../engine/model/files/values.js";
+import type { StoredTensors } from "../../engine/model/files/weights.js";
 import { jsonText } from "../../support/files.js";
 import { fenced } from "../card.js";
 import { type Format, misread } from "../format.js";

@@ -1,12 +1,12 @@
 /** The merged model as an ONNX graph, in the layout of Transformers.js. */
 import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-import { hasOnnxRuntime } from "../../envs/onnx/runtime.js";
-import { withOnnxSampler } from "../../envs/onnx/sampler.js";
-import { readJsonWith } from "../../model/files/json.js";
-import { FILES } from "../../model/files/names.js";
-import { ONNX_GRAPHS, type OnnxFiles, openOnnx } from "../../model/files/onnx.js";
-import { flatten, tokenizerSchema } from "../../model/text/tokenizer.js";
+import { hasOnnxRuntime } from "../../chat/onnx/runtime.js";
+import { withOnnxSampler } from "../../chat/onnx/sampler.js";
+import { readJsonWith } from "../../engine/model/files/json.js";
+import { FILES } from "../../engine/model/files/names.js";
+import { ONNX_GRAPHS, type OnnxFiles, openOnnx } from "../../engine/model/files/onnx.js";
+import { flatten, tokenizerSchema } from "../../engine/text/tokenizer.js";
 import { jsonText, readJsonFile } from "../../support/files.js";
 import { fenced } from "../card.js";
 import type { Format } from "../format.js";

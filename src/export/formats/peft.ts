@@ -1,9 +1,9 @@
 /** The adapter alone, with the tokenizer and the chat template that its base is to be used with. */
 import { isDeepStrictEqual } from "node:util";
-import { initialAdapter } from "../../model/adapter.js";
-import { FILES } from "../../model/files/names.js";
-import { readPeftAdapter, writePeftAdapter } from "../../model/files/peft.js";
-import { openChat } from "../../model/files/text-files.js";
+import { initialAdapter } from "../../engine/model/adapter.js";
+import { FILES } from "../../engine/model/files/names.js";
+import { readPeftAdapter, writePeftAdapter } from "../../engine/model/files/peft.js";
+import { openChat } from "../../engine/model/files/text-files.js";
 import { fenced } from "../card.js";
 import { type Format, misread } from "../format.js";
 import { TEXT_FILES, TEXT_MARK, writeTextFiles } from "../model-folder.js";

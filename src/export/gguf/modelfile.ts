@@ -1,5 +1,5 @@
 /** Ollama's Modelfile. Ollama reads Go templates, so one is put together from what the Jinja template prints. */
-import type { Message } from "../../model/text/message.js";
+import type { Message } from "../../engine/text/message.js";
 import { InputError } from "../../support/errors.js";
 import type { Source } from "../format.js";
 

@@ -1,6 +1,6 @@
 /** A model's tensors under llama.cpp's names, and in its layouts. */
-import type { TensorLayout } from "../../model/files/safetensors.js";
-import { bytesOf } from "../../model/files/values.js";
+import type { TensorLayout } from "../../engine/model/files/safetensors.js";
+import { bytesOf } from "../../engine/model/files/values.js";
 import type { Draft } from "../format.js";
 import { fitsInt8, INT8_GROUP, type Int8Values, type WeightType } from "../rounding.js";
 import type { GgufTensor } from "./header.js";

@@ -2,7 +2,7 @@
  * The transformer as an ONNX graph with a KV cache, under the names that Transformers.js feeds. Attention is spelled out
  * in standard operators: ONNX Runtime's fused one assumes padding on the right, and Transformers.js pads on the left.
  */
-import { type Architecture, type Projection, projectionName } from "../../model/types.js";
+import { type Architecture, type Projection, projectionName } from "../../engine/model/types.js";
 import { ELEMENTS, type Graph } from "./proto.js";
 import type { GraphWeights } from "./weights.js";
 

@@ -1,6 +1,6 @@
 /** A model's weights as a graph's external tensors, and the two operations that read a matrix. */
-import type { TensorLayout } from "../../model/files/safetensors.js";
-import { bytesOf, widen } from "../../model/files/values.js";
+import type { TensorLayout } from "../../engine/model/files/safetensors.js";
+import { bytesOf, widen } from "../../engine/model/files/values.js";
 import type { Draft } from "../format.js";
 import { fitsInt8, INT8_GROUP, type WeightType } from "../rounding.js";
 import type { TensorFile } from "../tensor-file.js";

@@ -1,6 +1,6 @@
 /** The quality of a set of problems as rows of cells, for the review page and the terminal alike. */
 import { DIMENSIONS, titleOf } from "../../data/review-terms.js";
-import type { Quality } from "../../eval/synth/quality.js";
+import type { Quality } from "../../synth/quality.js";
 import { percentText } from "./dom.js";
 
 export const scoreText = (score: number | null): string => score?.toFixed(2) ?? "-";

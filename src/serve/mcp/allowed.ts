@@ -4,10 +4,10 @@
  */
 import { existsSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
-import { answerFileOf } from "../../data/bfcl/files.js";
 import { VARIANT_NAMES } from "../../export/formats.js";
-import { parseConfig } from "../../pipeline/config-file.js";
+import { parseConfig } from "../../run/config/file.js";
 import { InputError } from "../../support/errors.js";
+import { answerFileOf } from "../../tasks/bfcl/files.js";
 import { checkPath, checkTree } from "./folder.js";
 
 /**

@@ -1,5 +1,5 @@
 /** Passes what a job reports on to its caller. */
-import type { Observer } from "../../pipeline/observer.js";
+import type { Observer } from "../../support/observer.js";
 import { stopwatch } from "../../support/time.js";
 
 /** A client's time limit may start again at each notification, so the last one is repeated. */

@@ -1,7 +1,7 @@
 /** Turns a call's `config` and `settings` into a config that has passed the allow-list. */
 import { z } from "zod";
-import type { Config, ConfigInput } from "../../pipeline/config.js";
-import { applySetting, parseConfig, readConfig } from "../../pipeline/config-file.js";
+import type { Config, ConfigInput } from "../../run/config/config.js";
+import { applySetting, parseConfig, readConfig } from "../../run/config/file.js";
 import { InputError } from "../../support/errors.js";
 import { checkAllowed } from "./allowed.js";
 import { checkPath } from "./folder.js";

@@ -1,8 +1,8 @@
 /** What each of the server's tools is. */
 import type { ToolAnnotations } from "@modelcontextprotocol/sdk/types.js";
 import type { z } from "zod";
-import type { Observer } from "../../pipeline/observer.js";
-import type { TrainOptions } from "../../pipeline/train.js";
+import type { TrainOptions } from "../../run/train.js";
+import type { Observer } from "../../support/observer.js";
 
 /** What the process lends to every run. Its signal ends the server. */
 export type Controls = Pick<TrainOptions, "signal" | "saveRequests" | "onStage">;

@@ -1,0 +1,142 @@
+/** Gives a task its tools and its environment, so that its episodes take several turns. */
+
+import type { ChatModel, Reply } from "../chat/chat-model.js";
+import type { Problem } from "../data/problem.js";
+import type { Message, ToolSpec } from "../engine/text/message.js";
+import { InputError } from "../support/errors.js";
+import type { StreamKey } from "../support/random.js";
+import { withoutThinking } from "../tasks/maths/answer.js";
+import type { Task } from "../tasks/task.js";
+import { type Demonstration, demonstrationOf } from "./demonstration.js";
+import { playEpisode, type Sampling, type Surroundings } from "./episode.js";
+import { isFault } from "./fault.js";
+import { inlineModule, startModule, type UserModule } from "./modules/module.js";
+import type { Method, RequestOf } from "./modules/service.js";
+import type { AgentSettings, EpisodeSettings } from "./settings.js";
+import { requireDistinct, Toolbox } from "./tools/toolbox.js";
+
+export class Agent {
+  readonly limits: EpisodeSettings;
+  #episodes = 0;
+  #closing: Promise<unknown> | undefined;
+
+  /** Loads the modules and connects to the servers. One that cannot be used is an InputError. */
+  static async open(task: Task, settings: AgentSettings): Promise<Agent> {
+    const toolbox = await Toolbox.open(settings);
+    const { options } = toolbox;
+    try {
+      const module = settings.environment?.module;
+      const environment =
+        typeof module === "string"
+          ? await startModule("environment", module, settings.episode.processes, options)
+          : module && inlineModule("environment", module, "environment.module", options);
+      return new Agent(task, settings, toolbox, environment);
+    } catch (error) {
+      await toolbox.close();
+      throw error;
+    }
+  }
+
+  private constructor(
+    private readonly task: Task,
+    private readonly settings: AgentSettings,
+    private readonly toolbox: Toolbox,
+    private readonly environment: UserModule | undefined,
+  ) {
+    this.limits = settings.episode;
+  }
+
+  /** Whether the environment says which episodes succeeded, so that problems need no answers. */
+  get judges(): boolean {
+    return this.environment?.description.judges ?? false;
+  }
+
+  /** The tools that a problem is offered. A row that names an unknown one is an InputError. */
+  toolsOf(problem: Problem): ToolSpec[] {
+    const own = this.environment?.description.tools ?? [];
+    const specs = [...this.toolbox.offeredTo(problem).map(({ spec }) => spec), ...own];
+    requireDistinct(specs, problem.origin);
+    return specs;
+  }
+
+  /** Refuses problems that cannot be played, as they have a tool that is only described. */
+  checkPlayable(problems: readonly Problem[]): void {
+    for (const problem of problems) {
+      this.toolsOf(problem);
+      const described = this.toolbox.offeredTo(problem).find(({ call }) => !call);
+      if (!described) continue;
+      throw new InputError(
+        `${problem.origin}: its tool ${JSON.stringify(described.spec.name)} is only described, so cannot be called. ` +
+          'Add it to "tools" or "mcpServers", or train on the conversations alone, with --stages prepare,sft.',
+      );
+    }
+  }
+
+  /** The turns that SFT trains a problem on, unless that is its solution as one reply. */
+  demonstration(problem: Problem): Demonstration | undefined {
+    return demonstrationOf(problem, this.task.messages(problem), this.toolsOf(problem));
+  }
+
+  /** The messages that an episode of `problem` begins with. */
+  async opening(problem: Problem, key: StreamKey): Promise<Message[]> {
+    const { prompt, environment } = await this.#start(problem, key);
+    await environment?.end();
+    return prompt;
+  }
+
+  /** Refuses an environment that cannot start `problem`. */
+  async checkStart(problem: Problem): Promise<void> {
+    await this.opening(problem, ["check"]).catch((error) => {
+      throw isFault(error)
+        ? new InputError(`${problem.origin}: ${error.message}. Fix the environment or the row.`)
+        : error;
+    });
+  }
+
+  /** Plays one episode. `startKey` names the environment's random numbers. */
+  play(model: ChatModel, problem: Problem, sampling: Sampling, startKey: StreamKey): Promise<Reply> {
+    return playEpisode(model, () => this.#start(problem, startKey), this.limits, sampling);
+  }
+
+  /** Ends the processes and connections. Episodes that wait for one reject. */
+  async close(): Promise<void> {
+    this.#closing ??= Promise.all([this.toolbox.close(), this.environment?.close()]);
+    await this.#closing;
+  }
+
+  async #start(problem: Problem, key: StreamKey): Promise<Surroundings> {
+    const { row } = problem;
+    const offered = this.toolbox.offeredTo(problem);
+    const tools = this.toolsOf(problem);
+    const call = (name: string, args: Record<string, unknown>) =>
+      offered.find(({ spec }) => spec.name === name)?.call?.(args, row);
+    if (!this.environment)
+      return { prompt: this.task.messages(problem), tools, call: (name, args) => call(name, args)! };
+
+    const { options, gamma } = this.settings.environment!;
+    const episode = this.#episodes++;
+    const link = this.environment.link();
+    // An episode's state lives in one process, and dies with it.
+    const home = await link.peer("start");
+    const ask = <M extends Method>(method: M, request: RequestOf<M>, what: string = method) =>
+      link.call(what, (peer, signal) => peer.ask(method, request, signal), home);
+    const end = () => ask("end", { episode }, "succeeded or close");
+    const observation = await ask("start", { episode, row, options, key });
+    if (observation === undefined && problem.isUnasked) {
+      await end();
+      throw new InputError(
+        `${problem.origin} has no question, and the environment's start gave no observation. Add one of them.`,
+      );
+    }
+    return {
+      prompt: this.task.messages({ ...problem, question: observation ?? problem.question }),
+      tools,
+      call: (name, args) => call(name, args) ?? ask("call", { name, args, row, episode }, name),
+      environment: {
+        gamma,
+        step: (messages) => ask("step", { episode, reply: withoutThinking(messages.at(-1)!.content).trim(), messages }),
+        end,
+      },
+    };
+  }
+}

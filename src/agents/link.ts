@@ -1,0 +1,148 @@
+/** Keeps a module's process or a server's connection going: times its calls, replaces it, and counts its faults. */
+import { setTimeout as sleep } from "node:timers/promises";
+import type { LimitFunction } from "p-limit";
+import { briefly } from "../scoring/invoke.js";
+import { Fault } from "./fault.js";
+import type { EpisodeSettings } from "./settings.js";
+
+/** One life of a process or a connection. */
+export interface Peer {
+  /** Why it can take no more calls, as words that follow its name. */
+  readonly death: string | undefined;
+  /** Settles once it has answered or died, if a call has put it in doubt. */
+  readonly checked: Promise<void>;
+  close(): Promise<void>;
+}
+
+export interface LinkOptions extends Pick<EpisodeSettings, "timeout_seconds" | "max_faults"> {
+  /** Shared by all links. A call's time starts when it is let through. */
+  limit: LimitFunction;
+  /** Ends every wait, with an error that is no fault. */
+  closed: AbortSignal;
+}
+
+/** How long a peer that is in doubt has to show that it is alive. */
+export const checkSeconds = ({ timeout_seconds }: LinkOptions) => Math.min(5, timeout_seconds);
+
+/** The pauses before each try at replacing a peer. A server that is being restarted needs a moment. */
+const RETRY_SECONDS = [0, 0.25, 1, 4];
+/** Faults are counted over recent calls, so what breaks late in a run is caught as fast as early on. */
+const RECENT_CALLS = 100;
+
+/** Rejects with the reason of `signal` once it fires. It does not stop the work. */
+export function untilAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const abort = () => reject(signal.reason);
+    if (signal.aborted) abort();
+    signal.addEventListener("abort", abort);
+    work.then(resolve, reject).finally(() => signal.removeEventListener("abort", abort));
+  });
+}
+
+export class Link<P extends Peer> {
+  #peer: P;
+  #replacing: Promise<P> | undefined;
+  /** The peers whose death has been counted. However many calls it took with it, it is one fault. */
+  readonly #mourned = new WeakSet<P>();
+  /** For each tool, and for each method of an environment: whether its recent calls were faults. */
+  readonly #recent = new Map<string, boolean[]>();
+  #stopped: Error | undefined;
+
+  /** `name` starts a sentence, as in `The MCP server "files"`. `open` makes a peer to follow `first`. */
+  constructor(
+    readonly name: string,
+    first: P,
+    private readonly open: () => Promise<P>,
+    private readonly options: LinkOptions,
+  ) {
+    this.#peer = first;
+  }
+
+  /** A live peer for a call of `what`. Rejects with a `Fault` if there is none to be had. */
+  async peer(what: string): Promise<P> {
+    this.#throwIfStopped();
+    await this.#peer.checked;
+    if (this.#peer.death === undefined) return this.#peer;
+    this.#replacing ??= this.#replace().finally(() => {
+      this.#replacing = undefined;
+    });
+    return untilAborted(this.#replacing, this.options.closed).catch((error) => {
+      throw this.#fault(what, `could not be reached again: ${briefly(error)}`);
+    });
+  }
+
+  /**
+   * Runs `work` within the time limit, on `pinned` or else on a live peer. It rejects with a `Fault`, and with another
+   * error once there have been too many or the link is closed. `what` names the call in messages.
+   */
+  call<T>(what: string, work: (peer: P, signal: AbortSignal) => Promise<T>, pinned?: P): Promise<T> {
+    const { limit, closed, timeout_seconds: seconds } = this.options;
+    return limit(async () => {
+      this.#throwIfStopped();
+      const peer = pinned ?? (await this.peer(what));
+      const controller = new AbortController();
+      const abort = () => controller.abort();
+      const timer = setTimeout(abort, seconds * 1000);
+      closed.addEventListener("abort", abort);
+      try {
+        const result = await untilAborted(work(peer, controller.signal), controller.signal);
+        this.#record(what, false);
+        return result;
+      } catch (error) {
+        if (controller.signal.aborted) throw this.#fault(what, `timed out after ${seconds} s in ${what}`);
+        if (peer.death === undefined) throw this.#fault(what, `failed in ${what}: ${briefly(error)}`);
+        const isNews = !this.#mourned.has(peer);
+        this.#mourned.add(peer);
+        throw this.#fault(what, peer.death, isNews);
+      } finally {
+        clearTimeout(timer);
+        closed.removeEventListener("abort", abort);
+      }
+    });
+  }
+
+  /** Call it once `closed` has fired. */
+  async close(): Promise<void> {
+    await this.#replacing?.catch(() => {});
+    await this.#peer.close();
+  }
+
+  async #replace(): Promise<P> {
+    await this.#peer.close();
+    let failure: unknown;
+    for (const pause of RETRY_SECONDS) {
+      await sleep(1000 * Math.min(pause, this.options.timeout_seconds), undefined, { signal: this.options.closed });
+      try {
+        this.#peer = await this.open();
+        return this.#peer;
+      } catch (error) {
+        failure = error;
+      }
+    }
+    throw failure;
+  }
+
+  #record(what: string, isFault: boolean): boolean[] {
+    const recent = [...(this.#recent.get(what) ?? []), isFault].slice(-RECENT_CALLS);
+    this.#recent.set(what, recent);
+    return recent;
+  }
+
+  #fault(what: string, failure: string, counts = true): Fault {
+    const recent = counts ? this.#record(what, true) : [];
+    const faults = recent.filter(Boolean).length;
+    if (faults > this.options.max_faults) {
+      this.#stopped ??= new Error(
+        `${this.name} had faults in ${faults} of the last ${recent.length} calls of ${what}; the last time, it ${failure}. ` +
+          "Fix it, or raise episode.timeout_seconds or episode.max_faults, and go on with --resume.",
+      );
+    }
+    this.#throwIfStopped();
+    return new Fault(`${this.name} ${failure}`);
+  }
+
+  #throwIfStopped(): void {
+    this.options.closed.throwIfAborted();
+    if (this.#stopped) throw this.#stopped;
+  }
+}

@@ -1,0 +1,49 @@
+import type { TokenSampler } from "../engine/sampling/sampler.js";
+import type { ChatFormat, Message } from "../engine/text/chat-format.js";
+import { translateCalls } from "../engine/text/tool-calls.js";
+import type { ChatModel, ReplyOptions } from "./chat-model.js";
+
+/**
+ * Our own engine as a `ChatModel`. Its replies carry the sampled token ids. An episode goes on from those ids, and only
+ * the messages that came after them are encoded.
+ */
+export function engineModel(sampler: TokenSampler, chat: ChatFormat, thinking: boolean): ChatModel {
+  /** Each episode's tokens so far, and how many messages they stand for. */
+  const episodes = new WeakMap<object, { tokens: readonly number[]; messages: number }>();
+  // A group asks with one list of messages, back to back, which is then encoded once.
+  let last: { text: string; tokens: number[] } | undefined;
+  const encode = (messages: readonly Message[], { tools, episode }: ReplyOptions) => {
+    const past = episode && episodes.get(episode);
+    if (past) return [...past.tokens, ...chat.encodeFollowUp(messages.slice(past.messages), { thinking })];
+    const text = JSON.stringify([messages, tools]);
+    if (last?.text !== text) last = { text, tokens: chat.encodePrompt(messages, { thinking, tools }) };
+    return last.tokens;
+  };
+  return {
+    precision: sampler.precision,
+    async reply(messages, options) {
+      const { temperature, key, tools, episode, maxTokens, signal } = options;
+      const promptTokens = encode(messages, options);
+      let { maxNewTokens } = options;
+      if (maxTokens !== undefined) {
+        const room = Math.min(maxTokens, sampler.maxPositions) - promptTokens.length;
+        if (room <= 0) return { text: "", finishReason: "length", tokenCount: 0 };
+        maxNewTokens = Math.min(maxNewTokens, room);
+      }
+      const request = { prompt: promptTokens, maxNewTokens, temperature, key, episode, ...(signal && { signal }) };
+      const { tokens, logProbs, finishReason } = await sampler.sample(request);
+      if (episode) episodes.set(episode, { tokens: [...promptTokens, ...tokens], messages: messages.length + 1 });
+      const trace = { promptTokens, tokens, logProbs };
+      const reply = { text: chat.decode(tokens), finishReason, tokenCount: tokens.length, trace };
+      if (!tools?.length) return reply;
+      if (options.verbatim) return { ...reply, text: translateCalls(reply.text, chat.toolFormat.syntax, "tags") };
+      const { content, calls } = chat.parseReply(reply.text, promptTokens);
+      return { ...reply, text: content, toolCalls: calls };
+    },
+    sample: (request) => sampler.sample(request),
+    release(episode) {
+      episodes.delete(episode);
+      sampler.release(episode);
+    },
+  };
+}

@@ -1,0 +1,66 @@
+/** The record of an episode with tools or an environment, as rewards see it and as files hold it. */
+import type { Message } from "../engine/text/message.js";
+import { writeToolCalls } from "../engine/text/tool-calls.js";
+import { meanOfKnown, sum } from "../support/numbers.js";
+
+/** `done` is a reply that calls nothing, or an environment's own end. */
+export const ENDINGS = ["done", "turn_limit", "token_limit", "fault"] as const;
+export type Ending = (typeof ENDINGS)[number];
+
+export interface Transcript {
+  /** The messages before the model's first reply. */
+  prompt: Message[];
+  /** Its replies, and the results and observations between them. */
+  messages: Message[];
+  ending: Ending;
+  /** With an environment: what each step earned, and their discounted sum. */
+  step_rewards?: number[];
+  return?: number;
+  /** With an environment that says so. */
+  succeeded?: boolean;
+  /** What went wrong on our side. Such an episode has no reward and is neither right nor wrong. */
+  fault?: string;
+}
+
+/** `r₀ + γ·r₁ + γ²·r₂ + …` */
+export function discounted(rewards: readonly number[], gamma: number): number {
+  return sum(rewards.map((reward, step) => gamma ** step * reward));
+}
+
+export function repliesOf({ messages }: Pick<Transcript, "messages">): Message[] {
+  return messages.filter(({ role }) => role === "assistant");
+}
+
+/** A message as people read it, with its calls. */
+export function messageText({ content, tool_calls = [] }: Message): string {
+  return writeToolCalls(content, tool_calls);
+}
+
+/** Means and shares are over the episodes without a fault, and null if there is none. */
+export interface EpisodeStats {
+  faults: number;
+  mean_turns: number | null;
+  mean_tool_calls: number | null;
+  /** The share of episodes that call a tool. */
+  tool_use_share: number | null;
+  /** The share of results that are errors, those of unreadable calls included. */
+  tool_error_share: number | null;
+  turn_limit_share: number | null;
+}
+
+/** Undefined if none of the episodes has a transcript. */
+export function episodeStats(transcripts: readonly (Transcript | undefined)[]): EpisodeStats | undefined {
+  const all = transcripts.filter((transcript) => transcript !== undefined);
+  if (all.length === 0) return undefined;
+  const whole = all.filter(({ ending }) => ending !== "fault");
+  const calls = whole.map(({ messages }) => sum(messages.map(({ tool_calls }) => tool_calls?.length ?? 0)));
+  const results = whole.flatMap(({ messages }) => messages.filter(({ role }) => role === "tool"));
+  return {
+    faults: all.length - whole.length,
+    mean_turns: meanOfKnown(whole.map((transcript) => repliesOf(transcript).length)),
+    mean_tool_calls: meanOfKnown(calls),
+    tool_use_share: meanOfKnown(calls.map((count) => count > 0)),
+    tool_error_share: meanOfKnown(results.map(({ is_error }) => is_error === true)),
+    turn_limit_share: meanOfKnown(whole.map(({ ending }) => ending === "turn_limit")),
+  };
+}

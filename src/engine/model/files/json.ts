@@ -1,0 +1,16 @@
+import type { z } from "zod";
+import { InputError } from "../../../support/errors.js";
+import { oneLine, readJsonFile } from "../../../support/files.js";
+
+/** `value` as `schema` reads it. Otherwise an InputError names `where` and the first key at fault. */
+export function parseWith<T>(schema: z.ZodType<T>, value: unknown, where: string): T {
+  const result = schema.safeParse(value);
+  if (result.success) return result.data;
+  const { path, message } = result.error.issues[0]!;
+  const key = path.length > 0 ? `, key ${path.join(".")}` : "";
+  throw new InputError(oneLine(`${where}${key}: ${message}. Fix or replace the file.`));
+}
+
+export async function readJsonWith<T>(schema: z.ZodType<T>, path: string): Promise<T> {
+  return parseWith(schema, await readJsonFile(path), path);
+}

@@ -1,0 +1,83 @@
+import { existsSync, statSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { InputError } from "../../../support/errors.js";
+import { readJsonFile } from "../../../support/files.js";
+import type { ChatFormat } from "../../text/chat-format.js";
+import type { PromptDefaults } from "../../text/template.js";
+import type { ModelSource } from "../types.js";
+import { parseArchitecture, parseEndTokens } from "./config.js";
+import { fetchModel, isHubName, type ModelProgress } from "./hub.js";
+import { FILES } from "./names.js";
+import { openChat } from "./text-files.js";
+import { openTensors, type StoredTensors } from "./weights.js";
+
+export { type ModelProgress, parseArchitecture };
+
+export interface WeightFiles extends ModelSource {
+  tensors: StoredTensors;
+}
+
+export interface ModelFiles extends WeightFiles {
+  /** The hub name or folder, as it was given. */
+  name: string;
+  /** The absolute path of the folder that holds the files. */
+  dir: string;
+  chat: ChatFormat;
+  /** The prompt settings that the model was trained with, if rl-train exported it. */
+  defaults: PromptDefaults;
+}
+
+/** A model's files, whatever format its weights are in. */
+export type ChatFiles = Omit<ModelFiles, "tensors">;
+
+/** The weights in a folder that need not have a tokenizer. Its stop tokens are those that its configs list. */
+export async function openWeights(dir: string): Promise<WeightFiles> {
+  const configPath = join(dir, FILES.config);
+  if (!existsSync(configPath) && existsSync(join(dir, FILES.adapterConfig))) {
+    throw new InputError(`${dir} holds an adapter, not a model. Give its base model, with this folder as the adapter.`);
+  }
+  if (existsSync(join(dir, "results.json")) && existsSync(join(dir, "log.jsonl"))) {
+    throw new InputError(`${dir} is a run folder, not a model. Give ${join(dir, "export")}.`);
+  }
+  const described = await readConfigs(dir);
+  return { ...described, tensors: await openTensors(dir, described.architecture) };
+}
+
+/** What the configs in `dir` say of its model. */
+export async function readConfigs(dir: string): Promise<Omit<ModelSource, "tensors">> {
+  const configPath = join(dir, FILES.config);
+  const config = await readJsonFile(configPath);
+  const architecture = parseArchitecture(config, configPath);
+  const generationPath = join(dir, FILES.generationConfig);
+  const generation = existsSync(generationPath) ? await readJsonFile(generationPath) : {};
+  const stopTokens = new Set([
+    ...parseEndTokens(generation, generationPath, architecture.vocab),
+    ...parseEndTokens(config, configPath, architecture.vocab),
+  ]);
+  return { architecture, stopTokens: [...stopTokens] };
+}
+
+async function locate(name: string, onProgress?: (progress: ModelProgress) => void): Promise<string> {
+  if (existsSync(name)) {
+    if (statSync(name).isDirectory()) return name;
+    throw new InputError(`${name} is a file. Give the folder that holds the model's ${FILES.config}.`);
+  }
+  if (isHubName(name)) return fetchModel(name, onProgress);
+  throw new InputError(
+    `There is no model folder ${JSON.stringify(name)}. Give a folder, or a hub name as owner/model.`,
+  );
+}
+
+/**
+ * Opens a model folder, or else a hub model, which is downloaded unless it is cached. The tensors are checked by their
+ * headers and read later. A missing, damaged or unsupported model is an InputError.
+ */
+export async function openModel(
+  nameOrFolder: string,
+  options: { onProgress?: (progress: ModelProgress) => void } = {},
+): Promise<ModelFiles> {
+  const dir = resolve(await locate(nameOrFolder, options.onProgress));
+  const weights = await openWeights(dir);
+  const { chat, defaults } = await openChat(dir, weights.architecture, weights.stopTokens);
+  return { ...weights, stopTokens: chat.stopTokens, name: nameOrFolder, dir, chat, defaults };
+}

@@ -1,0 +1,183 @@
+/** Decides batch sizes, cache size and recomputation from a memory budget, before anything is allocated. */
+
+import { InputError } from "../../support/errors.js";
+import { formatBytes } from "../../support/numbers.js";
+import type { DeviceInfo } from "../device/device.js";
+import { layoutBytes } from "../device/memory.js";
+import { type DeviceSettings, quantisationOf } from "../device/open.js";
+import { QUANTISATIONS } from "../device/tensor.js";
+import { adapterLayout } from "../model/adapter.js";
+import { Passes, type PassPlan } from "../model/passes.js";
+import type { Architecture, LoraShape } from "../model/types.js";
+import { type ModelShape, STAGING_BYTES, weightsLayout } from "../model/weights.js";
+import { type DecodePlan, Decoder } from "./decoder.js";
+import { pagesToFinish } from "./scheduler.js";
+
+/** The most that a job will ask of the engine. */
+export interface Workload {
+  /** The shape of its adapters, if it has any. */
+  lora?: LoraShape;
+  /** The longest prompt with its completion, in tokens. */
+  sequenceTokens: number;
+  /** How many replies it waits for at once. */
+  replies: number;
+  /** Present if it scores or trains on given tokens: the tokens of its longest example and of its largest step. */
+  training?: { exampleTokens: number; stepTokens: number; isScoringOnly?: boolean };
+  /** The bytes that the job's other models, such as judges, hold on each kind of device. They count in its budget. */
+  taken?: Partial<Record<DeviceInfo["kind"], number>>;
+}
+
+export interface MemoryPlan {
+  shape: ModelShape;
+  decode: DecodePlan;
+  passes: PassPlan | undefined;
+  budget: number;
+  /** The KV cache and the activations take turns in one workspace, so `total` counts only the larger. */
+  bytes: Record<"weights" | "adapters" | "buffers" | "cache" | "activations" | "total", number>;
+}
+
+/** Sizes that keep a device's matrix products efficient. The CPU's are whole tiles, and small, to save memory. */
+const SIZES = {
+  cpu: { rows: 72, steps: 1, fillTokens: 384, passTokens: 384, headRows: 96 },
+  cuda: { rows: 512, steps: 8, fillTokens: 8192, passTokens: 16384, headRows: 2048 },
+};
+
+const DEFAULT_SHARE = 0.8;
+/** The policy, the reference, the gradient, and AdamW's two moments. */
+const TRAINING_COPIES = 5;
+
+/** What a back end takes for itself: on a GPU, its libraries and graphs; on the CPU, each thread's view of a sequence. */
+function scratchBytes(
+  { kind, threads }: Pick<DeviceInfo, "kind" | "threads">,
+  { architecture, positions }: ModelShape,
+): number {
+  return kind === "cuda" ? 2 ** 29 : 2 ** 24 + threads * (2 ** 20 + 4 * positions * (5 * architecture.headDim + 128));
+}
+
+/** The largest whole number from `least` to `most` that `fits`, or `least`. */
+function largestThat(fits: (value: number) => boolean, least: number, most: number): number {
+  let [low, high] = [least, most];
+  while (low < high) {
+    const middle = Math.ceil((low + high) / 2);
+    if (fits(middle)) low = middle;
+    else high = middle - 1;
+  }
+  return low;
+}
+
+/** The choices of a plan that can alter a result, within rounding. */
+export type PlanChoices = Pick<DecodePlan, "rows" | "pages"> & Partial<Pick<PassPlan, "tokens" | "recompute">>;
+
+export function choicesOf({ decode: { rows, pages }, passes }: MemoryPlan): PlanChoices {
+  return { rows, pages, ...(passes && { tokens: passes.tokens, recompute: passes.recompute }) };
+}
+
+/** An `earlier` plan is kept while it fits the budget and the workload. */
+export function planMemory(
+  architecture: Architecture,
+  workload: Workload,
+  device: Pick<DeviceInfo, "kind" | "freeBytes" | "threads">,
+  settings: Pick<DeviceSettings, "precision" | "memory_budget">,
+  earlier?: PlanChoices,
+): MemoryPlan {
+  const { lora, sequenceTokens, training } = workload;
+  if (sequenceTokens > architecture.maxPositions) {
+    throw new InputError(
+      `The longest prompt and its reply may take ${sequenceTokens} tokens, and the model has room for ` +
+        `${architecture.maxPositions}. Lower max_new_tokens, or shorten the prompt.`,
+    );
+  }
+  const sizes = SIZES[device.kind];
+  const taken = workload.taken?.[device.kind] ?? 0;
+  // A GPU counts a buffer as used once it is allocated, and the host only once it is written to.
+  const free = device.freeBytes - (device.kind === "cpu" ? taken : 0);
+  const most =
+    settings.memory_budget === null ? DEFAULT_SHARE * free : Math.min(settings.memory_budget * 2 ** 30 - taken, free);
+  const budget = Math.max(0, Math.floor(most));
+  const quantised = quantisationOf(settings.precision);
+  const shape: ModelShape = {
+    architecture,
+    dtype: settings.precision === "fp32" ? "f32" : "bf16",
+    positions: sequenceTokens,
+    ...(quantised && { quantised, expands: device.kind === "cuda" }),
+  };
+  const weights = layoutBytes(weightsLayout(shape));
+  const adapters = lora ? layoutBytes(adapterLayout(architecture, lora)) * (training ? TRAINING_COPIES : 1) : 0;
+
+  const planOf = (decode: DecodePlan, passes: PassPlan | undefined): MemoryPlan => {
+    const sampling = Decoder.bytes(shape, decode);
+    const scoring = passes ? Passes.bytes(shape, passes) : { workspace: 0, own: 0 };
+    const buffers = sampling.own + scoring.own + STAGING_BYTES + scratchBytes(device, shape);
+    const total = weights + adapters + buffers + Math.max(sampling.workspace, scoring.workspace);
+    const bytes = { weights, adapters, buffers, cache: sampling.workspace, activations: scoring.workspace, total };
+    return { shape, decode, passes, budget, bytes };
+  };
+  const fits = (decode: DecodePlan, passes: PassPlan | undefined) => planOf(decode, passes).bytes.total <= budget;
+  // On a GPU the cheap ops are bound by memory, and not repeating them pays for spare room.
+  const withSpareRoom = (decode: DecodePlan, passes: PassPlan | undefined) => {
+    const roomy = passes && !passes.recompute && device.kind === "cuda" ? { ...passes, keepAll: true } : passes;
+    return planOf(decode, fits(decode, roomy) ? roomy : passes);
+  };
+
+  const rowPages = pagesToFinish(sequenceTokens);
+  const mostRows = Math.max(1, Math.min(workload.replies, sizes.rows));
+  const decodeOf = (rows: number, pages: number): DecodePlan => ({
+    lora,
+    rows,
+    pages,
+    steps: sizes.steps,
+    fillTokens: Math.min(sizes.fillTokens, rows * sequenceTokens, 128 * (rows + 3)),
+    buckets: device.kind === "cuda",
+  });
+  const passesOf = (tokens: number, recompute: boolean): PassPlan | undefined =>
+    training && { lora, tokens, recompute, headRows: Math.min(sizes.headRows, Math.ceil(tokens / 4)) };
+
+  const leastTokens = training?.exampleTokens ?? sequenceTokens;
+  const smallest = planOf(decodeOf(1, rowPages), passesOf(leastTokens, true));
+  if (smallest.bytes.total > budget) {
+    const after = taken > 0 ? ` after ${formatBytes(taken)} for judges` : "";
+    const rest = smallest.bytes.total - weights;
+    const smaller = QUANTISATIONS.find((form) => {
+      const coded = { ...shape, dtype: "bf16", quantised: form, expands: device.kind === "cuda" } as const;
+      return rest + layoutBytes(weightsLayout(coded)) <= budget;
+    });
+    throw new InputError(
+      `This job needs at least ${formatBytes(smallest.bytes.total)} (${formatBytes(weights)} of it for the weights), and ` +
+        `the memory budget is ${formatBytes(budget)}${after}. Raise memory_budget, or lower max_new_tokens, sft.max_length or ` +
+        `lora.rank, or use a smaller model.${smaller ? ` It fits with precision "${smaller}".` : ""}`,
+    );
+  }
+  if (earlier && earlier.pages >= rowPages && (!training || (earlier.tokens ?? 0) >= leastTokens)) {
+    const kept = withSpareRoom(decodeOf(earlier.rows, earlier.pages), passesOf(earlier.tokens!, earlier.recompute!));
+    if (kept.bytes.total <= budget) return kept;
+  }
+  // Recomputation costs a third more time, so it is used only where not even one sequence fits without it.
+  // With no backward pass it costs nothing.
+  const recompute = training?.isScoringOnly || !fits(smallest.decode, passesOf(leastTokens, false));
+  // Replies are seldom all of full length, so a row is worth having if half of its pages are there.
+  const leastPages = (rows: number) => Math.max(rowPages, Math.ceil((rows * rowPages) / 2));
+  const rows = largestThat((n) => fits(decodeOf(n, leastPages(n)), passesOf(leastTokens, recompute)), 1, mostRows);
+  const wanted = Math.min(training?.stepTokens ?? 0, sizes.passTokens);
+  const tokens = largestThat(
+    (n) => fits(decodeOf(rows, leastPages(rows)), passesOf(n, recompute)),
+    leastTokens,
+    wanted,
+  );
+  const passes = passesOf(tokens, recompute);
+  const pages = largestThat((n) => fits(decodeOf(rows, n), passes), leastPages(rows), rows * rowPages);
+  return withSpareRoom(decodeOf(rows, pages), passes);
+}
+
+export function describePlan({ shape, decode, passes, bytes, budget }: MemoryPlan): string[] {
+  const lines = [
+    `weights: ${formatBytes(bytes.weights)}${shape.quantised ? ` (${shape.quantised})` : ""}`,
+    `adapters, gradient and optimiser: ${formatBytes(bytes.adapters)}`,
+    `other buffers: ${formatBytes(bytes.buffers)}`,
+    `KV cache: ${formatBytes(bytes.cache)} (${decode.pages} pages, for ${decode.rows} replies at once)`,
+  ];
+  if (passes) {
+    const how = `micro-batches of ${passes.tokens} tokens${passes.recompute ? ", recomputed" : ""}`;
+    lines.push(`activations: ${formatBytes(bytes.activations)} (${how}; in the same memory as the KV cache)`);
+  }
+  return [...lines, `total: ${formatBytes(bytes.total)} of a budget of ${formatBytes(budget)}`];
+}

@@ -1,0 +1,157 @@
+/** Samples from one policy. Whoever is waiting is batched together. */
+import { setImmediate } from "node:timers/promises";
+import { InputError } from "../../support/errors.js";
+import { type StreamKey, streamWords } from "../../support/random.js";
+import type { Precision } from "../device/open.js";
+import type { Adapter } from "../model/adapter.js";
+import { precisionOf } from "../model/weights.js";
+import type { DecodeRow, Decoder } from "./decoder.js";
+import { Scheduler } from "./scheduler.js";
+
+export interface SampleRequest {
+  prompt: readonly number[];
+  maxNewTokens: number;
+  /** 0 is greedy. Otherwise tokens come from the whole distribution, with no top-k or top-p. */
+  temperature: number;
+  /** The same key gives the same random numbers. */
+  key: StreamKey;
+  /**
+   * Names the episode that this is a turn of. A turn whose prompt extends the earlier prompt and its sampled tokens may
+   * reuse their KV cache. Turns come one after another, and `release` ends the episode. It never changes a result.
+   */
+  episode?: object;
+  /** Frees the request's place in the batch, and rejects it with the signal's reason. */
+  signal?: AbortSignal;
+  /** Called with the new tokens after each decode call, the last included. If it throws, the request fails. */
+  onTokens?(tokens: number[], logProbs: number[]): void;
+}
+
+export interface Sampled {
+  /** Ends with the stop token, if one was sampled. */
+  tokens: number[];
+  /** At the sampling temperature, or at 1 when greedy. */
+  logProbs: number[];
+  finishReason: "stop" | "length";
+}
+
+/** Anything that turns prompts into tokens as `Sampler` does. */
+export type TokenSampler = Pick<Sampler, "sample" | "release" | "maxPositions"> & Partial<Pick<Sampler, "precision">>;
+
+/** One bad request must not fail the others in its batch. */
+export function checkRequest(
+  { prompt, maxNewTokens, temperature }: SampleRequest,
+  vocab: number,
+  positions: number,
+): void {
+  if (prompt.length === 0) throw new InputError("The prompt has no tokens.");
+  if (!prompt.every((token) => Number.isInteger(token) && token >= 0 && token < vocab)) {
+    throw new InputError(`The prompt has a token outside the model's vocabulary of ${vocab}.`);
+  }
+  if (!Number.isInteger(maxNewTokens) || maxNewTokens < 1) throw new InputError("maxNewTokens must be 1 or more.");
+  if (!(temperature >= 0 && temperature <= 1e6)) throw new InputError("The temperature must be from 0 to 1e6.");
+  if (prompt.length + maxNewTokens > positions) {
+    throw new InputError(
+      `A prompt of ${prompt.length} tokens and ${maxNewTokens} new ones exceed the limit of ${positions}.`,
+    );
+  }
+}
+
+interface Pending extends DecodeRow, Pick<SampleRequest, "onTokens"> {
+  /** How many tokens `onTokens` has been given. */
+  streamed: number;
+  isCancelled: boolean;
+  resolve(sampled: Sampled): void;
+  reject(error: unknown): void;
+}
+
+export class Sampler {
+  readonly #scheduler: Scheduler<Pending>;
+  #isRunning = false;
+
+  constructor(
+    readonly decoder: Decoder,
+    readonly adapter: Adapter | undefined,
+  ) {
+    this.#scheduler = new Scheduler(decoder.plan);
+  }
+
+  get maxPositions(): number {
+    return this.decoder.model.architecture.maxPositions;
+  }
+
+  get precision(): Precision {
+    return precisionOf(this.decoder.model);
+  }
+
+  async sample(request: SampleRequest): Promise<Sampled> {
+    checkRequest(request, this.decoder.model.architecture.vocab, this.decoder.model.positions);
+    const { signal } = request;
+    signal?.throwIfAborted();
+    let abort!: () => void;
+    return new Promise<Sampled>((resolve, reject) => {
+      const progress = { tokens: [], logProbs: [], streamed: 0, isCancelled: false };
+      // The prompt is copied, as a caller may append its next turn to the same array.
+      const own = { prompt: [...request.prompt], key: streamWords(request.key) };
+      const row: Pending = { ...request, ...own, ...progress, resolve, reject };
+      this.#scheduler.add(row);
+      abort = () => this.#cancel(row, signal?.reason);
+      signal?.addEventListener("abort", abort);
+      if (this.#isRunning) return;
+      this.#isRunning = true;
+      void this.decoder.workspace.use((isIntact) => this.#drain(isIntact), this);
+    }).finally(() => signal?.removeEventListener("abort", abort));
+  }
+
+  /** Ends an episode, and frees its pages. Those of one that is never released are taken when others need them. */
+  release(episode: object): void {
+    this.#scheduler.release(episode);
+  }
+
+  #cancel(row: Pending, reason: unknown): void {
+    row.isCancelled = true;
+    this.#scheduler.cancel(row);
+    row.reject(reason);
+  }
+
+  #stream(row: Pending): void {
+    if (!row.onTokens || row.isCancelled) return;
+    const from = row.streamed;
+    row.streamed = row.tokens.length;
+    try {
+      row.onTokens(row.tokens.slice(from), row.logProbs.slice(from));
+    } catch (error) {
+      this.#cancel(row, error);
+    }
+  }
+
+  /**
+   * Gives up the workspace once no row is left, though episodes may be parked: their tools may be waiting to use it.
+   * If anything else has used it since, those episodes are filled again.
+   */
+  async #drain(isIntact: boolean): Promise<void> {
+    const { decoder, adapter } = this;
+    const scheduler = this.#scheduler;
+    try {
+      if (!isIntact) scheduler.invalidate();
+      // Lets callers who ask together all arrive, so the order of admission does not depend on timing.
+      await setImmediate();
+      while (!scheduler.isIdle) {
+        const { waves, rows } = scheduler.next();
+        for (const fills of waves) await decoder.fill(adapter, fills);
+        const finished = await decoder.decode(adapter, rows);
+        for (const { row } of rows) this.#stream(row);
+        scheduler.retire(finished);
+        for (const { tokens, logProbs, resolve } of finished) {
+          const finishReason = decoder.stopTokens.includes(tokens.at(-1)!) ? "stop" : "length";
+          resolve({ tokens, logProbs, finishReason });
+        }
+        // An episode whose tool answers at once keeps its place in the batch.
+        if (finished.some(({ episode }) => episode)) await setImmediate();
+      }
+    } catch (error) {
+      for (const row of scheduler.clear()) row.reject(error);
+    } finally {
+      this.#isRunning = false;
+    }
+  }
+}

@@ -1,0 +1,143 @@
+/** Compares stored evaluations: of runs, or those that `eval` wrote. */
+import { existsSync, realpathSync } from "node:fs";
+import { join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
+import { z } from "zod";
+import { type Comparison, compareSamples, type Metric } from "../../eval/analysis/compare.js";
+import type { Sample } from "../../eval/sample.js";
+import { InputError } from "../../support/errors.js";
+import { readJsonFile } from "../../support/files.js";
+import { validated } from "../../support/validate.js";
+import { POLICIES, type Policy } from "../folder/results.js";
+import { type EvaluationPlace, findEvaluations, loadSamples } from "../folder/stored-evaluations.js";
+import { breakdownOptions } from "./analyze.js";
+
+const metricName = z.string().min(1);
+
+const compareOptions = z.strictObject({
+  ...breakdownOptions,
+  /** The stage of A's runs. By default each run's latest, or its earliest where B is left out. */
+  stageA: z.enum(POLICIES).optional(),
+  /** The stage of B's runs. By default each run's latest. */
+  stageB: z.enum(POLICIES).optional(),
+  /** A metric, or a term of the reward. By default the `eval.metric` of the evaluations. */
+  metric: metricName.optional(),
+});
+
+export type CompareOptions = z.input<typeof compareOptions>;
+
+export interface ComparedEvaluations extends Comparison {
+  /** What each side stands for. */
+  evaluations: Record<"a" | "b", EvaluationPlace[]>;
+}
+
+const folder = z.string().min(1);
+const side = z.union([folder.transform((path) => [path]), z.array(folder).min(1)], {
+  error: "must be a folder or a list of folders",
+});
+
+async function sharedMetric(places: readonly EvaluationPlace[]): Promise<Metric | undefined> {
+  const metrics = new Set<Metric>();
+  for (const path of places.map(({ folder }) => join(folder, "summary.json")).filter(existsSync)) {
+    metrics.add(validated(z.object({ metric: metricName }), await readJsonFile(path), path).metric);
+  }
+  if (metrics.size <= 1) return [...metrics][0];
+  throw new InputError(
+    `The evaluations go by different metrics: ${[...metrics].join(", ")}. Choose one with --metric.`,
+  );
+}
+
+async function choose(
+  a: string[],
+  b: string[] | undefined,
+  { stageA, stageB }: CompareOptions,
+): Promise<ComparedEvaluations["evaluations"]> {
+  const pick = (paths: string[], stage: Policy | undefined, index: number) =>
+    Promise.all(paths.map(async (path) => (await findEvaluations(path, stage)).at(index)!));
+  const before = await pick(a, stageA, b ? -1 : 0);
+  const after = await pick(b ?? a, stageB, -1);
+  if (!b && before[0]!.folder === after[0]!.folder) {
+    throw new InputError(`There is nothing to compare ${before[0]!.folder} with. Give a second folder.`);
+  }
+  for (const [name, places] of Object.entries({ A: before, B: after })) {
+    const folders = places.map(({ folder }) => realpathSync(folder));
+    const twice = places.find((_, i) => folders.indexOf(folders[i]!) < i);
+    if (twice) throw new InputError(`${twice.folder} is on side ${name} twice, which is no second seed. Name it once.`);
+    const stages = new Set(places.flatMap(({ stage }) => stage ?? []));
+    if (stages.size > 1) {
+      const option = `--stage-${name.toLowerCase()}`;
+      throw new InputError(`Side ${name} mixes the stages ${[...stages].join(" and ")}. Choose one with ${option}.`);
+    }
+  }
+  return { a: before, b: after };
+}
+
+const said = ({ question, completion, episode }: Sample) => [question, completion, episode];
+
+/** A side's runs. Those with the very same completions count once: a base model does not depend on the seed. */
+async function loadSide(places: readonly EvaluationPlace[], options: CompareOptions): Promise<Sample[][]> {
+  const runs: Sample[][] = [];
+  for (const place of places) {
+    const samples = await loadSamples(place, options);
+    const isCopy = (run: Sample[]) =>
+      run.length === samples.length && run.every((sample, i) => isDeepStrictEqual(said(sample), said(samples[i]!)));
+    if (!runs.some(isCopy)) runs.push(samples);
+  }
+  return runs;
+}
+
+/** The token limit of an evaluation, which shows only where it cut single replies off. */
+function limitOf(samples: readonly Sample[]): number | undefined {
+  const lengths = new Set(
+    samples.filter(({ finish_reason, episode }) => finish_reason === "length" && !episode).map(({ tokens }) => tokens),
+  );
+  const [limit] = lengths;
+  return lengths.size === 1 && limit && !goesBeyond(samples, limit) ? limit : undefined;
+}
+
+function goesBeyond(samples: readonly Sample[], limit: number): boolean {
+  return samples.some(({ tokens }) => (tokens ?? 0) > limit);
+}
+
+/** Says so if one evaluation was cut off at a length that another went beyond. */
+function limitNotes(sides: Record<"a" | "b", Sample[][]>): string[] {
+  const runs = Object.entries(sides).flatMap(([name, side]) =>
+    side.map((samples) => ({ name: `${side.length > 1 ? "a run of " : ""}${name.toUpperCase()}`, samples })),
+  );
+  for (const { name, samples } of runs) {
+    const limit = limitOf(samples);
+    const longer = limit && runs.find((other) => goesBeyond(other.samples, limit));
+    if (!longer) continue;
+    return [
+      `The token limits differ, which may be behind a difference: ${name} was cut off at ${limit} tokens, and ` +
+        `${longer.name} has longer replies. Evaluate all with one eval.max_new_tokens.`,
+    ];
+  }
+  return [];
+}
+
+/**
+ * Compares B with A. Each is a run's folder or an evaluation's, or a list of them that differ by their seed. Without B,
+ * the latest stage of A's runs is compared with their earliest.
+ */
+export async function compare(
+  a: string | readonly string[],
+  b?: string | readonly string[],
+  given: CompareOptions = {},
+): Promise<ComparedEvaluations> {
+  const options = validated(compareOptions, given, "compare");
+  const sides = validated(z.object({ a: side, b: side.optional() }), { a, b }, "compare");
+  const evaluations = await choose(sides.a, sides.b, options);
+  const metric = options.metric ?? (await sharedMetric([...evaluations.a, ...evaluations.b]));
+  const runs = { a: await loadSide(evaluations.a, options), b: await loadSide(evaluations.b, options) };
+  const comparison = compareSamples(runs.a, runs.b, { metric, by: options.by });
+  comparison.notes.unshift(...limitNotes(runs));
+  for (const name of ["b", "a"] as const) {
+    const [listed, distinct] = [evaluations[name].length, runs[name].length];
+    if (distinct === listed) continue;
+    comparison.notes.unshift(
+      `The ${listed} evaluations of ${name.toUpperCase()} count as ${distinct}, as some have the very same completions.`,
+    );
+  }
+  return { evaluations, ...comparison };
+}

@@ -1,0 +1,62 @@
+/** Checks that this machine can run rl-train, and gives the command that mends what it cannot. */
+
+import { withDevice } from "../../chat/setup.js";
+import { deviceSettings, hasNvidiaDriver } from "../../engine/device/open.js";
+import { buildTools, findNvcc, INSTALL_CUDA } from "../../engine/device/toolchain.js";
+import { messageOf } from "../../support/errors.js";
+import { formatBytes } from "../../support/numbers.js";
+import type { Observer } from "../../support/observer.js";
+import { groupAdvantages } from "../../train/advantages.js";
+
+export interface Check {
+  name: string;
+  /** `absent` is something optional that this machine lacks. */
+  status: "ok" | "absent" | "failed";
+  detail: string;
+  /** A command that mends it. */
+  fix?: string;
+}
+
+function nodeCheck(): Check {
+  const [major = 0, minor = 0] = process.versions.node.split(".").map(Number);
+  if (major > 20 || (major === 20 && minor >= 19)) return { name: "Node.js", status: "ok", detail: process.version };
+  return { name: "Node.js", status: "failed", detail: `${process.version} is older than 20.19`, fix: "nvm install 22" };
+}
+
+/** Builds the device's kernels if need be, and runs one. */
+async function deviceCheck(name: string, device: "cpu" | "cuda", observer: Observer): Promise<Check> {
+  try {
+    return await withDevice(deviceSettings.parse({ device }), observer, async (opened) => {
+      const [advantages] = await groupAdvantages(opened, [[1, 0]], false);
+      if (advantages![0] !== 0.5) throw new Error("a test kernel gave a wrong result");
+      return { name, status: "ok", detail: `${opened.info.description}, ${formatBytes(opened.info.freeBytes)} free` };
+    });
+  } catch (error) {
+    return { name, status: "failed", detail: messageOf(error) };
+  }
+}
+
+async function gpuChecks(observer: Observer): Promise<Check[]> {
+  if (!hasNvidiaDriver())
+    return [{ name: "GPU", status: "absent", detail: "no NVIDIA driver was found, so runs use the CPU" }];
+  const nvcc = findNvcc();
+  const gpu = await deviceCheck("GPU", "cuda", observer);
+  if (nvcc) return [{ name: "CUDA toolkit", status: "ok", detail: nvcc }, gpu];
+  return [
+    {
+      name: "CUDA toolkit",
+      status: gpu.status === "ok" ? "absent" : "failed",
+      detail: "nvcc was not found",
+      fix: INSTALL_CUDA,
+    },
+    gpu,
+  ];
+}
+
+export async function doctor({ observer = {} }: { observer?: Observer } = {}): Promise<Check[]> {
+  const tools = buildTools().map(
+    ({ name, path, install }): Check =>
+      path ? { name, status: "ok", detail: path } : { name, status: "failed", detail: "not found", fix: install },
+  );
+  return [nodeCheck(), ...tools, await deviceCheck("CPU", "cpu", observer), ...(await gpuChecks(observer))];
+}

@@ -1,0 +1,146 @@
+/** Exports a policy of a run, outside the run. */
+import { existsSync, realpathSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { z } from "zod";
+import { readAdapterFor, readOwnAdapter } from "../../chat/adapter-base.js";
+import { openModelFiles } from "../../chat/setup.js";
+import { isExport, readTokenizerConfig } from "../../engine/model/files/text-files.js";
+import { FORMAT_NAMES, folderOf } from "../../export/formats.js";
+import { writeExport } from "../../export/write.js";
+import { InputError, messageOf } from "../../support/errors.js";
+import { errorCode, oneLine, readJsonFile } from "../../support/files.js";
+import type { Observer } from "../../support/observer.js";
+import { validated } from "../../support/validate.js";
+import { configSchema } from "../config/config.js";
+import { baseModelHash } from "../folder/fingerprints.js";
+import {
+  type ExportResult,
+  POLICIES,
+  POLICY_NAMES,
+  type Policy,
+  type Results,
+  trainedPolicies,
+} from "../folder/results.js";
+import { aboutPolicy, bestPolicy, exportProgress, sharedSystem, stepOf } from "../stages/exported-policy.js";
+import { dataOf, openTask } from "../task.js";
+import { readRunResults } from "./report.js";
+
+const name = z.string().min(1);
+
+const exportSettings = z.strictObject({
+  format: z.enum(FORMAT_NAMES),
+  /** For `gguf` and `onnx`. */
+  quantize: z.literal("int8").optional(),
+  /** A new or empty folder, or an earlier export in the same format. */
+  out: name,
+  /** By default the best on validation data, or the latest if the run has not compared them. */
+  policy: z.enum(POLICIES).optional(),
+  /** Where the run's base model is now, if it has moved. */
+  model: name.optional(),
+});
+export type ExportSettings = z.input<typeof exportSettings>;
+
+export interface Exported extends ExportResult {
+  policy: Policy;
+  step: number | null;
+  /** The export's distance from the adapter model in weight space, as a share of the base's. */
+  lost_share: number;
+}
+
+const stageSettings = z.object({ output_dir: name.nullish() });
+/** What every export needs of a run's config. The rest may stand for code that is no longer there. */
+const storedConfig = z.object({
+  model: configSchema.shape.model,
+  prompt: configSchema.shape.prompt,
+  precision: configSchema.shape.precision,
+  sft: stageSettings,
+  grpo: stageSettings,
+});
+
+function choosePolicy(run: string, results: Results, asked: Policy | undefined): Policy {
+  const trained = trainedPolicies(results);
+  if (asked && !trained.includes(asked)) {
+    throw new InputError(
+      `The run in ${run} has no ${POLICY_NAMES[asked]} adapter. Choose from: ${trained.join(", ")}.`,
+    );
+  }
+  if (!asked && trained.length === 1 && !results.export) {
+    throw new InputError(`The run in ${run} has not finished a training stage. Go on with it, with --resume.`);
+  }
+  return asked ?? bestPolicy(results);
+}
+
+/** Older runs did not record their system message. Their export holds it, or else their data gives it. */
+export async function systemOf(
+  run: string,
+  results: Results,
+  stored: unknown,
+  observer: Observer,
+): Promise<string | undefined> {
+  if (results.system !== undefined) return results.system ?? undefined;
+  const exported = join(run, folderOf("hf"));
+  if (await isExport(exported)) return (await readTokenizerConfig(exported)).rl_train?.system;
+  const config = validated(configSchema, stored, join(run, "config.json"));
+  const { train, task } = await dataOf(config, observer);
+  return sharedSystem(await openTask(task.kind, { ...config, rewards: [] }), train) ?? undefined;
+}
+
+/** The adapter that a run started from is part of its base model's hash, so every export needs it as it was. */
+function requireStartKept(run: string, start: string | null, out: string): void {
+  if (start === null) return;
+  if (!existsSync(start)) throw new InputError(`The adapter that ${run} started from is not in ${start}. Put it back.`);
+  if (existsSync(out) && realpathSync(out) === realpathSync(start))
+    throw new InputError(`${out} holds the adapter that ${run} started from. Export to a new folder.`);
+}
+
+function unwritable(out: string, error: unknown): unknown {
+  if (!["EACCES", "EEXIST", "ENAMETOOLONG", "ENOTDIR", "EPERM", "EROFS"].includes(errorCode(error) ?? "")) return error;
+  return new InputError(oneLine(`Cannot write to ${out} (${messageOf(error)}). Export to another folder.`));
+}
+
+/**
+ * Writes one of a run's policies in a format, with the run's system prompt and thinking setting. It needs the base
+ * model's files and no GPU, and changes nothing in the run. `signal` stops it, and leaves `out` as it was.
+ */
+export async function exportRun(
+  run: string,
+  input: ExportSettings,
+  { observer = {}, signal }: { observer?: Observer; signal?: AbortSignal } = {},
+): Promise<Exported> {
+  const { format, quantize, out, ...settings } = validated(exportSettings, input, "export");
+  const results = await readRunResults(run, "export");
+  const policy = choosePolicy(run, results, settings.policy);
+  const configPath = join(run, "config.json");
+  const stored = await readJsonFile(configPath);
+  const config = validated(storedConfig, stored, configPath);
+
+  // An export takes any name that is not absolute for one on the hub.
+  const { model: given = config.model.base_model } = settings;
+  const base = existsSync(given) ? resolve(given) : given;
+  if (resolve(base) === base && !existsSync(base)) {
+    throw new InputError(`The base model of ${run} is not in ${base}. Say where it is, with --model.`);
+  }
+  requireStartKept(run, config.model.adapter, out);
+  const files = await openModelFiles(base, observer);
+  const trainedOn = results.fingerprints?.base_model;
+  if (trainedOn && trainedOn !== (await baseModelHash(files.dir, config.model.adapter))) {
+    throw new InputError(`${base} is not the model that ${run} was trained on. Give that one, with --model.`);
+  }
+  const adapterDir = policy === "base" ? config.model.adapter : (config[policy].output_dir ?? join(run, policy));
+  const read = policy === "base" ? readAdapterFor : readOwnAdapter;
+  const { dtype, reason, lostShare } = await writeExport({
+    format,
+    quantize,
+    out,
+    model: files,
+    adapter: adapterDir === null ? undefined : await read(adapterDir, files.architecture, config.precision, observer),
+    precision: config.precision,
+    system: await systemOf(run, results, stored, observer),
+    thinking: config.prompt.thinking,
+    about: aboutPolicy(results, policy, config.prompt.template),
+    onProgress: exportProgress(observer, format, signal),
+  }).catch((error) => {
+    throw unwritable(out, error);
+  });
+  return { policy, step: stepOf(results, policy), format, path: resolve(out), dtype, reason, lost_share: lostShare };
+}

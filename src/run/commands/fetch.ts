@@ -1,0 +1,20 @@
+import { openForSampling, openModelFiles } from "../../chat/setup.js";
+import { isLocalJudge } from "../../scoring/judges/settings.js";
+import { isJudged } from "../../scoring/settings.js";
+import type { Observer } from "../../support/observer.js";
+import type { ConfigInput } from "../config/config.js";
+import { parseConfig } from "../config/file.js";
+import { dataOf } from "../task.js";
+
+/** Downloads the model, the judges and the data that a config needs, for a node with no network. */
+export async function fetchInputs(
+  input: ConfigInput,
+  { observer = {} }: { observer?: Observer } = {},
+): Promise<{ modelDir: string }> {
+  const config = parseConfig(input);
+  await dataOf(config, observer);
+  for (const { judge } of config.rewards.filter(isJudged))
+    if (isLocalJudge(judge)) await openForSampling({ model: judge.model! }, observer);
+  const { dir } = await openModelFiles(config.model.base_model, observer);
+  return { modelDir: dir };
+}

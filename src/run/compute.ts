@@ -1,0 +1,34 @@
+/** All that the stages ask of the engine. `ranks/shared-compute.ts` does the same on several ranks. */
+import type { ChatModel } from "../chat/chat-model.js";
+import { engineModel } from "../chat/engine-model.js";
+import type { Adapter } from "../engine/model/adapter.js";
+import type { AdapterWeights } from "../engine/model/types.js";
+import type { Engine } from "../engine/sampling/engine.js";
+import { Trainer, type TrainerState } from "../train/trainer.js";
+import type { Job } from "./job.js";
+
+export class Compute {
+  constructor(
+    readonly engine: Engine,
+    readonly job: Job,
+  ) {}
+
+  adapter(weights: AdapterWeights): Promise<Adapter> {
+    return this.engine.adapter(weights);
+  }
+
+  free(adapter: Adapter | undefined): void {
+    adapter?.free();
+  }
+
+  /** A trainer of a new adapter, which holds `start` unless it goes on from `state`. */
+  async trainer(start: AdapterWeights, state: TrainerState | undefined): Promise<Trainer> {
+    const trainer = new Trainer(this.engine, await this.adapter(start));
+    if (state) await trainer.restore(state);
+    return trainer;
+  }
+
+  chatModel(adapter: Adapter | undefined): ChatModel {
+    return engineModel(this.engine.sampler(adapter), this.job.files.chat, this.job.config.prompt.thinking);
+  }
+}

@@ -1,0 +1,74 @@
+/** The config's schema. Each module owns its section. */
+import { z } from "zod";
+import { agentSettings } from "../../agents/settings.js";
+import { promptSettings } from "../../data/prompt.js";
+import { dataSettings } from "../../data/settings.js";
+import { deviceSettings } from "../../engine/device/open.js";
+import { loraSettings } from "../../engine/model/adapter.js";
+import { evalSettings } from "../../eval/settings.js";
+import { exportSettings } from "../../export/formats.js";
+import { rewardSettings } from "../../scoring/settings.js";
+import { bfclSettings } from "../../tasks/bfcl/settings.js";
+import { TASK_KINDS } from "../../tasks/kinds.js";
+import { grpoSettings } from "../../train/grpo.js";
+import { sftSettings } from "../../train/sft.js";
+
+const monitoringSettings = z
+  .strictObject({
+    use_tensorboard: z.boolean().default(false).describe("Writes the metrics to the run's `tensorboard` folder too."),
+    use_wandb: z.boolean().default(false).describe("Logs the metrics to Weights & Biases, through its Python client."),
+    wandb_project: z
+      .string()
+      .nullable()
+      .default(null)
+      .describe("The Weights & Biases project. null is WANDB_PROJECT, or else rl-train."),
+  })
+  .prefault({})
+  .describe("Where else the metrics go.");
+
+export const configSchema = z.strictObject({
+  $schema: z.string().optional().describe("The JSON Schema that an editor checks this file against."),
+  model: z
+    .strictObject({
+      base_model: z.string().min(1).describe("A hub name or a model folder."),
+      adapter: z
+        .string()
+        .min(1)
+        .nullable()
+        .default(null)
+        .describe("A PEFT adapter to start from. It counts as part of the base, and its shape replaces `lora`."),
+    })
+    .describe("The model to train."),
+  task: z
+    .enum(["auto", ...TASK_KINDS])
+    .default("auto")
+    .describe("How answers are read and marked. With auto, the rewards and the metric decide, or else the answers."),
+  data: dataSettings,
+  prompt: promptSettings,
+  bfcl: bfclSettings,
+  ...agentSettings.shape,
+  lora: loraSettings.describe("The adapter that both stages train."),
+  sft: sftSettings,
+  grpo: grpoSettings,
+  rewards: rewardSettings,
+  eval: evalSettings,
+  export: exportSettings,
+  monitoring: monitoringSettings,
+  seed: z.int().default(42).describe("Decides the data order, the new adapter and every sample."),
+  ...deviceSettings.shape,
+  output_dir: z
+    .string()
+    .min(1)
+    .default("checkpoints/run")
+    .describe("The run folder. For a config file, checkpoints/ and the file's name."),
+});
+
+/** A config as it is written. From code, rewards, tools and the environment may be given inline, and data as rows. */
+export type ConfigInput = z.input<typeof configSchema>;
+/** A config with every default filled in. */
+export type Config = z.output<typeof configSchema>;
+
+/** The JSON Schema of config files. */
+export function configJsonSchema(): z.core.JSONSchema.JSONSchema {
+  return { title: "rl-train config", ...z.toJSONSchema(configSchema, { io: "input", target: "draft-7" }) };
+}

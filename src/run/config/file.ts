@@ -1,0 +1,153 @@
+/** Reads a config file, applies `--set`, and makes every path absolute. */
+
+import { existsSync } from "node:fs";
+import { dirname, join, parse, resolve } from "node:path";
+import { type ParseError, parse as parseWithComments, printParseErrorCode } from "jsonc-parser";
+import { BUILT_IN_TOOLS } from "../../agents/settings.js";
+import { isDataName } from "../../data/sources.js";
+import { InputError } from "../../support/errors.js";
+import { readTextFile } from "../../support/files.js";
+import { type JsonSchema, validated } from "../../support/validate.js";
+import { MODULE_PATH, OWN_KEYS } from "../../train/objective-settings.js";
+import { type Config, type ConfigInput, configJsonSchema, configSchema } from "./config.js";
+
+export type Tree = Record<string, unknown>;
+
+function isTree(value: unknown): value is Tree {
+  return typeof value === "object" && value !== null;
+}
+
+/** Works in place, on a config that may not be valid yet. */
+export function resolvePaths(config: Tree, base: string): void {
+  const fix = (section: unknown, key: string, isName: (text: string) => boolean = () => false) => {
+    const value = isTree(section) ? section[key] : undefined;
+    if (typeof value === "string" && value !== "" && !isName(value)) (section as Tree)[key] = resolve(base, value);
+  };
+  const isHubName = (name: string) => !name.startsWith(".") && !existsSync(resolve(base, name));
+  fix(config.model, "base_model", isHubName);
+  fix(config.model, "adapter");
+  for (const split of ["train", "test"]) fix(config.data, split, (name) => isDataName(name, base));
+  for (const section of [config, config.sft, config.grpo]) fix(section, "output_dir");
+  for (const key of OWN_KEYS) {
+    fix(config.grpo, key, (name) => !MODULE_PATH.test(name));
+    fix(isTree(config.grpo) && config.grpo[key], "module");
+  }
+  for (const reward of Array.isArray(config.rewards) ? config.rewards : []) {
+    fix(reward, "module");
+    const judge = reward?.judge;
+    fix(judge, "model", (name) => Boolean(judge.endpoint ?? judge.servers) || isHubName(name));
+    for (const key of ["adapter", "cache"]) fix(judge, key);
+  }
+  fix(config.environment, "module");
+  if (Array.isArray(config.tools))
+    for (const i of config.tools.keys()) fix(config.tools, String(i), (name) => BUILT_IN_TOOLS.includes(name));
+  for (const server of Object.values(isTree(config.mcpServers) ? config.mcpServers : {})) {
+    if (isTree(server) && "command" in server) server.cwd ??= ".";
+    fix(server, "cwd", (folder) => folder.startsWith("$"));
+  }
+}
+
+/** An environment's step rewards are always a term. By default they are the only one, and what policies are judged by. */
+function scoreEnvironment(config: Config, written: Tree, where: string): void {
+  const isNamed = config.rewards.some(({ type }) => type === "environment");
+  if (!config.environment) {
+    if (isNamed)
+      throw new InputError(`${where}: the environment reward needs an "environment". Add one, or remove it.`);
+    return;
+  }
+  if (written.rewards === undefined) config.rewards = [];
+  if (!isNamed) config.rewards.push({ type: "environment", weight: 1 });
+  if ((written.eval as Tree | undefined)?.metric === undefined) config.eval.metric = "reward";
+}
+
+/** A dotted path into a config, such as `rewards.0.weight`. */
+export function isSettingKey(key: string): boolean {
+  return /^[\w$]+(\.[\w$-]+)*$/.test(key) && !key.split(".").includes("__proto__");
+}
+
+let jsonSchema: JsonSchema | undefined;
+
+/** The section that holds `key`, which is made if it is missing. `where` begins an error. */
+export function placeOf(config: Tree, key: string, where: string) {
+  const path = key.split(".");
+  let section = config;
+  jsonSchema ??= configJsonSchema();
+  let schema: JsonSchema | undefined = jsonSchema;
+  for (const [depth, name] of path.entries()) {
+    if (Array.isArray(section) && !(/^\d+$/.test(name) && Number(name) <= section.length)) {
+      throw new InputError(
+        `${where} ${key}: ${path.slice(0, depth).join(".")} is a list. Give an index from 0 to ${section.length}.`,
+      );
+    }
+    schema = schema?.properties?.[name] as JsonSchema | undefined;
+    if (depth === path.length - 1) break;
+    // A list that the file leaves out starts as its default, so that one item of it can be changed.
+    if (!Object.hasOwn(section, name) || !isTree(section[name]))
+      section[name] = Array.isArray(schema?.default) ? structuredClone(schema.default) : {};
+    section = section[name] as Tree;
+  }
+  return { section, name: path.at(-1)!, isText: schema?.type === "string" };
+}
+
+/** VALUE is read as JSON if it is JSON, and as text otherwise. Digits stay text where the setting is text. */
+export function applySetting(config: Tree, setting: string): void {
+  const [, key = "", text = ""] = /^([^=]*)=(.*)$/s.exec(setting) ?? [];
+  if (!isSettingKey(key)) {
+    throw new InputError(`--set ${JSON.stringify(setting)} is not KEY=VALUE. Write it like --set grpo.max_steps=10.`);
+  }
+  const { section, name, isText } = placeOf(config, key, "--set");
+  try {
+    section[name] = isText && /^[\d.]+$/.test(text) ? text : JSON.parse(text);
+  } catch {
+    section[name] = text;
+  }
+}
+
+/** Checks a config and fills in its defaults. Relative paths start at the working directory. */
+export function parseConfig(input: ConfigInput | Tree, where = "config"): Config {
+  const config = validated(configSchema, isTree(input) ? { model: {}, ...input } : input, where);
+  resolvePaths(config, process.cwd());
+  scoreEnvironment(config, input, where);
+  return config;
+}
+
+/** The object in a JSON file that may have comments. */
+export async function readSettingsFile(file: string): Promise<Tree> {
+  const written = await readJsonWithComments(file);
+  if (!isTree(written) || Array.isArray(written))
+    throw new InputError(`${file} must hold a JSON object. See rl-train init.`);
+  return written;
+}
+
+/** JSON as people write it, with comments and trailing commas. */
+export async function readJsonWithComments(file: string): Promise<unknown> {
+  const text = await readTextFile(file);
+  const errors: ParseError[] = [];
+  const written = parseWithComments(text, errors, { allowTrailingComma: true });
+  if (errors[0]) {
+    const { offset, length, error } = errors[0];
+    const line = text.slice(0, offset).split("\n").length;
+    const near = JSON.stringify(text.slice(offset, offset + Math.min(length, 40)));
+    throw new InputError(
+      `${file}, line ${line}: not valid JSON (${printParseErrorCode(error)} at ${near}). Fix that line.`,
+    );
+  }
+  return written;
+}
+
+/** Paths in the file are relative to it. Those in `settings`, each a KEY=VALUE, are relative to the working directory. */
+export async function readConfig(
+  file: string,
+  settings: readonly string[] = [],
+): Promise<{ written: Tree; config: Config }> {
+  const written = await readSettingsFile(file);
+  resolvePaths(written, dirname(file));
+  for (const setting of settings) applySetting(written, setting);
+  const where = settings.length > 0 ? `${file} (with the command's options)` : file;
+  return { written, config: parseConfig({ output_dir: join("checkpoints", parse(file).name), ...written }, where) };
+}
+
+/** A config file, checked and with its defaults filled in, after the KEY=VALUE `settings`. */
+export async function loadConfig(file: string, settings: readonly string[] = []): Promise<Config> {
+  return (await readConfig(file, settings)).config;
+}

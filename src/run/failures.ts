@@ -1,0 +1,29 @@
+/** Says what to do about the failures that any long run may meet. */
+import { InputError, messageOf } from "../support/errors.js";
+import { errorCode } from "../support/files.js";
+import type { Stage } from "./folder/results.js";
+
+export const START_ANEW = "start a new run from a checkpoint, with --set model.adapter=CHECKPOINT --set output_dir=DIR";
+
+/** Whether the sampler or a validation met values that are not finite. A reward's own errors never count. */
+export function hasDiverged(error: unknown): boolean {
+  return /^(sample: |every validation ).*not finite/.test(messageOf(error));
+}
+
+export function isDiskFull(error: unknown): boolean {
+  return errorCode(error) === "ENOSPC" || errorCode(error) === "EDQUOT";
+}
+
+/** The error with advice, or as it is. `stage` is the one that was under way. */
+export function explained(error: unknown, stage: Stage | undefined): unknown {
+  const cause = messageOf(error);
+  const advised = (message: string) => new Error(message, { cause: error });
+  if (error instanceof InputError) return error;
+  if (isDiskFull(error)) return advised(`The disk is full (${cause}). Free some space, and go on with --resume.`);
+  if (/^(\w+: |cannot allocate ).*out of memory/.test(cause)) {
+    return advised(`The device ran out of memory (${cause}). Lower memory_budget, and go on with --resume.`);
+  }
+  if (!stage || !hasDiverged(error)) return error;
+  const rate = `${stage.includes("sft") ? "sft" : "grpo"}.learning_rate`;
+  return advised(`In stage ${stage}, the model has diverged (${cause}). Lower ${rate}, and ${START_ANEW}.`);
+}

@@ -1,0 +1,159 @@
+/** Decides whether work may be added to a run: nothing finished is replaced, and what it stands on is unchanged. */
+import { isDeepStrictEqual } from "node:util";
+import { withoutKeys } from "../../agents/settings.js";
+import { isTool } from "../../agents/tools/tool.js";
+import { termName } from "../../scoring/settings.js";
+import { type Config, configSchema } from "../config/config.js";
+import type { Fingerprints } from "./fingerprints.js";
+import { type Results, STAGES, type Stage, type TrainingStage } from "./results.js";
+
+/** What a run folder holds already. */
+export interface Past {
+  results: Results;
+  /** As `config.json` holds it. */
+  config: object;
+  /** The training stages that have a checkpoint. */
+  checkpointed: readonly TrainingStage[];
+}
+
+const SHARED_KEYS = ["model", "task", "data", "prompt", "bfcl", "environment", "episode", "seed", "precision"] as const;
+/** The settings that a stage's outcome stands on, besides the shared ones. */
+const KEYS_OF: Record<Exclude<Stage, "prepare">, (keyof Config)[]> = {
+  sft: ["lora", "sft"],
+  "eval-sft": ["eval", "rewards"],
+  grpo: ["lora", "grpo", "rewards"],
+  "eval-grpo": ["eval"],
+  export: ["eval", "export"],
+};
+/** Settings that alter no result; lengths, which are checked as step counts; and paths, whose content is checked. */
+const FREE_KEYS = [
+  /^(sft|grpo)\.(logging_steps|save_steps|save_minutes|max_steps|num_epochs)$/,
+  /^rewards\.\d+\.(module|timeout_seconds|concurrency|max_failures)$/,
+  /^rewards\.\d+\.judge\.(key_env|concurrency|requests_per_minute|timeout_seconds|retries|cache)$/,
+  /^grpo\.(advantage|loss)\.(module|timeout_seconds)$/,
+  /^episode\.(timeout_seconds|concurrency|processes|max_faults)$/,
+  /^(model\.(base_model|adapter)|data\.(train|test)|environment\.module)$/,
+];
+/** A training stage cannot come after these: their outcome would no longer follow from it. */
+const BUILT_ON: Partial<Record<Stage, Stage[]>> = { sft: ["eval-sft", "grpo", "export"], grpo: ["export"] };
+
+/** What is given in code can only be named, and a server's key is not stored. */
+export function storedForm(config: Config): object {
+  const named = (key: string, value: unknown) => {
+    if (["module", "chatModel"].includes(key) && typeof value !== "string") return "(given in code)";
+    return isTool(value) ? `${value.name} (given in code)` : value;
+  };
+  const rewards = config.rewards.map((entry) => ("module" in entry ? { ...entry, name: termName(entry) } : entry));
+  const servers = { mcpServers: withoutKeys(config.mcpServers), a2aAgents: withoutKeys(config.a2aAgents) };
+  return JSON.parse(JSON.stringify({ ...config, ...servers, rewards }, named));
+}
+
+function isDone({ results }: Past, stage: Stage): boolean {
+  return stage !== "prepare" && stage in results.stages;
+}
+
+function isBegun(past: Past, stage: Stage): boolean {
+  return isDone(past, stage) || past.checkpointed.includes(stage as TrainingStage);
+}
+
+/** Why `stages` cannot run here, as the rest of a sentence about the run. */
+export function stageConflict(past: Past, stages: readonly Stage[], resume: boolean): string | undefined {
+  const begun = (stage: Stage) => isBegun(past, stage);
+  const repeated = stages.find(begun);
+  if (repeated && !resume) {
+    const isOver = STAGES.slice(1).every((stage) => isDone(past, stage));
+    return `has ${isDone(past, repeated) ? "finished" : "begun"} ${repeated}${isOver ? "" : ", and goes on with --resume"}`;
+  }
+  const unfinished = past.checkpointed.find((stage) => !isDone(past, stage) && !stages.includes(stage));
+  if (unfinished) return `has not finished ${unfinished}, and goes on with --resume and that stage`;
+  if (stages.includes("eval-grpo") && !stages.includes("grpo") && !begun("grpo")) {
+    return "has no GRPO adapter for eval-grpo, so needs the grpo stage too";
+  }
+  const early = stages.find((stage) => !begun(stage) && BUILT_ON[stage]?.some(begun));
+  return early && `has run ${BUILT_ON[early]!.find(begun)} without ${early}, which must come first`;
+}
+
+export function describeChange(key: string, before: unknown, now: unknown): string {
+  const shown = (value: unknown) => JSON.stringify(value)?.slice(0, 200) ?? "absent";
+  return `${key} was ${shown(before)} and is now ${shown(now)}`;
+}
+
+/** The first setting under `key` that differs, with both of its values. */
+function difference(key: string, before: unknown, now: unknown): string | undefined {
+  if (FREE_KEYS.some((free) => free.test(key)) || isDeepStrictEqual(before, now)) return undefined;
+  if (!before || !now || typeof before !== "object" || typeof now !== "object") {
+    return describeChange(key, before, now);
+  }
+  const inner = (name: string) => difference(`${key}.${name}`, Reflect.get(before, name), Reflect.get(now, name));
+  return Object.keys({ ...before, ...now })
+    .map(inner)
+    .find(Boolean);
+}
+
+/** The first setting that alters a result and differs between two stored configs. By default, of any stage. */
+export function settingsDifference(
+  before: object,
+  now: object,
+  keys: readonly string[] = [...SHARED_KEYS, ...Object.values(KEYS_OF).flat()],
+): string | undefined {
+  return keys.map((key) => difference(key, Reflect.get(before, key), Reflect.get(now, key))).find(Boolean);
+}
+
+function keysInUse(past: Past): string[] {
+  const own = Object.entries(KEYS_OF).flatMap(([stage, keys]) => (isBegun(past, stage as Stage) ? keys : []));
+  const { sft, grpo } = past.config as Config;
+  const samples = isBegun(past, "sft") && sft.source === "self";
+  if (samples) own.push("rewards");
+  const validates = (samples && sft.eval_steps !== null) || (isBegun(past, "grpo") && grpo.eval_steps !== null);
+  if (validates || Object.keys({ ...past.results.validation, ...past.results.test }).length > 0)
+    own.push("eval", "rewards");
+  return own.length > 0 ? [...SHARED_KEYS, ...own] : [];
+}
+
+export function settingsConflict(past: Past, config: Config): string | undefined {
+  // A run from an earlier release lacks the keys that were added since, and had their defaults.
+  const before = configSchema.safeParse(past.config).data ?? past.config;
+  const changed = settingsDifference(before, storedForm(config), keysInUse(past));
+  return changed && `ran with other settings: ${changed}`;
+}
+
+export function contentConflict(past: Past, now: Fingerprints): string | undefined {
+  const keys = keysInUse(past);
+  const inUse = (
+    [
+      ["data", "data"],
+      ["model", "base_model"],
+      ["episode", "tools"],
+      ["rewards", "reward_code"],
+      ["grpo", "objective_code"],
+    ] as const
+  ).filter(([key]) => keys.includes(key));
+  const [, name] = inUse.find(([, each]) => past.results.fingerprints?.[each] !== now[each]) ?? [];
+  const short = (hash: string | undefined) => hash?.slice(0, 12);
+  return (
+    name &&
+    `ran before the ${name === "tools" ? "tools or the environment" : name.replace("_", " ")} changed (SHA-256 ${short(past.results.fingerprints?.[name])}, now ${short(now[name])})`
+  );
+}
+
+/**
+ * Opens a finished training stage again if it is now to take more steps, and forgets the outcomes that followed from
+ * it. Returns why that cannot be, if it cannot.
+ */
+export function lengthen(past: Past, stage: TrainingStage, steps: number): string | undefined {
+  const { results } = past;
+  const before = (isBegun(past, stage) && results.planned_steps?.[stage]) || steps;
+  results.planned_steps = { ...results.planned_steps, [stage]: steps };
+  if (steps < before) return `is to take ${before} steps of ${stage}, so cannot take only ${steps}`;
+  if (steps === before || !results[stage]) return undefined;
+  if (!past.checkpointed.includes(stage)) return `has no checkpoint of ${stage} left to train further from`;
+  if (stage === "sft" && isBegun(past, "grpo"))
+    return `has begun grpo from ${before} steps of sft, so cannot take ${steps}`;
+  for (const later of [stage, `eval-${stage}`, "export"] as const) delete results.stages[later];
+  delete results[stage];
+  delete results.validation[stage];
+  delete results.test[stage];
+  delete results.export;
+  if (stage === "sft") delete results.sft_below_threshold;
+  return undefined;
+}

@@ -1,0 +1,60 @@
+/** Hashes of what a run stands on besides its config, so that a later stage can tell whether any of it has changed. */
+
+import { createHash } from "node:crypto";
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import type { Agent } from "../../agents/agent.js";
+import { modulePaths } from "../../agents/settings.js";
+import { FILES } from "../../engine/model/files/names.js";
+import { shardNames } from "../../engine/model/files/weights.js";
+import { isCustom } from "../../scoring/settings.js";
+import { hashFiles } from "../../support/files.js";
+import { ownEntries } from "../../train/objective-settings.js";
+import type { Job } from "../job.js";
+
+export type Fingerprints = Record<"data" | "base_model" | "reward_code", string> & {
+  objective_code?: string;
+  tools?: string;
+};
+
+/** Of the tools as the model is told of them, and of their modules and the environment's. */
+async function toolsHash(agent: Agent, { config, data }: Pick<Job, "config" | "data">): Promise<string> {
+  const hash = createHash("sha256").update(await hashFiles(modulePaths(config)));
+  const specs = new Set([...data.train, ...data.validation, ...data.test].flatMap((each) => agent.toolsOf(each)));
+  for (const spec of specs) hash.update(JSON.stringify(spec));
+  return hash.digest("hex");
+}
+
+/** Of the model in `dir`, and of the adapter in `start` that it comes with. */
+export async function baseModelHash(dir: string, start: string | null): Promise<string> {
+  const weights = existsSync(join(dir, FILES.weights)) ? [FILES.weights] : await shardNames(dir);
+  const model = [
+    FILES.config,
+    FILES.generationConfig,
+    FILES.tokenizer,
+    FILES.tokenizerConfig,
+    FILES.chatTemplate,
+    ...weights,
+  ];
+  const adapter = start === null ? [] : [join(start, FILES.adapterConfig), join(start, FILES.adapterWeights)];
+  return hashFiles([...model.map((name) => join(dir, name)), ...adapter]);
+}
+
+/** A module's fingerprint covers its own file, and not the files that it imports. */
+export async function fingerprintsOf({ config, data, task, files: { dir } }: Job): Promise<Fingerprints> {
+  const rows = createHash("sha256");
+  for (const split of [data.train, data.validation, data.test]) {
+    for (const { id, row } of split)
+      rows.update(JSON.stringify([id, row], (_, value) => (typeof value === "bigint" ? `${value}` : value)));
+    rows.update("\n");
+  }
+  const modules = config.rewards.filter(isCustom).flatMap(({ module }) => (typeof module === "string" ? module : []));
+  const objectives = ownEntries(config.grpo).flatMap(([, { module }]) => (typeof module === "string" ? module : []));
+  return {
+    data: rows.digest("hex"),
+    base_model: await baseModelHash(dir, config.model.adapter),
+    reward_code: await hashFiles(modules),
+    ...(task.agent && { tools: await toolsHash(task.agent, { config, data }) }),
+    ...(objectives.length > 0 && { objective_code: await hashFiles(objectives) }),
+  };
+}

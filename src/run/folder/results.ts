@@ -1,0 +1,96 @@
+/** The content of `results.json`: every stage's outcome. */
+
+import type { DataReport } from "../../data/report.js";
+import type { PlanChoices } from "../../engine/sampling/memory-plan.js";
+import type { Summary } from "../../eval/summary.js";
+import type { FormatName } from "../../export/formats.js";
+import type { Written } from "../../export/write.js";
+import type { Finding } from "../../report/health.js";
+import { formatScore } from "../../report/scores.js";
+import { InputError } from "../../support/errors.js";
+import type { SamplingResult } from "../stages/self-sampling.js";
+import type { Fingerprints } from "./fingerprints.js";
+
+export { formatScore };
+
+export const STAGES = ["prepare", "sft", "eval-sft", "grpo", "eval-grpo", "export"] as const;
+export type Stage = (typeof STAGES)[number];
+
+/** From earliest to latest. */
+export const POLICIES = ["base", "sft", "grpo"] as const;
+export type Policy = (typeof POLICIES)[number];
+export type TrainingStage = Exclude<Policy, "base">;
+
+export const POLICY_NAMES: Record<Policy, string> = { base: "base", sft: "SFT", grpo: "GRPO" };
+
+export interface TrainingResult {
+  steps: number;
+  /** The step whose adapter was kept, and where it is. */
+  chosen_step: number;
+  adapter: string;
+  /** At each check: the loss in SFT on the data's solutions, and otherwise `eval.metric`. */
+  validation: { step: number; value: number }[];
+}
+
+export interface ExportResult extends Pick<Written, "dtype" | "reason"> {
+  format: FormatName;
+  path: string;
+}
+
+export interface Results {
+  format_version: 1;
+  device: string;
+  fingerprints?: Fingerprints;
+  /** The stages that have finished. */
+  stages: Partial<Record<Stage, { seconds: number }>>;
+  /** The stage that is under way, and its time and validation checks so far. */
+  unfinished?: { stage: Stage; seconds: number; validation?: TrainingResult["validation"] };
+  plan?: PlanChoices;
+  planned_steps?: Partial<Record<TrainingStage, number>>;
+  data?: DataReport;
+  /** With `sft.source: "self"`: what became of the sampled replies. */
+  sampling?: SamplingResult;
+  /** Null if no problem had a worked solution. */
+  sft?: TrainingResult | null;
+  grpo?: TrainingResult;
+  /** `eval.metric` on the validation problems. The export is chosen by this alone. */
+  validation: Partial<Record<Policy, number>>;
+  test: Partial<Record<Policy, Summary>>;
+  sft_below_threshold?: boolean;
+  /** The system message that all the training problems share, which exports keep. Older runs have no such key. */
+  system?: string | null;
+  /** `path`, `dtype` and `reason` are those of the `hf` format, or else of the first. Older runs have no `formats`. */
+  export?: { policy: Policy; step: number | null; formats?: ExportResult[] } & Omit<ExportResult, "format">;
+  warnings: string[];
+  /** What the health checks found. Each message is among the warnings too. */
+  health?: Finding[];
+  /** The run's id on Weights & Biases. */
+  wandb_id?: string;
+}
+
+/** The named stages in the pipeline's order. */
+export function parseStages(names: readonly string[] = STAGES): Stage[] {
+  if (!Array.isArray(names)) throw new InputError(`stages must be a list, chosen from: ${STAGES.join(", ")}.`);
+  const unknown = names.find((name) => !STAGES.includes(name as Stage));
+  if (unknown !== undefined || names.length === 0) {
+    throw new InputError(`There is no stage ${JSON.stringify(unknown ?? "")}. Choose from: ${STAGES.join(", ")}.`);
+  }
+  return STAGES.filter((stage) => names.includes(stage));
+}
+
+export function trainedPolicies(results: Results): Policy[] {
+  return POLICIES.filter((policy) => policy === "base" || results[policy]);
+}
+
+export function describePolicy(policy: Policy, step: number | null): string {
+  return `the ${POLICY_NAMES[policy]} model${step === null ? "" : ` (step ${step})`}`;
+}
+
+/** The scores that the export was chosen by. Nothing, if there was no choice. */
+export function describeValidation({ validation }: Results, metric: Summary["metric"]): string | undefined {
+  const scores = POLICIES.flatMap((policy) => {
+    const score = validation[policy];
+    return score === undefined ? [] : `${POLICY_NAMES[policy]} ${formatScore(metric, score)}`;
+  });
+  return scores.length > 0 ? `Validation ${metric}: ${scores.join(", ")}` : undefined;
+}

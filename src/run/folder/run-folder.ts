@@ -1,0 +1,204 @@
+/** A run's folder on disk. One process writes to it at a time, and nothing that is not the run's own is replaced. */
+
+import { createReadStream, existsSync, readdirSync, statSync } from "node:fs";
+import { appendFile, mkdir, mkdtemp, readdir, rm, rmdir, truncate } from "node:fs/promises";
+import { dirname, join, relative } from "node:path";
+import { createInterface } from "node:readline";
+import { folderOf, VARIANT_NAMES } from "../../export/formats.js";
+import { InputError, messageOf } from "../../support/errors.js";
+import {
+  isLeftover,
+  jsonLines,
+  jsonText,
+  readJsonFile,
+  sync,
+  wholeJsonLines,
+  writeFileAtomic,
+} from "../../support/files.js";
+import { takeLock } from "../../support/lock.js";
+import type { Config } from "../config/config.js";
+import { isDiskFull, START_ANEW } from "../failures.js";
+import type { Job } from "../job.js";
+import { checkpointSteps } from "./checkpoints.js";
+import { contentConflict, lengthen, type Past, settingsConflict, stageConflict, storedForm } from "./continuity.js";
+import type { Fingerprints } from "./fingerprints.js";
+import type { Results, Stage, TrainingStage } from "./results.js";
+
+const OWN_FOLDERS = ["checkpoints", "data", "eval", "tensorboard", "wandb", ...VARIANT_NAMES.map(folderOf)];
+const LOCK = ".lock";
+/** Long enough for a dead holder on another machine to be found out, or a stopped one to save. */
+const LOCK_SECONDS = 12;
+const LOGS = ["metrics.jsonl", "rollouts.jsonl"] as const;
+const TRAINING_STAGES = ["sft", "grpo"] as const;
+const ELSEWHERE = "For a new run, use --set output_dir=DIR";
+
+function hasFiles(path: string): boolean {
+  return (
+    existsSync(path) &&
+    (!statSync(path).isDirectory() || readdirSync(path).some((name) => !name.startsWith(LOCK) && !isLeftover(name)))
+  );
+}
+
+function isInside(path: string, folder: string): boolean {
+  return !/^\.\.($|\/)/.test(relative(folder, path));
+}
+
+async function readResults(dir: string): Promise<Results> {
+  if (!hasFiles(dir)) return { format_version: 1, device: "", stages: {}, validation: {}, test: {}, warnings: [] };
+  const path = join(dir, "results.json");
+  const results = (existsSync(path) ? await readJsonFile(path) : null) as Results | null;
+  if (results?.format_version === 1 && results.stages) return results;
+  throw new InputError(`${dir} holds files that are not a run of this rl-train. ${ELSEWHERE}.`);
+}
+
+async function requireWritable(dir: string, key: string): Promise<void> {
+  try {
+    await mkdir(dir, { recursive: true });
+    await rmdir(await mkdtemp(join(dir, `${LOCK}-probe-`)));
+  } catch (error) {
+    if (isDiskFull(error)) throw error;
+    throw new InputError(`Cannot write to ${dir} (${messageOf(error)}). Set ${key} to another folder.`);
+  }
+}
+
+async function readPast(dir: string): Promise<Past> {
+  const results = await readResults(dir);
+  const stored = join(dir, "config.json");
+  const config = (existsSync(stored) ? await readJsonFile(stored) : {}) as object;
+  return {
+    results,
+    config,
+    checkpointed: TRAINING_STAGES.filter((stage) => checkpointSteps(join(dir, "checkpoints", stage)).length > 0),
+  };
+}
+
+export class RunFolder {
+  readonly dir: string;
+  readonly results: Results;
+
+  private constructor(
+    readonly config: Config,
+    readonly stages: readonly Stage[],
+    readonly resume: boolean,
+    private readonly past: Past,
+    /** Fires if another process takes the folder. Nothing more is written then. */
+    readonly lost: AbortSignal | undefined,
+  ) {
+    this.dir = config.output_dir;
+    this.results = past.results;
+  }
+
+  /** Checks that `stages` can run here without replacing anything. It writes nothing. */
+  static async open(config: Config, stages: readonly Stage[], resume: boolean, lost?: AbortSignal): Promise<RunFolder> {
+    const past = await readPast(config.output_dir);
+    const folder = new RunFolder(config, stages, resume, past, lost);
+    folder.#refuse(stageConflict(past, stages, resume) ?? settingsConflict(past, config));
+    folder.#checkDestinations();
+    return folder;
+  }
+
+  /** Lends `work` the folder as it is once locked, with its results and its config written. */
+  async use<T>(job: Job, fingerprints: Fingerprints, work: (folder: RunFolder) => Promise<T>): Promise<T> {
+    for (const stage of this.#trainingStages.filter((each) => this.config[each].output_dir)) {
+      await requireWritable(dirname(this.adapterDir(stage)), `${stage}.output_dir`);
+    }
+    await requireWritable(this.dir, "output_dir");
+    const lock = await takeLock(this.path(LOCK), LOCK_SECONDS);
+    if (!lock) throw new InputError(`The run in ${this.dir} is in use by another process. ${ELSEWHERE}.`);
+    try {
+      const folder = await RunFolder.open(this.config, this.stages, this.resume, lock.lost);
+      await folder.#begin(job, fingerprints);
+      return await work(folder);
+    } finally {
+      await lock.release();
+    }
+  }
+
+  async #begin(job: Job, fingerprints: Fingerprints): Promise<void> {
+    this.#refuse(contentConflict(this.past, fingerprints));
+    for (const stage of this.#trainingStages) this.#refuse(lengthen(this.past, stage, job.steps[stage]));
+    // With file types, the walk does not follow links out of the folder.
+    for (const { parentPath, name } of await readdir(this.dir, { recursive: true, withFileTypes: true })) {
+      if (isLeftover(name)) await rm(join(parentPath, name), { recursive: true, force: true });
+    }
+    if (this.results.fingerprints?.data !== fingerprints.data) delete this.results.stages.prepare;
+    this.results.fingerprints = fingerprints;
+    await this.save();
+    await writeFileAtomic(this.path("config.json"), jsonText(storedForm(this.config)));
+  }
+
+  path(...names: string[]): string {
+    return join(this.dir, ...names);
+  }
+
+  adapterDir(stage: TrainingStage): string {
+    return this.config[stage].output_dir ?? this.path(stage);
+  }
+
+  checkpointsDir(stage: TrainingStage): string {
+    return this.path("checkpoints", stage);
+  }
+
+  async save(): Promise<void> {
+    this.lost?.throwIfAborted();
+    return writeFileAtomic(this.path("results.json"), jsonText(this.results));
+  }
+
+  async append(name: (typeof LOGS)[number], lines: readonly { stage: TrainingStage }[]): Promise<void> {
+    this.lost?.throwIfAborted();
+    return appendFile(this.path(name), jsonLines(lines));
+  }
+
+  /** A checkpoint must not outlast the lines of its steps, if the machine goes down. */
+  async syncLogs(): Promise<void> {
+    for (const path of this.#logs) await sync(path);
+  }
+
+  /** Drops the lines that an interrupted attempt at `stage` logged after `step`. */
+  async forgetStepsAfter(stage: TrainingStage, step: number): Promise<void> {
+    for (const path of this.#logs) {
+      let kept = 0;
+      for await (const text of createInterface(createReadStream(path))) {
+        const [line] = wholeJsonLines(`${text}\n`) as { stage: string; step: number }[];
+        if (!line || (line.stage === stage && line.step > step)) break;
+        kept += Buffer.byteLength(text) + 1;
+      }
+      await truncate(path, kept);
+    }
+  }
+
+  get #logs(): string[] {
+    return LOGS.map((name) => this.path(name)).filter(existsSync);
+  }
+
+  get #trainingStages(): TrainingStage[] {
+    return TRAINING_STAGES.filter((stage) => this.stages.includes(stage));
+  }
+
+  #refuse(conflict: string | undefined): void {
+    const advice = this.resume && this.past.checkpointed.length > 0 ? `Undo that, or ${START_ANEW}` : ELSEWHERE;
+    if (conflict) throw new InputError(`The run in ${this.dir} ${conflict}. ${advice}.`);
+  }
+
+  #checkDestinations(): void {
+    const requireEmpty = (path: string, stage: Stage, key: string) => {
+      if (hasFiles(path))
+        throw new InputError(
+          `${path} is not empty, and ${stage} would replace it. Move it away, or set ${key} to another folder.`,
+        );
+    };
+    for (const stage of this.#trainingStages) {
+      const dir = this.adapterDir(stage);
+      // A stage keeps its adapter after its last checkpoint, so with one there the folder is the run's own.
+      if (!this.past.checkpointed.includes(stage) && !this.results[stage])
+        requireEmpty(dir, stage, `${stage}.output_dir`);
+      const others = [this.adapterDir(stage === "sft" ? "grpo" : "sft"), ...OWN_FOLDERS.map((name) => this.path(name))];
+      const clash =
+        this.config[stage].output_dir && others.find((other) => isInside(other, dir) || isInside(dir, other));
+      if (clash) throw new InputError(`${stage}.output_dir overlaps ${clash}. Give it a folder of its own.`);
+    }
+    // On resuming, the export itself checks that what it replaces is an export.
+    if (!this.stages.includes("export") || this.resume) return;
+    for (const name of this.config.export.formats) requireEmpty(this.path(folderOf(name)), "export", "output_dir");
+  }
+}

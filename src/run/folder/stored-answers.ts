@@ -1,0 +1,123 @@
+/** Answers to judge: those of a stored evaluation, or the rows of a file. */
+import { basename, join } from "node:path";
+import { EXTENSIONS, isDataFile, readDataFiles } from "../../data/formats/index.js";
+import type { Problem, Row, SourceRow } from "../../data/problem.js";
+import { column, missingColumn, problemOf, USUAL_COLUMNS } from "../../data/row.js";
+import { readSource } from "../../data/sources.js";
+import { referenceOf, type Sample } from "../../eval/sample.js";
+import type { Summary } from "../../eval/summary.js";
+import { InputError } from "../../support/errors.js";
+import { readJsonFile } from "../../support/files.js";
+import { readAs } from "../../tasks/kinds.js";
+import type { Config } from "../config/config.js";
+import type { Policy } from "./results.js";
+import { findEvaluations, loadSamples } from "./stored-evaluations.js";
+
+/** A run's or an evaluation's folder; or a data file or rows, with a question and its `completion`. */
+export type AnswerSource = string | readonly Row[];
+
+export interface StoredAnswers {
+  /** With the problem that each answers. */
+  answers: { sample: Sample; problem: Problem }[];
+  /** Of an evaluation: its folder, and the model that answered, if that is on record. */
+  folder?: string;
+  model?: string;
+}
+
+/** No config comes with a file of answers, so its columns cannot be named in one. */
+function problemIn(source: SourceRow, id: string): Problem {
+  try {
+    return readAs("text", problemOf(source, id));
+  } catch (error) {
+    if (!(error instanceof InputError)) throw error;
+    const advice = 'Keep one "question" column, and one "answer" for the reference.';
+    throw new InputError(error.message.replace(/Set data\.columns.*/, advice));
+  }
+}
+
+function answerIn(source: SourceRow, index: number): StoredAnswers["answers"][number] {
+  const cell = column(source, "completion");
+  if (cell === undefined)
+    throw missingColumn(source, "completion", "Put the answer to judge in a column of that name.");
+  if (typeof cell === "object" && cell !== null)
+    throw new InputError(`${source.origin}: "completion" is not text. Write it as a string, empty for no reply.`);
+  const row = Object.fromEntries(
+    Object.entries(source.row).filter(([name]) => name.trim().toLowerCase() !== "completion"),
+  );
+  const problem = problemIn({ ...source, row }, `test-${index + 1}`);
+  if (problem.question === "")
+    throw new InputError(`${source.origin}: the question is empty. Fill it in, or remove the row.`);
+  const { id, question, answer } = problem;
+  const ending = String(column(source, "finish_reason") ?? "")
+    .trim()
+    .toLowerCase();
+  const sample: Sample = {
+    id,
+    question,
+    answer,
+    ...referenceOf(problem, false),
+    completion: String(cell ?? "").replaceAll("\r\n", "\n"),
+    predicted: null,
+    correct: null,
+    metrics: {},
+    tokens: null,
+    finish_reason: ending === "length" || ending === "stop" ? ending : null,
+    reward: null,
+    reward_terms: {},
+  };
+  return { sample, problem };
+}
+
+async function rowsOf(source: AnswerSource): Promise<SourceRow[]> {
+  if (typeof source !== "string") return source.map((row, i) => ({ row, origin: `answers row ${i + 1}` }));
+  const isColumnName = (name: string) => USUAL_COLUMNS.includes(name.trim().toLowerCase());
+  return readDataFiles([{ path: source, name: source, isColumnName }], source);
+}
+
+/** Samples keep only short columns, so passages come from the data. Equal questions pair up in order. */
+async function rowsFor(
+  samples: readonly Sample[],
+  data: string,
+  columns?: Config["data"]["columns"],
+): Promise<Problem[]> {
+  const byQuestion = new Map<string, Problem[]>();
+  for (const problem of (await readSource(data, "test", { columns })).problems.toReversed())
+    byQuestion.get(problem.question)?.push(problem) ?? byQuestion.set(problem.question, [problem]);
+  return samples.map(({ id, question }) => {
+    const problem = byQuestion.get(question)?.pop();
+    if (problem) return problem;
+    throw new InputError(`${data} lacks the problem ${JSON.stringify(id)}. Give the data that was evaluated.`);
+  });
+}
+
+/** Of a run, the answers of `stage`, or else of its latest. Episodes that met a fault have no answer to judge. */
+export async function loadAnswers(
+  source: AnswerSource,
+  { stage, data }: { stage?: Policy; data?: string },
+): Promise<StoredAnswers> {
+  if (typeof source !== "string" || (isDataFile(source) && basename(source) !== "samples.jsonl")) {
+    const name = typeof source === "string" ? source : "The list of answers";
+    if (stage ?? data)
+      throw new InputError(`${name} is no evaluation, so it takes no ${stage ? "stage" : "data"}. Leave that out.`);
+    const answers = (await rowsOf(source)).map(answerIn);
+    if (answers.length === 0) throw new InputError(`${name} has no rows. Add some answers.`);
+    return { answers };
+  }
+  const places = await findEvaluations(source, stage).catch((error) => {
+    if (stage || !(error instanceof InputError)) throw error;
+    throw new InputError(`${error.message} A file of answers (${EXTENSIONS}) will do too.`);
+  });
+  const place = places.at(-1)!;
+  const { folder } = place;
+  const samples = (await loadSamples(place, {})).filter(({ episode }) => episode?.ending !== "fault");
+  const stored = <T>(path: string) => readJsonFile(join(folder, path)).catch(() => null) as Promise<Partial<T> | null>;
+  const config = place.stage && (await stored<Config>("../../config.json"));
+  const rows = data === undefined ? undefined : await rowsFor(samples, data, config?.data?.columns);
+  const answers = samples.map((sample, i) => {
+    const { id, question, answer, solution = null, columns = {} } = sample;
+    const { row = columns, origin = `${folder}, ${id} (long columns come from --data)`, history } = rows?.[i] ?? {};
+    return { sample, problem: { id, question, answer, writtenAnswer: answer, solution, row, origin, history } };
+  });
+  const model = config?.model?.base_model ?? (await stored<Summary>("summary.json"))?.model;
+  return { answers, folder, ...(typeof model === "string" && { model }) };
+}

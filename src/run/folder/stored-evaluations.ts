@@ -1,0 +1,117 @@
+/** Finds and reads the evaluations in a run's folder, or the one in a folder that `eval` wrote. */
+import { existsSync, statSync } from "node:fs";
+import { basename, dirname, join, resolve } from "node:path";
+import { readJsonLines } from "../../data/json-lines.js";
+import type { Problem } from "../../data/problem.js";
+import { readSource } from "../../data/sources.js";
+import { isMath } from "../../eval/analysis/diagnose.js";
+import { identitiesOf } from "../../eval/analysis/pairing.js";
+import { readSamples } from "../../eval/read.js";
+import { referenceOf, type Sample } from "../../eval/sample.js";
+import { InputError } from "../../support/errors.js";
+import { readJsonFile } from "../../support/files.js";
+import { readAs } from "../../tasks/kinds.js";
+import type { Config } from "../config/config.js";
+import { POLICIES, type Policy, type Results } from "./results.js";
+
+const SAMPLES = "samples.jsonl";
+
+export interface EvaluationPlace {
+  /** The folder of `samples.jsonl`. */
+  folder: string;
+  /** Null outside a run. */
+  stage: Policy | null;
+}
+
+/** The stage of the run that a folder belongs to. */
+function stageOf(folder: string): Policy | null {
+  const path = resolve(folder);
+  const isInRun = basename(dirname(path)) === "eval" && existsSync(join(path, "../../results.json"));
+  return (isInRun && POLICIES.find((policy) => policy === basename(path))) || null;
+}
+
+/** A stage that trains further leaves its earlier evaluation behind, which `results.json` then no longer lists. */
+async function evaluationsOfRun(dir: string): Promise<EvaluationPlace[]> {
+  const path = join(dir, "results.json");
+  const tested = existsSync(path) ? ((await readJsonFile(path)) as Partial<Results> | null)?.test : undefined;
+  return POLICIES.filter((stage) => !tested || tested[stage])
+    .map((stage) => ({ folder: join(dir, "eval", stage), stage }))
+    .filter(({ folder }) => existsSync(join(folder, SAMPLES)));
+}
+
+/** The evaluations at `path`, from the earliest stage to the latest, or only that of `stage`. There is at least one. */
+export async function findEvaluations(path: string, stage?: Policy): Promise<EvaluationPlace[]> {
+  const advice = "Give a run's folder, or the --out folder of rl-train eval.";
+  if (!existsSync(path)) throw new InputError(`${path} does not exist. ${advice}`);
+  const dir = basename(path) === SAMPLES && statSync(path).isFile() ? dirname(path) : path;
+  const places = existsSync(join(dir, SAMPLES)) ? [{ folder: dir, stage: stageOf(dir) }] : await evaluationsOfRun(dir);
+  if (places.length === 0) {
+    throw new InputError(
+      existsSync(join(dir, "results.json"))
+        ? `The run in ${dir} has no evaluation yet. Run its eval-sft or eval-grpo stage.`
+        : `${path} holds no evaluation. ${advice}`,
+    );
+  }
+  const chosen = places.filter((place) => stage === undefined || place.stage === stage);
+  if (chosen.length > 0) return chosen;
+  const stages = places.flatMap((place) => place.stage ?? []);
+  const others = stages.length > 0 ? `Choose from: ${stages.join(", ")}` : "It is not a run, so name no stage";
+  throw new InputError(`${path} has no evaluation of the stage ${stage}. ${others}.`);
+}
+
+/** The samples, each with what `referenceFor` gives for the problem of the same question and answer. */
+function completed<T extends Pick<Sample, "question" | "answer">>(
+  samples: readonly Sample[],
+  problems: readonly T[],
+  referenceFor: (problem: T) => Pick<Sample, "solution" | "columns">,
+): { samples: Sample[]; missing: Sample[] } {
+  const index = new Map(identitiesOf(problems).map((key, i) => [key, problems[i]!]));
+  const found = identitiesOf(samples).map((key) => index.get(key));
+  return {
+    samples: samples.map((sample, i) => (found[i] ? { ...sample, ...referenceFor(found[i]) } : sample)),
+    missing: samples.filter((_, i) => !found[i]),
+  };
+}
+
+async function withData(samples: Sample[], data: string, columns?: Config["data"]["columns"]): Promise<Sample[]> {
+  const math = isMath(samples[0]!);
+  const use = { tools: false, environment: samples.some(({ episode }) => episode?.step_rewards) };
+  const { problems } = await readSource(data, "test", { columns, use });
+  const asRead = problems.map((problem) => (problem.bfcl ? problem : readAs(math ? "math" : "text", problem)));
+  const { samples: all, missing } = completed(samples, asRead, (problem) => referenceOf(problem, math));
+  if (missing.length === 0) return all;
+  throw new InputError(
+    `${data} lacks ${missing.length} of the ${samples.length} evaluated problems, such as ` +
+      `${JSON.stringify(missing[0]!.id)}. Give the data that was evaluated with --data.`,
+  );
+}
+
+async function dataSettingsOf(run: string): Promise<Partial<Config["data"]> | undefined> {
+  const path = join(run, "config.json");
+  return existsSync(path) ? ((await readJsonFile(path)) as Partial<Config> | null)?.data : undefined;
+}
+
+/**
+ * An evaluation's samples. Reference solutions and columns come from `data` if it is given. In a run whose samples
+ * lack them, solutions come from its record of the test problems, and columns from the file that its config names.
+ */
+export async function loadSamples(
+  { folder, stage }: EvaluationPlace,
+  { data, by = [] }: { data?: string; by?: readonly string[] },
+): Promise<Sample[]> {
+  const samples = await readSamples(join(folder, SAMPLES));
+  if (!stage) return data === undefined ? samples : withData(samples, data);
+  const run = join(folder, "../..");
+  if (data !== undefined || (by.length > 0 && samples.every(({ columns }) => !columns))) {
+    const { test, train, columns } = (await dataSettingsOf(run)) ?? {};
+    const named = test ?? train;
+    const source = data ?? (typeof named === "string" && existsSync(named) ? named : undefined);
+    if (source !== undefined) return withData(samples, source, columns);
+  }
+  const record = join(run, "data", "test.jsonl");
+  const lacksSolutions = samples.some((sample) => isMath(sample) && sample.solution === undefined);
+  if (!lacksSolutions || !existsSync(record)) return samples;
+  const problems = (await readJsonLines(record)).map(({ row }) => row as unknown as Problem);
+  return completed(samples, problems, ({ solution }) => ({ solution: typeof solution === "string" ? solution : null }))
+    .samples;
+}

@@ -1,0 +1,166 @@
+/** Everything that a run needs and that can be checked before any training: data, model files, rewards and sizes. */
+
+import { readAdapterFor, warnIfMerged } from "../chat/adapter-base.js";
+import { openModelFiles } from "../chat/setup.js";
+import type { Problem } from "../data/problem.js";
+import { loraShapeOf } from "../engine/model/adapter.js";
+import type { ModelFiles } from "../engine/model/files/open.js";
+import { type AdapterWeights, type LoraShape, shapeOf } from "../engine/model/types.js";
+import type { Workload } from "../engine/sampling/memory-plan.js";
+import { checkEvaluable, evaluatedProblems } from "../eval/evaluate.js";
+import { variantOf } from "../export/formats.js";
+import { requireExportable } from "../export/write.js";
+import type { Scorer } from "../scoring/scorer.js";
+import { InputError } from "../support/errors.js";
+import type { Observer } from "../support/observer.js";
+import type { PreparedData } from "../tasks/prepare.js";
+import { Prompts } from "../tasks/prompts.js";
+import type { Task } from "../tasks/task.js";
+import { grpoStepCount } from "../train/grpo.js";
+import { type OwnObjective, openOwnObjective } from "../train/own-objective.js";
+import { totalSteps } from "../train/schedule.js";
+import type { Config } from "./config/config.js";
+import type { Stage, TrainingStage } from "./folder/results.js";
+import { openRewards } from "./judge-rewards.js";
+import { type SftExamples, sftExamples } from "./sft-examples.js";
+import { dataOf, openTask, withAgent } from "./task.js";
+
+export interface Job {
+  config: Config;
+  stages: readonly Stage[];
+  files: ModelFiles;
+  data: PreparedData;
+  task: Task;
+  scorer: Scorer;
+  /** The user's own advantage and loss. Absent unless GRPO is among the stages. */
+  own?: OwnObjective;
+  prompts: Prompts;
+  /** The problems that SFT samples its own examples of. Empty unless it is among the stages, with that source. */
+  sampled: Problem[];
+  /** Empty unless SFT is among the stages, on the data's solutions. */
+  sft: SftExamples;
+  /** The adapter that the base model comes with, if `model.adapter` names one. */
+  start: AdapterWeights | undefined;
+  lora: LoraShape;
+  /** The optimiser steps of each training stage: 0 if it is not among the stages. Until SFT's sampling is done, its most. */
+  steps: Record<TrainingStage, number>;
+  workload: Workload;
+}
+
+/** The problems that SFT samples. The data's report notes how much work that is. */
+function problemsToSample({ sft }: Config, data: PreparedData, task: Task): Problem[] {
+  const { num_generations, max_new_tokens, keep_per_problem, min_reward } = sft.self;
+  const problems = data.train.slice(0, sft.max_samples ?? undefined);
+  const unjudged = num_generations === 1 && min_reward === null && problems.find((each) => task.whyUngradable(each));
+  if (unjudged) {
+    throw new InputError(
+      `${unjudged.origin}: one reply cannot be judged, as ${task.whyUngradable(unjudged)}. Raise ` +
+        "sft.self.num_generations, or set sft.self.min_reward.",
+    );
+  }
+  data.report.notes.push(
+    `SFT samples ${problems.length * num_generations} replies of up to ${max_new_tokens} tokens to ${problems.length} ` +
+      `problems, and trains on at most ${Math.min(num_generations, keep_per_problem)} right ones of each.` +
+      (sft.max_steps === null ? " It takes fewer steps if fewer are right." : ""),
+  );
+  return problems;
+}
+
+/** The problems on which the stages will evaluate a policy. */
+function heldOut({ config, stages, data }: Pick<Job, "config" | "stages" | "data">): Problem[] {
+  const tests = stages.some((stage) => stage.startsWith("eval") || stage === "export");
+  const asks = (stage: TrainingStage) => stages.includes(stage) && config[stage].eval_steps !== null;
+  const validates = stages.includes("export") || asks("grpo") || (asks("sft") && config.sft.source === "self");
+  return [...(tests ? evaluatedProblems(data.test, config.eval) : []), ...(validates ? data.validation : [])];
+}
+
+function workloadOf(job: Omit<Job, "workload" | "scorer">): Workload {
+  const { config, stages, data, prompts } = job;
+  const { grpo, eval: evaluation } = config;
+  const evaluated = heldOut(job);
+  const evalTokens =
+    evaluated.length && prompts.measure(evaluated, evaluation.max_new_tokens, "eval.max_new_tokens").sequence;
+  const { self } = config.sft;
+  const selfTokens =
+    job.sampled.length && prompts.measure(job.sampled, self.max_new_tokens, "sft.self.max_new_tokens").sequence;
+  const sftTokens = Math.max(job.sft.longest, Math.min(selfTokens, config.sft.max_length));
+  const sampled = stages.includes("grpo") ? grpo.batch_size : 0;
+  const { prompt, sequence } = prompts.measure(sampled ? data.train : [], grpo.max_new_tokens, "grpo.max_new_tokens");
+  const groupTokens = prompt + grpo.num_generations * (sequence - prompt);
+  const exampleTokens = Math.max(sftTokens, sampled && sequence);
+  const stepTokens = Math.max(sftTokens * config.sft.batch_size, groupTokens * sampled);
+  return {
+    lora: job.lora,
+    sequenceTokens: Math.max(1, evalTokens, selfTokens, exampleTokens),
+    replies: Math.max(
+      evaluated.length * evaluation.k,
+      sampled * grpo.num_generations,
+      job.sampled.length * self.num_generations,
+    ),
+    training: stepTokens > 0 ? { exampleTokens, stepTokens } : undefined,
+  };
+}
+
+async function withRewards<T>(
+  { config, stages, data, task }: Pick<Job, "config" | "stages" | "data" | "task">,
+  observer: Observer,
+  work: (job: Job) => Promise<T>,
+): Promise<T> {
+  const isSelf = config.sft.source === "self";
+  if (isSelf) data.report.notes = data.report.notes.filter((note) => !note.includes("no worked solution"));
+  const sampled = isSelf && stages.includes("sft") ? problemsToSample(config, data, task) : [];
+  const evaluated = heldOut({ config, stages, data });
+  if (evaluated.length > 0) checkEvaluable({ task, problems: evaluated, settings: config.eval });
+  const played = [...(stages.includes("grpo") ? data.train : sampled), ...evaluated];
+  task.agent?.checkPlayable(played);
+  const subject = { model: config.model.base_model };
+  const scorer = await openRewards(config, task, { problems: played, subject, observer, checks: true });
+  let own: OwnObjective | undefined;
+  try {
+    if (stages.includes("grpo"))
+      own = await openOwnObjective(config.grpo, { problem: data.train[0]!, terms: scorer.terms });
+    const files = await openModelFiles(config.model.base_model, observer);
+    if (stages.includes("export"))
+      for (const name of config.export.formats) await requireExportable(files, variantOf(name));
+    const prompts = new Prompts(files, task, config.prompt.thinking);
+    const sft =
+      stages.includes("sft") && !isSelf
+        ? sftExamples(config, data, prompts)
+        : { train: [], validation: [], longest: 0 };
+    await warnIfMerged(files, config.precision, observer);
+    const start =
+      config.model.adapter === null
+        ? undefined
+        : await readAdapterFor(config.model.adapter, files.architecture, config.precision, observer);
+    const lora = start ? shapeOf(start) : loraShapeOf(config.lora);
+    const { num_generations, keep_per_problem } = config.sft.self;
+    const examples = sft.train.length + sampled.length * Math.min(num_generations, keep_per_problem);
+    const steps = {
+      sft: examples && totalSteps(config.sft, examples),
+      grpo: stages.includes("grpo") ? grpoStepCount(config.grpo, data.train.length) : 0,
+    };
+    const job = { config, stages, files, data, task, scorer, prompts, sampled, sft, start, lora, steps };
+    return await work({ ...job, own, workload: { ...workloadOf(job), taken: scorer.judges?.memory } });
+  } finally {
+    await Promise.all([scorer.close(), own?.close()]);
+  }
+}
+
+/** Lends `work` a checked job, and closes its rewards and tools afterwards. Bad input is an InputError from here. */
+export async function withJob<T>(
+  config: Config,
+  stages: readonly Stage[],
+  observer: Observer,
+  work: (job: Job) => Promise<T>,
+): Promise<T> {
+  const data = await dataOf(config, observer);
+  if (config.data.columns.solution && data.task.kind !== "math") {
+    throw new InputError(
+      `data.columns.solution is for maths, and the ${data.task.kind} task trains on the answer itself. Remove it.`,
+    );
+  }
+  const problems = [...data.train, ...data.validation, ...data.test];
+  return withAgent(await openTask(data.task.kind, config, problems), config, problems, (task) =>
+    withRewards({ config, stages, data, task }, observer, work),
+  );
+}

@@ -1,0 +1,223 @@
+/**
+ * Watches a run: checks its health, sends its figures to TensorBoard and W&B, and keeps its report current. No failure
+ * here ends or changes the run, and each part is loaded only when it is needed.
+ */
+import { randomUUID } from "node:crypto";
+import { basename } from "node:path";
+import {
+  emptyHistory,
+  type Finding,
+  type History,
+  newFindings,
+  type Step,
+  stepFindings,
+  testFindings,
+  validationFindings,
+  withStep,
+} from "../../report/health.js";
+import { Pacer } from "../../report/pacer.js";
+import { messageOf } from "../../support/errors.js";
+import type { Observer } from "../../support/observer.js";
+import type { Config } from "../config/config.js";
+import { sharedConfig } from "../config/shared.js";
+import { POLICIES, type Policy, type TrainingResult, type TrainingStage } from "../folder/results.js";
+import type { Run } from "../run.js";
+import { lateFindings, replaySteps } from "./late-findings.js";
+import type { ReportWriter } from "./report-writer.js";
+
+/** A place that figures are sent to. */
+interface Sink {
+  name: string;
+  write(prefix: string, step: number, scalars: Record<string, number>): void;
+  finish?(hasFailed: boolean): Promise<void>;
+}
+
+/** Every finite number in `values`, by its path. */
+function scalarsOf(values: object, prefix: string): [string, number][] {
+  return Object.entries(values).flatMap(([key, value]): [string, number][] => {
+    if (Number.isFinite(value)) return [[`${prefix}/${key}`, value]];
+    return typeof value === "object" && value ? scalarsOf(value, `${prefix}/${key}`) : [];
+  });
+}
+
+async function openTensorBoard({ folder }: Run): Promise<Omit<Sink, "name">> {
+  const { TensorBoardWriter } = await import("../../report/tensorboard.js");
+  const writer = new TensorBoardWriter(folder.path("tensorboard"));
+  return { write: (_, step, scalars) => writer.scalars(step, scalars) };
+}
+
+async function openWandb(run: Run): Promise<Omit<Sink, "name">> {
+  const { startWandb } = await import("../../report/wandb.js");
+  const { job, folder, results } = run;
+  results.wandb_id ??= randomUUID().replaceAll("-", "").slice(0, 16);
+  const wandb = await startWandb({
+    id: results.wandb_id,
+    name: basename(folder.dir),
+    project: job.config.monitoring.wandb_project || process.env.WANDB_PROJECT || "rl-train",
+    config: sharedConfig(job.config),
+    dir: folder.dir,
+  });
+  run.info(`Logging to Weights & Biases: ${wandb.address}`);
+  return {
+    write: (prefix, step, scalars) => wandb.log({ ...scalars, [`${prefix}/step`]: step }),
+    finish: (hasFailed) => wandb.finish(Number(hasFailed)),
+  };
+}
+
+/** Warns, as a run would, if W&B is asked for and its client is missing. It contacts no server. */
+export async function checkMonitoring({ monitoring }: Config, observer: Observer): Promise<void> {
+  if (!monitoring.use_wandb) return;
+  const { checkWandb } = await import("../../report/wandb.js");
+  await checkWandb().catch((error) =>
+    observer.warn?.(`Nothing would be logged to Weights & Biases: ${messageOf(error)}.`),
+  );
+}
+
+export class Monitor {
+  readonly #sinks = new Set<Sink>();
+  readonly #pacer = new Pacer(() => this.#writeReport(true));
+  /** The policies whose test scores have been sent to the sinks. */
+  readonly #plotted = new Set<Policy>();
+  /** The parts that have failed, and said so. */
+  readonly #failed = new Set<string>();
+  #isStarted = false;
+  #history: History | undefined;
+  #report: Promise<ReportWriter> | undefined;
+
+  constructor(readonly run: Run) {}
+
+  /** The first stage opens the sinks, so one that cannot be used is reported before any training. */
+  async stageStarts(): Promise<void> {
+    if (!this.#isStarted) await this.#start();
+    this.#pacer.changed();
+  }
+
+  async #start(): Promise<void> {
+    this.#isStarted = true;
+    const { folder, results, job } = this.run;
+    if (!results.health) {
+      results.health = [];
+      await this.#attempt("The health checks", async () =>
+        this.#note(await lateFindings(folder.dir, results, job.config)),
+      );
+    }
+    this.run.info(`The report is kept current in ${folder.path("report.html")}.`);
+    const { use_tensorboard, use_wandb } = job.config.monitoring;
+    if (use_tensorboard) await this.#open("TensorBoard", openTensorBoard);
+    if (use_wandb) await this.#open("Weights & Biases", openWandb);
+    await this.#review();
+  }
+
+  /** A resumed stage's earlier steps are read back, so the checks see what they would have seen without the stop. */
+  async trainingStarts(stage: TrainingStage): Promise<void> {
+    const { job, folder, results } = this.run;
+    // A stage that trains for longer is tested again.
+    const outdated = results.health!.filter((finding) => finding.stage === stage && finding.step === null);
+    results.health = results.health!.filter((finding) => !outdated.includes(finding));
+    results.warnings = results.warnings.filter((warning) => !outdated.some(({ message }) => message === warning));
+    this.#history = emptyHistory({ stage, steps: job.steps[stage], settings: job.config });
+    await this.#attempt("The health checks", async () => {
+      this.#history = await replaySteps(folder.dir, this.#history!, (found) => this.#note(found));
+    });
+  }
+
+  step(stage: TrainingStage, metrics: Step): void {
+    const { step, ...figures } = metrics;
+    this.#plot(stage, step, { ...figures, tokens_per_second: metrics.tokens / metrics.seconds });
+    this.#history = withStep(this.#history!, metrics);
+    this.#note(stepFindings(this.#history));
+    this.#pacer.changed();
+  }
+
+  validated(stage: TrainingStage, name: string, checks: TrainingResult["validation"]): void {
+    const { step, value } = checks.at(-1)!;
+    this.#plot(stage, step, { [`validation_${name}`]: value });
+    if (name === "loss") this.#note(validationFindings(checks));
+    this.#pacer.changed();
+  }
+
+  /** Analyses, plots and checks each test that is new. */
+  async stageEnds(): Promise<void> {
+    const { results, job } = this.run;
+    for (const policy of POLICIES.filter((each) => results.test[each] && !this.#plotted.has(each))) {
+      this.#plotted.add(policy);
+      const { accuracy_interval, ...summary } = results.test[policy]!;
+      this.#plot(`test/${policy}`, policy === "base" ? 0 : (results[policy]?.chosen_step ?? 0), summary);
+    }
+    this.#note(testFindings(results.test, job.config.eval));
+    await this.#review();
+    this.#pacer.changed();
+  }
+
+  /** Writes the last report, and closes the sinks. */
+  async end(hasFailed: boolean): Promise<void> {
+    await this.#pacer.stop();
+    await this.#writeReport(false);
+    for (const { name, finish } of this.#sinks) await this.#attempt(name, async () => finish?.(hasFailed));
+  }
+
+  /** This is done between stages, where it holds up no step. */
+  async #review(): Promise<void> {
+    const { results } = this.run;
+    if (Object.keys(results.test).length === 0) return;
+    await this.#attempt("The analysis", async () =>
+      this.#note((await (await this.#writer()).review(results)).findings),
+    );
+  }
+
+  #writer(): Promise<ReportWriter> {
+    const { folder, observer } = this.run;
+    this.#report ??= import("./report-writer.js").then(
+      ({ ReportWriter }) => new ReportWriter(folder.dir, { observer }),
+    );
+    return this.#report;
+  }
+
+  #note(found: readonly Finding[]): void {
+    const { results } = this.run;
+    for (const finding of newFindings(results.health!, found)) {
+      results.health!.push(finding);
+      // A run from before the checks may have the warning already, without its advice.
+      results.warnings = results.warnings.filter((warning) => !finding.message.startsWith(warning));
+      this.run.warn(finding.message);
+    }
+  }
+
+  async #open(name: string, open: (run: Run) => Promise<Omit<Sink, "name">>): Promise<void> {
+    try {
+      this.#sinks.add({ name, ...(await open(this.run)) });
+    } catch (error) {
+      this.run.warn(`Nothing is logged to ${name}: ${messageOf(error)}. The run goes on.`);
+    }
+  }
+
+  #plot(prefix: string, step: number, values: object): void {
+    for (const sink of this.#sinks) {
+      try {
+        sink.write(prefix, step, Object.fromEntries(scalarsOf(values, prefix)));
+      } catch (error) {
+        this.#sinks.delete(sink);
+        this.run.warn(`Nothing more is logged to ${sink.name}: ${messageOf(error)}. The run goes on.`);
+      }
+    }
+  }
+
+  #writeReport(isLive: boolean): Promise<void> {
+    const { folder, results } = this.run;
+    return this.#attempt("The report", async () => {
+      if (folder.lost?.aborted) return;
+      const writer = await this.#writer();
+      // The run goes on while the report is made.
+      await writer.write(structuredClone(results), { isLive });
+    });
+  }
+
+  /** A failure is told once, and not through the run's log: the cause may be a full disk. */
+  async #attempt(part: string, work: () => Promise<void>): Promise<void> {
+    await work().catch((error) => {
+      if (!this.#failed.has(part))
+        this.run.observer.warn?.(`${part} failed, which does not affect the run: ${messageOf(error)}`);
+      this.#failed.add(part);
+    });
+  }
+}

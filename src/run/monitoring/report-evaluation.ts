@@ -1,0 +1,43 @@
+/** Makes the report of one evaluation outside a run. */
+import { basename, join, resolve } from "node:path";
+import { z } from "zod";
+import type { Summary } from "../../eval/summary.js";
+import { readJsonFile } from "../../support/files.js";
+import { validated } from "../../support/validate.js";
+import type { GaiaScores } from "../../tasks/gaia/scores.js";
+import { gaiaNotes, levelRows } from "../../tasks/gaia/view.js";
+import { analyze } from "../commands/analyze.js";
+import { testedOf, testsOf } from "./report-tests.js";
+import { writePage } from "./report-writer.js";
+
+const storedSummary = z.looseObject({
+  metric: z.string(),
+  score: z.number().nullable(),
+  reward_failures: z.number(),
+});
+
+/** Returns the page's path. */
+export async function writeEvaluationReport(dir: string, out = join(dir, "report.html")): Promise<string> {
+  const path = join(dir, "summary.json");
+  const summary = validated(storedSummary, await readJsonFile(path), path) as unknown as Summary & {
+    gaia?: GaiaScores;
+  };
+  const evaluations = await analyze(dir, { write: false });
+  const name = basename(resolve(dir));
+  const tests = testsOf([testedOf("base", name, summary, evaluations[0]!)], [summary], evaluations);
+  const { gaia } = summary;
+  await writePage(out, {
+    name,
+    model: summary.model ?? "",
+    device: "",
+    writtenAt: new Date().toISOString(),
+    isLive: false,
+    status: { text: "Evaluation", tone: "good" },
+    stages: [],
+    outcome: gaia && gaiaNotes(gaia).join(" "),
+    tests: { ...tests, breakdown: gaia && levelRows(gaia) },
+    training: [],
+    groups: [],
+  });
+  return out;
+}

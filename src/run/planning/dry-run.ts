@@ -1,0 +1,142 @@
+/** Checks a config as a run would, and shows what the run would do. It trains nothing, and writes no run folder. */
+
+import { withDevice } from "../../chat/setup.js";
+import type { DataReport } from "../../data/report.js";
+import { trainableParameters } from "../../engine/model/adapter.js";
+import { type Example, trainedTokens } from "../../engine/model/micro-batches.js";
+import { type MemoryPlan, planMemory } from "../../engine/sampling/memory-plan.js";
+import type { ChatFormat } from "../../engine/text/chat-format.js";
+import type { ToolSpec } from "../../engine/text/message.js";
+import type { ToolFormat } from "../../engine/text/tool-format.js";
+import type { Score } from "../../scoring/scorer.js";
+import { InputError } from "../../support/errors.js";
+import type { TaskChoice } from "../../tasks/kinds.js";
+import type { ConfigInput } from "../config/config.js";
+import { parseConfig } from "../config/file.js";
+import { parseStages } from "../folder/results.js";
+import { RunFolder } from "../folder/run-folder.js";
+import { type Job, withJob } from "../job.js";
+import { checkMonitoring } from "../monitoring/monitor.js";
+import { taughtExample } from "../sft-examples.js";
+import type { TrainOptions } from "../train.js";
+import { peakBytes, secondsOfJob, type TimeEstimate } from "./forecast.js";
+import { Probe } from "./probe.js";
+
+export interface DryRun {
+  device: string;
+  task: TaskChoice;
+  data: DataReport;
+  /** The first training problem as the model sees it. SFT trains no token of the prompt. A completion that it will sample is null. */
+  example: {
+    prompt: string;
+    promptTokens: number;
+    completion: string | null;
+    completionTokens: number;
+    /** The completion in stretches. In a conversation, those between the assistant's turns are not trained. */
+    parts: { text: string; isTrained: boolean }[];
+  };
+  /** The training problems' tools, if they have any, and whether the chat template or our plain format presents them. */
+  tools?: { format: ToolFormat["kind"]; offered: ToolSpec[] };
+  /** What the first problems' reference solutions, or else their bare answers, earn in training. */
+  referenceRewards: ({ id: string } & Omit<Score, "grade">)[];
+  trainableParameters: number;
+  steps: { sft: number; grpo: number };
+  memory: MemoryPlan;
+  /** The most memory that the run will hold: of the GPU, or else the whole process's. */
+  peakBytes: number;
+  /** A rough estimate. */
+  seconds: TimeEstimate;
+}
+
+const SCORED_PROBLEMS = 20;
+
+/** The stretches of an example's completion that are trained, and those between them. */
+function partsOf({ completion, mask }: Example, chat: ChatFormat): DryRun["example"]["parts"] {
+  const isTrained = (i: number) => mask?.[i] ?? true;
+  const starts = [...completion.keys()].filter((i) => i === 0 || isTrained(i) !== isTrained(i - 1));
+  return starts.map((start, i) => ({
+    text: chat.spell(completion.slice(start, starts[i + 1])),
+    isTrained: isTrained(start),
+  }));
+}
+
+async function exampleOf({ config, data, task, files: { chat }, prompts }: Job): Promise<DryRun["example"]> {
+  const shown = data.train.find((each) => task.agent?.demonstration(each));
+  const problem = shown ?? data.train.find(({ solution }) => solution !== null) ?? data.train[0]!;
+  const example = config.sft.source === "self" ? undefined : taughtExample(problem, prompts);
+  if (!example) {
+    const messages = (await task.agent?.opening(problem, [config.seed, "dry run"])) ?? task.messages(problem);
+    const options = prompts.optionsOf(problem);
+    const [prompt, promptTokens] = [chat.renderPrompt(messages, options), chat.encodePrompt(messages, options).length];
+    return { prompt, promptTokens, completion: null, completionTokens: 0, parts: [] };
+  }
+  return {
+    prompt: shown ? chat.spell(example.prompt) : prompts.textOf(problem),
+    promptTokens: example.prompt.length,
+    completion: chat.spell(example.completion),
+    completionTokens: trainedTokens(example),
+    parts: partsOf(example, chat),
+  };
+}
+
+function toolsOf({ data, task: { agent }, files }: Job): DryRun["tools"] {
+  const specs = new Map(
+    data.train.flatMap((problem) => agent?.toolsOf(problem) ?? []).map((spec) => [spec.name, spec]),
+  );
+  return specs.size === 0 ? undefined : { format: files.chat.toolFormat.kind, offered: [...specs.values()] };
+}
+
+async function referenceRewards({
+  config,
+  data,
+  task,
+  files,
+  prompts,
+  scorer,
+}: Job): Promise<DryRun["referenceRewards"]> {
+  // Only play shows what an environment pays.
+  if (config.environment) return [];
+  const problems = data.train.filter(({ answer }) => answer !== null).slice(0, SCORED_PROBLEMS);
+  return Promise.all(
+    problems.map(async (problem) => {
+      const shown = task.agent?.demonstration(problem);
+      const text = shown?.turns.at(-1)?.content ?? problem.solution ?? `Final Answer: ${problem.answer}`;
+      const tokenCount = shown ? trainedTokens(taughtExample(problem, prompts)!) : files.chat.encodeReply(text).length;
+      const messages = [...(shown?.turns ?? [{ role: "assistant", content: text } as const])];
+      const prompt = [...(shown?.prompt ?? task.messages(problem))];
+      const transcript = task.agent && ({ prompt, messages, ending: "done" } as const);
+      const completion = { text, tokenCount, finishReason: "stop", transcript } as const;
+      const { total, terms, error } = (await scorer.score(problem, [completion], { training: true }))[0]!;
+      return { id: problem.id, total, terms, error };
+    }),
+  );
+}
+
+export async function dryRun(input: ConfigInput, { observer = {}, ...options }: TrainOptions = {}): Promise<DryRun> {
+  const config = parseConfig(input);
+  const stages = parseStages(options.stages);
+  await RunFolder.open(config, stages, options.resume ?? false).catch((error) => {
+    if (!(error instanceof InputError)) throw error;
+    observer.warn?.(`A real run would be refused. ${error.message}`);
+  });
+  await checkMonitoring(config, observer);
+  return withJob(config, stages, observer, (job) =>
+    withDevice(config, observer, async (device) => {
+      const memory = planMemory(job.files.architecture, job.workload, device.info, config);
+      return {
+        device: device.info.description,
+        task: job.data.task,
+        data: job.data.report,
+        example: await exampleOf(job),
+        tools: toolsOf(job),
+        referenceRewards: await referenceRewards(job),
+        trainableParameters: trainableParameters(job.files.architecture, job.lora),
+        steps: job.steps,
+        memory,
+        // Before the timing, whose own memory would count.
+        peakBytes: peakBytes(job, memory, device.info),
+        seconds: await secondsOfJob(job, await Probe.open(job, device, memory)),
+      };
+    }),
+  );
+}

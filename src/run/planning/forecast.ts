@@ -1,0 +1,145 @@
+/** What a run will take, in memory and in time, before it starts. */
+import type { Problem } from "../../data/problem.js";
+import type { DeviceInfo } from "../../engine/device/device.js";
+import { trainableParameters } from "../../engine/model/adapter.js";
+import type { Example } from "../../engine/model/micro-batches.js";
+import type { MemoryPlan } from "../../engine/sampling/memory-plan.js";
+import { evaluatedProblems } from "../../eval/evaluate.js";
+import { sum } from "../../support/numbers.js";
+import { batchAt } from "../../train/schedule.js";
+import type { Stage, TrainingStage } from "../folder/results.js";
+import type { Job } from "../job.js";
+import type { Probe } from "./probe.js";
+
+/**
+ * On a GPU, the bytes of it that the run and its judges hold. On the CPU, those of the whole process: what it holds now, the plan, and
+ * the copies of the adapter that pass through the host.
+ */
+export function peakBytes(
+  { files, lora, steps, config, workload }: Job,
+  { bytes }: MemoryPlan,
+  { kind }: DeviceInfo,
+): number {
+  if (kind === "cuda") return bytes.total + (workload.taken?.cuda ?? 0);
+  const copy = 4 * trainableParameters(files.architecture, lora);
+  const workspace = Math.max(bytes.cache, bytes.activations);
+  const resting = process.memoryUsage.rss() + bytes.total - workspace;
+  if (steps.sft + steps.grpo === 0) return resting + workspace;
+  // The plan has room for a reference, which only GRPO after SFT needs. The host then keeps that one too.
+  const reference = steps.sft > 0 && steps.grpo > 0 ? copy : -copy;
+  const best = config.sft.eval_steps === null && config.grpo.eval_steps === null ? 0 : copy;
+  // A checkpoint reads three copies, after the workspace has been given back.
+  return resting + reference + best + Math.max(workspace, 3 * copy);
+}
+
+/** Seconds on one device, if every reply runs to its token limit. Rewards, tools, saving and exporting are left out. */
+export type TimeEstimate = Record<"loading" | TrainingStage | "evaluation" | "total", number>;
+
+/** So many prompts stand for all. */
+const TYPICAL = 16;
+
+function typical<T>(all: readonly T[], count: number): T[] {
+  const size = Math.min(count, all.length);
+  return Array.from({ length: size }, (_, i) => all[Math.floor((i * all.length) / size)]!);
+}
+
+/** The seconds of each part of a job. */
+class Timing {
+  constructor(
+    readonly job: Job,
+    readonly probe: Probe,
+  ) {}
+
+  /** `each` replies to `count` problems like these. */
+  async sampling(problems: readonly Problem[], count: number, each: number, limit: number): Promise<number> {
+    if (count === 0) return 0;
+    const { prompts, length } = this.#sizes(problems, Math.min(count, TYPICAL), limit);
+    return this.probe.sampling(prompts, count * each, each, length);
+  }
+
+  /** Examples with the sizes of `each` replies to `count` such problems. */
+  replies(problems: readonly Problem[], count: number, each: number, limit: number): Example[] {
+    const { prompts, length } = this.#sizes(problems, count, limit);
+    return prompts.flatMap((prompt) =>
+      Array.from({ length: each }, (_, i) => ({ prompt, completion: Array<number>(length).fill(i) })),
+    );
+  }
+
+  #sizes(problems: readonly Problem[], count: number, limit: number) {
+    const { prompts } = this.job;
+    const few = typical(problems, count);
+    const { prompt, sequence } = prompts.measure(few, limit, "max_new_tokens");
+    return { prompts: few.map((problem) => prompts.of(problem)), length: sequence - prompt };
+  }
+
+  /** How often a stage validates. */
+  checks(stage: TrainingStage): number {
+    const every = this.job.config[stage].eval_steps;
+    return every === null ? 0 : Math.ceil(this.job.steps[stage] / every);
+  }
+
+  async sft(): Promise<number> {
+    const { job, probe } = this;
+    const { config, sampled, sft, steps } = job;
+    if (steps.sft === 0) return 0;
+    const { batch_size, max_length, self } = config.sft;
+    if (sampled.length > 0) {
+      const batch = this.replies(sampled, batch_size, 1, self.max_new_tokens).map(({ prompt, completion }) => {
+        return { prompt, completion: completion.slice(0, Math.max(0, max_length - prompt.length)) };
+      });
+      const fitting = batch.filter(({ completion }) => completion.length > 0);
+      const step = (await probe.pass(fitting, "gradient")) + (await probe.update());
+      return (
+        (await this.sampling(sampled, sampled.length, self.num_generations, self.max_new_tokens)) + steps.sft * step
+      );
+    }
+    const batch = batchAt(sft.train, batch_size, 0, [config.seed, "sft"]);
+    const step = (await probe.pass(batch, "gradient")) + (await probe.update());
+    return steps.sft * step + (this.checks("sft") && this.checks("sft") * (await probe.pass(sft.validation, "score")));
+  }
+
+  async grpo(): Promise<number> {
+    const { job, probe } = this;
+    if (job.steps.grpo === 0) return 0;
+    const { batch_size, num_generations, max_new_tokens, kl_coef, updates_per_batch } = job.config.grpo;
+    const sizes = [
+      job.data.train,
+      Math.min(batch_size, job.data.train.length),
+      num_generations,
+      max_new_tokens,
+    ] as const;
+    const examples = this.replies(...sizes);
+    const batch = (await this.sampling(...sizes)) + (kl_coef > 0 ? await probe.pass(examples, "score") : 0);
+    const step = (await probe.pass(examples, "gradient")) + (await probe.update());
+    return job.steps.grpo * (step + batch / updates_per_batch);
+  }
+
+  /** Tests, and the validations that sample. */
+  async evaluation(): Promise<number> {
+    const { config, data, stages, steps, sampled } = this.job;
+    const has = (stage: Stage) => Number(stages.includes(stage));
+    const tests = has("eval-sft") * (steps.sft > 0 ? 2 : 1) + has("eval-grpo") || has("export");
+    const checks = { sft: sampled.length > 0 ? this.checks("sft") : 0, grpo: this.checks("grpo") };
+    // Before it exports, a run validates the base, and each policy that it has not validated yet.
+    const trained = (["sft", "grpo"] as const).filter((stage) => steps[stage] > 0);
+    const last = trained.length > 0 ? 1 + trained.filter((stage) => checks[stage] === 0).length : 0;
+    const times = async (count: number, problems: readonly Problem[], each: number) =>
+      count && count * (await this.sampling(problems, problems.length, each, config.eval.max_new_tokens));
+    return (
+      (await times(tests, evaluatedProblems(data.test, config.eval), config.eval.k)) +
+      (await times(checks.sft + checks.grpo + has("export") * last, data.validation, 1))
+    );
+  }
+}
+
+/** Scales what `probe` measures up to the whole job. */
+export async function secondsOfJob(job: Job, probe: Probe): Promise<TimeEstimate> {
+  const timing = new Timing(job, probe);
+  const parts = {
+    loading: probe.loading,
+    sft: await timing.sft(),
+    grpo: await timing.grpo(),
+    evaluation: await timing.evaluation(),
+  };
+  return { ...parts, total: sum(Object.values(parts)) };
+}

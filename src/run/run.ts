@@ -1,0 +1,186 @@
+/** What the stages of a run share: the engine, the folder, the log and the adapters. */
+
+import { isDeepStrictEqual } from "node:util";
+import { pino } from "pino";
+import { readOwnAdapter } from "../chat/adapter-base.js";
+import { initialAdapter } from "../engine/model/adapter.js";
+import type { PeftOptions } from "../engine/model/files/peft.js";
+import type { AdapterWeights } from "../engine/model/types.js";
+import { choicesOf, type MemoryPlan } from "../engine/sampling/memory-plan.js";
+import type { Observer } from "../support/observer.js";
+import { stopwatch } from "../support/time.js";
+import type { Trainer } from "../train/trainer.js";
+import type { Compute } from "./compute.js";
+import { isDiskFull } from "./failures.js";
+import { type Checkpoint, newestCheckpoint } from "./folder/checkpoints.js";
+import { POLICY_NAMES, type Policy, type Results, type Stage, type TrainingStage } from "./folder/results.js";
+import type { RunFolder } from "./folder/run-folder.js";
+import type { Job } from "./job.js";
+import { Monitor } from "./monitoring/monitor.js";
+import { sharedSystem } from "./stages/exported-policy.js";
+
+export interface RunControls {
+  observer: Observer;
+  /** Each `save` event on it asks for a checkpoint at the end of the step in hand. */
+  saveRequests?: EventTarget;
+  /** Called as each stage starts. */
+  onStage?: (stage: Stage) => void;
+  /** Awaited after each validation check of a training stage. A resumed run may make a check again. */
+  onValidation?: (check: ValidationCheck) => void | Promise<void>;
+}
+
+export interface ValidationCheck {
+  stage: TrainingStage;
+  step: number;
+  /** The steps of the whole stage. */
+  steps: number;
+  /** `loss`, or `eval.metric`. */
+  name: string;
+  value: number;
+}
+
+/** Where a run computes. `compute` is absent if no stage that is left needs the weights. */
+export interface Hardware {
+  device: string;
+  plan: MemoryPlan;
+  compute: Compute | undefined;
+}
+
+export class Run {
+  readonly results: Results;
+  readonly #logFile: ReturnType<typeof pino.destination>;
+  readonly #log: pino.Logger;
+  readonly observer: Observer;
+  readonly peftOptions: PeftOptions;
+  readonly monitor = new Monitor(this);
+  readonly #listening = new AbortController();
+  #isSaveAsked = false;
+  #stageSeconds = () => 0;
+
+  constructor(
+    readonly job: Job,
+    private readonly hardware: Hardware,
+    readonly folder: RunFolder,
+    readonly controls: RunControls,
+  ) {
+    const { observer, saveRequests } = controls;
+    this.observer = observer;
+    this.peftOptions = { architecture: job.files.architecture, baseModel: job.files.name };
+    saveRequests?.addEventListener(
+      "save",
+      () => {
+        this.#isSaveAsked = true;
+      },
+      this.#listening,
+    );
+    this.results = folder.results;
+    this.#logFile = pino.destination({ dest: folder.path("log.jsonl"), sync: true });
+    this.#log = pino({ base: null, timestamp: pino.stdTimeFunctions.isoTime }, this.#logFile);
+    const { device, compute } = hardware;
+    // Only a choice that both plans make can differ: stages that do not train make none for training.
+    const plan = { ...this.results.plan, ...choicesOf(hardware.plan) };
+    const isSamePlan = isDeepStrictEqual(plan, { ...plan, ...this.results.plan });
+    const kernelsOf = (description: string) => description.replace(/, \d+ threads?\)$/, ")");
+    const hasWork = job.stages.some((stage) => !(stage in this.results.stages));
+    const isMoved = kernelsOf(device) !== kernelsOf(this.results.device) || !isSamePlan;
+    if (folder.resume && this.results.plan && hasWork && isMoved) {
+      this.warn(
+        "The run resumes on another device or memory plan, so it matches an uninterrupted one only within rounding.",
+      );
+    }
+    if (hasWork) Object.assign(this.results, { device }, compute && { plan });
+    this.results.data = job.data.report;
+    this.results.system = sharedSystem(job.task, job.data.train);
+    for (const note of job.data.report.notes) this.info(note);
+  }
+
+  get compute(): Compute {
+    return this.hardware.compute!;
+  }
+
+  info(message: string): void {
+    this.#log.info(message);
+    this.observer.info?.(message);
+  }
+
+  /** A warning also stays in the results. */
+  warn(message: string): void {
+    if (this.results.warnings.includes(message)) return;
+    this.results.warnings.push(message);
+    this.#log.warn(message);
+    this.observer.warn?.(message);
+  }
+
+  /** Runs a stage if it was asked for and has not finished. Monitoring ends with the last one, or with a failure. */
+  async stage(name: Stage, work: (run: Run) => Promise<void>): Promise<void> {
+    const { stages } = this.job;
+    if (!stages.includes(name)) return;
+    try {
+      if (!this.folder.resume || !(name in this.results.stages)) await this.#perform(name, work);
+    } catch (error) {
+      // What the checks found since the last checkpoint may explain the failure, which matters more than this write's.
+      await this.save().catch(() => {});
+      await this.monitor.end(true);
+      throw error;
+    }
+    if (name === stages.at(-1)) await this.monitor.end(false);
+  }
+
+  async #perform(name: Stage, work: (run: Run) => Promise<void>): Promise<void> {
+    const { results } = this;
+    await this.monitor.stageStarts();
+    const [earlier, seconds] = [results.unfinished?.stage === name ? results.unfinished.seconds : 0, stopwatch()];
+    this.#stageSeconds = () => earlier + seconds();
+    results.unfinished = { stage: name, seconds: earlier };
+    await this.save();
+    this.controls.onStage?.(name);
+    this.info(`Stage ${name}`);
+    await work(this).catch((error) => {
+      if (!isDiskFull(error)) this.#log.error(error);
+      throw error;
+    });
+    await this.monitor.stageEnds();
+    results.stages[name] = { seconds: this.#stageSeconds() };
+    delete results.unfinished;
+    await this.save();
+  }
+
+  save(): Promise<void> {
+    if (this.results.unfinished) this.results.unfinished.seconds = this.#stageSeconds();
+    return this.folder.save();
+  }
+
+  /** Whether a checkpoint was asked for since the last call. */
+  takeSaveRequest(): boolean {
+    const isAsked = this.#isSaveAsked;
+    this.#isSaveAsked = false;
+    return isAsked;
+  }
+
+  /** A trainer for `stage`, from its newest whole checkpoint, or else from `start` or a new adapter. */
+  async trainerFor(
+    stage: TrainingStage,
+    start: AdapterWeights | undefined,
+  ): Promise<{ trainer: Trainer; resumed: Checkpoint | undefined }> {
+    const { files, lora, config } = this.job;
+    const resumed = await newestCheckpoint(this.folder.checkpointsDir(stage), this.peftOptions, (message) =>
+      this.warn(message),
+    );
+    const weights = start ?? initialAdapter(files.architecture, lora, config.seed);
+    const trainer = await this.compute.trainer(weights, resumed?.trainer);
+    if (resumed) this.info(`Resuming ${POLICY_NAMES[stage]} after step ${resumed.step}.`);
+    await this.folder.forgetStepsAfter(stage, resumed?.step ?? 0);
+    return { trainer, resumed };
+  }
+
+  close(): void {
+    this.#listening.abort();
+    this.#logFile.end();
+  }
+
+  /** A finished stage's adapter, as it was saved. Otherwise the base model's own, if it has one. */
+  async weightsOf(policy: Policy): Promise<AdapterWeights | undefined> {
+    if (policy === "base" || !this.results[policy]) return this.job.start;
+    return readOwnAdapter(this.folder.adapterDir(policy), this.job.files.architecture, this.job.config.precision);
+  }
+}

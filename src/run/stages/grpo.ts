@@ -1,0 +1,118 @@
+import { usageText } from "../../report/judges.js";
+import { grpoSteps } from "../../train/grpo.js";
+import type { GrpoBatch, GrpoMetrics } from "../../train/grpo-metrics.js";
+import { Records } from "../../train/prompt-choice.js";
+import { TrainingLog } from "../monitoring/training-log.js";
+import type { Run } from "../run.js";
+import { chosenValue, metricValidator } from "./policy-scores.js";
+import { samplingOutcomes } from "./self-sampling.js";
+
+const LOGGED_GROUPS = 2;
+
+/** GRPO's loss stays near 0 by construction, so it is not what people should watch. */
+function describeStep({
+  reward,
+  accuracy,
+  kl,
+  mean_length,
+  tied_share,
+  cut_off_share,
+  reward_failures,
+  mean_turns,
+  faults,
+  resampled_groups,
+  clipped_share,
+}: GrpoMetrics): string {
+  const percent = (share: number) => `${Math.round(100 * share)}%`;
+  return [
+    `reward ${reward?.toFixed(3) ?? "none"}`,
+    accuracy !== null && `accuracy ${percent(accuracy)}`,
+    kl !== null && `KL ${kl.toFixed(4)}`,
+    `length ${mean_length?.toFixed(0) ?? "none"}`,
+    mean_turns && `turns ${mean_turns.toFixed(1)}`,
+    `tied ${percent(tied_share)}`,
+    resampled_groups && `${resampled_groups} groups resampled`,
+    clipped_share && `clipped ${percent(clipped_share)}`,
+    `cut off ${percent(cut_off_share)}`,
+    reward_failures > 0 && `${reward_failures} without a reward`,
+    faults && `${faults} with a fault`,
+  ]
+    .filter(Boolean)
+    .join(", ");
+}
+
+function rolloutLines(step: number, { groups, advantages }: GrpoBatch) {
+  return groups.slice(0, LOGGED_GROUPS).map(({ problem: { id, question, answer }, episodes }, g) => ({
+    stage: "grpo" as const,
+    step,
+    id,
+    question,
+    answer,
+    samples: episodes.map(({ reply, reward, terms, error, judgements }, i) => ({
+      completion: reply.text,
+      episode: reply.transcript,
+      tokens: reply.tokenCount,
+      finish_reason: reply.finishReason,
+      reward,
+      reward_terms: terms,
+      reward_error: error,
+      judgements,
+      advantage: reward === null ? null : advantages[g]![i],
+    })),
+  }));
+}
+
+/** Warns once of a reward that fails, and once of a fault. */
+function failureWatcher(run: Run): (batch: GrpoBatch) => void {
+  const warned = new Set<string>();
+  return ({ sampled }) => {
+    for (const { error, reply } of sampled.flatMap(({ episodes }) => episodes)) {
+      const which = reply.transcript?.fault ? "Episodes that meet a fault" : "Completions whose reward fails";
+      if (error === undefined || warned.has(which)) continue;
+      warned.add(which);
+      run.warn(`${which} are left out of training. The first: ${error}`);
+    }
+  };
+}
+
+/** Starts from the SFT adapter, which is also the frozen reference. With no SFT, both are the base model. */
+export async function grpoStage(run: Run): Promise<void> {
+  const { compute, results } = run;
+  const { config, data, task, scorer, own } = run.job;
+  const { grpo: settings, seed } = config;
+  const start = await run.weightsOf("sft");
+  const { trainer, resumed } = await run.trainerFor("grpo", start);
+  const frozen = resumed ? resumed.reference : start;
+  const reference = frozen && settings.kl_coef > 0 ? await compute.adapter(frozen) : undefined;
+  const model = compute.chatModel(trainer.adapter);
+  const validator = metricValidator(run, model);
+  const records =
+    settings.prompt_choice === "adaptive" ? new Records(resumed?.outcomes ?? (await samplingOutcomes(run))) : undefined;
+  const stepsPerBatch = settings.updates_per_batch;
+  const log = new TrainingLog(run, {
+    stage: "grpo",
+    trainer,
+    resumed,
+    reference: frozen,
+    validator,
+    stepsPerBatch,
+    outcomes: records?.outcomes,
+  });
+  const judges = scorer.judges?.meter();
+  const watch = failureWatcher(run);
+  const job = { trainer, model, reference, task, scorer, problems: data.train, records, own, settings, seed };
+  const result = await log.follow(async (firstStep) => {
+    for await (const { metrics, batch } of grpoSteps(job, firstStep)) {
+      await log.step(metrics, describeStep(metrics), batch && rolloutLines(metrics.step, batch));
+      if (batch) watch(batch);
+    }
+  });
+  for (const [term, { judge, usage, warning }] of Object.entries(judges?.() ?? {})) {
+    run.info(`The judge of ${term} (${judge}) during GRPO: ${usageText(usage)}.`);
+    if (warning) run.warn(warning);
+  }
+  results.grpo = result;
+  results.validation.grpo = chosenValue(result);
+  trainer.free();
+  for (const adapter of [trainer.adapter, reference]) compute.free(adapter);
+}

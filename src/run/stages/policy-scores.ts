@@ -1,0 +1,103 @@
+/** Each policy's scores on validation and test problems. A run measures each once, and keeps it in its results. */
+import type { ChatModel } from "../../chat/chat-model.js";
+import { type EvaluateOptions, type Evaluation, evaluate, rewardFailures } from "../../eval/evaluate.js";
+import type { Sample } from "../../eval/sample.js";
+import type { Summary } from "../../eval/summary.js";
+import { writeEvaluation } from "../../eval/write.js";
+import { InputError } from "../../support/errors.js";
+import { openSampleJournal } from "../../support/journal.js";
+import { problemProgress } from "../../support/observer.js";
+import type { Config } from "../config/config.js";
+import { storedForm } from "../folder/continuity.js";
+import { formatScore, POLICY_NAMES, type Policy, type TrainingResult } from "../folder/results.js";
+import type { Validator } from "../monitoring/training-log.js";
+import type { Run } from "../run.js";
+
+async function evaluateIn(
+  run: Run,
+  label: string,
+  given: Omit<EvaluateOptions, "task" | "scorer" | "seed">,
+): Promise<Evaluation> {
+  const { task, scorer, config } = run.job;
+  const options = { ...given, task, scorer, seed: config.seed, onProgress: problemProgress(run.observer, label) };
+  const evaluation = await evaluate(options).catch((error) => {
+    // The run is under way, so this is a failure and no longer bad input.
+    throw error instanceof InputError ? new Error(error.message, { cause: error }) : error;
+  });
+  const failures = rewardFailures(evaluation);
+  if (failures) run.warn(`In "${label}", ${failures}`);
+  return evaluation;
+}
+
+export async function withPolicy<T>(run: Run, policy: Policy, work: (model: ChatModel) => Promise<T>): Promise<T> {
+  const weights = await run.weightsOf(policy);
+  const adapter = weights && (await run.compute.adapter(weights));
+  const result = await work(run.compute.chatModel(adapter));
+  run.compute.free(adapter);
+  return result;
+}
+
+/** `eval.metric` of greedy replies to every validation problem. */
+async function validate(run: Run, model: ChatModel, label: string): Promise<number> {
+  const { config, data } = run.job;
+  const settings = { ...config.eval, k: 1, max_samples: null };
+  const { summary } = await evaluateIn(run, `validate ${label}`, { model, problems: data.validation, settings });
+  return summary.score;
+}
+
+/** Judges a stage's steps by `eval.metric`. `model` samples from the adapter in training. */
+export function metricValidator(run: Run, model: ChatModel): Validator {
+  const { metric } = run.job.config.eval;
+  return {
+    name: metric,
+    measure: (step) => validate(run, model, `step ${step}`),
+    format: (score) => formatScore(metric, score),
+    lowerIsBetter: false,
+  };
+}
+
+/** The validation figure of the step that a stage kept. */
+export function chosenValue({ validation, chosen_step }: TrainingResult): number | undefined {
+  return validation.find(({ step }) => step === chosen_step)?.value;
+}
+
+export async function validationScore(run: Run, policy: Policy): Promise<number> {
+  const { validation } = run.results;
+  validation[policy] ??= await withPolicy(run, policy, (model) => validate(run, model, POLICY_NAMES[policy]));
+  await run.save();
+  return validation[policy];
+}
+
+function journalOf({ job, folder, compute, results }: Run, policy: Policy) {
+  const {
+    device,
+    threads,
+    memory_budget,
+    output_dir,
+    monitoring,
+    sft,
+    grpo,
+    export: _,
+    ...settings
+  } = storedForm(job.config) as Config;
+  const conditions = [settings, results.fingerprints, policy === "base" || results[policy]];
+  // On a GPU a reply depends on its batch, so only starting again gives the same bytes.
+  const goesOn = folder.resume && compute.engine.model.device.info.kind === "cpu";
+  return openSampleJournal<Sample>(folder.path("checkpoints", `eval-${policy}.jsonl`), conditions, goesOn);
+}
+
+export async function testScore(run: Run, policy: Policy): Promise<Summary> {
+  const { results, job } = run;
+  if (results.test[policy]) return results.test[policy];
+  const name = POLICY_NAMES[policy];
+  const journal = await journalOf(run, policy);
+  const given = { problems: job.data.test, settings: job.config.eval, ...journal };
+  const evaluation = await withPolicy(run, policy, (model) => evaluateIn(run, `test ${name}`, { ...given, model }));
+  await writeEvaluation(run.folder.path("eval", policy), evaluation);
+  const { metric, score, total } = evaluation.summary;
+  run.info(`The ${name} model's ${metric} on ${total} test problems is ${formatScore(metric, score)}.`);
+  results.test[policy] = evaluation.summary;
+  await run.save();
+  await journal.discard();
+  return evaluation.summary;
+}

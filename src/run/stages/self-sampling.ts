@@ -1,0 +1,164 @@
+/** Samples the base model on training problems, for SFT on its own right replies and for GRPO's choice of prompts. */
+import { createHash } from "node:crypto";
+import { readFile } from "node:fs/promises";
+import type { ChatModel } from "../../chat/chat-model.js";
+import type { Problem } from "../../data/problem.js";
+import type { Example } from "../../engine/model/micro-batches.js";
+import { translateCalls } from "../../engine/text/tool-calls.js";
+import { hashFiles, jsonLines, wholeJsonLines, writeFileAtomic } from "../../support/files.js";
+import { openSampleJournal } from "../../support/journal.js";
+import { sum } from "../../support/numbers.js";
+import { problemProgress } from "../../support/observer.js";
+import { rollGroup } from "../../tasks/group.js";
+import type { Outcome } from "../../train/prompt-choice.js";
+import {
+  type Choice,
+  chooseSamples,
+  type KeptSample,
+  nothingKeptAdvice,
+  VERDICTS,
+  type Verdict,
+} from "../../train/self-samples.js";
+import { checkpointSteps } from "../folder/checkpoints.js";
+import type { Run } from "../run.js";
+import { withPolicy } from "./policy-scores.js";
+
+export interface SamplingResult {
+  /** The problems that were sampled, and those with a right reply. */
+  problems: number;
+  solved: number;
+  /** What became of the replies. */
+  replies: Record<Verdict, number>;
+  /** The kept replies whose final answer was added. */
+  answers_added: number;
+  /** Of `data/sft-samples.jsonl` and `data/sft-problems.jsonl`. */
+  sha256: string;
+}
+
+/** Replies that are asked for at once: enough to keep any batch full nearly all the time, in little memory. */
+const WAVE = 8192;
+
+const pathsOf = ({ folder }: Run) => ({
+  samples: folder.path("data", "sft-samples.jsonl"),
+  problems: folder.path("data", "sft-problems.jsonl"),
+});
+
+const hashOf = (run: Run) => hashFiles(Object.values(pathsOf(run)));
+const readLines = async <T>(path: string) => wholeJsonLines(await readFile(path, "utf8")) as T[];
+
+/**
+ * Gives each problem a model that samples a reply only if the journal lacks it. A reply is filed under all that it
+ * depends on, so one that is found is good whatever else has changed, and a change of settings loses none.
+ */
+async function journaled(run: Run, model: ChatModel): Promise<(problem: Problem) => ChatModel> {
+  const { config, prompts, files } = run.job;
+  const { earlier, onSample } = await openSampleJournal<{ name: string; tokens: readonly number[] }>(
+    run.folder.path("checkpoints", "sft-replies.jsonl"),
+    { base_model: run.results.fingerprints!.base_model, precision: config.precision },
+    true,
+  );
+  const found = new Map(earlier.map(({ name, tokens }) => [name, tokens]));
+  if (found.size > 0) run.info(`${found.size} replies were sampled before. Those that still apply are used again.`);
+  return (problem) => ({
+    async reply(messages, options) {
+      const promptTokens = prompts.of(problem);
+      const request = [promptTokens, options.key, options.temperature, options.maxNewTokens];
+      const name = createHash("sha256").update(JSON.stringify(request)).digest("hex").slice(0, 24);
+      const tokens = found.get(name) ?? (await model.reply(messages, options)).trace!.tokens;
+      if (!found.has(name)) onSample({ name, tokens });
+      const finishReason = files.stopTokens.includes(tokens.at(-1)!) ? "stop" : "length";
+      const trace = { promptTokens, tokens, logProbs: [] };
+      const written = files.chat.decode(tokens);
+      const text = options.verbatim ? translateCalls(written, files.chat.toolFormat.syntax, "tags") : written;
+      return { text, finishReason, tokenCount: tokens.length, trace };
+    },
+  });
+}
+
+async function sampleProblems(run: Run, model: ChatModel): Promise<(Choice & { problem: Problem })[]> {
+  const { config, sampled, task, scorer, prompts, files } = run.job;
+  const { self: settings, max_length } = config.sft;
+  const { num_generations: size, max_new_tokens: maxNewTokens, temperature } = settings;
+  const shared = { task, scorer, size, maxNewTokens, temperature, key: [config.seed, "sft"], training: true };
+  // An episode depends on what its tools answer, so it cannot be looked up.
+  const modelFor = task.agent ? () => model : await journaled(run, model);
+  const onProgress = problemProgress(run.observer, "sample for SFT");
+  let done = 0;
+  let firstError: string | undefined;
+  const sample = async (problem: Problem) => {
+    const group = await rollGroup({ ...shared, problem, model: modelFor(problem) });
+    firstError ??= group.episodes.find(({ error }) => error)?.error;
+    onProgress(++done, sampled.length);
+    const room = task.agent ? max_length : Math.min(maxNewTokens, max_length - prompts.of(problem).length);
+    return { problem, ...chooseSamples(group, { task, chat: files.chat, settings, room }) };
+  };
+  onProgress(done, sampled.length);
+  const choices = [];
+  while (choices.length < sampled.length) {
+    const wave: Problem[] = sampled.slice(choices.length, choices.length + Math.ceil(WAVE / size));
+    choices.push(...(await Promise.all(wave.map(sample))));
+    await run.save();
+  }
+  if (firstError) run.warn(`Replies whose reward fails are left out of SFT. The first: ${firstError}`);
+  return choices;
+}
+
+function describeReplies(replies: SamplingResult["replies"]): string {
+  return VERDICTS.filter((verdict) => replies[verdict] > 0)
+    .map((verdict) => `${verdict.replace("_", " ")} ${replies[verdict]}`)
+    .join(", ");
+}
+
+async function sampleAndWrite(run: Run): Promise<SamplingResult> {
+  const choices = await withPolicy(run, "base", (model) => sampleProblems(run, model));
+  const replies = Object.fromEntries(VERDICTS.map((verdict) => [verdict, 0])) as SamplingResult["replies"];
+  for (const verdict of choices.flatMap(({ verdicts }) => verdicts)) replies[verdict]++;
+  const facts = `${sum(Object.values(replies))} replies to ${choices.length} problems (${describeReplies(replies)})`;
+  if (replies.kept === 0)
+    throw new Error(
+      `SFT has nothing to train on among ${facts}. ${nothingKeptAdvice(replies, run.job.config.sft.self)}`,
+    );
+
+  const paths = pathsOf(run);
+  const samples = choices.flatMap(({ problem: { id, question, answer }, kept }) =>
+    kept.map((sample) => ({ id, question, answer, ...sample })),
+  );
+  const problems = choices.map(({ problem: { id }, verdicts, right }) => {
+    return { id, tries: verdicts.filter((verdict) => verdict !== "no_reward").length, right, verdicts };
+  });
+  await writeFileAtomic(paths.samples, jsonLines(samples));
+  await writeFileAtomic(paths.problems, jsonLines(problems));
+  const solved = choices.filter(({ right }) => right > 0).length;
+  run.info(`Sampled ${facts}. ${solved} problems have a right one. The kept ones are in ${paths.samples}.`);
+  const answers_added = samples.filter(({ answer_added }) => answer_added).length;
+  return { problems: choices.length, solved, replies, answers_added, sha256: await hashOf(run) };
+}
+
+/** The examples of `sft.source: "self"`. Once SFT has a checkpoint they are read back, and not scored again. */
+export async function selfExamples(run: Run): Promise<Example[]> {
+  const { results, job } = run;
+  const trainedOn = checkpointSteps(run.folder.checkpointsDir("sft")).length > 0 ? results.sampling?.sha256 : undefined;
+  if (trainedOn !== (await hashOf(run))) {
+    results.sampling = await sampleAndWrite(run);
+    if (trainedOn && trainedOn !== results.sampling.sha256)
+      run.warn(`${pathsOf(run).samples} was lost or changed, and SFT goes on with other samples than it began with.`);
+  }
+  const problems = new Map(job.sampled.map((problem) => [problem.id, problem]));
+  const samples = await readLines<KeptSample & { id: string }>(pathsOf(run).samples);
+  return samples.map(({ id, token_ids, prompt_token_ids, mask }) => ({
+    prompt: prompt_token_ids ?? job.prompts.of(problems.get(id)!),
+    completion: token_ids,
+    mask,
+  }));
+}
+
+/** How each problem went in the sampling that SFT trained on, if there was one. */
+export async function samplingOutcomes(run: Run): Promise<Outcome[]> {
+  const { sft, sampling } = run.results;
+  if (!sft || !sampling) return [];
+  const { samples, problems } = pathsOf(run);
+  if (sampling.sha256 === (await hashOf(run)))
+    return (await readLines<Outcome>(problems)).map(({ id, tries, right }) => ({ step: 0, id, tries, right }));
+  run.warn(`${samples} or ${problems} was lost or changed, so GRPO chooses prompts by its own groups alone.`);
+  return [];
+}

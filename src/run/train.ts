@@ -1,0 +1,135 @@
+/** The six stages. */
+
+import { announceBuild, stoppable, withDevice } from "../chat/setup.js";
+import type { Device } from "../engine/device/device.js";
+import { withSums } from "../engine/ranks/sums.js";
+import { joinWorld, type World } from "../engine/ranks/world.js";
+import { Engine } from "../engine/sampling/engine.js";
+import { choicesOf, type MemoryPlan, planMemory } from "../engine/sampling/memory-plan.js";
+import { totalSteps } from "../train/schedule.js";
+import { Compute } from "./compute.js";
+import type { ConfigInput } from "./config/config.js";
+import { parseConfig } from "./config/file.js";
+import { explained } from "./failures.js";
+import { fingerprintsOf } from "./folder/fingerprints.js";
+import { parseStages, type Results, type Stage } from "./folder/results.js";
+import { RunFolder } from "./folder/run-folder.js";
+import { type Job, withJob } from "./job.js";
+import { Crew } from "./ranks/crew.js";
+import { follow } from "./ranks/follow.js";
+import { identityOf } from "./ranks/member.js";
+import { SharedCompute } from "./ranks/shared-compute.js";
+import { Team } from "./ranks/team.js";
+import { Run, type RunControls } from "./run.js";
+import { evalGrpoStage, evalSftStage } from "./stages/evaluate.js";
+import { exportStage } from "./stages/export.js";
+import { grpoStage } from "./stages/grpo.js";
+import { prepareStage } from "./stages/prepare.js";
+import { sftStage } from "./stages/sft.js";
+
+export interface TrainOptions extends Partial<RunControls> {
+  /** All six by default. They run in the pipeline's order, and build on what the run folder already holds. */
+  stages?: readonly Stage[];
+  /** Goes on from the newest whole checkpoint, and passes over finished stages. With nothing to resume, starts afresh. */
+  resume?: boolean;
+  /** Stops the run, which saves its last whole step and then rejects with the signal's reason. */
+  signal?: AbortSignal;
+}
+
+async function runStages(run: Run): Promise<void> {
+  await run.stage("prepare", prepareStage);
+  await run.stage("sft", sftStage);
+  await run.stage("eval-sft", evalSftStage);
+  await run.stage("grpo", grpoStage);
+  await run.stage("eval-grpo", evalGrpoStage);
+  await run.stage("export", exportStage);
+}
+
+async function loadCompute(job: Job, device: Device, plan: MemoryPlan, team: Team | undefined): Promise<Compute> {
+  const [engine] = await Promise.all([
+    Engine.load(device, job.files, plan),
+    team?.crew.askAll("load", choicesOf(plan)),
+  ]);
+  return team ? new SharedCompute(engine, job, team) : new Compute(engine, job);
+}
+
+async function runIn(
+  folder: RunFolder,
+  job: Job,
+  device: Device,
+  team: Team | undefined,
+  options: TrainOptions & RunControls,
+): Promise<Results> {
+  const signal = AbortSignal.any([folder.lost!, ...(options.signal ? [options.signal] : [])]);
+  const earlier = folder.resume ? folder.results.plan : undefined;
+  const plan = planMemory(job.files.architecture, job.workload, device.info, job.config, earlier);
+  const needsWeights = job.stages.some((stage) => stage !== "prepare" && !(stage in folder.results.stages));
+  const compute = needsWeights ? await loadCompute(job, stoppable(device, signal), plan, team) : undefined;
+  const description = `${team ? `${team.size} ranks of ` : ""}${device.info.description}`;
+  const run = new Run(job, { device: description, plan, compute }, folder, options);
+  // Closing the rewards and the tools ends the wait for a slow one.
+  const stopModules = () => {
+    team?.crew.stop(signal.reason);
+    void Promise.all([job.scorer.close(), job.own?.close(), job.task.agent?.close()]);
+  };
+  signal.addEventListener("abort", stopModules);
+  try {
+    await runStages(run);
+    return run.results;
+  } catch (error) {
+    signal.throwIfAborted();
+    throw explained(error, run.results.unfinished?.stage);
+  } finally {
+    signal.removeEventListener("abort", stopModules);
+    run.close();
+  }
+}
+
+/** The pipeline, in a single process or on rank 0. */
+async function runPipeline(
+  input: ConfigInput,
+  { observer = {}, ...options }: TrainOptions,
+  crew?: Crew,
+): Promise<Results> {
+  const config = parseConfig(input);
+  const stages = parseStages(options.stages);
+  const checked = await RunFolder.open(config, stages, options.resume ?? false);
+  const onDevice = async (job: Job, device: Device, team?: Team) => {
+    // A job that cannot fit is refused before its folder is made.
+    planMemory(job.files.architecture, job.workload, device.info, config);
+    const { sampling } = checked.results;
+    if (sampling && job.sampled.length > 0) job.steps.sft = totalSteps(config.sft, sampling.replies.kept);
+    const fingerprints = await fingerprintsOf(job);
+    if (team) {
+      await team.muster(identityOf(job, device, fingerprints));
+      observer.info?.(`${team.size} ranks train together, and ${team.sums.name} sums their gradients.`);
+    }
+    return checked.use(job, fingerprints, (folder) => runIn(folder, job, device, team, { ...options, observer }));
+  };
+  return withJob(config, stages, observer, (job) =>
+    withDevice(config, observer, (device) =>
+      crew
+        ? withSums(crew.world, device, announceBuild(observer), (sums) => onDevice(job, device, new Team(crew, sums)))
+        : onDevice(job, device),
+    ),
+  ).catch((error) => {
+    throw explained(error, undefined);
+  });
+}
+
+/** Every rank of `world` calls this, and gets rank 0's outcome. */
+export function trainTogether(world: World, input: ConfigInput, options: TrainOptions = {}): Promise<Results> {
+  const lead = (crew: Crew) =>
+    runPipeline(input, { ...options, signal: crew.signal, saveRequests: crew.saveRequests }, crew);
+  return world.together(() => (world.rank === 0 ? Crew.lead(world, options, lead) : follow(world, input, options)));
+}
+
+/**
+ * Runs the pipeline. Bad input is an `InputError`, thrown before anything is trained or written. Under `mpirun` or
+ * `srun`, the ranks that call it train together, and only rank 0 writes and tells its observer.
+ */
+export async function train(input: ConfigInput, options: TrainOptions = {}): Promise<Results> {
+  const { observer = {} } = options;
+  const world = await joinWorld(announceBuild(observer), (message) => observer.info?.(message));
+  return world ? trainTogether(world, input, options) : runPipeline(input, options);
+}

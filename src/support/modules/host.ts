@@ -1,0 +1,23 @@
+/**
+ * The process that holds one copy of a user's module. Only a process can be ended while it is stuck in a blocking call,
+ * together with the programs that it started. The module runs in a thread, so that this one sees its parent go.
+ */
+import { Worker } from "node:worker_threads";
+import { briefly } from "../../scoring/invoke.js";
+
+export type HostMessage = { value: unknown } | { died: string };
+
+const send = (message: HostMessage) => process.stdout.write("", () => process.send!(message));
+
+const [script, workerData, ...argv] = process.argv.slice(2);
+const worker = new Worker(new URL(script!), { workerData, argv });
+worker.on("message", (value) => send({ value }));
+worker.on("error", (error) => send({ died: `threw: ${briefly(error)}` }));
+worker.on("exit", (code) => send({ died: `exited with code ${code}` }));
+process.on("message", (inputs) => worker.postMessage(inputs));
+
+const endGroup = () => process.kill(-process.pid, "SIGKILL");
+process.on("disconnect", endGroup).on("error", endGroup);
+if (!process.connected) endGroup();
+// A scheduler signals every process of a job. The run decides when its modules stop.
+for (const signal of ["SIGINT", "SIGTERM", "SIGUSR1"]) process.on(signal, () => {});

@@ -1,0 +1,105 @@
+/** Refuses a space whose trials could not be ranked fairly, or that has a key with no effect on their scores. */
+import { isDeepStrictEqual } from "node:util";
+import type { Config } from "../run/config/config.js";
+import type { TrainingStage } from "../run/folder/results.js";
+import { namedTask } from "../run/task.js";
+import { isLocalJudge } from "../scoring/judges/settings.js";
+import { InputError } from "../support/errors.js";
+import { differences } from "./trees.js";
+
+type Rule = [keys: RegExp, reason: string, applies?: (config: Config, stages: readonly TrainingStage[]) => boolean];
+
+/** Settings that alter no result. They may also change when a sweep resumes. */
+export const FREE_KEYS = new RegExp(
+  `^(${[
+    "\\$schema|output_dir|device|threads|memory_budget|monitoring|export",
+    "(sft|grpo)\\.(output_dir|logging_steps|save_steps|save_minutes)",
+    "(rewards\\.\\d+|episode|grpo\\.(advantage|loss))\\.(timeout_seconds|concurrency|processes|max_failures|max_faults)",
+    "rewards\\.\\d+\\.judge\\.(key_env|concurrency|requests_per_minute|timeout_seconds|retries|cache)",
+  ].join("|")})(\\.|$)`,
+);
+
+/** These hold if they apply at any point. The split goes by each problem's text, as the template renders it. */
+const UNFAIR: Rule[] = [
+  [/^seed$/, 'that would pick the luckiest run. List the seeds in "seeds", which repeats each trial'],
+  [
+    /^(data\b(?!\.max_samples)|prompt\.template|task\b)/,
+    "it changes which problems are held out. Run a sweep for each value, with one data.test, and compare the winners",
+  ],
+  [
+    // Only these sections are known to change the policy and nothing else.
+    /^(?!(model|data|prompt|lora|sft|grpo|rewards|precision)\b)/,
+    'it changes what the validation score means. Give it one value, in "set"',
+  ],
+  [
+    /^rewards\b/,
+    'eval.metric is "reward", so a trial could win by paying itself more. Judge by another metric',
+    (config) => config.eval.metric === "reward",
+  ],
+  [
+    /^precision$/,
+    'a local judge runs at that precision too, so each trial would have another. Serve the judge, and give its "endpoint"',
+    ({ eval: { metric }, rewards }) =>
+      metric === "reward" && rewards.some((entry) => "judge" in entry && isLocalJudge(entry.judge)),
+  ],
+  [/^(sft|grpo)\.eval_steps$/, 'more checks give a higher best score by chance alone. Give it one value, in "set"'],
+];
+
+/** Whether SFT's outcome depends on the rewards. */
+export const isSftRewarded = (config: Config) => config.sft.source === "self";
+
+/** These hold if they apply at every point. */
+const IDLE: Rule[] = [
+  [FREE_KEYS, "it changes no score"],
+  [/^sft\b/, '"stages" leaves SFT out', (_, stages) => !stages.includes("sft")],
+  [/^grpo\b/, '"stages" leaves GRPO out', (_, stages) => !stages.includes("grpo")],
+  [/^rewards\b/, "no stage trains on them", (config, stages) => !stages.includes("grpo") && !isSftRewarded(config)],
+  [/^lora\b/, "model.adapter decides the adapter's shape", ({ model }) => model.adapter !== null],
+  [/^sft\.self\b/, 'sft.source is not "self"', (config) => !isSftRewarded(config)],
+  [/^sft\.num_epochs$/, "sft.max_steps is set", ({ sft }) => sft.max_steps !== null],
+  [/^grpo\.num_epochs$/, "grpo.max_steps is set", ({ grpo }) => grpo.max_steps !== null],
+  [/^grpo\.exploration$/, 'grpo.prompt_choice is not "adaptive"', ({ grpo }) => grpo.prompt_choice !== "adaptive"],
+  [
+    /^grpo\.clip_range$/,
+    "nothing is clipped while grpo.updates_per_batch is 1",
+    ({ grpo }) => grpo.updates_per_batch === 1 && typeof grpo.loss === "string",
+  ],
+];
+
+/** What the rewards decide of how an answer is marked. */
+function markingOf(config: Config): unknown[] {
+  const task = namedTask(config);
+  return [
+    task === "auto" ? task : task.kind,
+    config.rewards.find((entry) => entry.type === "exact")?.case_sensitive ?? true,
+    config.rewards.find((entry) => entry.type === "json")?.schema ?? null,
+    config.rewards.find((entry) => entry.type === "gaia")?.scorer,
+  ];
+}
+
+/** `configs` are those of the space's points. They are compared, as a key may hold a whole section. */
+export function checkFairness(
+  keys: readonly string[],
+  configs: readonly Config[],
+  stages: readonly TrainingStage[],
+  where: string,
+): void {
+  const [first] = configs as [Config];
+  const changed = new Set([...keys, ...configs.flatMap((config) => differences(first, config).map(({ key }) => key))]);
+  for (const [pattern, reason, applies = () => true] of UNFAIR) {
+    const key = [...changed].find((each) => pattern.test(each) && !FREE_KEYS.test(each));
+    if (key && configs.some((config) => applies(config, stages)))
+      throw new InputError(`${where}: ${key} cannot be searched, as ${reason}.`);
+  }
+  if (configs.some((config) => !isDeepStrictEqual(markingOf(config), markingOf(first)))) {
+    throw new InputError(
+      `${where}: the searched rewards change how answers are marked. Name the "task" in "set", and give every trial ` +
+        "the same case_sensitive, schema and scorer.",
+    );
+  }
+  for (const [pattern, reason, applies = () => true] of IDLE) {
+    const key = keys.find((each) => pattern.test(each));
+    if (key && configs.every((config) => applies(config, stages)))
+      throw new InputError(`${where}: searching ${key} would have no effect, as ${reason}. Take it out of the space.`);
+  }
+}

@@ -1,0 +1,140 @@
+/**
+ * A sweep's folder, which many processes may use at once. Each trial has a record of its own, written atomically by the
+ * holder of that trial's lock. Choosing a point and writing the ranking take the folder's lock, briefly.
+ */
+import { existsSync } from "node:fs";
+import { mkdir, readdir } from "node:fs/promises";
+import { join } from "node:path";
+import { configSchema } from "../run/config/config.js";
+import { isDiskFull } from "../run/failures.js";
+import { describeChange, storedForm } from "../run/folder/continuity.js";
+import { InputError, messageOf } from "../support/errors.js";
+import { errorCode, isLeftover, jsonText, readJsonFile, writeFileAtomic } from "../support/files.js";
+import { type Lock, takeLock } from "../support/lock.js";
+import { FREE_KEYS } from "./fairness.js";
+import type { Inputs } from "./inputs.js";
+import type { Plan } from "./plan.js";
+import type { TrialRecord } from "./records.js";
+import { asJson, differences } from "./trees.js";
+
+const STATE = "sweep-state.json";
+const LOCK = ".lock";
+const ELSEWHERE = "For a new sweep, use --set output_dir=DIR";
+/** Files may move, as their content is compared. */
+const PATH_KEYS = /^(model\.(base_model|adapter)|.*\.module|tools\.\d+|mcpServers|a2aAgents)(\.|$)/;
+
+/** All that the trials of one sweep must have in common. */
+function stateOf(plan: Plan, { fingerprints }: Inputs) {
+  const { method, search_seed, space } = plan.settings;
+  const search = asJson({ space, method, search_seed, stages: plan.stages.join() });
+  // One choice may hide a change that another would meet, as some defaults follow other keys. Rows are fingerprinted.
+  const configs = plan.variations.map((point) => {
+    const config = plan.config(point);
+    return storedForm({ ...config, data: { ...config.data, train: [], test: null } });
+  });
+  return { format_version: 1, search, seeds: plan.seeds, configs, fingerprints };
+}
+type State = ReturnType<typeof stateOf>;
+
+function conflictOf(before: State, now: State): string | undefined {
+  // A sweep from an earlier release lacks the keys that were added since, and had their defaults.
+  const configs = before.configs.map((config) => asJson(configSchema.safeParse(config).data ?? config));
+  const [changed] = [
+    ...differences(before.search, now.search),
+    ...differences(before.seeds, now.seeds.slice(0, before.seeds.length), ["seeds"]),
+    ...configs
+      .flatMap((config, i) => differences(config, now.configs[i]))
+      .filter(({ key }) => !FREE_KEYS.test(key) && !PATH_KEYS.test(key)),
+  ];
+  if (changed) return `ran with other settings: ${describeChange(changed.key, changed.before, changed.now)}`;
+  const [content] = differences(before.fingerprints, now.fingerprints);
+  return content && `ran before its ${/[a-z_]+$/.exec(content.key)?.[0].replace("_", " ") ?? "files"} changed`;
+}
+
+export class SweepFolder {
+  constructor(
+    readonly plan: Plan,
+    private readonly signal?: AbortSignal,
+  ) {}
+
+  path(...names: string[]): string {
+    return join(this.plan.dir, ...names);
+  }
+
+  runDir(trial: number, seed: number): string {
+    return this.path("runs", `trial-${trial}-seed-${seed}`);
+  }
+
+  /** Refuses a folder that is not this sweep's, or that has trials unless it may `resume`. It writes nothing. */
+  async check(inputs: Inputs, resume: boolean): Promise<void> {
+    const { dir } = this.plan;
+    const names = await readdir(dir).catch((error) => {
+      if (errorCode(error) === "ENOENT") return [] as string[];
+      throw new InputError(`Cannot use ${dir} as a folder (${messageOf(error)}). ${ELSEWHERE}.`);
+    });
+    // The state is the first file to be written, so a sweep that another process is starting passes.
+    if (names.every((name) => name.startsWith(LOCK) || isLeftover(name))) return;
+    const before = (existsSync(this.path(STATE)) ? await readJsonFile(this.path(STATE)) : null) as State | null;
+    if (before?.format_version !== 1 || !before.configs)
+      throw new InputError(`${dir} holds files that are not a sweep of this rl-train. ${ELSEWHERE}.`);
+    const conflict = conflictOf(before, stateOf(this.plan, inputs));
+    if (conflict) throw new InputError(`The sweep in ${dir} ${conflict}. Undo that. ${ELSEWHERE}.`);
+    if (!resume && (await this.records()).length > 0)
+      throw new InputError(`The sweep in ${dir} has begun, and goes on with --resume. ${ELSEWHERE}.`);
+  }
+
+  async begin(inputs: Inputs, resume: boolean): Promise<void> {
+    await this.check(inputs, resume);
+    const write = async () => {
+      await this.check(inputs, resume);
+      await writeFileAtomic(this.path(STATE), jsonText(stateOf(this.plan, inputs)));
+      for (const name of ["trials", "runs"]) await mkdir(this.path(name), { recursive: true });
+    };
+    await mkdir(this.plan.dir, { recursive: true })
+      .then(() => this.exclusively(write))
+      .catch((error) => {
+        if (!errorCode(error) || isDiskFull(error) || this.signal?.aborted) throw error;
+        throw new InputError(`Cannot write to ${this.plan.dir} (${messageOf(error)}). ${ELSEWHERE}.`);
+      });
+  }
+
+  /** Nothing, if another process still holds the trial after `seconds`. */
+  lockTrial(trial: number, seconds: number): Promise<Lock | undefined> {
+    return takeLock(this.path(`${LOCK}-trial-${trial}.lock`), seconds);
+  }
+
+  /** Waits as long as it takes for the lock of that `name`, and holds it for `work`. */
+  async exclusively<T>(
+    work: (lost: AbortSignal) => Promise<T>,
+    name = "folder",
+    onWait?: () => Promise<void>,
+  ): Promise<T> {
+    for (let waits = 0; ; waits++) {
+      const lock = await takeLock(this.path(`${LOCK}-${name}.lock`), 1);
+      if (lock) return work(lock.lost).finally(lock.release);
+      this.signal?.throwIfAborted();
+      if (waits === 0) await onWait?.();
+    }
+  }
+
+  async record(trial: number): Promise<TrialRecord | undefined> {
+    const path = this.path("trials", `trial-${trial}.json`);
+    if (!existsSync(path)) return undefined;
+    const record = (await readJsonFile(path)) as TrialRecord | null;
+    if (record?.trial === trial && [record.point, record.checks, record.results].every(Array.isArray)) return record;
+    throw new InputError(`${path} is not a trial's record. Remove it and the trial's runs, to run the trial again.`);
+  }
+
+  /** Every trial that has begun, in order. */
+  async records(): Promise<TrialRecord[]> {
+    const names = existsSync(this.path("trials")) ? await readdir(this.path("trials")) : [];
+    const trials = names.flatMap((name) => /^trial-([1-9]\d*)\.json$/.exec(name)?.[1] ?? []).map(Number);
+    const records: TrialRecord[] = [];
+    for (const trial of trials.sort((a, b) => a - b)) records.push((await this.record(trial))!);
+    return records;
+  }
+
+  save(record: TrialRecord): Promise<void> {
+    return writeFileAtomic(this.path("trials", `trial-${record.trial}.json`), `${JSON.stringify(record)}\n`);
+  }
+}

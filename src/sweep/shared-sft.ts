@@ -1,0 +1,87 @@
+/** SFT as a run of its own, done once for all the trials that it is the same for. Each goes on from a copy. */
+import { hash } from "node:crypto";
+import { constants, existsSync } from "node:fs";
+import { cp, readFile, rm, writeFile } from "node:fs/promises";
+import { join, relative } from "node:path";
+import type { Config } from "../run/config/config.js";
+import { isDiskFull } from "../run/failures.js";
+import type { Results } from "../run/folder/results.js";
+import { type TrainOptions, train } from "../run/train.js";
+import { InputError, messageOf } from "../support/errors.js";
+import { jsonText, readJsonFile, replaceFolder, writeFileAtomic } from "../support/files.js";
+import { isSftRewarded } from "./fairness.js";
+import type { SweepFolder } from "./folder.js";
+import type { Plan } from "./plan.js";
+import type { Point } from "./space.js";
+
+const NOT_COPIED = /^(\.|checkpoints$|wandb$|report\.html$)/;
+
+type Options = TrainOptions & { signal: AbortSignal };
+
+export function isReadBySft(key: string, config: Config): boolean {
+  return !(isSftRewarded(config) ? /^grpo\b/ : /^(grpo|rewards)\b/).test(key);
+}
+
+/** Points have the same name if they differ only in keys that SFT does not read. */
+export function sftName(plan: Plan, point: Point, seed: number): string {
+  const config = plan.config(point);
+  const read = point.map((each, i) => (isReadBySft(plan.space[i]!.key, config) ? each : null));
+  return `sft-${hash("sha256", JSON.stringify(read)).slice(0, 12)}-seed-${seed}`;
+}
+
+/** Whether an error is the trial's own. Any other ends the sweep, and leaves the trial to be resumed. */
+export function isOwnFault(error: unknown, signal: AbortSignal): boolean {
+  return !signal.aborted && !isDiskFull(error) && !isDiskFull((error as Error | undefined)?.cause);
+}
+
+async function resultsIn(dir: string): Promise<Results | undefined> {
+  const path = join(dir, "results.json");
+  return existsSync(path) ? ((await readJsonFile(path)) as Results) : undefined;
+}
+
+export class SharedSft {
+  /** The runs that this process has tried. */
+  readonly #tried = new Set<string>();
+
+  constructor(
+    readonly folder: SweepFolder,
+    readonly retry: boolean,
+  ) {}
+
+  /** Makes `runDir` a run that has finished SFT, unless it is one. */
+  async provide(point: Point, seed: number, runDir: string, options: Options, onWait: () => Promise<void>) {
+    if (existsSync(runDir)) return;
+    const name = sftName(this.folder.plan, point, seed);
+    const dir = this.folder.path("shared", name);
+    const work = async (lost: AbortSignal) => {
+      if ((await resultsIn(dir))?.stages.sft) options.observer?.info?.(`Reusing the SFT in ${dir}.`);
+      else await this.#train(point, seed, dir, { ...options, signal: AbortSignal.any([options.signal, lost]) });
+      // GRPO needs a memory plan of its own, and each trial its own run on W&B.
+      const { plan, wandb_id, ...results } = (await resultsIn(dir))!;
+      await replaceFolder(runDir, async (copy) => {
+        const filter = (path: string) => !NOT_COPIED.test(relative(dir, path));
+        await cp(dir, copy, { recursive: true, filter, mode: constants.COPYFILE_FICLONE });
+        await writeFile(join(copy, "results.json"), jsonText(results));
+      });
+    };
+    await this.folder.exclusively(work, name, () => {
+      options.observer?.info?.(`Waiting for another process to finish the SFT in ${dir}.`);
+      return onWait();
+    });
+  }
+
+  /** A failure is noted, so that the other trials fail at once and do not repeat it. */
+  async #train(point: Point, seed: number, dir: string, options: Options) {
+    const note = `${dir}.failed`;
+    if (this.retry && !this.#tried.has(dir)) await rm(note, { force: true });
+    this.#tried.add(dir);
+    if (existsSync(note)) throw new Error(await readFile(note, "utf8"));
+    const config = this.folder.plan.config(point, seed, dir);
+    await train(config, { ...options, stages: ["sft"], resume: true }).catch(async (error) => {
+      // Bad input is found before any work, and may lie in a setting that only this trial has.
+      if (isOwnFault(error, options.signal) && !(error instanceof InputError))
+        await writeFileAtomic(note, messageOf(error));
+      throw error;
+    });
+  }
+}

@@ -1,0 +1,104 @@
+/** Runs one trial: for each seed, the training stages and then the validation problems. No stage here tests or exports. */
+import { join } from "node:path";
+import { scoreOf } from "../eval/analysis/compare.js";
+import { hasFault } from "../eval/sample.js";
+import { evaluate } from "../run/commands/evaluate.js";
+import type { Config } from "../run/config/config.js";
+import type { ValidationCheck } from "../run/run.js";
+import { type TrainOptions, train } from "../run/train.js";
+import { messageOf } from "../support/errors.js";
+import { oneLine } from "../support/files.js";
+import type { Observer } from "../support/observer.js";
+import { stopwatch } from "../support/time.js";
+import type { SweepFolder } from "./folder.js";
+import { openInputs } from "./inputs.js";
+import { type SeedResult, shouldStop, statusOf, type TrialRecord } from "./records.js";
+import { isOwnFault, type SharedSft } from "./shared-sft.js";
+
+/** A trial that keeps ending its process, as by running out of memory, must not hold up the rest for ever. */
+const MOST_DEATHS = 3;
+
+export type TrialControls = Pick<TrainOptions, "saveRequests" | "onStage"> & {
+  observer: Observer;
+  signal: AbortSignal;
+};
+
+export class Trial {
+  readonly #stop = new AbortController();
+
+  constructor(
+    readonly folder: SweepFolder,
+    readonly shared: SharedSft,
+    readonly record: TrialRecord,
+    readonly controls: TrialControls,
+  ) {}
+
+  /** Leaves the record finished, stopped or failed. It rejects only if the whole sweep must end. */
+  async run(): Promise<void> {
+    const { record, folder, controls } = this;
+    if (record.deaths >= MOST_DEATHS)
+      record.error = `Its process died ${MOST_DEATHS} times with no progress. It may be out of memory.`;
+    const { seeds } = folder.plan;
+    while (statusOf(record, seeds) === "unfinished") {
+      const outcome = await this.#runSeed(seeds[record.results.length]!).catch((error) => {
+        if (!record.is_stopped && !isOwnFault(error, controls.signal)) throw error;
+        return oneLine(messageOf(error));
+      });
+      // Each run reads the files again. If one has changed, neither this outcome nor a later one is like the earlier ones.
+      await folder.check(await openInputs(folder.plan, {}), true);
+      if (typeof outcome !== "string") record.results.push(outcome);
+      else if (!record.is_stopped) record.error = outcome;
+      await this.#saveProgress();
+    }
+  }
+
+  async #runSeed(seed: number): Promise<SeedResult> {
+    const { record, folder } = this;
+    const { stages, seeds } = folder.plan;
+    const [last, dir] = [stages.at(-1)!, folder.runDir(record.trial, seed)];
+    const config = folder.plan.config(record.point, seed, dir);
+    const options = { ...this.controls, signal: AbortSignal.any([this.controls.signal, this.#stop.signal]) };
+    record.deaths++;
+    await folder.save(record);
+    if (seeds.length > 1) options.observer.info?.(`Seed ${seed}`);
+    const sft = { ...options, onValidation: () => this.#saveProgress(1) };
+    // To die while waiting for another process is not this trial's doing.
+    if (stages.length > 1) await this.shared.provide(record.point, seed, dir, sft, () => this.#saveProgress(0));
+
+    const seconds = stopwatch();
+    try {
+      // Later seeds run to their end, so every finished trial has a score for each.
+      const onValidation = (check: ValidationCheck) =>
+        seed === seeds[0] ? this.#judge(check, config) : this.#saveProgress(1);
+      const results = await train(config, { ...options, stages: [last], resume: true, onValidation });
+      const { summary, samples } = await evaluate(
+        { model: config.model.base_model, adapter: join(dir, last) },
+        { ...config, eval: { ...config.eval, k: 1, max_samples: null } },
+        { split: "validation", out: join(dir, "validation"), observer: options.observer, signal: options.signal },
+      );
+      const problem_scores = samples.map((sample) => (hasFault(sample) ? null : scoreOf(sample, summary.metric)));
+      return { seed, score: summary.score, problem_scores, chosen_step: results[last]!.chosen_step };
+    } finally {
+      record.seconds += seconds();
+    }
+  }
+
+  async #judge({ step, steps, name, value }: ValidationCheck, { model, sft }: Config): Promise<void> {
+    const { record, folder } = this;
+    if (!Number.isFinite(value)) return;
+    // A loss is per token, of the examples that fit.
+    const conditions = name === "loss" ? JSON.stringify([model.base_model, sft.max_length]) : "";
+    record.measure = { name, conditions };
+    record.checks = [...record.checks.filter((check) => check.step < step), { step, steps, value }];
+    if (shouldStop(record, await folder.records(), folder.plan.settings.early_stopping)) record.is_stopped = true;
+    await this.#saveProgress(1);
+    if (record.is_stopped) this.#stop.abort(new Error("The sweep has stopped this trial early."));
+  }
+
+  /** `deaths` is 1 while training goes on, as only a death would leave it so. */
+  async #saveProgress(deaths = 0): Promise<void> {
+    this.controls.signal.throwIfAborted();
+    this.record.deaths = deaths;
+    await this.folder.save(this.record);
+  }
+}

@@ -1,0 +1,78 @@
+import type { ChatModel, Reply, ReplyOptions } from "../chat/chat-model.js";
+import type { Problem } from "../data/problem.js";
+import { writeToolCalls } from "../engine/text/tool-calls.js";
+import type { Score, ScoreOptions, Scorer } from "../scoring/scorer.js";
+import type { StreamKey } from "../support/random.js";
+import type { Grade, Task } from "./task.js";
+
+export interface Episode extends Pick<Score, "judgements"> {
+  /** Of several turns: all of them as one, with their transcript. */
+  reply: Reply;
+  grade: Grade;
+  /** Null if a reward failed, or the episode met a fault. Such an episode is left out of means and updates: it is not a 0. */
+  reward: number | null;
+  /** Each reward's value before its weight. */
+  terms: Record<string, number | null>;
+  /** Which rewards gave no value, and why. */
+  error?: string;
+}
+
+export interface Group {
+  problem: Problem;
+  episodes: Episode[];
+}
+
+/** A model that has whole groups played elsewhere: with their tools and rewards, or else to be scored here. */
+export interface GroupPlayer {
+  playGroup?(options: GroupOptions): Promise<Group>;
+  playReplies?(options: GroupOptions): Promise<Reply[]>;
+}
+
+export interface GroupOptions extends ScoreOptions {
+  model: ChatModel & GroupPlayer;
+  task: Task;
+  scorer: Scorer;
+  problem: Problem;
+  size: number;
+  maxNewTokens: number;
+  temperature: number;
+  /** Sample `i` draws from `[...key, problem.id, i]`. */
+  key: StreamKey;
+  /** An environment starts every sample from `[...startKey, problem.id]`. By default it is `key`. */
+  startKey?: StreamKey;
+  /** In training, a cut-off completion does not count as right. */
+  training: boolean;
+}
+
+function withCallsInText({ toolCalls = [], ...reply }: Reply): Reply {
+  return { ...reply, text: writeToolCalls(reply.text, toolCalls) };
+}
+
+/** A group's episodes before they are scored. */
+export async function rollReplies(options: GroupOptions): Promise<Reply[]> {
+  const { model, task, problem, size, maxNewTokens, temperature, key, startKey = key } = options;
+  const messages = task.messages(problem);
+  const tools = task.offered?.(problem);
+  const ask = (sampling: ReplyOptions) =>
+    tools
+      ? model.reply(messages, { ...sampling, tools, verbatim: true }).then(withCallsInText)
+      : model.reply(messages, sampling);
+  return Promise.all(
+    Array.from({ length: size }, (_, i) => {
+      const sampling = { maxNewTokens, temperature, key: [...key, problem.id, i] };
+      return task.agent?.play(model, problem, sampling, [...startKey, problem.id]) ?? ask(sampling);
+    }),
+  );
+}
+
+/** Samples and scores `size` episodes of one problem. Each is started before this returns its promise. */
+export async function rollGroup(options: GroupOptions): Promise<Group> {
+  const { model, scorer, problem, training } = options;
+  if (model.playGroup) return model.playGroup(options);
+  const replies = await (model.playReplies?.(options) ?? rollReplies(options));
+  const scores = await scorer.score(problem, replies, { training, skipsJudges: options.skipsJudges });
+  return {
+    problem,
+    episodes: scores.map(({ total, ...score }, i) => ({ reply: replies[i]!, reward: total, ...score })),
+  };
+}

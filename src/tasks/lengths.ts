@@ -1,0 +1,67 @@
+/** Finds the longest of many texts in tokens, and those over a limit, while encoding few of them. */
+import type { ChatFormat } from "../engine/text/chat-format.js";
+
+/** Ends before a space that leads from one word to the next. No token of a BPE vocabulary reaches across that. */
+const PIECE_END = /(?<=\S)(?= \S)/;
+const ASCII = /^\p{ASCII}*$/u;
+
+export interface Measurable<T> {
+  /** The texts that are encoded, each on its own. */
+  texts(item: T): string[];
+  /** Their tokens in all, and at most one end token. */
+  tokens(item: T): number;
+}
+
+export interface Measured<T> {
+  /** The most tokens of an item within the limit, or 0. */
+  longest: number;
+  /** The items over the limit, in their own order. */
+  over: T[];
+}
+
+/**
+ * A text has no more tokens than its pieces have apart, and a piece in ASCII no more than it has characters. The pieces
+ * of the longest texts are counted exactly, and those are the common ones, so the bound rules out most other texts.
+ */
+export class Lengths {
+  readonly #pieces = new Map<string, number>();
+
+  constructor(readonly chat: Pick<ChatFormat, "encodeReply">) {}
+
+  measure<T>(items: readonly T[], limit: number, { texts, tokens }: Measurable<T>): Measured<T> {
+    const entries = items.map((item) => {
+      const parts = texts(item);
+      return { item, parts, size: parts.reduce((size, part) => size + part.length, 0), isOver: false };
+    });
+    let longest = 0;
+    for (const entry of entries.toSorted((a, b) => b.size - a.size)) {
+      // An end token, and a space that the tokenizer may put before each text.
+      if (this.#isWithin(entry.parts, longest - 1 - entry.parts.length)) continue;
+      const length = tokens(entry.item);
+      if (length > limit) entry.isOver = true;
+      else longest = Math.max(longest, length);
+    }
+    return { longest, over: entries.filter(({ isOver }) => isOver).map(({ item }) => item) };
+  }
+
+  /** Whether the bound shows that `texts` have at most `most` tokens. It counts new pieces only until it does. */
+  #isWithin(texts: readonly string[], most: number): boolean {
+    const uncounted: string[] = [];
+    let bound = 0;
+    for (const text of texts) {
+      for (const piece of text.split(PIECE_END)) {
+        const count = this.#pieces.get(piece) ?? (ASCII.test(piece) ? undefined : this.#count(piece));
+        if (count === undefined) uncounted.push(piece);
+        bound += count ?? piece.length;
+      }
+    }
+    for (const piece of uncounted) if (bound > most) bound -= piece.length - this.#count(piece);
+    return bound <= most;
+  }
+
+  #count(piece: string): number {
+    const count = this.#pieces.get(piece) ?? this.chat.encodeReply(piece).length - 1;
+    this.#pieces.set(piece, count);
+    return count;
+  }
+}

@@ -1,0 +1,200 @@
+import { PAGE_TOKENS } from "#dist/engine/device/ops.js";
+import { sum } from "#dist/support/numbers.js";
+import { randomStream, shuffled } from "#dist/support/random.js";
+import * as reference from "../reference/attention.js";
+import { Matrix } from "../reference/matrix.js";
+import { normal, roundedTo } from "../rig.js";
+
+const { range } = reference;
+
+// A group is the length of a parent, and then each child: a length, or a group of its own.
+// Scores have a deviation of `spread`.
+// biome-ignore format: one case a line
+const FLAT_SHAPES = [
+  { groups: [[5, 3, 1], [7]], heads: 3, kvHeads: 1, headDim: 48 },
+  { groups: [], heads: 1, kvHeads: 1, headDim: 16 },
+  { groups: [[1]], heads: 1, kvHeads: 1, headDim: 16 },
+  { groups: [[1, 1, 1], [1], [2, 1]], heads: 7, kvHeads: 1, headDim: 16, extents: true },
+  { groups: [[70]], heads: 2, kvHeads: 1, headDim: 64 },
+  { groups: [[33, 5, 67], [3, 2]], heads: 4, kvHeads: 2, headDim: 16, extents: true },
+  { groups: [[67, 7, 1, 18]], heads: 2, kvHeads: 2, headDim: 48, repeat: 2 },
+  { groups: [[17, 20, 3]], heads: 2, kvHeads: 1, headDim: 128 },
+  { groups: [[64, 64], [32, 16]], heads: 1, kvHeads: 1, headDim: 32 },
+  { groups: [[133, 140]], heads: 1, kvHeads: 1, headDim: 16, spread: 1 },
+  { groups: [[35, 34]], heads: 2, kvHeads: 1, headDim: 16, spread: 40 },
+  { groups: [[50, 53, 2], [49]], heads: 16, kvHeads: 1, headDim: 16 },
+  { groups: [[9, 9]], heads: 1, kvHeads: 1, headDim: 256 },
+  { groups: [[5, [3, 2, 4], 1, [1, 1], 6], [2, [7, 3]], [4]], heads: 3, kvHeads: 1, headDim: 48, extents: true },
+  { groups: [[1, [1, 1, 1], [1, 1]]], heads: 1, kvHeads: 1, headDim: 16 },
+  { groups: [[70, [33, 5, 67], 9, [31, 2]]], heads: 4, kvHeads: 2, headDim: 16, repeat: 2 },
+  { groups: [[64, [64, 64], [32, 16]]], heads: 1, kvHeads: 1, headDim: 32 },
+  { groups: [[17, [20, 3, 9]]], heads: 2, kvHeads: 1, headDim: 128 },
+  { groups: [[50, [53, 51, 2], 3]], heads: 16, kvHeads: 1, headDim: 16 },
+];
+
+/** `[start, length, parent]` for each segment. */
+function segmentsOf(groups) {
+  const segments = [];
+  let start = 0;
+  const add = (group, parent) => {
+    const [length, ...children] = [group].flat();
+    const index = segments.push([start, length, parent]) - 1;
+    start += length;
+    for (const child of children) add(child, index);
+  };
+  for (const group of groups) add(group, -1);
+  return segments;
+}
+
+function flatAttentionOf(rig, { groups, heads, kvHeads, headDim, spread = 2 }) {
+  const segments = segmentsOf(groups);
+  const rows = rig.batch(sum(groups.flat(2)));
+  const op = {
+    heads,
+    kvHeads,
+    headDim,
+    qkv: rig.input(rig.act, rows, (heads + 2 * kvHeads) * headDim, Math.sqrt(spread)),
+    segments: rig.input("i32", rig.batch(segments.length), 3, segments.flat()),
+  };
+  const visible = reference.visibleRows(segments);
+  return { op, rows, visible, forward: reference.attention({ ...rig.host(op), visible }) };
+}
+
+/** The probabilities may be rounded for their product with the values. */
+const forwardErrors = ({ headDim }, { exponent }) => ({ roundings: 1, terms: headDim, exponent });
+
+export const attention = {
+  cases: FLAT_SHAPES,
+  async check(rig, settings) {
+    const { op, rows, forward } = flatAttentionOf(rig, settings);
+    const y = rig.output(rig.act, rows, forward.y.cols);
+    const logSums = rig.output("f32", rows, op.heads);
+    await rig.run([{ op: "attention", ...op, y, logSums }], settings);
+    await rig.expect("y", y, forward.y, forwardErrors(op, forward));
+    await rig.expect("logSums", logSums, forward.logSums, { terms: op.headDim, exponent: forward.exponent });
+  },
+};
+
+export const attentionBackward = {
+  cases: [
+    ...FLAT_SHAPES,
+    { groups: [[19, 7, 5], [6]], heads: 4, kvHeads: 2, headDim: 16, skipped: 16 },
+    { groups: [[8, 9, 3]], heads: 2, kvHeads: 1, headDim: 16, skipped: 8 },
+    { groups: [[19, [14, 7, 5], [6, 2]]], heads: 4, kvHeads: 2, headDim: 16, skipped: 16 },
+    { groups: [[19, [14, 7, 5], [6, 2]]], heads: 4, kvHeads: 2, headDim: 16, skipped: 32 },
+    { groups: [[70, [66, 9]]], heads: 2, kvHeads: 1, headDim: 16, skipped: 136 },
+  ],
+  async check(rig, settings) {
+    const { op: shared, rows, visible, forward } = flatAttentionOf(rig, settings);
+    const { skipped = 0 } = settings;
+    const op = {
+      op: "attentionBackward",
+      ...(skipped && { skipped: rig.input("i32", skipped, 1, range(0, skipped)) }),
+      ...shared,
+      y: rig.input(rig.act, rows, forward.y.cols, forward.y.values),
+      logSums: rig.input("f32", rows, shared.heads, forward.logSums.values),
+      dy: rig.input(rig.act, rows, forward.y.cols, skipped ? (random, row) => (row < skipped ? 0 : random() - 0.5) : 1),
+      dQkv: rig.output(rig.act, rows, shared.qkv.cols),
+    };
+    await rig.run([op], settings);
+    // `y` comes rounded, and the scores' gradients may be rounded for their products.
+    const errors = { roundings: 2, terms: op.headDim, exponent: forward.exponent };
+    await rig.expect("dQkv", op.dQkv, reference.attentionBackward({ ...rig.host(op), visible }), errors);
+  },
+};
+
+/** The segments as sequences, with pages in a shuffled order. A parent's own prefix is its whole length. */
+function sequencesOf(segments) {
+  const pageCounts = segments.map(([, length]) => Math.ceil(length / PAGE_TOKENS));
+  const pageCount = sum(pageCounts) + 2;
+  const free = shuffled(range(0, pageCount), ["pages"]);
+  const ownPages = pageCounts.map((count) => free.splice(0, count));
+  const sequences = segments.map(([start, length, parent], i) => ({
+    start,
+    length,
+    parent,
+    done: 0,
+    firstPosition: parent < 0 ? 0 : segments[parent][1],
+    prefixLength: parent < 0 ? length : segments[parent][1],
+    pages: [...(ownPages[parent] ?? []), ...ownPages[i]],
+  }));
+  // One page that no sequence uses fills the rest of each row of the page table.
+  const width = Math.max(0, ...sequences.map(({ pages }) => pages.length)) + 1;
+  for (const { pages } of sequences) pages.push(...Array(width - pages.length).fill(free[0]));
+  return { sequences, pageCount, width };
+}
+
+/**
+ * What each run takes of each sequence: `[sequence, rows]`, where no rows means one masked row. A run takes up to the
+ * next of `chunks` rows (the last size repeats), and a child starts once its parent is done.
+ */
+function* runsOf(sequences, { chunks, masked, alone }) {
+  const isDone = ({ done, length }) => done === length;
+  for (let step = 0; step === 0 || !sequences.every(isDone); step++) {
+    const chunk = chunks[Math.min(step, chunks.length - 1)];
+    const run = sequences.flatMap((sequence) => {
+      const ready = !isDone(sequence) && (sequence.parent < 0 || isDone(sequences[sequence.parent]));
+      if (!ready) return masked ? [[sequence, []]] : [];
+      return [[sequence, range(sequence.start + sequence.done, Math.min(chunk, sequence.length - sequence.done))]];
+    });
+    for (const [sequence, rows] of run) sequence.done += rows.length;
+    yield* alone ? run.map((entry) => [entry]) : [run];
+  }
+}
+
+export const pagedAttention = {
+  // biome-ignore format: one case a line
+  cases: [
+    { groups: [[5, 3, 1], [7]], chunks: [5, 2, 1], heads: 3, kvHeads: 1, headDim: 48, masked: true },
+    { groups: [], chunks: [1], heads: 1, kvHeads: 1, headDim: 16 },
+    { groups: [[1, 2]], chunks: [1], heads: 1, kvHeads: 1, headDim: 16, masked: true, extents: true },
+    { groups: [[70, 3, 2]], chunks: [70, 1], heads: 2, kvHeads: 1, headDim: 64, masked: true },
+    { groups: [[33, 35, 30], [3, 5]], chunks: [20, 13, 29, 1], heads: 4, kvHeads: 2, headDim: 16, extents: true },
+    { groups: [[32, 2], [64, 3], [31, 3]], chunks: [64, 1], heads: 2, kvHeads: 2, headDim: 32, masked: true },
+    { groups: [[17, 3, 3]], chunks: [7, 10, 1], heads: 7, kvHeads: 1, headDim: 64, repeat: 2 },
+    { groups: [[19, 4], [2]], chunks: [19, 2, 1], heads: 4, kvHeads: 2, headDim: 128, masked: true },
+    { groups: [[270, 68, 2]], chunks: [99, 171, 66, 1], heads: 1, kvHeads: 1, headDim: 16, spread: 1 },
+    { groups: [[35, 3]], chunks: [35, 1], heads: 2, kvHeads: 1, headDim: 16, spread: 40 },
+    { groups: [[9, 2]], chunks: [9, 1], heads: 1, kvHeads: 1, headDim: 256 },
+    { groups: [[3, ...Array(33).fill(2)]], chunks: [3, 1], heads: 10, kvHeads: 1, headDim: 16 },
+  ],
+  /** Feeds the rows of a flat attention problem through the cache, run by run. Returns every row's result. */
+  async check(rig, settings) {
+    const { groups, heads, kvHeads, headDim, spread = 2 } = settings;
+    const segments = segmentsOf(groups);
+    const random = randomStream(["paged attention"]);
+    const all = Matrix.of(sum(groups.flat()), (heads + 2 * kvHeads) * headDim, () => normal(random) * spread ** 0.5);
+    const qkv = new Matrix(all.rows, all.cols, roundedTo(rig.act, all.values));
+    const forward = reference.attention({ qkv, heads, kvHeads, headDim, visible: reference.visibleRows(segments) });
+    const { sequences, pageCount, width } = sequencesOf(segments);
+    const cache = rig.scratch(rig.act, pageCount, 2 * kvHeads * headDim * PAGE_TOKENS);
+    const results = new Matrix(qkv.rows, forward.y.cols);
+    for (const run of runsOf(sequences, settings)) {
+      const [sources, positions, table] = [[], [], []];
+      for (const [{ start, firstPosition, prefixLength }, own] of run) {
+        table.push(sources.length, Math.max(1, own.length), prefixLength);
+        sources.push(...(own.length > 0 ? own : [-1]));
+        positions.push(...(own.length > 0 ? own.map((row) => firstPosition + row - start) : [-1]));
+      }
+      const [rows, sequenceRows] = [rig.batch(sources.length), rig.batch(run.length)];
+      const qkvAt = (_, row, col) => (sources[row] < 0 ? Number.NaN : qkv.at(sources[row], col));
+      const op = {
+        op: "pagedAttention",
+        heads,
+        kvHeads,
+        headDim,
+        qkv: rig.input(rig.act, rows, qkv.cols, qkvAt),
+        positions: rig.input("i32", rows, 1, positions),
+        sequences: rig.input("i32", sequenceRows, 3, table),
+        pageTable: rig.input("i32", sequenceRows, width, (_, row, col) => run[row][0].pages[col]),
+        cache,
+        y: rig.output(rig.act, rows, forward.y.cols),
+      };
+      await rig.run([op], settings);
+      await rig.expect(`y at ${positions}`.slice(0, 40), op.y, forward.y.pick(sources), forwardErrors(op, forward));
+      const y = await rig.read(op.y);
+      for (const [row, source] of sources.entries()) if (source >= 0) results.slice(source).set(y.slice(row));
+    }
+    return results;
+  },
+};

@@ -1,0 +1,130 @@
+/** Results must not depend on the thread count or the run, and on the CPU a row's must not depend on its batch. */
+import assert from "node:assert/strict";
+import { after, before, describe, test } from "node:test";
+import { openBackend } from "#dist/engine/device/backends.js";
+import { testBackends } from "../../helpers/backends.js";
+import { Rig } from "./rig.js";
+import { OP_CASES, OPS, runCase } from "./table.js";
+
+/** Large enough that the work is split between threads. */
+// biome-ignore format: one case a line
+const LARGE = {
+  embed: { T: 301, V: 70, H: 257 },
+  gather: { T: 301, n: 70, H: 257, from: "f32", to: "act", scaled: true },
+  linear: { T: 101, K: 70, N: 261, rank: 8, parts: [[0, 130], [133, 128]], bias: true },
+  linearBackward: { T: 101, K: 133, N: 135, rank: 8, parts: [[0, 70], [70, 65]] },
+  expand: { T: 101, K: 133, N: 261, form: "nf4" },
+  rmsNorm: { T: 301, H: 257, add: true },
+  rmsNormBackward: { T: 301, H: 257, accumulate: true },
+  rope: { T: 301, heads: 3, kvHeads: 1, headDim: 48, gains: true },
+  ropeBackward: { T: 301, heads: 3, kvHeads: 1, headDim: 48, gains: true },
+  attention: { groups: [[35, 40, 9, 33], [20, 5]], heads: 4, kvHeads: 2, headDim: 16 },
+  attentionBackward: { groups: [[35, 70, 9], [66, 5]], heads: 24, kvHeads: 2, headDim: 16 },
+  pagedAttention: { groups: [[70, 5, 3], [40, 2]], chunks: [70, 2, 1], heads: 4, kvHeads: 2, headDim: 16 },
+  swiglu: { T: 301, I: 257 },
+  swigluBackward: { T: 301, I: 257 },
+  logProbs: { T: 70, H: 33, V: 519, C: 50, temperature: 0.7, spread: 2, gradient: true },
+  sample: { T: 33, V: 1031, stops: [5] },
+  gradNorm: { n: 150001 },
+  adamW: { n: 70001, step: 3, norm: "2", size: 1 },
+};
+const ROW_OPS = [
+  "linear",
+  "linearBackward",
+  "expand",
+  "rmsNorm",
+  "rmsNormBackward",
+  "rope",
+  "ropeBackward",
+  "logProbs",
+  "swiglu",
+  "swigluBackward",
+];
+
+function assertSameBytes(actual, expected, what) {
+  assert.equal(actual.length, expected.length);
+  for (const [i, { bytes }] of actual.entries()) assert.ok(bytes.equals(expected[i].bytes), `output ${i} ${what}`);
+}
+
+async function pagedResults(device, precision, schedule) {
+  const rig = new Rig(device, precision);
+  try {
+    return (await OPS.pagedAttention.check(rig, { ...LARGE.pagedAttention, ...schedule })).values;
+  } finally {
+    rig.free();
+  }
+}
+
+function describeCpu(name, precision) {
+  const devices = [];
+  before(async () => {
+    for (const threads of [1, 2, 3]) devices.push(await openBackend(name, { threads }));
+  });
+  after(() => Promise.all(devices.map((device) => device.close())));
+
+  for (const [op, settings] of Object.entries(LARGE)) {
+    test(`${op} gives the same bytes on 1, 2 and 3 threads`, async () => {
+      const first = await runCase(devices[0], precision, { op, settings });
+      for (const device of devices.slice(1)) {
+        assertSameBytes(await runCase(device, precision, { op, settings }), first, "depends on the threads");
+      }
+    });
+  }
+
+  for (const op of ROW_OPS) {
+    test(`a row of ${op} does not depend on its batch`, async () => {
+      const batchOutputs = async (firstRow, T) => {
+        const outputs = await runCase(devices[1], precision, { op, settings: { ...LARGE[op], firstRow, T } });
+        return outputs.filter(({ inBatch }) => inBatch);
+      };
+      const whole = await batchOutputs(0, 70);
+      assert.ok(whole.length > 0);
+      for (const [first, count] of Object.entries({ 0: 1, 69: 1, 4: 2, 13: 5, 21: 7, 30: 33 })) {
+        const part = whole.map(({ bytes }) => {
+          const rowBytes = bytes.length / 70;
+          return { bytes: bytes.subarray(first * rowBytes).subarray(0, count * rowBytes) };
+        });
+        assertSameBytes(await batchOutputs(Number(first), count), part, `differs in a batch of ${count}`);
+      }
+    });
+  }
+
+  for (const op of ["attention", "attentionBackward"]) {
+    test(`a group in ${op} does not depend on the others`, async () => {
+      const outputs = (groups, firstRow) =>
+        runCase(devices[1], precision, { op, settings: { ...LARGE[op], groups, firstRow } });
+      const group = [35, 40, 9];
+      const among = await outputs([[7, 6], group, [70]], 0);
+      const part = among.map(({ bytes }) => {
+        const rowBytes = bytes.length / (13 + 84 + 70);
+        return { bytes: bytes.subarray(13 * rowBytes, (13 + 84) * rowBytes) };
+      });
+      assertSameBytes(await outputs([group], 13), part, "depends on the other groups");
+    });
+  }
+
+  test("a row of pagedAttention depends neither on its batch nor on how its sequence was cut up", async () => {
+    const together = await pagedResults(devices[1], precision, {});
+    for (const schedule of [{ alone: true }, { masked: true }, { chunks: [13] }, { chunks: [1] }]) {
+      assert.deepEqual(await pagedResults(devices[1], precision, schedule), together, JSON.stringify(schedule));
+    }
+  });
+}
+
+function describeGpu(name, precision) {
+  test("each op gives the same bytes twice", async (t) => {
+    const device = await openBackend(name);
+    t.after(() => device.close());
+    for (const op of Object.keys(OPS)) {
+      const opCase = OP_CASES.find((each) => each.op === op);
+      const first = await runCase(device, precision, opCase);
+      assertSameBytes(await runCase(device, precision, opCase), first, `of ${op} differs between runs`);
+    }
+  });
+}
+
+for (const { name, precisions } of await testBackends()) {
+  for (const precision of precisions) {
+    describe(`${name} in ${precision}`, () => (name.startsWith("cpu") ? describeCpu : describeGpu)(name, precision));
+  }
+}

@@ -1,0 +1,92 @@
+import assert from "node:assert/strict";
+import { createHash } from "node:crypto";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { test } from "node:test";
+import { downloadFile } from "#dist/support/download.js";
+import { assertRefused } from "../helpers/refusals.js";
+import { scratchFolder } from "../helpers/scratch.js";
+import { serve } from "../helpers/server.js";
+
+const BODY = Buffer.from(Array.from({ length: 20_000 }, (_, i) => i).join());
+const sha256 = createHash("sha256").update(BODY).digest("hex");
+const request = (server, more) => ({
+  url: `${server.url}/file`,
+  to: join(scratchFolder(), "new", "file"),
+  sha256,
+  retryMs: 1,
+  ...more,
+});
+
+function sendStart(response) {
+  response.writeHead(200, { "content-length": BODY.length }).write(BODY.subarray(0, 1000));
+}
+
+test("a file appears only when it is whole, and progress reaches its size", async (t) => {
+  const seen = [];
+  const download = request(await serve(t, (_, response) => response.end(BODY)), {
+    onProgress: (progress) => seen.push({ ...progress, visible: existsSync(download.to) }),
+  });
+  await downloadFile(download);
+  assert.deepEqual(readFileSync(download.to), BODY);
+  assert.deepEqual(seen.at(-1), { received: BODY.length, total: BODY.length, visible: false });
+  assert.deepEqual(readdirSync(dirname(download.to)), ["file"]);
+});
+
+for (const ranges of [true, false]) {
+  test(`a dropped connection is picked up again from a server ${ranges ? "with" : "without"} ranges`, async (t) => {
+    let first;
+    const server = await serve(t, ({ headers }, response, count) => {
+      first ??= response;
+      if (count === 1) sendStart(response);
+      else if (ranges) response.writeHead(206).end(BODY.subarray(Number(/\d+/.exec(headers.range)[0])));
+      else response.end(BODY);
+    });
+    const download = request(server, { onProgress: ({ received }) => received === 1000 && first.destroy() });
+    await downloadFile(download);
+    assert.deepEqual(readFileSync(download.to), BODY);
+    assert.deepEqual(
+      server.requests.map(({ headers }) => headers.range),
+      [undefined, "bytes=1000-"],
+    );
+  });
+}
+
+test("a busy server is tried again", async (t) => {
+  const download = request(
+    await serve(t, (_, response, count) => response.writeHead([503, 429, 200][count - 1]).end(BODY)),
+  );
+  await downloadFile(download);
+  assert.deepEqual(readFileSync(download.to), BODY);
+});
+
+const FAULTS = [
+  ["other bytes", (response) => response.end("other"), /checksum is \w+, not/, 4],
+  ["a missing file", (response) => response.writeHead(404).end(), /HTTP 404/, 1],
+  ["a failing server", (response) => response.writeHead(500).end(), /HTTP 500/, 4],
+];
+for (const [name, answer, pattern, tries] of FAULTS) {
+  test(`nothing is kept of ${name}`, async (t) => {
+    const server = await serve(t, (_, response) => answer(response));
+    const download = request(server);
+    await assertRefused(() => downloadFile(download), pattern);
+    assert.equal(server.requests.length, tries);
+    assert.deepEqual(readdirSync(dirname(download.to)), []);
+  });
+}
+
+test("a server that falls silent, before or after its headers, is given up on", async (t) => {
+  for (const answer of [() => {}, sendStart]) {
+    const server = await serve(t, (_, response) => answer(response));
+    await assertRefused(() => downloadFile(request(server, { stallMs: 50, attempts: 2 })), /no data for 0.05 s/);
+  }
+});
+
+test("an unreachable server is named, with the caller's advice", async (t) => {
+  const server = await serve(t, () => {});
+  server.close();
+  await assertRefused(
+    () => downloadFile(request(server, { advice: "Use a file." })),
+    /127.0.0.1.*ECONNREFUSED.*Use a file\.$/,
+  );
+});
