@@ -61,7 +61,7 @@ export { type Judge, type OpenJudgeOptions, openJudge } from "./scoring/judges/o
 export type { Pair, PairOptions, PairResult } from "./scoring/judges/pairwise.js";
 export type { Claim, Grounded, Retrieved, SupportResult } from "./scoring/judges/rag.js";
 export type { JudgeError } from "./scoring/judges/reply.js";
-export type { JudgeSummary, Verdict } from "./scoring/judges/report.js";
+export type { JudgeResult, JudgeSummary } from "./scoring/judges/report.js";
 export type { CriterionScore, RubricOptions, RubricResult } from "./scoring/judges/rubric.js";
 export type { Criterion, JudgeSettings } from "./scoring/judges/settings.js";
 export { type Rate, type WinRates, winRates } from "./scoring/judges/win-rates.js";

@@ -8,12 +8,12 @@ import { failed, met, sanitizerVerdict, skipped, testsVerdict } from "./verdicts
 const OP_TABLE = ["test/engine/device/ops.test.js", "test/engine/emulator/paths.test.js"];
 const RECORDED = ["test/engine/parity/recorded.test.js"];
 const ENGINE = [
-  "device/device",
-  "device/refusals",
-  "device/repeatable",
-  "rollout/sampler",
+  "engine/device/device",
+  "engine/device/refusals",
+  "engine/device/repeatable",
+  "engine/sampling/sampler",
   "train/trainer",
-  "emulator/fusion",
+  "engine/emulator/fusion",
 ];
 /** The part of a mangled name that marks our namespace. */
 const OUR_KERNELS = "kns=2rl3gpu";

@@ -1,6 +1,6 @@
 import type { Transcript } from "../chat/transcript.js";
 import type { Problem } from "../data/problem.js";
-import type { Verdict } from "../scoring/judges/report.js";
+import type { JudgeResult } from "../scoring/judges/report.js";
 import type { Completion } from "../scoring/scorer.js";
 import type { Episode } from "../tasks/group.js";
 import type { Metrics } from "../tasks/task.js";
@@ -40,7 +40,7 @@ export interface Sample {
   reward_terms: Record<string, number | null>;
   reward_error?: string;
   /** What each judge said, by its term. */
-  judgements?: Record<string, Verdict>;
+  judgements?: Record<string, JudgeResult>;
   /** The sampled tries, where k > 1. */
   tries?: Pick<Sample, "completion" | "predicted" | "correct" | "episode">[];
 }

@@ -2,7 +2,7 @@
 
 import type { Usage } from "../chat/remote/calls.js";
 import type { Summary } from "../eval/summary.js";
-import type { JudgeSummary, Verdict } from "../scoring/judges/report.js";
+import type { JudgeResult, JudgeSummary } from "../scoring/judges/report.js";
 import type { Rate, WinRates } from "../scoring/judges/win-rates.js";
 import { oneLine } from "../support/files.js";
 import { sum } from "../support/numbers.js";
@@ -68,7 +68,7 @@ export function judgeText(
 }
 
 /** What a judge said of one answer: its outcome, and a line for each reason. */
-export function verdictLines(verdict: Verdict): { outcome: string; reasons: string[] } {
+export function verdictLines(verdict: JudgeResult): { outcome: string; reasons: string[] } {
   const line = (head: string, reason: string | null | undefined) => (reason ? `${head}: ${reason}` : head);
   if (verdict.error) return { outcome: "no verdict", reasons: [verdict.error.message] };
   if ("winner" in verdict) {

@@ -5,12 +5,12 @@ import type { Adapter } from "../engine/model/adapter.js";
 import type { AdapterWeights } from "../engine/model/types.js";
 import type { Engine } from "../engine/sampling/engine.js";
 import { Trainer, type TrainerState } from "../train/trainer.js";
-import type { Job } from "./job.js";
+import type { TrainingJob } from "./job.js";
 
 export class Compute {
   constructor(
     readonly engine: Engine,
-    readonly job: Job,
+    readonly job: TrainingJob,
   ) {}
 
   adapter(weights: AdapterWeights): Promise<Adapter> {

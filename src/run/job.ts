@@ -25,7 +25,7 @@ import { openRewards } from "./judge-rewards.js";
 import { type SftExamples, sftExamples } from "./sft-examples.js";
 import { dataOf, openTask, withAgent } from "./task.js";
 
-export interface Job {
+export interface TrainingJob {
   config: Config;
   stages: readonly Stage[];
   files: ModelFiles;
@@ -67,14 +67,14 @@ function problemsToSample({ sft }: Config, data: PreparedData, task: Task): Prob
 }
 
 /** The problems on which the stages will evaluate a policy. */
-function heldOut({ config, stages, data }: Pick<Job, "config" | "stages" | "data">): Problem[] {
+function heldOut({ config, stages, data }: Pick<TrainingJob, "config" | "stages" | "data">): Problem[] {
   const tests = stages.some((stage) => stage.startsWith("eval") || stage === "export");
   const asks = (stage: TrainingStage) => stages.includes(stage) && config[stage].eval_steps !== null;
   const validates = stages.includes("export") || asks("grpo") || (asks("sft") && config.sft.source === "self");
   return [...(tests ? evaluatedProblems(data.test, config.eval) : []), ...(validates ? data.validation : [])];
 }
 
-function workloadOf(job: Omit<Job, "workload" | "scorer">): Workload {
+function workloadOf(job: Omit<TrainingJob, "workload" | "scorer">): Workload {
   const { config, stages, data, prompts } = job;
   const { grpo, eval: evaluation } = config;
   const evaluated = heldOut(job);
@@ -102,9 +102,9 @@ function workloadOf(job: Omit<Job, "workload" | "scorer">): Workload {
 }
 
 async function withRewards<T>(
-  { config, stages, data, task }: Pick<Job, "config" | "stages" | "data" | "task">,
+  { config, stages, data, task }: Pick<TrainingJob, "config" | "stages" | "data" | "task">,
   observer: Observer,
-  work: (job: Job) => Promise<T>,
+  work: (job: TrainingJob) => Promise<T>,
 ): Promise<T> {
   const isSelf = config.sft.source === "self";
   if (isSelf) data.report.notes = data.report.notes.filter((note) => !note.includes("no worked solution"));
@@ -151,7 +151,7 @@ export async function withJob<T>(
   config: Config,
   stages: readonly Stage[],
   observer: Observer,
-  work: (job: Job) => Promise<T>,
+  work: (job: TrainingJob) => Promise<T>,
 ): Promise<T> {
   const data = await dataOf(config, observer);
   if (config.data.columns.solution && data.task.kind !== "math") {

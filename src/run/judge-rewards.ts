@@ -8,7 +8,7 @@ import type { Problem } from "../data/problem.js";
 import { column, missingColumn } from "../data/row.js";
 import { failureCounter } from "../scoring/failures.js";
 import { type Judge, type OpenJudgeOptions, openJudge } from "../scoring/judges/open.js";
-import type { Verdict } from "../scoring/judges/report.js";
+import type { JudgeResult } from "../scoring/judges/report.js";
 import type { JudgedAnswer, JudgedSettings, Judges } from "../scoring/rewards/judged.js";
 import { openScorer, type Scorer } from "../scoring/scorer.js";
 import { termName } from "../scoring/settings.js";
@@ -72,7 +72,7 @@ function ask(
   problem: Problem,
   input: JudgedAnswer,
   training: boolean,
-): Promise<Verdict> {
+): Promise<JudgeResult> {
   const { completion: answer, finishReason, episode } = input;
   const results = episode?.messages.filter(({ role }) => role === "tool").map(({ content }) => content);
   const context = contextOf(entry, problem, results);
@@ -92,7 +92,7 @@ function ask(
   );
 }
 
-function termOf(verdict: Verdict): number {
+function termOf(verdict: JudgeResult): number {
   if ("winner" in verdict) return { a: 1, tie: 0.5, b: 0 }[verdict.winner!];
   return "criteria" in verdict ? (verdict.score! - 1) / 4 : verdict.score!;
 }

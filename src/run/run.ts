@@ -15,7 +15,7 @@ import { isDiskFull } from "./failures.js";
 import { type Checkpoint, newestCheckpoint } from "./folder/checkpoints.js";
 import { POLICY_NAMES, type Policy, type Results, type Stage, type TrainingStage } from "./folder/results.js";
 import type { RunFolder } from "./folder/run-folder.js";
-import type { Job } from "./job.js";
+import type { TrainingJob } from "./job.js";
 import { Monitor } from "./monitoring/monitor.js";
 import { sharedSystem } from "./stages/exported-policy.js";
 
@@ -58,7 +58,7 @@ export class Run {
   #stageSeconds = () => 0;
 
   constructor(
-    readonly job: Job,
+    readonly job: TrainingJob,
     private readonly hardware: Hardware,
     readonly folder: RunFolder,
     readonly controls: RunControls,

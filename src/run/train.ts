@@ -14,7 +14,7 @@ import { explained } from "./failures.js";
 import { fingerprintsOf } from "./folder/fingerprints.js";
 import { parseStages, type Results, type Stage } from "./folder/results.js";
 import { RunFolder } from "./folder/run-folder.js";
-import { type Job, withJob } from "./job.js";
+import { type TrainingJob, withJob } from "./job.js";
 import { Crew } from "./ranks/crew.js";
 import { follow } from "./ranks/follow.js";
 import { identityOf } from "./ranks/member.js";
@@ -45,7 +45,12 @@ async function runStages(run: Run): Promise<void> {
   await run.stage("export", exportStage);
 }
 
-async function loadCompute(job: Job, device: Device, plan: MemoryPlan, team: Team | undefined): Promise<Compute> {
+async function loadCompute(
+  job: TrainingJob,
+  device: Device,
+  plan: MemoryPlan,
+  team: Team | undefined,
+): Promise<Compute> {
   const [engine] = await Promise.all([
     Engine.load(device, job.files, plan),
     team?.crew.askAll("load", choicesOf(plan)),
@@ -55,7 +60,7 @@ async function loadCompute(job: Job, device: Device, plan: MemoryPlan, team: Tea
 
 async function runIn(
   folder: RunFolder,
-  job: Job,
+  job: TrainingJob,
   device: Device,
   team: Team | undefined,
   options: TrainOptions & RunControls,
@@ -94,7 +99,7 @@ async function runPipeline(
   const config = parseConfig(input);
   const stages = parseStages(options.stages);
   const checked = await RunFolder.open(config, stages, options.resume ?? false);
-  const onDevice = async (job: Job, device: Device, team?: Team) => {
+  const onDevice = async (job: TrainingJob, device: Device, team?: Team) => {
     // A job that cannot fit is refused before its folder is made.
     planMemory(job.files.architecture, job.workload, device.info, config);
     const { sampling } = checked.results;

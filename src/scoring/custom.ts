@@ -1,13 +1,13 @@
 import pLimit from "p-limit";
 import { failureCounter } from "./failures.js";
-import { briefly, failAll, formOf, invoke, type Outcome, type Runner, withTimeout } from "./invoke.js";
+import { briefly, failAll, formOf, invoke, type RewardOutcome, type Runner, withTimeout } from "./invoke.js";
 import { moduleRunner } from "./module-runner.js";
 import { type CustomSettings, termName } from "./settings.js";
 import type { Reward, RewardInput } from "./types.js";
 
 export interface CustomReward {
   /** An outcome for each completion of a group. Rejects once the reward has failed too often, or has been closed. */
-  score(inputs: readonly Omit<RewardInput, "options">[]): Promise<Outcome[]>;
+  score(inputs: readonly Omit<RewardInput, "options">[]): Promise<RewardOutcome[]>;
   close(): Promise<void>;
 }
 
@@ -32,7 +32,7 @@ export async function openCustomReward(settings: CustomSettings): Promise<Custom
   );
   let stopped: Error | undefined;
 
-  async function call(inputs: RewardInput[]): Promise<Outcome[]> {
+  async function call(inputs: RewardInput[]): Promise<RewardOutcome[]> {
     if (stopped) throw stopped;
     const outcomes = await runner.call(inputs, seconds).catch((error) => failAll(inputs, briefly(error)));
     stopped ??= count(outcomes.find((outcome) => typeof outcome !== "number")?.failure);

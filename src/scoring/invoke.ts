@@ -7,13 +7,13 @@ import type { GroupReward, Reward, RewardInput } from "./types.js";
 export type Form = "completion" | "group";
 
 /** A reward's value for one completion, or what went wrong, in words that follow the reward's name. */
-export type Outcome = number | { failure: string };
+export type RewardOutcome = number | { failure: string };
 
 /** Runs a reward somewhere. */
 export interface Runner {
   form: Form;
   /** An outcome for each input. Rejects if the call takes more than `seconds`, or its process dies. */
-  call(inputs: RewardInput[], seconds: number): Promise<Outcome[]>;
+  call(inputs: RewardInput[], seconds: number): Promise<RewardOutcome[]>;
   close(): Promise<void>;
 }
 
@@ -27,7 +27,7 @@ export function briefly(error: unknown): string {
   return oneLine(messageOf(error)).slice(0, 300);
 }
 
-export function failAll(inputs: readonly RewardInput[], failure: string): Outcome[] {
+export function failAll(inputs: readonly RewardInput[], failure: string): RewardOutcome[] {
   return inputs.map(() => ({ failure }));
 }
 
@@ -36,7 +36,7 @@ function returned(value: unknown, wanted: string): string {
 }
 
 /** Never rejects. A reward of the one-completion form takes exactly one input. */
-export async function invoke(reward: Reward, inputs: RewardInput[]): Promise<Outcome[]> {
+export async function invoke(reward: Reward, inputs: RewardInput[]): Promise<RewardOutcome[]> {
   try {
     const values: unknown =
       typeof reward === "function" ? [await reward(inputs[0]!)] : await reward.scoreGroup([...inputs]);

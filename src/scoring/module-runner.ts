@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { InputError } from "../support/errors.js";
 import { LOAD_SECONDS, ModuleProcess } from "../support/modules/process.js";
-import { briefly, type Form, type Outcome, type Runner, withTimeout } from "./invoke.js";
+import { briefly, type Form, type RewardOutcome, type Runner, withTimeout } from "./invoke.js";
 
 export { LOAD_SECONDS };
 
@@ -74,7 +74,7 @@ export async function moduleRunner(file: string, timeoutSeconds: number): Promis
     async call(inputs, seconds) {
       idle = idle.filter(({ alive }) => alive);
       const copy = idle.pop() ?? (await start()).copy;
-      const outcomes = await copy.next<Outcome[]>(seconds, inputs);
+      const outcomes = await copy.next<RewardOutcome[]>(seconds, inputs);
       idle.push(copy);
       return outcomes;
     },

@@ -4,7 +4,7 @@ import { InputError } from "../support/errors.js";
 import { sum } from "../support/numbers.js";
 import type { Grade, Task } from "../tasks/task.js";
 import { type CustomReward, openCustomReward } from "./custom.js";
-import type { Outcome } from "./invoke.js";
+import type { RewardOutcome } from "./invoke.js";
 import type { Attempt, BuiltIn } from "./rewards/built-in.js";
 import type { JudgedSettings, Judgement, Judges } from "./rewards/judged.js";
 import {
@@ -64,7 +64,7 @@ export interface ScorerOptions {
 
 const NEED_NO_ANSWER = ["environment", "keywords", "length"];
 
-function builtInOutcome(entry: BuiltInSettings, attempt: Attempt): Outcome {
+function builtInOutcome(entry: BuiltInSettings, attempt: Attempt): RewardOutcome {
   const builtIn: BuiltIn<BuiltInSettings> = BUILT_INS[entry.type];
   return builtIn.term(attempt, entry) ?? { failure: "needs a token count, which is unknown" };
 }
@@ -97,7 +97,7 @@ function gradeOf(task: Task, problem: Problem, { text, transcript }: Completion)
   return { ...grade, correct: transcript.succeeded ?? grade.correct, ...(steps !== undefined && { steps }) };
 }
 
-function combine(entries: readonly RewardEntry[], outcomes: readonly Outcome[]): Omit<Score, "grade"> {
+function combine(entries: readonly RewardEntry[], outcomes: readonly RewardOutcome[]): Omit<Score, "grade"> {
   const names = entries.map(termName);
   const values = outcomes.map((outcome) => (typeof outcome === "number" ? outcome : null));
   const terms = Object.fromEntries(names.map((name, i) => [name, values[i] ?? null]));
@@ -161,7 +161,7 @@ export async function openScorer(settings: RewardSettings, options: ScorerOption
         };
       });
       const verdicts = new Map<RewardEntry, { judgement?: Judgement }[]>();
-      const outcomesOf = async (entry: RewardEntry): Promise<Outcome[]> => {
+      const outcomesOf = async (entry: RewardEntry): Promise<RewardOutcome[]> => {
         if (isCustom(entry)) return customs.get(entry)!.score(rewardInputs(task, problem, whole));
         if (!isJudged(entry)) return attempts.map((attempt) => builtInOutcome(entry, attempt));
         if (skipsJudges) return whole.map(() => ({ failure: "was not asked" }));

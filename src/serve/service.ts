@@ -26,7 +26,7 @@ export interface Served {
   queue: number;
 }
 
-export interface Job {
+export interface ReplyJob {
   prompt: readonly number[];
   /** Whether the reply goes on from the prompt's text, and is no text of its own. */
   continues?: boolean;
@@ -112,7 +112,7 @@ export class Service {
    * Starts a reply for each job, or throws at once if the queue has no room for all. `signal` ends them and frees their
    * places, and so does the failure of one. A reply's tokens end with the one that ended it.
    */
-  start(jobs: readonly Job[], sampling: Sampling, signal: AbortSignal): Promise<Sampled>[] {
+  start(jobs: readonly ReplyJob[], sampling: Sampling, signal: AbortSignal): Promise<Sampled>[] {
     this.requireRoom(jobs.length);
     const request = new AbortController();
     setMaxListeners(0, request.signal);
@@ -146,7 +146,7 @@ export class Service {
     for (const request of this.#requests) request.abort(new Refusal(503, "closing", "The server is closing."));
   }
 
-  async #reply(job: Job, sampling: Sampling, key: SampleRequest["key"], signal: AbortSignal): Promise<Sampled> {
+  async #reply(job: ReplyJob, sampling: Sampling, key: SampleRequest["key"], signal: AbortSignal): Promise<Sampled> {
     const { prompt, onPiece } = job;
     const { chat, context, sample } = this.model;
     const before = job.continues ? prompt.slice(-TOKENS_BEFORE) : [];

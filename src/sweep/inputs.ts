@@ -4,7 +4,7 @@ import { withDevice } from "../chat/setup.js";
 import { checkEvaluable } from "../eval/evaluate.js";
 import type { Config } from "../run/config/config.js";
 import { type Fingerprints, fingerprintsOf } from "../run/folder/fingerprints.js";
-import { type Job, withJob } from "../run/job.js";
+import { type TrainingJob, withJob } from "../run/job.js";
 import { dataOf } from "../run/task.js";
 import { isCustom } from "../scoring/settings.js";
 import { InputError } from "../support/errors.js";
@@ -17,7 +17,7 @@ export interface Inputs {
   fingerprints: Fingerprints[];
   validationProblems: number;
   /** Of the space's first point. */
-  steps: Job["steps"];
+  steps: TrainingJob["steps"];
 }
 
 function filesOf({ model, rewards, grpo }: Config): string {

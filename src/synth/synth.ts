@@ -46,7 +46,7 @@ export interface SynthOptions {
   signal?: AbortSignal;
 }
 
-interface Job extends References {
+interface SynthJob extends References {
   settings: Omit<Settings, "topics"> & { max_new_tokens: number; max_attempts: number; topics: readonly string[] };
   folder: SynthFolder;
   observer: Observer;
@@ -63,7 +63,7 @@ function nameOf(subject: Partial<JudgeSettings> | ModelSubject): string {
 }
 
 /** Room for the longest request to the writer, or for a question that it wrote, and for a reply. */
-function localJob({ style, references, settings, signal }: Job): LocalJob {
+function localJob({ style, references, settings, signal }: SynthJob): LocalJob {
   const { examples, max_new_tokens: newTokens, thinking } = settings;
   const longest = references
     .map((each) => ({ each, size: Buffer.byteLength(JSON.stringify(writerMessages(style, [each], ""))) }))
@@ -83,7 +83,7 @@ function localJob({ style, references, settings, signal }: Job): LocalJob {
   };
 }
 
-function write(job: Job, writer: OpenedSubject, solver: OpenedSubject): Promise<Attempt[]> {
+function write(job: SynthJob, writer: OpenedSubject, solver: OpenedSubject): Promise<Attempt[]> {
   const { settings, folder, observer } = job;
   const local = localJob(job);
   const lend = <T>(role: "writer" | "solver", subject: OpenedSubject, work: (model: ChatModel) => Promise<T>) => {
@@ -113,7 +113,7 @@ function write(job: Job, writer: OpenedSubject, solver: OpenedSubject): Promise<
   );
 }
 
-async function judge(job: Job, problems: Parameters<typeof judgeProblems>[0]) {
+async function judge(job: SynthJob, problems: Parameters<typeof judgeProblems>[0]) {
   const { settings, folder, observer, signal } = job;
   const given = settings.judge === undefined ? (settings.writer as JudgeSettings) : settings.judge;
   if (given === null || problems.length === 0) return undefined;
@@ -134,7 +134,7 @@ async function judge(job: Job, problems: Parameters<typeof judgeProblems>[0]) {
   }
 }
 
-async function finish(job: Job, attempts: readonly Attempt[]): Promise<SynthSummary> {
+async function finish(job: SynthJob, attempts: readonly Attempt[]): Promise<SynthSummary> {
   const { folder, settings } = job;
   const kept = attempts.flatMap(({ id, reason, draft, solved }) => (reason ? [] : { id, ...draft!, solved }));
   const dropped = attempts.filter(({ reason }) => reason);

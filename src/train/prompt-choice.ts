@@ -8,7 +8,7 @@ import { randomStream, type StreamKey, shuffled } from "../support/random.js";
 import type { Group } from "../tasks/group.js";
 
 /** How one group of a problem went. */
-export interface Outcome {
+export interface GroupRecord {
   /** The GRPO step that sampled it, or 0 for SFT's sampling. */
   step: number;
   id: string;
@@ -26,7 +26,7 @@ export function successes({ episodes }: Group): boolean[] {
   );
 }
 
-export function outcomeOf(group: Group, step: number): Outcome {
+export function outcomeOf(group: Group, step: number): GroupRecord {
   const tries = group.episodes.filter(({ reward }) => reward !== null).length;
   return { step, id: group.problem.id, tries, right: successes(group).filter(Boolean).length };
 }
@@ -83,16 +83,16 @@ export interface DrawOptions {
 
 export class Records {
   /** Oldest first. */
-  readonly outcomes: Outcome[] = [];
+  readonly outcomes: GroupRecord[] = [];
   readonly #records = new Map<string, ProblemRecord>();
   /** Of each problem's first outcome only, as the later ones lean towards those that went well. */
   readonly #first: Totals = { tries: 0, right: 0, pairs: 0, mixedPairs: 0 };
 
-  constructor(outcomes: readonly Outcome[] = []) {
+  constructor(outcomes: readonly GroupRecord[] = []) {
     this.add(outcomes);
   }
 
-  add(outcomes: readonly Outcome[]): void {
+  add(outcomes: readonly GroupRecord[]): void {
     for (const outcome of outcomes) {
       const { step, id, tries, right } = outcome;
       const before = this.#records.get(id) ?? UNTRIED;

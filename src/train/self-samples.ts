@@ -44,8 +44,17 @@ export const selfSettings = z
 export type SelfSettings = z.output<typeof selfSettings>;
 
 /** What becomes of a reply. The last five are right replies. */
-export const VERDICTS = ["cut_off", "no_reward", "wrong", "guess", "too_long", "duplicate", "surplus", "kept"] as const;
-export type Verdict = (typeof VERDICTS)[number];
+export const SAMPLE_FATES = [
+  "cut_off",
+  "no_reward",
+  "wrong",
+  "guess",
+  "too_long",
+  "duplicate",
+  "surplus",
+  "kept",
+] as const;
+export type SampleFate = (typeof SAMPLE_FATES)[number];
 
 export interface KeptSample {
   completion: string;
@@ -62,7 +71,7 @@ export interface KeptSample {
 
 export interface Choice {
   /** For each episode. */
-  verdicts: Verdict[];
+  verdicts: SampleFate[];
   /** How many replies were right, kept or not. */
   right: number;
   kept: KeptSample[];
@@ -123,7 +132,7 @@ export function chooseSamples(group: Group, { task, chat, settings, room }: Choi
   const choice: Choice = { verdicts: [], right: 0, kept: [] };
   const seen = new Set<string>();
 
-  function judge(episode: Episode, index: number): Verdict {
+  function judge(episode: Episode, index: number): SampleFate {
     const { reply, reward, grade } = episode;
     if (reply.finishReason === "length") return "cut_off";
     if (reward === null) return "no_reward";
@@ -152,7 +161,7 @@ export function chooseSamples(group: Group, { task, chat, settings, room }: Choi
 }
 
 /** What to change when no reply was kept, going by what became of them. */
-export function nothingKeptAdvice(counts: Record<Verdict, number>, settings: SelfSettings): string {
+export function nothingKeptAdvice(counts: Record<SampleFate, number>, settings: SelfSettings): string {
   const { cut_off, no_reward, wrong, guess, too_long } = counts;
   if (too_long > 0) return "The right ones are too long: raise sft.max_length or sft.self.max_new_tokens.";
   if (guess > 0)

@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { promptSettings } from "#dist/data/prompt.js";
 import { mathTask } from "#dist/tasks/maths/task.js";
 import { textTask } from "#dist/tasks/text/task.js";
-import { chooseSamples, nothingKeptAdvice, selfSettings, VERDICTS } from "#dist/train/self-samples.js";
+import { chooseSamples, nothingKeptAdvice, SAMPLE_FATES, selfSettings } from "#dist/train/self-samples.js";
 import { openQwen3 } from "../engine/text/helpers.js";
 
 const { chat } = await openQwen3();
@@ -106,7 +106,7 @@ test("with no answer, a reply must beat its group's mean, or earn min_reward", (
 test("the advice names the setting that is in the way", () => {
   const advice = (counts, settings) =>
     nothingKeptAdvice(
-      { ...Object.fromEntries(VERDICTS.map((name) => [name, 0])), ...counts },
+      { ...Object.fromEntries(SAMPLE_FATES.map((name) => [name, 0])), ...counts },
       selfSettings.parse(settings),
     );
   assert.match(advice({ wrong: 9, cut_off: 1 }), /num_generations/);

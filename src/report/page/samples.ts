@@ -65,15 +65,15 @@ function choice<Value>(label: string, choices: readonly (readonly [string, Value
 }
 
 /** Tests a reply, given the reply of the policy before. */
-type Outcome = (reply: TestReply, earlier: TestReply | undefined) => boolean;
+type ReplyFilter = (reply: TestReply, earlier: TestReply | undefined) => boolean;
 
-function outcomesOf({ policies, problems }: Tests): [string, Outcome][] {
+function outcomesOf({ policies, problems }: Tests): [string, ReplyFilter][] {
   const replies = problems.flatMap((problem) => problem.replies);
   const categories = [...new Set(replies.flatMap(({ error }) => error?.category ?? []))].sort();
-  const graded: [string, Outcome][] = [
+  const graded: [string, ReplyFilter][] = [
     ["Right", ({ correct }) => correct === true],
     ["Wrong", ({ correct }) => correct === false],
-    ...categories.map((name): [string, Outcome] => [`Wrong: ${name}`, ({ error }) => error?.category === name]),
+    ...categories.map((name): [string, ReplyFilter] => [`Wrong: ${name}`, ({ error }) => error?.category === name]),
   ];
   if (policies.length > 1) {
     graded.push(

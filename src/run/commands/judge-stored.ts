@@ -11,7 +11,7 @@ import { summarize } from "../../eval/summary.js";
 import { checkPairsFolder, writePairs } from "../../eval/write.js";
 import { openJudge } from "../../scoring/judges/open.js";
 import type { PairResult } from "../../scoring/judges/pairwise.js";
-import { type JudgeSummary, judgesOf, summarizeVerdicts, type Verdict } from "../../scoring/judges/report.js";
+import { type JudgeResult, type JudgeSummary, judgesOf, summarizeVerdicts } from "../../scoring/judges/report.js";
 import { JUDGED } from "../../scoring/rewards/judged.js";
 import { InputError } from "../../support/errors.js";
 import { type Observer, problemProgress } from "../../support/observer.js";
@@ -82,7 +82,7 @@ function withProgress<T, R>(items: readonly T[], observer: Observer, work: (item
   );
 }
 
-function requireAny(verdicts: readonly Verdict[]): void {
+function requireAny(verdicts: readonly JudgeResult[]): void {
   if (verdicts.some(({ error }) => !error)) return;
   throw new Error(
     `The judge gave no verdict on any of the ${verdicts.length}. The first: ${verdicts[0]!.error!.message}`,
@@ -136,7 +136,7 @@ export async function judgeAnswers(
       reward,
       reward_terms: { [type]: reward },
       ...(typeof outcome !== "number" && { reward_error: `${type} ${outcome.failure}` }),
-      judgements: { [type]: judgement as Verdict },
+      judgements: { [type]: judgement as JudgeResult },
     };
   }).finally(judges.close);
   requireAny(samples.map(({ judgements }) => judgements![type]!));

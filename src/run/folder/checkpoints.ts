@@ -21,7 +21,7 @@ import {
   wholeJsonLines,
 } from "../../support/files.js";
 import { validated } from "../../support/validate.js";
-import type { Outcome } from "../../train/prompt-choice.js";
+import type { GroupRecord } from "../../train/prompt-choice.js";
 import type { TrainerState } from "../../train/trainer.js";
 
 const FORMAT_VERSION = 1;
@@ -47,7 +47,7 @@ export interface Checkpoint {
   /** The best adapter that was validated so far. */
   best: { step: number; weights: AdapterWeights } | undefined;
   /** What GRPO chooses its prompts by, if it does. */
-  outcomes?: readonly Outcome[];
+  outcomes?: readonly GroupRecord[];
 }
 
 /** The steps that have a checkpoint in `dir`, newest first. */
@@ -120,7 +120,9 @@ async function readCheckpoint(folder: string, { architecture }: PeftOptions): Pr
     validation: position.validation.map(({ step, value }) => ({ step, value: value ?? Number.NaN })),
     best: position.best_step === null ? undefined : { step: position.best_step, weights: await read("best") },
     outcomes:
-      "outcomes" in found ? (wholeJsonLines(await readFile(join(folder, OUTCOMES), "utf8")) as Outcome[]) : undefined,
+      "outcomes" in found
+        ? (wholeJsonLines(await readFile(join(folder, OUTCOMES), "utf8")) as GroupRecord[])
+        : undefined,
   };
 }
 

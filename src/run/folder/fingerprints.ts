@@ -10,7 +10,7 @@ import { shardNames } from "../../engine/model/files/weights.js";
 import { isCustom } from "../../scoring/settings.js";
 import { hashFiles } from "../../support/files.js";
 import { ownEntries } from "../../train/objective-settings.js";
-import type { Job } from "../job.js";
+import type { TrainingJob } from "../job.js";
 
 export type Fingerprints = Record<"data" | "base_model" | "reward_code", string> & {
   objective_code?: string;
@@ -18,7 +18,7 @@ export type Fingerprints = Record<"data" | "base_model" | "reward_code", string>
 };
 
 /** Of the tools as the model is told of them, and of their modules and the environment's. */
-async function toolsHash(agent: Agent, { config, data }: Pick<Job, "config" | "data">): Promise<string> {
+async function toolsHash(agent: Agent, { config, data }: Pick<TrainingJob, "config" | "data">): Promise<string> {
   const hash = createHash("sha256").update(await hashFiles(modulePaths(config)));
   const specs = new Set([...data.train, ...data.validation, ...data.test].flatMap((each) => agent.toolsOf(each)));
   for (const spec of specs) hash.update(JSON.stringify(spec));
@@ -41,7 +41,7 @@ export async function baseModelHash(dir: string, start: string | null): Promise<
 }
 
 /** A module's fingerprint covers its own file, and not the files that it imports. */
-export async function fingerprintsOf({ config, data, task, files: { dir } }: Job): Promise<Fingerprints> {
+export async function fingerprintsOf({ config, data, task, files: { dir } }: TrainingJob): Promise<Fingerprints> {
   const rows = createHash("sha256");
   for (const split of [data.train, data.validation, data.test]) {
     for (const { id, row } of split)

@@ -18,7 +18,7 @@ import {
 import { takeLock } from "../../support/lock.js";
 import type { Config } from "../config/config.js";
 import { isDiskFull, START_ANEW } from "../failures.js";
-import type { Job } from "../job.js";
+import type { TrainingJob } from "../job.js";
 import { checkpointSteps } from "./checkpoints.js";
 import { contentConflict, lengthen, type Past, settingsConflict, stageConflict, storedForm } from "./continuity.js";
 import type { Fingerprints } from "./fingerprints.js";
@@ -98,7 +98,7 @@ export class RunFolder {
   }
 
   /** Lends `work` the folder as it is once locked, with its results and its config written. */
-  async use<T>(job: Job, fingerprints: Fingerprints, work: (folder: RunFolder) => Promise<T>): Promise<T> {
+  async use<T>(job: TrainingJob, fingerprints: Fingerprints, work: (folder: RunFolder) => Promise<T>): Promise<T> {
     for (const stage of this.#trainingStages.filter((each) => this.config[each].output_dir)) {
       await requireWritable(dirname(this.adapterDir(stage)), `${stage}.output_dir`);
     }
@@ -114,7 +114,7 @@ export class RunFolder {
     }
   }
 
-  async #begin(job: Job, fingerprints: Fingerprints): Promise<void> {
+  async #begin(job: TrainingJob, fingerprints: Fingerprints): Promise<void> {
     this.#refuse(contentConflict(this.past, fingerprints));
     for (const stage of this.#trainingStages) this.#refuse(lengthen(this.past, stage, job.steps[stage]));
     // With file types, the walk does not follow links out of the folder.

@@ -15,7 +15,7 @@ import type { ConfigInput } from "../config/config.js";
 import { parseConfig } from "../config/file.js";
 import { parseStages } from "../folder/results.js";
 import { RunFolder } from "../folder/run-folder.js";
-import { type Job, withJob } from "../job.js";
+import { type TrainingJob, withJob } from "../job.js";
 import { checkMonitoring } from "../monitoring/monitor.js";
 import { taughtExample } from "../sft-examples.js";
 import type { TrainOptions } from "../train.js";
@@ -60,7 +60,7 @@ function partsOf({ completion, mask }: Example, chat: ChatFormat): DryRun["examp
   }));
 }
 
-async function exampleOf({ config, data, task, files: { chat }, prompts }: Job): Promise<DryRun["example"]> {
+async function exampleOf({ config, data, task, files: { chat }, prompts }: TrainingJob): Promise<DryRun["example"]> {
   const shown = data.train.find((each) => task.agent?.demonstration(each));
   const problem = shown ?? data.train.find(({ solution }) => solution !== null) ?? data.train[0]!;
   const example = config.sft.source === "self" ? undefined : taughtExample(problem, prompts);
@@ -79,7 +79,7 @@ async function exampleOf({ config, data, task, files: { chat }, prompts }: Job):
   };
 }
 
-function toolsOf({ data, task: { agent }, files }: Job): DryRun["tools"] {
+function toolsOf({ data, task: { agent }, files }: TrainingJob): DryRun["tools"] {
   const specs = new Map(
     data.train.flatMap((problem) => agent?.toolsOf(problem) ?? []).map((spec) => [spec.name, spec]),
   );
@@ -93,7 +93,7 @@ async function referenceRewards({
   files,
   prompts,
   scorer,
-}: Job): Promise<DryRun["referenceRewards"]> {
+}: TrainingJob): Promise<DryRun["referenceRewards"]> {
   // Only play shows what an environment pays.
   if (config.environment) return [];
   const problems = data.train.filter(({ answer }) => answer !== null).slice(0, SCORED_PROBLEMS);

@@ -8,7 +8,7 @@ import { evaluatedProblems } from "../../eval/evaluate.js";
 import { sum } from "../../support/numbers.js";
 import { batchAt } from "../../train/schedule.js";
 import type { Stage, TrainingStage } from "../folder/results.js";
-import type { Job } from "../job.js";
+import type { TrainingJob } from "../job.js";
 import type { Probe } from "./probe.js";
 
 /**
@@ -16,7 +16,7 @@ import type { Probe } from "./probe.js";
  * the copies of the adapter that pass through the host.
  */
 export function peakBytes(
-  { files, lora, steps, config, workload }: Job,
+  { files, lora, steps, config, workload }: TrainingJob,
   { bytes }: MemoryPlan,
   { kind }: DeviceInfo,
 ): number {
@@ -46,7 +46,7 @@ function typical<T>(all: readonly T[], count: number): T[] {
 /** The seconds of each part of a job. */
 class Timing {
   constructor(
-    readonly job: Job,
+    readonly job: TrainingJob,
     readonly probe: Probe,
   ) {}
 
@@ -133,7 +133,7 @@ class Timing {
 }
 
 /** Scales what `probe` measures up to the whole job. */
-export async function secondsOfJob(job: Job, probe: Probe): Promise<TimeEstimate> {
+export async function secondsOfJob(job: TrainingJob, probe: Probe): Promise<TimeEstimate> {
   const timing = new Timing(job, probe);
   const parts = {
     loading: probe.loading,

@@ -8,7 +8,7 @@ import { sum } from "../../support/numbers.js";
 import { stopwatch } from "../../support/time.js";
 import { sftObjective } from "../../train/objectives.js";
 import { Trainer } from "../../train/trainer.js";
-import type { Job } from "../job.js";
+import type { TrainingJob } from "../job.js";
 
 /** A slice with fewer bytes than this would stay in the caches, and decode too fast. */
 const SLICE_BYTES = 2 ** 26;
@@ -34,7 +34,7 @@ function fedTokens(examples: readonly Example[]): number {
 
 /** Every method gives seconds for the whole model. What it allocates lasts until its device is closed. */
 export class Probe {
-  static async open({ files, workload, lora, config }: Job, device: Device, plan: MemoryPlan): Promise<Probe> {
+  static async open({ files, workload, lora, config }: TrainingJob, device: Device, plan: MemoryPlan): Promise<Probe> {
     const whole = files.architecture;
     const layers = Math.min(whole.layers, Math.ceil((whole.layers * SLICE_BYTES) / plan.bytes.weights));
     const architecture = { ...whole, layers, vocab: Math.ceil((whole.vocab * layers) / whole.layers) };

@@ -9,8 +9,8 @@ import {
   failureOf,
   type Method,
   type Order,
-  type Outcome,
   type Report,
+  type RunEnd,
 } from "./messages.js";
 
 export class Crew {
@@ -31,7 +31,7 @@ export class Crew {
     signal?.addEventListener("abort", () => crew.stop(signal.reason), crew.#stop);
     saveRequests?.addEventListener("save", () => crew.#askToSave(), crew.#stop);
     const listening = crew.ranks.map((rank) => crew.#listen(rank).catch((error) => crew.stop(error)));
-    const end = (outcome: Outcome) => {
+    const end = (outcome: RunEnd) => {
       crew.stop(new Error("The run has ended."));
       for (const rank of crew.ranks) world.send(rank, { end: outcome } satisfies Order);
       return Promise.all(listening);

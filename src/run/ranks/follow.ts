@@ -11,7 +11,7 @@ import { parseStages, type Results } from "../folder/results.js";
 import { withJob } from "../job.js";
 import type { TrainOptions } from "../train.js";
 import { identityOf, Member } from "./member.js";
-import { type Call, errorOf, failureOf, type Order, type Outcome, type Report } from "./messages.js";
+import { type Call, errorOf, failureOf, type Order, type Report, type RunEnd } from "./messages.js";
 
 const relayed = new WeakSet<object>();
 
@@ -64,7 +64,7 @@ export async function follow(world: World, input: ConfigInput, options: TrainOpt
   let turn = new Promise<Member>((resolve) => {
     ready = resolve;
   });
-  async function obey(): Promise<Outcome> {
+  async function obey(): Promise<RunEnd> {
     for (;;) {
       const order = (await world.receive(0)) as Order;
       if ("end" in order) return order.end;

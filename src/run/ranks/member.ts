@@ -16,7 +16,7 @@ import { Trainer, type UpdateSettings } from "../../train/trainer.js";
 import { Compute } from "../compute.js";
 import { storedForm } from "../folder/continuity.js";
 import type { Fingerprints } from "../folder/fingerprints.js";
-import type { Job } from "../job.js";
+import type { TrainingJob } from "../job.js";
 
 /** Ranks name an adapter by rank 0's handle on it, and a trainer by its adapter. No handle is the base model. */
 type Handle = number;
@@ -24,18 +24,18 @@ type Handle = number;
 type GroupSampling = Omit<GroupOptions, "model" | "task" | "scorer" | "problem">;
 
 /** Ranks name a problem by its place in this list, as it may hold functions. */
-export function problemsOf({ data }: Job) {
+export function problemsOf({ data }: TrainingJob) {
   return [...data.train, ...data.validation, ...data.test];
 }
 
 /** What ranks must agree on. */
-export function identityOf({ config, stages }: Job, { info }: Device, fingerprints: Fingerprints) {
+export function identityOf({ config, stages }: TrainingJob, { info }: Device, fingerprints: Fingerprints) {
   return { settings: storedForm(config), stages, fingerprints, kind: info.kind };
 }
 export type Identity = ReturnType<typeof identityOf>;
 
 export interface Membership {
-  job: Job;
+  job: TrainingJob;
   device: Device;
   sums: Sums;
   identity: Identity;

@@ -12,10 +12,10 @@ export interface Failure {
   isInput: boolean;
 }
 
-export type Outcome = { results: Results } | { failure: Failure };
+export type RunEnd = { results: Results } | { failure: Failure };
 
 /** From rank 0. A list's calls start at once, after all earlier ones have ended. `end` is the last message. */
-export type Order = { firstId: number; calls: Call[] } | { end: Outcome };
+export type Order = { firstId: number; calls: Call[] } | { end: RunEnd };
 
 /** To rank 0. A failure with no `id` stops the run. `left` answers `end`, and is the last message. */
 export type Report = { id: number; value: unknown } | { id?: number; failure: Failure } | "save" | "left";

@@ -16,7 +16,7 @@ import { type GroupOptions, type GroupPlayer, rollGroup, rollReplies } from "../
 import type { Objective } from "../../train/objectives.js";
 import { type Gradient, type StepTime, Trainer, type TrainerState, type UpdateSettings } from "../../train/trainer.js";
 import { Compute } from "../compute.js";
-import type { Job } from "../job.js";
+import type { TrainingJob } from "../job.js";
 import { problemsOf } from "./member.js";
 import type { Answer, Call } from "./messages.js";
 import type { Piece } from "./shares.js";
@@ -138,7 +138,7 @@ export class SharedCompute extends Compute {
 
   constructor(
     engine: Engine,
-    job: Job,
+    job: TrainingJob,
     private readonly team: Team,
   ) {
     super(engine, job);

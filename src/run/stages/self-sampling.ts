@@ -10,14 +10,14 @@ import { openSampleJournal } from "../../support/journal.js";
 import { sum } from "../../support/numbers.js";
 import { problemProgress } from "../../support/observer.js";
 import { rollGroup } from "../../tasks/group.js";
-import type { Outcome } from "../../train/prompt-choice.js";
+import type { GroupRecord } from "../../train/prompt-choice.js";
 import {
   type Choice,
   chooseSamples,
   type KeptSample,
   nothingKeptAdvice,
-  VERDICTS,
-  type Verdict,
+  SAMPLE_FATES,
+  type SampleFate,
 } from "../../train/self-samples.js";
 import { checkpointSteps } from "../folder/checkpoints.js";
 import type { Run } from "../run.js";
@@ -28,7 +28,7 @@ export interface SamplingResult {
   problems: number;
   solved: number;
   /** What became of the replies. */
-  replies: Record<Verdict, number>;
+  replies: Record<SampleFate, number>;
   /** The kept replies whose final answer was added. */
   answers_added: number;
   /** Of `data/sft-samples.jsonl` and `data/sft-problems.jsonl`. */
@@ -104,14 +104,14 @@ async function sampleProblems(run: Run, model: ChatModel): Promise<(Choice & { p
 }
 
 function describeReplies(replies: SamplingResult["replies"]): string {
-  return VERDICTS.filter((verdict) => replies[verdict] > 0)
+  return SAMPLE_FATES.filter((verdict) => replies[verdict] > 0)
     .map((verdict) => `${verdict.replace("_", " ")} ${replies[verdict]}`)
     .join(", ");
 }
 
 async function sampleAndWrite(run: Run): Promise<SamplingResult> {
   const choices = await withPolicy(run, "base", (model) => sampleProblems(run, model));
-  const replies = Object.fromEntries(VERDICTS.map((verdict) => [verdict, 0])) as SamplingResult["replies"];
+  const replies = Object.fromEntries(SAMPLE_FATES.map((verdict) => [verdict, 0])) as SamplingResult["replies"];
   for (const verdict of choices.flatMap(({ verdicts }) => verdicts)) replies[verdict]++;
   const facts = `${sum(Object.values(replies))} replies to ${choices.length} problems (${describeReplies(replies)})`;
   if (replies.kept === 0)
@@ -153,12 +153,12 @@ export async function selfExamples(run: Run): Promise<Example[]> {
 }
 
 /** How each problem went in the sampling that SFT trained on, if there was one. */
-export async function samplingOutcomes(run: Run): Promise<Outcome[]> {
+export async function samplingOutcomes(run: Run): Promise<GroupRecord[]> {
   const { sft, sampling } = run.results;
   if (!sft || !sampling) return [];
   const { samples, problems } = pathsOf(run);
   if (sampling.sha256 === (await hashOf(run)))
-    return (await readLines<Outcome>(problems)).map(({ id, tries, right }) => ({ step: 0, id, tries, right }));
+    return (await readLines<GroupRecord>(problems)).map(({ id, tries, right }) => ({ step: 0, id, tries, right }));
   run.warn(`${samples} or ${problems} was lost or changed, so GRPO chooses prompts by its own groups alone.`);
   return [];
 }

@@ -10,7 +10,7 @@ import type { JudgeError } from "./reply.js";
 import type { RubricResult } from "./rubric.js";
 import { type WinRates, winRates } from "./win-rates.js";
 
-export type Verdict = RubricResult | SupportResult | PairResult;
+export type JudgeResult = RubricResult | SupportResult | PairResult;
 
 export interface JudgeSummary extends JudgeRecord {
   total: number;
@@ -33,7 +33,7 @@ function scoresOf(verdicts: readonly (RubricResult | SupportResult)[], least: nu
   };
 }
 
-function figuresOf(type: JudgeRecord["type"], verdicts: readonly Verdict[]): Partial<JudgeSummary> {
+function figuresOf(type: JudgeRecord["type"], verdicts: readonly JudgeResult[]): Partial<JudgeSummary> {
   if (type === "pairwise") return { win_rates: winRates(verdicts as PairResult[]) };
   const scored = verdicts.filter(({ error }) => !error);
   if (type === "faithfulness" || type === "context_recall") {
@@ -46,7 +46,7 @@ function figuresOf(type: JudgeRecord["type"], verdicts: readonly Verdict[]): Par
   return { ...scoresOf(results, 1, 5), criteria };
 }
 
-export function summarizeVerdicts(verdicts: readonly Verdict[], record: JudgeRecord): JudgeSummary {
+export function summarizeVerdicts(verdicts: readonly JudgeResult[], record: JudgeRecord): JudgeSummary {
   const errors: JudgeSummary["errors"] = {};
   for (const { error } of verdicts) if (error) errors[error.kind] = (errors[error.kind] ?? 0) + 1;
   return { ...record, total: verdicts.length, errors, ...figuresOf(record.type, verdicts) };

@@ -4,7 +4,7 @@ import type { Usage } from "../../chat/remote/calls.js";
 import type { Problem } from "../../data/problem.js";
 import type { Workload } from "../../engine/sampling/memory-plan.js";
 import { maxFailures } from "../failures.js";
-import type { Outcome } from "../invoke.js";
+import type { RewardOutcome } from "../invoke.js";
 import { criteria, judgeSettings, repeats } from "../judges/settings.js";
 import type { RewardInput } from "../types.js";
 import { weight } from "./built-in.js";
@@ -93,7 +93,7 @@ export interface Judges {
     problem: Problem,
     input: JudgedAnswer,
     training: boolean,
-  ): Promise<{ outcome: Outcome; judgement?: Judgement }>;
+  ): Promise<{ outcome: RewardOutcome; judgement?: Judgement }>;
   /** Returns a function that gives each term's record since this call. */
   meter(): () => Record<string, JudgeRecord>;
   close(): Promise<void>;

@@ -15,7 +15,7 @@ export interface Call extends Controls {
   withTurn<T>(work: () => Promise<T>): Promise<T>;
 }
 
-export interface Outcome {
+export interface ToolAnswer {
   result: object;
   /** The runs and evaluations that were written. */
   folders?: string[];
@@ -25,7 +25,7 @@ export interface McpTool<Input extends z.ZodObject = z.ZodObject> {
   description: string;
   annotations: ToolAnnotations;
   input: Input;
-  run(input: z.output<Input>, call: Call): Promise<Outcome>;
+  run(input: z.output<Input>, call: Call): Promise<ToolAnswer>;
 }
 
 export function defineMcpTool<Input extends z.ZodObject>(tool: McpTool<Input>): McpTool<Input> {

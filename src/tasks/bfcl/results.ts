@@ -7,7 +7,7 @@ import { readPythonCalls } from "./python.js";
 import type { Mode, Protocol } from "./settings.js";
 import { type Dict, dictOf, readJson, type Value, writeJson, writePython } from "./values.js";
 
-export interface Verdict {
+export interface CallCheck {
   /** Null if none can be read. */
   calls: Call[] | null;
   /** Absent if the result is right. */
@@ -51,7 +51,7 @@ export function callsIn(result: Value, mode: Mode): Call[] | string {
   return Array.isArray(result) && mode === "tool" ? listedCalls(result) : "the result is not text";
 }
 
-export function verdictOn(entry: Entry, result: Value, { mode, tool_form }: Protocol): Verdict {
+export function verdictOn(entry: Entry, result: Value, { mode, tool_form }: Protocol): CallCheck {
   const calls = callsIn(result, mode);
   const expected = entry.expected.map((call) =>
     tool_form === "openai" ? { ...call, name: apiName(call.name) } : call,

@@ -77,7 +77,7 @@ interface Work extends RunOptions {
   signal: AbortSignal | undefined;
 }
 
-interface Outcome extends Evaluation {
+interface BfclAnswers extends Evaluation {
   protocol: Protocol;
   stages?: BfclSummary["bfcl"]["stages"];
   stored?: StoredResults;
@@ -115,7 +115,7 @@ async function withScorer<T>(
 }
 
 /** `replaced` are the official files that this evaluation takes the place of. */
-async function scoreResults(path: string, work: Work, replaced: readonly string[]): Promise<Outcome> {
+async function scoreResults(path: string, work: Work, replaced: readonly string[]): Promise<BfclAnswers> {
   const { config, partial = false } = work;
   if (work.stages) throw new InputError("Stages save a model's time, and predictions take none. Leave the stages out.");
   const stored = await readResults(validated(z.string("must be a path"), path, "evaluateBfcl: predictions"));
@@ -152,7 +152,7 @@ async function inStages(asked: Asked, { stages, threshold = THRESHOLD, observer 
   return { samples, summary: { ...summary, ...costs }, stages: { scores, threshold, stopped } };
 }
 
-async function askModel(subject: ModelSubject, work: Work): Promise<Outcome> {
+async function askModel(subject: ModelSubject, work: Work): Promise<BfclAnswers> {
   const { config, input, observer, signal } = work;
   if (work.partial) throw new InputError("--partial is for predictions. Leave it out.");
   const problems = work.problems.slice(0, input.eval?.max_samples ?? undefined);

@@ -66,7 +66,7 @@ export interface GaiaEvaluation {
   submission: GaiaSubmissionLine[];
 }
 
-interface Job extends z.output<typeof gaiaChoice> {
+interface GaiaJob extends z.output<typeof gaiaChoice> {
   scorer: GaiaScorer;
   config: Config;
   source: GaiaSource;
@@ -86,13 +86,13 @@ function withGaiaDefaults(input: EvaluateSettings): EvaluateSettings {
   };
 }
 
-const isHidden = ({ questions }: Job) => questions[0]!.answer === null;
+const isHidden = ({ questions }: GaiaJob) => questions[0]!.answer === null;
 
 type Shared = Pick<Parameters<typeof evaluate>[0], "task" | "scorer" | "problems" | "settings">;
 
 /** Lends `work` the rewards. Hidden answers leave nothing to reward, and no accuracy to insist on. */
 async function scored(
-  job: Job & { problems: readonly Problem[]; subject?: ModelSubject },
+  job: GaiaJob & { problems: readonly Problem[]; subject?: ModelSubject },
   task: Task,
   work: (shared: Shared) => Promise<Evaluation>,
 ): Promise<Evaluation> {
@@ -104,9 +104,12 @@ async function scored(
 }
 
 /** The task, for questions that were checked as they were read. */
-const taskOf = ({ config, scorer }: Job): Task => ({ ...gaiaTask(config.prompt, scorer), whyUngradable: () => null });
+const taskOf = ({ config, scorer }: GaiaJob): Task => ({
+  ...gaiaTask(config.prompt, scorer),
+  whyUngradable: () => null,
+});
 
-async function scoreStored(job: Job, predictions: string | readonly string[], all: readonly GaiaQuestion[]) {
+async function scoreStored(job: GaiaJob, predictions: string | readonly string[], all: readonly GaiaQuestion[]) {
   const { questions, observer } = job;
   const stored = await readStoredAnswers(predictions, all, questions);
   const missing = questions.filter(({ id }) => !stored.has(id));
@@ -122,7 +125,7 @@ async function scoreStored(job: Job, predictions: string | readonly string[], al
   return scored({ ...job, problems: questions }, task, (shared) => evaluatePredictions({ ...shared, completions }));
 }
 
-async function copyAttachments(job: Job): Promise<Map<string, Attachment>> {
+async function copyAttachments(job: GaiaJob): Promise<Map<string, Attachment>> {
   const { config, questions, observer } = job;
   const folder = resolve(job.attachments ?? join(cacheDir(), "gaia"));
   // A server that is pointed at the folder may not start without it.
@@ -146,7 +149,7 @@ async function copyAttachments(job: Job): Promise<Map<string, Attachment>> {
   return attachments;
 }
 
-async function play(job: Job, subject: ModelSubject, thinking: boolean | undefined): Promise<Evaluation> {
+async function play(job: GaiaJob, subject: ModelSubject, thinking: boolean | undefined): Promise<Evaluation> {
   const { observer, episodesAtOnce } = job;
   const attachments = await copyAttachments(job);
   const problems = job.questions.map((question) => ({
@@ -178,7 +181,7 @@ async function play(job: Job, subject: ModelSubject, thinking: boolean | undefin
   );
 }
 
-function resultOf(job: Job, evaluation: Evaluation): GaiaEvaluation {
+function resultOf(job: GaiaJob, evaluation: Evaluation): GaiaEvaluation {
   const samples = evaluation.samples.map((sample, i): Sample => {
     const { level, fileName } = job.questions[i]!;
     const columns = { level, ...(fileName && { file_type: extname(fileName).slice(1).toLowerCase() }) };

@@ -65,7 +65,7 @@ export interface SuiteRun extends Evaluation {
   result: SuiteResult;
 }
 
-interface Job extends Pick<SuiteOptions, "signal"> {
+interface SuiteJob extends Pick<SuiteOptions, "signal"> {
   suite: z.output<typeof suiteSchema>;
   subject: SuiteSubject;
   all: readonly Case[];
@@ -106,7 +106,7 @@ async function findBaseline(
   throw new InputError(`${path} is the baseline of other cases, as it shares no name. Remove it, or choose another.`);
 }
 
-async function answersOf(job: Job, judge: Judge | undefined): Promise<{ answers: Answer[]; thinking: boolean }> {
+async function answersOf(job: SuiteJob, judge: Judge | undefined): Promise<{ answers: Answer[]; thinking: boolean }> {
   const { suite, subject, cases, observer, signal } = job;
   if ("predictions" in subject) {
     return { answers: cases.map(await storedAnswers(subject.predictions, job.all)), thinking: suite.thinking ?? false };
@@ -127,7 +127,12 @@ async function answersOf(job: Job, judge: Judge | undefined): Promise<{ answers:
 }
 
 /** Checks every answer. Progress follows the judge, as the other checks take no time. */
-function checkAll(job: Job, answers: Answer[], thinking: boolean, judge: Judge | undefined): Promise<CaseResult[]> {
+function checkAll(
+  job: SuiteJob,
+  answers: Answer[],
+  thinking: boolean,
+  judge: Judge | undefined,
+): Promise<CaseResult[]> {
   const progress = problemProgress(job.observer, "judge");
   const options: CheckOptions = {
     thinking,
@@ -141,7 +146,7 @@ function checkAll(job: Job, answers: Answer[], thinking: boolean, judge: Judge |
 }
 
 /** The judge is opened first, so that a fault in its settings costs no answers. */
-async function runCases(job: Job, settings: JudgeSettings | undefined) {
+async function runCases(job: SuiteJob, settings: JudgeSettings | undefined) {
   const { cases, subject, hardware, observer, signal } = job;
   const judged = cases.find(({ min_judge_score }) => min_judge_score);
   if (judged && !settings) {
