@@ -3,9 +3,9 @@
 import type { ChatModel, Reply } from "../chat/chat-model.js";
 import type { Problem } from "../data/problem.js";
 import type { Message, ToolSpec } from "../engine/text/message.js";
+import { withoutThinking } from "../engine/text/thinking.js";
 import { InputError } from "../support/errors.js";
 import type { StreamKey } from "../support/random.js";
-import { withoutThinking } from "../tasks/maths/answer.js";
 import type { Task } from "../tasks/task.js";
 import { type Demonstration, demonstrationOf } from "./demonstration.js";
 import { playEpisode, type Sampling, type Surroundings } from "./episode.js";

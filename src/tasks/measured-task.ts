@@ -1,9 +1,9 @@
 import type { Problem } from "../data/problem.js";
 import type { PromptSettings } from "../data/prompt.js";
+import { withoutThought } from "../engine/text/thinking.js";
 import { coverageOf, keywordsOf } from "../scoring/rewards/keywords.js";
 import type { RewardSettings } from "../scoring/settings.js";
 import type { Task } from "./task.js";
-import { withoutThought } from "./text/task.js";
 
 /**
  * Any task, with what the `keywords` and `length` rewards read added to its grades. One of `problems` that has no

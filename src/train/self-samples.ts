@@ -2,9 +2,9 @@
 import { z } from "zod";
 import type { Problem } from "../data/problem.js";
 import type { ChatFormat } from "../engine/text/chat-format.js";
+import { withoutThinking } from "../engine/text/thinking.js";
 import { firstFalseEquation } from "../eval/analysis/equations.js";
 import type { Episode, Group } from "../tasks/group.js";
-import { withoutThinking } from "../tasks/maths/answer.js";
 import { findNumbers, parseNumber, plainMath } from "../tasks/maths/number.js";
 import type { Task } from "../tasks/task.js";
 import { successes } from "./prompt-choice.js";

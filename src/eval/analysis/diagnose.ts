@@ -1,7 +1,7 @@
 /** Says why one answer is wrong. */
 
 import { repliesOf, type Transcript } from "../../chat/transcript.js";
-import { withoutThinking } from "../../tasks/maths/answer.js";
+import { withoutThinking } from "../../engine/text/thinking.js";
 import type { Sample } from "../sample.js";
 import { type Counted, misreadingOf } from "./comprehension.js";
 import { type FalseEquation, falseEquationIn, readWorking, type Working } from "./equations.js";

@@ -1,7 +1,7 @@
 /** Puts a question to a judge so that the text under judgement cannot pass for part of the question. */
 
 import type { Message } from "../../engine/text/message.js";
-import { withoutThought } from "../../tasks/text/task.js";
+import { withoutThought } from "../../engine/text/thinking.js";
 
 export interface Question {
   /** Ours and the user's. It comes first, so that questions share it. */

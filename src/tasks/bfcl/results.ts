@@ -1,6 +1,7 @@
 /** A model's result, as BFCL's files hold it: reading its calls, judging them, and writing calls as a result. */
+
+import { withoutThinking } from "../../engine/text/thinking.js";
 import { parseToolCalls, taggedCall } from "../../engine/text/tool-calls.js";
-import { withoutThinking } from "../maths/answer.js";
 import { type Failure, failureOf } from "./check.js";
 import { apiName, type Call, type Entry } from "./entry.js";
 import { readPythonCalls } from "./python.js";

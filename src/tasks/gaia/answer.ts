@@ -1,5 +1,5 @@
 /** The line with which a reply to a GAIA question ends. */
-import { withoutThinking } from "../maths/answer.js";
+import { withoutThinking } from "../../engine/text/thinking.js";
 
 /** Models also write it in bold, in lower case, or with a Chinese colon. */
 export const ANSWER_MARKER = /final answer[*_ ]{0,3}[:：]/i;

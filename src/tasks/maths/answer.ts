@@ -1,4 +1,5 @@
 /** Reads the numeric answer of a completion, in linear time. It evaluates nothing, and credits at most one number. */
+import { withoutThinking } from "../../engine/text/thinking.js";
 import { type FoundNumber, findNumbers, plainMath } from "./number.js";
 
 export interface Reading {
@@ -139,11 +140,6 @@ function lastStatement(text: string, markers: readonly Marker[]): Statement | nu
     }
   }
   return last?.statement ?? null;
-}
-
-/** What follows the model's thinking. Thinking that is never closed hides the rest. */
-export function withoutThinking(completion: string): string {
-  return completion.split("</think>").at(-1)!.split("<think>", 1)[0]!;
 }
 
 export function readAnswer(completion: string): Reading {

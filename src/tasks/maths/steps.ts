@@ -1,4 +1,4 @@
-import { withoutThinking } from "./answer.js";
+import { withoutThinking } from "../../engine/text/thinking.js";
 
 /** "Step 2:" anywhere, or "2." at the start of a line. */
 const STEP_LABEL = /\bstep ?\d+[*_ ]{0,3}(?:[:.)-]|$)|^[#* ]{0,8}\d+[.)](?=\s)/gim;

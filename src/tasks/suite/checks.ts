@@ -1,5 +1,6 @@
 /** Holds one answer to the checks of its case. */
 
+import { withoutThought } from "../../engine/text/thinking.js";
 import { briefly, withTimeout } from "../../scoring/invoke.js";
 import type { Answered } from "../../scoring/judges/item.js";
 import type { RubricResult } from "../../scoring/judges/rubric.js";
@@ -11,7 +12,6 @@ import type { Completion } from "../../scoring/scorer.js";
 import { oneLine } from "../../support/files.js";
 import { mean } from "../../support/numbers.js";
 import { quoteAnswer } from "../kinds.js";
-import { withoutThought } from "../text/task.js";
 import type { Answer } from "./answers.js";
 import { type Case, conversationOf } from "./settings.js";
 

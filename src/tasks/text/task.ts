@@ -1,14 +1,10 @@
 import type { PromptSettings } from "../../data/prompt.js";
+import { withoutThought } from "../../engine/text/thinking.js";
 import { type ExactOptions, exactMatch } from "../../scoring/metrics/exact.js";
 import { tokenF1 } from "../../scoring/metrics/f1.js";
 import { messagesWith, type Task, whyNoAnswer } from "../task.js";
 
 export type TextOptions = ExactOptions;
-
-/** The trimmed text. Only thinking that comes first is set aside. With `thinking` on, the prompt may have opened it. */
-export function withoutThought(text: string, thinking: boolean): string {
-  return text.replace(thinking ? /^.*?<\/think>|^\s*<think>.*/s : /^\s*<think>(?:.*?<\/think>|.*)/s, "").trim();
-}
 
 /** Problems whose answer is a text. A reply is right if all of it, thinking and outer blanks aside, is that text. */
 export function textTask(prompt: PromptSettings, options: TextOptions = {}): Task {
