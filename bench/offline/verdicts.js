@@ -6,7 +6,7 @@
  * - `skipped`: it was not tried.
  * - `measured`: a figure that has no bound.
  */
-import { oneLine } from "#dist/support/files.js";
+import { oneLine } from "#dist/support/errors.js";
 
 export const met = (detail) => ({ status: "met", detail });
 export const failed = (detail) => ({ status: "failed", detail });

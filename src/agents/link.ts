@@ -1,7 +1,7 @@
 /** Keeps a module's process or a server's connection going: times its calls, replaces it, and counts its faults. */
 import { setTimeout as sleep } from "node:timers/promises";
 import type { LimitFunction } from "p-limit";
-import { briefly } from "../scoring/invoke.js";
+import { briefly } from "../support/errors.js";
 import { Fault } from "./fault.js";
 import type { EpisodeSettings } from "./settings.js";
 

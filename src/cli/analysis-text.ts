@@ -8,7 +8,7 @@ import { LEVEL_NAMES, LEVELS } from "../eval/analysis/groups.js";
 import { percent } from "../report/scores.js";
 import type { AnalyzedEvaluation } from "../run/commands/analyze.js";
 import { POLICY_NAMES } from "../run/folder/results.js";
-import { oneLine } from "../support/files.js";
+import { oneLine } from "../support/errors.js";
 import { table } from "./tables.js";
 
 const CAUSE_NAMES: Record<Cause, string> = {

@@ -2,7 +2,7 @@
 
 import { percentText } from "../report/page/dom.js";
 import { dimensionRows, gateRows, scoreText } from "../report/page/quality-tables.js";
-import { oneLine } from "../support/files.js";
+import { oneLine } from "../support/errors.js";
 import type { Quality } from "../synth/quality.js";
 import { table } from "./tables.js";
 

@@ -1,6 +1,6 @@
 /** A suite's result as text for people. */
 
-import { oneLine } from "../support/files.js";
+import { oneLine } from "../support/errors.js";
 import { faultsOf } from "../tasks/suite/checks.js";
 import type { SuiteResult } from "../tasks/suite/results.js";
 import { notesOn, tallyRows, troublesOf, verdictOf } from "../tasks/suite/view.js";

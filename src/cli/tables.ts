@@ -6,7 +6,7 @@ import { callsText } from "../report/judges.js";
 import { scoreRows } from "../report/scores.js";
 import { describePolicy, describeValidation, POLICIES, POLICY_NAMES, type Results } from "../run/folder/results.js";
 import type { DryRun } from "../run/planning/dry-run.js";
-import { oneLine } from "../support/files.js";
+import { oneLine } from "../support/errors.js";
 import { formatBytes, known, largest, mean, sum } from "../support/numbers.js";
 import { formatDuration } from "../support/time.js";
 

@@ -2,8 +2,7 @@
 import { posix } from "node:path";
 import picomatch from "picomatch";
 import { z } from "zod";
-import { InputError } from "../support/errors.js";
-import { oneLine } from "../support/files.js";
+import { InputError, oneLine } from "../support/errors.js";
 import { EXTENSIONS, isDataFile } from "./formats/index.js";
 
 export interface DatasetPart {

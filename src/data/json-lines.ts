@@ -1,5 +1,5 @@
-import { InputError, messageOf } from "../support/errors.js";
-import { oneLine, readTextFile } from "../support/files.js";
+import { InputError, messageOf, oneLine } from "../support/errors.js";
+import { readTextFile } from "../support/files.js";
 import { checkRowCount } from "./formats/limits.js";
 import type { Row, SourceRow } from "./problem.js";
 

@@ -2,8 +2,8 @@
 import { hash } from "node:crypto";
 import { existsSync, lstatSync, realpathSync } from "node:fs";
 import { z } from "zod";
-import { InputError } from "../support/errors.js";
-import { jsonLines, oneLine, writeFileAtomic } from "../support/files.js";
+import { InputError, oneLine } from "../support/errors.js";
+import { jsonLines, writeFileAtomic } from "../support/files.js";
 import { takeLock } from "../support/lock.js";
 import { readJsonLines } from "./json-lines.js";
 import type { Problem } from "./problem.js";

@@ -1,6 +1,6 @@
 /** The model card. It is made to be shared, so it gives away no local path. */
 import { basename, isAbsolute } from "node:path";
-import { oneLine } from "../support/files.js";
+import { oneLine } from "../support/errors.js";
 import type { Format, Source } from "./format.js";
 
 /** `text` in a fence that nothing in it can close. */

@@ -4,7 +4,7 @@ import type { Usage } from "../chat/remote/calls.js";
 import type { Summary } from "../eval/summary.js";
 import type { JudgeResult, JudgeSummary } from "../scoring/judges/report.js";
 import type { Rate, WinRates } from "../scoring/judges/win-rates.js";
-import { oneLine } from "../support/files.js";
+import { oneLine } from "../support/errors.js";
 import { sum } from "../support/numbers.js";
 import { percent } from "./scores.js";
 

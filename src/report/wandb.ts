@@ -6,7 +6,8 @@
 import { spawn } from "node:child_process";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
-import { jsonLines, oneLine } from "../support/files.js";
+import { oneLine } from "../support/errors.js";
+import { jsonLines } from "../support/files.js";
 
 /**
  * Reads the run's settings, then a row on each line, then its exit code. It answers with its address, or an error. Null

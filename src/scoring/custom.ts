@@ -1,6 +1,8 @@
 import pLimit from "p-limit";
+import { briefly } from "../support/errors.js";
+import { withTimeout } from "../support/timeout.js";
 import { failureCounter } from "./failures.js";
-import { briefly, failAll, formOf, invoke, type RewardOutcome, type Runner, withTimeout } from "./invoke.js";
+import { failAll, formOf, invoke, type RewardOutcome, type Runner } from "./invoke.js";
 import { moduleRunner } from "./module-runner.js";
 import { type CustomSettings, termName } from "./settings.js";
 import type { Reward, RewardInput } from "./types.js";

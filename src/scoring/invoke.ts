@@ -1,7 +1,6 @@
 /** Calls a user's reward and checks what comes back, in a worker thread or in process. */
 import { inspect } from "node:util";
-import { messageOf } from "../support/errors.js";
-import { oneLine } from "../support/files.js";
+import { briefly } from "../support/errors.js";
 import type { GroupReward, Reward, RewardInput } from "./types.js";
 
 export type Form = "completion" | "group";
@@ -20,11 +19,6 @@ export interface Runner {
 export function formOf(reward: unknown): Form | null {
   if (typeof reward === "function") return "completion";
   return typeof (reward as Partial<GroupReward> | null | undefined)?.scoreGroup === "function" ? "group" : null;
-}
-
-/** The start of an error's message, on one line. */
-export function briefly(error: unknown): string {
-  return oneLine(messageOf(error)).slice(0, 300);
 }
 
 export function failAll(inputs: readonly RewardInput[], failure: string): RewardOutcome[] {
@@ -49,13 +43,4 @@ export async function invoke(reward: Reward, inputs: RewardInput[]): Promise<Rew
   } catch (error) {
     return failAll(inputs, `threw: ${briefly(error)}`);
   }
-}
-
-/** Rejects if `work` takes too long. It does not stop the work. */
-export async function withTimeout<T>(work: Promise<T>, seconds: number): Promise<T> {
-  let timer: NodeJS.Timeout | undefined;
-  const timeout = new Promise<never>((_, reject) => {
-    timer = setTimeout(() => reject(new Error(`timed out after ${seconds} s`)), seconds * 1000);
-  });
-  return Promise.race([work, timeout]).finally(() => clearTimeout(timer));
 }

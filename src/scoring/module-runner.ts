@@ -1,8 +1,9 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
-import { InputError } from "../support/errors.js";
+import { briefly, InputError } from "../support/errors.js";
 import { LOAD_SECONDS, ModuleProcess } from "../support/modules/process.js";
-import { briefly, type Form, type RewardOutcome, type Runner, withTimeout } from "./invoke.js";
+import { withTimeout } from "../support/timeout.js";
+import type { Form, RewardOutcome, Runner } from "./invoke.js";
 
 export { LOAD_SECONDS };
 

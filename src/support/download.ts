@@ -3,8 +3,7 @@ import { existsSync } from "node:fs";
 import { type FileHandle, mkdir, open, rename, rm } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { InputError, messageOf } from "./errors.js";
-import { oneLine } from "./files.js";
+import { InputError, messageOf, oneLine } from "./errors.js";
 import { takeLock } from "./lock.js";
 
 export interface DownloadProgress {

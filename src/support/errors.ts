@@ -7,3 +7,12 @@ export class InputError extends Error {
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
+
+export function oneLine(text: string): string {
+  return text.replace(/[\s\p{Cc}]+/gu, " ").trim();
+}
+
+/** The start of an error's message, on one line. */
+export function briefly(error: unknown): string {
+  return oneLine(messageOf(error)).slice(0, 300);
+}

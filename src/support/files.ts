@@ -2,7 +2,7 @@ import { createHash, randomBytes } from "node:crypto";
 import { createReadStream, existsSync } from "node:fs";
 import { mkdir, open, readdir, readFile, realpath, rename, rm, stat, writeFile } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
-import { InputError, messageOf } from "./errors.js";
+import { InputError, messageOf, oneLine } from "./errors.js";
 import { formatBytes } from "./numbers.js";
 
 /** The largest tokenizer files are about 35 MB. */
@@ -19,10 +19,6 @@ export function unreadable(path: string, error: unknown): InputError {
   if (errorCode(error) === "ENOENT") return new InputError(`${path} does not exist. Check the path.`);
   if (errorCode(error) === "EISDIR") return new InputError(`${path} is a folder. Give a file.`);
   return new InputError(`Cannot read ${path}: ${oneLine(messageOf(error))}`);
-}
-
-export function oneLine(text: string): string {
-  return text.replace(/[\s\p{Cc}]+/gu, " ").trim();
 }
 
 /** A UTF-8 file of up to 256 MiB, without its byte-order mark. Any failure is an InputError that names the file. */

@@ -1,8 +1,7 @@
 /** Checks settings against a schema, and turns the first fault into one line. */
 import { distance } from "fastest-levenshtein";
 import { z } from "zod";
-import { InputError } from "./errors.js";
-import { oneLine } from "./files.js";
+import { InputError, oneLine } from "./errors.js";
 
 export type JsonSchema = z.core.JSONSchema.JSONSchema;
 

@@ -4,7 +4,7 @@ import type { Reply } from "../chat/chat-model.js";
 import type { Message } from "../engine/text/message.js";
 import { withoutThinking } from "../engine/text/thinking.js";
 import { firstFalseEquation } from "../eval/analysis/equations.js";
-import { oneLine } from "../support/files.js";
+import { oneLine } from "../support/errors.js";
 import { readAnswer } from "../tasks/maths/answer.js";
 import { findNumbers, parseNumber, plainMath } from "../tasks/maths/number.js";
 import { readMathAnswer } from "../tasks/maths/worked-solution.js";

@@ -1,6 +1,6 @@
 /** Calls a user's advantage or loss and checks what comes back, in a module's thread or in process. */
 import { inspect } from "node:util";
-import { briefly } from "../scoring/invoke.js";
+import { briefly } from "../support/errors.js";
 import type { AdvantageInput, LossInput, LossOutput } from "./objective-types.js";
 
 export interface Calls {

@@ -1,8 +1,8 @@
 /** Runs a user's advantage or loss: a module in a process that a time-out can end, or a function in this one. */
 import { existsSync } from "node:fs";
-import { briefly, withTimeout } from "../scoring/invoke.js";
 import { Copy, LOAD_SECONDS } from "../scoring/module-runner.js";
-import { InputError } from "../support/errors.js";
+import { briefly, InputError } from "../support/errors.js";
+import { withTimeout } from "../support/timeout.js";
 import type { OwnSettings } from "./objective-settings.js";
 import { type Answer, type Calls, invoke, type Kind, type Request } from "./own-calls.js";
 

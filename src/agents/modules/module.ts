@@ -1,8 +1,8 @@
 /** A user's tools or environment, as a module in processes of its own or as an object in this one. */
 import { existsSync } from "node:fs";
-import { briefly, withTimeout } from "../../scoring/invoke.js";
-import { InputError } from "../../support/errors.js";
+import { briefly, InputError } from "../../support/errors.js";
 import { LOAD_SECONDS, ModuleProcess } from "../../support/modules/process.js";
+import { withTimeout } from "../../support/timeout.js";
 import { checkSeconds, Link, type LinkOptions, type Peer, untilAborted } from "../link.js";
 import {
   type Description,

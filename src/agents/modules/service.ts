@@ -2,8 +2,7 @@
 import { z } from "zod";
 import type { Row } from "../../data/problem.js";
 import type { Message, ToolSpec } from "../../engine/text/message.js";
-import { briefly } from "../../scoring/invoke.js";
-import { messageOf } from "../../support/errors.js";
+import { briefly, messageOf } from "../../support/errors.js";
 import { randomStream, type StreamKey } from "../../support/random.js";
 import { type Environment, isEnvironment } from "../environment.js";
 import { isFault } from "../fault.js";

@@ -1,6 +1,6 @@
 /** The thread that holds a module of tools or an environment. It posts its description, then answers as they come. */
 import { parentPort, workerData } from "node:worker_threads";
-import { briefly } from "../../scoring/invoke.js";
+import { briefly } from "../../support/errors.js";
 import { loadModule } from "../../support/modules/load.js";
 import { post } from "../../support/modules/post.js";
 import { dispatch, type Kind, type Method, type RequestOf, Service } from "./service.js";

@@ -4,9 +4,9 @@ import { SSEClientTransport, SseError } from "@modelcontextprotocol/sdk/client/s
 import { StreamableHTTPClientTransport, StreamableHTTPError } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
 import { ErrorCode, McpError } from "@modelcontextprotocol/sdk/types.js";
-import { withTimeout } from "../../scoring/invoke.js";
 import { LOAD_SECONDS } from "../../support/modules/process.js";
 import { packageVersion } from "../../support/package.js";
+import { withTimeout } from "../../support/timeout.js";
 import { checkSeconds, type LinkOptions, type Peer, untilAborted } from "../link.js";
 import type { ServerSettings } from "../settings.js";
 import { ProgramTransport } from "./mcp-program.js";

@@ -4,8 +4,8 @@ import { once } from "node:events";
 import type { Readable, Writable } from "node:stream";
 import { getDefaultEnvironment } from "@modelcontextprotocol/sdk/client/stdio.js";
 import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js";
-import { withTimeout } from "../../scoring/invoke.js";
 import { signalGroup } from "../../support/modules/process.js";
+import { withTimeout } from "../../support/timeout.js";
 import type { ServerSettings } from "../settings.js";
 
 /** How long a server has to leave once its input has ended, and again after SIGTERM. */

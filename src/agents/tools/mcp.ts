@@ -11,8 +11,7 @@ import {
 } from "@modelcontextprotocol/sdk/types.js";
 import { z } from "zod";
 import type { ToolSpec } from "../../engine/text/message.js";
-import { briefly } from "../../scoring/invoke.js";
-import { InputError } from "../../support/errors.js";
+import { briefly, InputError } from "../../support/errors.js";
 import { Link, type LinkOptions } from "../link.js";
 import { leanSchema, wrongArguments } from "../modules/service.js";
 import { type ServerSettings, withVariables } from "../settings.js";

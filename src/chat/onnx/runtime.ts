@@ -1,7 +1,6 @@
 /** ONNX Runtime, an optional peer, and the part of its interface that rl-train uses. */
 import { createRequire } from "node:module";
-import { InputError, messageOf } from "../../support/errors.js";
-import { oneLine } from "../../support/files.js";
+import { InputError, messageOf, oneLine } from "../../support/errors.js";
 
 const PACKAGE = "onnxruntime-node";
 const require = createRequire(import.meta.url);

@@ -1,6 +1,5 @@
 /** What the clients of remote models and agents share: addresses, credentials and error messages. */
-import { InputError, messageOf } from "../../support/errors.js";
-import { oneLine } from "../../support/files.js";
+import { InputError, messageOf, oneLine } from "../../support/errors.js";
 
 /** A server did not accept our credentials. */
 export class Denied extends Error {}

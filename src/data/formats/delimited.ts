@@ -1,7 +1,7 @@
 /** CSV and TSV, as spreadsheets save them and people type them. Every cell is text. */
 import { CsvError, parse } from "csv-parse/sync";
-import { InputError } from "../../support/errors.js";
-import { oneLine, readTextFile } from "../../support/files.js";
+import { InputError, oneLine } from "../../support/errors.js";
+import { readTextFile } from "../../support/files.js";
 import type { DataFile, FileRow } from "./format.js";
 import { findHeader, type Header } from "./header.js";
 import { checkRowCount, MAX_CELL_CHARACTERS } from "./limits.js";

@@ -1,6 +1,5 @@
 import { Template } from "@huggingface/jinja";
-import { InputError, messageOf } from "../../support/errors.js";
-import { oneLine } from "../../support/files.js";
+import { InputError, messageOf, oneLine } from "../../support/errors.js";
 
 /** What a template does when its caller does not say. */
 export interface PromptDefaults {

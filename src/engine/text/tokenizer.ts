@@ -4,8 +4,7 @@
  */
 import * as library from "@huggingface/tokenizers";
 import { z } from "zod";
-import { InputError, messageOf } from "../../support/errors.js";
-import { oneLine } from "../../support/files.js";
+import { InputError, messageOf, oneLine } from "../../support/errors.js";
 
 const addedTokenSchema = z.object({
   id: z

@@ -10,16 +10,8 @@ import { z } from "zod";
 import { FILES } from "../../engine/model/files/names.js";
 import { type PeftOptions, readPeftAdapter, writePeftAdapter } from "../../engine/model/files/peft.js";
 import type { AdapterWeights } from "../../engine/model/types.js";
-import { InputError, messageOf } from "../../support/errors.js";
-import {
-  errorCode,
-  hashFiles,
-  jsonLines,
-  jsonText,
-  oneLine,
-  replaceFolder,
-  wholeJsonLines,
-} from "../../support/files.js";
+import { InputError, messageOf, oneLine } from "../../support/errors.js";
+import { errorCode, hashFiles, jsonLines, jsonText, replaceFolder, wholeJsonLines } from "../../support/files.js";
 import { validated } from "../../support/validate.js";
 import type { GroupRecord } from "../../train/prompt-choice.js";
 import type { TrainerState } from "../../train/trainer.js";

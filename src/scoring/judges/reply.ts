@@ -2,7 +2,7 @@
 import type { z } from "zod";
 import type { Reply } from "../../chat/chat-model.js";
 import { parseJson } from "../../data/json-value.js";
-import { oneLine } from "../../support/files.js";
+import { oneLine } from "../../support/errors.js";
 import { type Question, quoted, spoken } from "./prompt.js";
 
 /** Why there is no verdict. */

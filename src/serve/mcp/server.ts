@@ -5,8 +5,8 @@ import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js"
 import type { RequestHandlerExtra } from "@modelcontextprotocol/sdk/shared/protocol.js";
 import type { CallToolResult, ServerNotification, ServerRequest } from "@modelcontextprotocol/sdk/types.js";
 import pLimit from "p-limit";
-import { messageOf } from "../../support/errors.js";
-import { oneLine, readTextFile } from "../../support/files.js";
+import { messageOf, oneLine } from "../../support/errors.js";
+import { readTextFile } from "../../support/files.js";
 import type { Observer } from "../../support/observer.js";
 import { PACKAGE_ROOT, packageVersion } from "../../support/package.js";
 import { checkWorkingFolder } from "./folder.js";

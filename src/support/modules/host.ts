@@ -3,7 +3,7 @@
  * together with the programs that it started. The module runs in a thread, so that this one sees its parent go.
  */
 import { Worker } from "node:worker_threads";
-import { briefly } from "../../scoring/invoke.js";
+import { briefly } from "../errors.js";
 
 export type HostMessage = { value: unknown } | { died: string };
 

@@ -1,6 +1,6 @@
 import { type ChildProcess, fork, type Serializable } from "node:child_process";
 import { childEnvironment } from "../../engine/ranks/launch.js";
-import { briefly } from "../../scoring/invoke.js";
+import { briefly } from "../errors.js";
 import { errorCode } from "../files.js";
 import type { HostMessage } from "./host.js";
 

@@ -1,5 +1,4 @@
-import { InputError, messageOf } from "../../support/errors.js";
-import { oneLine } from "../../support/files.js";
+import { InputError, messageOf, oneLine } from "../../support/errors.js";
 
 /** Why a value does not fit a schema, or null if it does. */
 export type SchemaCheck = (value: unknown) => string | null;

@@ -1,9 +1,8 @@
 /** Gets the answer to each case: from a model, or from those that were stored. */
 import type { ChatModel } from "../../chat/chat-model.js";
 import { bareCompletion, type Prediction, readPredictions } from "../../eval/predictions.js";
-import { briefly } from "../../scoring/invoke.js";
 import type { Completion } from "../../scoring/scorer.js";
-import { InputError } from "../../support/errors.js";
+import { briefly, InputError } from "../../support/errors.js";
 import { type Case, conversationOf, plainName } from "./settings.js";
 
 /** A reply, or why there is none. */

@@ -1,7 +1,6 @@
 /** Holds one answer to the checks of its case. */
 
 import { withoutThought } from "../../engine/text/thinking.js";
-import { briefly, withTimeout } from "../../scoring/invoke.js";
 import type { Answered } from "../../scoring/judges/item.js";
 import type { RubricResult } from "../../scoring/judges/rubric.js";
 import { exactMatch } from "../../scoring/metrics/exact.js";
@@ -9,8 +8,9 @@ import { tokenF1 } from "../../scoring/metrics/f1.js";
 import { keywordCoverage } from "../../scoring/metrics/keywords.js";
 import { lengthScore } from "../../scoring/metrics/length.js";
 import type { Completion } from "../../scoring/scorer.js";
-import { oneLine } from "../../support/files.js";
+import { briefly, oneLine } from "../../support/errors.js";
 import { mean } from "../../support/numbers.js";
+import { withTimeout } from "../../support/timeout.js";
 import { quoteAnswer } from "../kinds.js";
 import type { Answer } from "./answers.js";
 import { type Case, conversationOf } from "./settings.js";

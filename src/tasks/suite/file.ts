@@ -5,8 +5,7 @@ import { visit as visitJson } from "jsonc-parser";
 import type { Scalar } from "yaml";
 import { isRow } from "../../data/json-lines.js";
 import { readJsonWithComments } from "../../run/config/file.js";
-import { briefly } from "../../scoring/invoke.js";
-import { InputError } from "../../support/errors.js";
+import { briefly, InputError } from "../../support/errors.js";
 import { readTextFile } from "../../support/files.js";
 
 /** YAML is read some fifty times more slowly than JSON. */

@@ -1,6 +1,6 @@
 /** A suite's result as Markdown. Text from a user or a model stands in code, so it is never a link, a tag or a mention. */
 import type { Sample } from "../../eval/sample.js";
-import { oneLine } from "../../support/files.js";
+import { oneLine } from "../../support/errors.js";
 import { largest } from "../../support/numbers.js";
 import { faultsOf } from "./checks.js";
 import type { SuiteResult } from "./results.js";

@@ -4,8 +4,7 @@ import type { Message } from "../../engine/text/message.js";
 import { criteria, judgeSettings, repeats } from "../../scoring/judges/settings.js";
 import { KEYWORD_SEPARATOR } from "../../scoring/metrics/keywords.js";
 import { isRange, lengthShape, NO_RANGE } from "../../scoring/metrics/length.js";
-import { InputError } from "../../support/errors.js";
-import { oneLine } from "../../support/files.js";
+import { InputError, oneLine } from "../../support/errors.js";
 
 const MOST_CASES = 1_000_000;
 

@@ -1,7 +1,6 @@
 /** Reads `config.json` as `transformers` 4 or 5 saves it, with the same defaults for absent keys. */
 import { z } from "zod";
-import { InputError } from "../../../support/errors.js";
-import { oneLine } from "../../../support/files.js";
+import { InputError, oneLine } from "../../../support/errors.js";
 import type { Architecture, Projection } from "../types.js";
 import { parseWith } from "./json.js";
 import { ropeFrequencies } from "./rope.js";

@@ -1,6 +1,6 @@
 import type { z } from "zod";
-import { InputError } from "../../../support/errors.js";
-import { oneLine, readJsonFile } from "../../../support/files.js";
+import { InputError, oneLine } from "../../../support/errors.js";
+import { readJsonFile } from "../../../support/files.js";
 
 /** `value` as `schema` reads it. Otherwise an InputError names `where` and the first key at fault. */
 export function parseWith<T>(schema: z.ZodType<T>, value: unknown, where: string): T {

@@ -1,8 +1,8 @@
 /** The safetensors format: the header's length in 8 bytes, a JSON header, then little-endian tensors back to back. */
 import { type FileHandle, open } from "node:fs/promises";
 import { z } from "zod";
-import { InputError } from "../../../support/errors.js";
-import { oneLine, unreadable } from "../../../support/files.js";
+import { InputError, oneLine } from "../../../support/errors.js";
+import { unreadable } from "../../../support/files.js";
 import { roundUp } from "../../../support/numbers.js";
 import type { StoredValues } from "../types.js";
 import { parseWith } from "./json.js";

@@ -1,8 +1,7 @@
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { z } from "zod";
-import { InputError } from "../../../support/errors.js";
-import { oneLine } from "../../../support/files.js";
+import { InputError, oneLine } from "../../../support/errors.js";
 import { type Architecture, PROJECTIONS, projectionName, projectionShape, type TensorSource } from "../types.js";
 import { unsupported } from "./config.js";
 import { readJsonWith } from "./json.js";
