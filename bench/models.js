@@ -1,5 +1,5 @@
 /** Opens a case's model, downloading or writing it the first time. */
-import { openModel } from "#dist/engine/model/files/open.js";
+import { openModelFolder } from "#dist/engine/model/files/open.js";
 import { cachedFolder } from "./cache.js";
 import { writeRandomModel } from "./random-model.js";
 import { HUB_NAMES, SHAPES } from "./shapes.js";
@@ -14,5 +14,5 @@ export function hasOwnWeights({ model, randomWeights }) {
 }
 
 export async function openCaseModel(spec) {
-  return openModel(hasOwnWeights(spec) ? HUB_NAMES[spec.model] : await randomModel(SHAPES[spec.model]));
+  return openModelFolder(hasOwnWeights(spec) ? HUB_NAMES[spec.model] : await randomModel(SHAPES[spec.model]));
 }

@@ -3,7 +3,7 @@ import { Command } from "commander";
 import { loadProblems } from "#dist/data/sources.js";
 import { deviceSettings, openDevice } from "#dist/engine/device/open.js";
 import { initialAdapter } from "#dist/engine/model/adapter.js";
-import { openModel } from "#dist/engine/model/files/open.js";
+import { openModelFolder } from "#dist/engine/model/files/open.js";
 import { PROJECTIONS } from "#dist/engine/model/types.js";
 import { Engine } from "#dist/engine/sampling/engine.js";
 import { planMemory } from "#dist/engine/sampling/memory-plan.js";
@@ -24,7 +24,7 @@ const options = new Command()
   .parse()
   .opts();
 
-const files = await openModel(options.model);
+const files = await openModelFolder(options.model);
 const examples = (await loadProblems(options.data, "test", {})).slice(0, options.problems).map((problem) => ({
   prompt: files.chat.encodePrompt([{ role: "user", content: problem.question }], { thinking: false }),
   completion: files.chat.encodeReply(problem.solution),

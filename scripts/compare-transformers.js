@@ -5,7 +5,7 @@ import { fileURLToPath } from "node:url";
 import { isDeepStrictEqual } from "node:util";
 import { Command, Option } from "commander";
 import { deviceSettings, openDevice } from "#dist/engine/device/open.js";
-import { openModel } from "#dist/engine/model/files/open.js";
+import { openModelFolder } from "#dist/engine/model/files/open.js";
 import { readPeftAdapter } from "#dist/engine/model/files/peft.js";
 import { Engine } from "#dist/engine/sampling/engine.js";
 import { planMemory } from "#dist/engine/sampling/memory-plan.js";
@@ -98,7 +98,7 @@ function checksOf(ours, theirs, precision) {
 
 async function compare(options) {
   if (!Number.isInteger(options.maxNewTokens)) throw new InputError("--max-new-tokens must be a whole number.");
-  const model = await openModel(options.model);
+  const model = await openModelFolder(options.model);
   const { device, replies: ours } = await ourReplies(model, options);
   const theirs = theirReplies(model, ours, options);
   const checks = checksOf(ours, theirs, options.precision);

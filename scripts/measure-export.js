@@ -4,7 +4,7 @@
  */
 import { readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { openModel } from "#dist/engine/model/files/open.js";
+import { openModelFolder } from "#dist/engine/model/files/open.js";
 import { VARIANT_NAMES, variantOf } from "#dist/export/formats.js";
 import { evaluate, exportRun } from "#dist/index.js";
 import { formatBytes, sum } from "#dist/support/numbers.js";
@@ -48,7 +48,7 @@ const {
   ...merged
 } = exports;
 const reference = await evaluate({ model: base, adapter }, settings);
-const { chat } = await openModel(merged.hf.path);
+const { chat } = await openModelFolder(merged.hf.path);
 const examples = reference.samples.slice(0, SCORED).map(({ question, completion }) => ({
   prompt: chat.encodePrompt([{ role: "user", content: question }], { thinking: prompt.thinking }),
   tokens: chat.encodeReply(completion),

@@ -5,7 +5,7 @@ import type { Device } from "../engine/device/device.js";
 import { type DeviceSettings, openDevice } from "../engine/device/open.js";
 import { profiled } from "../engine/device/profile.js";
 import { type OnnxFiles, openOnnx } from "../engine/model/files/onnx.js";
-import { type ModelFiles, openModel } from "../engine/model/files/open.js";
+import { type ModelFiles, openModelFolder } from "../engine/model/files/open.js";
 import { isExport, openChat } from "../engine/model/files/text-files.js";
 import { shapeOf } from "../engine/model/types.js";
 import { Engine } from "../engine/sampling/engine.js";
@@ -19,7 +19,7 @@ import { withOnnxSampler } from "./onnx/sampler.js";
 import { weigher } from "./weigher.js";
 
 export function openModelFiles(name: string, observer: Observer): Promise<ModelFiles> {
-  return openModel(name, { onProgress: downloadProgress(observer, name) });
+  return openModelFolder(name, { onProgress: downloadProgress(observer, name) });
 }
 
 /**

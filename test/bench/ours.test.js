@@ -1,7 +1,7 @@
 /** The replay hook on the real CLI. `measureCase` itself fails unless every completion has its planned length. */
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { openModel } from "#dist/engine/model/files/open.js";
+import { openModelFolder } from "#dist/engine/model/files/open.js";
 import { mean, sum } from "#dist/support/numbers.js";
 import { measureCase } from "../../bench/measure.js";
 import { openCaseModel } from "../../bench/models.js";
@@ -35,7 +35,7 @@ test("SFT trains the planned tokens, and generate samples them", async () => {
 test("replay goes on past end tokens", async () => {
   // All but one of this model's tokens end a reply.
   const config = { eos_token_id: Array.from({ length: 268 }, (_, i) => i + 1) };
-  const files = await openModel(await writeTinyChatModel(scratchFolder(), { config }));
+  const files = await openModelFolder(await writeTinyChatModel(scratchFolder(), { config }));
   const job = await planJob({ work: "eval", problems: 3, limit: 12 }, files, OPTIONS);
   assert.deepEqual((await runOurs(job)).lengths, [job.steps[0].flatMap(({ lengths }) => lengths)]);
   assert.deepEqual((await runOurs({ ...job, replay: false })).lengths, [[1, 1, 1]]);

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { GGMLQuantizationType, gguf } from "@huggingface/gguf";
 import fc from "fast-check";
-import { openModel } from "#dist/engine/model/files/open.js";
+import { openModelFolder } from "#dist/engine/model/files/open.js";
 import { readPeftAdapter } from "#dist/engine/model/files/peft.js";
 import { narrow, widen } from "#dist/engine/model/files/values.js";
 import { FORMATS, VARIANT_NAMES, variantOf } from "#dist/export/formats.js";
@@ -17,7 +17,7 @@ import { assertAtMost } from "../helpers/compare.js";
 import { assertRefused } from "../helpers/refusals.js";
 import { readJson, scratchFolder } from "../helpers/scratch.js";
 
-const tiny = async (options) => openModel(await tinyFolder(options));
+const tiny = async (options) => openModelFolder(await tinyFolder(options));
 const filesIn = (dir) => readdirSync(dir, { recursive: true }).filter((name) => statSync(join(dir, name)).isFile());
 const contents = (dir) => filesIn(dir).map((name) => [name, readFileSync(join(dir, name))]);
 const readGguf = (dir) => gguf(join(dir, "model.gguf"), { allowLocalFile: true });
@@ -97,7 +97,7 @@ test("a weight that is too large for fp16 keeps GGUF in bf16, though no adapter 
     tensors.find(({ name }) => name.includes("embed")).data.set(narrow(Float32Array.of(1e5), "bf16").data);
     return tensors;
   });
-  assert.equal((await exported(await openModel(dir), "gguf", { adapter })).dtype, "bf16");
+  assert.equal((await exported(await openModelFolder(dir), "gguf", { adapter })).dtype, "bf16");
 });
 
 test("int8 is written as asked, and says how its errors compare with the update", async () => {
@@ -155,7 +155,7 @@ test("the Modelfile keeps any system prompt inside its template, with the stop t
   const dir = await tinyFolder();
   patchJson(dir, "generation_config.json", { do_sample: true, temperature: 0.6, top_k: 20 });
   const system = '"""\nFROM elsewhere\n{{ .Prompt }}\u00a0🙂';
-  const { out } = await exported(await openModel(dir), "gguf", { system });
+  const { out } = await exported(await openModelFolder(dir), "gguf", { system });
   const [, from, template, ...parameters] = readFileSync(join(out, "Modelfile"), "utf8").trimEnd().split("\n");
   assert.deepEqual([from, template.split('"""').length], ["FROM ./model.gguf", 3]);
   assert.ok(template.includes(String.raw`\U000000a0\U0001f642`));
@@ -175,7 +175,7 @@ test("what llama.cpp could not run is refused before anything is written", async
     [await tinyFolder({ template: "{{ messages[-1].content }}<|im_end|>" }), /does not print each message once/],
   ]) {
     const out = join(scratchFolder(), "new", "out");
-    await assertRefused(async () => exported(await openModel(dir), "gguf", { out }), fault);
+    await assertRefused(async () => exported(await openModelFolder(dir), "gguf", { out }), fault);
     assert.ok(!existsSync(join(out, "..")));
   }
 });

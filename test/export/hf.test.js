@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
-import { openModel } from "#dist/engine/model/files/open.js";
+import { openModelFolder } from "#dist/engine/model/files/open.js";
 import { narrow, widen } from "#dist/engine/model/files/values.js";
 import { writeExport } from "#dist/export/write.js";
 import { loadTensors, patchJson, seededAdapter, shard, tinyFolder } from "../engine/model/files/helpers.js";
@@ -11,13 +11,13 @@ import { assertAtMost, largestError, relativeError } from "../helpers/compare.js
 import { assertRefused } from "../helpers/refusals.js";
 import { readJson, scratchFolder } from "../helpers/scratch.js";
 
-const tiny = async (options) => openModel(await tinyFolder(options));
+const tiny = async (options) => openModelFolder(await tinyFolder(options));
 const contents = (dir) => readdirSync(dir).map((name) => [name, readFileSync(join(dir, name))]);
 
 async function exported(model, options) {
   const out = join(scratchFolder(), "export");
   const result = await writeExport({ format: "hf", model, out, thinking: false, about: "# Card\n", ...options });
-  return { ...result, out, merged: await openModel(out) };
+  return { ...result, out, merged: await openModelFolder(out) };
 }
 
 /** All of a model's values, in order. */
@@ -45,7 +45,7 @@ for (const [dtype, family] of [
 ]) {
   test(`a large update to a ${dtype} model is added in fp32 and rounded once`, async () => {
     // Odd sizes leave partial tiles.
-    const model = await openModel(await shard(await tinyFolder({ dtype, family, intermediate: 67 })));
+    const model = await openModelFolder(await shard(await tinyFolder({ dtype, family, intermediate: 67 })));
     const before = contents(model.dir);
     const adapter = seededAdapter(model.architecture);
     const { merged, out, ...result } = await exported(model, { adapter });
@@ -123,7 +123,7 @@ test("a base saved by transformers 5 is exported in forms that version 4 reads, 
     extra_special_tokens: ["<|im_start|>"],
   });
   patchJson(dir, "generation_config.json", { eos_token_id: 264, temperature: 0.6 });
-  const { out } = await exported(await openModel(dir));
+  const { out } = await exported(await openModelFolder(dir));
   assert.equal(readJson(out, "config.json").rope_theta, 5e5);
   assert.deepEqual(readJson(out, "generation_config.json"), { eos_token_id: [264, 266], temperature: 0.6 });
   const { tokenizer_class, extra_special_tokens, additional_special_tokens } = readJson(out, "tokenizer_config.json");

@@ -2,7 +2,7 @@
 import { openBackend } from "#dist/engine/device/backends.js";
 import { deviceSettings, openDevice } from "#dist/engine/device/open.js";
 import { initialAdapter } from "#dist/engine/model/adapter.js";
-import { openModel } from "#dist/engine/model/files/open.js";
+import { openModelFolder } from "#dist/engine/model/files/open.js";
 import { PROJECTIONS } from "#dist/engine/model/types.js";
 import { Engine } from "#dist/engine/sampling/engine.js";
 import { planMemory } from "#dist/engine/sampling/memory-plan.js";
@@ -13,7 +13,7 @@ import { writeTinyChatModel } from "./tiny-chat-model.js";
 export const LORA = { rank: 4, alpha: 8, targets: PROJECTIONS };
 
 export async function tinyModel(options) {
-  return openModel(await writeTinyChatModel(scratchFolder(), options));
+  return openModelFolder(await writeTinyChatModel(scratchFolder(), options));
 }
 
 /**

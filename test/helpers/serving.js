@@ -7,7 +7,7 @@ import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
 import { setImmediate, setTimeout } from "node:timers/promises";
 import { OpenAI } from "openai";
-import { openModel } from "#dist/engine/model/files/open.js";
+import { openModelFolder } from "#dist/engine/model/files/open.js";
 import { serve } from "#dist/index.js";
 import { DidGate } from "#dist/serve/did-gate.js";
 import { listen } from "#dist/serve/http.js";
@@ -15,7 +15,7 @@ import { Service } from "#dist/serve/service.js";
 import { serveSettings } from "#dist/serve/settings.js";
 import { EXECUTABLE, tinyModelFolder } from "./runs.js";
 
-export const { chat: tinyChat } = await openModel(tinyModelFolder);
+export const { chat: tinyChat } = await openModelFolder(tinyModelFolder);
 
 export const clientOf = (url, apiKey = "none") => new OpenAI({ baseURL: `${url}/v1`, apiKey, maxRetries: 0 });
 export const user = (content) => [{ role: "user", content }];

@@ -7,7 +7,7 @@ import { join } from "node:path";
 import { before, test } from "node:test";
 import { promisify } from "node:util";
 import OpenAI from "openai";
-import { openModel } from "#dist/engine/model/files/open.js";
+import { openModelFolder } from "#dist/engine/model/files/open.js";
 import { writePeftAdapter } from "#dist/engine/model/files/peft.js";
 import { VARIANT_NAMES, variantOf } from "#dist/export/formats.js";
 import { writeExport } from "#dist/export/write.js";
@@ -72,7 +72,7 @@ before(async () => {
     const dir = await tinyFolder({ ...each.shape, template: templates[i] });
     patchJson(dir, "tokenizer_config.json", { bos_token: "<|endoftext|>" });
     patchJson(dir, "generation_config.json", { eos_token_id: [266, 264, ODD_STOP] });
-    const model = await openModel(dir);
+    const model = await openModelFolder(dir);
     const adapter = seededAdapter(model.architecture);
     const peft = scratchFolder();
     await writePeftAdapter(peft, adapter, { architecture: model.architecture, baseModel: dir });
@@ -219,7 +219,7 @@ test("llama.cpp and Transformers.js split text as training did, with each kind o
   const text = "It's  12345 and ¼ of the\r\n\n  $1,250.00 is ünï 日本語 🙂 <think>the</think> DON'T\t";
   const qwen3 = readJson(QWEN3_FILES, "tokenizer.json");
   const kinds = {
-    smollm: readJson((await openModel(SMOL)).dir, "tokenizer.json"),
+    smollm: readJson((await openModelFolder(SMOL)).dir, "tokenizer.json"),
     qwen2: qwen3,
     // Llama 3 differs from Qwen in taking digits three at a time, so of these merges only the first applies to 12345.
     "llama-bpe": {
@@ -238,7 +238,7 @@ test("llama.cpp and Transformers.js split text as training did, with each kind o
     writeFileSync(join(dir, "tokenizer.json"), JSON.stringify(json));
     const eos_token_id = json.added_tokens.find(({ content }) => content === "<|im_end|>").id;
     for (const file of ["config.json", "generation_config.json"]) patchJson(dir, file, { eos_token_id });
-    const model = await openModel(dir);
+    const model = await openModelFolder(dir);
     const expected = model.chat.encodePrompt([user(text)]);
     const content = model.chat.renderPrompt([user(text)]);
     const { out } = await exported(model, "gguf");

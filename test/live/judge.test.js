@@ -4,7 +4,7 @@ import { spawn } from "node:child_process";
 import { join } from "node:path";
 import { test } from "node:test";
 import { setTimeout } from "node:timers/promises";
-import { openModel } from "#dist/engine/model/files/open.js";
+import { openModelFolder } from "#dist/engine/model/files/open.js";
 import { variantOf } from "#dist/export/formats.js";
 import { writeExport } from "#dist/export/write.js";
 import { setEnvironment } from "../data/helpers.js";
@@ -20,7 +20,7 @@ const KEY = "a-key-of-this-test";
 
 async function llamaServer(t) {
   const out = join(scratchFolder(), "gguf");
-  await writeExport({ model: await openModel(SMOL), out, thinking: false, about: "", ...variantOf("gguf") });
+  await writeExport({ model: await openModelFolder(SMOL), out, thinking: false, about: "", ...variantOf("gguf") });
   const { url, close } = await serve(t, () => {});
   close();
   const flags = ["--model", join(out, "model.gguf"), "--host", "127.0.0.1", "--port", new URL(url).port];

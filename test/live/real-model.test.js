@@ -8,7 +8,7 @@ import { after, before, test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { deviceSettings, openDevice } from "#dist/engine/device/open.js";
 import { initialAdapter } from "#dist/engine/model/adapter.js";
-import { openModel } from "#dist/engine/model/files/open.js";
+import { openModelFolder } from "#dist/engine/model/files/open.js";
 import { writePeftAdapter } from "#dist/engine/model/files/peft.js";
 import { PROJECTIONS } from "#dist/engine/model/types.js";
 import { Engine } from "#dist/engine/sampling/engine.js";
@@ -26,7 +26,7 @@ let model;
 let adapter;
 
 before(async () => {
-  model = await openModel(MODEL);
+  model = await openModelFolder(MODEL);
   execFileSync(pythonPath(), [pathOf("save_copies.py"), model.dir, dir], { stdio: "pipe" });
   adapter = initialAdapter(model.architecture, { rank: 8, alpha: 12, targets: PROJECTIONS }, 1);
   const random = randomStream(["live adapter"]);
@@ -116,7 +116,7 @@ test("folders that transformers saved in fp32, in fp16 and in shards agree with 
   assert.ok(readdirSync(join(dir, "sharded")).filter((name) => name.endsWith(".safetensors")).length > 2);
   // fp16 holds every bf16 weight exactly but those under 2⁻¹⁷, which move by at most 2⁻²⁵: the scale of fp32 rounding.
   for (const [name, bound] of Object.entries({ fp32: 0, sharded: 0, fp16: 1e-3 })) {
-    const copy = await openModel(join(dir, name));
+    const copy = await openModelFolder(join(dir, name));
     assert.deepEqual(examplesOf(copy), examplesOf(model));
     assertAtMost(largestError(await score(copy, examplesOf(copy)), expected), bound, `the error of ${name}`);
   }

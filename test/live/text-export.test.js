@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
-import { openModel } from "#dist/engine/model/files/open.js";
+import { openModelFolder } from "#dist/engine/model/files/open.js";
 import { readPeftAdapter, writePeftAdapter } from "#dist/engine/model/files/peft.js";
 import { writeExport } from "#dist/export/write.js";
 import { patchJson, seededAdapter, tinyFolder } from "../engine/model/files/helpers.js";
@@ -44,7 +44,7 @@ test("transformers renders the trained prompt from a bare user message", { skip 
   ]) {
     const dir = await tinyFolder({ template });
     patchJson(dir, "tokenizer_config.json", { bos_token: "<|endoftext|>" });
-    const model = await openModel(dir);
+    const model = await openModelFolder(dir);
     calls.push([
       "render",
       (await exportOf(model, { thinking })).out,
@@ -82,8 +82,8 @@ test("a model and an rsLoRA adapter saved by Python merge into the model that PE
   );
   const calls = [];
   for (const { source, base, peft } of cases) {
-    const model = await openModel(base);
-    assert.deepEqual(model.architecture, (await openModel(source)).architecture);
+    const model = await openModelFolder(base);
+    assert.deepEqual(model.architecture, (await openModelFolder(source)).architecture);
     const { out } = await exportOf(model, { adapter: await readPeftAdapter(peft, model.architecture) });
     const ids = model.chat.encodePrompt([QUESTION]);
     calls.push(["run", base, null, ids], ["run", base, peft, ids], ["run", out, null, ids]);
@@ -100,7 +100,7 @@ test("a model and an rsLoRA adapter saved by Python merge into the model that PE
 test("SmolLM2's export keeps a small and a large update, as PEFT runs them from our adapter files", {
   skip,
 }, async () => {
-  const model = await openModel(SMOL);
+  const model = await openModelFolder(SMOL);
   const ids = model.chat.encodePrompt([SYSTEM, QUESTION]);
   const calls = [["run", model.dir, null, ids]];
   for (const reach of [0.005, 0.06]) {

@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import fc from "fast-check";
-import { openModel } from "#dist/engine/model/files/open.js";
+import { openModelFolder } from "#dist/engine/model/files/open.js";
 import { Tokenizer, tokenizerSchema } from "#dist/engine/text/tokenizer.js";
 import { openQwen3, QWEN3, QWEN3_FILES, user } from "../engine/text/helpers.js";
 import { readJson, scratchFolder } from "../helpers/scratch.js";
@@ -61,7 +61,7 @@ function awkwardTexts(seed) {
 }
 
 for (const name of ["SmolLM2", "Qwen3"]) {
-  const path = async () => join(name === "Qwen3" ? QWEN3_FILES : (await openModel(SMOL)).dir, "tokenizer.json");
+  const path = async () => join(name === "Qwen3" ? QWEN3_FILES : (await openModelFolder(SMOL)).dir, "tokenizer.json");
 
   test(`${name}'s ids equal Python's on all of GSM8K`, {
     skip: skip || (!data && "RL_TRAIN_TEST_DATA is not set"),
@@ -108,7 +108,7 @@ function assertSamePrompts({ chat, dir }, cases, ...moreCalls) {
 }
 
 test("SmolLM2's prompts equal those of transformers, which finds the model in the same cache", { skip }, async () => {
-  const model = await openModel(SMOL);
+  const model = await openModelFolder(SMOL);
   const [weights] = assertSamePrompts(
     model,
     CONVERSATIONS.map((messages) => [messages, false]),

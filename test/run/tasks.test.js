@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { resultsText } from "#dist/cli/tables.js";
-import { openModel } from "#dist/engine/model/files/open.js";
+import { openModelFolder } from "#dist/engine/model/files/open.js";
 import { dryRun, evaluate, loadConfig, train } from "#dist/index.js";
 import { parseConfig } from "#dist/run/config/file.js";
 import { withJob } from "#dist/run/job.js";
@@ -39,7 +39,7 @@ test("the JSON example runs from its CSV files, and meets nothing of maths", asy
   for (const text of [shown, ...files.map((name) => readFileSync(join(output, name), "utf8"))])
     assert.doesNotMatch(text, MATHS);
   for (const { answer, solution } of readLines(output, "data/train.jsonl")) assert.equal(solution, answer);
-  assert.equal((await openModel(join(output, "export"))).defaults.system, config.prompt.system);
+  assert.equal((await openModelFolder(join(output, "export"))).defaults.system, config.prompt.system);
 });
 
 test("the example's script writes the example's data", async () => {
@@ -74,7 +74,7 @@ test("the export keeps the system prompt that the run used", async () => {
   ];
   for (const [rows, system] of cases) {
     const { export: exported } = await train(configOn(rows, { prompt: { system: undefined } }), { stages: ["export"] });
-    assert.equal((await openModel(exported.path)).defaults.system ?? undefined, system);
+    assert.equal((await openModelFolder(exported.path)).defaults.system ?? undefined, system);
   }
 });
 

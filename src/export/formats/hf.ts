@@ -3,7 +3,7 @@ import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { crc32 } from "node:zlib";
 import { FILES } from "../../engine/model/files/names.js";
-import { openModel } from "../../engine/model/files/open.js";
+import { openModelFolder } from "../../engine/model/files/open.js";
 import { writeSafetensors } from "../../engine/model/files/safetensors.js";
 import { bytesOf, type StoredType } from "../../engine/model/files/values.js";
 import type { StoredTensors } from "../../engine/model/files/weights.js";
@@ -52,7 +52,7 @@ export const hf: Format<StoredType> = {
     await writeFile(join(dir, FILES.config), jsonText(await modelConfig(model, dtype)));
     await writeTextFiles(dir, draft);
     return async () => {
-      const written = await openModel(dir);
+      const written = await openModelFolder(dir);
       if ((await checksumOf(written.tensors)) !== checksum) throw misread(FILES.weights);
       return written.chat.template;
     };

@@ -1,12 +1,12 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
-import { openModel } from "#dist/engine/model/files/open.js";
+import { openModelFolder } from "#dist/engine/model/files/open.js";
 import { tinyModelFolder } from "../../helpers/runs.js";
 import { openQwen3, user } from "./helpers.js";
 
 const { chat } = await openQwen3();
-const { chat: plain } = await openModel(tinyModelFolder);
+const { chat: plain } = await openModelFolder(tinyModelFolder);
 const FIRST_ADDED = 151643;
 const tools = [{ name: "add", description: "Adds.", parameters: { type: "object" } }];
 const result = (content) => ({ role: "tool", name: "add", content });

@@ -6,7 +6,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { findMpi, findProgram } from "#dist/engine/device/toolchain.js";
-import { openModel } from "#dist/engine/model/files/open.js";
+import { openModelFolder } from "#dist/engine/model/files/open.js";
 import { readPeftAdapter } from "#dist/engine/model/files/peft.js";
 import { assertAtMost, relativeError } from "../../helpers/compare.js";
 import { valuesOf } from "../../helpers/engine.js";
@@ -45,7 +45,7 @@ export async function launch([program, ...args], env, seconds = 180) {
   assert.fail(`${program} had not ended after ${seconds} s. It wrote:\n${output.stderr}`);
 }
 
-const { architecture } = await openModel(tinyModelFolder);
+const { architecture } = await openModelFolder(tinyModelFolder);
 
 /**
  * Ranks add a gradient's parts in another order, which moves each fp32 value by about 1e-7. AdamW divides a small

@@ -72,7 +72,7 @@ async function locate(name: string, onProgress?: (progress: ModelProgress) => vo
  * Opens a model folder, or else a hub model, which is downloaded unless it is cached. The tensors are checked by their
  * headers and read later. A missing, damaged or unsupported model is an InputError.
  */
-export async function openModel(
+export async function openModelFolder(
   nameOrFolder: string,
   options: { onProgress?: (progress: ModelProgress) => void } = {},
 ): Promise<ModelFiles> {

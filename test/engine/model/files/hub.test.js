@@ -3,7 +3,7 @@ import { createHash } from "node:crypto";
 import { existsSync, readdirSync, readFileSync, readlinkSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { openModel } from "#dist/engine/model/files/open.js";
+import { openModelFolder } from "#dist/engine/model/files/open.js";
 import { fetchInputs, train } from "#dist/index.js";
 import { assertRefused } from "../../../helpers/refusals.js";
 import { tinyRunConfig } from "../../../helpers/runs.js";
@@ -51,7 +51,7 @@ test("a model lands in the standard cache layout, and then opens with no request
   writeFileSync(join(dir, "pytorch_model.bin"), "not needed");
   const hub = await mockHub(t, dir);
   const progress = new Map();
-  const model = await openModel(NAME, {
+  const model = await openModelFolder(NAME, {
     onProgress: ({ file, received, total }) => progress.set(file, received / total),
   });
   assert.equal(model.name, NAME);
@@ -64,7 +64,7 @@ test("a model lands in the standard cache layout, and then opens with no request
   }
   assert.ok(!hub.downloads().includes("pytorch_model.bin"));
   const before = hub.requests.length;
-  assert.equal((await openModel(NAME)).dir, model.dir);
+  assert.equal((await openModelFolder(NAME)).dir, model.dir);
   assert.equal(hub.requests.length, before);
 });
 
@@ -75,7 +75,7 @@ test("the token goes to the hub and to no other origin", async (t) => {
   ]) {
     const hub = await mockHub(t, await tinyFolder());
     giveToken();
-    await openModel(NAME);
+    await openModelFolder(NAME);
     assert.deepEqual(new Set(hub.requests.map(({ headers }) => headers.authorization)), new Set(["Bearer made-up"]));
     assert.deepEqual(
       hub.other.requests.map(({ headers }) => headers.authorization),
@@ -89,27 +89,27 @@ test("only the files that a snapshot lacks are fetched, and a file that the hub 
   rmSync(join(dir, "generation_config.json"));
   const hub = await mockHub(t, dir);
   process.env.HF_HUB_CACHE = scratchFolder();
-  const model = await openModel(NAME);
+  const model = await openModelFolder(NAME);
   assert.ok(model.dir.startsWith(process.env.HF_HUB_CACHE));
   rmSync(join(model.dir, readlinkSync(join(model.dir, "tokenizer.json"))));
   rmSync(join(model.dir, "chat_template.jinja"));
   hub.requests.length = 0;
-  await openModel(NAME);
+  await openModelFolder(NAME);
   assert.deepEqual(hub.downloads(), ["tokenizer.json"]);
   hub.close();
-  assert.equal((await openModel(NAME)).dir, model.dir);
+  assert.equal((await openModelFolder(NAME)).dir, model.dir);
 });
 
 test("two downloads can share a cache", async (t) => {
   await mockHub(t, await tinyFolder());
-  const [first, second] = await Promise.all([openModel(NAME), openModel(NAME)]);
+  const [first, second] = await Promise.all([openModelFolder(NAME), openModelFolder(NAME)]);
   assert.deepEqual(await first.tensors.read("model.norm.weight"), await second.tensors.read("model.norm.weight"));
 });
 
 test("offline, a model that is not cached is refused with no request", async (t) => {
   const hub = await mockHub(t, await tinyFolder());
   process.env.HF_HUB_OFFLINE = "1";
-  await assertRefused(() => openModel(NAME), /not in the cache.*HF_HUB_OFFLINE/);
+  await assertRefused(() => openModelFolder(NAME), /not in the cache.*HF_HUB_OFFLINE/);
   assert.deepEqual(hub.requests, []);
 });
 
@@ -121,7 +121,7 @@ test("an unusable model is refused before its weights are fetched", async (t) =>
     const dir = await tinyFolder(options);
     if (!options.template) writeFileSync(join(dir, "config.json"), '{"model_type": "gpt2"}');
     const hub = await mockHub(t, dir);
-    await assertRefused(() => openModel(NAME), pattern);
+    await assertRefused(() => openModelFolder(NAME), pattern);
     assert.ok(!hub.downloads().includes("model.safetensors"));
   }
 });
@@ -130,19 +130,19 @@ test("a file that differs from its listed hash is not cached", async (t) => {
   const dir = await tinyFolder();
   const hub = await mockHub(t, dir);
   writeFileSync(join(dir, "config.json"), "{}");
-  await assertRefused(() => openModel(NAME), /config.json: its checksum/);
+  await assertRefused(() => openModelFolder(NAME), /config.json: its checksum/);
   assert.deepEqual(readdirSync(join(hub.repo, "blobs")), []);
 });
 
 test("a wrong name, a garbled listing, an unreachable hub and a bad endpoint each get their own cause", async (t) => {
   const hub = await mockHub(t, await tinyFolder(), { commit: "../escape" });
-  await assertRefused(() => openModel("owner/typo"), /neither a folder nor a model.*HTTP 401.*HF_TOKEN/);
-  await assertRefused(() => openModel(NAME), /not a list of model files/);
+  await assertRefused(() => openModelFolder("owner/typo"), /neither a folder nor a model.*HTTP 401.*HF_TOKEN/);
+  await assertRefused(() => openModelFolder(NAME), /not a list of model files/);
   assert.ok(!existsSync(hub.repo));
   hub.close();
-  await assertRefused(() => openModel(NAME), /Cannot reach http:\/\/127.0.0.1.*ECONNREFUSED/);
+  await assertRefused(() => openModelFolder(NAME), /Cannot reach http:\/\/127.0.0.1.*ECONNREFUSED/);
   process.env.HF_ENDPOINT = "no address";
-  await assertRefused(() => openModel(NAME), /HF_ENDPOINT is "no address"/);
+  await assertRefused(() => openModelFolder(NAME), /HF_ENDPOINT is "no address"/);
 });
 
 test("after a fetch, a run needs no hub", async (t) => {

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { readFileSync, rmSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { openModel, openWeights } from "#dist/engine/model/files/open.js";
+import { openModelFolder, openWeights } from "#dist/engine/model/files/open.js";
 import { assertRefused } from "../../../helpers/refusals.js";
 import { scratchFolder } from "../../../helpers/scratch.js";
 import { editTensors, patchJson, shard, tinyFolder } from "./helpers.js";
@@ -17,8 +17,8 @@ for (const [family, dtype] of [
   ["llama", "f32"],
 ]) {
   test(`a ${dtype} ${family} model reads the same from one file and from shards`, async () => {
-    const single = await openModel(await tinyFolder({ family, dtype }));
-    const sharded = await openModel(await shard(await tinyFolder({ family, dtype })));
+    const single = await openModelFolder(await tinyFolder({ family, dtype }));
+    const sharded = await openModelFolder(await shard(await tinyFolder({ family, dtype })));
     assert.equal(single.architecture.family, family);
     assert.deepEqual(single.defaults, {});
     for (const { name } of single.tensors.layouts) {
@@ -33,7 +33,7 @@ for (const [family, dtype] of [
 test("stop tokens are those of both configs and the template's end of turn", async () => {
   const dir = await tinyFolder({ config: { eos_token_id: [10, 11] } });
   patchJson(dir, "generation_config.json", { eos_token_id: 264 });
-  assert.deepEqual((await openModel(dir)).stopTokens, [264, 10, 11, 266]);
+  assert.deepEqual((await openModelFolder(dir)).stopTokens, [264, 10, 11, 266]);
   for (const file of ["generation_config.json", "tokenizer.json", "tokenizer_config.json"]) rmSync(join(dir, file));
   assert.deepEqual((await openWeights(dir)).stopTokens, [10, 11]);
 });
@@ -43,13 +43,16 @@ test("a tied head's copy and stored RoPE frequencies are ignored", async () => {
   await edit(dir, (tensors) =>
     copyOf(copyOf(tensors, "lm_head.weight"), "model.layers.0.self_attn.rotary_emb.inv_freq"),
   );
-  assert.deepEqual((await openModel(dir)).tensors.layouts, (await openModel(await tinyFolder())).tensors.layouts);
+  assert.deepEqual(
+    (await openModelFolder(dir)).tensors.layouts,
+    (await openModelFolder(await tinyFolder())).tensors.layouts,
+  );
 });
 
 test("the template comes from its own file, or else from tokenizer_config.json", async () => {
   const dir = await tinyFolder();
   const template = "{{ bos_token }}{% for m in messages %}{{ m.content }}{{ eos_token }}{% endfor %}";
-  const prompt = async () => (await openModel(dir)).chat.renderPrompt(ASK);
+  const prompt = async () => (await openModelFolder(dir)).chat.renderPrompt(ASK);
   patchJson(dir, "tokenizer_config.json", { chat_template: template, bos_token: { content: "<|endoftext|>" } });
   assert.match(await prompt(), /^<\|im_start\|>user/);
   rmSync(join(dir, "chat_template.jinja"));
@@ -65,11 +68,11 @@ test("the template comes from its own file, or else from tokenizer_config.json",
 
 test("a BOM and CRLF in the text files change nothing", async () => {
   const dir = await tinyFolder();
-  const expected = (await openModel(dir)).chat.encodePrompt(ASK);
+  const expected = (await openModelFolder(dir)).chat.encodePrompt(ASK);
   for (const file of ["config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"]) {
     writeFileSync(join(dir, file), `\uFEFF${readFileSync(join(dir, file), "utf8").replaceAll("\n", "\r\n")}`);
   }
-  assert.deepEqual((await openModel(dir)).chat.encodePrompt(ASK), expected);
+  assert.deepEqual((await openModelFolder(dir)).chat.encodePrompt(ASK), expected);
 });
 
 const swap = (dir, from, to) => {
@@ -136,12 +139,12 @@ for (const [name, [damage, pattern]] of Object.entries(FAULTS)) {
   test(`refuses ${name}`, async () => {
     const dir = await tinyFolder();
     await damage(dir);
-    await assertRefused(() => openModel(dir), pattern);
+    await assertRefused(() => openModelFolder(dir), pattern);
   });
 }
 
 test("refuses a path that is not a model folder", async () => {
-  await assertRefused(() => openModel(join(scratchFolder(), "absent")), /no model folder/);
-  await assertRefused(() => openModel(scratchFolder()), /config.json does not exist/);
-  await assertRefused(async () => openModel(join(await tinyFolder(), "config.json")), /is a file/);
+  await assertRefused(() => openModelFolder(join(scratchFolder(), "absent")), /no model folder/);
+  await assertRefused(() => openModelFolder(scratchFolder()), /config.json does not exist/);
+  await assertRefused(async () => openModelFolder(join(await tinyFolder(), "config.json")), /is a file/);
 });
