@@ -27,11 +27,19 @@ add_library(addon OBJECT native/addon/checks.cpp native/addon/device.cpp)
 target_compile_definitions(addon PRIVATE ${RL_NAPI_DEFINITIONS})
 target_compile_options(addon PRIVATE -O1)
 
+# Node has loaded the system's C++ runtime, which may be older than the compiler's, as under conda. So each library
+# carries its own, and binds to no other. A compiler that has no static runtime, such as Fedora's, is the system's own.
+include(CheckLinkerFlag)
+set(RL_OWN_RUNTIME -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL LINKER:-Bsymbolic)
+check_linker_flag(CXX "${RL_OWN_RUNTIME}" RL_HAS_STATIC_RUNTIME)
+
 function(rl_add_node_library name)
   add_library(${name} MODULE ${ARGN})
   set_target_properties(${name} PROPERTIES PREFIX "" SUFFIX ".node" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
   if(APPLE)
     target_link_options(${name} PRIVATE -undefined dynamic_lookup)
+  elseif(RL_HAS_STATIC_RUNTIME AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize") # A sanitizer hooks the shared runtime.
+    target_link_options(${name} PRIVATE ${RL_OWN_RUNTIME})
   endif()
 endfunction()
 

@@ -1,5 +1,67 @@
-// Says which kernels this processor and operating system can run, before any of them is loaded.
+// Says what this machine can run, before any kernels are built or loaded: its instruction sets, and its NVIDIA cards.
+#include <dlfcn.h>
 #include <node_api.h>
+
+namespace {
+
+struct Object {
+  napi_env env;
+  napi_value value;
+
+  void set(const char* name, napi_value field) const { napi_set_named_property(env, value, name, field); }
+  void set(const char* name, bool flag) const { set(name, made(napi_get_boolean, flag)); }
+  void set(const char* name, int number) const { set(name, made(napi_create_int32, number)); }
+  void set(const char* name, const char* text) const {
+    set(name, made(napi_create_string_utf8, text, NAPI_AUTO_LENGTH));
+  }
+
+  template <class Make, class... Args> napi_value made(Make make, Args... args) const {
+    napi_value result = nullptr;
+    make(env, args..., &result);
+    return result;
+  }
+};
+
+// `NvidiaDriver` of `src/engine/device/nvidia.ts`, or undefined. The driver's own API needs no toolkit.
+napi_value nvidia_driver(napi_env env, napi_callback_info) {
+  void* const library = dlopen("libcuda.so.1", RTLD_LAZY);
+  if (!library) return nullptr;
+  int status = 0;
+  // The first failure stays in `status`, and skips the later calls.
+  const auto call = [&](const char* name, auto... args) {
+    if (status == 0) status = reinterpret_cast<int (*)(decltype(args)...)>(dlsym(library, name))(args...);
+  };
+  constexpr int kMajor = 75, kMinor = 76;  // CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_*
+  const Object maker{env, nullptr}, driver{env, maker.made(napi_create_object)};
+  const napi_value cards = maker.made(napi_create_array);
+  int version = 0, count = 0;
+  call("cuDriverGetVersion", &version);
+  call("cuInit", 0u);
+  call("cuDeviceGetCount", &count);
+  for (int ordinal = 0; ordinal < count; ordinal++) {
+    int device = 0, major = 0, minor = 0;
+    char name[256] = "";
+    call("cuDeviceGet", &device, ordinal);
+    call("cuDeviceGetName", +name, int(sizeof name), device);
+    call("cuDeviceGetAttribute", &major, kMajor, device);
+    call("cuDeviceGetAttribute", &minor, kMinor, device);
+    const Object card{env, maker.made(napi_create_object)};
+    card.set("name", name);
+    card.set("capability", 10 * major + minor);
+    napi_set_element(env, cards, ordinal, card.value);
+  }
+  driver.set("version", version);
+  driver.set("cards", cards);
+  if (const int code = status) {
+    const char* text = nullptr;
+    status = 0;
+    call("cuGetErrorString", code, &text);
+    driver.set("failure", text ? text : "an unknown error");
+  }
+  return driver.value;
+}
+
+}  // namespace
 
 NAPI_MODULE_INIT() {
   bool avx2 = false, avx512 = false;
@@ -8,11 +70,9 @@ NAPI_MODULE_INIT() {
   avx512 = avx2 && __builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512bw") &&
            __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq");
 #endif
-  const auto report = [&](const char* name, bool supported) {
-    napi_value value;
-    if (napi_get_boolean(env, supported, &value) == napi_ok) napi_set_named_property(env, exports, name, value);
-  };
-  report("avx2", avx2);
-  report("avx512", avx512);
+  const Object probe{env, exports};
+  probe.set("avx2", avx2);
+  probe.set("avx512", avx512);
+  probe.set("nvidiaDriver", probe.made(napi_create_function, nullptr, 0, nvidia_driver, nullptr));
   return exports;
 }

@@ -11,6 +11,7 @@ function(rl_add_cpu_backend name label)
 endfunction()
 
 rl_add_node_library(cpu-probe ../addon/probe.cpp)
+target_link_libraries(cpu-probe PRIVATE ${CMAKE_DL_LIBS})
 rl_add_cpu_backend(portable "portable")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   rl_add_cpu_backend(avx2 "AVX2" -mavx2 -mfma)
