@@ -1,7 +1,7 @@
 /** The rows that a case draws on: GSM8K's, or generated ones of about the same lengths, which need no download. */
 import { join } from "node:path";
-import { loadProblems } from "#dist/data/sources.js";
 import { randomStream } from "#dist/support/random.js";
+import { loadProblems } from "#dist/tasks/load.js";
 import { arithmeticRows } from "#dist/tasks/maths/arithmetic.js";
 
 /** As many as GSM8K has. */

@@ -1,6 +1,5 @@
 /** What quantising a model costs in accuracy, on worked solutions, and what it does to speed. */
 import { Command } from "commander";
-import { loadProblems } from "#dist/data/sources.js";
 import { deviceSettings, openDevice } from "#dist/engine/device/open.js";
 import { initialAdapter } from "#dist/engine/model/adapter.js";
 import { openModelFolder } from "#dist/engine/model/files/open.js";
@@ -9,6 +8,7 @@ import { Engine } from "#dist/engine/sampling/engine.js";
 import { planMemory } from "#dist/engine/sampling/memory-plan.js";
 import { largest, mean, sum } from "#dist/support/numbers.js";
 import { stopwatch } from "#dist/support/time.js";
+import { loadProblems } from "#dist/tasks/load.js";
 import { sftObjective } from "#dist/train/objectives.js";
 import { Trainer } from "#dist/train/trainer.js";
 

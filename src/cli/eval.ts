@@ -2,7 +2,7 @@ import { type Command, Option } from "commander";
 import { type EvaluateSettings, evaluate } from "../run/commands/evaluate.js";
 import { applySetting, readConfig } from "../run/config/file.js";
 import { InputError } from "../support/errors.js";
-import { TASK_KINDS } from "../tasks/kinds.js";
+import { TASK_KINDS } from "../tasks/table.js";
 import { BENCHMARKS } from "./benchmarks.js";
 import type { Display } from "./display.js";
 import { asSettings, type DeviceOptions, number, withDeviceOptions, withSetOption } from "./options.js";

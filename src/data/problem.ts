@@ -1,6 +1,5 @@
-import type { Tool } from "../agents/tools/tool.js";
+import type { z } from "zod";
 import type { Message, ToolSpec } from "../engine/text/message.js";
-import type { Entry } from "../tasks/bfcl/entry.js";
 
 /** One row of a data set, with its columns under the names they have there. */
 export type Row = Readonly<Record<string, unknown>>;
@@ -13,8 +12,16 @@ export interface SourceRow {
   origin: string;
 }
 
+/** A tool that a row given in code holds. */
+export interface HeldTool {
+  name: string;
+  description: string;
+  parameters: z.ZodType;
+  run(args: unknown, context: unknown): unknown;
+}
+
 /** The name of a tool or a server, a tool's description, or from code the tool itself. */
-export type RowTool = string | ToolSpec | Tool;
+export type RowTool = string | ToolSpec | HeldTool;
 
 export interface Problem {
   /** The source's split and the row's number in it, such as `train-17`. */
@@ -28,14 +35,18 @@ export interface Problem {
   tools?: readonly RowTool[];
   /** The row's turns after the question, where it shows tools in use or an environment in play. SFT trains on them. */
   turns?: readonly Message[];
-  /** The reference answer. In maths, a number is in plain form. Null in data without answers. */
+  /** The reference answer, as the task reads it. Null in data without answers. */
   answer: string | null;
   /** The row's answer, completion or last assistant message as it stands. A JSON value is its JSON text. */
   writtenAnswer: string | null;
-  /** What SFT trains on, if anything: in maths `Step 1: …\nFinal Answer: N`, and otherwise the answer. */
+  /** The working that the row has apart from its answer. `isNamed` if `data.columns.solution` names its column. */
+  working?: { text: string; isNamed: boolean };
+  /** What SFT trains on, if anything: the answer, unless the task makes more of it. */
   solution: string | null;
-  /** In BFCL's format: the functions, and the calls that are accepted. */
-  bfcl?: Entry;
+  /** Of a row in a task's own format: that task. */
+  format?: string;
+  /** What only the task reads. */
+  detail?: unknown;
   row: Row;
   /** Where the row stands, for messages. */
   origin: string;

@@ -1,11 +1,9 @@
 /** The tools that a row names, describes or, in code, holds. */
 import { z } from "zod";
-import { BUILT_IN_TOOLS } from "../agents/settings.js";
-import { isTool } from "../agents/tools/tool.js";
 import { InputError } from "../support/errors.js";
 import { plainJson } from "./conversation.js";
 import { parseJson } from "./json-value.js";
-import type { RowTool } from "./problem.js";
+import type { HeldTool, RowTool } from "./problem.js";
 
 const spec = z.object({
   name: z.string().min(1),
@@ -20,6 +18,10 @@ const spec = z.object({
 });
 const described = z.union([z.object({ function: spec }).transform((tool) => tool.function), spec]);
 
+export function isHeldTool(value: unknown): value is HeldTool {
+  return typeof (value as Partial<HeldTool> | null | undefined)?.run === "function";
+}
+
 /** A list, its JSON text, or names with commas between them. */
 function listIn(cell: unknown): unknown {
   if (typeof cell !== "string") return cell;
@@ -27,11 +29,9 @@ function listIn(cell: unknown): unknown {
 }
 
 /** Whether a cell can only be meant as tools. A column of that name may as well list hammers and saws. */
-export function isPlainlyTools(cell: unknown): boolean {
+export function isPlainlyTools(cell: unknown, builtIn: readonly string[]): boolean {
   const list = listIn(cell);
-  return (
-    Array.isArray(list) && list.some((item) => isTool(item) || (list.length === 1 && BUILT_IN_TOOLS.includes(item)))
-  );
+  return Array.isArray(list) && list.some((item) => isHeldTool(item) || (list.length === 1 && builtIn.includes(item)));
 }
 
 /** Undefined for an empty cell, which leaves the choice to the config. `where` starts the error. */
@@ -44,7 +44,7 @@ export function toolsIn(cell: unknown, where: string): RowTool[] | undefined {
   const list = listIn(cell);
   if (!Array.isArray(list)) throw refusal();
   return list.map((item) => {
-    const tool = typeof item === "string" || isTool(item) ? item : described.safeParse(plainJson(item)).data;
+    const tool = typeof item === "string" || isHeldTool(item) ? item : described.safeParse(plainJson(item)).data;
     if (tool === undefined) throw refusal();
     return tool;
   });

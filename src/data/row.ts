@@ -1,12 +1,9 @@
 /** Reads the three forms of a row: question and answer, prompt and completion, or chat messages. */
-import { isTool } from "../agents/tools/tool.js";
 import { isToolTurn } from "../engine/text/message.js";
 import { InputError } from "../support/errors.js";
-import type { Protocol } from "../tasks/bfcl/settings.js";
-import { readMathAnswer } from "../tasks/maths/worked-solution.js";
 import { conversationOf, messageListIn, plainJson } from "./conversation.js";
 import type { Problem, SourceRow } from "./problem.js";
-import { isPlainlyTools, toolsIn } from "./row-tools.js";
+import { isHeldTool, isPlainlyTools, toolsIn } from "./row-tools.js";
 import type { ColumnSettings } from "./settings.js";
 
 export type { ColumnSettings };
@@ -15,7 +12,8 @@ export type { ColumnSettings };
 export interface AgentUse {
   tools: boolean;
   environment: boolean;
-  bfcl?: Protocol;
+  /** The tools that need no settings, so that a row may name one although the config has none. */
+  builtIn?: readonly string[];
 }
 
 /** The value of a column, whatever the letter case of its name; undefined if the row has none. */
@@ -108,19 +106,20 @@ function readTools(
   source: SourceRow,
   named: string | null | undefined,
   isExpected: boolean,
+  builtIn: readonly string[] = [],
 ): Pick<Problem, "tools" | "row"> {
   const cell = column(source, named ?? "tools");
-  const isTools = isExpected || Boolean(named) || isPlainlyTools(cell);
+  const isTools = isExpected || Boolean(named) || isPlainlyTools(cell, builtIn);
   const tools = isTools ? toolsIn(cell, `${source.origin}: "${named ?? "tools"}"`) : undefined;
   if (!tools) return { row: source.row };
-  if (!tools.some(isTool)) return { row: source.row, tools };
-  const names = tools.map((tool) => (isTool(tool) ? tool.name : tool));
+  if (!tools.some(isHeldTool)) return { row: source.row, tools };
+  const names = tools.map((tool) => (isHeldTool(tool) ? tool.name : tool));
   const entries = Object.entries(source.row).map(([name, value]) => [name, value === cell ? names : value]);
   return { row: Object.fromEntries(entries), tools };
 }
 
 /**
- * The problem in a row, with its answer read as maths: `readAs` reads it for another task. Its question may be empty
+ * The problem in a row, with its answer as it is written, for a task to read. Its question may be empty
  * and its answer null: the caller decides what to do with those.
  */
 export function problemOf(
@@ -142,13 +141,14 @@ export function problemOf(
   const answer = textOf(replies?.length === 1 ? replies[0]!.content : given);
   const writtenAnswer = answer ?? textOf(reply);
   const working = textOf(cell("solution", [["solution"]])) ?? (answer === null ? null : textOf(reply));
-  const math = readMathAnswer(writtenAnswer, working, Boolean(columns.solution), source.origin);
   return {
     id,
     ...asked,
-    ...math,
+    answer: writtenAnswer,
     writtenAnswer,
+    ...(working !== null && { working: { text: working, isNamed: Boolean(columns.solution) } }),
+    solution: writtenAnswer,
     ...source,
-    ...readTools(source, columns.tools, use?.tools || showsTools),
+    ...readTools(source, columns.tools, use?.tools || showsTools, use?.builtIn),
   };
 }

@@ -71,8 +71,12 @@ export async function saveVerdict(file: string, key: string, id: string, change:
 }
 
 /** Where each of a source's problems stands, by its id. None needs approval unless it is generated or `file` has verdicts. */
-export async function standingsOf(problems: readonly Problem[], file?: string): Promise<Map<string, Standing>> {
+export async function standingsOf(
+  problems: readonly Problem[],
+  file: string | undefined,
+  asReviewed: (problem: Problem) => Problem,
+): Promise<Map<string, Standing>> {
   const verdicts = file === undefined ? undefined : await readVerdicts(file);
   const pending = verdicts?.size ? problems : problems.filter(({ row }) => Object.values(row).includes(GENERATED_MARK));
-  return new Map(pending.map((each) => [each.id, verdicts?.get(problemKey(each))?.status ?? "unreviewed"]));
+  return new Map(pending.map((each) => [each.id, verdicts?.get(problemKey(asReviewed(each)))?.status ?? "unreviewed"]));
 }

@@ -1,6 +1,7 @@
 import type { Split } from "../data/problem.js";
-import { type DataSource, type LoadOptions, readSource } from "../data/sources.js";
+import type { DataSource, LoadOptions } from "../data/sources.js";
 import { InputError, messageOf } from "../support/errors.js";
+import { readByDefault, readSource } from "../tasks/load.js";
 
 /**
  * Every row of a source that a command's setting `key` names, each with its flaw if it has one. Messages speak of that
@@ -10,7 +11,7 @@ export async function readNamedSource(source: DataSource, split: Split, key: str
   const own = (text: string) => text.replace(/^data\.(?:train|test)(?= )/, key).replaceAll("data.columns", "columns");
   try {
     const { problems, flawOf } = await readSource(source, split, options);
-    return problems.map((each) => ({ ...each, origin: own(each.origin), flaw: flawOf(each) }));
+    return problems.map(readByDefault).map((each) => ({ ...each, origin: own(each.origin), flaw: flawOf(each) }));
   } catch (error) {
     throw error instanceof InputError ? new InputError(own(messageOf(error))) : error;
   }

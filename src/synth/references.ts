@@ -1,8 +1,8 @@
 /** Reads the problems whose style is followed, and those that must not be copied. */
 
-import { isBuiltInData } from "../data/sources.js";
 import { InputError } from "../support/errors.js";
 import { downloadProgress, type Observer } from "../support/observer.js";
+import { isBuiltInData } from "../tasks/load.js";
 import { parseNumber } from "../tasks/maths/number.js";
 import { readNamedSource } from "./named-source.js";
 import { QuestionIndex } from "./near-copies.js";

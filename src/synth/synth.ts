@@ -15,6 +15,7 @@ import { isLocalJudge, type JudgeSettings } from "../scoring/judges/settings.js"
 import { InputError } from "../support/errors.js";
 import type { Observer } from "../support/observer.js";
 import { validated } from "../support/validate.js";
+import { readByDefault } from "../tasks/load.js";
 import { writerMessages } from "./draft.js";
 import { type SynthFolder, withSynthFolder } from "./folder.js";
 import { judgeProblems } from "./judging.js";
@@ -142,7 +143,10 @@ async function finish(job: SynthJob, attempts: readonly Attempt[]): Promise<Synt
   const rows = kept.map(({ id, question, solution, answer, topic, solved }, i) => {
     const row = { id, question, solution, answer: Number(answer), topic, solved, generated_by: GENERATED_MARK };
     if (!judged) return row;
-    return { ...row, judge: { ...judged.judgements[i], key: problemKey(problemOf({ row, origin: id }, id)) } };
+    return {
+      ...row,
+      judge: { ...judged.judgements[i], key: problemKey(readByDefault(problemOf({ row, origin: id }, id))) },
+    };
   });
   job.signal.throwIfAborted();
   await folder.publish(rows, dropped);

@@ -4,11 +4,12 @@ import { type PromptSettings, renderTemplate, unsentColumnNotes } from "../data/
 import { type DataReport, type Finding, summarizeFindings } from "../data/report.js";
 import { rowText } from "../data/row.js";
 import type { DataSettings } from "../data/settings.js";
-import { describeSource, isBuiltInData, type LoadOptions, readSource } from "../data/sources.js";
+import { describeSource } from "../data/sources.js";
 import { InputError } from "../support/errors.js";
 import { streamWords } from "../support/random.js";
-import { readAs, type TaskChoice, type TaskKind, taskOfAnswers } from "./kinds.js";
-import { parseNumber } from "./maths/number.js";
+import { readAs, type TaskChoice, taskOfAnswers } from "./kinds.js";
+import { isBuiltInData, type LoadOptions, readSource, type Source } from "./load.js";
+import { TASKS, type TaskKind } from "./table.js";
 
 export interface PreparedData {
   /** In a seeded random order. A smaller `max_samples` gives a prefix of it. */
@@ -34,25 +35,26 @@ const MOST_TEST = 1000;
 /** Usable, distinct problems, by their text in any letter case and spacing. */
 type Distinct = Map<string, Problem>;
 
-type Source = Awaited<ReturnType<typeof readSource>>;
+const usualIdentity = ({ tools = [], answer }: Problem) => ({
+  parts: tools.map((tool) => (typeof tool === "string" ? tool : tool.name)),
+  outcome: answer,
+});
 
 function distinctOf({ problems, flawOf }: Source, name: string, kind: TaskKind, options: PrepareOptions) {
+  const { identity = usualIdentity } = TASKS[kind];
   const distinct: Distinct = new Map();
   const found: [Finding, Problem][] = [];
   for (const problem of problems.map((each) => readAs(kind, each))) {
     const shown = options.prompt ? renderTemplate(options.prompt.template, problem) : problem.question;
     const earlierTurns = problem.history?.map((message) => `${message.role}: ${messageText(message)}`) ?? [];
-    // BFCL's categories ask one question beside different spare functions, which is no new problem.
-    const named = problem.bfcl?.expected ?? problem.tools ?? [];
-    const tools = named.map((tool) => (typeof tool === "string" ? tool : tool.name));
+    const { parts, outcome } = identity(problem);
     // An environment may make different episodes of one question, by any column.
     const text = options.use?.environment
       ? rowText(problem)
-      : [...earlierTurns, shown, ...tools].join("\n").normalize().toLowerCase().replace(/\s+/g, " ");
+      : [...earlierTurns, shown, ...parts].join("\n").normalize().toLowerCase().replace(/\s+/g, " ");
     const earlier = distinct.get(text);
-    const key = problem.bfcl ? "solution" : "answer";
     const finding =
-      flawOf(problem) ?? (earlier && (earlier[key] === problem[key] ? "duplicate" : "conflicting_duplicate"));
+      flawOf(problem) ?? (earlier && (identity(earlier).outcome === outcome ? "duplicate" : "conflicting_duplicate"));
     if (finding) found.push([finding, problem]);
     else distinct.set(text, problem);
   }
@@ -78,7 +80,7 @@ function aTenth(count: number, most: number): number {
  * text where all the others have numbers.
  */
 function oddFirstRowNotes([first, ...others]: readonly Problem[]): string[] {
-  const isNumber = (cell: unknown) => parseNumber(String(cell)) !== null;
+  const isNumber = (cell: unknown) => /^[-+]?[$€£]?[\d.,]*\d%?$/.test(String(cell).trim());
   const isOdd = ([name, cell]: [string, unknown]) =>
     typeof cell === "string" && cell.trim() !== "" && !isNumber(cell) && others.every(({ row }) => isNumber(row[name]));
   const odd = first && others.length > 1 && Object.entries(first.row).find(isOdd);

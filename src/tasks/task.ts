@@ -4,13 +4,19 @@ import { renderTemplate } from "../data/prompt.js";
 import { columnsFound } from "../data/row.js";
 import type { Message, ToolSpec } from "../engine/text/message.js";
 import type { KeywordCoverage } from "../scoring/metrics/keywords.js";
-import type { Failure } from "./bfcl/check.js";
-import type { TaskKind } from "./kinds.js";
 
 /** What a task other than maths measures, each from 0 to 1. */
 export type Metrics = Partial<
   Record<"exact" | "f1" | "json" | "json_valid" | "json_schema" | "json_fields" | "partial" | "answered", number>
 >;
+
+/** What is wrong with a reply, where a task can tell. */
+export interface Failure {
+  /** The name of the fault, by which failures are counted. */
+  type: string;
+  /** One sentence for people. It may quote the model. */
+  message: string;
+}
 
 /** What a task makes of one completion. */
 export interface Grade {
@@ -27,7 +33,6 @@ export interface Grade {
   error?: { absolute: number; relative: number } | null;
   /** In maths: distinct steps of reasoning. */
   steps?: number;
-  /** In BFCL: what is wrong with the calls. */
   failure?: Failure;
   /** With the `keywords` or `length` reward: the completion without its thinking. */
   said?: string;
@@ -37,7 +42,8 @@ export interface Grade {
 
 /** A kind of problem: how it is put to the model, and how a reply is judged. */
 export interface Task {
-  kind: TaskKind;
+  /** Its name in the table of tasks. */
+  kind: string;
   messages(problem: Problem): Message[];
   grade(problem: Problem, completion: string): Grade;
   /** Why replies to a problem cannot be marked right or wrong, or null if they can. */
@@ -62,4 +68,9 @@ export function messagesWith(
 
 export function whyNoAnswer(problem: Problem): string {
   return `it has no "answer" among ${columnsFound(problem)} (data.columns.answer names another column)`;
+}
+
+/** The start and the end of a long answer, in quotes. */
+export function quoteAnswer(answer: string): string {
+  return JSON.stringify(answer.length > 60 ? `${answer.slice(0, 20)}…${answer.slice(-40)}` : answer);
 }

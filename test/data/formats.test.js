@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
 import fc from "fast-check";
-import { loadProblems } from "#dist/data/sources.js";
+import { loadProblems } from "#dist/tasks/load.js";
 import { assertRefused } from "../helpers/refusals.js";
 import { fileWith, jsonLines } from "../helpers/scratch.js";
 

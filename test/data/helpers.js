@@ -1,4 +1,4 @@
-import { loadProblems } from "#dist/data/sources.js";
+import { loadProblems } from "#dist/tasks/load.js";
 
 /** Rows whose answers count up from `from`. */
 export function numberedRows(count, from = 0) {

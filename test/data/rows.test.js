@@ -3,7 +3,8 @@ import { test } from "node:test";
 import { problemOf } from "#dist/data/row.js";
 import { readAs, taskOfAnswers } from "#dist/tasks/kinds.js";
 
-const read = (row, columns, line = 1) => problemOf({ row, origin: `f line ${line}` }, "train-1", columns);
+const read = (row, columns, line = 1) =>
+  readAs("math", problemOf({ row, origin: `f line ${line}` }, "train-1", columns));
 const refused = (message) => ({ name: "InputError", message });
 const say = (role, content) => ({ role, content });
 const withAnswers = (...answers) => answers.map((answer, i) => read({ question: "q", answer }, {}, i + 1));

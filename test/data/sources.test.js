@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { truncateSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { isBuiltInData, loadProblems } from "#dist/data/sources.js";
+import { isBuiltInData, loadProblems } from "#dist/tasks/load.js";
 import { inputError } from "../helpers/refusals.js";
 import { fileWith, jsonLines, scratchFolder } from "../helpers/scratch.js";
 import { numberedRows } from "./helpers.js";

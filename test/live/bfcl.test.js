@@ -45,12 +45,12 @@ const resultFor = mutator(randomStream([seed]));
 test(`verdicts and error types are the official ones on ${MUTATED} mutated results (seed ${seed})`, async (t) => {
   const handlers = ["prompt", "qwen", "prompt", "api", "prompt", "qwen", "openai"];
   const cases = Array.from({ length: MUTATED }, (_, i) => {
-    const [{ id, bfcl }, handler] = [problems[i % problems.length], handlers[i % handlers.length]];
+    const [{ id, detail: bfcl }, handler] = [problems[i % problems.length], handlers[i % handlers.length]];
     return { id, handler, result: resultFor(bfcl, handler) };
   });
   const theirs = await official("verdicts", fileWith("cases.jsonl", jsonLines(cases)));
   const differences = cases.flatMap((each, i) => {
-    const entry = problems[i % problems.length].bfcl;
+    const entry = problems[i % problems.length].detail;
     const ours = verdictOn(entry, readJson(JSON.stringify(each.result)), PROTOCOLS[each.handler]).failure?.type ?? null;
     return ours === theirs[i] || (ours && theirs[i] === "crash") ? [] : { ...each, ours, theirs: theirs[i] };
   });
@@ -63,7 +63,7 @@ test(`verdicts and error types are the official ones on ${MUTATED} mutated resul
 
 test("the official runner scores our exported files as we do", async () => {
   for (const handler of ["prompt", "qwen", "openai"]) {
-    const entries = new Map(problems.map(({ id, bfcl }) => [id, bfcl]));
+    const entries = new Map(problems.map(({ id, detail: bfcl }) => [id, bfcl]));
     const reply = async (_, { key }) => {
       const entry = entries.get(key.at(-2));
       // The official runner stops at a list with an item that is no dict, where dicts are due.

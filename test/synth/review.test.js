@@ -3,8 +3,8 @@ import { appendFileSync, existsSync, readFileSync, symlinkSync, writeFileSync } 
 import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { dataSettings } from "#dist/data/settings.js";
-import { loadProblems } from "#dist/data/sources.js";
 import { openReview, review } from "#dist/index.js";
+import { loadProblems } from "#dist/tasks/load.js";
 import { prepareData } from "#dist/tasks/prepare.js";
 import { cli, sumRows } from "../helpers/runs.js";
 import { fileWith, readLines, scratchFolder } from "../helpers/scratch.js";

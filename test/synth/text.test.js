@@ -3,12 +3,12 @@ import { join } from "node:path";
 import { test } from "node:test";
 import fc from "fast-check";
 import { mathSpans } from "#dist/data/math-spans.js";
-import { loadProblems } from "#dist/data/sources.js";
 import { readDraft } from "#dist/synth/draft.js";
 import { objectsIn } from "#dist/synth/latex-json.js";
 import { QuestionIndex, similarity } from "#dist/synth/near-copies.js";
 import { STYLES, styleOf } from "#dist/synth/styles.js";
 import { workedOf } from "#dist/synth/worked.js";
+import { loadProblems } from "#dist/tasks/load.js";
 
 const seeded = { seed: 7, numRuns: 300 };
 const stringIn = (written) => objectsIn(`{"a": "${written}"}`)[0].a;

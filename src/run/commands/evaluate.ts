@@ -5,7 +5,6 @@ import { basename, join, resolve } from "node:path";
 import { z } from "zod";
 import { checkSubject, type LocalJob, type ModelSubject, openSubject } from "../../chat/subject.js";
 import type { Problem } from "../../data/problem.js";
-import { loadProblems } from "../../data/sources.js";
 import type { Workload } from "../../engine/sampling/memory-plan.js";
 import {
   checkEvaluable,
@@ -21,6 +20,7 @@ import { downloadProgress, type Observer, problemProgress } from "../../support/
 import { validated } from "../../support/validate.js";
 import { type Protocol, protocolOf } from "../../tasks/bfcl/settings.js";
 import { readAs, taskOfAnswers } from "../../tasks/kinds.js";
+import { readSource, wholeSource } from "../../tasks/load.js";
 import type { PreparedData } from "../../tasks/prepare.js";
 import { Prompts } from "../../tasks/prompts.js";
 import type { Task } from "../../tasks/task.js";
@@ -58,10 +58,10 @@ async function testData(
   const { test, columns } = config.data;
   if (!asItStands || test === null) return dataOf(config, observer);
   const named = namedTask(config);
-  const load = { columns, use: agentUse(config), onProgress: downloadProgress(observer, "the data") };
-  const problems = await loadProblems(test, "test", load);
-  const task = named === "auto" ? taskOfAnswers(problems, load.use) : named;
-  return { test: problems.map((problem) => readAs(task.kind, problem)), task };
+  const load = { columns, sections: config, use: agentUse(config), onProgress: downloadProgress(observer, "the data") };
+  const source = await readSource(test, "test", load);
+  const task = named === "auto" ? taskOfAnswers(source.problems, load.use) : named;
+  return { test: wholeSource(source, (problem) => readAs(task.kind, problem)), task };
 }
 
 export async function checkDestination(out: string): Promise<void> {

@@ -8,8 +8,7 @@ import { loraSettings } from "../../engine/model/adapter.js";
 import { evalSettings } from "../../eval/settings.js";
 import { exportSettings } from "../../export/formats.js";
 import { rewardSettings } from "../../scoring/settings.js";
-import { bfclSettings } from "../../tasks/bfcl/settings.js";
-import { TASK_KINDS } from "../../tasks/kinds.js";
+import { TASK_KINDS, TASK_SECTIONS } from "../../tasks/table.js";
 import { grpoSettings } from "../../train/grpo.js";
 import { sftSettings } from "../../train/sft.js";
 
@@ -45,7 +44,7 @@ export const configSchema = z.strictObject({
     .describe("How answers are read and marked. With auto, the rewards and the metric decide, or else the answers."),
   data: dataSettings,
   prompt: promptSettings,
-  bfcl: bfclSettings,
+  ...TASK_SECTIONS,
   ...agentSettings.shape,
   lora: loraSettings.describe("The adapter that both stages train."),
   sft: sftSettings,

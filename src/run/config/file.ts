@@ -4,10 +4,10 @@ import { existsSync } from "node:fs";
 import { dirname, join, parse, resolve } from "node:path";
 import { type ParseError, parse as parseWithComments, printParseErrorCode } from "jsonc-parser";
 import { BUILT_IN_TOOLS } from "../../agents/settings.js";
-import { isDataName } from "../../data/sources.js";
 import { InputError } from "../../support/errors.js";
 import { readTextFile } from "../../support/files.js";
 import { type JsonSchema, validated } from "../../support/validate.js";
+import { isDataName } from "../../tasks/load.js";
 import { MODULE_PATH, OWN_KEYS } from "../../train/objective-settings.js";
 import { type Config, type ConfigInput, configJsonSchema, configSchema } from "./config.js";
 

@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import { withoutKeys } from "../../agents/settings.js";
 import { isTool } from "../../agents/tools/tool.js";
 import { termName } from "../../scoring/settings.js";
+import { TASK_SECTIONS } from "../../tasks/table.js";
 import { type Config, configSchema } from "../config/config.js";
 import type { Fingerprints } from "./fingerprints.js";
 import { type Results, STAGES, type Stage, type TrainingStage } from "./results.js";
@@ -16,7 +17,17 @@ export interface Past {
   checkpointed: readonly TrainingStage[];
 }
 
-const SHARED_KEYS = ["model", "task", "data", "prompt", "bfcl", "environment", "episode", "seed", "precision"] as const;
+const SHARED_KEYS = [
+  "model",
+  "task",
+  "data",
+  "prompt",
+  ...Object.keys(TASK_SECTIONS),
+  "environment",
+  "episode",
+  "seed",
+  "precision",
+];
 /** The settings that a stage's outcome stands on, besides the shared ones. */
 const KEYS_OF: Record<Exclude<Stage, "prepare">, (keyof Config)[]> = {
   sft: ["lora", "sft"],

@@ -3,12 +3,11 @@ import { basename, join } from "node:path";
 import { EXTENSIONS, isDataFile, readDataFiles } from "../../data/formats/index.js";
 import type { Problem, Row, SourceRow } from "../../data/problem.js";
 import { column, missingColumn, problemOf, USUAL_COLUMNS } from "../../data/row.js";
-import { readSource } from "../../data/sources.js";
 import { referenceOf, type Sample } from "../../eval/sample.js";
 import type { Summary } from "../../eval/summary.js";
 import { InputError } from "../../support/errors.js";
 import { readJsonFile } from "../../support/files.js";
-import { readAs } from "../../tasks/kinds.js";
+import { readSource } from "../../tasks/load.js";
 import type { Config } from "../config/config.js";
 import type { Policy } from "./results.js";
 import { findEvaluations, loadSamples } from "./stored-evaluations.js";
@@ -27,7 +26,7 @@ export interface StoredAnswers {
 /** No config comes with a file of answers, so its columns cannot be named in one. */
 function problemIn(source: SourceRow, id: string): Problem {
   try {
-    return readAs("text", problemOf(source, id));
+    return problemOf(source, id);
   } catch (error) {
     if (!(error instanceof InputError)) throw error;
     const advice = 'Keep one "question" column, and one "answer" for the reference.';

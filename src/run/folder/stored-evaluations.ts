@@ -3,7 +3,6 @@ import { existsSync, statSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { readJsonLines } from "../../data/json-lines.js";
 import type { Problem } from "../../data/problem.js";
-import { readSource } from "../../data/sources.js";
 import { isMath } from "../../eval/analysis/diagnose.js";
 import { identitiesOf } from "../../eval/analysis/pairing.js";
 import { readSamples } from "../../eval/read.js";
@@ -11,6 +10,7 @@ import { referenceOf, type Sample } from "../../eval/sample.js";
 import { InputError } from "../../support/errors.js";
 import { readJsonFile } from "../../support/files.js";
 import { readAs } from "../../tasks/kinds.js";
+import { readSource } from "../../tasks/load.js";
 import type { Config } from "../config/config.js";
 import { POLICIES, type Policy, type Results } from "./results.js";
 
@@ -77,7 +77,7 @@ async function withData(samples: Sample[], data: string, columns?: Config["data"
   const math = isMath(samples[0]!);
   const use = { tools: false, environment: samples.some(({ episode }) => episode?.step_rewards) };
   const { problems } = await readSource(data, "test", { columns, use });
-  const asRead = problems.map((problem) => (problem.bfcl ? problem : readAs(math ? "math" : "text", problem)));
+  const asRead = problems.map((problem) => (problem.format ? problem : readAs(math ? "math" : "text", problem)));
   const { samples: all, missing } = completed(samples, asRead, (problem) => referenceOf(problem, math));
   if (missing.length === 0) return all;
   throw new InputError(

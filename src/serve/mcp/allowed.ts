@@ -7,7 +7,7 @@ import { isDeepStrictEqual } from "node:util";
 import { VARIANT_NAMES } from "../../export/formats.js";
 import { parseConfig } from "../../run/config/file.js";
 import { InputError } from "../../support/errors.js";
-import { answerFileOf } from "../../tasks/bfcl/files.js";
+import { TASKS } from "../../tasks/table.js";
 import { checkPath, checkTree } from "./folder.js";
 
 /**
@@ -118,7 +118,9 @@ function check(value: unknown, usual: unknown, name: string, key: string): void 
     if (!kind.includes(value as string)) throw refusal(name, `is not built in (${kind.join(", ")})`);
   } else if (typeof value === "string") {
     if (kind === "folder" || kind === "data") checkTree(value, name);
-    if (kind === "data" && existsSync(answerFileOf(value))) checkPath(answerFileOf(value), `${name}: its answers`);
+    const beside =
+      kind === "data" ? Object.values(TASKS).flatMap(({ format }) => format?.filesBeside?.(value) ?? []) : [];
+    for (const path of beside.filter(existsSync)) checkPath(path, `${name}: its answers`);
   }
 }
 

@@ -2,7 +2,6 @@
 import { existsSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { z } from "zod";
-import { loadProblems } from "../../data/sources.js";
 import { openOnnx } from "../../engine/model/files/onnx.js";
 import type { Evaluation } from "../../eval/evaluate.js";
 import { analyze, breakdownOptions } from "../../run/commands/analyze.js";
@@ -17,6 +16,7 @@ import { BUILT_INS, withImpliedAccuracy } from "../../scoring/settings.js";
 import { InputError } from "../../support/errors.js";
 import { readJsonFile } from "../../support/files.js";
 import { readAs, taskOfAnswers } from "../../tasks/kinds.js";
+import { loadProblems } from "../../tasks/load.js";
 import { ALLOWED, describeAllowed } from "./allowed.js";
 import { checkPath, checkTree, shortPath } from "./folder.js";
 import { configArguments, runConfig, taskSettings } from "./settings.js";

@@ -1,13 +1,7 @@
 /** BFCL's checker for its Python categories. Verdicts and error types are the official ones, oddities included. */
+import type { Failure } from "../task.js";
 import type { Call, Entry, ExpectedCall, Parameter } from "./entry.js";
 import { type Dict, isEqual, Tuple, typeOf, type Value, writePython } from "./values.js";
-
-export interface Failure {
-  /** The official name of the fault, such as `value_error:string`. */
-  type: string;
-  /** One sentence for people. It may quote the model. */
-  message: string;
-}
 
 const MOST_QUOTED = 120;
 

@@ -1,4 +1,5 @@
 /** A BFCL question with its accepted answers, and the calls that answer one. */
+import type { Problem } from "../../data/problem.js";
 import type { Category } from "./settings.js";
 import type { Dict, Value } from "./values.js";
 
@@ -31,6 +32,8 @@ export interface Entry {
   /** Empty where no function fits the question. */
   expected: ExpectedCall[];
 }
+
+export const entryOf = ({ detail }: Problem) => detail as Entry;
 
 /** OpenAI's API takes no dot in a function's name. */
 export function apiName(name: string): string {

@@ -6,6 +6,7 @@ import type { Problem } from "../../data/problem.js";
 import type { Sample } from "../../eval/sample.js";
 import { InputError } from "../../support/errors.js";
 import { readJsonFile, writeFileAtomic } from "../../support/files.js";
+import { entryOf } from "./entry.js";
 import type { StoredResults } from "./predictions.js";
 import { resultOf } from "./results.js";
 import { CATEGORIES, type Category } from "./settings.js";
@@ -51,17 +52,19 @@ export async function writeOfficialFiles(folder: string, evaluation: BfclEvaluat
     });
 
   function failureLine(sample: Sample): Dict {
-    const { id, bfcl, row, answer } = problems.get(sample.id)!;
+    const problem = problems.get(sample.id)!;
+    const { id, row, answer } = problem;
+    const { category, functions } = entryOf(problem);
     const result = resultLine(sample).get("result");
     return dictOf({
       id,
       model_name: evaluation.summary.model ?? "unnamed",
-      test_category: bfcl!.category,
+      test_category: category,
       valid: false,
       error: [sample.failure!.message],
       error_type: sample.failure!.type,
-      prompt: dictOf({ id, question: readJson(JSON.stringify(row.question)), function: bfcl!.functions }),
-      ...(bfcl!.category === "irrelevance"
+      prompt: dictOf({ id, question: readJson(JSON.stringify(row.question)), function: functions }),
+      ...(category === "irrelevance"
         ? { model_result: result }
         : { model_result_raw: result, possible_answer: (readJson(answer!) as Dict).get("ground_truth") }),
     });

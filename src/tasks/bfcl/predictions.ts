@@ -5,7 +5,7 @@ import type { Problem } from "../../data/problem.js";
 import { groupBy } from "../../eval/analysis/groups.js";
 import { InputError } from "../../support/errors.js";
 import { readJsonFile } from "../../support/files.js";
-import { apiName } from "./entry.js";
+import { apiName, entryOf } from "./entry.js";
 import { byId, categoryFiles, isFolder, type Line, readLines } from "./files.js";
 import { callsIn, writeCalls } from "./results.js";
 import { MODES, type Mode, type Protocol, TOOL_FORMS } from "./settings.js";
@@ -33,7 +33,7 @@ export const storedResult = (results: StoredResults, { id }: Problem): Value => 
 /** The problems with a result. Unless `isPartial`, a category that has any must have them all. */
 export function answeredProblems(problems: readonly Problem[], results: StoredResults, isPartial: boolean): Problem[] {
   const ids = new Set(problems.map(({ id }) => id));
-  const groups = groupBy(problems, ({ bfcl }) => bfcl!.category as string);
+  const groups = groupBy(problems, (problem) => entryOf(problem).category as string);
   const answered = problems.filter(({ id }) => results.has(id));
   const strays = [...results.values()].filter(({ id }) => !ids.has(id));
   // Results of other categories are passed over.
@@ -72,8 +72,8 @@ export function protocolOfResults(problems: readonly Problem[], results: StoredR
   const withCalls = (lists: unknown[][]) => lists.filter((calls) => calls.length > 0).length;
   if (withCalls(prompt) > withCalls(tool)) return { mode: "prompt", tool_form: "bfcl" };
   const naming = (spell: (name: string) => string) =>
-    problems.flatMap(({ bfcl }, i) => {
-      const names = bfcl!.functions.map((each) => spell(each.get("name") as string));
+    problems.flatMap((problem, i) => {
+      const names = entryOf(problem).functions.map((each) => spell(each.get("name") as string));
       return tool[i]!.filter(({ name }) => names.includes(name));
     }).length;
   return { mode: "tool", tool_form: naming(apiName) > naming(String) ? "openai" : "bfcl" };

@@ -130,7 +130,7 @@ function problemOf(line: Line, answer: Line | undefined, file: string | undefine
     answer: written,
     writtenAnswer: written,
     solution: referenceReply(bfcl, protocol),
-    bfcl,
+    detail: bfcl,
     row: { ...row, ground_truth, category },
     origin,
   };

@@ -2,7 +2,8 @@
 
 import { withoutThinking } from "../../engine/text/thinking.js";
 import { parseToolCalls, taggedCall } from "../../engine/text/tool-calls.js";
-import { type Failure, failureOf } from "./check.js";
+import type { Failure } from "../task.js";
+import { failureOf } from "./check.js";
 import { apiName, type Call, type Entry } from "./entry.js";
 import { readPythonCalls } from "./python.js";
 import type { Mode, Protocol } from "./settings.js";

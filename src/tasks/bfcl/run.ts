@@ -24,6 +24,7 @@ import { stopwatch } from "../../support/time.js";
 import { validated } from "../../support/validate.js";
 import { measuredTask } from "../measured-task.js";
 import type { Task } from "../task.js";
+import { entryOf } from "./entry.js";
 import { earlierFiles, removeFiles, writeOfficialFiles } from "./official-files.js";
 import {
   answeredProblems,
@@ -84,7 +85,7 @@ interface BfclAnswers extends Evaluation {
 }
 
 const absentCategory = (problems: readonly Problem[], { categories }: RunOptions) =>
-  categories?.find((category) => !problems.some(({ bfcl }) => bfcl!.category === category));
+  categories?.find((category) => !problems.some((problem) => entryOf(problem).category === category));
 
 async function readProblems(config: Config, options: RunOptions): Promise<Problem[]> {
   const source = config.data.test;
@@ -97,7 +98,7 @@ async function readProblems(config: Config, options: RunOptions): Promise<Proble
   const problems = await readBfcl(rows, protocolOf(config.bfcl));
   const absent = absentCategory(problems, options);
   if (absent) throw new InputError(`The data has no problem of the category ${absent}. Give the folder that has it.`);
-  return problems.filter(({ bfcl }) => options.categories?.includes(bfcl!.category) ?? true);
+  return problems.filter((problem) => options.categories?.includes(entryOf(problem).category) ?? true);
 }
 
 async function withScorer<T>(
@@ -181,7 +182,7 @@ export async function runBfcl(
   const own = validated(runOptions, rest, "evaluateBfcl");
   const config = await startEvaluation(subject, { ...input, task: "bfcl" }, { out }, "evaluateBfcl");
   namedTask(config);
-  refuseAgent(config);
+  refuseAgent("bfcl", config);
   const replaced = out === undefined ? [] : await earlierFiles(out);
   const problems = await readProblems(config, own);
   const work = { ...own, problems, config, input, observer, signal };

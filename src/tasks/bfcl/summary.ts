@@ -3,6 +3,7 @@ import { groupBy } from "../../eval/analysis/groups.js";
 import type { Sample } from "../../eval/sample.js";
 import { type Summary, wilsonInterval } from "../../eval/summary.js";
 import { mean } from "../../support/numbers.js";
+import { entryOf } from "./entry.js";
 import { CATEGORIES, type Category, type Protocol } from "./settings.js";
 
 export interface BfclScore {
@@ -37,7 +38,7 @@ export function scoreOf(samples: readonly Sample[]): BfclScore {
 
 /** The categories that have samples, in their usual order. */
 export function byCategory(samples: readonly Sample[], problems: readonly Problem[]): [Category, Sample[]][] {
-  const categories = new Map(problems.map(({ id, bfcl }) => [id, bfcl!.category]));
+  const categories = new Map(problems.map((problem) => [problem.id, entryOf(problem).category]));
   const groups = groupBy(samples, ({ id }) => categories.get(id));
   return CATEGORIES.filter((category) => groups.has(category)).map((category) => [category, groups.get(category)!]);
 }

@@ -5,7 +5,7 @@ import type { PromptSettings } from "../../data/prompt.js";
 import type { Message, ToolSpec } from "../../engine/text/message.js";
 import { isJsonObject } from "../../engine/text/tool-calls.js";
 import { messagesWith, type Task } from "../task.js";
-import { apiName, type Entry } from "./entry.js";
+import { apiName, type Entry, entryOf } from "./entry.js";
 import { resultOf, verdictOn, writeCalls } from "./results.js";
 import type { Protocol } from "./settings.js";
 import { type Dict, plainOf, type Value, writeIndentedJson } from "./values.js";
@@ -66,12 +66,12 @@ export function bfclTask(prompt: PromptSettings, protocol: Protocol, stored?: (p
   const isPrompted = protocol.mode === "prompt";
   return {
     kind: "bfcl",
-    messages: (problem) => (isPrompted ? withInstructions(plain(problem), problem.bfcl!) : plain(problem)),
-    ...(!isPrompted && { offered: (problem) => toolsOf(problem.bfcl!, protocol) }),
+    messages: (problem) => (isPrompted ? withInstructions(plain(problem), entryOf(problem)) : plain(problem)),
+    ...(!isPrompted && { offered: (problem) => toolsOf(entryOf(problem), protocol) }),
 
     grade(problem, completion) {
       const result = stored ? stored(problem) : resultOf(completion, protocol);
-      const { calls, failure } = verdictOn(problem.bfcl!, result, protocol);
+      const { calls, failure } = verdictOn(entryOf(problem), result, protocol);
       return { answer: calls?.length ? writeCalls(calls, "prompt") : null, correct: !failure, metrics: {}, failure };
     },
 

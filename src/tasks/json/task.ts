@@ -1,8 +1,7 @@
 import { parseJson } from "../../data/json-value.js";
 import type { PromptSettings } from "../../data/prompt.js";
 import { sum } from "../../support/numbers.js";
-import { quoteAnswer } from "../kinds.js";
-import { type Task, whyNoAnswer } from "../task.js";
+import { quoteAnswer, type Task, whyNoAnswer } from "../task.js";
 import { type TextOptions, textTask } from "../text/task.js";
 import type { SchemaCheck } from "./schema.js";
 

@@ -1,7 +1,6 @@
 import type { Problem } from "../../data/problem.js";
 import type { PromptSettings } from "../../data/prompt.js";
-import { quoteAnswer } from "../kinds.js";
-import { type Grade, messagesWith, type Task, whyNoAnswer } from "../task.js";
+import { type Grade, messagesWith, quoteAnswer, type Task, whyNoAnswer } from "../task.js";
 import { readAnswer } from "./answer.js";
 import { parseNumber } from "./number.js";
 import { countSteps } from "./steps.js";

@@ -11,7 +11,7 @@ import type { Completion } from "../../scoring/scorer.js";
 import { briefly, oneLine } from "../../support/errors.js";
 import { mean } from "../../support/numbers.js";
 import { withTimeout } from "../../support/timeout.js";
-import { quoteAnswer } from "../kinds.js";
+import { quoteAnswer } from "../task.js";
 import type { Answer } from "./answers.js";
 import { type Case, conversationOf } from "./settings.js";
 

@@ -93,7 +93,7 @@ test("model output is never run, and huge or deep output is refused", () => {
 async function judge(properties, truth, replies) {
   const row = `{"id": "x", "question": [[{"role": "user", "content": "?"}]], "ground_truth": ${truth},
     "function": [{"name": "f", "parameters": {"properties": ${properties}, "required": ["a"]}}]}`;
-  const [{ bfcl }] = await readBfcl(fileWith("own.json", row.replace("\n", "")), PROMPT);
+  const [{ detail: bfcl }] = await readBfcl(fileWith("own.json", row.replace("\n", "")), PROMPT);
   for (const [reply, type] of Object.entries(replies))
     assert.equal(verdictOn(bfcl, reply, PROMPT).failure?.type.split(":").at(-1), type ?? undefined, reply);
 }

@@ -5,7 +5,7 @@ import { test } from "node:test";
 import { readJsonLines } from "#dist/data/json-lines.js";
 import { promptSettings } from "#dist/data/prompt.js";
 import { dataSettings } from "#dist/data/settings.js";
-import { loadProblems } from "#dist/data/sources.js";
+import { loadProblems } from "#dist/tasks/load.js";
 import { mathTask } from "#dist/tasks/maths/task.js";
 import { prepareData } from "#dist/tasks/prepare.js";
 import { numberedRows, setEnvironment } from "../../data/helpers.js";

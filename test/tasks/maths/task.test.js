@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { promptSettings } from "#dist/data/prompt.js";
-import { loadProblems } from "#dist/data/sources.js";
+import { loadProblems } from "#dist/tasks/load.js";
 import { mathTask } from "#dist/tasks/maths/task.js";
 
 const [problem] = await loadProblems([{ Question: "Is {{unit}} $& ok?", answer: 40, Unit: "kg", tags: [1] }], "test");

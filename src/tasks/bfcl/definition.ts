@@ -1,0 +1,25 @@
+import type { TaskDefinition } from "../definition.js";
+import { entryOf } from "./entry.js";
+import { answerFileOf, categoryFiles, isBfclRow, isFolder } from "./files.js";
+import { type BfclSettings, bfclSettings, protocolOf } from "./settings.js";
+
+export const bfcl: TaskDefinition<BfclSettings> = {
+  settings: bfclSettings,
+  measures: ["bfcl"],
+  format: {
+    name: "BFCL's format",
+    docs: "docs/bfcl.md",
+    async read(path, readRows, own) {
+      const rows = path && isFolder(path) && categoryFiles(path).length > 0 ? undefined : await readRows();
+      if (rows && !(rows[0] && isBfclRow(rows[0]))) return undefined;
+      // A JSON file is read again, with its answers, and with 5 apart from 5.0.
+      const isJson = path !== undefined && /\.(jsonl?|ndjson)$/i.test(path);
+      return (await import("./problems.js")).readBfcl(rows && !isJson ? rows : path!, protocolOf(own));
+    },
+    filesBeside: (path) => [answerFileOf(path)],
+  },
+  // Categories ask one question beside different spare functions, which is no new problem.
+  identity: (problem) => ({ parts: entryOf(problem).expected.map(({ name }) => name), outcome: problem.solution }),
+  refusesAgent: "offers each row's own functions, and runs none",
+  open: async ({ prompt, own }) => (await import("./task.js")).bfclTask(prompt, protocolOf(own)),
+};

@@ -1,0 +1,41 @@
+/** Every task. A new one is a folder with a `TaskDefinition`, and a line here. */
+import type { z } from "zod";
+import { bfcl } from "./bfcl/definition.js";
+import type { TaskDefinition } from "./definition.js";
+import { gaia } from "./gaia/definition.js";
+import { json } from "./json/definition.js";
+import { math } from "./maths/definition.js";
+import { text } from "./text/definition.js";
+
+/** Where data would suit two tasks, the later one takes it. */
+const TABLE = {
+  text,
+  math,
+  json,
+  gaia,
+  bfcl,
+};
+
+export type TaskKind = keyof typeof TABLE;
+export const TASK_KINDS = Object.keys(TABLE) as [TaskKind, ...TaskKind[]];
+export const TASKS = TABLE as Record<TaskKind, TaskDefinition<unknown>>;
+
+type OwnOf<Kind extends TaskKind> = Parameters<(typeof TABLE)[Kind]["open"]>[0]["own"];
+type Sections = { [Kind in TaskKind as undefined extends OwnOf<Kind> ? never : Kind]: OwnOf<Kind> };
+
+/** The config's sections that belong to tasks. */
+export const TASK_SECTIONS = Object.fromEntries(
+  TASK_KINDS.flatMap((kind) => (TASKS[kind].settings ? [[kind, TASKS[kind].settings]] : [])),
+) as {
+  [Kind in keyof Sections]: z.ZodType<Sections[Kind], Partial<Sections[Kind]> | undefined> & {
+    _zod: { optin: "optional" };
+  };
+};
+
+/** A config, or any part of one with the tasks' sections. */
+export type TaskSections = Partial<Sections>;
+
+/** A task's section of the config, with its defaults. */
+export function ownSettings(kind: TaskKind, sections: TaskSections = {}): unknown {
+  return Reflect.get(sections, kind) ?? TASKS[kind].settings?.parse(undefined);
+}

@@ -1,0 +1,25 @@
+import type { Problem } from "../../data/problem.js";
+import { column } from "../../data/row.js";
+import type { TaskDefinition } from "../definition.js";
+import { parseNumber } from "../maths/number.js";
+import { textTask } from "./task.js";
+
+const isLabel = (problem: Problem) =>
+  column(problem, "answer") === undefined && String(column(problem, "label")).trim() === problem.writtenAnswer;
+
+export const text: TaskDefinition = {
+  measures: ["f1", "exact"],
+  claims(problems, use) {
+    // Such a row's answer is the environment's to use, and is no reason to ask for a worked solution.
+    if (use?.environment && problems.every(({ isUnasked, turns }) => isUnasked || turns))
+      return "an environment asks the questions";
+    const answered = problems.filter(({ writtenAnswer }) => writtenAnswer !== null);
+    if (use?.environment && answered.length === 0) return "the rows are an environment's, with no answers";
+    const areLabels =
+      answered.every(isLabel) && answered.some(({ writtenAnswer }) => parseNumber(writtenAnswer!) !== null);
+    return areLabels ? "the answers are labels" : undefined;
+  },
+  answers: { are: "plain text", fit: () => true },
+  open: ({ prompt, rewards }) =>
+    textTask(prompt, { caseSensitive: rewards.find((entry) => entry.type === "exact")?.case_sensitive }),
+};
