@@ -15,6 +15,8 @@ export interface A2aOptions {
   url: string;
   /** The most tasks at once. */
   concurrency?: number;
+  /** Whether an agent that rl-train serves is to think. By default it does as it was trained. */
+  thinking?: boolean;
 }
 
 /** As long as the client of an endpoint waits. */
@@ -33,7 +35,7 @@ function asOneText(messages: readonly Message[], tools: readonly ToolSpec[] = []
  * Each reply is a task of its own. Only an agent that rl-train serves takes the token limit, temperature and seed, and
  * counts its tokens. The key, if it needs one, is read from A2A_API_KEY.
  */
-export function a2aModel({ url, concurrency = 8 }: A2aOptions): ChatModel {
+export function a2aModel({ url, concurrency = 8, thinking }: A2aOptions): ChatModel {
   const address = httpUrl(url, "The agent must be a URL such as http://localhost:8000. A key goes in A2A_API_KEY.");
   const key = secret("A2A_API_KEY");
   let connection: Promise<RemoteAgent> | undefined;
@@ -51,6 +53,7 @@ export function a2aModel({ url, concurrency = 8 }: A2aOptions): ChatModel {
 
   return chatApiModel({
     limit: pLimit(concurrency),
+    thinking,
     async complete(request, messages, { tools }) {
       connection ??= connect();
       const agent = await connection;

@@ -6,10 +6,12 @@ import type { Message } from "../engine/text/message.js";
 import { taggedCall, toolCall } from "../engine/text/tool-calls.js";
 import { messageOf } from "../support/errors.js";
 import { streamWords } from "../support/random.js";
-import type { ChatModel, Reply, ReplyOptions } from "./chat-model.js";
+import { type ChatModel, type Reply, type ReplyOptions, RequestFailed } from "./chat-model.js";
 import type { Failure } from "./remote/calls.js";
 
-export type ChatApiRequest = Omit<OpenAI.ChatCompletionCreateParamsNonStreaming, "model">;
+export type ChatApiRequest = Omit<OpenAI.ChatCompletionCreateParamsNonStreaming, "model"> & {
+  chat_template_kwargs?: { enable_thinking: boolean };
+};
 
 export interface ChatApi {
   /** Also gets what `request` was made from. */
@@ -17,6 +19,8 @@ export interface ChatApi {
   /** The error that callers get for a failure. */
   explain(error: unknown): Error;
   limit: LimitFunction;
+  /** Whether the model is to think. Without it, the server decides. */
+  thinking?: boolean;
 }
 
 const apiCall = z.object({
@@ -60,7 +64,7 @@ function isOverflow(error: unknown): boolean {
   return [400, 413, 422].includes(status) && OVERFLOW.test(messageOf(error));
 }
 
-export function chatApiModel({ complete, explain, limit }: ChatApi): ChatModel {
+export function chatApiModel({ complete, explain, limit, thinking }: ChatApi): ChatModel {
   /** Each episode's tokens up to its latest reply, where the server counts them. */
   const used = new WeakMap<object, number>();
   let lastFailure: Error | undefined;
@@ -76,6 +80,7 @@ export function chatApiModel({ complete, explain, limit }: ChatApi): ChatModel {
       max_tokens: Math.min(options.maxNewTokens, room),
       temperature: options.temperature,
       seed: streamWords(options.key)[0] >>> 1,
+      ...(thinking !== undefined && { chat_template_kwargs: { enable_thinking: thinking } }),
     };
     let body: unknown;
     try {
@@ -111,8 +116,10 @@ export function chatApiModel({ complete, explain, limit }: ChatApi): ChatModel {
         // A failure also fails the requests queued behind it, which would cost time and money for no result.
         if (lastFailure !== failureBefore) throw lastFailure;
         return ask(messages, options).catch((error) => {
-          lastFailure = explain(error);
-          throw lastFailure;
+          options.signal?.throwIfAborted();
+          const failure = explain(error);
+          if (!(failure instanceof RequestFailed)) lastFailure = failure;
+          throw failure;
         });
       });
     },

@@ -79,3 +79,20 @@ export interface ChatModel {
 
 /** A prompt does not fit the memory that was planned for it. */
 export class TooLong extends InputError {}
+
+/**
+ * One request got no answer, and others still may: the server refused this prompt, filtered its reply, or failed or
+ * timed out on every try. The message holds the server's own.
+ */
+export class RequestFailed extends Error {
+  override name = "RequestFailed";
+
+  /** `mayPass` says whether the same request may succeed later. `status` is HTTP's, if that is where it failed. */
+  constructor(
+    message: string,
+    readonly mayPass: boolean,
+    readonly status?: number,
+  ) {
+    super(message);
+  }
+}

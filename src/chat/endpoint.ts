@@ -2,7 +2,7 @@ import type { OpenAI } from "openai";
 import pLimit from "p-limit";
 import { InputError, messageOf } from "../support/errors.js";
 import { type ChatApiRequest, chatApiModel } from "./chat-api.js";
-import type { ChatModel } from "./chat-model.js";
+import { type ChatModel, RequestFailed } from "./chat-model.js";
 import { endpointKey, USUAL_KEY, withoutKey } from "./endpoint-key.js";
 import { causeOf, httpUrl, signingFetch } from "./remote/access.js";
 import { Caller, type CallSettings, callSettings, type Failure } from "./remote/calls.js";
@@ -12,6 +12,8 @@ export interface EndpointOptions extends Partial<CallSettings> {
   url: string;
   /** May be left out where the server lists exactly one model. */
   model?: string;
+  /** Whether the model is to think. Without it, the server decides. */
+  thinking?: boolean;
   /** Is told when the model refuses a setting that bears on its answers. */
   warn?(message: string): void;
 }
@@ -82,14 +84,17 @@ export function explainEndpoint(error: unknown, base: string, key: string | unde
   const failure = failureOf(error);
   const message = `The endpoint ${base} failed: ${causeOf(error, [key])}`;
   const isTheirs = [408, 429].includes(failure.status!) || failure.status! >= 500;
+  if (isTheirs || [400, 409, 413, 422].includes(failure.status!))
+    return Object.assign(new RequestFailed(message, isTheirs, failure.status), failure);
   const advice = `Check its URL, the model's name and ${keyName}.`;
-  return Object.assign(isTheirs ? new Error(message) : new InputError(`${message}. ${advice}`), failure);
+  return Object.assign(new InputError(`${message}. ${advice}`), failure);
 }
 
 /** The fields that some models refuse, and how a refusal names each. */
 const REFUSABLE = {
   max_tokens: /max_completion_tokens|unsupported.*max_tokens/i,
   temperature: /temperature/i,
+  chat_template_kwargs: /chat_template_kwargs|enable_thinking/i,
   seed: /\bseed\b/i,
   response_format: /response_format|json_schema/i,
 };
@@ -109,7 +114,7 @@ function refusedField(error: unknown, request: ChatApiRequest): Refusable | unde
 }
 
 /** A model behind an OpenAI-compatible API. It has no cache: every reply is the model's own, now. */
-export function endpointModel({ url, model, warn, ...given }: EndpointOptions): EndpointModel {
+export function endpointModel({ url, model, warn, thinking, ...given }: EndpointOptions): EndpointModel {
   const settings = callSettings.parse(given);
   const baseURL = baseUrl(url);
   const key = endpointKey(settings.key_env);
@@ -164,6 +169,7 @@ export function endpointModel({ url, model, warn, ...given }: EndpointOptions): 
       }, outer);
     },
     explain,
+    thinking,
   });
   return {
     reply,

@@ -1,5 +1,5 @@
 import pLimit from "p-limit";
-import type { ChatModel } from "./chat-model.js";
+import { type ChatModel, RequestFailed } from "./chat-model.js";
 
 /** A model that holds back an episode's first reply while `most` others are under way. */
 export function withEpisodeLimit(model: ChatModel, most: number): ChatModel {
@@ -15,7 +15,7 @@ export function withEpisodeLimit(model: ChatModel, most: number): ChatModel {
           }),
       );
     });
-  // One failed reply fails the whole evaluation, so the episodes that wait must not start after it.
+  // Any other failure than a request's own fails the whole evaluation, so the episodes that wait must not start after it.
   let failure: { error: unknown } | undefined;
   return {
     precision: model.precision,
@@ -25,7 +25,7 @@ export function withEpisodeLimit(model: ChatModel, most: number): ChatModel {
       if (episode && !endings.has(episode)) await admitted(episode);
       if (failure) throw failure.error;
       return model.reply(messages, options).catch((error) => {
-        failure = { error };
+        if (!(error instanceof RequestFailed)) failure = { error };
         throw error;
       });
     },

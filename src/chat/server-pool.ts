@@ -20,6 +20,8 @@ export interface PoolOptions {
   model?: string;
   /** A server that takes longer to give its load counts as lost. By default 10. */
   probeSeconds?: number;
+  /** Whether the model is to think. By default it does as it was trained. */
+  thinking?: boolean;
   /** Is told when a server is lost. */
   warn?(message: string): void;
 }
@@ -194,6 +196,7 @@ export function serverPoolModel(options: PoolOptions): ChatModel {
   const pool = new Pool(options);
   return chatApiModel({
     limit: pool.limit,
+    thinking: options.thinking,
     complete: (request) => pool.complete(request),
     explain: (error) => (error instanceof Error ? error : new Error(String(error))),
   });

@@ -1,32 +1,14 @@
 /** Opens whatever answers in an evaluation: a local model, an endpoint, servers, an agent or the caller's own model. */
 
-import { z } from "zod";
 import type { Observer } from "../support/observer.js";
-import { validated } from "../support/validate.js";
 import { a2aModel } from "./a2a-model.js";
 import type { ChatModel } from "./chat-model.js";
 import { endpointModel } from "./endpoint.js";
-import { callSettings } from "./remote/calls.js";
+import { type InferenceJob, openForSampling, withChatModel } from "./local-model.js";
 import { serverPoolModel } from "./server-pool.js";
-import { type InferenceJob, openForSampling, withChatModel } from "./setup.js";
+import type { ModelSpec } from "./spec.js";
 
-const name = z.string().min(1);
-const SUBJECTS = {
-  chatModel: z.strictObject({ chatModel: z.looseObject({ reply: z.instanceof(Function) }) }),
-  endpoint: z.strictObject({ endpoint: name, model: name.optional(), ...callSettings.shape }),
-  servers: z.strictObject({ servers: z.array(name).min(1).readonly(), model: name.optional() }),
-  agent: z.strictObject({ agent: name }),
-  model: z.strictObject({ model: name, adapter: name.optional() }),
-};
-
-export type ModelSubject =
-  z.input<(typeof SUBJECTS)[Exclude<keyof typeof SUBJECTS, "chatModel">]> | { chatModel: ChatModel };
-
-/** Throws an InputError that names `caller`, unless `subject` is one kind of model. */
-export function checkSubject(subject: ModelSubject, caller: string): void {
-  const [, schema = SUBJECTS.model] = Object.entries(SUBJECTS).find(([key]) => key in Object(subject)) ?? [];
-  validated(schema, subject, caller);
-}
+export { checkSpec as checkSubject, type ModelSpec as ModelSubject } from "./spec.js";
 
 /** How a local model is to run. It is asked for only then, as it takes the model's tokenizer to size the work. */
 export type LocalJob = (
@@ -40,7 +22,7 @@ export interface OpenedSubject {
   lend<T>(job: LocalJob, work: (model: ChatModel) => Promise<T>): Promise<T>;
 }
 
-export async function openSubject(subject: ModelSubject, observer: Observer): Promise<OpenedSubject> {
+export async function openSubject(subject: ModelSpec, observer: Observer): Promise<OpenedSubject> {
   const ready = (model: ChatModel): OpenedSubject => ({ lend: (_job, work) => work(model) });
   if ("chatModel" in subject) return ready(subject.chatModel);
   const warn = (message: string) => observer.warn?.(message);

@@ -1,8 +1,8 @@
 /** Serves a model over HTTP. The server's libraries are loaded only when one is started. */
 import { BlockList, isIP } from "node:net";
-import type { ChatModel } from "../chat/chat-model.js";
-import { openForSampling, withChatModel } from "../chat/setup.js";
-import { trainedPrompt } from "../run/folder/trained-prompt.js";
+import { openModel, USUAL_CONTEXT } from "../chat/open.js";
+import { warnIfUnfilled } from "../chat/trained-prompt.js";
+import type { PromptSettings } from "../data/prompt.js";
 import { InputError } from "../support/errors.js";
 import type { Observer } from "../support/observer.js";
 import { validated } from "../support/validate.js";
@@ -19,13 +19,19 @@ export interface Server {
   close(): Promise<void>;
 }
 
-const USUAL_CONTEXT = 4096;
-
 function isLoopback(host: string): boolean {
   const loopback = new BlockList();
   loopback.addSubnet("127.0.0.0", 8);
   loopback.addAddress("::1", "ipv6");
   return host === "localhost" || (isIP(host) > 0 && loopback.check(host, isIP(host) === 6 ? "ipv6" : "ipv4"));
+}
+
+function describePrompt({ system, template, thinking }: PromptSettings): string {
+  return [
+    system === null || system === "auto" ? "no system prompt" : `the system prompt ${JSON.stringify(system)}`,
+    ...(template === "{{question}}" ? [] : [`the template ${JSON.stringify(template)}`]),
+    `thinking ${thinking ? "on" : "off"}`,
+  ].join(", ");
 }
 
 /** Loads a model, and resolves once it is being served. */
@@ -42,37 +48,32 @@ export async function serve(input: ServeSettings, { observer = {} }: { observer?
   ]);
   const dids = settings.allow_dids.length > 0 ? await DidGate.open(settings, observer) : undefined;
 
-  const files = await openForSampling(settings, observer);
-  const { chat, architecture } = files;
-  const { context = Math.min(USUAL_CONTEXT, architecture.maxPositions) } = settings;
-  if (context > architecture.maxPositions)
-    throw new InputError(`${model} has room for ${architecture.maxPositions} tokens, not ${context}. Lower context.`);
-  const trained = await trainedPrompt(files.defaults, adapter, observer);
-  const { system = trained.system, thinking = trained.thinking ?? false } = settings;
-  // A template that cannot think is refused now, and not in every request.
-  chat.encodePrompt([{ role: "user", content: "" }], { thinking });
+  const { system, template, thinking, max_batch: batch, max_queue: queue } = settings;
+  const options = { prompt: { system, template, thinking }, hardware: settings, observer };
+  const opened = await openModel({ model, adapter }, options);
+  try {
+    const { prompt } = opened;
+    const { chat, architecture } = opened.files!;
+    const { context = Math.min(USUAL_CONTEXT, architecture.maxPositions) } = settings;
+    if (context > architecture.maxPositions)
+      throw new InputError(`${model} has room for ${architecture.maxPositions} tokens, not ${context}. Lower context.`);
+    // A template that cannot think is refused now, and not in every request.
+    chat.encodePrompt([{ role: "user", content: "" }], { thinking: prompt.thinking });
+    warnIfUnfilled(prompt.template, observer);
+    await opened.load(() => ({ sequenceTokens: context, replies: batch }));
 
-  const { max_batch: batch, max_queue: queue } = settings;
-  const served = { name, description, aliases: [model], chat, vocab: architecture.vocab, context, batch, queue };
-  const job = { files, adapter, thinking, workload: { sequenceTokens: context, replies: batch }, settings, observer };
-  return new Promise((resolve, reject) => {
-    const run = async ({ sample }: ChatModel) => {
-      const service = new Service({ ...served, defaults: { system, thinking }, sample: sample! }, observer);
-      const { url, close } = await listen(service, settings, dids, observer);
-      const prompt = system === undefined ? "no system prompt" : `the system prompt ${JSON.stringify(system)}`;
-      observer.info?.(
-        `Serving ${name} with ${prompt}, thinking ${thinking ? "on" : "off"}, ${context} tokens of context.`,
-      );
-      await new Promise<void>((stop) => {
-        const end = () => {
-          stop();
-          return lent;
-        };
-        resolve({ url, name, close: end });
-      });
-      await close();
+    const served = { name, description, aliases: [model], chat, vocab: architecture.vocab, context, batch, queue };
+    const service = new Service({ ...served, defaults: prompt, sample: opened.sample! }, observer);
+    const listening = await listen(service, settings, dids, observer);
+    observer.info?.(`Serving ${name} with ${describePrompt(prompt)}, ${context} tokens of context.`);
+    let closed: Promise<void> | undefined;
+    const close = () => {
+      closed ??= listening.close().finally(opened.close);
+      return closed;
     };
-    const lent = withChatModel(job, run);
-    lent.catch(reject);
-  });
+    return { url: listening.url, name, close };
+  } catch (error) {
+    await opened.close();
+    throw error;
+  }
 }

@@ -1,9 +1,10 @@
 /** The served model behind every protocol: its prompts, its limits and its queue. */
 import { randomInt } from "node:crypto";
 import { setMaxListeners } from "node:events";
+import { asTrained } from "../chat/trained-prompt.js";
+import type { TrainedPrompt } from "../engine/model/files/trained-prompt.js";
 import type { Sampled, SampleRequest } from "../engine/sampling/sampler.js";
 import type { ChatFormat, Message, PromptOptions } from "../engine/text/chat-format.js";
-import type { PromptDefaults } from "../engine/text/template.js";
 import { InputError, messageOf } from "../support/errors.js";
 import { sum } from "../support/numbers.js";
 import type { Observer } from "../support/observer.js";
@@ -18,7 +19,7 @@ export interface Served {
   aliases: readonly string[];
   chat: ChatFormat;
   vocab: number;
-  defaults: PromptDefaults;
+  defaults: TrainedPrompt;
   sample(request: SampleRequest): Promise<Sampled>;
   context: number;
   /** The replies that are sampled together, and those that may wait. */
@@ -81,9 +82,7 @@ export class Service {
   chatPrompt(given: readonly Message[], { thinking, tools }: PromptOptions, param: string): number[] {
     const { chat, defaults } = this.model;
     this.#requireShort(JSON.stringify([given, tools]).length, param);
-    const { system } = defaults;
-    const messages: readonly Message[] =
-      system !== undefined && given[0]?.role !== "system" ? [{ role: "system", content: system }, ...given] : given;
+    const messages = asTrained(given, defaults);
     try {
       return this.fitting(chat.encodePrompt(messages, { thinking: thinking ?? defaults.thinking, tools }), param);
     } catch (error) {

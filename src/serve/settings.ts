@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { promptSettings } from "../data/prompt.js";
 import { deviceSettings } from "../engine/device/open.js";
 
 const text = z.string().min(1);
@@ -19,6 +20,8 @@ export const serveSettings = z.strictObject({
   description: text.default("A language model that answers in text."),
   /** For conversations that have no system message. By default, the one that the model was trained with. */
   system: z.string().optional(),
+  /** Around the last user message. By default, the one that the model was trained with. */
+  template: promptSettings.unwrap().shape.template.unwrap().optional(),
   /** By default off, unless the model was trained with it on. */
   thinking: z.boolean().optional(),
   host: text.default("127.0.0.1"),

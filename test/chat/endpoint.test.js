@@ -79,7 +79,7 @@ test("a refusal hides the key and stops the queue, and a later call tries again"
 
 test("a server's own fault is retried, and is not the user's", async (t) => {
   const { url, requests } = await mockApi(t, { answer: () => [503, { error: { message: "busy" } }] });
-  await assert.rejects(ask(endpointModel({ url })), { name: "Error", message: /503 busy/ });
+  await assert.rejects(ask(endpointModel({ url })), { name: "RequestFailed", mayPass: true, message: /503 busy/ });
   assert.equal(requests.length, 3);
 });
 

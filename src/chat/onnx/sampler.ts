@@ -146,20 +146,14 @@ export class OnnxSampler implements TokenSampler {
   }
 }
 
-/** Lends `work` a sampler on the CPU, and closes its graph afterwards. Once `signal` fires, replies reject with its reason. */
-export async function withOnnxSampler<T>(
+/** A sampler on the CPU, which must be closed. Once `signal` fires, replies reject with its reason. */
+export async function openOnnxSampler(
   files: OnnxFiles,
   { device, threads, signal }: Pick<DeviceSettings, "device" | "threads"> & { signal?: AbortSignal },
-  work: (sampler: TokenSampler) => Promise<T>,
-): Promise<T> {
+): Promise<OnnxSampler> {
   if (device === "cuda")
     throw new InputError(`${files.name} is an ONNX model, which runs on the CPU. Use device "cpu".`);
   const session = await openSession(files.graph, threads);
   const run: Session["run"] = (inputs) => (signal?.aborted ? Promise.reject(signal.reason) : session.run(inputs));
-  const sampler = new OnnxSampler({ ...session, run }, files);
-  try {
-    return await work(sampler);
-  } finally {
-    await sampler.close();
-  }
+  return new OnnxSampler({ ...session, run }, files);
 }

@@ -2,7 +2,7 @@
 import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { hasOnnxRuntime } from "../../chat/onnx/runtime.js";
-import { withOnnxSampler } from "../../chat/onnx/sampler.js";
+import { openOnnxSampler } from "../../chat/onnx/sampler.js";
 import { readJsonWith } from "../../engine/model/files/json.js";
 import { FILES } from "../../engine/model/files/names.js";
 import { ONNX_GRAPHS, type OnnxFiles, openOnnx } from "../../engine/model/files/onnx.js";
@@ -38,11 +38,10 @@ async function respellTokenizer(dir: string): Promise<void> {
 }
 
 /** Loads the graph into the runtime, and samples from it. */
-function tryOut(files: OnnxFiles): Promise<unknown> {
+async function tryOut(files: OnnxFiles): Promise<unknown> {
   const prompt = files.chat.encodePrompt([{ role: "user", content: "Hello" }]).slice(0, 8);
-  return withOnnxSampler(files, { device: "cpu", threads: null }, (sampler) =>
-    sampler.sample({ prompt, maxNewTokens: 2, temperature: 0, key: [] }),
-  );
+  const sampler = await openOnnxSampler(files, { device: "cpu", threads: null });
+  return sampler.sample({ prompt, maxNewTokens: 2, temperature: 0, key: [] }).finally(() => sampler.close());
 }
 
 export const onnx: Format = {

@@ -79,7 +79,7 @@ export async function systemOf(
 ): Promise<string | undefined> {
   if (results.system !== undefined) return results.system ?? undefined;
   const exported = join(run, folderOf("hf"));
-  if (await isExport(exported)) return (await readTokenizerConfig(exported)).rl_train?.system;
+  if (await isExport(exported)) return (await readTokenizerConfig(exported)).rl_train?.system ?? undefined;
   const config = validated(configSchema, stored, join(run, "config.json"));
   const { train, task } = await dataOf(config, observer);
   return sharedSystem(await openTask(task.kind, { ...config, rewards: [] }), train) ?? undefined;

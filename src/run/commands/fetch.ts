@@ -1,4 +1,5 @@
-import { openForSampling, openModelFiles } from "../../chat/setup.js";
+import { openForSampling } from "../../chat/local-model.js";
+import { openModelFiles } from "../../chat/setup.js";
 import { isLocalJudge } from "../../scoring/judges/settings.js";
 import { isJudged } from "../../scoring/settings.js";
 import type { Observer } from "../../support/observer.js";

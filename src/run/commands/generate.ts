@@ -1,5 +1,7 @@
 import { z } from "zod";
-import { openForSampling, withChatModel } from "../../chat/setup.js";
+import { openModel } from "../../chat/open.js";
+import { asTrained, warnIfUnfilled } from "../../chat/trained-prompt.js";
+import { promptSettings } from "../../data/prompt.js";
 import { deviceSettings } from "../../engine/device/open.js";
 import type { Message } from "../../engine/text/chat-format.js";
 import type { Observer } from "../../support/observer.js";
@@ -12,8 +14,9 @@ const generateSettings = z.strictObject({
   adapter: z.string().min(1).optional(),
   /** Sent as a user message. */
   prompt: z.string(),
+  /** This and the next two are by default as the model was trained. */
   system: z.string().optional(),
-  /** By default off, unless the model is an export of a run that had it on. */
+  template: promptSettings.unwrap().shape.template.unwrap().optional(),
   thinking: z.boolean().optional(),
   max_new_tokens: z.int().positive().default(256),
   /** 0 is greedy. */
@@ -39,19 +42,23 @@ export async function generate(
   { observer = {} }: { observer?: Observer } = {},
 ): Promise<Generation> {
   const settings = validated(generateSettings, input, "generate");
-  const { adapter, system, max_new_tokens: maxNewTokens, temperature } = settings;
-  const files = await openForSampling(settings, observer);
-  const thinking = settings.thinking ?? files.defaults.thinking ?? false;
-  const messages: Message[] = [{ role: "user", content: settings.prompt }];
-  if (system !== undefined) messages.unshift({ role: "system", content: system });
-  const workload = {
-    sequenceTokens: files.chat.encodePrompt(messages, { thinking }).length + maxNewTokens,
-    replies: 1,
-  };
-  const { text, finishReason, trace } = await withChatModel(
-    { files, adapter, thinking, workload, settings, observer },
-    (model) => model.reply(messages, { maxNewTokens, temperature, key: [settings.seed, "generate"] }),
-  );
-  const { promptTokens, tokens, logProbs } = trace!;
-  return { prompt_token_ids: promptTokens, token_ids: tokens, logprobs: logProbs, text, finish_reason: finishReason };
+  const { model: name, adapter, system, template, max_new_tokens: maxNewTokens, temperature } = settings;
+  const prompt = { template, thinking: settings.thinking };
+  const model = await openModel({ model: name, adapter }, { prompt, hardware: settings, observer });
+  try {
+    warnIfUnfilled(model.prompt.template, observer);
+    const given: Message[] = [{ role: "user", content: settings.prompt }];
+    if (system !== undefined) given.unshift({ role: "system", content: system });
+    const messages = asTrained(given, model.prompt);
+    const { thinking } = model.prompt;
+    await model.load(({ chat }) => ({
+      sequenceTokens: chat.encodePrompt(messages, { thinking }).length + maxNewTokens,
+      replies: 1,
+    }));
+    const reply = await model.reply(messages, { maxNewTokens, temperature, key: [settings.seed, "generate"] });
+    const { promptTokens: prompt_token_ids, tokens: token_ids, logProbs: logprobs } = reply.trace!;
+    return { prompt_token_ids, token_ids, logprobs, text: reply.text, finish_reason: reply.finishReason };
+  } finally {
+    await model.close();
+  }
 }

@@ -10,4 +10,5 @@ export const FILES = {
   card: "README.md",
   adapterConfig: "adapter_config.json",
   adapterWeights: "adapter_model.safetensors",
+  trainedPrompt: "trained_prompt.json",
 } as const;

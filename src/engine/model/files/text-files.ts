@@ -9,6 +9,7 @@ import { Tokenizer, tokenizerSchema } from "../../text/tokenizer.js";
 import type { Architecture } from "../types.js";
 import { readJsonWith } from "./json.js";
 import { FILES } from "./names.js";
+import { trainedPromptSchema } from "./trained-prompt.js";
 
 const namedToken = z.union([z.string(), z.object({ content: z.string() }).transform((token) => token.content)]);
 const namedTemplates = z
@@ -18,7 +19,7 @@ const namedTemplates = z
 const tokenizerConfigSchema = z.looseObject({
   chat_template: z.union([z.string(), namedTemplates]).nullish(),
   /** Written by rl-train's exports. */
-  rl_train: z.object({ system: z.string().optional(), thinking: z.boolean().optional() }).optional(),
+  rl_train: trainedPromptSchema.optional(),
 });
 
 export function readTokenizerConfig(dir: string) {
@@ -65,5 +66,7 @@ export async function openChat(
     if (token !== undefined) tokens[key] = token;
   }
   const template = new ChatTemplate(found.source, tokens, found.where);
-  return { chat: new ChatFormat(tokenizer, template, endTokens), defaults: config.rl_train ?? {} };
+  const { system, thinking } = config.rl_train ?? {};
+  const defaults = { ...(typeof system === "string" && { system }), ...(thinking !== undefined && { thinking }) };
+  return { chat: new ChatFormat(tokenizer, template, endTokens), defaults };
 }

@@ -1,0 +1,29 @@
+/** Which model is meant: a local one, an endpoint, several servers, an A2A agent or the caller's own. */
+import { z } from "zod";
+import { validated } from "../support/validate.js";
+import type { ChatModel } from "./chat-model.js";
+import { callSettings } from "./remote/calls.js";
+
+const name = z.string().min(1);
+const SPECS = {
+  chatModel: z.strictObject({ chatModel: z.looseObject({ reply: z.instanceof(Function) }) }),
+  endpoint: z.strictObject({ endpoint: name, model: name.optional(), ...callSettings.shape }),
+  servers: z.strictObject({ servers: z.array(name).min(1).readonly(), model: name.optional() }),
+  agent: z.strictObject({ agent: name }),
+  model: z.strictObject({ model: name, adapter: name.optional() }),
+};
+
+export type ModelSpec = z.input<(typeof SPECS)[Exclude<keyof typeof SPECS, "chatModel">]> | { chatModel: ChatModel };
+
+/** Throws an InputError that names `caller`, unless `spec` is one kind of model. */
+export function checkSpec(spec: ModelSpec, caller: string): void {
+  const [, schema = SPECS.model] = Object.entries(SPECS).find(([key]) => key in Object(spec)) ?? [];
+  validated(schema, spec, caller);
+}
+
+/** The spec among settings that name a model and hold more, as a judge's do. */
+export function specIn(settings: object): ModelSpec {
+  const given = Object.entries(settings).filter(([, value]) => value !== undefined);
+  const [, { shape } = SPECS.model] = Object.entries(SPECS).find(([kind]) => given.some(([key]) => key === kind)) ?? [];
+  return Object.fromEntries(given.filter(([key]) => key in shape)) as ModelSpec;
+}
