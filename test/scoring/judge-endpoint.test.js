@@ -248,7 +248,7 @@ test("an episode that outgrows the server's context is cut off, and the others s
   const run = () =>
     evaluate({ ...api.settings, concurrency: 1 }, { data: { test: sumRows(2) }, tools: ["calculator"] });
   assert.deepEqual((await run()).samples.map(({ finish_reason }) => finish_reason).sort(), ["length", "stop"]);
-  await assertRefused(run, /maximum context length/);
+  await assert.rejects(run, { name: "RequestFailed", message: /maximum context length/ });
 });
 
 test(".env is read as people save it, and the environment comes first", async (t) => {
