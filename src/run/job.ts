@@ -21,6 +21,7 @@ import { type OwnObjective, openOwnObjective } from "../train/own-objective.js";
 import { totalSteps } from "../train/schedule.js";
 import type { Config } from "./config/config.js";
 import type { Stage, TrainingStage } from "./folder/results.js";
+import { testProblems } from "./folder/version-1.js";
 import { openRewards } from "./judge-rewards.js";
 import { type SftExamples, sftExamples } from "./sft-examples.js";
 import { dataOf, openTask, withAgent } from "./task.js";
@@ -71,7 +72,10 @@ function heldOut({ config, stages, data }: Pick<TrainingJob, "config" | "stages"
   const tests = stages.some((stage) => stage.startsWith("eval") || stage === "export");
   const asks = (stage: TrainingStage) => stages.includes(stage) && config[stage].eval_steps !== null;
   const validates = stages.includes("export") || asks("grpo") || (asks("sft") && config.sft.source === "self");
-  return [...(tests ? evaluatedProblems(data.test, config.eval) : []), ...(validates ? data.validation : [])];
+  return [
+    ...(tests ? evaluatedProblems(testProblems(config, data), config.eval) : []),
+    ...(validates ? data.validation : []),
+  ];
 }
 
 function workloadOf(job: Omit<TrainingJob, "workload" | "scorer">): Workload {

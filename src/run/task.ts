@@ -13,6 +13,7 @@ import { type PreparedData, prepareData } from "../tasks/prepare.js";
 import { ownSettings, TASK_KINDS, TASKS, type TaskKind, type TaskSections } from "../tasks/table.js";
 import type { Task } from "../tasks/task.js";
 import type { Config } from "./config/config.js";
+import { version1Data } from "./folder/version-1.js";
 
 /** The rewards and metrics that only some tasks have, with those tasks. The ones that fewest have come first. */
 const TASKS_WITH = [...new Set(TASK_KINDS.toReversed().flatMap((kind) => TASKS[kind].measures ?? []))]
@@ -50,14 +51,15 @@ export function refuseAgent(kind: string, config: Config): void {
 export function dataOf(config: Config, observer: Observer): Promise<PreparedData> {
   const { data, seed, prompt } = config;
   const onProgress = downloadProgress(observer, "the data");
-  return prepareData(data, {
+  const options = {
     seed,
     prompt,
     task: namedTask(config),
     sections: config,
     use: agentUse(config),
     onProgress,
-  });
+  };
+  return config.format_version === 1 ? version1Data(config, options) : prepareData(data, options);
 }
 
 /** Says which task was chosen and why, unless the user named it. Call it once the input has passed its checks. */

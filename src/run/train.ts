@@ -13,7 +13,7 @@ import { parseConfig } from "./config/file.js";
 import { explained } from "./failures.js";
 import { fingerprintsOf } from "./folder/fingerprints.js";
 import { parseStages, type Results, type Stage } from "./folder/results.js";
-import { RunFolder } from "./folder/run-folder.js";
+import { continuing, RunFolder } from "./folder/run-folder.js";
 import { type TrainingJob, withJob } from "./job.js";
 import { Crew } from "./ranks/crew.js";
 import { follow } from "./ranks/follow.js";
@@ -96,7 +96,7 @@ async function runPipeline(
   { observer = {}, ...options }: TrainOptions,
   crew?: Crew,
 ): Promise<Results> {
-  const config = parseConfig(input);
+  const config = await continuing(parseConfig(input));
   const stages = parseStages(options.stages);
   const checked = await RunFolder.open(config, stages, options.resume ?? false);
   const onDevice = async (job: TrainingJob, device: Device, team?: Team) => {

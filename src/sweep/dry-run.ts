@@ -1,6 +1,7 @@
 /** Checks a sweep as a real one would, and says what would run. It trains nothing, and writes nothing. */
 import type { Metric } from "../eval/analysis/compare.js";
 import type { TrialStatus } from "../report/page/sweep-data.js";
+import { asJson } from "../run/config/trees.js";
 import type { TrainingStage } from "../run/folder/results.js";
 import { InputError } from "../support/errors.js";
 import { statusOf } from "./records.js";
@@ -8,7 +9,6 @@ import type { SweepInput, SweepSettings } from "./settings.js";
 import { isReadBySft, sftName } from "./shared-sft.js";
 import { settingsAt } from "./space.js";
 import { hasWorkLeft, openSweep, type SweepOptions } from "./sweep.js";
-import { asJson } from "./trees.js";
 
 export interface SweepDryRun {
   dir: string;

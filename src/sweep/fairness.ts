@@ -1,11 +1,11 @@
 /** Refuses a space whose trials could not be ranked fairly, or that has a key with no effect on their scores. */
 import { isDeepStrictEqual } from "node:util";
 import type { Config } from "../run/config/config.js";
+import { differences } from "../run/config/trees.js";
 import type { TrainingStage } from "../run/folder/results.js";
 import { namedTask } from "../run/task.js";
 import { isLocalJudge } from "../scoring/judges/settings.js";
 import { InputError } from "../support/errors.js";
-import { differences } from "./trees.js";
 
 type Rule = [keys: RegExp, reason: string, applies?: (config: Config, stages: readonly TrainingStage[]) => boolean];
 

@@ -2,10 +2,11 @@
  * A sweep's folder, which many processes may use at once. Each trial has a record of its own, written atomically by the
  * holder of that trial's lock. Choosing a point and writing the ranking take the folder's lock, briefly.
  */
+
 import { existsSync } from "node:fs";
 import { mkdir, readdir } from "node:fs/promises";
 import { join } from "node:path";
-import { configSchema } from "../run/config/config.js";
+import { asJson, differences } from "../run/config/trees.js";
 import { isDiskFull } from "../run/failures.js";
 import { describeChange, storedForm } from "../run/folder/continuity.js";
 import { InputError, messageOf } from "../support/errors.js";
@@ -15,16 +16,14 @@ import { FREE_KEYS } from "./fairness.js";
 import type { Inputs } from "./inputs.js";
 import type { Plan } from "./plan.js";
 import type { TrialRecord } from "./records.js";
-import { asJson, differences } from "./trees.js";
+import { readState, STATE, type SweepState } from "./state.js";
 
-const STATE = "sweep-state.json";
 const LOCK = ".lock";
 const ELSEWHERE = "For a new sweep, use --set output_dir=DIR";
 /** Files may move, as their content is compared. */
 const PATH_KEYS = /^(model\.(base_model|adapter)|.*\.module|tools\.\d+|mcpServers|a2aAgents)(\.|$)/;
 
-/** All that the trials of one sweep must have in common. */
-function stateOf(plan: Plan, { fingerprints }: Inputs) {
+function stateOf(plan: Plan, { fingerprints }: Inputs): SweepState {
   const { method, search_seed, space } = plan.settings;
   const search = asJson({ space, method, search_seed, stages: plan.stages.join() });
   // One choice may hide a change that another would meet, as some defaults follow other keys. Rows are fingerprinted.
@@ -34,20 +33,18 @@ function stateOf(plan: Plan, { fingerprints }: Inputs) {
   });
   return { format_version: 1, search, seeds: plan.seeds, configs, fingerprints };
 }
-type State = ReturnType<typeof stateOf>;
 
-function conflictOf(before: State, now: State): string | undefined {
-  // A sweep from an earlier release lacks the keys that were added since, and had their defaults.
-  const configs = before.configs.map((config) => asJson(configSchema.safeParse(config).data ?? config));
+function conflictOf(before: SweepState, now: SweepState): string | undefined {
   const [changed] = [
     ...differences(before.search, now.search),
     ...differences(before.seeds, now.seeds.slice(0, before.seeds.length), ["seeds"]),
-    ...configs
+    ...before.configs
       .flatMap((config, i) => differences(config, now.configs[i]))
       .filter(({ key }) => !FREE_KEYS.test(key) && !PATH_KEYS.test(key)),
   ];
   if (changed) return `ran with other settings: ${describeChange(changed.key, changed.before, changed.now)}`;
-  const [content] = differences(before.fingerprints, now.fingerprints);
+  // A sweep has no fingerprint of what its version did not look at.
+  const content = differences(before.fingerprints, now.fingerprints).find((each) => each.before !== undefined);
   return content && `ran before its ${/[a-z_]+$/.exec(content.key)?.[0].replace("_", " ") ?? "files"} changed`;
 }
 
@@ -74,9 +71,8 @@ export class SweepFolder {
     });
     // The state is the first file to be written, so a sweep that another process is starting passes.
     if (names.every((name) => name.startsWith(LOCK) || isLeftover(name))) return;
-    const before = (existsSync(this.path(STATE)) ? await readJsonFile(this.path(STATE)) : null) as State | null;
-    if (before?.format_version !== 1 || !before.configs)
-      throw new InputError(`${dir} holds files that are not a sweep of this rl-train. ${ELSEWHERE}.`);
+    const before = await readState(dir);
+    if (!before) throw new InputError(`${dir} holds files that are not a sweep of this rl-train. ${ELSEWHERE}.`);
     const conflict = conflictOf(before, stateOf(this.plan, inputs));
     if (conflict) throw new InputError(`The sweep in ${dir} ${conflict}. Undo that. ${ELSEWHERE}.`);
     if (!resume && (await this.records()).length > 0)

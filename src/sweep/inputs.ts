@@ -3,6 +3,7 @@
 import { withDevice } from "../chat/setup.js";
 import { checkEvaluable } from "../eval/evaluate.js";
 import type { Config } from "../run/config/config.js";
+import { asJson } from "../run/config/trees.js";
 import { type Fingerprints, fingerprintsOf } from "../run/folder/fingerprints.js";
 import { type TrainingJob, withJob } from "../run/job.js";
 import { dataOf } from "../run/task.js";
@@ -11,7 +12,6 @@ import { InputError } from "../support/errors.js";
 import type { Observer } from "../support/observer.js";
 import { ownEntries } from "../train/objective-settings.js";
 import type { Plan } from "./plan.js";
-import { asJson } from "./trees.js";
 
 export interface Inputs {
   fingerprints: Fingerprints[];

@@ -4,13 +4,13 @@ import { basename } from "node:path";
 import { isShare } from "../eval/analysis/compare.js";
 import { pageHtml } from "../report/html.js";
 import type { SweepPage } from "../report/page/sweep-data.js";
+import { asJson } from "../run/config/trees.js";
 import { jsonText, replaceFile, writeFileAtomic } from "../support/files.js";
 import type { SweepFolder } from "./folder.js";
 import { valueText } from "./plan.js";
 import { describeCounts, rankingOf, rankingRows, type SweepResults } from "./ranking.js";
 import type { TrialRecord } from "./records.js";
 import type { Dimension } from "./space.js";
-import { asJson } from "./trees.js";
 
 /** A spreadsheet would run a text that starts like a formula. */
 function csvCell(value: unknown): string {

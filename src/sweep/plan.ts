@@ -1,8 +1,11 @@
 /** Reads a sweep, and checks the configs of its space against the schema. It opens no data and no model. */
+
 import { dirname, join, parse, resolve } from "node:path";
 import type { Config } from "../run/config/config.js";
 import { applySetting, parseConfig, readSettingsFile, resolvePaths, type Tree } from "../run/config/file.js";
+import { asJson, copied, withSettings } from "../run/config/trees.js";
 import type { TrainingStage } from "../run/folder/results.js";
+import { earlierDefaults } from "../run/folder/version-1.js";
 import { InputError, oneLine } from "../support/errors.js";
 import { randomStream } from "../support/random.js";
 import { validated } from "../support/validate.js";
@@ -10,7 +13,7 @@ import { checkFairness } from "./fairness.js";
 import { type Search, searchOf } from "./search.js";
 import { type SweepInput, type SweepSettings, sweepSchema } from "./settings.js";
 import { combinations, type Dimension, type Point, parseSpace, type Space, settingsAt, valueAt } from "./space.js";
-import { asJson, copied, withSettings } from "./trees.js";
+import { readState } from "./state.js";
 
 const MOST_PROBES = 2000;
 
@@ -136,8 +139,11 @@ export async function planSweep(input: string | SweepInput, overrides: readonly 
   checkFairness(Object.keys(settings.space), configs, stages, where);
 
   const seeds = settings.seeds ?? [configs[0]!.seed];
+  const stored = (await readState(dir).catch(() => undefined))?.configs ?? [];
   const written: Plan["written"] = (point, seed, output_dir) => {
-    const { $schema, ...tree } = treeAt(point);
+    const given = treeAt(point);
+    const earlier = stored.length > 0 ? earlierDefaults(parsed(withFewRows(treeAt(point)), point), stored) : {};
+    const { $schema, ...tree } = withSettings(given, earlier, where);
     // Trials would otherwise all keep their adapters in one place.
     for (const section of [tree.sft, tree.grpo]) delete (section as Tree | undefined)?.output_dir;
     return { ...tree, seed, output_dir };

@@ -3,13 +3,13 @@ import { formatDifference, formatP, isShare, type Metric } from "../eval/analysi
 import { pairedTest, SIGNIFICANCE, varianceOf } from "../eval/analysis/statistics.js";
 import type { RankedTrial } from "../report/page/sweep-data.js";
 import { formatScore } from "../report/scores.js";
+import { asJson } from "../run/config/trees.js";
 import { STAGES, type Stage } from "../run/folder/results.js";
 import { formatDuration } from "../support/time.js";
 import type { SweepFolder } from "./folder.js";
 import { type Plan, valueText } from "./plan.js";
 import { bestWithin, meanScore, onCommonProblems, ranked, statusOf, type TrialRecord } from "./records.js";
 import { settingsAt } from "./space.js";
-import { asJson } from "./trees.js";
 
 /** The winner is tested against so many of the next best. */
 const RIVALS = 10;

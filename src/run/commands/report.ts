@@ -14,7 +14,7 @@ export type ReportOptions = z.input<typeof reportOptions>;
 
 /** What the `results.json` of any run has. */
 const storedResults = z.looseObject({
-  format_version: z.literal(1),
+  format_version: z.literal([1, 2]),
   stages: z.record(z.string(), z.looseObject({ seconds: z.number() })),
   validation: z.looseObject({}),
   test: z.record(z.string(), z.looseObject({ metric: z.string(), score: z.number() })),

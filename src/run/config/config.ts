@@ -27,6 +27,10 @@ const monitoringSettings = z
 
 export const configSchema = z.strictObject({
   $schema: z.string().optional().describe("The JSON Schema that an editor checks this file against."),
+  format_version: z
+    .literal([1, 2])
+    .default(2)
+    .describe("The rules by which data is split and tested. A stored run goes on with those that it began with."),
   model: z
     .strictObject({
       base_model: z.string().min(1).describe("A hub name or a model folder."),

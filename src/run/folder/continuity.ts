@@ -4,20 +4,21 @@ import { withoutKeys } from "../../agents/settings.js";
 import { isTool } from "../../agents/tools/tool.js";
 import { termName } from "../../scoring/settings.js";
 import { TASK_SECTIONS } from "../../tasks/table.js";
-import { type Config, configSchema } from "../config/config.js";
+import type { Config } from "../config/config.js";
 import type { Fingerprints } from "./fingerprints.js";
 import { type Results, STAGES, type Stage, type TrainingStage } from "./results.js";
 
 /** What a run folder holds already. */
 export interface Past {
   results: Results;
-  /** As `config.json` holds it. */
+  /** As `config.json` holds it, with the keys that were added since. */
   config: object;
   /** The training stages that have a checkpoint. */
   checkpointed: readonly TrainingStage[];
 }
 
 const SHARED_KEYS = [
+  "format_version",
   "model",
   "task",
   "data",
@@ -65,6 +66,11 @@ function isDone({ results }: Past, stage: Stage): boolean {
 
 function isBegun(past: Past, stage: Stage): boolean {
   return isDone(past, stage) || past.checkpointed.includes(stage as TrainingStage);
+}
+
+/** Whether the run holds any work that a change of settings could spoil. */
+export function hasBegun(past: Past): boolean {
+  return keysInUse(past).length > 0;
 }
 
 /** Why `stages` cannot run here, as the rest of a sentence about the run. */
@@ -122,9 +128,7 @@ function keysInUse(past: Past): string[] {
 }
 
 export function settingsConflict(past: Past, config: Config): string | undefined {
-  // A run from an earlier release lacks the keys that were added since, and had their defaults.
-  const before = configSchema.safeParse(past.config).data ?? past.config;
-  const changed = settingsDifference(before, storedForm(config), keysInUse(past));
+  const changed = settingsDifference(past.config, storedForm(config), keysInUse(past));
   return changed && `ran with other settings: ${changed}`;
 }
 

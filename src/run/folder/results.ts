@@ -38,7 +38,8 @@ export interface ExportResult extends Pick<Written, "dtype" | "reason"> {
 }
 
 export interface Results {
-  format_version: 1;
+  /** That of its config. `version-1.ts` has what differs. */
+  format_version: 1 | 2;
   device: string;
   fingerprints?: Fingerprints;
   /** The stages that have finished. */

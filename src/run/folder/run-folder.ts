@@ -17,12 +17,23 @@ import {
 } from "../../support/files.js";
 import { takeLock } from "../../support/lock.js";
 import type { Config } from "../config/config.js";
+import { parseConfig } from "../config/file.js";
+import { settingAt, withSettings } from "../config/trees.js";
 import { isDiskFull, START_ANEW } from "../failures.js";
 import type { TrainingJob } from "../job.js";
 import { checkpointSteps } from "./checkpoints.js";
-import { contentConflict, lengthen, type Past, settingsConflict, stageConflict, storedForm } from "./continuity.js";
+import {
+  contentConflict,
+  hasBegun,
+  lengthen,
+  type Past,
+  settingsConflict,
+  stageConflict,
+  storedForm,
+} from "./continuity.js";
 import type { Fingerprints } from "./fingerprints.js";
 import type { Results, Stage, TrainingStage } from "./results.js";
+import { earlierDefaults, upToDate } from "./version-1.js";
 
 const OWN_FOLDERS = ["checkpoints", "data", "eval", "tensorboard", "wandb", ...VARIANT_NAMES.map(folderOf)];
 const LOCK = ".lock";
@@ -44,10 +55,10 @@ function isInside(path: string, folder: string): boolean {
 }
 
 async function readResults(dir: string): Promise<Results> {
-  if (!hasFiles(dir)) return { format_version: 1, device: "", stages: {}, validation: {}, test: {}, warnings: [] };
+  if (!hasFiles(dir)) return { format_version: 2, device: "", stages: {}, validation: {}, test: {}, warnings: [] };
   const path = join(dir, "results.json");
   const results = (existsSync(path) ? await readJsonFile(path) : null) as Results | null;
-  if (results?.format_version === 1 && results.stages) return results;
+  if (results?.stages && [1, 2].includes(results.format_version)) return results;
   throw new InputError(`${dir} holds files that are not a run of this rl-train. ${ELSEWHERE}.`);
 }
 
@@ -64,12 +75,27 @@ async function requireWritable(dir: string, key: string): Promise<void> {
 async function readPast(dir: string): Promise<Past> {
   const results = await readResults(dir);
   const stored = join(dir, "config.json");
-  const config = (existsSync(stored) ? await readJsonFile(stored) : {}) as object;
+  const config = existsSync(stored) ? await upToDate((await readJsonFile(stored)) as object, dir) : {};
   return {
     results,
     config,
     checkpointed: TRAINING_STAGES.filter((stage) => checkpointSteps(join(dir, "checkpoints", stage)).length > 0),
   };
+}
+
+/** Settings that a run works out where they are null, from what may change, such as the free memory. It stores them. */
+const DERIVED = ["sft.max_length"];
+
+/** The config that goes on with what its run folder holds: with the defaults and the derived values that it began with. */
+export async function continuing(config: Config): Promise<Config> {
+  const past = await readPast(config.output_dir).catch(() => undefined);
+  if (!past || !hasBegun(past)) return config;
+  const derived = DERIVED.filter((key) => settingAt(config, key) === null).map((key) => [
+    key,
+    settingAt(past.config, key),
+  ]);
+  const kept = { ...Object.fromEntries(derived), ...earlierDefaults(config, [past.config]) };
+  return parseConfig(withSettings(config, kept, "config"));
 }
 
 export class RunFolder {
@@ -122,7 +148,7 @@ export class RunFolder {
       if (isLeftover(name)) await rm(join(parentPath, name), { recursive: true, force: true });
     }
     if (this.results.fingerprints?.data !== fingerprints.data) delete this.results.stages.prepare;
-    this.results.fingerprints = fingerprints;
+    Object.assign(this.results, { format_version: this.config.format_version, fingerprints });
     await this.save();
     await writeFileAtomic(this.path("config.json"), jsonText(storedForm(this.config)));
   }

@@ -14,7 +14,7 @@ import type { TaskChoice } from "../../tasks/kinds.js";
 import type { ConfigInput } from "../config/config.js";
 import { parseConfig } from "../config/file.js";
 import { parseStages } from "../folder/results.js";
-import { RunFolder } from "../folder/run-folder.js";
+import { continuing, RunFolder } from "../folder/run-folder.js";
 import { type TrainingJob, withJob } from "../job.js";
 import { checkMonitoring } from "../monitoring/monitor.js";
 import { taughtExample } from "../sft-examples.js";
@@ -113,7 +113,7 @@ async function referenceRewards({
 }
 
 export async function dryRun(input: ConfigInput, { observer = {}, ...options }: TrainOptions = {}): Promise<DryRun> {
-  const config = parseConfig(input);
+  const config = await continuing(parseConfig(input));
   const stages = parseStages(options.stages);
   await RunFolder.open(config, stages, options.resume ?? false).catch((error) => {
     if (!(error instanceof InputError)) throw error;

@@ -8,6 +8,7 @@ import type { ConfigInput } from "../config/config.js";
 import { parseConfig } from "../config/file.js";
 import { fingerprintsOf } from "../folder/fingerprints.js";
 import { parseStages, type Results } from "../folder/results.js";
+import { continuing } from "../folder/run-folder.js";
 import { withJob } from "../job.js";
 import type { TrainOptions } from "../train.js";
 import { identityOf, Member } from "./member.js";
@@ -28,7 +29,7 @@ async function withMember(
   ended: AbortSignal,
   work: (member: Member) => Promise<unknown>,
 ): Promise<void> {
-  const config = parseConfig(input);
+  const config = await continuing(parseConfig(input));
   const said: string[] = [];
   await withJob(config, parseStages(stages), {}, (job) =>
     withDevice(config, { info: (message) => said.push(message) }, async (device) => {

@@ -1,4 +1,5 @@
 /** Each policy's scores on validation and test problems. A run measures each once, and keeps it in its results. */
+
 import type { ChatModel } from "../../chat/chat-model.js";
 import { type EvaluateOptions, type Evaluation, evaluate, rewardFailures } from "../../eval/evaluate.js";
 import type { Sample } from "../../eval/sample.js";
@@ -10,6 +11,7 @@ import { problemProgress } from "../../support/observer.js";
 import type { Config } from "../config/config.js";
 import { storedForm } from "../folder/continuity.js";
 import { formatScore, POLICY_NAMES, type Policy, type TrainingResult } from "../folder/results.js";
+import { testProblems } from "../folder/version-1.js";
 import type { Validator } from "../monitoring/training-log.js";
 import type { Run } from "../run.js";
 
@@ -91,7 +93,7 @@ export async function testScore(run: Run, policy: Policy): Promise<Summary> {
   if (results.test[policy]) return results.test[policy];
   const name = POLICY_NAMES[policy];
   const journal = await journalOf(run, policy);
-  const given = { problems: job.data.test, settings: job.config.eval, ...journal };
+  const given = { problems: testProblems(job.config, job.data), settings: job.config.eval, ...journal };
   const evaluation = await withPolicy(run, policy, (model) => evaluateIn(run, `test ${name}`, { ...given, model }));
   await writeEvaluation(run.folder.path("eval", policy), evaluation);
   const { metric, score, total } = evaluation.summary;

@@ -1,7 +1,7 @@
 /** Settings as trees that may hold functions, tools and rows given in code. */
 import { isDeepStrictEqual } from "node:util";
-import { isTool } from "../agents/tools/tool.js";
-import { placeOf, type Tree } from "../run/config/file.js";
+import { isTool } from "../../agents/tools/tool.js";
+import { placeOf, type Tree } from "./file.js";
 
 /** Whether a setting is an object or a function from the caller's code, which cannot be copied or stored. */
 function isGivenInCode(value: unknown, name: string): boolean {
@@ -47,4 +47,9 @@ export function differences(before: unknown, now: unknown, path: string[] = []):
 /** The tree as JSON holds it. What is given in code can only be named. */
 export function asJson<T>(value: T): T {
   return JSON.parse(JSON.stringify(value, (name, each) => (isGivenInCode(each, name) ? "(given in code)" : each)));
+}
+
+/** The value under a dotted key. */
+export function settingAt(tree: object, key: string): unknown {
+  return key.split(".").reduce<unknown>((section, name) => Reflect.get(Object(section), name), tree);
 }
