@@ -1,7 +1,7 @@
 /** Measures the error classifier: node scripts/measure-analysis.js GSM8K_FOLDER [--split train|test] [--seed N] */
 import { parseArgs } from "node:util";
 import { table } from "#dist/cli/tables.js";
-import { wilsonInterval } from "#dist/eval/summary.js";
+import { wilsonInterval } from "#dist/support/statistics.js";
 import { accusations, agreement, CATEGORIES, labelledErrors, plantedErrors, readRows } from "./analysis/measures.js";
 
 const { positionals, values } = parseArgs({

@@ -72,7 +72,7 @@ export { type ExactOptions, exactMatch } from "./scoring/metrics/exact.js";
 export { tokenF1 } from "./scoring/metrics/f1.js";
 export { type KeywordCoverage, type KeywordOptions, keywordCoverage } from "./scoring/metrics/keywords.js";
 export { type LengthOptions, type LengthScore, lengthScore } from "./scoring/metrics/length.js";
-export type { GroupReward, Reward, RewardFunction, RewardInput } from "./scoring/types.js";
+export type { GroupReward, RewardFunction, RewardInput, UserReward as Reward } from "./scoring/types.js";
 export { type Server, type ServeSettings, serve } from "./serve/serve.js";
 export { InputError } from "./support/errors.js";
 export type { Observer, Progress } from "./support/observer.js";

@@ -6,7 +6,6 @@ import type { Message, ToolSpec } from "../engine/text/message.js";
 import { withoutThinking } from "../engine/text/thinking.js";
 import { InputError } from "../support/errors.js";
 import type { StreamKey } from "../support/random.js";
-import type { Task } from "../tasks/task.js";
 import { type Demonstration, demonstrationOf } from "./demonstration.js";
 import { playEpisode, type Sampling, type Surroundings } from "./episode.js";
 import { isFault } from "./fault.js";
@@ -15,13 +14,18 @@ import type { Method, RequestOf } from "./modules/service.js";
 import type { AgentSettings, EpisodeSettings } from "./settings.js";
 import { requireDistinct, Toolbox } from "./tools/toolbox.js";
 
+/** How a task puts a problem to the model. */
+interface Asking {
+  messages(problem: Problem): Message[];
+}
+
 export class Agent {
   readonly limits: EpisodeSettings;
   #episodes = 0;
   #closing: Promise<unknown> | undefined;
 
   /** Loads the modules and connects to the servers. One that cannot be used is an InputError. */
-  static async open(task: Task, settings: AgentSettings): Promise<Agent> {
+  static async open(task: Asking, settings: AgentSettings): Promise<Agent> {
     const toolbox = await Toolbox.open(settings);
     const { options } = toolbox;
     try {
@@ -38,7 +42,7 @@ export class Agent {
   }
 
   private constructor(
-    private readonly task: Task,
+    private readonly task: Asking,
     private readonly settings: AgentSettings,
     private readonly toolbox: Toolbox,
     private readonly environment: UserModule | undefined,

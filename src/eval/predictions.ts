@@ -2,7 +2,7 @@ import { readJsonLines } from "../data/json-lines.js";
 import type { Problem } from "../data/problem.js";
 import { column, missingColumn } from "../data/row.js";
 import { judgesOf } from "../scoring/judges/report.js";
-import type { Completion } from "../scoring/scorer.js";
+import type { Completion } from "../scoring/reward.js";
 import { InputError } from "../support/errors.js";
 import { checkEvaluable, type EvaluateOptions, type Evaluation } from "./evaluate.js";
 import { type Sample, sampleOf } from "./sample.js";

@@ -1,9 +1,9 @@
 import type { Transcript } from "../chat/transcript.js";
 import type { Problem } from "../data/problem.js";
+import type { Metrics } from "../scoring/grade.js";
 import type { JudgeResult } from "../scoring/judges/report.js";
-import type { Completion } from "../scoring/scorer.js";
+import type { Completion } from "../scoring/reward.js";
 import type { Episode } from "../tasks/group.js";
-import type { Metrics } from "../tasks/task.js";
 import type { EvalSettings } from "./settings.js";
 
 /** A line of `samples.jsonl`. Nothing in it depends on time. Null marks what is unknown or does not apply. */
@@ -102,7 +102,7 @@ export function sampleOf(problem: Problem, first: Scored, tries: readonly Scored
     ...tryOf(first),
     ...(grade.failure && { failure: grade.failure }),
     ...measuresOf(grade),
-    ...(grade.keywords && { missing_keywords: grade.keywords.missing }),
+    ...first.notes,
     tokens: reply.tokenCount,
     finish_reason: reply.finishReason,
     reward,

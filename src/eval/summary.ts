@@ -1,11 +1,12 @@
 import type { Usage } from "../chat/remote/calls.js";
 import { type EpisodeStats, episodeStats } from "../chat/transcript.js";
 import type { Precision } from "../engine/device/open.js";
+import type { Metrics } from "../scoring/grade.js";
 import { emptiness } from "../scoring/judges/item.js";
 import type { JudgeSummary } from "../scoring/judges/report.js";
 import { InputError } from "../support/errors.js";
 import { known, meanOfKnown, median } from "../support/numbers.js";
-import type { Metrics } from "../tasks/task.js";
+import { wilsonInterval } from "../support/statistics.js";
 import { hasFault, type Sample } from "./sample.js";
 import type { EvalSettings } from "./settings.js";
 
@@ -59,17 +60,6 @@ export interface Summary extends Partial<MathSummary> {
   model?: string;
   /** The time to get and score every reply. */
   seconds: number | null;
-}
-
-const Z_95 = 1.959963984540054;
-
-export function wilsonInterval(successes: number, trials: number): [number, number] {
-  const square = Z_95 ** 2;
-  const low = (count: number) => {
-    const spread = Z_95 * Math.sqrt((count * (trials - count)) / trials + square / 4);
-    return count === 0 ? 0 : (count + square / 2 - spread) / (trials + square);
-  };
-  return [low(successes), 1 - low(trials - successes)];
 }
 
 function mathSummary(samples: readonly Sample[]): MathSummary {

@@ -4,8 +4,9 @@
  */
 import type { Comparison } from "../eval/analysis/compare.js";
 import type { EvalSettings } from "../eval/settings.js";
-import { type Summary, wilsonInterval } from "../eval/summary.js";
+import type { Summary } from "../eval/summary.js";
 import { known, mean, sum } from "../support/numbers.js";
+import { wilsonInterval } from "../support/statistics.js";
 import type { GrpoSettings } from "../train/grpo.js";
 import { type GrpoMetrics, tiedAdvice } from "../train/grpo-metrics.js";
 import type { StepMetrics } from "../train/schedule.js";

@@ -2,7 +2,7 @@
 
 import { isShare } from "../eval/analysis/compare.js";
 import type { Summary } from "../eval/summary.js";
-import type { Metrics } from "../tasks/task.js";
+import type { Metrics } from "../scoring/grade.js";
 
 export function formatScore(metric: string, value: number): string {
   return isShare(metric) ? `${(100 * value).toFixed(1)}%` : value.toFixed(3);

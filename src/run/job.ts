@@ -15,6 +15,7 @@ import { InputError } from "../support/errors.js";
 import type { Observer } from "../support/observer.js";
 import type { PreparedData } from "../tasks/prepare.js";
 import { Prompts } from "../tasks/prompts.js";
+import { openRewards } from "../tasks/rewards.js";
 import type { Task } from "../tasks/task.js";
 import { grpoStepCount } from "../train/grpo.js";
 import { type OwnObjective, openOwnObjective } from "../train/own-objective.js";
@@ -22,7 +23,6 @@ import { totalSteps } from "../train/schedule.js";
 import type { Config } from "./config/config.js";
 import type { Stage, TrainingStage } from "./folder/results.js";
 import { testProblems } from "./folder/version-1.js";
-import { openRewards } from "./judge-rewards.js";
 import { type SftExamples, sftExamples } from "./sft-examples.js";
 import { dataOf, openTask, withAgent } from "./task.js";
 
@@ -164,7 +164,7 @@ export async function withJob<T>(
     );
   }
   const problems = [...data.train, ...data.validation, ...data.test];
-  return withAgent(await openTask(data.task.kind, config, problems), config, problems, (task) =>
+  return withAgent(await openTask(data.task.kind, config), config, problems, (task) =>
     withRewards({ config, stages, data, task }, observer, work),
   );
 }

@@ -8,7 +8,6 @@ import { isToolTurn } from "../engine/text/message.js";
 import { InputError } from "../support/errors.js";
 import { downloadProgress, type Observer } from "../support/observer.js";
 import type { TaskChoice } from "../tasks/kinds.js";
-import { measuredTask } from "../tasks/measured-task.js";
 import { type PreparedData, prepareData } from "../tasks/prepare.js";
 import { ownSettings, TASK_KINDS, TASKS, type TaskKind, type TaskSections } from "../tasks/table.js";
 import type { Task } from "../tasks/task.js";
@@ -69,12 +68,8 @@ export function announceTask({ kind, reason }: TaskChoice, observer: Observer): 
 
 type TaskSettings = Pick<Config, "prompt" | "rewards"> & TaskSections;
 
-/** Builds a task with the settings of its rewards. One of `problems` that lacks a column of theirs is an InputError. */
-export async function openTask(kind: TaskKind, config: TaskSettings, problems: readonly Problem[] = []): Promise<Task> {
-  return measuredTask(await taskOfKind(kind, config), config, problems);
-}
-
-async function taskOfKind(kind: TaskKind, config: TaskSettings): Promise<Task> {
+/** Builds a task with the settings of its rewards. */
+export async function openTask(kind: TaskKind, config: TaskSettings): Promise<Task> {
   const other = TASK_KINDS.find(
     (each) => each !== kind && !isDeepStrictEqual(ownSettings(each, config), ownSettings(each)),
   );

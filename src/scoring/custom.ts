@@ -2,19 +2,14 @@ import pLimit from "p-limit";
 import { briefly } from "../support/errors.js";
 import { withTimeout } from "../support/timeout.js";
 import { failureCounter } from "./failures.js";
-import { failAll, formOf, invoke, type RewardOutcome, type Runner } from "./invoke.js";
+import { failAll, formOf, invoke, type Runner } from "./invoke.js";
 import { moduleRunner } from "./module-runner.js";
+import { failureOf, type Reward, type RewardContext, type RewardOutcome } from "./reward.js";
 import { type CustomSettings, termName } from "./settings.js";
-import type { Reward, RewardInput } from "./types.js";
-
-export interface CustomReward {
-  /** An outcome for each completion of a group. Rejects once the reward has failed too often, or has been closed. */
-  score(inputs: readonly Omit<RewardInput, "options">[]): Promise<RewardOutcome[]>;
-  close(): Promise<void>;
-}
+import { inputOf, type RewardInput, type UserReward } from "./types.js";
 
 /** In process, a time-out can give up on a promise but cannot end a loop. */
-function inlineRunner(reward: Reward): Runner {
+function inlineRunner(reward: UserReward): Runner {
   return {
     form: formOf(reward)!,
     call: (inputs, seconds) => withTimeout(invoke(reward, inputs), seconds),
@@ -22,7 +17,7 @@ function inlineRunner(reward: Reward): Runner {
   };
 }
 
-export async function openCustomReward(settings: CustomSettings): Promise<CustomReward> {
+export async function openCustomReward(settings: CustomSettings, context: RewardContext): Promise<Reward> {
   const { module, options, timeout_seconds: seconds } = settings;
   const name = termName(settings);
   const runner = typeof module === "string" ? await moduleRunner(module, seconds) : inlineRunner(module);
@@ -37,14 +32,14 @@ export async function openCustomReward(settings: CustomSettings): Promise<Custom
   async function call(inputs: RewardInput[]): Promise<RewardOutcome[]> {
     if (stopped) throw stopped;
     const outcomes = await runner.call(inputs, seconds).catch((error) => failAll(inputs, briefly(error)));
-    stopped ??= count(outcomes.find((outcome) => typeof outcome !== "number")?.failure);
+    stopped ??= count(outcomes.map(failureOf).find(Boolean));
     if (stopped) throw stopped;
     return outcomes;
   }
 
   return {
     async score(group) {
-      const inputs = group.map((input) => ({ ...input, options }));
+      const inputs = group.map((attempt) => ({ ...inputOf(attempt, context), options }));
       const calls = runner.form === "group" && inputs.length > 0 ? [inputs] : inputs.map((input) => [input]);
       return (await Promise.all(calls.map((part) => limit(call, part)))).flat();
     },

@@ -1,12 +1,10 @@
 /** Calls a user's reward and checks what comes back, in a worker thread or in process. */
 import { inspect } from "node:util";
 import { briefly } from "../support/errors.js";
-import type { GroupReward, Reward, RewardInput } from "./types.js";
+import type { RewardOutcome } from "./reward.js";
+import type { GroupReward, RewardInput, UserReward } from "./types.js";
 
 export type Form = "completion" | "group";
-
-/** A reward's value for one completion, or what went wrong, in words that follow the reward's name. */
-export type RewardOutcome = number | { failure: string };
 
 /** Runs a reward somewhere. */
 export interface Runner {
@@ -30,7 +28,7 @@ function returned(value: unknown, wanted: string): string {
 }
 
 /** Never rejects. A reward of the one-completion form takes exactly one input. */
-export async function invoke(reward: Reward, inputs: RewardInput[]): Promise<RewardOutcome[]> {
+export async function invoke(reward: UserReward, inputs: RewardInput[]): Promise<RewardOutcome[]> {
   try {
     const values: unknown =
       typeof reward === "function" ? [await reward(inputs[0]!)] : await reward.scoreGroup([...inputs]);

@@ -3,7 +3,8 @@ import { resolve } from "node:path";
 import { briefly, InputError } from "../support/errors.js";
 import { LOAD_SECONDS, ModuleProcess } from "../support/modules/process.js";
 import { withTimeout } from "../support/timeout.js";
-import type { Form, RewardOutcome, Runner } from "./invoke.js";
+import type { Form, Runner } from "./invoke.js";
+import type { RewardOutcome } from "./reward.js";
 
 export { LOAD_SECONDS };
 

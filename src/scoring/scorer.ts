@@ -1,29 +1,15 @@
-import { repliesOf, type Transcript } from "../chat/transcript.js";
+/** Grades the completions of a problem, and sums their rewards. */
+import { repliesOf } from "../chat/transcript.js";
 import type { Problem } from "../data/problem.js";
+import { withoutThought } from "../engine/text/thinking.js";
 import { InputError } from "../support/errors.js";
 import { sum } from "../support/numbers.js";
-import type { Grade, Task } from "../tasks/task.js";
-import { type CustomReward, openCustomReward } from "./custom.js";
-import type { RewardOutcome } from "./invoke.js";
-import type { Attempt, BuiltIn } from "./rewards/built-in.js";
-import type { JudgedSettings, Judgement, Judges } from "./rewards/judged.js";
-import {
-  BUILT_INS,
-  type BuiltInSettings,
-  isCustom,
-  isJudged,
-  type RewardEntry,
-  type RewardSettings,
-  termName,
-  withImpliedAccuracy,
-} from "./settings.js";
-import type { RewardInput } from "./types.js";
-
-/** A reply, or a text of which nothing more is known. */
-export interface Completion extends Pick<RewardInput, "tokenCount" | "finishReason"> {
-  text: string;
-  transcript?: Transcript;
-}
+import { openCustomReward } from "./custom.js";
+import type { Grade, Grader } from "./grade.js";
+import type { JudgesOptions } from "./judges/panel.js";
+import type { Attempt, Completion, Reward, RewardKind, RewardOutcome, ScoreOptions } from "./reward.js";
+import { type Judgement, type Judges, judgedReward } from "./rewards/judged.js";
+import { type Entry, isCustom, isJudged, kindOf, termName, withImpliedAccuracy } from "./settings.js";
 
 export interface Score {
   grade: Grade;
@@ -35,12 +21,8 @@ export interface Score {
   error?: string;
   /** What each judge said, by its term. */
   judgements?: Record<string, Judgement>;
-}
-
-export interface ScoreOptions {
-  training: boolean;
-  /** For completions of which only the grade is wanted. No judge is asked, so they have no total. */
-  skipsJudges?: boolean;
+  /** The rewards' fields for the completion's line in `samples.jsonl`. */
+  notes?: object;
 }
 
 export interface Scorer {
@@ -55,40 +37,18 @@ export interface Scorer {
 }
 
 export interface ScorerOptions {
-  task: Task;
+  task: Grader;
   /** The problems to come. One that the rewards cannot score is then refused at the start, not when its turn comes. */
   problems?: readonly Problem[];
-  /** Without it, a reward that needs a judge is refused. */
-  openJudges?(entries: readonly JudgedSettings[]): Promise<Judges>;
-}
-
-const NEED_NO_ANSWER = ["environment", "keywords", "length"];
-
-function builtInOutcome(entry: BuiltInSettings, attempt: Attempt): RewardOutcome {
-  const builtIn: BuiltIn<BuiltInSettings> = BUILT_INS[entry.type];
-  return builtIn.term(attempt, entry) ?? { failure: "needs a token count, which is unknown" };
-}
-
-function rewardInputs(
-  task: Task,
-  problem: Problem,
-  completions: readonly Completion[],
-): Omit<RewardInput, "options">[] {
-  const messages = task.messages(problem);
-  return completions.map(({ text, tokenCount, finishReason, transcript: episode }) => ({
-    prompt: (episode?.prompt ?? messages).at(-1)!.content,
-    completion: text,
-    answer: problem.answer,
-    row: problem.row,
-    messages: episode ? [...episode.prompt, ...episode.messages] : [...messages, { role: "assistant", content: text }],
-    ...(episode && { episode }),
-    tokenCount,
-    finishReason,
-  }));
+  /** Whether a prompt may have opened the thinking that a completion closes. */
+  thinking?: boolean;
+  /** The kinds of reward besides the built-in ones. */
+  kinds?: readonly RewardKind[];
+  judging?: Omit<JudgesOptions, "problems" | "thinking">;
 }
 
 /** An episode is judged by its environment, or else by its last reply. Steps of reasoning count in every turn. */
-function gradeOf(task: Task, problem: Problem, { text, transcript }: Completion): Grade {
+function gradeOf(task: Grader, problem: Problem, { text, transcript }: Completion): Grade {
   const grade = task.grade(problem, text);
   if (!transcript) return grade;
   if (transcript.ending === "fault") return { ...task.grade({ ...problem, answer: null }, ""), correct: null };
@@ -97,95 +57,101 @@ function gradeOf(task: Task, problem: Problem, { text, transcript }: Completion)
   return { ...grade, correct: transcript.succeeded ?? grade.correct, ...(steps !== undefined && { steps }) };
 }
 
-function combine(entries: readonly RewardEntry[], outcomes: readonly RewardOutcome[]): Omit<Score, "grade"> {
-  const names = entries.map(termName);
-  const values = outcomes.map((outcome) => (typeof outcome === "number" ? outcome : null));
-  const terms = Object.fromEntries(names.map((name, i) => [name, values[i] ?? null]));
-  const failures = outcomes.flatMap((outcome, i) =>
-    typeof outcome === "number" ? [] : `${names[i]} ${outcome.failure}`,
-  );
-  if (failures.length > 0) return { total: null, terms, error: failures.join("; ") };
-  const total = sum(entries.map(({ weight }, i) => weight * values[i]!));
-  return Number.isFinite(total) ? { total, terms } : { total: null, terms, error: "the weighted sum overflowed" };
+function combine(entries: readonly Entry[], outcomes: readonly RewardOutcome[]): Omit<Score, "grade"> {
+  const score: Omit<Score, "grade"> = { total: null, terms: {} };
+  const failures: string[] = [];
+  for (const [i, given] of outcomes.entries()) {
+    const name = termName(entries[i]!);
+    const outcome: Exclude<RewardOutcome, number> = typeof given === "number" ? { value: given } : given;
+    score.terms[name] = "value" in outcome ? outcome.value : null;
+    if ("failure" in outcome) failures.push(`${name} ${outcome.failure}`);
+    if (outcome.judgement) score.judgements = { ...score.judgements, [name]: outcome.judgement };
+    if (outcome.notes) score.notes = { ...score.notes, ...outcome.notes };
+  }
+  if (failures.length > 0) return { ...score, error: failures.join("; ") };
+  const total = sum(entries.map((entry) => entry.weight * score.terms[termName(entry)]!));
+  return Number.isFinite(total) ? { ...score, total } : { ...score, error: "the weighted sum overflowed" };
 }
 
 /** Loads the rewards. A module that is no reward, or a problem that they cannot score, is an InputError. */
-export async function openScorer(settings: RewardSettings, options: ScorerOptions): Promise<Scorer> {
-  const { task, problems = [], openJudges } = options;
-  const entries = withImpliedAccuracy(settings);
-  const accuracy = entries.find((entry) => entry.type === "accuracy");
-  const needsAnswers = entries.find(
-    (entry) => !isCustom(entry) && !isJudged(entry) && !NEED_NO_ANSWER.includes(entry.type),
-  );
+export async function openScorer(listed: readonly Entry[], options: ScorerOptions): Promise<Scorer> {
+  const { task, problems = [], thinking, kinds, judging } = options;
+  const entries = withImpliedAccuracy(listed, kinds);
+  const accuracy: (Entry & { reward_cut_off?: boolean }) | undefined = entries.find(({ type }) => type === "accuracy");
+  const context = { messages: (problem: Problem) => task.messages(problem), accuracyWeight: accuracy?.weight ?? 0 };
+  const needsAnswers = entries.find((entry) => kindOf(entry, kinds) && !kindOf(entry, kinds)!.needsNoAnswer);
+  const rewards = new Map<Entry, Reward>();
+  let judges: Judges | undefined;
 
   function check(problem: Problem): void {
+    for (const reward of rewards.values()) reward.check?.(problem);
     const why = needsAnswers && task.whyUngradable(problem);
     if (!why) return;
     const advice = 'Fix the row, or list only rewards that need no answer in "rewards".';
     throw new InputError(`${problem.origin}: the ${needsAnswers.type} reward cannot score it, as ${why}. ${advice}`);
   }
-  problems.forEach(check);
 
-  const customs = new Map<RewardEntry, CustomReward>();
-  const judged = entries.filter(isJudged);
-  if (judged[0] && !openJudges) throw new InputError(`The ${judged[0].type} reward cannot be used here. Remove it.`);
-  let judges: Judges | undefined;
   async function close(): Promise<void> {
-    await Promise.all([...Array.from(customs.values(), (custom) => custom.close()), judges?.close()]);
+    await Promise.all([...Array.from(rewards.values(), (reward) => reward.close?.()), judges?.close()]);
   }
+
   try {
-    for (const entry of entries.filter(isCustom)) customs.set(entry, await openCustomReward(entry));
-    if (judged.length > 0) judges = await openJudges!(judged);
+    for (const entry of entries.filter((each) => !isJudged(each))) {
+      const opening = isCustom(entry)
+        ? openCustomReward(entry, context)
+        : kindOf(entry, kinds)!.open({ ...entry }, context);
+      rewards.set(entry, await opening);
+    }
+    problems.forEach(check);
+    // Last, as a judge may take minutes to load.
+    const judged = entries.filter(isJudged);
+    if (judged.length > 0)
+      judges = await (await import("./judges/panel.js")).openJudges(judged, { ...judging, problems, thinking });
+    for (const entry of judged) rewards.set(entry, judgedReward(judges!, entry, context));
   } catch (error) {
     await close();
     throw error;
   }
 
+  function attemptOf(problem: Problem, completion: Completion, training: boolean): Attempt {
+    const { text, tokenCount, finishReason, transcript } = completion;
+    const grade = gradeOf(task, problem, completion);
+    const counts = !training || finishReason !== "length" || accuracy?.reward_cut_off === true;
+    const right = counts && grade.correct === true;
+    return {
+      problem,
+      text,
+      said: withoutThought(text, thinking),
+      tokenCount,
+      finishReason,
+      transcript,
+      grade,
+      counts,
+      right,
+    };
+  }
+
   return {
     terms: entries.map(termName),
     judges,
-    async score(problem, completions, { training, skipsJudges }) {
+    async score(problem, completions, how) {
       check(problem);
-      const whole = completions.filter(({ transcript }) => transcript?.ending !== "fault");
-      const attempts = whole.map((completion): Attempt => {
-        const { tokenCount, finishReason, transcript } = completion;
-        const grade = gradeOf(task, problem, completion);
-        const counts = !training || finishReason !== "length" || accuracy?.reward_cut_off === true;
-        return {
-          grade,
-          counts,
-          right: counts && grade.correct === true,
-          tokenCount,
-          transcript,
-          accuracyWeight: accuracy?.weight ?? 0,
-        };
-      });
-      const verdicts = new Map<RewardEntry, { judgement?: Judgement }[]>();
-      const outcomesOf = async (entry: RewardEntry): Promise<RewardOutcome[]> => {
-        if (isCustom(entry)) return customs.get(entry)!.score(rewardInputs(task, problem, whole));
-        if (!isJudged(entry)) return attempts.map((attempt) => builtInOutcome(entry, attempt));
-        if (skipsJudges) return whole.map(() => ({ failure: "was not asked" }));
-        const inputs = rewardInputs(task, problem, whole);
-        const results = await Promise.all(inputs.map((input) => judges!.score(entry, problem, input, training)));
-        verdicts.set(entry, results);
-        return results.map(({ outcome }) => outcome);
-      };
-      const outcomes = await Promise.all(entries.map(outcomesOf));
-      let next = 0;
-      return completions.map((completion) => {
-        const error = completion.transcript?.fault;
-        if (error !== undefined) {
-          const terms = Object.fromEntries(entries.map((entry) => [termName(entry), null]));
-          return { grade: gradeOf(task, problem, completion), total: null, terms, error };
-        }
-        const i = next++;
-        const own = outcomes.map((term) => term[i]!);
-        const said = judged.flatMap((entry) => {
-          const judgement = verdicts.get(entry)?.[i]?.judgement;
-          return judgement ? [[termName(entry), judgement] as const] : [];
-        });
-        const judgements = said.length > 0 && { judgements: Object.fromEntries(said) };
-        return { grade: attempts[i]!.grade, ...combine(entries, own), ...judgements };
+      const attempts = completions.map((completion) => attemptOf(problem, completion, how.training));
+      const whole = attempts.filter(({ transcript }) => transcript?.ending !== "fault");
+      const outcomes = await Promise.all(entries.map((entry) => rewards.get(entry)!.score(whole, how)));
+      return attempts.map((attempt) => {
+        const { grade, transcript } = attempt;
+        const i = whole.indexOf(attempt);
+        if (i >= 0)
+          return {
+            grade,
+            ...combine(
+              entries,
+              outcomes.map((term) => term[i]!),
+            ),
+          };
+        const terms = Object.fromEntries(entries.map((entry) => [termName(entry), null]));
+        return { grade, total: null, terms, error: transcript!.fault };
       });
     },
     close,

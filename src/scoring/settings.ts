@@ -1,43 +1,21 @@
+/** The config's `rewards`. */
 import { parse } from "node:path";
 import { z } from "zod";
 import { maxFailures } from "./failures.js";
 import { formOf } from "./invoke.js";
-import * as accuracy from "./rewards/accuracy.js";
-import * as bfcl from "./rewards/bfcl.js";
-import * as closeness from "./rewards/closeness.js";
-import * as environment from "./rewards/environment.js";
-import * as exact from "./rewards/exact.js";
-import * as f1 from "./rewards/f1.js";
-import * as gaia from "./rewards/gaia.js";
-import * as json from "./rewards/json.js";
+import type { RewardKind } from "./reward.js";
+import * as builtIns from "./rewards/index.js";
 import { JUDGED, type JudgedSettings } from "./rewards/judged.js";
-import * as keywords from "./rewards/keywords.js";
-import * as length from "./rewards/length.js";
-import * as lengthPenalty from "./rewards/length-penalty.js";
-import * as step from "./rewards/step.js";
-import type { Reward } from "./types.js";
+import type { UserReward } from "./types.js";
 
-export const BUILT_INS = {
-  accuracy,
-  length_penalty: lengthPenalty,
-  step,
-  closeness,
-  exact,
-  f1,
-  keywords,
-  length,
-  json,
-  gaia,
-  bfcl,
-  environment,
-};
+const BUILT_INS = Object.values(builtIns);
 
 /** No JSON value is a function, which is what `not: {}` says in the JSON Schema. */
 const inlineReward = z
   .unknown()
   .refine((value) => formOf(value) !== null, { abort: true })
   // biome-ignore lint/suspicious/noExplicitAny: each reward declares the type of its own options.
-  .meta({ not: {} }) as z.ZodType<Reward<any>, Reward<any>>;
+  .meta({ not: {} }) as z.ZodType<UserReward<any>, UserReward<any>>;
 
 const customSettings = z.strictObject({
   type: z.literal("custom").optional().describe("A reward of your own. An entry with a module may leave this out."),
@@ -55,21 +33,26 @@ const customSettings = z.strictObject({
 });
 
 export type CustomSettings = z.output<typeof customSettings>;
-export type BuiltInSettings = z.output<(typeof BUILT_INS)[keyof typeof BUILT_INS]["settings"]>;
-export type RewardEntry = CustomSettings | BuiltInSettings | JudgedSettings;
+export type RewardEntry = CustomSettings | z.output<(typeof BUILT_INS)[number]["settings"]> | JudgedSettings;
 
-export function isCustom(entry: RewardEntry): entry is CustomSettings {
+/** Any entry, also one of a kind that a task brings. */
+export interface Entry {
+  type?: string;
+  weight: number;
+}
+
+export function isCustom(entry: Entry): entry is CustomSettings {
   return "module" in entry;
 }
 
-export function isJudged(entry: RewardEntry): entry is JudgedSettings {
+export function isJudged(entry: Entry): entry is JudgedSettings {
   return "judge" in entry;
 }
 
 /** The name of an entry's term in results. */
-export function termName(entry: RewardEntry): string {
+export function termName(entry: Entry): string {
   if (isJudged(entry)) return entry.name ?? entry.type;
-  if (!isCustom(entry)) return entry.type;
+  if (!isCustom(entry)) return entry.type!;
   if (entry.name !== undefined) return entry.name;
   if (typeof entry.module === "string") return parse(entry.module).name;
   // A function written in place takes the name of its key.
@@ -78,38 +61,42 @@ export function termName(entry: RewardEntry): string {
     : "custom";
 }
 
-const entrySettings = z.discriminatedUnion(
-  "type",
-  [customSettings, ...Object.values(BUILT_INS).map(({ settings }) => settings), ...Object.values(JUDGED)],
-  {
-    error: `must be a reward with a "module", or with one of these types: ${Object.keys({ ...BUILT_INS, ...JUDGED }).join(", ")}`,
-  },
-);
+const typeOf = ({ settings }: RewardKind) => (settings.shape.type as z.ZodLiteral<string>).value;
 
-export const rewardSettings = z
-  .array(entrySettings)
-  .min(1)
-  .superRefine(
-    (entries, context) => {
-      const names = withImpliedAccuracy(entries).map(termName);
-      const repeated = names.find((name, i) => names.indexOf(name) !== i);
-      if (repeated)
-        context.addIssue(
-          `two rewards are called "${repeated}": remove one, or give a module or a judge another "name"`,
-        );
-    },
-    { when: ({ issues }) => issues.length === 0 },
-  )
-  .prefault([{ type: "accuracy" }])
-  .describe("The terms of the reward, which is their weighted sum.");
-
-export type RewardSettings = z.output<typeof rewardSettings>;
+/** The built-in kind, or the one of `others`, that an entry names. Modules and judges have none. */
+export function kindOf({ type }: Pick<Entry, "type">, others: readonly RewardKind[] = []): RewardKind | undefined {
+  return [...BUILT_INS, ...others].find((kind) => typeOf(kind) === type);
+}
 
 /** The list, with `accuracy` in front if a term needs it and it is not there. */
-export function withImpliedAccuracy(entries: readonly RewardEntry[]): readonly RewardEntry[] {
-  const implied = entries.some(
-    (entry) => !isCustom(entry) && !isJudged(entry) && BUILT_INS[entry.type].impliesAccuracy,
-  );
+export function withImpliedAccuracy(entries: readonly Entry[], others: readonly RewardKind[] = []): readonly Entry[] {
+  const implied = entries.some((entry) => kindOf(entry, others)?.impliesAccuracy);
   const named = entries.some(({ type }) => type === "accuracy");
-  return implied && !named ? [accuracy.settings.parse({ type: "accuracy" }), ...entries] : entries;
+  return implied && !named ? [builtIns.accuracy.settings.parse({ type: "accuracy" }), ...entries] : entries;
+}
+
+/** The schema of a list whose entries may be of `others` too. */
+export function rewardSettingsWith<Settings extends z.ZodObject>(others: readonly RewardKind<Settings>[]) {
+  const kinds = [...BUILT_INS, ...others];
+  const types = [...kinds.map(typeOf), ...Object.keys(JUDGED)];
+  const schemas = kinds.map(({ settings }) => settings) as ((typeof BUILT_INS)[number]["settings"] | Settings)[];
+  const entry = z.discriminatedUnion("type", [customSettings, ...schemas, ...Object.values(JUDGED)], {
+    error: `must be a reward with a "module", or with one of these types: ${types.join(", ")}`,
+  });
+  return z
+    .array(entry)
+    .min(1)
+    .superRefine(
+      (entries, context) => {
+        const names = withImpliedAccuracy(entries as Entry[], others).map(termName);
+        const repeated = names.find((name, i) => names.indexOf(name) !== i);
+        if (repeated)
+          context.addIssue(
+            `two rewards are called "${repeated}": remove one, or give a module or a judge another "name"`,
+          );
+      },
+      { when: ({ issues }) => issues.length === 0 },
+    )
+    .prefault([{ type: "accuracy" }] as z.input<typeof entry>[])
+    .describe("The terms of the reward, which is their weighted sum.");
 }

@@ -3,6 +3,7 @@
 import type { Transcript } from "../chat/transcript.js";
 import type { Row } from "../data/problem.js";
 import type { Message } from "../engine/text/chat-format.js";
+import type { Attempt, RewardContext } from "./reward.js";
 
 export interface RewardInput<Options = Record<string, unknown>> {
   /** The user message. */
@@ -36,4 +37,19 @@ export interface GroupReward<Options = Record<string, unknown>> {
 }
 
 /** The default export of a reward module. */
-export type Reward<Options = Record<string, unknown>> = RewardFunction<Options> | GroupReward<Options>;
+export type UserReward<Options = Record<string, unknown>> = RewardFunction<Options> | GroupReward<Options>;
+
+export function inputOf(attempt: Attempt, context: RewardContext): Omit<RewardInput, "options"> {
+  const { problem, text, tokenCount, finishReason, transcript: episode } = attempt;
+  const prompt = episode?.prompt ?? context.messages(problem);
+  return {
+    prompt: prompt.at(-1)!.content,
+    completion: text,
+    answer: problem.answer,
+    row: problem.row,
+    messages: [...prompt, ...(episode?.messages ?? [{ role: "assistant", content: text }])],
+    ...(episode && { episode }),
+    tokenCount,
+    finishReason,
+  };
+}

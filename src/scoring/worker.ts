@@ -3,8 +3,8 @@ import { parentPort, workerData } from "node:worker_threads";
 import { loadModule } from "../support/modules/load.js";
 import { post } from "../support/modules/post.js";
 import { formOf, invoke } from "./invoke.js";
-import type { Reward, RewardInput } from "./types.js";
+import type { RewardInput, UserReward } from "./types.js";
 
-const reward = await loadModule<Reward>(workerData as string);
+const reward = await loadModule<UserReward>(workerData as string);
 parentPort!.on("message", async (inputs: RewardInput[]) => post(await invoke(reward, inputs)));
 await post(formOf(reward));

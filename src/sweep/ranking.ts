@@ -1,10 +1,10 @@
 /** Ranks a sweep's trials, and says whether the winner stands out from noise. */
 import { formatDifference, formatP, isShare, type Metric } from "../eval/analysis/compare.js";
-import { pairedTest, SIGNIFICANCE, varianceOf } from "../eval/analysis/statistics.js";
 import type { RankedTrial } from "../report/page/sweep-data.js";
 import { formatScore } from "../report/scores.js";
 import { asJson } from "../run/config/trees.js";
 import { STAGES, type Stage } from "../run/folder/results.js";
+import { pairedTest, SIGNIFICANCE, varianceOf } from "../support/statistics.js";
 import { formatDuration } from "../support/time.js";
 import type { SweepFolder } from "./folder.js";
 import { type Plan, valueText } from "./plan.js";

@@ -2,8 +2,8 @@
 import { z } from "zod";
 import { DIMENSIONS, type Dimension, STATUSES, type Standing } from "../data/review-terms.js";
 import type { StoredVerdict } from "../data/verdicts.js";
-import { wilsonInterval } from "../eval/summary.js";
 import { known, mean, meanOfKnown } from "../support/numbers.js";
+import { wilsonInterval } from "../support/statistics.js";
 
 export const PASS = 3.5;
 export const EXCELLENT = 4.5;

@@ -4,7 +4,8 @@ import type { Problem, SourceRow } from "../data/problem.js";
 import type { PromptSettings } from "../data/prompt.js";
 import type { AgentUse } from "../data/row.js";
 import type { Dataset } from "../data/sources.js";
-import type { RewardSettings } from "../scoring/settings.js";
+import type { RewardKind } from "../scoring/reward.js";
+import type { RewardEntry } from "../scoring/settings.js";
 import type { Task } from "./task.js";
 
 /** A format of a task's own, which the usual reading of rows cannot serve. Its problems suit no other task. */
@@ -20,18 +21,20 @@ export interface OwnFormat<Own> {
 }
 
 /** What a task is opened with. `own` is its section of the config. */
-export interface TaskSettings<Own = undefined> {
+export interface TaskSettings<Own = undefined, Kind extends RewardKind = never> {
   prompt: PromptSettings;
-  rewards: RewardSettings;
+  rewards: readonly (RewardEntry | z.output<Kind["settings"]>)[];
   own: Own;
 }
 
 /** A kind of problem. Only `open` is needed. Code that few runs need is best imported where it is called. */
-export interface TaskDefinition<Own = undefined> {
+export interface TaskDefinition<Own = undefined, Kind extends RewardKind = never> {
   /** Its section of the config, which has the task's name. */
   settings?: z.ZodType<Own>;
   /** The rewards and metrics that not every task has, and this one does. Naming one chooses the first task with it. */
   measures?: readonly string[];
+  /** Rewards of its own, which `measures` names too. */
+  rewards?: readonly Kind[];
   /** Built-in data sets, by the names that `data.train` takes. */
   datasets?: Record<string, Dataset>;
   format?: OwnFormat<Own>;
@@ -48,5 +51,5 @@ export interface TaskDefinition<Own = undefined> {
   identity?(problem: Problem): { parts: readonly string[]; outcome: string | null };
   /** Why it cannot be played with tools or in an environment, if it cannot. */
   refusesAgent?: string;
-  open(settings: TaskSettings<Own>): Task | Promise<Task>;
+  open(settings: TaskSettings<Own, Kind>): Task | Promise<Task>;
 }

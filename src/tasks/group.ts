@@ -1,11 +1,13 @@
 import type { ChatModel, Reply, ReplyOptions } from "../chat/chat-model.js";
 import type { Problem } from "../data/problem.js";
 import { writeToolCalls } from "../engine/text/tool-calls.js";
-import type { Score, ScoreOptions, Scorer } from "../scoring/scorer.js";
+import type { Grade } from "../scoring/grade.js";
+import type { ScoreOptions } from "../scoring/reward.js";
+import type { Score, Scorer } from "../scoring/scorer.js";
 import type { StreamKey } from "../support/random.js";
-import type { Grade, Task } from "./task.js";
+import type { Task } from "./task.js";
 
-export interface Episode extends Pick<Score, "judgements"> {
+export interface Episode extends Pick<Score, "judgements" | "notes"> {
   /** Of several turns: all of them as one, with their transcript. */
   reply: Reply;
   grade: Grade;

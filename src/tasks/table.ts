@@ -18,7 +18,8 @@ const TABLE = {
 
 export type TaskKind = keyof typeof TABLE;
 export const TASK_KINDS = Object.keys(TABLE) as [TaskKind, ...TaskKind[]];
-export const TASKS = TABLE as Record<TaskKind, TaskDefinition<unknown>>;
+type TaskReward = NonNullable<(typeof TABLE)[TaskKind]["rewards"]>[number];
+export const TASKS = TABLE as Record<TaskKind, TaskDefinition<unknown, TaskReward>>;
 
 type OwnOf<Kind extends TaskKind> = Parameters<(typeof TABLE)[Kind]["open"]>[0]["own"];
 type Sections = { [Kind in TaskKind as undefined extends OwnOf<Kind> ? never : Kind]: OwnOf<Kind> };
@@ -39,3 +40,6 @@ export type TaskSections = Partial<Sections>;
 export function ownSettings(kind: TaskKind, sections: TaskSections = {}): unknown {
   return Reflect.get(sections, kind) ?? TASKS[kind].settings?.parse(undefined);
 }
+
+/** The rewards that tasks bring. */
+export const TASK_REWARDS = TASK_KINDS.flatMap((kind) => TASKS[kind].rewards ?? []);

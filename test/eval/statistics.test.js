@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
-import { mcnemar, pairedTest, problemMeans } from "#dist/eval/analysis/statistics.js";
 import { randomStream } from "#dist/support/random.js";
+import { mcnemar, pairedTest, problemMeans } from "#dist/support/statistics.js";
 import { assertAtMost, largestError } from "../helpers/compare.js";
 import { readJson } from "../helpers/scratch.js";
 

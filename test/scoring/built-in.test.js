@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
 import { z } from "zod";
-import { rewardSettings } from "#dist/scoring/settings.js";
 import { loadProblems } from "#dist/tasks/load.js";
+import { rewardSettings } from "#dist/tasks/rewards.js";
 import { numberedProblems } from "../data/helpers.js";
 import { inputError } from "../helpers/refusals.js";
 import { reply, scorerOf } from "./helpers.js";
@@ -81,7 +81,7 @@ test("problems without a numeric answer are refused at the start, unless only ow
 
 test("a bad list of rewards is refused with its cause", () => {
   const cases = [
-    [[{ type: "acuracy" }], /accuracy, length_penalty, step, closeness/],
+    [[{ type: "acuracy" }], /accuracy, closeness, .*length_penalty, step, gaia/],
     [[{ type: "step", bonus: 1 }], /Unrecognized key: "bonus"/],
     [[{ weight: 1 }], /path of a reward module/],
     [[{ module: {} }], /path of a reward module/],

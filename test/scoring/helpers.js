@@ -1,7 +1,7 @@
 import { promptSettings } from "#dist/data/prompt.js";
 import { openScorer } from "#dist/scoring/scorer.js";
-import { rewardSettings } from "#dist/scoring/settings.js";
 import { mathTask } from "#dist/tasks/maths/task.js";
+import { rewardSettings } from "#dist/tasks/rewards.js";
 
 export const task = mathTask(promptSettings.parse({ system: "Be brief." }));
 

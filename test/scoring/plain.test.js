@@ -8,7 +8,7 @@ import { summaryTable } from "#dist/cli/tables.js";
 import { analyze, compare, evaluate, train } from "#dist/index.js";
 import { parseConfig } from "#dist/run/config/file.js";
 import { openTask } from "#dist/run/task.js";
-import { openScorer } from "#dist/scoring/scorer.js";
+import { openRewards } from "#dist/tasks/rewards.js";
 import { assertRefused } from "../helpers/refusals.js";
 import { tinyRunConfig } from "../helpers/runs.js";
 import { fileWith, readLines, scratchFolder } from "../helpers/scratch.js";
@@ -76,7 +76,7 @@ test("in training, a cut-off or empty reply earns nothing, and an unknown token 
       model: { base_model: "m" },
       rewards: rewards.map((each) => ({ ...each, ...changes })),
     });
-    const scorer = await openScorer(config.rewards, { task: await openTask("text", config) });
+    const scorer = await openRewards(config, await openTask("text", config));
     const completion = { text: "Paris", tokenCount: 8, finishReason: "stop", ...reply };
     return Object.values((await scorer.score(problem, [completion], { training: true }))[0].terms);
   }

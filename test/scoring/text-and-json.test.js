@@ -3,12 +3,12 @@ import { test } from "node:test";
 import fc from "fast-check";
 import { parseConfig } from "#dist/run/config/file.js";
 import { namedTask, openTask } from "#dist/run/task.js";
-import { openScorer } from "#dist/scoring/scorer.js";
+import { openRewards } from "#dist/tasks/rewards.js";
 
 /** The score of one reply to a problem with the reference `answer`. */
 async function score(reward, answer, text, { finishReason = "stop", training = true } = {}) {
   const config = parseConfig({ model: { base_model: "unused" }, rewards: [reward] });
-  const scorer = await openScorer(config.rewards, { task: await openTask(namedTask(config).kind, config) });
+  const scorer = await openRewards(config, await openTask(namedTask(config).kind, config));
   const problem = { id: "train-1", question: "q", answer, row: {}, origin: "f line 1" };
   return (await scorer.score(problem, [{ text, tokenCount: 1, finishReason }], { training }))[0];
 }

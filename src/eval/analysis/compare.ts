@@ -1,12 +1,19 @@
 /** Compares two sides problem by problem. Each side is one evaluation, or several that differ by their seed. */
 import { InputError } from "../../support/errors.js";
 import { mean } from "../../support/numbers.js";
+import {
+  differencesOf,
+  type PairedTest,
+  pairedTest,
+  type Scores,
+  SIGNIFICANCE,
+  varianceOf,
+} from "../../support/statistics.js";
 import type { Sample } from "../sample.js";
 import { categoriesOf } from "./analyze.js";
 import { diagnoser, type ErrorCategory, isMath } from "./diagnose.js";
 import { groupBy, groupByColumn, LEVELS, type Level, levelOf } from "./groups.js";
 import { pairProblems } from "./pairing.js";
-import { differencesOf, type PairedTest, pairedTest, type Scores, SIGNIFICANCE, varianceOf } from "./statistics.js";
 
 /** `accuracy`, `lenient_accuracy`, `reward`, one of a task's metrics such as `f1`, or the name of a term of the reward. */
 export type Metric = string;

@@ -23,10 +23,10 @@ import { readAs, taskOfAnswers } from "../../tasks/kinds.js";
 import { readSource, wholeSource } from "../../tasks/load.js";
 import type { PreparedData } from "../../tasks/prepare.js";
 import { Prompts } from "../../tasks/prompts.js";
+import { openRewards } from "../../tasks/rewards.js";
 import type { Task } from "../../tasks/task.js";
 import type { Config, ConfigInput } from "../config/config.js";
 import { parseConfig } from "../config/file.js";
-import { openRewards } from "../judge-rewards.js";
 import { agentUse, announceTask, dataOf, namedTask, openTask, withAgent } from "../task.js";
 
 const stored = z.strictObject({
@@ -142,7 +142,7 @@ export async function evaluate(
   // One of our exports is asked in the way that it was trained, unless the settings say otherwise.
   const prompt = { ...config.prompt, ...opened?.files?.defaults, ...input.prompt };
   const bfcl = choice.kind === "bfcl" ? protocolFor(subject, config) : config.bfcl;
-  const plain = await openTask(choice.kind, { ...config, prompt, bfcl }, problems);
+  const plain = await openTask(choice.kind, { ...config, prompt, bfcl });
 
   const run = (shared: Shared): Promise<Evaluation> => {
     if ("predictions" in subject) {

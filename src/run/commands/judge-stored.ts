@@ -11,6 +11,7 @@ import { summarize } from "../../eval/summary.js";
 import { checkPairsFolder, writePairs } from "../../eval/write.js";
 import { openJudge } from "../../scoring/judges/open.js";
 import type { PairResult } from "../../scoring/judges/pairwise.js";
+import { conversationText, openJudges, passagesOf, referenceText } from "../../scoring/judges/panel.js";
 import { type JudgeResult, type JudgeSummary, judgesOf, summarizeVerdicts } from "../../scoring/judges/report.js";
 import { JUDGED } from "../../scoring/rewards/judged.js";
 import { InputError } from "../../support/errors.js";
@@ -19,7 +20,6 @@ import { stopwatch } from "../../support/time.js";
 import { validated } from "../../support/validate.js";
 import { POLICIES } from "../folder/results.js";
 import { type AnswerSource, loadAnswers } from "../folder/stored-answers.js";
-import { conversationText, openJudges, passagesOf, referenceText } from "../judge-rewards.js";
 import { checkDestination, type EvaluateOptions, finishEvaluation } from "./evaluate.js";
 
 /** Of a run. By default its latest. */

@@ -7,7 +7,7 @@ import { deviceSettings } from "../../engine/device/open.js";
 import { loraSettings } from "../../engine/model/adapter.js";
 import { evalSettings } from "../../eval/settings.js";
 import { exportSettings } from "../../export/formats.js";
-import { rewardSettings } from "../../scoring/settings.js";
+import { rewardSettings } from "../../tasks/rewards.js";
 import { TASK_KINDS, TASK_SECTIONS } from "../../tasks/table.js";
 import { grpoSettings } from "../../train/grpo.js";
 import { sftSettings } from "../../train/sft.js";

@@ -1,8 +1,7 @@
 /** Sums up what judges said of an evaluation's samples. */
 
-import { meanInterval } from "../../eval/analysis/statistics.js";
-import type { Sample } from "../../eval/sample.js";
 import { known, meanOfKnown } from "../../support/numbers.js";
+import { meanInterval } from "../../support/statistics.js";
 import type { JudgeRecord } from "../rewards/judged.js";
 import type { PairResult } from "./pairwise.js";
 import type { SupportResult } from "./rag.js";
@@ -53,7 +52,10 @@ export function summarizeVerdicts(verdicts: readonly JudgeResult[], record: Judg
 }
 
 /** The `judges` of a summary, if the rewards have any. */
-export function judgesOf(samples: readonly Sample[], records: Record<string, JudgeRecord> | undefined) {
+export function judgesOf(
+  samples: readonly { judgements?: Record<string, JudgeResult> }[],
+  records: Record<string, JudgeRecord> | undefined,
+) {
   const summaries = Object.entries(records ?? {}).map(([name, record]) => {
     const verdicts = samples.flatMap(({ judgements }) => judgements?.[name] ?? []);
     return [name, summarizeVerdicts(verdicts, record)] as const;

@@ -1,8 +1,7 @@
 /** Sums up A/B comparisons, and how far order and length swayed the judge. */
 
-import { mcnemar, SIGNIFICANCE } from "../../eval/analysis/statistics.js";
-import { wilsonInterval } from "../../eval/summary.js";
 import { meanOfKnown, sum } from "../../support/numbers.js";
+import { mcnemar, SIGNIFICANCE, wilsonInterval } from "../../support/statistics.js";
 import type { PairResult } from "./pairwise.js";
 
 /** A share from 0 to 1, with its 95% Wilson interval. Both are null for a share of nothing. */

@@ -1,13 +1,13 @@
 import { z } from "zod";
-import { type Attempt, weight } from "./built-in.js";
+import { type RewardKind, weight } from "../reward.js";
 
-export const settings = z.strictObject({
+const settings = z.strictObject({
   type: z.literal("environment").describe("The sum of the environment's step rewards, discounted by its gamma."),
   weight,
 });
 
-export const impliesAccuracy = false;
-
-export function term({ transcript }: Attempt): number {
-  return transcript?.return ?? 0;
-}
+export const environment: RewardKind<typeof settings> = {
+  settings,
+  needsNoAnswer: true,
+  open: () => ({ score: (attempts) => attempts.map(({ transcript }) => transcript?.return ?? 0) }),
+};

@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { type Attempt, rewardCutOff, weight } from "./built-in.js";
+import { builtIn, rewardCutOff, weight } from "../reward.js";
 
-export const settings = z.strictObject({
+const settings = z.strictObject({
   type: z.literal("json").describe("0.1 for valid JSON, 0.1 for fitting the schema, and 0.8 for the right fields."),
   weight,
   schema: z
@@ -12,8 +12,4 @@ export const settings = z.strictObject({
   reward_cut_off: rewardCutOff,
 });
 
-export const impliesAccuracy = false;
-
-export function term({ counts, grade }: Attempt, own: z.output<typeof settings>): number {
-  return counts || own.reward_cut_off ? (grade.metrics?.json ?? 0) : 0;
-}
+export const json = builtIn(settings, ({ grade }) => grade.metrics?.json ?? 0);

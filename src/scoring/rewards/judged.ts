@@ -1,13 +1,12 @@
-/** The rewards that a judge gives, each from 0 to 1. Opening a model is for a higher layer, which supplies `Judges`. */
+/** The rewards that a judge gives, each from 0 to 1. */
 import { z } from "zod";
 import type { Usage } from "../../chat/remote/calls.js";
 import type { Problem } from "../../data/problem.js";
 import type { Workload } from "../../engine/sampling/memory-plan.js";
 import { maxFailures } from "../failures.js";
-import type { RewardOutcome } from "../invoke.js";
 import { criteria, judgeSettings, repeats } from "../judges/settings.js";
-import type { RewardInput } from "../types.js";
-import { weight } from "./built-in.js";
+import { type Reward, type RewardContext, weight } from "../reward.js";
+import { inputOf, type RewardInput } from "../types.js";
 
 const shared = {
   judge: judgeSettings,
@@ -71,7 +70,7 @@ export type JudgedSettings = z.output<(typeof JUDGED)[keyof typeof JUDGED]>;
 
 export type JudgedAnswer = Pick<RewardInput, "completion" | "messages" | "episode" | "finishReason">;
 
-/** What a judge said of one completion. src/eval/judge has each form. */
+/** What a judge said of one completion. scoring/judges has each form. */
 export type Judgement = object;
 
 /** How a term's judge went about its work. Terms that share a judge share its usage. */
@@ -93,8 +92,26 @@ export interface Judges {
     problem: Problem,
     input: JudgedAnswer,
     training: boolean,
-  ): Promise<{ outcome: RewardOutcome; judgement?: Judgement }>;
+  ): Promise<{ outcome: number | { failure: string }; judgement?: Judgement }>;
   /** Returns a function that gives each term's record since this call. */
   meter(): () => Record<string, JudgeRecord>;
   close(): Promise<void>;
+}
+
+export function judgedReward(judges: Judges, entry: JudgedSettings, context: RewardContext): Reward {
+  return {
+    score: (attempts, { training, skipsJudges }) =>
+      Promise.all(
+        attempts.map(async (attempt) => {
+          if (skipsJudges) return { failure: "was not asked" };
+          const { outcome, judgement } = await judges.score(
+            entry,
+            attempt.problem,
+            inputOf(attempt, context),
+            training,
+          );
+          return { ...(typeof outcome === "number" ? { value: outcome } : outcome), judgement };
+        }),
+      ),
+  };
 }

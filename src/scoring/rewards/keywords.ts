@@ -3,10 +3,10 @@ import { parseJson } from "../../data/json-value.js";
 import type { Problem } from "../../data/problem.js";
 import { column, missingColumn } from "../../data/row.js";
 import { InputError } from "../../support/errors.js";
-import { KEYWORD_SEPARATOR, type KeywordCoverage, keywordCoverage } from "../metrics/keywords.js";
-import { type Attempt, rewardCutOff, weight } from "./built-in.js";
+import { KEYWORD_SEPARATOR, keywordCoverage } from "../metrics/keywords.js";
+import { builtIn, rewardCutOff, weight } from "../reward.js";
 
-export const settings = z
+const settings = z
   .strictObject({
     type: z.literal("keywords").describe("The share of the keywords that the reply has."),
     weight,
@@ -26,8 +26,6 @@ export const settings = z
 
 type Settings = z.output<typeof settings>;
 
-export const impliesAccuracy = false;
-
 /** A cell holds a list, a list's JSON, or a text with commas, semicolons, bars or line ends between the keywords. */
 function itemsOf(cell: unknown): unknown[] | undefined {
   if (typeof cell !== "string") return Array.isArray(cell) ? cell : [cell ?? ""];
@@ -36,7 +34,7 @@ function itemsOf(cell: unknown): unknown[] | undefined {
 }
 
 /** A problem's keywords. A row without any is an InputError. */
-export function keywordsOf(problem: Problem, own: Settings): string[] {
+function keywordsOf(problem: Problem, own: Settings): string[] {
   if (own.keywords) return own.keywords;
   const name = own.column ?? "keywords";
   const cell = column(problem, name);
@@ -49,11 +47,12 @@ export function keywordsOf(problem: Problem, own: Settings): string[] {
   throw new InputError(`${problem.origin}: "${name}" has no keyword. Fill it in, or remove the row.`);
 }
 
-export function coverageOf(problem: Problem, said: string, own: Settings): KeywordCoverage {
-  const options = { mode: own.mode, caseSensitive: own.case_sensitive, wholeWords: own.whole_words };
-  return keywordCoverage(said, keywordsOf(problem, own), options);
-}
-
-export function term({ counts, grade }: Attempt, own: Settings): number {
-  return counts || own.reward_cut_off ? grade.keywords!.score : 0;
-}
+export const keywords = builtIn(
+  settings,
+  ({ problem, said }, own) => {
+    const options = { mode: own.mode, caseSensitive: own.case_sensitive, wholeWords: own.whole_words };
+    const { score, missing } = keywordCoverage(said, keywordsOf(problem, own), options);
+    return { value: score, notes: { missing_keywords: missing } };
+  },
+  { needsNoAnswer: true, check: keywordsOf },
+);

@@ -11,12 +11,15 @@ import { findEvaluations } from "../../run/folder/stored-evaluations.js";
 import { dryRun } from "../../run/planning/dry-run.js";
 import { dataOf, namedTask, openTask } from "../../run/task.js";
 import { train } from "../../run/train.js";
-import { openScorer, type Score } from "../../scoring/scorer.js";
-import { BUILT_INS, withImpliedAccuracy } from "../../scoring/settings.js";
+import { json } from "../../scoring/rewards/json.js";
+import type { Score } from "../../scoring/scorer.js";
+import { kindOf, withImpliedAccuracy } from "../../scoring/settings.js";
 import { InputError } from "../../support/errors.js";
 import { readJsonFile } from "../../support/files.js";
 import { readAs, taskOfAnswers } from "../../tasks/kinds.js";
 import { loadProblems } from "../../tasks/load.js";
+import { openRewards } from "../../tasks/rewards.js";
+import { TASK_REWARDS } from "../../tasks/table.js";
 import { ALLOWED, describeAllowed } from "./allowed.js";
 import { checkPath, checkTree, shortPath } from "./folder.js";
 import { configArguments, runConfig, taskSettings } from "./settings.js";
@@ -88,8 +91,8 @@ const loadDatasetTool = defineMcpTool({
   },
 });
 
-const [firstTerm, ...otherTerms] = (ALLOWED["rewards.*.type"] as (keyof typeof BUILT_INS)[]).map((type) =>
-  type === "json" ? BUILT_INS.json.settings.omit({ schema: true }) : BUILT_INS[type].settings,
+const [firstTerm, ...otherTerms] = (ALLOWED["rewards.*.type"] as string[]).map((type) =>
+  type === "json" ? json.settings.omit({ schema: true }) : kindOf({ type }, TASK_REWARDS)!.settings,
 );
 
 const createRewardTool = defineMcpTool({
@@ -119,16 +122,16 @@ const createRewardTool = defineMcpTool({
     const rows = examples.map(({ answer }) => ({ question: "An example", answer }));
     const read = (await loadProblems(rows, "test")).map((problem, i) => ({ ...problem, origin: `examples.${i}` }));
     const task = named === "auto" ? taskOfAnswers(read) : named;
-    const scorer = await openScorer(config.rewards, { task: await openTask(task.kind, config) });
+    const scorer = await openRewards(config, await openTask(task.kind, config));
     const scores = examples.map(async ({ completion, tokens, cut_off }, i) => {
       const reply = {
         text: completion,
         tokenCount: tokens ?? null,
         finishReason: cut_off ? "length" : "stop",
       } as const;
-      const [{ grade, ...score }] = (await scorer.score(readAs(task.kind, read[i]!), [reply], { training: true })) as [
-        Score,
-      ];
+      const [{ grade, notes, ...score }] = (await scorer.score(readAs(task.kind, read[i]!), [reply], {
+        training: true,
+      })) as [Score];
       return { correct: grade.correct, ...score };
     });
     return { result: { rewards, task, scores: await Promise.all(scores).finally(scorer.close) } };

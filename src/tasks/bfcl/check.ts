@@ -1,5 +1,5 @@
 /** BFCL's checker for its Python categories. Verdicts and error types are the official ones, oddities included. */
-import type { Failure } from "../task.js";
+import type { Failure } from "../../scoring/grade.js";
 import type { Call, Entry, ExpectedCall, Parameter } from "./entry.js";
 import { type Dict, isEqual, Tuple, typeOf, type Value, writePython } from "./values.js";
 

@@ -1,11 +1,13 @@
 import type { TaskDefinition } from "../definition.js";
 import { entryOf } from "./entry.js";
 import { answerFileOf, categoryFiles, isBfclRow, isFolder } from "./files.js";
+import { bfclReward } from "./reward.js";
 import { type BfclSettings, bfclSettings, protocolOf } from "./settings.js";
 
-export const bfcl: TaskDefinition<BfclSettings> = {
+export const bfcl: TaskDefinition<BfclSettings, typeof bfclReward> = {
   settings: bfclSettings,
   measures: ["bfcl"],
+  rewards: [bfclReward],
   format: {
     name: "BFCL's format",
     docs: "docs/bfcl.md",

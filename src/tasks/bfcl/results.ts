@@ -2,7 +2,7 @@
 
 import { withoutThinking } from "../../engine/text/thinking.js";
 import { parseToolCalls, taggedCall } from "../../engine/text/tool-calls.js";
-import type { Failure } from "../task.js";
+import type { Failure } from "../../scoring/grade.js";
 import { failureOf } from "./check.js";
 import { apiName, type Call, type Entry } from "./entry.js";
 import { readPythonCalls } from "./python.js";

@@ -14,7 +14,6 @@ import {
   startEvaluation,
 } from "../../run/commands/evaluate.js";
 import type { Config } from "../../run/config/config.js";
-import { openRewards } from "../../run/judge-rewards.js";
 import { namedTask, refuseAgent } from "../../run/task.js";
 import { judgesOf } from "../../scoring/judges/report.js";
 import type { Scorer } from "../../scoring/scorer.js";
@@ -22,7 +21,7 @@ import { InputError } from "../../support/errors.js";
 import { type Observer, problemProgress } from "../../support/observer.js";
 import { stopwatch } from "../../support/time.js";
 import { validated } from "../../support/validate.js";
-import { measuredTask } from "../measured-task.js";
+import { openRewards } from "../rewards.js";
 import type { Task } from "../task.js";
 import { entryOf } from "./entry.js";
 import { earlierFiles, removeFiles, writeOfficialFiles } from "./official-files.js";
@@ -106,7 +105,7 @@ async function withScorer<T>(
   { config, problems, subject, observer, signal }: Work & { subject?: ModelSubject },
   work: (scorer: Scorer) => Promise<T>,
 ): Promise<T> {
-  const scorer = await openRewards(config, measuredTask(task, config, problems), {
+  const scorer = await openRewards(config, task, {
     problems,
     subject,
     observer,

@@ -1,9 +1,11 @@
 import type { TaskDefinition } from "../definition.js";
 import { gaiaAnswer, markedAnswer } from "./answer.js";
+import { gaiaReward } from "./reward.js";
 import { gaiaTask } from "./task.js";
 
-export const gaia: TaskDefinition = {
+export const gaia: TaskDefinition<undefined, typeof gaiaReward> = {
   measures: ["gaia"],
+  rewards: [gaiaReward],
   /** A solution marks its answer. */
   read(problem) {
     const written = problem.writtenAnswer;

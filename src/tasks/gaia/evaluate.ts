@@ -20,14 +20,13 @@ import {
   startEvaluation,
 } from "../../run/commands/evaluate.js";
 import type { Config } from "../../run/config/config.js";
-import { openRewards } from "../../run/judge-rewards.js";
 import { namedTask, withAgent } from "../../run/task.js";
 import { InputError, messageOf } from "../../support/errors.js";
 import { jsonLines, writeFileAtomic } from "../../support/files.js";
 import { downloadProgress, type Observer, problemProgress } from "../../support/observer.js";
 import { cacheDir } from "../../support/package.js";
 import { validated } from "../../support/validate.js";
-import { measuredTask } from "../measured-task.js";
+import { openRewards } from "../rewards.js";
 import type { Task } from "../task.js";
 import { type Attachment, attachmentOf } from "./attachments.js";
 import { GAIA_SCORERS, type GaiaScorer } from "./match.js";
@@ -121,7 +120,7 @@ async function scoreStored(job: GaiaJob, predictions: string | readonly string[]
   }
   const grade = (problem: Problem) => gaiaGrade(problem, stored.get(problem.id)?.answer ?? null, job.scorer);
   const completions = questions.map(({ id }) => stored.get(id)?.completion ?? "");
-  const task = measuredTask({ ...taskOf(job), grade }, job.config, questions);
+  const task = { ...taskOf(job), grade };
   return scored({ ...job, problems: questions }, task, (shared) => evaluatePredictions({ ...shared, completions }));
 }
 
@@ -171,7 +170,7 @@ async function play(job: GaiaJob, subject: ModelSubject, thinking: boolean | und
   const prompt = { ...job.config.prompt, thinking: thinking ?? opened.files?.defaults?.thinking ?? false };
   const config = { ...job.config, prompt };
   const onProgress = problemProgress(observer, "evaluate");
-  return withAgent(measuredTask({ ...plain, messages }, config, problems), config, problems, (task) =>
+  return withAgent({ ...plain, messages }, config, problems, (task) =>
     scored({ ...job, config, problems, subject }, task, (shared) =>
       opened.lend(evaluationJob(task, problems, config, job.signal, shared.scorer.judges?.memory), (given) => {
         const model = episodesAtOnce ? withEpisodeLimit(given, episodesAtOnce) : given;

@@ -3,8 +3,8 @@
 import { repliesOf } from "../../chat/transcript.js";
 import { groupBy } from "../../eval/analysis/groups.js";
 import type { Sample } from "../../eval/sample.js";
-import { wilsonInterval } from "../../eval/summary.js";
 import { known, meanOfKnown, sum } from "../../support/numbers.js";
+import { wilsonInterval } from "../../support/statistics.js";
 import type { GaiaScorer } from "./match.js";
 
 /** How some questions went. Shares leave out episodes with a fault, and are null where answers are hidden. */

@@ -1,7 +1,8 @@
 import type { Problem } from "../../data/problem.js";
 import type { PromptSettings } from "../../data/prompt.js";
 import { column } from "../../data/row.js";
-import { type Grade, messagesWith, type Task, whyNoAnswer } from "../task.js";
+import { type Grade, whyNoAnswer } from "../../scoring/grade.js";
+import { messagesWith, type Task } from "../task.js";
 import { ANSWER_MARKER, gaiaAnswer, markedAnswer } from "./answer.js";
 import { type GaiaScorer, gaiaMatch, gaiaPartialMatch } from "./match.js";
 import { HIDDEN_ANSWER } from "./questions.js";

@@ -1,7 +1,8 @@
 import { parseJson } from "../../data/json-value.js";
 import type { PromptSettings } from "../../data/prompt.js";
+import { whyNoAnswer } from "../../scoring/grade.js";
 import { sum } from "../../support/numbers.js";
-import { quoteAnswer, type Task, whyNoAnswer } from "../task.js";
+import { quoteAnswer, type Task } from "../task.js";
 import { type TextOptions, textTask } from "../text/task.js";
 import type { SchemaCheck } from "./schema.js";
 

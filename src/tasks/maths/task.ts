@@ -1,6 +1,7 @@
 import type { Problem } from "../../data/problem.js";
 import type { PromptSettings } from "../../data/prompt.js";
-import { type Grade, messagesWith, quoteAnswer, type Task, whyNoAnswer } from "../task.js";
+import { type Grade, whyNoAnswer } from "../../scoring/grade.js";
+import { messagesWith, quoteAnswer, type Task } from "../task.js";
 import { readAnswer } from "./answer.js";
 import { parseNumber } from "./number.js";
 import { countSteps } from "./steps.js";

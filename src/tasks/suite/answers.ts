@@ -1,7 +1,7 @@
 /** Gets the answer to each case: from a model, or from those that were stored. */
 import type { ChatModel } from "../../chat/chat-model.js";
 import { bareCompletion, type Prediction, readPredictions } from "../../eval/predictions.js";
-import type { Completion } from "../../scoring/scorer.js";
+import type { Completion } from "../../scoring/reward.js";
 import { briefly, InputError } from "../../support/errors.js";
 import { type Case, conversationOf, plainName } from "./settings.js";
 

@@ -1,9 +1,9 @@
 /** The accepted outcome of each case, and how a later run differs from it. */
 import { z } from "zod";
-import { mcnemar, type PairedTest } from "../../eval/analysis/statistics.js";
 import { InputError } from "../../support/errors.js";
 import { jsonText, readJsonFile, writeFileAtomic } from "../../support/files.js";
 import { mean } from "../../support/numbers.js";
+import { mcnemar, type PairedTest } from "../../support/statistics.js";
 import type { CaseResult } from "./checks.js";
 
 const baselineFile = z.object({

@@ -7,7 +7,7 @@ import { exactMatch } from "../../scoring/metrics/exact.js";
 import { tokenF1 } from "../../scoring/metrics/f1.js";
 import { keywordCoverage } from "../../scoring/metrics/keywords.js";
 import { lengthScore } from "../../scoring/metrics/length.js";
-import type { Completion } from "../../scoring/scorer.js";
+import type { Completion } from "../../scoring/reward.js";
 import { briefly, oneLine } from "../../support/errors.js";
 import { mean } from "../../support/numbers.js";
 import { withTimeout } from "../../support/timeout.js";

@@ -1,8 +1,9 @@
 import type { PromptSettings } from "../../data/prompt.js";
 import { withoutThought } from "../../engine/text/thinking.js";
+import { whyNoAnswer } from "../../scoring/grade.js";
 import { type ExactOptions, exactMatch } from "../../scoring/metrics/exact.js";
 import { tokenF1 } from "../../scoring/metrics/f1.js";
-import { messagesWith, type Task, whyNoAnswer } from "../task.js";
+import { messagesWith, type Task } from "../task.js";
 
 export type TextOptions = ExactOptions;
 

@@ -7,9 +7,9 @@ import { fileURLToPath } from "node:url";
 import { analyze, compare, dryRun, evaluate, evaluateBfcl, train } from "#dist/index.js";
 import { parseConfig } from "#dist/run/config/file.js";
 import { openTask } from "#dist/run/task.js";
-import { openScorer } from "#dist/scoring/scorer.js";
 import { checkAllowed } from "#dist/serve/mcp/allowed.js";
 import { readBfcl } from "#dist/tasks/bfcl/problems.js";
+import { openRewards } from "#dist/tasks/rewards.js";
 import { cli, tinyRunConfig } from "../../helpers/runs.js";
 import { fileWith, jsonLines, readJson, readLines, scratchFolder } from "../../helpers/scratch.js";
 import { scriptedServer } from "../../helpers/serving.js";
@@ -142,7 +142,7 @@ test("the caller's own model may give its calls as objects", async () => {
 
 test("in training, right calls that run on to the token limit earn nothing", async () => {
   const config = parseConfig(tinyRunConfig({ rewards: [{ type: "bfcl" }] }));
-  const scorer = await openScorer(config.rewards, { task: await openTask("bfcl", config) });
+  const scorer = await openRewards(config, await openTask("bfcl", config));
   const [problem] = await readBfcl(SIMPLE, { mode: "tool", tool_form: "bfcl" });
   const replies = ["stop", "length"].map((finishReason) => ({ text: problem.solution, finishReason, tokenCount: 9 }));
   const totals = async (training) => (await scorer.score(problem, replies, { training })).map(({ total }) => total);

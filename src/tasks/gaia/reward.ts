@@ -1,8 +1,8 @@
 import { z } from "zod";
-import { GAIA_SCORERS } from "../../tasks/gaia/match.js";
-import { type Attempt, rewardCutOff, weight } from "./built-in.js";
+import { builtIn, rewardCutOff, weight } from "../../scoring/reward.js";
+import { GAIA_SCORERS } from "./match.js";
 
-export const settings = z.strictObject({
+const settings = z.strictObject({
   type: z.literal("gaia").describe("1 if the text after FINAL ANSWER: matches the reference as in GAIA, otherwise 0."),
   weight,
   scorer: z
@@ -13,9 +13,6 @@ export const settings = z.strictObject({
   reward_cut_off: rewardCutOff,
 });
 
-export const impliesAccuracy = false;
-
-export function term({ counts, grade }: Attempt, own: z.output<typeof settings>): number {
-  if (!counts && !own.reward_cut_off) return 0;
-  return grade.correct ? 1 : own.partial_credit * (grade.metrics?.partial ?? 0);
-}
+export const gaiaReward = builtIn(settings, ({ grade }, own) =>
+  grade.correct ? 1 : own.partial_credit * (grade.metrics?.partial ?? 0),
+);

@@ -1,20 +1,18 @@
 /** Opens the judges that a config's rewards name, and turns their verdicts into terms from 0 to 1. */
 import { isDeepStrictEqual } from "node:util";
-import { checkKeyHosts } from "../chat/endpoint-key.js";
-import type { ModelSubject } from "../chat/subject.js";
-import { messageText } from "../chat/transcript.js";
-import { parseJson } from "../data/json-value.js";
-import type { Problem } from "../data/problem.js";
-import { column, missingColumn } from "../data/row.js";
-import { failureCounter } from "../scoring/failures.js";
-import { type Judge, type OpenJudgeOptions, openJudge } from "../scoring/judges/open.js";
-import type { JudgeResult } from "../scoring/judges/report.js";
-import type { JudgedAnswer, JudgedSettings, Judges } from "../scoring/rewards/judged.js";
-import { openScorer, type Scorer } from "../scoring/scorer.js";
-import { termName } from "../scoring/settings.js";
-import { InputError } from "../support/errors.js";
-import { type Task, whyNoAnswer } from "../tasks/task.js";
-import type { Config } from "./config/config.js";
+import { checkKeyHosts } from "../../chat/endpoint-key.js";
+import type { ModelSubject } from "../../chat/subject.js";
+import { messageText } from "../../chat/transcript.js";
+import { parseJson } from "../../data/json-value.js";
+import type { Problem } from "../../data/problem.js";
+import { column, missingColumn } from "../../data/row.js";
+import { InputError } from "../../support/errors.js";
+import { failureCounter } from "../failures.js";
+import { whyNoAnswer } from "../grade.js";
+import type { JudgedAnswer, JudgedSettings, Judges } from "../rewards/judged.js";
+import { termName } from "../settings.js";
+import { type Judge, type OpenJudgeOptions, openJudge } from "./open.js";
+import type { JudgeResult } from "./report.js";
 
 export interface JudgesOptions extends OpenJudgeOptions {
   /** Whose answers are judged. */
@@ -155,19 +153,4 @@ export async function openJudges(entries: readonly JudgedSettings[], options: Ju
     },
     close,
   };
-}
-
-/** Opens a config's rewards, judges included. A local judge runs on the config's device. */
-export function openRewards(
-  config: Config,
-  task: Task,
-  options: Pick<JudgesOptions, "problems" | "subject" | "observer" | "signal" | "checks">,
-): Promise<Scorer> {
-  const { rewards, device, precision, threads, memory_budget, seed, prompt } = config;
-  const settings = { device, precision, threads, memory_budget, seed, thinking: prompt.thinking };
-  return openScorer(rewards, {
-    task,
-    problems: options.problems,
-    openJudges: (entries) => openJudges(entries, { ...settings, ...options, hasTools: task.agent !== undefined }),
-  });
 }

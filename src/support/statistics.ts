@@ -1,7 +1,8 @@
 /** Tests and intervals for the difference between two sides that answered the same problems. */
 import { createRequire } from "node:module";
-import { mean, sum } from "../../support/numbers.js";
-import type { Interval } from "./analyze.js";
+import { mean, sum } from "./numbers.js";
+
+export type Interval = [low: number, high: number];
 
 /** A side's scores: a list for each run, with the problems in one order. */
 export type Scores = readonly (readonly number[])[];
@@ -155,4 +156,15 @@ export function pairedTest(a: Scores, b: Scores): PairedTest {
   const { interval, ...test } = seedsTest([a, b], differences);
   const most = isBinary ? 1 : Infinity;
   return { ...test, interval: interval && [Math.max(-most, interval[0]), Math.min(most, interval[1])] };
+}
+
+const Z_95 = 1.959963984540054;
+
+export function wilsonInterval(successes: number, trials: number): [number, number] {
+  const square = Z_95 ** 2;
+  const low = (count: number) => {
+    const spread = Z_95 * Math.sqrt((count * (trials - count)) / trials + square / 4);
+    return count === 0 ? 0 : (count + square / 2 - spread) / (trials + square);
+  };
+  return [low(successes), 1 - low(trials - successes)];
 }
