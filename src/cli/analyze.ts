@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import { POLICIES, type Policy } from "../run/folder/results.js";
-import { jsonText } from "../support/files.js";
 import type { Display } from "./display.js";
+import { printJson } from "./options.js";
 
 export interface BreakdownOptions {
   by?: string[];
@@ -16,13 +16,6 @@ export function withBreakdownOptions(command: Command): Command {
     .option("--by <column>", "also break the scores down by a column of the data; may be repeated", collect)
     .option("--data <file>", "the data that was evaluated, for samples without its solutions or columns")
     .option("--json", "print JSON");
-}
-
-/** JSON leaves DEL and the C1 controls as they are, and a terminal would act on them. */
-export function printJson(value: object): void {
-  process.stdout.write(
-    jsonText(value).replace(/[\x7f-\x9f]/g, (control) => `\\u00${control.charCodeAt(0).toString(16)}`),
-  );
 }
 
 export function addAnalyze(program: Command, observer: Display): void {

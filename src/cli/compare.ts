@@ -3,7 +3,8 @@ import { type Command, Option } from "commander";
 import type { CompareOptions } from "../run/commands/compare.js";
 import { POLICIES } from "../run/folder/results.js";
 import { InputError } from "../support/errors.js";
-import { type BreakdownOptions, printJson, withBreakdownOptions } from "./analyze.js";
+import { type BreakdownOptions, withBreakdownOptions } from "./analyze.js";
+import { printJson } from "./options.js";
 
 type Options = CompareOptions & BreakdownOptions & { vs?: string[] };
 

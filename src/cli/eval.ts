@@ -5,7 +5,7 @@ import { InputError } from "../support/errors.js";
 import { TASK_KINDS } from "../tasks/table.js";
 import { BENCHMARKS } from "./benchmarks.js";
 import type { Display } from "./display.js";
-import { asSettings, type DeviceOptions, number, withDeviceOptions, withSetOption } from "./options.js";
+import { asSettings, type DeviceOptions, deviceOf, number, withDeviceOptions, withSetOption } from "./options.js";
 import { withProfile } from "./profile.js";
 import { type SubjectOptions, subjectOf, withCallOptions, withSubjectOptions } from "./subject.js";
 import { summaryTable } from "./tables.js";
@@ -22,8 +22,8 @@ interface Options extends DeviceOptions, SubjectOptions {
 }
 
 async function settingsOf(options: Options): Promise<EvaluateSettings> {
-  const { task, data, config, maxSamples, maxNewTokens, device, precision, threads, set = [] } = options;
-  const flags = { "eval.max_samples": maxSamples, "eval.max_new_tokens": maxNewTokens, device, precision, threads };
+  const { task, data, config, maxSamples, maxNewTokens, set = [] } = options;
+  const flags = { "eval.max_samples": maxSamples, "eval.max_new_tokens": maxNewTokens, ...deviceOf(options) };
   const changes = [...set, ...asSettings(flags)];
   const isBenchmark = task !== undefined && task in BENCHMARKS;
   if (config !== undefined) {

@@ -5,9 +5,8 @@ import { POLICIES, type Policy } from "../run/folder/results.js";
 import { CRITERIA } from "../scoring/judges/settings.js";
 import { JUDGED } from "../scoring/rewards/judged.js";
 import { InputError } from "../support/errors.js";
-import { printJson } from "./analyze.js";
 import type { Display } from "./display.js";
-import { type DeviceOptions, given, number, withDeviceOptions } from "./options.js";
+import { type DeviceOptions, deviceOf, given, number, printJson, withDeviceOptions } from "./options.js";
 import { withProfile } from "./profile.js";
 import { type CallOptions, callsOf, type SubjectOptions, withCallOptions, withSubjectOptions } from "./subject.js";
 
@@ -40,14 +39,14 @@ function settingsOf(options: Options): object {
   const { model, adapter, endpoint, servers, agent, cache, temperature } = options;
   if (!(model ?? endpoint ?? servers ?? agent)) throw new InputError("Say who judges: --model M, or --endpoint URL.");
   const limits = { max_new_tokens: options.maxNewTokens, max_prompt_tokens: options.maxPromptTokens };
-  const { repeats, context, data, seed, device, precision, threads } = options;
+  const { repeats, context, data, seed } = options;
   return given({
     judge: given({ model, adapter, endpoint, servers, agent, cache, temperature, ...limits, ...callsOf(options) }),
     criteria: options.criterion?.flatMap<unknown>(criteriaOf),
     reasons: options.reasons && undefined,
     reference: options.reference && undefined,
     max_samples: options.maxSamples,
-    ...{ repeats, context, data, seed, device, precision, threads },
+    ...{ repeats, context, data, seed, ...deviceOf(options) },
   });
 }
 

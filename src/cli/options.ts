@@ -1,29 +1,108 @@
-/** Options that several commands take. */
+/** Makes a command's options from the schemas of its settings, and holds those that several commands take. */
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { PRECISIONS, type Precision } from "../engine/device/open.js";
+import { z } from "zod";
+import { type DeviceSettings, deviceSettings } from "../engine/device/open.js";
+import { jsonText } from "../support/files.js";
+import type { FlagHint, FlagHints } from "../support/flags.js";
 
 export function number(text: string): number {
   if (text.trim() === "" || !Number.isFinite(Number(text))) throw new InvalidArgumentError("It must be a number.");
   return Number(text);
 }
 
-export interface DeviceOptions {
-  device?: "auto" | "cpu" | "cuda";
-  precision?: Precision;
-  threads?: number;
+/** A schema, and those inside its defaults, optionals and the like. */
+function layersOf(schema: z.ZodType): z.ZodType[] {
+  const { innerType } = schema.def as { innerType?: z.ZodType };
+  return innerType ? [schema, ...layersOf(innerType)] : [schema];
+}
+
+/** A sentence of the config's reference as a line of help, where null is what leaving the option out gives. */
+function helpOf(layers: readonly z.ZodType[], help: string | undefined): string {
+  const described = layers.find(({ description }) => description)?.description ?? "";
+  const text = described
+    .replaceAll("`", "")
+    .replace(/\. null is (.*)\.$/i, " (default: $1)")
+    .replace(/^[A-Z](?=[a-z ])/, (first) => first.toLowerCase())
+    .replace(/\.$/, "");
+  const usual = layers.find((layer) => layer instanceof z.ZodDefault)?.def.defaultValue;
+  const isShown = typeof usual === "string" || typeof usual === "number";
+  return `${help ?? text}${isShown ? ` (default: ${usual})` : ""}`;
+}
+
+/** Reads one value. What is wrong with it, other than its kind, is for the schema to say. */
+function readerOf(type: z.ZodType): (text: string) => unknown {
+  if (type instanceof z.ZodNumber) return number;
+  return (text) => (type instanceof z.ZodUnion && /^\s*\d+\s*$/.test(text) ? Number(text) : text);
+}
+
+/** Its value stands under the setting's key, and is absent unless given: the schema fills in the default. */
+function optionOf(key: string, schema: z.ZodType, hint: FlagHint = {}): Option {
+  const layers = layersOf(schema);
+  const type = layers.at(-1)!;
+  const item = type instanceof z.ZodArray ? (type.element as z.ZodType) : type;
+  const isList = item !== type;
+  // A list of texts is repeated, since a run of them would swallow the command's arguments.
+  const isVariadic = isList && (item instanceof z.ZodEnum || item instanceof z.ZodNumber);
+  const { name = key.replace(/_|(?=[A-Z])/g, "-").toLowerCase(), preset, conflicts = [] } = hint;
+  const value = (hint.value ?? (item instanceof z.ZodNumber ? "n" : name)) + (isVariadic ? "..." : "");
+  const isOn = type instanceof z.ZodBoolean && schema.safeParse(undefined).data === true;
+  const argument = type instanceof z.ZodBoolean ? "" : preset ? ` [${value}]` : ` <${value}>`;
+  const help = helpOf(layers, hint.help) + (isList && !isVariadic && !preset ? "; may be repeated" : "");
+  const option = new Option(`--${isOn ? "no-" : ""}${name}${argument}`, help).conflicts(conflicts);
+  option.attributeName = () => key;
+  if (type instanceof z.ZodBoolean) return option;
+  if (item instanceof z.ZodEnum) return option.choices(item.options as string[]);
+  const read = readerOf(item);
+  if (preset) return option.preset(preset).argParser((text) => text.split(",").map((each) => read(each.trim())));
+  return option.argParser((text, earlier: unknown) => (isList ? [...((earlier ?? []) as []), read(text)] : read(text)));
+}
+
+export function optionsOf<Shape extends Record<string, z.ZodType>>(
+  shape: Shape,
+  hints: FlagHints<Shape> = {},
+): Option[] {
+  return Object.entries(shape).map(([key, schema]) => optionOf(key, schema, hints[key]));
+}
+
+/** Adds an option for each setting in `shape`: `max_new_tokens` and `maxNewTokens` are both `--max-new-tokens`. */
+export function withOptions<Shape extends Record<string, z.ZodType>>(
+  command: Command,
+  shape: Shape,
+  hints?: FlagHints<Shape>,
+): Command {
+  for (const option of optionsOf(shape, hints)) command.addOption(option);
+  return command;
+}
+
+/** Of a command's options, those that were given for the settings in `shape`. */
+export function givenFor<Options extends object, Shape extends object>(options: Options, shape: Shape) {
+  const entries = Object.entries(given(options)).filter(([key]) => Object.hasOwn(shape, key));
+  return Object.fromEntries(entries) as Pick<Options, keyof Shape & keyof Options>;
+}
+
+export interface DeviceOptions extends Partial<DeviceSettings> {
   profile?: boolean;
 }
 
+/** For every command that loads a model. */
 export function withDeviceOptions(command: Command): Command {
-  return command
-    .addOption(new Option("--device <device>", "where to run (default: auto)").choices(["auto", "cpu", "cuda"]))
-    .addOption(
-      new Option("--precision <type>", "the type of the weights; int8 and nf4 save memory (default: bf16)").choices(
-        PRECISIONS,
-      ),
-    )
-    .option("--threads <n>", "CPU threads (default: one per physical core)", number)
-    .option("--profile", "show at the end where the time went, by phase and op");
+  return withOptions(command, deviceSettings.shape, {
+    precision: { value: "type", help: "the type of the weights; int8 and nf4 save memory" },
+    memory_budget: { value: "GiB" },
+  }).option("--profile", "show at the end where the time went, by phase and op");
+}
+
+export const deviceOf = (options: DeviceOptions): Partial<DeviceSettings> => givenFor(options, deviceSettings.shape);
+
+export function withJsonOption(command: Command): Command {
+  return command.option("--json", "print the result as JSON");
+}
+
+/** JSON leaves DEL and the C1 controls as they are, and a terminal would act on them. */
+export function printJson(value: object): void {
+  process.stdout.write(
+    jsonText(value).replace(/[\x7f-\x9f]/g, (control) => `\\u00${control.charCodeAt(0).toString(16)}`),
+  );
 }
 
 export function withSetOption(command: Command): Command {

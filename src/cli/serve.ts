@@ -37,8 +37,7 @@ export function addServe(program: Command, observer: Display): void {
     .option("--context <n>", "the most tokens of a prompt and its reply (default: 4096)", number)
     .option("--max-batch <n>", "the most replies that are sampled together (default: 64)", number)
     .option("--max-queue <n>", "the most replies that wait; more get a 429 (default: 128)", number)
-    .option("--max-body-bytes <n>", "the largest request (default: 1048576)", number)
-    .option("--memory-budget <gib>", "the most device memory to use (default: 80% of what is free)", number);
+    .option("--max-body-bytes <n>", "the largest request (default: 1048576)", number);
   withDeviceOptions(command).action(async ({ profile, ...options }) => {
     if (profile) throw new InputError("--profile reports at the end, and a server has none. Use it with eval.");
     const { serve } = await import("../serve/serve.js");

@@ -1,10 +1,10 @@
 /** The options that say which model answers. */
 
 import { type Command, Option } from "commander";
-import type { CallSettings } from "../chat/remote/calls.js";
-import type { ModelSubject } from "../chat/subject.js";
+import { type CallSettings, callSettings } from "../chat/remote/calls.js";
+import type { ModelSpec } from "../chat/spec.js";
 import { InputError } from "../support/errors.js";
-import { given, number } from "./options.js";
+import { givenFor, withOptions } from "./options.js";
 
 export interface SubjectOptions {
   model?: string;
@@ -36,37 +36,21 @@ export function withSubjectOptions(command: Command, role?: string): Command {
   return command;
 }
 
-export interface CallOptions {
-  keyEnv?: string;
-  concurrency?: number;
-  requestsPerMinute?: number;
-  timeoutSeconds?: number;
-  retries?: number;
-}
+export type CallOptions = Partial<CallSettings>;
 
 export function withCallOptions(command: Command): Command {
-  return command
-    .option("--key-env <name>", "the variable, or line of .env, with the key, or none (default: OPENAI_API_KEY)")
-    .option("--concurrency <n>", "the most requests at once (default: 8)", number)
-    .option("--requests-per-minute <n>", "the most requests in a minute (default: no limit)", number)
-    .option("--timeout-seconds <n>", "a request that takes longer has failed (default: 600)", number)
-    .option("--retries <n>", "how often a request that failed is made again (default: 2)", number);
-}
-
-/** The settings of those that were given. */
-export function callsOf(options: CallOptions): Partial<CallSettings> {
-  const { keyEnv, concurrency, requestsPerMinute, timeoutSeconds, retries } = options;
-  return given({
-    key_env: keyEnv === "none" ? null : keyEnv,
-    concurrency,
-    requests_per_minute: requestsPerMinute,
-    timeout_seconds: timeoutSeconds,
-    retries,
+  return withOptions(command, callSettings.shape, {
+    key_env: { value: "name", help: "the variable, or line of .env, with the key, or none" },
   });
 }
 
+/** The settings of those that were given. */
+export function callsOf(options: CallOptions): CallOptions {
+  return { ...givenFor(options, callSettings.shape), ...(options.key_env === "none" && { key_env: null }) };
+}
+
 /** Undefined if the options name no model, and there is no `baseModel` to fall back on. */
-export function subjectOf(options: SubjectOptions & CallOptions, baseModel?: string): ModelSubject | undefined {
+export function subjectOf(options: SubjectOptions & CallOptions, baseModel?: string): ModelSpec | undefined {
   const { endpoint, servers, agent, model, adapter } = options;
   const calls = callsOf(options);
   if (endpoint !== undefined) return { endpoint, model, ...calls };
@@ -79,7 +63,7 @@ export function subjectOf(options: SubjectOptions & CallOptions, baseModel?: str
 }
 
 /** The model that the options of a `role` name, if they do. */
-export function roleOf(options: object, role: string): ModelSubject | undefined {
+export function roleOf(options: object, role: string): ModelSpec | undefined {
   const own = Object.fromEntries(
     Object.keys(OPTIONS).map((key) => [key, Reflect.get(options, attributeOf(key, role))]),
   );

@@ -2,9 +2,8 @@ import { join, parse } from "node:path";
 import { type Command, Option } from "commander";
 import type { JudgeSettings } from "../scoring/judges/settings.js";
 import { InputError } from "../support/errors.js";
-import { printJson } from "./analyze.js";
 import type { Display } from "./display.js";
-import { type DeviceOptions, withDeviceOptions } from "./options.js";
+import { type DeviceOptions, deviceOf, printJson, withDeviceOptions } from "./options.js";
 import { withProfile } from "./profile.js";
 import {
   type CallOptions,
@@ -51,7 +50,7 @@ export function addSuite(program: Command, display: Display): void {
     .option("--json", "print JSON");
   withSubjectOptions(withCallOptions(command), "judge");
   withDeviceOptions(command).action(async (file: string, options: Options) => {
-    const { predictions, baseline, saveBaseline, device, precision, threads } = options;
+    const { predictions, baseline, saveBaseline } = options;
     const { out = join("checkpoints", "suites", parse(file).name) } = options;
     const subject = subjectOf(options) ?? (predictions === undefined ? undefined : { predictions });
     if (!subject && options.adapter !== undefined) throw new InputError("--adapter needs its base. Add --model M.");
@@ -63,9 +62,7 @@ export function addSuite(program: Command, display: Display): void {
       baseline: baseline === false ? null : baseline,
       saveBaseline,
       out,
-      device,
-      precision,
-      threads,
+      ...deviceOf(options),
       observer: withProfile(display, options.profile),
     });
     if (!result.ok) process.exitCode = 1;

@@ -5,7 +5,7 @@ import { jsonText } from "../support/files.js";
 import { STYLE_NAMES } from "../synth/styles.js";
 import type { SynthSettings, SynthSummary } from "../synth/synth.js";
 import { type Display, printable } from "./display.js";
-import { type DeviceOptions, number, withDeviceOptions, withSetOption } from "./options.js";
+import { type DeviceOptions, deviceOf, number, withDeviceOptions, withSetOption } from "./options.js";
 import { withProfile } from "./profile.js";
 import { qualityText } from "./quality-text.js";
 import { roleOf, type SubjectOptions, subjectOf, withSubjectOptions } from "./subject.js";
@@ -46,14 +46,14 @@ function summaryText(summary: SynthSummary): string {
 }
 
 function settingsOf(options: Options): SynthSettings {
-  const { reference, avoid, out, count, style, topics, solutions, seed, device, precision, threads } = options;
+  const { reference, avoid, out, count, style, topics, solutions, seed } = options;
   const writer = subjectOf(options);
   if (!writer) throw new InputError("Say which model writes: --model M, --endpoint URL, --servers or --agent.");
   const judge = roleOf(options, "judge");
   if (judge && !options.judge) throw new InputError("--no-judge and a judge are both given. Keep one.");
   const settings = {
     ...{ writer, solver: roleOf(options, "solver"), judge: options.judge ? judge : null },
-    ...{ reference, avoid, out, count, style, topics, solutions, seed, device, precision, threads },
+    ...{ reference, avoid, out, count, style, topics, solutions, seed, ...deviceOf(options) },
     ...{ max_attempts: options.maxAttempts, max_new_tokens: options.maxNewTokens },
   };
   for (const setting of options.set ?? []) applySetting(settings, setting);

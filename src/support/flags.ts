@@ -1,0 +1,15 @@
+/** How a setting becomes an option of a command, where its schema does not tell. */
+export interface FlagHint {
+  /** Without its dashes. By default the key, with dashes between its words. */
+  name?: string;
+  /** What the help calls its value, such as `dir`. */
+  value?: string;
+  /** In place of the schema's description. */
+  help?: string;
+  /** The value where the option is given without one. */
+  preset?: string;
+  /** The keys of the options that it cannot go with. */
+  conflicts?: string[];
+}
+
+export type FlagHints<Shape> = { [Key in keyof Shape]?: FlagHint };
