@@ -2,14 +2,11 @@ find_package(CUDAToolkit 12.0 REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp ops/*.cu)
 rl_add_backend(cuda ${sources})
 
-# Machine code for this machine's GPUs, or for every supported generation if it has none that the toolkit knows. The
+# Machine code for the cards in RL_CARDS, or for every supported generation if the toolkit knows none of them. The
 # driver compiles the PTX for any other card.
 function(rl_cuda_architectures result)
   execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --list-gpu-code OUTPUT_VARIABLE known)
-  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader OUTPUT_VARIABLE local ERROR_QUIET)
-  string(REGEX MATCHALL "([89]|[1-9][0-9])\\.[0-9]" local "${local}")
-  string(REPLACE "." "" local "${local}")
-  foreach(candidates IN ITEMS "${local}" "80;90;100;120")
+  foreach(candidates IN ITEMS "${RL_CARDS}" "80;90;100;120")
     foreach(candidate IN LISTS candidates)
       if(known MATCHES "sm_${candidate}\n")
         list(APPEND chosen ${candidate}-real)
@@ -19,7 +16,6 @@ function(rl_cuda_architectures result)
       break()
     endif()
   endforeach()
-  list(REMOVE_DUPLICATES chosen)
   set(${result} ${chosen} 80-virtual PARENT_SCOPE)
 endfunction()
 

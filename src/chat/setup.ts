@@ -19,6 +19,7 @@ export function announceBuild(observer: Observer): OnBuild {
 export async function startDevice(settings: DeviceSettings, observer: Observer): Promise<Device> {
   const { device, reason } = await openDevice(settings, announceBuild(observer));
   observer.info?.(`Device: ${device.info.description}, ${settings.precision}; ${reason}.`);
+  if (device.info.warning) observer.warn?.(device.info.warning);
   return observer.profile ? profiled(device, (profile) => observer.profile?.(profile)) : device;
 }
 

@@ -10,6 +10,7 @@ import { readJson, scratchFolder } from "../helpers/scratch.js";
 import { writeTinyChatModel } from "../helpers/tiny-chat-model.js";
 
 const configIn = (dir) => ["--config", join(dir, "job.json")];
+const hasGpu = await hasNvidiaDriver();
 
 /** A loopback port that was ours a moment ago, and on which nothing listens now. */
 async function closedPort() {
@@ -83,7 +84,7 @@ describe("rl-train --config", { concurrency: 2 }, () => {
       appendFileSync(join(dir, "train.jsonl"), '{"question": "1 + 1?", \n');
       return { args: [], cause: /train\.jsonl line 21/ };
     },
-    ...(!hasNvidiaDriver() && { "no GPU": () => ({ args: ["--device", "cuda"], cause: /no GPU can be used: ./ }) }),
+    ...(!hasGpu && { "no GPU": () => ({ args: ["--device", "cuda"], cause: /no GPU can be used: ./ }) }),
   };
   for (const [name, arrange] of Object.entries(faults)) {
     test(`${name} gets a one-line cause and exit code 2, before any training`, async () => {

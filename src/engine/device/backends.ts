@@ -2,9 +2,10 @@
 import { createRequire } from "node:module";
 import { cpus } from "node:os";
 import { gpuOrdinal, ownSeat } from "../ranks/seats.js";
-import { builtLibrary, type Library } from "./build.js";
+import { builtLibrary, type Library, probe } from "./build.js";
 import type { Device } from "./device.js";
 import { defaultThreads, freeHostBytes } from "./host.js";
+import { CUDA_TRAITS, cpuTraits } from "./traits.js";
 
 export type BackendName = Exclude<Library, "cpu-probe" | "mpi" | "nccl">;
 
@@ -27,7 +28,7 @@ const require = createRequire(import.meta.url);
 
 /** The CPU back ends that this processor can run, fastest first. */
 export async function cpuBackends(): Promise<BackendName[]> {
-  const supports: { avx2: boolean; avx512: boolean } = require(await builtLibrary("cpu-probe"));
+  const supports = await probe();
   const sets = (["avx512", "avx2"] as const).filter((set) => supports[set]);
   return [...sets.map((set) => `cpu-${set}` as const), "cpu-portable"];
 }
@@ -40,7 +41,7 @@ export async function openBackend(name: BackendName, options: BackendOptions = {
   const onCpu = name.startsWith("cpu");
   return {
     info: {
-      kind: onCpu ? "cpu" : "cuda",
+      ...(onCpu ? cpuTraits(threads) : CUDA_TRAITS),
       description: onCpu ? `${cpus()[0]?.model.trim() ?? "CPU"} (${native.description})` : native.description,
       threads,
       freeBytes: native.freeBytes < 0 ? Math.floor(freeHostBytes() / seat.neighbours) : native.freeBytes,

@@ -1,4 +1,4 @@
-/** Compiles a native library when it is first needed, and again when its sources, CXXFLAGS or its toolkit change. */
+/** Compiles a native library when it is first needed, and again when its sources, CXXFLAGS, its toolkit or the cards change. */
 import { execFile } from "node:child_process";
 import { createHash } from "node:crypto";
 import { constants, existsSync, readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
@@ -7,16 +7,18 @@ import { createRequire } from "node:module";
 import { availableParallelism } from "node:os";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
+import { takeLock } from "../../support/lock.js";
 import { cacheDir, PACKAGE_ROOT } from "../../support/package.js";
+import { installCuda, isSupported, type NvidiaDriver, toolkitObstacle } from "./nvidia.js";
 import {
   buildTools,
   canAccess,
   findMpi,
   findNccl,
   findNvcc,
-  INSTALL_CUDA,
   INSTALL_MPI,
   INSTALL_NCCL,
+  nvccRelease,
 } from "./toolchain.js";
 
 export type Library =
@@ -34,38 +36,68 @@ const SOURCES = {
 };
 type Family = keyof typeof SOURCES;
 
+/** How long another process's build is waited for. */
+const WAIT_SECONDS = 1800;
+
+const require = createRequire(import.meta.url);
+
+/** What this machine can run. Asking for the driver starts it. */
+export async function probe(): Promise<{ avx2: boolean; avx512: boolean; nvidiaDriver(): NvidiaDriver | undefined }> {
+  return require(await builtLibrary("cpu-probe"));
+}
+
 /** What a family needs besides a C++ compiler, and the CMake variable that is told where it is. */
 interface Need {
   variable: string;
   path: string | undefined;
   absence: string;
+  /** Why the one that was found will not do. */
+  obstacle?(path: string): string | undefined;
 }
 
-function needsOf(family: Family): Need[] {
+function needsOf(family: Family, driver: NvidiaDriver | undefined): Need[] {
   if (family === "mpi") {
     const absence = `No MPI (mpicxx) was found. Load its module, or install one with: ${INSTALL_MPI}`;
     return [{ variable: "MPI_CXX_COMPILER", path: findMpi(), absence }];
   }
   if (family === "nccl") {
     const absence = `Its nccl.h was not found. Set NCCL_HOME, or install it with: ${INSTALL_NCCL}`;
-    return [...needsOf("cuda"), { variable: "RL_NCCL_INCLUDE", path: findNccl()?.include, absence }];
+    return [...needsOf("cuda", driver), { variable: "RL_NCCL_INCLUDE", path: findNccl(), absence }];
   }
   if (family !== "cuda") return [];
-  const absence = `No CUDA toolkit (nvcc) was found. Install one with: ${INSTALL_CUDA}`;
-  return [{ variable: "CMAKE_CUDA_COMPILER", path: findNvcc(), absence }];
+  const absence = `No CUDA toolkit (nvcc) was found. Set CUDA_HOME, or install one with: ${installCuda(driver)}`;
+  const obstacle = (path: string) => toolkitObstacle({ path, release: nvccRelease(path) }, driver);
+  return [{ variable: "CMAKE_CUDA_COMPILER", path: findNvcc(), absence, obstacle }];
 }
 
-/** A system's `mpicxx` is a link, which may be turned to another MPI. */
-function toolkitStamp(family: Family, [first]: Need[]): string {
-  if (!first?.path) return "";
-  const detail = family === "cuda" ? process.env.CUDAARCHS : realpathSync(first.path);
-  return `${first.path} ${statSync(first.path).mtimeMs} ${detail}`;
+interface Build {
+  library: Library;
+  family: Family;
+  needs: Need[];
+  /** The compute capabilities to make machine code for. With none, CMake chooses. */
+  cards: number[];
 }
 
-const require = createRequire(import.meta.url);
+async function buildOf(library: Library): Promise<Build> {
+  const family = library in SOURCES ? (library as Family) : "cpu";
+  const driver = family === "cuda" || family === "nccl" ? (await probe()).nvidiaDriver() : undefined;
+  const cards = driver && family === "cuda" && !process.env.CUDAARCHS ? driver.cards.filter(isSupported) : [];
+  const capabilities = [...new Set(cards.map(({ capability }) => capability))].sort((a, b) => a - b);
+  return { library, family, needs: needsOf(family, driver), cards: capabilities };
+}
+
+/** Empty with no toolkit in sight, as on a cluster's compute node: then a library that any toolkit built will do. */
+function toolsStamp({ family, needs: [first] }: Build): string {
+  const { CXXFLAGS = "", CUDAARCHS } = process.env;
+  if (!first) return `${CXXFLAGS}\n`;
+  if (!first.path) return "";
+  // A system's `mpicxx` is a link, which may be turned to another MPI.
+  const detail = family === "cuda" ? CUDAARCHS : realpathSync(first.path);
+  return `${CXXFLAGS} ${first.path} ${statSync(first.path).mtimeMs} ${detail}\n`;
+}
 
 function fingerprint(family: Family): string {
-  const hash = createHash("sha256").update(`${process.platform} ${process.arch} ${process.env.CXXFLAGS ?? ""}`);
+  const hash = createHash("sha256").update(`${process.platform} ${process.arch}`);
   hash.update(readFileSync(join(PACKAGE_ROOT, "CMakeLists.txt")));
   for (const folder of ["native/addon", "native/common", ...SOURCES[family]]) {
     for (const name of readdirSync(join(PACKAGE_ROOT, folder), { recursive: true, encoding: "utf8" }).sort()) {
@@ -73,6 +105,19 @@ function fingerprint(family: Family): string {
     }
   }
   return hash.digest("hex").slice(0, 16);
+}
+
+/** Each set of cards has a folder of its own, so nodes with different cards can share one install. */
+const folderOf = ({ family, cards }: Build) => [family, ...cards].join("-sm");
+
+/**
+ * The folders under `root` whose library would do, best first: its own, and one that was built beside no card, for
+ * every generation. Where nothing can be compiled, so would one for other cards, whose PTX the driver may take.
+ */
+function usableFolders(build: Build, root: string): string[] {
+  const canCompile = build.needs.every(({ path }) => path);
+  const others = canCompile || !existsSync(root) ? [] : readdirSync(root).sort();
+  return [folderOf(build), build.family, ...others].map((name) => join(root, name));
 }
 
 /** The options that CMake needs to find Node's headers. */
@@ -85,13 +130,18 @@ export function describeLibrary(library: Library): string {
   return library === "mpi" || library === "nccl" ? `${library.toUpperCase()} binding` : `${library} kernels`;
 }
 
-async function compile(library: Library, family: Family, dir: string, needs: Need[]): Promise<void> {
-  const absent = needs.find(({ path }) => !path);
-  if (absent) throw new Error(absent.absence);
+function checkTools({ needs }: Build): void {
+  for (const { path, absence, obstacle } of needs) {
+    const cause = path ? obstacle?.(path) : absence;
+    if (cause) throw new Error(cause);
+  }
   const missing = buildTools().find((tool) => !tool.path);
   if (missing) throw new Error(`Building the kernels needs ${missing.name}. Install it with: ${missing.install}`);
+}
+
+async function compile({ library, family, needs, cards }: Build, dir: string): Promise<void> {
   const options = [`-DRL_FAMILY=${family}`, ...headerOptions(), `-DRL_STRICT=${process.env.RL_TRAIN_STRICT ?? 0}`];
-  options.push(...needs.map(({ variable, path }) => `-D${variable}=${path}`));
+  options.push(`-DRL_CARDS=${cards.join(";")}`, ...needs.map(({ variable, path }) => `-D${variable}=${path}`));
   const cmake = (...args: string[]) => promisify(execFile)("cmake", args, { maxBuffer: 1 << 28 });
   try {
     // CMake's cache remembers paths, which go stale when the package moves.
@@ -109,24 +159,23 @@ async function compile(library: Library, family: Family, dir: string, needs: Nee
 
 /** The path of an up-to-date library. `onBuild` is called if it has to be compiled first. */
 export async function builtLibrary(library: Library, onBuild?: OnBuild): Promise<string> {
-  const family = library in SOURCES ? (library as Family) : "cpu";
-  const needs = needsOf(family);
-  const sources = fingerprint(family);
-  // With no toolkit in sight, as on a cluster's compute node, a library that any toolkit built will do.
-  const stamp = `${sources} ${toolkitStamp(family, needs)}`;
+  const build = await buildOf(library);
+  const sources = fingerprint(build.family);
+  const stamp = `${sources} ${toolsStamp(build)}`;
   const stampIn = (dir: string) => join(dir, `${library}.stamp`);
   const libraryIn = (dir: string) => join(dir, `${library}.node`);
   const matches = (path: string) => existsSync(path) && readFileSync(path, "utf8").startsWith(stamp);
   const isFresh = (dir: string) => existsSync(libraryIn(dir)) && matches(stampIn(dir));
 
-  const inPackage = join(PACKAGE_ROOT, "build", family);
-  const usePackage = isFresh(inPackage) || canAccess(PACKAGE_ROOT, constants.W_OK);
-  const dir = usePackage ? inPackage : join(cacheDir(), "native", sources, family);
-  if (isFresh(dir)) return libraryIn(dir);
+  const [inPackage, inCache] = [join(PACKAGE_ROOT, "build"), join(cacheDir(), "native", sources)];
+  const fresh = [inPackage, inCache].flatMap((root) => usableFolders(build, root)).find(isFresh);
+  if (fresh) return libraryIn(fresh);
 
+  checkTools(build);
+  const dir = join(canAccess(PACKAGE_ROOT, constants.W_OK) ? inPackage : inCache, folderOf(build));
   await mkdir(dir, { recursive: true });
-  const { lock } = await import("proper-lockfile");
-  const unlock = await lock(dir, { stale: 30_000, retries: { retries: 3600, factor: 1, minTimeout: 500 } });
+  const lock = await takeLock(`${dir}.lock`, WAIT_SECONDS);
+  if (!lock) throw new Error(`Another process has been compiling in ${dir} for half an hour. End it, and try again.`);
   try {
     if (!isFresh(dir)) {
       if (library !== "cpu-probe") onBuild?.(library);
@@ -136,11 +185,12 @@ export async function builtLibrary(library: Library, onBuild?: OnBuild): Promise
         for (const name of await readdir(dir)) await rm(join(dir, name), { recursive: true });
         await writeFile(objectsStamp, stamp);
       }
-      await compile(library, family, dir, needs);
+      await compile(build, dir);
+      lock.lost.throwIfAborted();
       await writeFile(stampIn(dir), stamp);
     }
   } finally {
-    await unlock();
+    await lock.release();
   }
   return libraryIn(dir);
 }

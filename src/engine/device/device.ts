@@ -1,14 +1,16 @@
 import type { Op } from "./ops.js";
 import type { Tensor } from "./tensor.js";
+import type { DeviceTraits } from "./traits.js";
 
-export interface DeviceInfo {
-  kind: "cpu" | "cuda";
+export interface DeviceInfo extends DeviceTraits {
   /** The processor or card, and the kernels in use. */
   description: string;
   /** The CPU threads that kernels may run on. */
   threads: number;
   /** The memory that was free when the device was opened. */
   freeBytes: number;
+  /** Set if `auto` took the CPU on a machine with an NVIDIA driver: the cause and the remedy. */
+  warning?: string;
 }
 
 export interface RunOptions {

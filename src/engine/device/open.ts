@@ -2,8 +2,11 @@
 import { existsSync } from "node:fs";
 import { z } from "zod";
 import { InputError, messageOf } from "../../support/errors.js";
+import { gpuOrdinal, ownSeat } from "../ranks/seats.js";
 import { type BackendOptions, cpuBackends, openBackend } from "./backends.js";
+import { builtLibrary, probe } from "./build.js";
 import type { Device } from "./device.js";
+import { cardObstacle, installCuda } from "./nvidia.js";
 import { QUANTISATIONS, type Quantisation } from "./tensor.js";
 
 export const PRECISIONS = ["bf16", "fp32", ...QUANTISATIONS] as const;
@@ -40,9 +43,9 @@ export interface ChosenDevice {
   reason: string;
 }
 
-/** Whether the system shows an NVIDIA GPU, natively or through WSL. Without one, `auto` builds no CUDA kernels. */
-export function hasNvidiaDriver(): boolean {
-  return ["/dev/nvidiactl", "/usr/lib/wsl/lib/libcuda.so.1"].some((path) => existsSync(path));
+/** A container may have the driver's device and lack its library. With neither, `auto` builds no CUDA kernels. */
+export async function hasNvidiaDriver(): Promise<boolean> {
+  return existsSync("/dev/nvidiactl") || (await probe()).nvidiaDriver() !== undefined;
 }
 
 async function openCpu(options: BackendOptions): Promise<Device> {
@@ -56,22 +59,41 @@ async function openCpu(options: BackendOptions): Promise<Device> {
   return openBackend(name, options);
 }
 
+/** Each error names the cause and the remedy. */
+async function openGpu(options: BackendOptions): Promise<Device> {
+  const driver = (await probe()).nvidiaDriver();
+  const obstacle = cardObstacle(driver, gpuOrdinal(ownSeat()));
+  if (obstacle) throw new Error(obstacle);
+  const library = await builtLibrary("cuda", options.onBuild);
+  return openBackend("cuda", options).catch((error) => {
+    throw new Error(
+      `${library} does not run on this card and driver: ${messageOf(error)}. If nvidia-smi shows the card to be free, ` +
+        `build it again on this machine, with CUDAARCHS unset and the toolkit from: ${installCuda(driver)}`,
+    );
+  });
+}
+
+async function cpuInstead(options: BackendOptions, obstacle: string): Promise<ChosenDevice> {
+  const device = await openCpu(options);
+  const warning = `The GPU is not used, so this runs on the CPU, which is far slower. ${obstacle}`;
+  return { device: { ...device, info: { ...device.info, warning } }, reason: "the GPU cannot be used" };
+}
+
 export async function openDevice(settings: DeviceSettings, onBuild?: BackendOptions["onBuild"]): Promise<ChosenDevice> {
   const options = { threads: settings.threads ?? undefined, onBuild };
-  const cpu = async (reason: string) => ({ device: await openCpu(options), reason });
-  if (settings.device === "cpu") return cpu("as asked");
+  const isAuto = settings.device === "auto";
+  if (settings.device === "cpu") return { device: await openCpu(options), reason: "as asked" };
+  if (isAuto && !(await hasNvidiaDriver()))
+    return { device: await openCpu(options), reason: "no NVIDIA driver was found" };
   if (settings.precision === "fp32") {
-    if (settings.device === "auto") return cpu("fp32 runs on the CPU only");
-    throw new InputError('precision "fp32" runs on the CPU only. Use "bf16" with device "cuda".');
+    const obstacle = 'precision "fp32" runs on the CPU only. Use "bf16" with device "cuda".';
+    if (isAuto) return cpuInstead(options, `The ${obstacle}`);
+    throw new InputError(obstacle);
   }
-  if (settings.device === "auto" && !hasNvidiaDriver()) return cpu("no NVIDIA driver was found");
   try {
-    return {
-      device: await openBackend("cuda", options),
-      reason: settings.device === "auto" ? "a GPU is usable" : "as asked",
-    };
+    return { device: await openGpu(options), reason: isAuto ? "a GPU is usable" : "as asked" };
   } catch (error) {
-    if (settings.device === "auto") return cpu(`the GPU cannot be used: ${messageOf(error)}`);
+    if (isAuto) return cpuInstead(options, messageOf(error));
     throw new InputError(`device is "cuda", but no GPU can be used: ${messageOf(error)}`);
   }
 }

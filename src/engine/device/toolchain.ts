@@ -27,6 +27,11 @@ export function findNvcc(): string | undefined {
   return findProgram(CUDACXX, inside(CUDA_HOME), inside(CUDA_PATH), "nvcc", inside("/usr/local/cuda"));
 }
 
+/** Such as "12.4". */
+export function nvccRelease(nvcc: string): string {
+  return /release ([\d.]+)/.exec(spawnSync(nvcc, ["--version"], { encoding: "utf8" }).stdout ?? "")?.[1] ?? "unknown";
+}
+
 /** The compiler wrapper of the MPI on the PATH, which is the one that its `mpirun` belongs to. */
 export function findMpi(): string | undefined {
   return findProgram("mpicxx", "mpic++");
@@ -39,17 +44,34 @@ function ncclWheel(): string {
   return spawnSync("python3", ["-c", program], { cwd: "/", encoding: "utf8" }).stdout?.trim() ?? "";
 }
 
-/** NCCL's header folder, and its library if that lies beside it. Otherwise the system's loader finds the library. */
-export function findNccl(): { include: string; library: string | undefined } | undefined {
+/** The folders that NCCL may be in, best first. Python is started only if the others will not do. */
+function* ncclHomes(): Generator<string | undefined> {
   const { NCCL_HOME, NCCL_ROOT, CONDA_PREFIX } = process.env;
+  if (NCCL_HOME || NCCL_ROOT) return yield NCCL_HOME || NCCL_ROOT;
   const nvcc = findNvcc();
-  const hasHeader = (home: string | undefined) => home && existsSync(join(home, "include", "nccl.h"));
-  const named = NCCL_HOME || NCCL_ROOT;
-  const usual = [nvcc && dirname(dirname(nvcc)), CONDA_PREFIX, "/usr/local", "/usr"];
-  const home = named ? [named].find(hasHeader) : (usual.find(hasHeader) ?? [ncclWheel()].find(hasHeader));
-  if (!home) return undefined;
-  const library = ["lib", "lib64"].map((folder) => resolve(home, folder, "libnccl.so.2")).find(existsSync);
-  return { include: resolve(home, "include"), library };
+  yield* new Set([nvcc && dirname(dirname(nvcc)), CONDA_PREFIX, "/usr/local", "/usr"]);
+  yield ncclWheel();
+}
+
+function* withNcclHeader(): Generator<string> {
+  for (const home of ncclHomes()) if (home && existsSync(join(home, "include", "nccl.h"))) yield resolve(home);
+}
+
+/** The folder of `nccl.h`. */
+export function findNccl(): string | undefined {
+  const [home] = withNcclHeader();
+  return home && join(home, "include");
+}
+
+/** Each NCCL's library. Where it does not lie beside its header, the system's loader is left to find it. */
+export function* ncclLibraries(): Generator<string> {
+  const name = "libnccl.so.2";
+  let isFound = false;
+  for (const home of withNcclHeader()) {
+    isFound = true;
+    yield ["lib", "lib64"].map((folder) => join(home, folder, name)).find(existsSync) ?? name;
+  }
+  if (!isFound) yield name;
 }
 
 export interface BuildTool {
@@ -84,6 +106,5 @@ export function buildTools(): BuildTool[] {
   ];
 }
 
-export const INSTALL_CUDA = "conda install -c conda-forge cuda-nvcc cuda-cudart-dev libcublas-dev";
 export const INSTALL_MPI = "sudo apt-get install -y libopenmpi-dev openmpi-bin";
-export const INSTALL_NCCL = "conda install -c conda-forge nccl";
+export const INSTALL_NCCL = "pip install nvidia-nccl-cu12";

@@ -6,7 +6,7 @@ import { builtLibrary, type OnBuild } from "../device/build.js";
 import type { Device } from "../device/device.js";
 import { readFloats } from "../device/memory.js";
 import { byteSize, type Tensor } from "../device/tensor.js";
-import { findNccl } from "../device/toolchain.js";
+import { INSTALL_NCCL, ncclLibraries } from "../device/toolchain.js";
 import { gpuOrdinal, ownSeat } from "./seats.js";
 import type { World } from "./world.js";
 
@@ -35,10 +35,23 @@ interface Nccl {
 /** NCCL can be stuck for good in connecting to a rank that has died. */
 const CLOSE_MS = 5000;
 
+/** One that was built for a newer C++ runtime than Node's, as conda's may be, does not load. Then the next is tried. */
+function loadFirst(nccl: Nccl): number {
+  let failure: unknown;
+  for (const library of ncclLibraries()) {
+    try {
+      return nccl.load(library);
+    } catch (error) {
+      failure ??= error;
+    }
+  }
+  throw new Error(`It did not load: ${messageOf(failure)}. Install NVIDIA's own build with: ${INSTALL_NCCL}`);
+}
+
 export async function loadNccl(onBuild?: OnBuild): Promise<{ nccl: Nccl; name: string }> {
   try {
     const nccl: Nccl = createRequire(import.meta.url)(await builtLibrary("nccl", onBuild));
-    const version = nccl.load(findNccl()?.library ?? "libnccl.so.2");
+    const version = loadFirst(nccl);
     return { nccl, name: `NCCL ${Math.floor(version / 10_000)}.${Math.floor(version / 100) % 100}.${version % 100}` };
   } catch (error) {
     throw new InputError(`Several GPUs need NCCL to train together. ${messageOf(error)}`);
@@ -46,7 +59,7 @@ export async function loadNccl(onBuild?: OnBuild): Promise<{ nccl: Nccl; name: s
 }
 
 async function openSums(world: World, device: Device, onBuild?: OnBuild): Promise<Sums> {
-  if (device.info.kind === "cpu") {
+  if (device.info.isHostMemory) {
     return {
       name: "MPI",
       invite: () => new Uint8Array(),

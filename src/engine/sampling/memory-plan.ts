@@ -2,10 +2,10 @@
 
 import { InputError } from "../../support/errors.js";
 import { formatBytes } from "../../support/numbers.js";
-import type { DeviceInfo } from "../device/device.js";
 import { layoutBytes } from "../device/memory.js";
 import { type DeviceSettings, quantisationOf } from "../device/open.js";
 import { QUANTISATIONS } from "../device/tensor.js";
+import type { DeviceTraits } from "../device/traits.js";
 import { adapterLayout } from "../model/adapter.js";
 import { Passes, type PassPlan } from "../model/passes.js";
 import type { Architecture, LoraShape } from "../model/types.js";
@@ -24,7 +24,7 @@ export interface Workload {
   /** Present if it scores or trains on given tokens: the tokens of its longest example and of its largest step. */
   training?: { exampleTokens: number; stepTokens: number; isScoringOnly?: boolean };
   /** The bytes that the job's other models, such as judges, hold on each kind of device. They count in its budget. */
-  taken?: Partial<Record<DeviceInfo["kind"], number>>;
+  taken?: Partial<Record<DeviceTraits["kind"], number>>;
 }
 
 export interface MemoryPlan {
@@ -36,23 +36,9 @@ export interface MemoryPlan {
   bytes: Record<"weights" | "adapters" | "buffers" | "cache" | "activations" | "total", number>;
 }
 
-/** Sizes that keep a device's matrix products efficient. The CPU's are whole tiles, and small, to save memory. */
-const SIZES = {
-  cpu: { rows: 72, steps: 1, fillTokens: 384, passTokens: 384, headRows: 96 },
-  cuda: { rows: 512, steps: 8, fillTokens: 8192, passTokens: 16384, headRows: 2048 },
-};
-
 const DEFAULT_SHARE = 0.8;
 /** The policy, the reference, the gradient, and AdamW's two moments. */
 const TRAINING_COPIES = 5;
-
-/** What a back end takes for itself: on a GPU, its libraries and graphs; on the CPU, each thread's view of a sequence. */
-function scratchBytes(
-  { kind, threads }: Pick<DeviceInfo, "kind" | "threads">,
-  { architecture, positions }: ModelShape,
-): number {
-  return kind === "cuda" ? 2 ** 29 : 2 ** 24 + threads * (2 ** 20 + 4 * positions * (5 * architecture.headDim + 128));
-}
 
 /** The largest whole number from `least` to `most` that `fits`, or `least`. */
 function largestThat(fits: (value: number) => boolean, least: number, most: number): number {
@@ -76,7 +62,7 @@ export function choicesOf({ decode: { rows, pages }, passes }: MemoryPlan): Plan
 export function planMemory(
   architecture: Architecture,
   workload: Workload,
-  device: Pick<DeviceInfo, "kind" | "freeBytes" | "threads">,
+  device: DeviceTraits & { freeBytes: number },
   settings: Pick<DeviceSettings, "precision" | "memory_budget">,
   earlier?: PlanChoices,
 ): MemoryPlan {
@@ -87,10 +73,9 @@ export function planMemory(
         `${architecture.maxPositions}. Lower max_new_tokens, or shorten the prompt.`,
     );
   }
-  const sizes = SIZES[device.kind];
+  const { sizes } = device;
   const taken = workload.taken?.[device.kind] ?? 0;
-  // A GPU counts a buffer as used once it is allocated, and the host only once it is written to.
-  const free = device.freeBytes - (device.kind === "cpu" ? taken : 0);
+  const free = device.freeBytes - (device.isHostMemory ? taken : 0);
   const most =
     settings.memory_budget === null ? DEFAULT_SHARE * free : Math.min(settings.memory_budget * 2 ** 30 - taken, free);
   const budget = Math.max(0, Math.floor(most));
@@ -99,7 +84,7 @@ export function planMemory(
     architecture,
     dtype: settings.precision === "fp32" ? "f32" : "bf16",
     positions: sequenceTokens,
-    ...(quantised && { quantised, expands: device.kind === "cuda" }),
+    ...(quantised && { quantised, expands: device.expandsWeights }),
   };
   const weights = layoutBytes(weightsLayout(shape));
   const adapters = lora ? layoutBytes(adapterLayout(architecture, lora)) * (training ? TRAINING_COPIES : 1) : 0;
@@ -107,15 +92,15 @@ export function planMemory(
   const planOf = (decode: DecodePlan, passes: PassPlan | undefined): MemoryPlan => {
     const sampling = Decoder.bytes(shape, decode);
     const scoring = passes ? Passes.bytes(shape, passes) : { workspace: 0, own: 0 };
-    const buffers = sampling.own + scoring.own + STAGING_BYTES + scratchBytes(device, shape);
+    const buffers =
+      sampling.own + scoring.own + STAGING_BYTES + device.scratchBytes(sequenceTokens, architecture.headDim);
     const total = weights + adapters + buffers + Math.max(sampling.workspace, scoring.workspace);
     const bytes = { weights, adapters, buffers, cache: sampling.workspace, activations: scoring.workspace, total };
     return { shape, decode, passes, budget, bytes };
   };
   const fits = (decode: DecodePlan, passes: PassPlan | undefined) => planOf(decode, passes).bytes.total <= budget;
-  // On a GPU the cheap ops are bound by memory, and not repeating them pays for spare room.
   const withSpareRoom = (decode: DecodePlan, passes: PassPlan | undefined) => {
-    const roomy = passes && !passes.recompute && device.kind === "cuda" ? { ...passes, keepAll: true } : passes;
+    const roomy = passes && !passes.recompute && device.isMemoryBound ? { ...passes, keepAll: true } : passes;
     return planOf(decode, fits(decode, roomy) ? roomy : passes);
   };
 
@@ -127,7 +112,7 @@ export function planMemory(
     pages,
     steps: sizes.steps,
     fillTokens: Math.min(sizes.fillTokens, rows * sequenceTokens, 128 * (rows + 3)),
-    buckets: device.kind === "cuda",
+    buckets: device.replaysPrograms,
   });
   const passesOf = (tokens: number, recompute: boolean): PassPlan | undefined =>
     training && { lora, tokens, recompute, headRows: Math.min(sizes.headRows, Math.ceil(tokens / 4)) };
@@ -138,7 +123,7 @@ export function planMemory(
     const after = taken > 0 ? ` after ${formatBytes(taken)} for judges` : "";
     const rest = smallest.bytes.total - weights;
     const smaller = QUANTISATIONS.find((form) => {
-      const coded = { ...shape, dtype: "bf16", quantised: form, expands: device.kind === "cuda" } as const;
+      const coded = { ...shape, dtype: "bf16", quantised: form, expands: device.expandsWeights } as const;
       return rest + layoutBytes(weightsLayout(coded)) <= budget;
     });
     throw new InputError(

@@ -2,7 +2,7 @@
 
 import { withDevice } from "../../chat/setup.js";
 import { deviceSettings, hasNvidiaDriver } from "../../engine/device/open.js";
-import { buildTools, findNvcc, INSTALL_CUDA } from "../../engine/device/toolchain.js";
+import { buildTools, findNvcc } from "../../engine/device/toolchain.js";
 import { messageOf } from "../../support/errors.js";
 import { formatBytes } from "../../support/numbers.js";
 import type { Observer } from "../../support/observer.js";
@@ -23,13 +23,16 @@ function nodeCheck(): Check {
   return { name: "Node.js", status: "failed", detail: `${process.version} is older than 20.19`, fix: "nvm install 22" };
 }
 
-/** Builds the device's kernels if need be, and runs one. */
-async function deviceCheck(name: string, device: "cpu" | "cuda", observer: Observer): Promise<Check> {
+/** Builds the device's kernels if need be, and runs one. A warning of the device's becomes the check's detail. */
+async function deviceCheck(name: string, device: "cpu" | "auto", observer: Observer): Promise<Check> {
+  const quiet = { info: (message: string) => observer.info?.(message) };
   try {
-    return await withDevice(deviceSettings.parse({ device }), observer, async (opened) => {
+    return await withDevice(deviceSettings.parse({ device }), quiet, async (opened) => {
+      const { warning, description, freeBytes } = opened.info;
+      if (warning) throw new Error(warning);
       const [advantages] = await groupAdvantages(opened, [[1, 0]], false);
       if (advantages![0] !== 0.5) throw new Error("a test kernel gave a wrong result");
-      return { name, status: "ok", detail: `${opened.info.description}, ${formatBytes(opened.info.freeBytes)} free` };
+      return { name, status: "ok", detail: `${description}, ${formatBytes(freeBytes)} free` };
     });
   } catch (error) {
     return { name, status: "failed", detail: messageOf(error) };
@@ -37,19 +40,16 @@ async function deviceCheck(name: string, device: "cpu" | "cuda", observer: Obser
 }
 
 async function gpuChecks(observer: Observer): Promise<Check[]> {
-  if (!hasNvidiaDriver())
-    return [{ name: "GPU", status: "absent", detail: "no NVIDIA driver was found, so runs use the CPU" }];
+  // Looking for the driver takes the CPU's probe. If that does not compile, the CPU's check says why.
+  const hasDriver = await hasNvidiaDriver().catch(() => undefined);
+  if (!hasDriver) {
+    const detail = hasDriver === false ? "no NVIDIA driver was found, so runs use the CPU" : "not checked";
+    return [{ name: "GPU", status: "absent", detail }];
+  }
   const nvcc = findNvcc();
-  const gpu = await deviceCheck("GPU", "cuda", observer);
-  if (nvcc) return [{ name: "CUDA toolkit", status: "ok", detail: nvcc }, gpu];
   return [
-    {
-      name: "CUDA toolkit",
-      status: gpu.status === "ok" ? "absent" : "failed",
-      detail: "nvcc was not found",
-      fix: INSTALL_CUDA,
-    },
-    gpu,
+    { name: "CUDA toolkit", status: nvcc ? "ok" : "absent", detail: nvcc ?? "nvcc was not found" },
+    await deviceCheck("GPU", "auto", observer),
   ];
 }
 

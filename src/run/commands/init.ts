@@ -22,7 +22,7 @@ export async function init(
   { observer = {} }: { observer?: Observer } = {},
 ): Promise<Initialised> {
   const info = await withDevice(deviceSettings.parse({}), observer, async (device) => device.info);
-  const recipe = info.kind === "cuda" ? "gsm8k-gpu" : info.freeBytes >= CPU_RECIPE_BYTES ? "gsm8k-cpu" : "quick-start";
+  const recipe = !info.isHostMemory ? "gsm8k-gpu" : info.freeBytes >= CPU_RECIPE_BYTES ? "gsm8k-cpu" : "quick-start";
   const configs = join(PACKAGE_ROOT, "configs");
   const config = (await readJsonFile(join(configs, `${recipe}.json`))) as object;
   const $schema = relative(dirname(resolve(file)), join(configs, "schema.json"));

@@ -18,9 +18,9 @@ import type { Probe } from "./probe.js";
 export function peakBytes(
   { files, lora, steps, config, workload }: TrainingJob,
   { bytes }: MemoryPlan,
-  { kind }: DeviceInfo,
+  { kind, isHostMemory }: DeviceInfo,
 ): number {
-  if (kind === "cuda") return bytes.total + (workload.taken?.cuda ?? 0);
+  if (!isHostMemory) return bytes.total + (workload.taken?.[kind] ?? 0);
   const copy = 4 * trainableParameters(files.architecture, lora);
   const workspace = Math.max(bytes.cache, bytes.activations);
   const resting = process.memoryUsage.rss() + bytes.total - workspace;

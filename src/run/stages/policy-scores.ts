@@ -84,7 +84,7 @@ function journalOf({ job, folder, compute, results }: Run, policy: Policy) {
   } = storedForm(job.config) as Config;
   const conditions = [settings, results.fingerprints, policy === "base" || results[policy]];
   // On a GPU a reply depends on its batch, so only starting again gives the same bytes.
-  const goesOn = folder.resume && compute.engine.model.device.info.kind === "cpu";
+  const goesOn = folder.resume && compute.engine.model.device.info.isBatchInvariant;
   return openSampleJournal<Sample>(folder.path("checkpoints", `eval-${policy}.jsonl`), conditions, goesOn);
 }
 

@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
 import { QUANTISATIONS } from "#dist/engine/device/tensor.js";
+import { CUDA_TRAITS, cpuTraits } from "#dist/engine/device/traits.js";
 import { withDequantised } from "#dist/engine/model/dequantised.js";
 import { widen } from "#dist/engine/model/files/values.js";
 import { planMemory } from "#dist/engine/sampling/memory-plan.js";
@@ -93,7 +94,12 @@ test("Qwen3-8B's plan fits 9 GB in nf4 alone, and recomputes where it must", () 
   const training = { exampleTokens: 640, stepTokens: 17_000 };
   const workload = { lora: { ...LORA, rank: 16 }, sequenceTokens: 640, replies: 32, training };
   const plan = (kind, precision, freeBytes) =>
-    planMemory(architecture, workload, { kind, threads: 2, freeBytes }, { precision, memory_budget: 64 });
+    planMemory(
+      architecture,
+      workload,
+      { ...(kind === "cpu" ? cpuTraits(2) : CUDA_TRAITS), freeBytes },
+      { precision, memory_budget: 64 },
+    );
   for (const kind of ["cpu", "cuda"]) {
     assert.equal(plan(kind, "nf4", 9e9).passes.recompute, true);
     assert.equal(plan(kind, "nf4", 12e9).passes.recompute, false);

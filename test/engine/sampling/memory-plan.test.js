@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
 import { deviceSettings, openDevice } from "#dist/engine/device/open.js";
+import { CUDA_TRAITS, cpuTraits } from "#dist/engine/device/traits.js";
 import { PROJECTIONS } from "#dist/engine/model/types.js";
 import { Engine } from "#dist/engine/sampling/engine.js";
 import { planMemory } from "#dist/engine/sampling/memory-plan.js";
@@ -33,7 +34,7 @@ const planFor = (gib, kind = "cpu", workload = WORKLOAD) =>
   planMemory(
     QWEN3_SMALL,
     workload,
-    { kind, threads: 2, freeBytes: 10 * 2 ** 30 },
+    { ...(kind === "cpu" ? cpuTraits(2) : CUDA_TRAITS), freeBytes: 10 * 2 ** 30 },
     { precision: "bf16", memory_budget: gib },
   );
 
