@@ -1,4 +1,5 @@
-// The `Device` of `src/engine/device/device.ts`: handles live on the JavaScript thread, and work goes to the device's thread.
+// The `Device` of `src/engine/device/device.ts`: handles live on the JavaScript thread, and work goes to the device's
+// thread.
 #include "program.h"
 #include "values.h"
 #include "worker.h"
@@ -44,7 +45,7 @@ class Device : public Napi::ObjectWrap<Device> {
                         InstanceMethod<&Device::read>("read"), InstanceMethod<&Device::compile>("compile"),
                         InstanceMethod<&Device::run>("run"), InstanceMethod<&Device::free>("free"),
                         InstanceMethod<&Device::discard>("discard"), InstanceMethod<&Device::close>("close"),
-                        InstanceMethod<&Device::address>("address")});
+                        InstanceMethod<&Device::address>("address"), InstanceMethod<&Device::turn_off>("turnOff")});
   }
 
   // Takes the thread count and the GPU's ordinal.
@@ -53,6 +54,7 @@ class Device : public Napi::ObjectWrap<Device> {
     std::unique_ptr<Backend> backend = open_backend(
         {int(integer_of(info[0], "threads", 1, 1024)), int(integer_of(info[1], "the GPU's ordinal", 0, 1024))});
     info.This().As<Napi::Object>().Set("description", backend->description());
+    info.This().As<Napi::Object>().Set("identity", backend->identity());
     info.This().As<Napi::Object>().Set("freeBytes", double(backend->free_bytes()));
     resources_ = std::make_shared<Resources>();
     resources_->backend = std::move(backend);
@@ -203,6 +205,12 @@ class Device : public Napi::ObjectWrap<Device> {
     const auto found = all.buffers.find(integer_of(info[0], "discard: the buffer", 0, kMaxBytes));
     require(found != all.buffers.end(), "discard: the buffer was freed, or never existed");
     all.worker.post([&all, buffer = found->second] { all.backend->discard(buffer->data, buffer->bytes); });
+  }
+
+  void turn_off(const Napi::CallbackInfo& info) {
+    Resources& all = open();
+    const int shortcuts = int(integer_of(info[0], "turnOff: the shortcuts", 0, kMaxCount));
+    all.worker.post([&all, shortcuts] { all.backend->turn_off(shortcuts); });
   }
 
   Napi::Value close(const Napi::CallbackInfo& info) {

@@ -18,12 +18,19 @@ class Executable {
   virtual void run(int repeat, double* seconds) = 0;
 };
 
+// Ways to save time that change no result. The bits are in the order of `SHORTCUTS` in src/engine/device/device.ts.
+enum Shortcut { kEarlyStarts = 1, kGraphs = 2, kJoinedKernels = 4 };
+
 // `allocate` is called on the JavaScript thread, possibly during a run. After construction, every other call, and
 // every destructor, is on the device's own thread.
 class Backend {
  public:
   virtual ~Backend() = default;
   virtual std::string description() const = 0;
+  // What tells a card, its driver and its libraries from others.
+  virtual std::string identity() const { return description(); }
+  // Executables that are prepared from here on do without these shortcuts, and take the others.
+  virtual void turn_off(int) {}
   // -1 where the device's memory is the host's.
   virtual int64_t free_bytes() const = 0;
   // Zeros, aligned to 256 bytes. `bytes` is above 0.

@@ -3,6 +3,7 @@
 
 #include <cstdlib>
 #include <shared_mutex>
+#include <sstream>
 
 #include "plan.h"
 
@@ -16,7 +17,10 @@ std::shared_mutex libraries;
 class CudaExecutable final : public Executable {
  public:
   CudaExecutable(const Context& context, const std::vector<Op>& ops)
-      : plan_(context, ops), stream_(context.stream.get()), fault_(context.fault.get()) {}
+      : plan_(context, ops),
+        stream_(context.stream.get()),
+        fault_(context.fault.get()),
+        may_capture_(context.takes(kGraphs)) {}
 
   void run(int repeat, double* seconds) override {
     const std::shared_lock in_use(libraries);
@@ -40,6 +44,7 @@ class CudaExecutable final : public Executable {
   static constexpr int kDirectPasses = 2;
 
   void enqueue_pass() {
+    if (!may_capture_) return plan_.enqueue();
     if (direct_passes_ < kDirectPasses) {
       plan_.enqueue();
       direct_passes_++;
@@ -74,6 +79,7 @@ class CudaExecutable final : public Executable {
   const Plan plan_;
   const cudaStream_t stream_;
   void* const fault_;
+  const bool may_capture_;
   int direct_passes_ = 0;
   Owned<cudaGraphExec_t, cudaGraphExecDestroy> graph_;
 };
@@ -91,13 +97,17 @@ Memory new_memory(size_t bytes) {
   return Memory(data);
 }
 
+std::string capability_of(const cudaDeviceProp& card) {
+  return std::to_string(card.major) + "." + std::to_string(card.minor);
+}
+
 class CudaBackend final : public Backend {
  public:
-  CudaBackend(int ordinal, std::string description, int multiprocessors)
+  CudaBackend(int ordinal, const cudaDeviceProp& card)
       : ordinal_(ordinal),
-        description_(std::move(description)),
+        card_(card),
         context_{new_stream(), Blas(new_memory(Blas::kWorkspaceBytes)), new_memory(Context::kScratchBytes),
-                 new_memory(sizeof(int)), multiprocessors},
+                 new_memory(sizeof(int)), card.multiProcessorCount},
         clearing_(new_stream()) {
     // Exit handlers run in reverse order, and the libraries have registered theirs by now.
     [[maybe_unused]] static const int once = std::atexit([] { libraries.lock(); });
@@ -105,9 +115,25 @@ class CudaBackend final : public Backend {
 
   ~CudaBackend() override { cudaSetDevice(ordinal_); }
 
-  std::string description() const override { return description_; }
+  std::string description() const override {
+    return card_.name + (" (compute capability " + capability_of(card_) + ")");
+  }
+
+  std::string identity() const override {
+    int driver;
+    check(cudaDriverGetVersion(&driver), "cannot query the driver");
+    std::ostringstream text;
+    text << description() << ", " << card_.multiProcessorCount << " multiprocessors, driver " << driver << ", cuBLASLt "
+         << cublasLtGetVersion() << ", card" << std::hex;
+    for (const unsigned char byte : card_.uuid.bytes) text << ' ' << int{byte};
+    return text.str();
+  }
+
+  void turn_off(int shortcuts) override { context_.shortcuts_off = shortcuts; }
 
   int64_t free_bytes() const override {
+    // Where the card shares the host's memory, CUDA counts the file cache as used, though it is given up on demand.
+    if (card_.integrated) return -1;
     select();
     size_t free, total;
     check(cudaMemGetInfo(&free, &total), "cannot read the GPU's free memory");
@@ -157,8 +183,8 @@ class CudaBackend final : public Backend {
   }
 
   const int ordinal_;
-  const std::string description_;
-  const Context context_;
+  const cudaDeviceProp card_;
+  Context context_;
   // For `allocate`, since the other stream may be in a capture.
   const Stream clearing_;
 };
@@ -174,9 +200,9 @@ std::unique_ptr<rl::Backend> rl::open_backend(const BackendOptions& options) {
     throw Error("there is no GPU " + to_string(options.ordinal) + ": CUDA sees " + to_string(count));
   cudaDeviceProp card;
   gpu::check(cudaGetDeviceProperties(&card, options.ordinal), "cannot query the GPU");
-  const std::string name = card.name, capability = to_string(card.major) + "." + to_string(card.minor);
+  const std::string name = card.name, capability = gpu::capability_of(card);
   if (card.major < 8) throw Error(name + " has compute capability " + capability + ", and 8.0 or newer is needed");
   gpu::check(cudaSetDevice(options.ordinal), ("cannot use " + name).c_str());
-  return std::make_unique<gpu::CudaBackend>(options.ordinal, name + " (compute capability " + capability + ")",
-                                            card.multiProcessorCount);
+  gpu::load_a_kernel();
+  return std::make_unique<gpu::CudaBackend>(options.ordinal, card);
 }

@@ -10,9 +10,9 @@
 
 namespace rl::gpu {
 
-// Writes `lora.hidden`, and sets `y` to the adapters' term plus the bias. For a bf16 `y`, only what the bias loses by
-// rounding goes there; the rounded bias is returned, for the frozen product to add.
-const bf16* add_lora_forward(Plan& plan, const Linear& op);
+// Writes `lora.hidden`, and sets `y` to the adapters' term plus the bias. With `rounded_bias`, only what the bias loses
+// by rounding goes to `y`, and the rest goes there, for the frozen product to add.
+void add_lora_forward(Plan& plan, const Linear& op, bf16* rounded_bias);
 
 // Writes `d_hidden = scale·dy·upᵀ [T, R]` fp32.
 void add_hidden_gradient(Plan& plan, const LinearBackward& op, const Tensor& d_hidden);

@@ -3,6 +3,7 @@
 
 #include <cublasLt.h>
 
+#include <optional>
 #include <tuple>
 
 #include "runtime.h"
@@ -25,9 +26,12 @@ struct Product {
   // Added to each row of a bf16 `out`, before it is rounded.
   const bf16* bias = nullptr;
 
+  int64_t depth() const { return backward ? weight.rows : weight.cols; }
+
   // All that the choice of an algorithm depends on.
   using Shape = std::tuple<int64_t, int64_t, int64_t, int64_t, DType, bool, const bf16*>;
   Shape shape() const { return {weight.rows, weight.cols, out.rows, in_stride, out.type, backward, bias}; }
+  std::string description() const;
 };
 
 class Blas {
@@ -47,16 +51,16 @@ class Blas {
 class Matmul {
  public:
   Matmul(const Blas& blas, const Product& product);
+  bool has_algorithm() const { return algorithm_.has_value(); }
   void enqueue(const Product& product, cudaStream_t stream) const;
 
  private:
   using Layout = Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
-  static Layout layout(DType type, int64_t rows, int64_t cols, int64_t stride);
 
   const Blas& blas_;
   Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy> operation_;
   Layout weight_, in_, out_;
-  cublasLtMatmulAlgo_t algorithm_;
+  std::optional<cublasLtMatmulAlgo_t> algorithm_;
 };
 
 }  // namespace rl::gpu

@@ -13,14 +13,14 @@ template <class Work> void on_behalf_of(const char* const& op, const Work& work)
 
 // Raises a kernel's limits, and returns whether it can start before the one ahead of it has ended.
 bool set_up(const void* kernel, const Launch& shape) {
+  cudaFuncAttributes compiled;
+  check(cudaFuncGetAttributes(&compiled, kernel), "cannot load a kernel");
   const auto set = [&](cudaFuncAttribute name, int value) {
     check(cudaFuncSetAttribute(kernel, name, value), "cannot reserve shared memory");
   };
   set(cudaFuncAttributeMaxDynamicSharedMemorySize, Launch::kMaxSharedBytes);
   if (shape.leaves_room) set(cudaFuncAttributePreferredSharedMemoryCarveout, 100);
-  cudaFuncAttributes compiled;
   int driver;
-  check(cudaFuncGetAttributes(&compiled, kernel), "cannot load a kernel");
   check(cudaDriverGetVersion(&driver), "cannot query the driver");
   // Older PTX has no instruction to wait with, even on a new card. Graphs take early starts from CUDA 12.3.
   return compiled.ptxVersion >= 90 && std::min(driver, CUDART_VERSION) >= 12030;
@@ -70,9 +70,22 @@ void Plan::time(double* seconds) const {
   }
 }
 
-Plan::Setup Plan::configure(const void* kernel, const Launch& shape) const {
+bool Plan::set_up_once(const void* kernel, const Launch& shape) const {
   auto known = context_.kernels.find(kernel);
   if (known == context_.kernels.end()) known = context_.kernels.emplace(kernel, set_up(kernel, shape)).first;
+  return known->second;
+}
+
+int64_t Plan::resident_blocks(const void* kernel, const Launch& shape) const {
+  set_up_once(kernel, shape);
+  int each;
+  check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, kernel, shape.threads, shape.shared_bytes),
+        "cannot query a kernel's occupancy");
+  return int64_t{each} * multiprocessors();
+}
+
+Plan::Setup Plan::configure(const void* kernel, const Launch& shape) const {
+  const bool can_wait = set_up_once(kernel, shape);
   Setup setup{};
   setup.config.gridDim = shape.grid;
   setup.config.blockDim = dim3(shape.threads);
@@ -81,13 +94,18 @@ Plan::Setup Plan::configure(const void* kernel, const Launch& shape) const {
   setup.early_start.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   setup.early_start.val.programmaticStreamSerializationAllowed = 1;
   // A pass's first kernel waits for all of the pass before it, which may write anything.
-  setup.config.numAttrs = known->second && !shape.reads_pending && !steps_.empty();
+  setup.config.numAttrs = can_wait && context_.takes(kEarlyStarts) && !shape.reads_pending && !steps_.empty();
   return setup;
+}
+
+const Matmul& Plan::matmul_for(const Product& product) {
+  return matmuls_.try_emplace(product.shape(), context_.blas, product).first->second;
 }
 
 void Plan::multiply(const Product& product) {
   if (product.out.rows == 0) return;
-  const Matmul* matmul = &matmuls_.try_emplace(product.shape(), context_.blas, product).first->second;
+  const Matmul* matmul = &matmul_for(product);
+  if (!matmul->has_algorithm()) throw Error("cuBLASLt has no algorithm for " + product.description());
   steps_.push_back({op_, [=, stream = context_.stream.get()] { matmul->enqueue(product, stream); }});
 }
 

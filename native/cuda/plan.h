@@ -7,7 +7,7 @@
 #include <map>
 #include <vector>
 
-#include "common/ops.h"
+#include "common/backend.h"
 #include "matmul.h"
 
 namespace rl::gpu {
@@ -21,8 +21,11 @@ struct Context {
   // One int: 0, or the code of the run's first fault.
   Memory fault;
   int multiprocessors;
+  int shortcuts_off = 0;
   // The kernels that have been set up, and whether each can wait for earlier kernels by itself.
   mutable std::map<const void*, bool> kernels = {};
+
+  bool takes(Shortcut shortcut) const { return !(shortcuts_off & shortcut); }
 };
 
 // How a kernel fails the run over a value that it found in a buffer.
@@ -64,13 +67,22 @@ class Plan {
                       }});
   }
   void multiply(const Product& product);
+  bool can_multiply(const Product& product) { return product.out.rows == 0 || matmul_for(product).has_algorithm(); }
   Fault fault(const char* message);
   // Holds anything at first, and is the op's until it ends.
   template <class T> T* scratch(int64_t count) { return static_cast<T*>(take_scratch(count * int64_t{sizeof(T)})); }
   int multiprocessors() const { return context_.multiprocessors; }
+  // Whether the card has room for all of a launch's blocks at once.
+  template <class... Params> bool runs_at_once(void (*kernel)(Params...), const Launch& shape) const {
+    return int64_t{shape.grid.x} * shape.grid.y * shape.grid.z <=
+           resident_blocks(reinterpret_cast<const void*>(kernel), shape);
+  }
 
-  // The next op, if it is a T. The current op may then `take_next`, and add that op's steps along with its own.
-  template <class T> const T* next() const { return std::get_if<T>(upcoming_ < end_ ? upcoming_ : nullptr); }
+  // The next op, if it is a T and kernels may be joined. The current op may then `take_next`, and add that op's steps
+  // along with its own.
+  template <class T> const T* next() const {
+    return std::get_if<T>(upcoming_ < end_ && context_.takes(kJoinedKernels) ? upcoming_ : nullptr);
+  }
   Plan& take_next();
   // The first later op that is a T.
   template <class T> const T* later() const {
@@ -95,6 +107,9 @@ class Plan {
     std::function<void()> enqueue;
   };
 
+  bool set_up_once(const void* kernel, const Launch& shape) const;
+  int64_t resident_blocks(const void* kernel, const Launch& shape) const;
+  const Matmul& matmul_for(const Product& product);
   Setup configure(const void* kernel, const Launch& shape) const;
   void* take_scratch(int64_t bytes);
 
@@ -124,6 +139,9 @@ inline Tensor rows_of(Tensor tensor, int64_t first, int64_t count) {
 inline bool is_same(const Tensor& a, const Tensor& b) {
   return a.data == b.data && a.type == b.type && a.rows == b.rows && a.cols == b.cols;
 }
+
+// Fails if the library holds no code that this card and driver can run.
+void load_a_kernel();
 
 // Each op's steps, in the op's own file.
 void add_steps(Plan& plan, const Pack& op);

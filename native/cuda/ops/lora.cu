@@ -205,7 +205,7 @@ Spans forward_spans(const Linear& op, int block_columns) {
   return spans;
 }
 
-const bf16* add_lora_forward(Plan& plan, const Linear& op) {
+void add_lora_forward(Plan& plan, const Linear& op, bf16* rounded_bias) {
   const Lora& lora = op.lora;
   const bool aligned = is_aligned(op.weight, lora);
   Narrowing narrowing{{}, {}, lora.part_count, int(lora.rank), lora.scale, lora.hidden};
@@ -214,10 +214,8 @@ const bf16* add_lora_forward(Plan& plan, const Linear& op) {
     narrowing.by[p] = down_of(op, p);
   }
   add_narrowing<false>(plan, narrowing, aligned);
-  bf16* rounded_bias = op.bias && op.y.type == DType::bf16 ? plan.scratch<bf16>(op.bias.cols) : nullptr;
   add_widening<false>(plan, {forward_spans(op, kWideColumns), lora.hidden, op.y, op.bias.row<float>(), rounded_bias},
                       aligned && lora.rank % 4 == 0);
-  return rounded_bias;
 }
 
 void add_hidden_gradient(Plan& plan, const LinearBackward& op, const Tensor& d_hidden) {

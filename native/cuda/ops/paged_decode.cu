@@ -176,18 +176,17 @@ bool can_fuse(const Rope& rope, const PagedAttention& op) {
 void add_steps(Plan& plan, const PagedAttention& op, const FusedRope& rope) {
   // What fits in the L2 cache beside the weights that are on their way.
   constexpr int64_t kBytesAhead = 24 << 20;
-  // About as many as a multiprocessor's shared memory holds.
-  constexpr int64_t kResidentWarps = 11;
   const PagedFaults faults = paged_faults(plan, op);
   with_head_size(op.heads.dim, [&](auto size) {
     constexpr int D = decltype(size)::value;
-    Launch launch{grid_of(op.qkv.rows, op.heads.kv, ceil_div(op.heads.group(), kWarpRows)), kThreads<D>};
-    // With many sequences, blocks have fewer warps, so that all of them run at once.
-    const int64_t blocks = int64_t{launch.grid.x} * launch.grid.y * launch.grid.z;
-    const int64_t room = plan.multiprocessors() * kResidentWarps * kLanes;
-    while (launch.threads > kLanes && blocks * launch.threads > room) launch.threads -= kLanes;
-    launch.shared_bytes = sizeof(DecodeShared<D>) - (kThreads<D> - launch.threads) / kLanes * sizeof(DecodeWarp<D>);
+    Launch launch{grid_of(op.qkv.rows, op.heads.kv, ceil_div(op.heads.group(), kWarpRows)), kThreads<D>,
+                  sizeof(DecodeShared<D>)};
     launch.leaves_room = true;
+    // With many sequences, blocks have fewer warps, so that all of them run at once.
+    while (launch.threads > kLanes && !plan.runs_at_once(paged_decode<D>, launch)) {
+      launch.threads -= kLanes;
+      launch.shared_bytes -= sizeof(DecodeWarp<D>);
+    }
     for (const Tensor* early :
          {&op.positions, &op.sequences, &op.page_table, &op.cache, &rope.op.positions, &rope.op.table, &rope.op.gains})
       launch.reads_pending |= early->pending;

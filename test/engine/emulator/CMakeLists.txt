@@ -6,7 +6,7 @@ include_directories(BEFORE include)
 add_compile_options(-O1 -fno-strict-aliasing -Wno-unknown-pragmas -U_FORTIFY_SOURCE)
 
 add_library(emulator OBJECT cublas.cpp runtime.cpp threads.cpp warp.cpp)
-set_source_files_properties(cublas.cpp warp.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(cublas.cpp threads.cpp warp.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 # One translation unit for all the kernels, so that the headers are parsed once.
 file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/native/cuda/ops/*.cu)
@@ -23,5 +23,5 @@ rl_add_backend(cuda-emulated ${all_kernels} ${host} $<TARGET_OBJECTS:emulator>)
 
 add_executable(mistakes mistakes.cpp $<TARGET_OBJECTS:emulator>)
 set_target_properties(mistakes PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
-target_link_libraries(mistakes PRIVATE Threads::Threads)
+target_link_libraries(mistakes PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 add_dependencies(cuda-emulated mistakes)

@@ -59,6 +59,17 @@ template <class T> cublasStatus_t assign(T& attribute, const void* value, size_t
   return kDone;
 }
 
+// The sums of this many of D's rows stay in registers.
+constexpr int64_t kRun = 32;
+
+EMULATOR_HOT void multiply_run(float* to, const float* left, const float* right, int64_t depth) {
+  using Eight = float __attribute__((vector_size(32), aligned(4)));
+  Eight sums[kRun / 8] = {};
+  for (int64_t k = 0; k < depth; k++)
+    for (int i = 0; i < kRun / 8; i++) sums[i] += *reinterpret_cast<const Eight*>(left + k * kRun + 8 * i) * right[k];
+  memcpy(to, sums, sizeof sums);
+}
+
 struct Problem {
   EmulatedOperation operation;
   EmulatedLayout a, b, c, d;
@@ -78,19 +89,23 @@ struct Problem {
 
   // C is not read if beta is 0.
   void solve(float alpha, const void* a_data, const void* b_data, float beta, const void* c_data, void* d_data) const {
-    const int64_t depth = b.rows, count = d.cols;
-    std::vector<float> right(depth * count), sums(count);
-    for (int64_t n = 0; n < count; n++)
-      for (int64_t k = 0; k < depth; k++) right[k * count + n] = b.get(b_data, k, n);
-    for (int64_t m = 0; m < d.rows; m++) {
-      sums.assign(count, 0);
-      for (int64_t k = 0; k < depth; k++) {
-        const float left = transposed() ? a.get(a_data, k, m) : a.get(a_data, m, k);
-        for (int64_t n = 0; n < count; n++) sums[n] += left * right[k * count + n];
+    const int64_t depth = b.rows;
+    std::vector<float> left(depth * kRun), right(depth * d.cols);
+    for (int64_t n = 0; n < d.cols; n++)
+      for (int64_t k = 0; k < depth; k++) right[n * depth + k] = b.get(b_data, k, n);
+    for (int64_t first = 0; first < d.rows; first += kRun) {
+      const int64_t count = min(kRun, d.rows - first);
+      for (int64_t k = 0; k < depth; k++)
+        for (int64_t i = 0; i < count; i++)
+          left[k * kRun + i] = transposed() ? a.get(a_data, k, first + i) : a.get(a_data, first + i, k);
+      for (int64_t n = 0; n < d.cols; n++) {
+        float sums[kRun];
+        multiply_run(sums, left.data(), &right[n * depth], depth);
+        for (int64_t m = first; m < first + count; m++) {
+          const float offset = biased() ? bias().get(operation.bias, m, 0) : 0;
+          d.set(d_data, m, n, alpha * sums[m - first] + (beta == 0 ? 0 : beta * c.get(c_data, m, n)) + offset);
+        }
       }
-      const float offset = biased() ? bias().get(operation.bias, m, 0) : 0;
-      for (int64_t n = 0; n < count; n++)
-        d.set(d_data, m, n, alpha * sums[n] + (beta == 0 ? 0 : beta * c.get(c_data, m, n)) + offset);
     }
   }
 };
@@ -100,6 +115,8 @@ bool holds(const void* data, size_t bytes, size_t alignment) {
 }
 
 }  // namespace
+
+size_t cublasLtGetVersion() { return CUDART_VERSION; }
 
 const char* cublasLtGetStatusString(cublasStatus_t status) {
   constexpr const char* kMessages[] = {"success", "invalid value", "not supported", "execution failed"};
@@ -147,8 +164,9 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t, cublasLtMatmulDe
                                               cublasLtMatmulHeuristicResult_t* results, int* found) {
   if (wanted < 1) return kInvalid;
   results->algo = preference->promised;
-  *found = (preference->reductions & ~CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE) == 0;
-  return Problem{*operation, *a, *b, *c, *d}.check();
+  *found = (preference->reductions & ~CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE) == 0 && !must_fail("anyAlgorithm");
+  const Problem problem{*operation, *a, *b, *c, *d};
+  return problem.biased() && must_fail("biasAlgorithm") ? CUBLAS_STATUS_NOT_SUPPORTED : problem.check();
 }
 
 cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t operation, const void* alpha, const void* a,
@@ -165,7 +183,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t operation, 
                       workspace_bytes >= algorithm->workspace_bytes && holds(workspace, workspace_bytes, 256);
   if (!placed) return kInvalid;
   // The two scalars are read at the call, so a graph keeps their values.
-  const float scale = *static_cast<const float*>(alpha), kept = *static_cast<const float*>(beta);
+  const float scale = *static_cast<const float*>(alpha) * (must_spoil("cublasLt") ? 1.03f : 1),
+              kept = *static_cast<const float*>(beta);
   const cudaError_t status = enqueue(stream, [=] {
     problem.solve(scale, a, b, kept, c, d);
     return true;

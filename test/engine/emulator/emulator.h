@@ -3,7 +3,15 @@
 
 #include <cuda_runtime.h>
 
+#include <string>
 #include <vector>
+
+// Compiled for AVX2 as well, where the loader can choose. That has no fused multiply-add, so the results are the same.
+#if defined(__x86_64__) && defined(__GLIBC__)
+#define EMULATOR_HOT __attribute__((target_clones("avx2", "default")))
+#else
+#define EMULATOR_HOT
+#endif
 
 namespace emulator {
 
@@ -27,8 +35,10 @@ class GuardedMemory {
 using Work = std::function<bool()>;
 cudaError_t enqueue(cudaStream_t stream, Work work);
 bool is_device_memory(const void* data, size_t bytes);
-// Whether RL_EMULATOR_FAIL names this call.
-bool must_fail(const char* call);
+// Whether one of the emulator's variables has this item in its list.
+bool lists(const char* variable, const std::string& item);
+inline bool must_fail(const char* call) { return lists("RL_EMULATOR_FAIL", call); }
+inline bool must_spoil(const std::string& work) { return lists("RL_EMULATOR_SPOIL", work); }
 
 // threads.cpp. A kernel that breaks a rule prints why, and fails.
 bool run_grid(const cudaLaunchConfig_t& config, const std::function<void()>& thread);

@@ -1,4 +1,5 @@
 // The CUDA runtime: memory, streams, events, graph capture and the limits of a launch.
+#include <dlfcn.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -6,6 +7,7 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -45,6 +47,13 @@ struct Allocation {
   size_t bytes;
 };
 
+// A consumer card cut down to a few multiprocessors, an H100, and a DGX Spark.
+constexpr cudaDeviceProp kSmallCard{"Emulated GPU", 8, 6, 4, false, 100 << 10};
+constexpr cudaDeviceProp kLargeCard{"Emulated large GPU", 9, 0, 132, false, 228 << 10};
+constexpr cudaDeviceProp kUnifiedCard{"Emulated unified GPU", 12, 1, 48, true, 100 << 10};
+
+// The card that was opened last.
+cudaDeviceProp card = kSmallCard;
 std::mutex tables;
 std::map<const char*, Allocation*> allocations;
 std::map<const void*, size_t> shared_limits;
@@ -59,6 +68,20 @@ bool breaks_capture() {
 
 bool fits(dim3 size, unsigned x, unsigned y, unsigned z) { return size.x - 1 < x && size.y - 1 < y && size.z - 1 < z; }
 
+bool fits_shared(const void* kernel, size_t bytes) {
+  const std::lock_guard lock(tables);
+  return bytes <= shared_limits.try_emplace(kernel, 48 << 10).first->second;
+}
+
+// A kernel's address in its library, which `nm` turns into a name.
+std::string address_of(const void* kernel) {
+  static const uintptr_t base = [&] {
+    Dl_info library;
+    return dladdr(kernel, &library) ? reinterpret_cast<uintptr_t>(library.dli_fbase) : 0;
+  }();
+  return std::to_string(reinterpret_cast<uintptr_t>(kernel) - base);
+}
+
 }  // namespace
 
 GuardedMemory::GuardedMemory(size_t bytes) {
@@ -72,9 +95,9 @@ GuardedMemory::GuardedMemory(size_t bytes) {
 
 GuardedMemory::~GuardedMemory() { munmap(start_, end_ - start_ + getpagesize()); }
 
-bool emulator::must_fail(const char* call) {
-  const char* named = getenv("RL_EMULATOR_FAIL");
-  return named && strcmp(named, call) == 0;
+bool emulator::lists(const char* variable, const std::string& item) {
+  const char* list = getenv(variable);
+  return list && (',' + std::string(list) + ',').find(',' + item + ',') != std::string::npos;
 }
 
 bool emulator::is_device_memory(const void* data, size_t bytes) {
@@ -100,12 +123,12 @@ cudaError_t emulator::launch(const cudaLaunchConfig_t& config, const void* kerne
   if (!fits(config.gridDim, INT32_MAX, 65535, 65535) || !fits(config.blockDim, kMaxThreads, 1, 1) ||
       config.blockDim.x % kLanes != 0)
     return cudaErrorInvalidConfiguration;
-  {
-    const std::lock_guard lock(tables);
-    if (config.dynamicSmemBytes > shared_limits.try_emplace(kernel, 48 << 10).first->second)
-      return cudaErrorInvalidValue;
-  }
-  return enqueue(config.stream, [config, thread = std::move(thread)] { return run_grid(config, thread); });
+  if (!fits_shared(kernel, config.dynamicSmemBytes)) return cudaErrorInvalidValue;
+  if (const char* log = getenv("RL_EMULATOR_LAUNCHES"))
+    std::ofstream(log, std::ios::app) << address_of(kernel) << ' ' << config.blockDim.x << '\n';
+  cudaLaunchConfig_t done = config;
+  if (must_spoil(address_of(kernel)) || (config.numAttrs > 0 && must_spoil("earlyStart"))) done.gridDim.x--;
+  return enqueue(config.stream, [done, thread = std::move(thread)] { return run_grid(done, thread); });
 }
 
 const char* cudaGetErrorString(cudaError_t error) {
@@ -130,7 +153,9 @@ cudaError_t cudaGetDeviceCount(int* count) {
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
-  *properties = {"Emulated GPU", 8, 6, 4};
+  *properties = card = lists("RL_EMULATOR_CARD", "large")     ? kLargeCard
+                       : lists("RL_EMULATOR_CARD", "unified") ? kUnifiedCard
+                                                              : kSmallCard;
   if (const char* capability = getenv("RL_EMULATOR_CAPABILITY"))
     sscanf(capability, "%d.%d", &properties->major, &properties->minor);
   return cudaSetDevice(device);
@@ -141,7 +166,8 @@ cudaError_t cudaSetDevice(int device) { return device == 0 ? cudaSuccess : cudaE
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
   const std::lock_guard lock(tables);
   *total = kTotalBytes;
-  *free = kTotalBytes - used_bytes;
+  // The host's file cache has taken all of a unified card's memory.
+  *free = card.integrated ? 0 : kTotalBytes - used_bytes;
   return cudaSuccess;
 }
 
@@ -246,7 +272,9 @@ cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable, cudaGraph
 cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
   if (must_fail(__func__)) return cudaErrorUnknown;
   if (stream->capture) return cudaErrorStreamCaptureUnsupported;
-  stream->queue.insert(stream->queue.end(), executable->nodes.begin(), executable->nodes.end());
+  // On a card, a bad access ends all CUDA work in its process.
+  if (must_fail("graphProcess")) _exit(139);
+  stream->queue.insert(stream->queue.end(), executable->nodes.begin() + must_spoil("graph"), executable->nodes.end());
   return cudaSuccess;
 }
 
@@ -267,7 +295,7 @@ cudaError_t cudaDriverGetVersion(int* version) {
 
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void*) {
   attributes->ptxVersion = 90;
-  return cudaSuccess;
+  return must_fail(__func__) ? cudaErrorUnknown : cudaSuccess;
 }
 
 cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute attribute, int value) {
@@ -275,5 +303,15 @@ cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute attribute
   if (size_t(value) > kMaxSharedBytes) return cudaErrorInvalidValue;
   const std::lock_guard lock(tables);
   shared_limits[kernel] = value;
+  return cudaSuccess;
+}
+
+// The system keeps 1 KB of shared memory for each block. Registers are not counted.
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const void* kernel, int threads,
+                                                          size_t shared_bytes) {
+  constexpr int kResidentThreads = 1536;
+  *blocks = fits_shared(kernel, shared_bytes)
+                ? min(int(card.sharedMemPerMultiprocessor / (shared_bytes + 1024)), kResidentThreads / threads)
+                : 0;
   return cudaSuccess;
 }

@@ -46,7 +46,7 @@ struct MatrixLoad {
   const uint16_t* row;
 };
 
-void run_mma(void* const* operands) {
+EMULATOR_HOT void run_mma(void* const* operands) {
   float a[16][16], b[16][8], product[16][8] = {};
   for (int lane = 0; lane < kLanes; lane++) {
     const Mma& mine = of_lane<Mma>(operands, lane);

@@ -54,7 +54,11 @@ using cudaGraphExec_t = struct EmulatedGraphExec*;
 
 struct cudaDeviceProp {
   char name[256];
-  int major, minor, multiProcessorCount;
+  int major, minor, multiProcessorCount, integrated;
+  size_t sharedMemPerMultiprocessor;
+  struct {
+    char bytes[16];
+  } uuid = {};
 };
 
 struct cudaFuncAttributes {
@@ -102,6 +106,8 @@ cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable);
 cudaError_t cudaDriverGetVersion(int* version);
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* kernel);
 cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute attribute, int value);
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const void* kernel, int threads,
+                                                          size_t shared_bytes);
 
 namespace emulator {
 
