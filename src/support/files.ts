@@ -4,6 +4,7 @@ import { mkdir, open, readdir, readFile, realpath, rename, rm, stat, writeFile }
 import { basename, dirname, join, resolve } from "node:path";
 import { InputError, messageOf, oneLine } from "./errors.js";
 import { formatBytes } from "./numbers.js";
+import { hasEnded, processSpace } from "./processes.js";
 
 /** The largest tokenizer files are about 35 MB. */
 const MAX_TEXT_BYTES = 256 * 2 ** 20;
@@ -81,7 +82,24 @@ export function isLeftover(name: string): boolean {
 
 /** A hidden, unused name in the folder of `path`, so that a rename to `path` stays on one file system. */
 function temporarySibling(path: string, kind: "partial" | "old"): string {
-  return join(dirname(path), `.${basename(path)}.${randomBytes(4).toString("hex")}.${kind}`);
+  const owner = `${spaceTag()}-${process.pid}`;
+  return join(dirname(path), `.${basename(path)}.${owner}.${randomBytes(4).toString("hex")}.${kind}`);
+}
+
+const spaceTag = () => createHash("sha256").update(processSpace()).digest("hex").slice(0, 6);
+
+/**
+ * Removes what killed processes left half written beside `path`. Whether one on another machine still runs cannot be
+ * told, so its work goes only if it was for `path` too.
+ */
+async function removeAbandoned(path: string): Promise<void> {
+  const names = await readdir(dirname(path)).catch(() => []);
+  for (const name of names.filter((each) => isLeftover(each) && each.endsWith(".partial"))) {
+    const [, target, space, pid] = /^\.(.+?)(?:\.(\w{6})-(\d+))?\.\w{8}\.partial$/.exec(name)!;
+    const isAbandoned = space === spaceTag() ? hasEnded(Number(pid)) : target === basename(path);
+    // In a shared folder, it may be another user's.
+    if (isAbandoned) await rm(join(dirname(path), name), { recursive: true, force: true }).catch(() => {});
+  }
 }
 
 export async function sync(path: string): Promise<void> {
@@ -130,6 +148,7 @@ export function writeFileAtomic(path: string, data: string | Uint8Array): Promis
 export async function replaceFolder<T>(dir: string, fill: (temporary: string) => Promise<T>): Promise<T> {
   // A link to a folder stays a link.
   const target = await realpath(dir).catch(() => resolve(dir));
+  await removeAbandoned(target);
   return withTemporary(target, async (temporary) => {
     await mkdir(temporary);
     const result = await fill(temporary);

@@ -1,8 +1,8 @@
 /** One process at a time, on a network disk too. A dead holder's lock does not block. */
-import { readlinkSync } from "node:fs";
+
 import { readFile, rm, unlink, writeFile } from "node:fs/promises";
-import { hostname } from "node:os";
 import { errorCode } from "./files.js";
+import { hasEnded, processSpace } from "./processes.js";
 
 /** A holder touches its lock every two seconds. One that has not been touched for ten was left by a dead process. */
 const TIMING = { update: 2000, stale: 10_000 };
@@ -12,19 +12,6 @@ export interface Lock {
   /** Fires if the lock was removed or taken over, as when this process was suspended while another started. */
   lost: AbortSignal;
   release(): Promise<void>;
-}
-
-/** Where process ids mean the same: a machine, and on Linux a container within it. */
-function processSpace(): string {
-  return `${hostname()} ${process.platform === "linux" ? readlinkSync("/proc/self/ns/pid") : ""}`;
-}
-
-function hasEnded(pid: number): boolean {
-  try {
-    return !process.kill(pid, 0);
-  } catch (error) {
-    return errorCode(error) === "ESRCH";
-  }
 }
 
 /** Takes the lock at `path`, and makes one more file whose name starts with it. Nothing, if it is still held after `seconds`. */

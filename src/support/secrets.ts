@@ -3,6 +3,7 @@ import { resolve } from "node:path";
 import { parseEnv } from "node:util";
 import { InputError } from "./errors.js";
 import { unreadable } from "./files.js";
+import { hideKeys, hideVariables } from "./masking.js";
 
 const MAX_BYTES = 2 ** 20;
 
@@ -28,5 +29,16 @@ function dotEnv(): Record<string, string | undefined> {
  * environment, so no child process inherits them.
  */
 export function secret(name: string): string | undefined {
-  return (process.env[name] ?? dotEnv()[name])?.trim() || undefined;
+  const key = (process.env[name] ?? dotEnv()[name])?.trim() || undefined;
+  hideKeys([key]);
+  return key;
+}
+
+/** Has the keys in `.env` masked, which a user's module may read for itself. */
+export function hideDotEnv(): void {
+  try {
+    hideVariables(dotEnv());
+  } catch {
+    // A file that cannot be read is reported where a key is needed from it.
+  }
 }
