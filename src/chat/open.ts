@@ -67,6 +67,7 @@ async function openLocal(spec: { model: string; adapter?: string }, options: Ope
   const ofAdapter = adapter === undefined ? undefined : await readTrainedPrompt(adapter);
   const prompt = promptOf(await readTrainedPrompt(files.dir), ofAdapter, options.prompt);
   let loading: Promise<LoadedModel> | undefined;
+  let loaded: ChatModel | undefined;
   const opened: OpenModel = {
     name: async () => spec.model,
     prompt,
@@ -77,10 +78,15 @@ async function openLocal(spec: { model: string; adapter?: string }, options: Ope
       const { thinking } = prompt;
       loading ??= loadLocalModel({ files, adapter, thinking, workload: size(files), settings, observer, signal });
       const { model, memory } = await loading;
-      Object.assign(opened, model, { memory });
+      const { reply: _, ...abilities } = model;
+      Object.assign(opened, abilities, { memory });
+      loaded = model;
     },
-    // Loading puts the model's own in its place.
-    reply: (messages, asked) => opened.load().then(() => opened.reply(messages, asked)),
+    async reply(messages, asked) {
+      if (!loaded) await opened.load();
+      signal.throwIfAborted();
+      return loaded!.reply(messages, asked);
+    },
     close: async () => (await loading?.catch(() => undefined))?.close(),
   };
   return opened;

@@ -22,7 +22,7 @@ function runOf(dir: string): string | undefined {
 }
 
 /** What a run's prompt comes to. `shared` is the system message of all its training problems, if they had one. */
-export function promptOfRun(prompt: Required<TrainedPrompt>, shared: string | null | undefined): TrainedPrompt {
+export function promptOfRun(prompt: Required<TrainedPrompt>, shared: string | null | undefined) {
   return { system: shared ?? (prompt.system ? undefined : null), template: prompt.template, thinking: prompt.thinking };
 }
 

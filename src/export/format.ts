@@ -1,6 +1,7 @@
 /** What a format must do. A new one is a file in `formats/` and a line in `formats.ts`. */
 import type { Quantisation } from "../engine/device/tensor.js";
 import type { ModelFiles } from "../engine/model/files/open.js";
+import type { TrainedPrompt } from "../engine/model/files/trained-prompt.js";
 import type { StoredType } from "../engine/model/files/values.js";
 import type { AdapterWeights } from "../engine/model/types.js";
 import type { ChatTemplate, PromptDefaults } from "../engine/text/template.js";
@@ -16,6 +17,8 @@ export interface Source {
   quantised?: Quantisation;
   /** The run's system prompt and thinking setting, which the export must use unless its caller says otherwise. */
   defaults: PromptDefaults & { thinking: boolean };
+  /** The whole of the run's prompt, by which rl-train asks the export. */
+  prompt?: TrainedPrompt;
 }
 
 export interface Draft<Type extends WeightType> extends Source {

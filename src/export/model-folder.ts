@@ -6,8 +6,8 @@ import { portableRope } from "../engine/model/files/config.js";
 import { FILES } from "../engine/model/files/names.js";
 import type { ModelFiles } from "../engine/model/files/open.js";
 import { readTokenizerConfig } from "../engine/model/files/text-files.js";
+import type { TrainedPrompt } from "../engine/model/files/trained-prompt.js";
 import type { StoredType } from "../engine/model/files/values.js";
-import type { PromptDefaults } from "../engine/text/template.js";
 import { jsonText, readJsonFile, readTextFile } from "../support/files.js";
 import type { Source } from "./format.js";
 
@@ -36,7 +36,7 @@ export async function generationConfig(model: ModelFiles): Promise<object> {
   return { ...base, _from_model_config: undefined, eos_token_id: model.stopTokens };
 }
 
-async function tokenizerConfig(model: ModelFiles, template: string, defaults: PromptDefaults): Promise<object> {
+async function tokenizerConfig(model: ModelFiles, template: string, prompt: TrainedPrompt): Promise<object> {
   const config = await readTokenizerConfig(model.dir);
   return {
     ...config,
@@ -51,7 +51,7 @@ async function tokenizerConfig(model: ModelFiles, template: string, defaults: Pr
     model_input_names: ["input_ids", "attention_mask"],
     clean_up_tokenization_spaces: false,
     chat_template: template,
-    rl_train: defaults,
+    rl_train: prompt,
   };
 }
 
@@ -61,12 +61,12 @@ export const TEXT_FILES = [FILES.generationConfig, FILES.tokenizer, FILES.tokeni
 export const TEXT_MARK = { file: FILES.tokenizerConfig, text: '"rl_train"' };
 
 /** Writes the tokenizer, the chat template and the stop tokens of an export into `dir`. */
-export async function writeTextFiles(dir: string, { model, defaults }: Source): Promise<void> {
+export async function writeTextFiles(dir: string, { model, defaults, prompt = defaults }: Source): Promise<void> {
   const template = model.chat.template.sourceWith(defaults);
   const files = {
     [FILES.generationConfig]: jsonText(await generationConfig(model)),
     [FILES.tokenizer]: await readTextFile(join(model.dir, FILES.tokenizer)),
-    [FILES.tokenizerConfig]: jsonText(await tokenizerConfig(model, template, defaults)),
+    [FILES.tokenizerConfig]: jsonText(await tokenizerConfig(model, template, prompt)),
     [FILES.chatTemplate]: template,
   };
   for (const [name, text] of Object.entries(files)) await writeFile(join(dir, name), text);

@@ -23,8 +23,10 @@ export interface WriteOptions extends Variant, Pick<Source, "model" | "adapter">
   /** A new or empty folder, or an earlier export with the same files, which is replaced. */
   out: string;
   /** The run's system prompt and thinking setting, which become the chat template's defaults. */
-  system?: string;
+  system?: string | null;
   thinking: boolean;
+  /** The run's `prompt.template`. */
+  template?: string;
   /** The run's. If it quantised the base, the adapter is merged into what those weights stood for. */
   precision?: Precision;
   /** The model card's first paragraphs. */
@@ -157,7 +159,8 @@ export async function writeExport(options: WriteOptions): Promise<Written> {
   // A base that is itself an export has been putting its own system prompt in.
   const system = options.system ?? model.defaults.system;
   const quantised = quantisationOf(options.precision ?? "bf16");
-  const source = { model, adapter, quantised, defaults: { system, thinking } };
+  const prompt = { system: system ?? options.system, template: options.template, thinking };
+  const source = { model, adapter, quantised, defaults: { system, thinking }, prompt };
   const question = { role: "user", content: "What is 2 + 3?" } as const;
   const messages = system === undefined ? [question] : [{ role: "system", content: system } as const, question];
   const trainedPrompt = model.chat.renderPrompt(messages, { thinking });

@@ -3,6 +3,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { pino } from "pino";
 import { readOwnAdapter } from "../chat/adapter-base.js";
+import { promptOfRun } from "../chat/trained-prompt.js";
 import { initialAdapter } from "../engine/model/adapter.js";
 import type { PeftOptions } from "../engine/model/files/peft.js";
 import type { AdapterWeights } from "../engine/model/types.js";
@@ -65,7 +66,6 @@ export class Run {
   ) {
     const { observer, saveRequests } = controls;
     this.observer = observer;
-    this.peftOptions = { architecture: job.files.architecture, baseModel: job.files.name };
     saveRequests?.addEventListener(
       "save",
       () => {
@@ -91,6 +91,8 @@ export class Run {
     if (hasWork) Object.assign(this.results, { device }, compute && { plan });
     this.results.data = job.data.report;
     this.results.system = sharedSystem(job.task, job.data.train);
+    const prompt = promptOfRun(job.config.prompt, this.results.system);
+    this.peftOptions = { architecture: job.files.architecture, baseModel: job.files.name, prompt };
     for (const note of job.data.report.notes) this.info(note);
   }
 

@@ -63,7 +63,7 @@ test("a peft export brings the run's prompt to generate", async () => {
   );
 });
 
-test("a run that stopped after SFT is exported with its prompt, also if it is too old to have recorded that", async () => {
+test("a run that stopped after SFT is exported with its prompt", async () => {
   const base = await tinyFolder();
   const { output_dir: dir, ...rest } = tinyRunConfig({
     model: { base_model: base },
@@ -78,9 +78,7 @@ test("a run that stopped after SFT is exported with its prompt, also if it is to
     const { path, policy } = await exportRun(dir, { format: "onnx", out: newFolder(), ...settings });
     return { policy, ...readJson(path, "tokenizer_config.json").rl_train };
   };
-  assert.deepEqual(await promptOf(), { policy: "sft", system, thinking: true });
-  patchJson(dir, "results.json", { system: undefined });
-  assert.deepEqual(await promptOf(), { policy: "sft", system, thinking: true });
+  assert.deepEqual(await promptOf(), { policy: "sft", system, template: "{{question}}", thinking: true });
 
   await assertRefused(() => promptOf({ policy: "grpo" }), /has no GRPO adapter\. Choose from: base, sft/);
   const moved = newFolder();
@@ -93,11 +91,10 @@ test("a run that stopped after SFT is exported with its prompt, also if it is to
   assert.equal((await promptOf({ model: moved })).policy, "sft");
 });
 
-test("an older run whose rewards were given in code has its prompt read from its export", async () => {
-  const old = copyOf(run);
-  patchJson(old, "results.json", { system: undefined, export: { ...results.export, formats: undefined } });
-  patchJson(old, "config.json", { export: undefined, data: { train: "/gone.jsonl" } });
-  const { path } = await exportRun(old, { format: "hf", out: newFolder() });
+test("a run whose data and rewards are gone is exported to the same bytes", async () => {
+  const moved = copyOf(run);
+  patchJson(moved, "config.json", { data: { train: "/gone.jsonl" } });
+  const { path } = await exportRun(moved, { format: "hf", out: newFolder() });
   for (const name of readdirSync(path)) assert.deepEqual(bytes(path, name), bytes(run, "export", name));
 });
 

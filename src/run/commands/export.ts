@@ -4,8 +4,8 @@ import { join, resolve } from "node:path";
 import { z } from "zod";
 import { readAdapterFor, readOwnAdapter } from "../../chat/adapter-base.js";
 import { openModelFiles } from "../../chat/setup.js";
-import { isExport, readTokenizerConfig } from "../../engine/model/files/text-files.js";
-import { FORMAT_NAMES, folderOf } from "../../export/formats.js";
+import { promptOfRun } from "../../chat/trained-prompt.js";
+import { FORMAT_NAMES } from "../../export/formats.js";
 import { writeExport } from "../../export/write.js";
 import { InputError, messageOf, oneLine } from "../../support/errors.js";
 import { errorCode, readJsonFile } from "../../support/files.js";
@@ -21,8 +21,7 @@ import {
   type Results,
   trainedPolicies,
 } from "../folder/results.js";
-import { aboutPolicy, bestPolicy, exportProgress, sharedSystem, stepOf } from "../stages/exported-policy.js";
-import { dataOf, openTask } from "../task.js";
+import { aboutPolicy, bestPolicy, exportProgress, stepOf } from "../stages/exported-policy.js";
 import { readRunResults } from "./report.js";
 
 const name = z.string().min(1);
@@ -68,21 +67,6 @@ function choosePolicy(run: string, results: Results, asked: Policy | undefined):
     throw new InputError(`The run in ${run} has not finished a training stage. Go on with it, with --resume.`);
   }
   return asked ?? bestPolicy(results);
-}
-
-/** Older runs did not record their system message. Their export holds it, or else their data gives it. */
-export async function systemOf(
-  run: string,
-  results: Results,
-  stored: unknown,
-  observer: Observer,
-): Promise<string | undefined> {
-  if (results.system !== undefined) return results.system ?? undefined;
-  const exported = join(run, folderOf("hf"));
-  if (await isExport(exported)) return (await readTokenizerConfig(exported)).rl_train?.system ?? undefined;
-  const config = validated(configSchema, stored, join(run, "config.json"));
-  const { train, task } = await dataOf(config, observer);
-  return sharedSystem(await openTask(task.kind, { ...config, rewards: [] }), train) ?? undefined;
 }
 
 /** The adapter that a run started from is part of its base model's hash, so every export needs it as it was. */
@@ -135,8 +119,7 @@ export async function exportRun(
     model: files,
     adapter: adapterDir === null ? undefined : await read(adapterDir, files.architecture, config.precision, observer),
     precision: config.precision,
-    system: await systemOf(run, results, stored, observer),
-    thinking: config.prompt.thinking,
+    ...promptOfRun(config.prompt, results.system),
     about: aboutPolicy(results, policy, config.prompt.template),
     onProgress: exportProgress(observer, format, signal),
   }).catch((error) => {

@@ -1,3 +1,4 @@
+import { promptOfRun } from "../../chat/trained-prompt.js";
 import { folderOf, variantOf } from "../../export/formats.js";
 import { writeExport } from "../../export/write.js";
 import { describePolicy, type ExportResult, trainedPolicies } from "../folder/results.js";
@@ -17,8 +18,7 @@ export async function exportStage(run: Run): Promise<void> {
     model: job.files,
     adapter: await run.weightsOf(policy),
     precision,
-    system: results.system ?? undefined,
-    thinking: prompt.thinking,
+    ...promptOfRun(prompt, results.system),
     about: aboutPolicy(results, policy, prompt.template),
   };
   const formats: ExportResult[] = [];

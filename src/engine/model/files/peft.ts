@@ -18,6 +18,7 @@ import { unsupported } from "./config.js";
 import { parseWith, readJsonWith } from "./json.js";
 import { FILES } from "./names.js";
 import { readSafetensorsHeader, readTensor, type TensorEntry, writeSafetensors } from "./safetensors.js";
+import type { TrainedPrompt } from "./trained-prompt.js";
 import { widen } from "./values.js";
 import { requireShapes } from "./weights.js";
 
@@ -137,6 +138,8 @@ export interface PeftOptions {
   architecture: Architecture;
   /** The hub name or folder from which PEFT loads the base model. */
   baseModel: string;
+  /** Goes with the adapter, so that it is asked as it was trained wherever it is copied. */
+  prompt?: TrainedPrompt;
   /** More text files for the folder, by name. */
   extraFiles?: Record<string, string>;
 }
@@ -155,7 +158,8 @@ export async function writePeftAdapter(dir: string, weights: AdapterWeights, opt
     bias: "none",
     inference_mode: true,
   };
-  const texts = { ...options.extraFiles, [FILES.adapterConfig]: jsonText(config) };
+  const prompt = options.prompt && { [FILES.trainedPrompt]: jsonText(options.prompt) };
+  const texts = { ...options.extraFiles, ...prompt, [FILES.adapterConfig]: jsonText(config) };
   await replaceFolder(dir, async (temporary) => {
     for (const [name, text] of Object.entries(texts)) await writeFile(join(temporary, name), text);
     const layouts = adapterLayouts(options.architecture, weights);
