@@ -15,7 +15,7 @@ function scriptOf(chat, { prompt, messages }, lengths, random) {
     const call = { name: "multiply", arguments: { left: factor(), right: factor() } };
     const reply =
       turn < lengths.length - 1 ? { content: " So:", tool_calls: [call] } : { content: `\nFinal Answer: ${factor()}` };
-    const ending = chat.encodeTurns([{ role: "assistant", ...reply }]).tokens;
+    const ending = [...chat.encodeDraft(chat.draftReply({ role: "assistant", ...reply })), chat.endOfTurn];
     const reasoning = Array.from({ length: Math.max(0, length - ending.length) }, (_, i) => words[i % words.length]);
     const planned = { prompt: history, tokens: [...reasoning, ...ending] };
     const result = { role: "tool", name: call.name, content: multiply(call.arguments) };

@@ -1,6 +1,6 @@
 import type { TokenSampler } from "../engine/sampling/sampler.js";
 import type { ChatFormat, Message } from "../engine/text/chat-format.js";
-import { translateCalls } from "../engine/text/tool-calls.js";
+import { parseToolCalls, translateCalls } from "../engine/text/tool-calls.js";
 import type { ChatModel, ReplyOptions } from "./chat-model.js";
 
 /**
@@ -34,10 +34,11 @@ export function engineModel(sampler: TokenSampler, chat: ChatFormat, thinking: b
       const { tokens, logProbs, finishReason } = await sampler.sample(request);
       if (episode) episodes.set(episode, { tokens: [...promptTokens, ...tokens], messages: messages.length + 1 });
       const trace = { promptTokens, tokens, logProbs };
-      const reply = { text: chat.decode(tokens), finishReason, tokenCount: tokens.length, trace };
+      const text = chat.openedThinking(promptTokens) + chat.decode(tokens);
+      const reply = { text, finishReason, tokenCount: tokens.length, trace };
       if (!tools?.length) return reply;
       if (options.verbatim) return { ...reply, text: translateCalls(reply.text, chat.toolFormat.syntax, "tags") };
-      const { content, calls } = chat.parseReply(reply.text, promptTokens);
+      const { content, calls } = parseToolCalls(text, chat.toolFormat.syntax);
       return { ...reply, text: content, toolCalls: calls };
     },
     sample: (request) => sampler.sample(request),

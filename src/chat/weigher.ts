@@ -23,7 +23,7 @@ export function weigher(passes: Passes, adapter: Adapter | undefined, chat: Chat
     const starts = replies.map((reply) => chat.encodeReply(reply).slice(0, -1));
     // What all the replies begin with is taken as said, and each keeps at least its last token.
     const shared = Math.min(...starts.map((tokens) => commonLength(tokens, starts[0]!, tokens.length - 1)));
-    const prompt = [...chat.encodePrompt(messages), ...starts[0]!.slice(0, shared)];
+    const prompt = [...chat.withoutOpenThinking(chat.encodePrompt(messages)), ...starts[0]!.slice(0, shared)];
     const own = starts.map((tokens) => ({ prompt, completion: tokens.slice(shared) }));
     const length = prompt.length + largest(own.map(({ completion }) => completion.length));
     if (length > room) throw new TooLong(`the prompt has ${length} tokens, and there is room for ${room}`);

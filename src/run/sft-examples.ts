@@ -2,6 +2,7 @@
 
 import type { Problem } from "../data/problem.js";
 import type { Example } from "../engine/model/micro-batches.js";
+import { Sequences } from "../engine/text/sequences.js";
 import { InputError } from "../support/errors.js";
 import { largest } from "../support/numbers.js";
 import type { PreparedData } from "../tasks/prepare.js";
@@ -36,10 +37,8 @@ class WorkedExample implements Taught {
 export function taughtExample(problem: Problem, prompts: Prompts): Taught | undefined {
   const shown = prompts.task.agent?.demonstration(problem);
   if (!shown) return problem.solution === null || problem.isUnasked ? undefined : new WorkedExample(problem, prompts);
-  const { chat } = prompts.files;
-  const options = prompts.optionsOf(problem);
-  const { tokens, mask } = chat.encodeTurns(shown.turns, options);
-  return { problem, prompt: chat.encodePrompt(shown.prompt, options), completion: tokens, mask };
+  const sequences = new Sequences(prompts.files.chat);
+  return { problem, ...sequences.encode(sequences.of([shown], prompts.optionsOf(problem))[0]!) };
 }
 
 const lengthOf = ({ prompt, completion }: Example) => prompt.length + completion.length;

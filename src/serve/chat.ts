@@ -1,8 +1,9 @@
 /** OpenAI's chat completions. A whole reply is the sum of the deltas that a stream would get. */
 import { randomUUID } from "node:crypto";
+import { readMessages } from "../data/messages.js";
 import type { ChatFormat } from "../engine/text/chat-format.js";
-import type { Message, ToolSpec } from "../engine/text/message.js";
-import { toolCall } from "../engine/text/tool-calls.js";
+import type { ToolSpec } from "../engine/text/message.js";
+import { parseToolCalls } from "../engine/text/tool-calls.js";
 import { CallStream, callOpening } from "./call-stream.js";
 import { invalid } from "./refusal.js";
 import type { ChatRequest } from "./requests.js";
@@ -19,23 +20,6 @@ export interface ChatDelta {
 /** What a response and each of its chunks begin with. */
 export function envelope({ model }: Service, prefix: string) {
   return { id: `${prefix}-${randomUUID()}`, created: Math.floor(Date.now() / 1000), model: model.name };
-}
-
-function messagesOf({ messages }: ChatRequest): Message[] {
-  const names = new Map<string | undefined, string>();
-  return messages.map((message) => {
-    const { role, content } = message;
-    if (role === "tool") {
-      const { tool_call_id, name = names.get(tool_call_id) } = message;
-      return { role, content, ...(tool_call_id && { tool_call_id }), ...(name && { name }) };
-    }
-    if (role !== "assistant") return { role: role === "user" ? role : "system", content };
-    const tool_calls = message.tool_calls.map(({ id, function: call }) => {
-      names.set(id, call.name);
-      return { ...(id && { id }), ...toolCall(call.name, call.arguments, JSON.stringify(call)) };
-    });
-    return { role, content, tool_calls };
-  });
 }
 
 /** The tools that the model is told of, and the start of a call, if it must make one. */
@@ -72,8 +56,9 @@ export function startChat(
   service.requireRoom(request.n);
   const { tools, opening } = toolUse(request, chat);
   const options = { tools, thinking: thinkingOf(request, opening !== "") };
-  const conversation = service.chatPrompt(messagesOf(request), options, "messages");
-  const prompt = service.fitting([...conversation, ...chat.encodeRaw(opening)], "messages");
+  const conversation = service.chatPrompt(readMessages(request.messages).messages, options, "messages");
+  const started = opening ? [...chat.withoutOpenThinking(conversation), ...chat.encodeRaw(opening)] : conversation;
+  const prompt = service.fitting(started, "messages");
 
   const entryOf = ({ id, logProb }: ScoredToken) => {
     const entry = { token: chat.tokenText(id), logprob: logProb, bytes: chat.tokenBytes(id) };
@@ -82,7 +67,7 @@ export function startChat(
   const logprobsOf = (content: object[]) => (request.logprobs ? { content, refusal: null } : null);
 
   const choiceAt = (index: number) => {
-    const parse = (text: string) => chat.parseReply(text, conversation);
+    const parse = (text: string) => parseToolCalls(text, chat.toolFormat.syntax);
     const calls = tools.length > 0 ? new CallStream(chat.toolFormat.syntax, parse, opening) : undefined;
     const scores: object[] = [];
     let content: string | undefined;

@@ -74,6 +74,7 @@ const message = z.discriminatedUnion("role", [
     tool_calls: z
       .array(z.object({ id: z.string().optional(), function: z.object({ name: z.string(), arguments: z.string() }) }))
       .default([]),
+    reasoning_content: z.string().optional(),
     annotations: only([[]], "must be empty"),
   }),
   z.strictObject({

@@ -151,7 +151,12 @@ export class Service {
     const before = job.continues ? prompt.slice(-TOKENS_BEFORE) : [];
     const stream = new TextStream((ids) => chat.decode(ids), sampling.stop, before);
     const reply: Sampled = { tokens: [], logProbs: [], finishReason: "stop" };
-    const give = (piece: Piece) => (piece.text !== "" || piece.tokens.length > 0) && onPiece(piece);
+    let opened = job.continues ? "" : chat.openedThinking(prompt);
+    const give = ({ text, tokens }: Piece) => {
+      if (text === "" && tokens.length === 0) return;
+      onPiece({ text: opened + text, tokens });
+      opened = "";
+    };
     const onTokens = (tokens: number[], logProbs: number[]) => {
       for (const [i, id] of tokens.entries()) {
         reply.tokens.push(id);

@@ -79,7 +79,7 @@ export interface Choice {
 
 export interface ChoiceOptions {
   task: Task;
-  chat: Pick<ChatFormat, "encodeReply" | "decode">;
+  chat: Pick<ChatFormat, "encodeReply" | "decode" | "openedThinking">;
   settings: SelfSettings;
   /** The most tokens that a kept completion may have. An episode's prompt counts too, as it may differ each time. */
   room: number;
@@ -143,7 +143,8 @@ export function chooseSamples(group: Group, { task, chat, settings, room }: Choi
     const working = transcript?.messages.map(({ content }) => content).join("\n") ?? reply.text;
     if (drop_guesses && grade.lenientCorrect && isGuess(working, problem.answer!)) return "guess";
     const { promptTokens, mask } = reply.trace!;
-    const ids = marked ? idsOf(marked, reply.trace!.tokens, chat) : [...reply.trace!.tokens];
+    const own = marked?.slice(chat.openedThinking(promptTokens).length);
+    const ids = own ? idsOf(own, reply.trace!.tokens, chat) : [...reply.trace!.tokens];
     if (ids.length + (transcript ? promptTokens.length : 0) > room) return "too_long";
     const completion = chat.decode(ids);
     const words = completion.trim().replace(/\s+/g, " ");

@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { Sequences } from "#dist/engine/text/sequences.js";
+import { parseToolCalls } from "#dist/engine/text/tool-calls.js";
 import { openQwen3, user } from "../engine/text/helpers.js";
 import { python, withoutPython as skip } from "./text-python.js";
 
@@ -39,11 +41,12 @@ test("turns that are appended one by one spell what transformers renders of the 
   for (const [i, [name, syntax, turns]] of CASES.entries()) {
     const { chat } = models[i];
     assert.deepEqual(chat.toolFormat, { kind: "template", syntax }, name);
-    const prompt = chat.encodePrompt([user("Hi")], optionsOf(models[i]));
-    const { tokens, mask } = chat.encodeTurns(turns, optionsOf(models[i]));
+    const sequences = new Sequences(chat);
+    const [sequence] = sequences.of([{ prompt: [user("Hi")], turns, isVerbatim: true }], optionsOf(models[i]));
+    const { prompt, completion: tokens, mask } = sequences.encode(sequence);
     assert.equal(chat.spell([...prompt, ...tokens]), `${rendered[i][0]}Done.<|im_end|>`, name);
     const reply = chat.decode(tokens.slice(0, mask.indexOf(false)));
-    assert.deepEqual(chat.parseReply(reply, prompt).calls, turns[0].tool_calls, name);
+    assert.deepEqual(parseToolCalls(reply, syntax).calls, turns[0].tool_calls, name);
   }
   assert.equal(models.at(-1).chat.toolFormat.kind, "plain");
 });

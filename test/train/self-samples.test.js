@@ -16,7 +16,11 @@ function choose(replies, { answer = "12", task = mathTask(prompt), room = 100, .
     const { text, isCut, ...rest } = typeof given === "string" ? { text: given } : given;
     const grade = task.grade(problem, text);
     const { reward = Number(grade.correct), tokens = chat.encodeReply(text) } = rest;
-    return { reply: { text, finishReason: isCut ? "length" : "stop", trace: { tokens } }, grade, reward };
+    return {
+      reply: { text, finishReason: isCut ? "length" : "stop", trace: { promptTokens: [], tokens } },
+      grade,
+      reward,
+    };
   });
   return chooseSamples({ problem, episodes }, { task, chat, room, settings: selfSettings.parse(settings) });
 }

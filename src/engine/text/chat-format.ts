@@ -2,8 +2,9 @@ import { InputError } from "../../support/errors.js";
 import { Disguise } from "./disguise.js";
 import { isToolTurn, type Message, type ToolSpec } from "./message.js";
 import type { ChatTemplate } from "./template.js";
+import { NO_THOUGHT, openingOf, THINKING_TAGS } from "./thinking.js";
 import type { AddedToken, Tokenizer } from "./tokenizer.js";
-import { type ParsedReply, parseToolCalls, writeToolCalls } from "./tool-calls.js";
+import { writeToolCalls } from "./tool-calls.js";
 import { type TemplateInput, type ToolFormat, templateInput, toolFormatOf } from "./tool-format.js";
 
 export type { Message };
@@ -15,11 +16,8 @@ export interface PromptOptions {
   tools?: readonly ToolSpec[];
 }
 
-/** The turns of a conversation that follow its prompt. `mask` tells the assistant's tokens from the rest. */
-export interface EncodedTurns {
-  tokens: number[];
-  mask: boolean[];
-}
+/** Text on its way to the tokenizer, in which whatever must not become a control token is disguised. */
+export type Draft = string & { readonly isDraft: true };
 
 /** A conversation that shows which tokens a template puts around turns. */
 const PROBE_REPLY = "Probe reply";
@@ -27,9 +25,6 @@ const PROBE: Message[] = [
   { role: "user", content: "Probe question" },
   { role: "assistant", content: PROBE_REPLY },
 ];
-
-/** Templates print these, yet they belong to a reply's text. */
-const THINKING_TAGS = ["<think>", "</think>"];
 
 /** Stands for a reply that has been sampled already. No disguised text can hold it. */
 const SAMPLED = `${Disguise.MARK}sampled`;
@@ -56,6 +51,7 @@ export class ChatFormat {
     const probe = template.render(PROBE, { thinking: false, open: false });
     this.endOfTurn = this.findEndOfTurn(probe).id;
     this.stopTokens = [...new Set([...endTokens, this.endOfTurn])];
+    // Templates print the thinking tags, yet those belong to a reply's text.
     const markers = tokenizer.split(probe).filter((part) => part.trim() !== "" && !THINKING_TAGS.includes(part));
     const controls = [...tokenizer.addedTokens.values()].filter(
       ({ id, content, special }) =>
@@ -75,12 +71,12 @@ export class ChatFormat {
 
   /** The prompt as text, up to where the assistant's reply starts. */
   renderPrompt(messages: readonly Message[], options: PromptOptions = {}): string {
-    return this.disguise.restore(this.renderDisguised(messages, options));
+    return this.disguise.restore(this.draftPrompt(messages, options));
   }
 
   /** The ids of `renderPrompt`'s text. A start token is there only if the template prints one. */
   encodePrompt(messages: readonly Message[], options: PromptOptions = {}): number[] {
-    return this.tokenizer.encode(this.renderDisguised(messages, options), this.disguise.restore);
+    return this.encodeDraft(this.draftPrompt(messages, options));
   }
 
   /** The ids of text that is to be continued as it stands. Here the text of a control token does give that token. */
@@ -97,7 +93,27 @@ export class ChatFormat {
    * The ids that go between a reply's stop token and the next reply: `messages`, and the start of the assistant's turn.
    * Earlier turns are not rendered again, since a template may rewrite them, as Qwen3's drops their thinking.
    */
-  encodeFollowUp(messages: readonly Message[], { thinking }: PromptOptions = {}): number[] {
+  encodeFollowUp(messages: readonly Message[], options: PromptOptions = {}): number[] {
+    return this.encodeDraft(this.draftFollowUp(messages, options)).slice(1);
+  }
+
+  encodeDraft(draft: Draft): number[] {
+    return this.tokenizer.encode(draft, this.disguise.restore);
+  }
+
+  draftPrompt(messages: readonly Message[], { thinking, tools }: PromptOptions = {}): Draft {
+    const hidden = messages.map((message) => this.hidden(message));
+    return this.render(hidden, { thinking, tools: this.disguise.hideIn(tools) }) as Draft;
+  }
+
+  /** An assistant's turn with its calls, without the token that ends it. */
+  draftReply(turn: Message): Draft {
+    const { content, tool_calls = [] } = this.hidden(turn);
+    return (tool_calls.length > 0 ? writeToolCalls(content, tool_calls, this.toolFormat.syntax) : content) as Draft;
+  }
+
+  /** It begins with the token that ends the reply before it. */
+  draftFollowUp(messages: readonly Message[], { thinking }: PromptOptions = {}): Draft {
     const [first] = messages;
     const call = { id: first?.tool_call_id, name: "probe", arguments: { value: SAMPLED } };
     const reply: Message =
@@ -108,7 +124,7 @@ export class ChatFormat {
     const endOfTurn = this.tokenText(this.endOfTurn);
     const sampled = text.lastIndexOf(SAMPLED);
     const start = sampled < 0 ? -1 : text.indexOf(endOfTurn, sampled);
-    if (start >= 0) return this.tokenizer.encode(text.slice(start), this.disguise.restore).slice(1);
+    if (start >= 0) return text.slice(start) as Draft;
     throw new InputError(
       `${this.template.where}: the chat template does not end an earlier reply with ${endOfTurn}, so a conversation ` +
         "cannot go on. Fix or replace it.",
@@ -116,27 +132,16 @@ export class ChatFormat {
   }
 
   /**
-   * The ids that the sampler would hold if the model had written the assistant's turns of `turns`, which begin with
-   * one. Messages after its last turn teach nothing, and are left out.
+   * What the text of a reply to `prompt` begins with: `<think>` if the prompt has opened the thinking, and else nothing.
+   * With that in front, a reply shows by itself where its thinking lies, and no reader of it needs the prompt.
    */
-  encodeTurns(turns: readonly Message[], options: PromptOptions = {}): EncodedTurns {
-    const parts: { ids: number[]; isOwn: boolean }[] = [];
-    let next = 0;
-    for (const [i, turn] of turns.entries()) {
-      if (turn.role !== "assistant") continue;
-      if (i > 0) parts.push({ ids: this.encodeFollowUp(turns.slice(next, i), options), isOwn: false });
-      const { content, tool_calls = [] } = this.hidden(turn);
-      const text = writeToolCalls(content, tool_calls, this.toolFormat.syntax);
-      parts.push({ ids: [...this.tokenizer.encode(text, this.disguise.restore), this.endOfTurn], isOwn: true });
-      next = i + 1;
-    }
-    return { tokens: parts.flatMap(({ ids }) => ids), mask: parts.flatMap(({ ids, isOwn }) => ids.map(() => isOwn)) };
+  openedThinking(prompt: readonly number[]): string {
+    return openingOf(this.tokenizer.decode(prompt.slice(-8)));
   }
 
-  /** Splits the text of a reply to `prompt` into what it says and what it calls. */
-  parseReply(text: string, prompt: readonly number[]): ParsedReply {
-    const isThinking = /<think>\s*$/.test(this.tokenizer.decode(prompt.slice(-8)));
-    return parseToolCalls(text, this.toolFormat.syntax, isThinking);
+  /** `prompt` with any thinking that it opens closed, for a reply that must begin with its answer. */
+  withoutOpenThinking(prompt: readonly number[]): number[] {
+    return [...prompt, ...(this.openedThinking(prompt) ? this.encodeRaw(NO_THOUGHT) : [])];
   }
 
   /** A reply's exact text, without stop tokens or ids past the tokenizer's vocabulary. */
@@ -167,13 +172,8 @@ export class ChatFormat {
     return { ...own, content: this.disguise.hideAll(content.replaceAll("</tool_response>", "<\\/tool_response>")) };
   }
 
-  private renderDisguised(messages: readonly Message[], { thinking, tools }: PromptOptions): string {
-    const hidden = messages.map((message) => this.hidden(message));
-    return this.render(hidden, { thinking, tools: this.disguise.hideIn(tools) });
-  }
-
   private render(hidden: readonly Message[], { thinking = false, tools = [] }: PromptOptions): string {
-    if (thinking && !this.template.hasThinking) {
+    if (thinking && !this.template.hasThinking && !this.template.alwaysThinks) {
       throw new InputError(`${this.template.where}: this chat template has no thinking mode. Turn thinking off.`);
     }
     const usesTools = tools.length > 0 || hidden.some(isToolTurn);

@@ -1,5 +1,6 @@
 import { Template } from "@huggingface/jinja";
 import { InputError, messageOf, oneLine } from "../../support/errors.js";
+import { openingOf } from "./thinking.js";
 
 /** What a template does when its caller does not say. */
 export interface PromptDefaults {
@@ -39,6 +40,8 @@ function quote(text: string): string {
 export class ChatTemplate {
   /** Whether `enable_thinking` changes the prompt. */
   readonly hasThinking: boolean;
+  /** Whether the prompt opens the reply's thinking even with thinking off, as DeepSeek-R1's does. */
+  readonly alwaysThinks: boolean;
   private readonly source: string;
   private readonly template: Template;
 
@@ -59,6 +62,7 @@ export class ChatTemplate {
     }
     const prompt = (thinking: boolean) => this.render([{ role: "user", content: "Hello" }], { thinking, open: true });
     this.hasThinking = prompt(true) !== prompt(false);
+    this.alwaysThinks = openingOf(prompt(false)) !== "";
   }
 
   /** The conversation as text. `open` adds the start of the assistant's next turn. */

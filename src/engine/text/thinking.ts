@@ -9,3 +9,24 @@ export function withoutThinking(completion: string): string {
 export function withoutThought(text: string, thinking = false): string {
   return text.replace(thinking ? /^.*?<\/think>|^\s*<think>.*/s : /^\s*<think>(?:.*?<\/think>|.*)/s, "").trim();
 }
+
+export const THINKING_TAGS = ["<think>", "</think>"];
+
+/** What ends thinking that a prompt has opened, with nothing in it. */
+export const NO_THOUGHT = "\n</think>\n\n";
+
+/** The tag with which a rendered prompt opens the reply's thinking, and the blanks after it. Empty if it does not. */
+export function openingOf(prompt: string): string {
+  return /<think>\s*$/.exec(prompt.slice(-32))?.[0] ?? "";
+}
+
+/** A reply with thinking that came apart from it, in the form in which models write the two. */
+export function withThinking(thinking: string, said: string): string {
+  return `<think>\n${thinking.trim()}\n</think>\n\n${said}`;
+}
+
+/** Splits off the thinking that a reply begins with. `block` has its tags and the blanks after them. */
+export function splitThinking(reply: string): { block: string; said: string; isEmpty: boolean } {
+  const [block = "", thinking = ""] = /^\s*<think>(.*?)<\/think>\s*/s.exec(reply) ?? [];
+  return { block, said: reply.slice(block.length), isEmpty: thinking.trim() === "" };
+}

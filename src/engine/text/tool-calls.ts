@@ -112,16 +112,16 @@ function parseBareJson(text: string, from: number): ParsedReply {
   return { content: text.slice(0, from).trim(), calls: sources.flatMap(callsIn), sources };
 }
 
-/** Where the thinking that a reply begins with ends. `isOpen` says that the prompt has opened it. */
-function endOfThinking(text: string, isOpen: boolean): number {
-  if (!isOpen && !/^\s*<think>/.test(text)) return 0;
+/** Where the thinking that a reply begins with ends. */
+function endOfThinking(text: string): number {
+  if (!/^\s*<think>/.test(text)) return 0;
   const close = text.indexOf("</think>");
   return close < 0 ? text.length : close + "</think>".length;
 }
 
 /** Splits a reply into its text and its calls. A call that the model only thinks about is none. */
-export function parseToolCalls(text: string, syntax: CallSyntax = "tags", isThinking = false): ParsedReply {
-  return (syntax === "tags" ? parseTags : parseBareJson)(text, endOfThinking(text, isThinking));
+export function parseToolCalls(text: string, syntax: CallSyntax = "tags"): ParsedReply {
+  return (syntax === "tags" ? parseTags : parseBareJson)(text, endOfThinking(text));
 }
 
 let toJson: Template | undefined;

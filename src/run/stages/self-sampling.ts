@@ -68,7 +68,7 @@ async function journaled(run: Run, model: ChatModel): Promise<(problem: Problem)
       if (!found.has(name)) onSample({ name, tokens });
       const finishReason = files.stopTokens.includes(tokens.at(-1)!) ? "stop" : "length";
       const trace = { promptTokens, tokens, logProbs: [] };
-      const written = files.chat.decode(tokens);
+      const written = files.chat.openedThinking(promptTokens) + files.chat.decode(tokens);
       const text = options.verbatim ? translateCalls(written, files.chat.toolFormat.syntax, "tags") : written;
       return { text, finishReason, tokenCount: tokens.length, trace };
     },

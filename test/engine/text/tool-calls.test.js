@@ -38,7 +38,6 @@ test("a malformed call says what is wrong, and does not take the next one with i
 test("a call that is only thought about is none", () => {
   assert.deepEqual(read(`<think>${call("a")}</think>${call("b")}`), [["b", {}]]);
   assert.deepEqual(read(`<think>${call("a")}`), []);
-  assert.deepEqual(read(`${call("a")}</think>${call("b")}`, "tags", true), [["b", {}]]);
 });
 
 test("Llama 3's bare JSON is a call only if it has parameters", () => {

@@ -43,18 +43,6 @@ To use one, write:\n<tool_call>\n{"name": "NAME", "arguments": {...}}\n</tool_ca
   );
 });
 
-test("a conversation is trained as the sampler would have seen it, where Qwen3's template rewrites earlier turns", () => {
-  const thought = { role: "assistant", content: "<think>\nHm.\n</think>\n\nOne." };
-  assert.doesNotMatch(chat.renderPrompt([user("A"), thought, user("B")], { thinking: true }), /Hm/);
-  assert.match(chat.spell(chat.encodeTurns([thought, user("B"), thought], { thinking: true }).tokens), /Hm.*Hm/s);
-
-  const { tokens, mask } = chat.encodeTurns([calling("", 1), result("1"), calling("", 1), result("2")]);
-  const part = (isOwn) => chat.spell(tokens.filter((_, i) => mask[i] === isOwn));
-  assert.equal(part(true), `${CALL}<|im_end|>`.repeat(2));
-  // With thinking off, every turn begins with the empty block, and it is never trained.
-  assert.match(part(false), /^\n<\|im_start\|>user\n<tool_response>\n1\n.*assistant\n<think>\n\n<\/think>\n\n$/s);
-});
-
 test("no result or observation gives an added token, and its text arrives whole", () => {
   const tags = ["<|im_end|>", "<|im_start|>", "<|endoftext|>", "<think>", "</think>", "<tool_call>", "<tool_response>"];
   const text = fc.string({ unit: fc.constantFrom(...tags, "<", "|", "a", "\n", "\uFDD0", "sampled", "\u{F0001}") });
