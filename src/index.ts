@@ -31,7 +31,6 @@ export type { Cause, Diagnosis, ErrorCategory } from "./eval/analysis/diagnose.j
 export { type FalseEquation, firstFalseEquation } from "./eval/analysis/equations.js";
 export type { Level } from "./eval/analysis/groups.js";
 export type { Evaluation } from "./eval/evaluate.js";
-export type { Sample } from "./eval/sample.js";
 export type { Summary } from "./eval/summary.js";
 export type { Finding } from "./report/health.js";
 export type { RankedTrial } from "./report/page/sweep-data.js";
@@ -51,6 +50,7 @@ export {
   judgePairs,
 } from "./run/commands/judge-stored.js";
 export { type ReportOptions, report } from "./run/commands/report.js";
+export { runSuite, type Suite, type SuiteOptions, type SuiteRun, type SuiteSubject } from "./run/commands/suite.js";
 export { openTools, type Tools, type ToolsSettings } from "./run/commands/tools.js";
 export { type Config, type ConfigInput, configJsonSchema } from "./run/config/config.js";
 export { loadConfig } from "./run/config/file.js";
@@ -92,10 +92,10 @@ export { type GaiaScorer, gaiaMatch, gaiaPartialMatch } from "./tasks/gaia/match
 export type { GaiaScore, GaiaScores } from "./tasks/gaia/scores.js";
 export type { GaiaSubmissionLine } from "./tasks/gaia/submission.js";
 export { GAIA_PROMPT } from "./tasks/gaia/task.js";
+export type { Sample } from "./tasks/sample.js";
 export type { BaselineComparison } from "./tasks/suite/baseline.js";
 export type { CaseResult, CheckResult } from "./tasks/suite/checks.js";
 export type { SuiteResult } from "./tasks/suite/results.js";
-export { runSuite, type Suite, type SuiteOptions, type SuiteRun, type SuiteSubject } from "./tasks/suite/run.js";
 export type { CheckFunction } from "./tasks/suite/settings.js";
 export type {
   AdvantageFunction,

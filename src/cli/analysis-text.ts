@@ -5,10 +5,10 @@ import type { Analysis, Drop, GroupScore } from "../eval/analysis/analyze.js";
 import { formatDifference } from "../eval/analysis/compare.js";
 import type { Cause, ErrorCategory } from "../eval/analysis/diagnose.js";
 import { LEVEL_NAMES, LEVELS } from "../eval/analysis/groups.js";
-import { percent } from "../report/scores.js";
 import type { AnalyzedEvaluation } from "../run/commands/analyze.js";
 import { POLICY_NAMES } from "../run/folder/results.js";
 import { oneLine } from "../support/errors.js";
+import { percent } from "../support/numbers.js";
 import { table } from "./tables.js";
 
 const CAUSE_NAMES: Record<Cause, string> = {

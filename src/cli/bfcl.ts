@@ -1,5 +1,5 @@
 import { Option } from "commander";
-import { percent } from "../report/scores.js";
+import { percent } from "../support/numbers.js";
 import { evaluateBfcl } from "../tasks/bfcl/evaluate.js";
 import { CATEGORIES, type Category, MODES, type Mode } from "../tasks/bfcl/settings.js";
 import type { BfclScore, BfclSummary } from "../tasks/bfcl/summary.js";

@@ -1,9 +1,9 @@
 /** A suite's result as text for people. */
 
+import { notesOn, tallyRows, troublesOf, verdictOf } from "../report/suite/view.js";
 import { oneLine } from "../support/errors.js";
 import { faultsOf } from "../tasks/suite/checks.js";
 import type { SuiteResult } from "../tasks/suite/results.js";
-import { notesOn, tallyRows, troublesOf, verdictOf } from "../tasks/suite/view.js";
 import { groupTable, shown } from "./analysis-text.js";
 
 const MOST_CASES = 20;

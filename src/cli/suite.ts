@@ -54,7 +54,7 @@ export function addSuite(program: Command, display: Display): void {
     const { out = join("checkpoints", "suites", parse(file).name) } = options;
     const subject = subjectOf(options) ?? (predictions === undefined ? undefined : { predictions });
     if (!subject && options.adapter !== undefined) throw new InputError("--adapter needs its base. Add --model M.");
-    const { runSuite } = await import("../tasks/suite/run.js");
+    const { runSuite } = await import("../run/commands/suite.js");
     const { result } = await runSuite(file, {
       subject,
       judge: roleOf(options, "judge") as JudgeSettings | undefined,

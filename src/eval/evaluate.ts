@@ -6,8 +6,8 @@ import type { Scorer } from "../scoring/scorer.js";
 import { InputError } from "../support/errors.js";
 import { stopwatch } from "../support/time.js";
 import { rollGroup } from "../tasks/group.js";
+import { hasFault, type Sample, sampleOf } from "../tasks/sample.js";
 import type { Task } from "../tasks/task.js";
-import { hasFault, type Sample, sampleOf } from "./sample.js";
 import type { EvalSettings } from "./settings.js";
 import { type Summary, summarize } from "./summary.js";
 

@@ -4,8 +4,8 @@ import { column, missingColumn } from "../data/row.js";
 import { judgesOf } from "../scoring/judges/report.js";
 import type { Completion } from "../scoring/reward.js";
 import { InputError } from "../support/errors.js";
+import { type Sample, sampleOf } from "../tasks/sample.js";
 import { checkEvaluable, type EvaluateOptions, type Evaluation } from "./evaluate.js";
-import { type Sample, sampleOf } from "./sample.js";
 import { summarize } from "./summary.js";
 
 export type PredictionsOptions = Pick<EvaluateOptions, "task" | "scorer" | "problems" | "settings"> &

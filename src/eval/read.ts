@@ -2,7 +2,7 @@ import { z } from "zod";
 import { ENDINGS } from "../chat/transcript.js";
 import { readJsonLines } from "../data/json-lines.js";
 import { InputError } from "../support/errors.js";
-import type { Sample } from "./sample.js";
+import type { Sample } from "../tasks/sample.js";
 
 const messages = z.array(
   z.object({

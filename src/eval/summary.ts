@@ -7,7 +7,7 @@ import type { JudgeSummary } from "../scoring/judges/report.js";
 import { InputError } from "../support/errors.js";
 import { known, meanOfKnown, median } from "../support/numbers.js";
 import { wilsonInterval } from "../support/statistics.js";
-import { hasFault, type Sample } from "./sample.js";
+import { hasFault, type Sample } from "../tasks/sample.js";
 import type { EvalSettings } from "./settings.js";
 
 /** What only an evaluation on maths has. */

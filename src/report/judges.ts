@@ -5,8 +5,7 @@ import type { Summary } from "../eval/summary.js";
 import type { JudgeResult, JudgeSummary } from "../scoring/judges/report.js";
 import type { Rate, WinRates } from "../scoring/judges/win-rates.js";
 import { oneLine } from "../support/errors.js";
-import { sum } from "../support/numbers.js";
-import { percent } from "./scores.js";
+import { percent, sum } from "../support/numbers.js";
 
 const fixed = (value: number | null | undefined) => value?.toFixed(2) ?? "-";
 const rateText = ({ rate, interval }: Rate) =>

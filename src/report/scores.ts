@@ -3,13 +3,11 @@
 import { isShare } from "../eval/analysis/compare.js";
 import type { Summary } from "../eval/summary.js";
 import type { Metrics } from "../scoring/grade.js";
+import { percent } from "../support/numbers.js";
 
 export function formatScore(metric: string, value: number): string {
-  return isShare(metric) ? `${(100 * value).toFixed(1)}%` : value.toFixed(3);
+  return isShare(metric) ? percent(value) : value.toFixed(3);
 }
-
-export const percent = (share?: number | null) =>
-  share === null || share === undefined ? "-" : formatScore("accuracy", share);
 
 type Column = [title: string, cell: (summary: Summary) => string];
 

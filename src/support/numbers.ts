@@ -37,3 +37,8 @@ export function roundUp(value: number, multiple: number): number {
 export function formatBytes(bytes: number): string {
   return bytes >= 2 ** 30 ? `${(bytes / 2 ** 30).toFixed(2)} GiB` : `${(bytes / 2 ** 20).toFixed(1)} MiB`;
 }
+
+/** A share as people read it, or a dash where it is unknown. */
+export function percent(share?: number | null): string {
+  return share === null || share === undefined ? "-" : `${(100 * share).toFixed(1)}%`;
+}

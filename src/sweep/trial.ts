@@ -1,7 +1,6 @@
 /** Runs one trial: for each seed, the training stages and then the validation problems. No stage here tests or exports. */
 import { join } from "node:path";
 import { scoreOf } from "../eval/analysis/compare.js";
-import { hasFault } from "../eval/sample.js";
 import { evaluate } from "../run/commands/evaluate.js";
 import type { Config } from "../run/config/config.js";
 import type { ValidationCheck } from "../run/run.js";
@@ -9,6 +8,7 @@ import { type TrainOptions, train } from "../run/train.js";
 import { messageOf, oneLine } from "../support/errors.js";
 import type { Observer } from "../support/observer.js";
 import { stopwatch } from "../support/time.js";
+import { hasFault } from "../tasks/sample.js";
 import type { SweepFolder } from "./folder.js";
 import { openInputs } from "./inputs.js";
 import { type SeedResult, shouldStop, statusOf, type TrialRecord } from "./records.js";

@@ -1,11 +1,11 @@
 /** Run folders written without a model, and the data in a report. */
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { sampleOf } from "#dist/eval/sample.js";
 import { summarize } from "#dist/eval/summary.js";
 import { writeEvaluation } from "#dist/eval/write.js";
 import { STAGES } from "#dist/run/folder/results.js";
 import { mathTask } from "#dist/tasks/maths/task.js";
+import { sampleOf } from "#dist/tasks/sample.js";
 import { jsonLines, scratchFolder } from "./scratch.js";
 
 export function reportData(path) {

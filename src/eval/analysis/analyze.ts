@@ -1,12 +1,13 @@
 /** Why an evaluation's answers are wrong, and on which problems. It needs no model. */
 
 import { type EpisodeStats, episodeStats } from "../../chat/transcript.js";
+import { groupBy } from "../../support/groups.js";
 import { known, meanOfKnown, sum } from "../../support/numbers.js";
 import type { Interval } from "../../support/statistics.js";
 import { wilsonInterval } from "../../support/statistics.js";
-import type { Sample } from "../sample.js";
+import type { Sample } from "../../tasks/sample.js";
 import { type Cause, type Diagnosis, diagnoser, ERROR_CATEGORIES, type ErrorCategory, isMath } from "./diagnose.js";
-import { groupBy, groupByColumn, LEVELS, type Level, levelOf, referenceSteps } from "./groups.js";
+import { groupByColumn, LEVELS, type Level, levelOf, referenceSteps } from "./groups.js";
 
 /** A count for each category that the task has: all four in maths, and otherwise `format` alone. */
 export type ErrorCounts = Partial<Record<ErrorCategory, number>>;

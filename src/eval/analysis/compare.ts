@@ -1,5 +1,6 @@
 /** Compares two sides problem by problem. Each side is one evaluation, or several that differ by their seed. */
 import { InputError } from "../../support/errors.js";
+import { groupBy } from "../../support/groups.js";
 import { mean } from "../../support/numbers.js";
 import {
   differencesOf,
@@ -9,10 +10,10 @@ import {
   SIGNIFICANCE,
   varianceOf,
 } from "../../support/statistics.js";
-import type { Sample } from "../sample.js";
+import type { Sample } from "../../tasks/sample.js";
 import { categoriesOf } from "./analyze.js";
 import { diagnoser, type ErrorCategory, isMath } from "./diagnose.js";
-import { groupBy, groupByColumn, LEVELS, type Level, levelOf } from "./groups.js";
+import { groupByColumn, LEVELS, type Level, levelOf } from "./groups.js";
 import { pairProblems } from "./pairing.js";
 
 /** `accuracy`, `lenient_accuracy`, `reward`, one of a task's metrics such as `f1`, or the name of a term of the reward. */

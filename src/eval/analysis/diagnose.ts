@@ -2,7 +2,7 @@
 
 import { repliesOf, type Transcript } from "../../chat/transcript.js";
 import { withoutThinking } from "../../engine/text/thinking.js";
-import type { Sample } from "../sample.js";
+import type { Sample } from "../../tasks/sample.js";
 import { type Counted, misreadingOf } from "./comprehension.js";
 import { type FalseEquation, falseEquationIn, readWorking, type Working } from "./equations.js";
 import type { Expression } from "./expressions.js";

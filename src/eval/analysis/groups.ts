@@ -1,6 +1,7 @@
 /** Sorts problems into groups: by difficulty, by step count, or by a column of the data. */
 import { InputError } from "../../support/errors.js";
-import type { Sample } from "../sample.js";
+import { groupBy } from "../../support/groups.js";
+import type { Sample } from "../../tasks/sample.js";
 
 export const LEVELS = ["easy", "medium", "hard"] as const;
 export type Level = (typeof LEVELS)[number];
@@ -21,18 +22,6 @@ export function levelOf(sample: Sample): Level | null {
   const steps = referenceSteps(sample);
   if (steps === null) return null;
   return steps <= 2 ? "easy" : steps <= 4 ? "medium" : "hard";
-}
-
-/** The items under each key, in the order in which the keys first come. Those with a null key are left out. */
-export function groupBy<T, Key>(items: readonly T[], keyOf: (item: T) => Key | null): Map<Key, T[]> {
-  const groups = new Map<Key, T[]>();
-  for (const item of items) {
-    const key = keyOf(item);
-    if (key === null) continue;
-    if (!groups.has(key)) groups.set(key, []);
-    groups.get(key)!.push(item);
-  }
-  return groups;
 }
 
 const MOST_GROUPS = 1000;

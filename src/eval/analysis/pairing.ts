@@ -1,6 +1,6 @@
 /** Matches the problems of several evaluations. */
 import { InputError } from "../../support/errors.js";
-import type { Sample } from "../sample.js";
+import type { Sample } from "../../tasks/sample.js";
 
 /**
  * What tells a problem from others: its question and answer. An id is only a row number, which another file or

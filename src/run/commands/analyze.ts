@@ -1,11 +1,11 @@
 /** Analyses stored evaluations: those of a run, or one that `eval` wrote. */
 import { z } from "zod";
 import { type Analysis, analyzeSamples } from "../../eval/analysis/analyze.js";
-import type { Sample } from "../../eval/sample.js";
 import { writeAnalysis } from "../../eval/write.js";
 import { messageOf } from "../../support/errors.js";
 import type { Observer } from "../../support/observer.js";
 import { validated } from "../../support/validate.js";
+import type { Sample } from "../../tasks/sample.js";
 import { POLICIES } from "../folder/results.js";
 import { type EvaluationPlace, findEvaluations, loadSamples } from "../folder/stored-evaluations.js";
 

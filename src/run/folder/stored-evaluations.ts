@@ -6,11 +6,11 @@ import type { Problem } from "../../data/problem.js";
 import { isMath } from "../../eval/analysis/diagnose.js";
 import { identitiesOf } from "../../eval/analysis/pairing.js";
 import { readSamples } from "../../eval/read.js";
-import { referenceOf, type Sample } from "../../eval/sample.js";
 import { InputError } from "../../support/errors.js";
 import { readJsonFile } from "../../support/files.js";
 import { readAs } from "../../tasks/kinds.js";
 import { readSource } from "../../tasks/load.js";
+import { referenceOf, type Sample } from "../../tasks/sample.js";
 import type { Config } from "../config/config.js";
 import { POLICIES, type Policy, type Results } from "./results.js";
 

@@ -3,7 +3,6 @@ import { type Comparison, compareSamples, formatDifference, formatP, isShare } f
 import type { Diagnosis } from "../../eval/analysis/diagnose.js";
 import { levelOf } from "../../eval/analysis/groups.js";
 import { pairProblems } from "../../eval/analysis/pairing.js";
-import type { Sample } from "../../eval/sample.js";
 import type { Summary } from "../../eval/summary.js";
 import { clipped, leadingWithin } from "../../report/clip.js";
 import { comparisonFindings, type Finding } from "../../report/health.js";
@@ -11,6 +10,7 @@ import { callsText, verdictLines } from "../../report/judges.js";
 import type { Tested, TestProblem, TestReply, Tests } from "../../report/page/data.js";
 import { scoreRows } from "../../report/scores.js";
 import { turnsOf } from "../../report/turns.js";
+import type { Sample } from "../../tasks/sample.js";
 import type { AnalyzedEvaluation } from "../commands/analyze.js";
 import { formatScore, POLICY_NAMES, type Policy, type Results } from "../folder/results.js";
 

@@ -2,12 +2,12 @@
 
 import type { ChatModel } from "../../chat/chat-model.js";
 import { type EvaluateOptions, type Evaluation, evaluate, rewardFailures } from "../../eval/evaluate.js";
-import type { Sample } from "../../eval/sample.js";
 import type { Summary } from "../../eval/summary.js";
 import { writeEvaluation } from "../../eval/write.js";
 import { InputError } from "../../support/errors.js";
 import { openSampleJournal } from "../../support/journal.js";
 import { problemProgress } from "../../support/observer.js";
+import type { Sample } from "../../tasks/sample.js";
 import type { Config } from "../config/config.js";
 import { storedForm } from "../folder/continuity.js";
 import { formatScore, POLICY_NAMES, type Policy, type TrainingResult } from "../folder/results.js";

@@ -2,9 +2,9 @@
 import { dirname, join } from "node:path";
 import { z } from "zod";
 import type { Problem } from "../../data/problem.js";
-import { groupBy } from "../../eval/analysis/groups.js";
 import { InputError } from "../../support/errors.js";
 import { readJsonFile } from "../../support/files.js";
+import { groupBy } from "../../support/groups.js";
 import { apiName, entryOf } from "./entry.js";
 import { byId, categoryFiles, isFolder, type Line, readLines } from "./files.js";
 import { callsIn, writeCalls } from "./results.js";

@@ -1,9 +1,9 @@
 import type { Problem } from "../../data/problem.js";
-import { groupBy } from "../../eval/analysis/groups.js";
-import type { Sample } from "../../eval/sample.js";
 import type { Summary } from "../../eval/summary.js";
+import { groupBy } from "../../support/groups.js";
 import { mean } from "../../support/numbers.js";
 import { wilsonInterval } from "../../support/statistics.js";
+import type { Sample } from "../sample.js";
 import { entryOf } from "./entry.js";
 import { CATEGORIES, type Category, type Protocol } from "./settings.js";
 

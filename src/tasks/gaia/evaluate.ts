@@ -8,7 +8,6 @@ import { type ModelSubject, openSubject } from "../../chat/subject.js";
 import type { Problem } from "../../data/problem.js";
 import { type Evaluation, evaluate } from "../../eval/evaluate.js";
 import { evaluatePredictions } from "../../eval/predictions.js";
-import type { Sample } from "../../eval/sample.js";
 import type { Summary } from "../../eval/summary.js";
 import { checkNotReplaced, writeEvaluation } from "../../eval/write.js";
 import {
@@ -27,6 +26,7 @@ import { downloadProgress, type Observer, problemProgress } from "../../support/
 import { cacheDir } from "../../support/package.js";
 import { validated } from "../../support/validate.js";
 import { openRewards } from "../rewards.js";
+import type { Sample } from "../sample.js";
 import type { Task } from "../task.js";
 import { type Attachment, attachmentOf } from "./attachments.js";
 import { GAIA_SCORERS, type GaiaScorer } from "./match.js";

@@ -1,10 +1,10 @@
 /** What GAIA adds to an evaluation's summary. */
 
 import { repliesOf } from "../../chat/transcript.js";
-import { groupBy } from "../../eval/analysis/groups.js";
-import type { Sample } from "../../eval/sample.js";
+import { groupBy } from "../../support/groups.js";
 import { known, meanOfKnown, sum } from "../../support/numbers.js";
 import { wilsonInterval } from "../../support/statistics.js";
+import type { Sample } from "../sample.js";
 import type { GaiaScorer } from "./match.js";
 
 /** How some questions went. Shares leave out episodes with a fault, and are null where answers are hidden. */

@@ -5,9 +5,9 @@ import { messageText } from "../../chat/transcript.js";
 import { readJsonLines } from "../../data/json-lines.js";
 import type { SourceRow } from "../../data/problem.js";
 import { column, missingColumn } from "../../data/row.js";
-import type { Sample } from "../../eval/sample.js";
 import { InputError } from "../../support/errors.js";
 import { readJsonFile } from "../../support/files.js";
+import type { Sample } from "../sample.js";
 import { gaiaAnswer, markedAnswer } from "./answer.js";
 import { cellText, type GaiaQuestion, PLACEHOLDER_ID } from "./questions.js";
 

@@ -1,6 +1,6 @@
 /** GAIA's scores as the terminal and the report both show them. */
 
-import { percent } from "../../report/scores.js";
+import { percent } from "../../support/numbers.js";
 import type { GaiaScore, GaiaScores } from "./scores.js";
 
 /** A heading row, a row for each level, and one for all. */

@@ -1,10 +1,10 @@
 /** Sums up a suite's cases, and decides whether it passes. */
 import type { Usage } from "../../chat/remote/calls.js";
 import { withoutThought } from "../../engine/text/thinking.js";
-import { groupBy } from "../../eval/analysis/groups.js";
-import type { Sample } from "../../eval/sample.js";
+import { groupBy } from "../../support/groups.js";
 import { meanOfKnown } from "../../support/numbers.js";
 import { wilsonInterval } from "../../support/statistics.js";
+import type { Sample } from "../sample.js";
 import type { Answer } from "./answers.js";
 import type { BaselineComparison } from "./baseline.js";
 import { type CaseResult, faultsOf } from "./checks.js";

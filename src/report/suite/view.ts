@@ -1,9 +1,9 @@
 /** A suite's result in the words and rows that the terminal, Markdown and JUnit XML share. */
 
 import { formatDifference, formatP } from "../../eval/analysis/compare.js";
-import { percent } from "../../report/scores.js";
-import type { CaseResult } from "./checks.js";
-import type { SuiteResult, Tally } from "./results.js";
+import { percent } from "../../support/numbers.js";
+import type { CaseResult } from "../../tasks/suite/checks.js";
+import type { SuiteResult, Tally } from "../../tasks/suite/results.js";
 
 export function verdictOf({ ok, objections, failed, baseline, saved_baseline }: SuiteResult): string {
   if (!ok) return `Failed: ${objections.map(({ message }) => message).join("; ")}.`;

@@ -1,9 +1,10 @@
 /** A suite's result as Markdown. Text from a user or a model stands in code, so it is never a link, a tag or a mention. */
-import type { Sample } from "../../eval/sample.js";
+
 import { oneLine } from "../../support/errors.js";
 import { largest } from "../../support/numbers.js";
-import { faultsOf } from "./checks.js";
-import type { SuiteResult } from "./results.js";
+import type { Sample } from "../../tasks/sample.js";
+import { faultsOf } from "../../tasks/suite/checks.js";
+import type { SuiteResult } from "../../tasks/suite/results.js";
 import { notesOn, tallyRows, troublesOf, verdictOf } from "./view.js";
 
 /** Tells our file from one of the user's. */

@@ -3,8 +3,7 @@ import type { Problem } from "../data/problem.js";
 import type { Metrics } from "../scoring/grade.js";
 import type { JudgeResult } from "../scoring/judges/report.js";
 import type { Completion } from "../scoring/reward.js";
-import type { Episode } from "../tasks/group.js";
-import type { EvalSettings } from "./settings.js";
+import type { Episode } from "./group.js";
 
 /** A line of `samples.jsonl`. Nothing in it depends on time. Null marks what is unknown or does not apply. */
 export interface Sample {
@@ -45,7 +44,7 @@ export interface Sample {
   tries?: Pick<Sample, "completion" | "predicted" | "correct" | "episode">[];
 }
 
-type Kept = EvalSettings["columns"];
+type Kept = readonly string[] | null;
 type Scored = Omit<Episode, "reply"> & { reply: Completion };
 
 function tryOf({ reply, grade }: Scored) {

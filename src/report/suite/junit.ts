@@ -1,8 +1,8 @@
 /** A suite's result as JUnit XML, in the form that Jenkins, GitLab and GitHub's actions read. */
-import type { Sample } from "../../eval/sample.js";
-import { clipped } from "../../report/clip.js";
-import { faultsOf } from "./checks.js";
-import type { SuiteResult } from "./results.js";
+import type { Sample } from "../../tasks/sample.js";
+import { faultsOf } from "../../tasks/suite/checks.js";
+import type { SuiteResult } from "../../tasks/suite/results.js";
+import { clipped } from "../clip.js";
 import { troublesOf } from "./view.js";
 
 /** Tells our file from another program's. */

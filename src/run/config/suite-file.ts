@@ -4,9 +4,9 @@ import { dirname, extname, resolve } from "node:path";
 import { visit as visitJson } from "jsonc-parser";
 import type { Scalar } from "yaml";
 import { isRow } from "../../data/json-lines.js";
-import { readJsonWithComments } from "../../run/config/file.js";
 import { briefly, InputError } from "../../support/errors.js";
 import { readTextFile } from "../../support/files.js";
+import { readJsonWithComments } from "./file.js";
 
 /** YAML is read some fifty times more slowly than JSON. */
 const MOST_YAML_CHARACTERS = 10_000_000;
