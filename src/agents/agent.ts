@@ -5,12 +5,13 @@ import type { Problem } from "../data/problem.js";
 import type { Message, ToolSpec } from "../engine/text/message.js";
 import { withoutThinking } from "../engine/text/thinking.js";
 import { InputError } from "../support/errors.js";
+import type { Method, RequestOf } from "../support/modules/service.js";
 import type { StreamKey } from "../support/random.js";
 import { type Demonstration, demonstrationOf } from "./demonstration.js";
 import { playEpisode, type Sampling, type Surroundings } from "./episode.js";
 import { isFault } from "./fault.js";
-import { inlineModule, startModule, type UserModule } from "./modules/module.js";
-import type { Method, RequestOf } from "./modules/service.js";
+import { inlineModule, startModule, type UserModule } from "./module.js";
+import type { AgentService } from "./service.js";
 import type { AgentSettings, EpisodeSettings } from "./settings.js";
 import { requireDistinct, Toolbox } from "./tools/toolbox.js";
 
@@ -122,8 +123,11 @@ export class Agent {
     const link = this.environment.link();
     // An episode's state lives in one process, and dies with it.
     const home = await link.peer("start");
-    const ask = <M extends Method>(method: M, request: RequestOf<M>, what: string = method) =>
-      link.call(what, (peer, signal) => peer.ask(method, request, signal), home);
+    const ask = <M extends Method<AgentService>>(
+      method: M,
+      request: RequestOf<AgentService, M>,
+      what: string = method,
+    ) => link.call(what, (peer, signal) => peer.ask(method, request, signal), home);
     const end = () => ask("end", { episode }, "succeeded or close");
     const observation = await ask("start", { episode, row, options, key });
     if (observation === undefined && problem.isUnasked) {

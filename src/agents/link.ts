@@ -2,17 +2,15 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { LimitFunction } from "p-limit";
 import { briefly } from "../support/errors.js";
+import type { Copy } from "../support/modules/copy.js";
+import type { Service } from "../support/modules/service.js";
+import { RecentCalls } from "../support/recent.js";
+import { untilAborted } from "../support/timeout.js";
 import { Fault } from "./fault.js";
 import type { EpisodeSettings } from "./settings.js";
 
 /** One life of a process or a connection. */
-export interface Peer {
-  /** Why it can take no more calls, as words that follow its name. */
-  readonly death: string | undefined;
-  /** Settles once it has answered or died, if a call has put it in doubt. */
-  readonly checked: Promise<void>;
-  close(): Promise<void>;
-}
+export type Peer = Pick<Copy<Service>, "death" | "checked" | "close">;
 
 export interface LinkOptions extends Pick<EpisodeSettings, "timeout_seconds" | "max_faults"> {
   /** Shared by all links. A call's time starts when it is let through. */
@@ -21,23 +19,8 @@ export interface LinkOptions extends Pick<EpisodeSettings, "timeout_seconds" | "
   closed: AbortSignal;
 }
 
-/** How long a peer that is in doubt has to show that it is alive. */
-export const checkSeconds = ({ timeout_seconds }: LinkOptions) => Math.min(5, timeout_seconds);
-
 /** The pauses before each try at replacing a peer. A server that is being restarted needs a moment. */
 const RETRY_SECONDS = [0, 0.25, 1, 4];
-/** Faults are counted over recent calls, so what breaks late in a run is caught as fast as early on. */
-const RECENT_CALLS = 100;
-
-/** Rejects with the reason of `signal` once it fires. It does not stop the work. */
-export function untilAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const abort = () => reject(signal.reason);
-    if (signal.aborted) abort();
-    signal.addEventListener("abort", abort);
-    work.then(resolve, reject).finally(() => signal.removeEventListener("abort", abort));
-  });
-}
 
 export class Link<P extends Peer> {
   #peer: P;
@@ -45,7 +28,7 @@ export class Link<P extends Peer> {
   /** The peers whose death has been counted. However many calls it took with it, it is one fault. */
   readonly #mourned = new WeakSet<P>();
   /** For each tool, and for each method of an environment: whether its recent calls were faults. */
-  readonly #recent = new Map<string, boolean[]>();
+  readonly #recent = new Map<string, RecentCalls>();
   #stopped: Error | undefined;
 
   /** `name` starts a sentence, as in `The MCP server "files"`. `open` makes a peer to follow `first`. */
@@ -122,18 +105,16 @@ export class Link<P extends Peer> {
     throw failure;
   }
 
-  #record(what: string, isFault: boolean): boolean[] {
-    const recent = [...(this.#recent.get(what) ?? []), isFault].slice(-RECENT_CALLS);
-    this.#recent.set(what, recent);
-    return recent;
+  #record(what: string, isFault: boolean) {
+    if (!this.#recent.has(what)) this.#recent.set(what, new RecentCalls());
+    return this.#recent.get(what)!.add(isFault);
   }
 
   #fault(what: string, failure: string, counts = true): Fault {
-    const recent = counts ? this.#record(what, true) : [];
-    const faults = recent.filter(Boolean).length;
+    const { failures: faults, calls } = counts ? this.#record(what, true) : { failures: 0, calls: 0 };
     if (faults > this.options.max_faults) {
       this.#stopped ??= new Error(
-        `${this.name} had faults in ${faults} of the last ${recent.length} calls of ${what}; the last time, it ${failure}. ` +
+        `${this.name} had faults in ${faults} of the last ${calls} calls of ${what}; the last time, it ${failure}. ` +
           "Fix it, or raise episode.timeout_seconds or episode.max_faults, and go on with --resume.",
       );
     }

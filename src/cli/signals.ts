@@ -1,8 +1,8 @@
 /** SIGINT and SIGTERM end the process, with 128 plus the signal. A stage that is training gets to save first. */
 import { constants } from "node:os";
-import { LAUNCH } from "../engine/ranks/launch.js";
 import type { TrainOptions } from "../run/train.js";
 import { InputError } from "../support/errors.js";
+import { LAUNCH } from "../support/launch.js";
 import { stopwatch } from "../support/time.js";
 import type { Display } from "./display.js";
 

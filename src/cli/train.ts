@@ -1,11 +1,11 @@
 import type { Command } from "commander";
-import { ALONE_ADVICE, LAUNCH } from "../engine/ranks/launch.js";
 import { loadConfig } from "../run/config/file.js";
 import { parseStages, STAGES } from "../run/folder/results.js";
 import { dryRun } from "../run/planning/dry-run.js";
 import { isRelayed } from "../run/ranks/follow.js";
 import { train } from "../run/train.js";
 import { InputError } from "../support/errors.js";
+import { ALONE_ADVICE, LAUNCH } from "../support/launch.js";
 import { type Display, printable } from "./display.js";
 import { asSettings, type DeviceOptions, withDeviceOptions, withSetOption } from "./options.js";
 import { withProfile } from "./profile.js";

@@ -1,7 +1,5 @@
 import { z } from "zod";
-
-/** Failures are counted over recent calls, so a reward that breaks late in a run is caught as fast as an early one. */
-const RECENT_CALLS = 100;
+import { RECENT_CALLS, RecentCalls } from "../support/recent.js";
 
 export const maxFailures = z
   .int()
@@ -12,14 +10,12 @@ export const maxFailures = z
 
 /** Returns a function that takes each call's failure, if any, and gives an error once there are too many. */
 export function failureCounter(name: string, most: number, advice: string) {
-  const recent: boolean[] = [];
+  const recent = new RecentCalls();
   return (failure: string | undefined): Error | undefined => {
-    recent.push(failure !== undefined);
-    if (recent.length > RECENT_CALLS) recent.shift();
-    const failures = recent.filter(Boolean).length;
+    const { failures, calls } = recent.add(failure !== undefined);
     if (failures <= most) return undefined;
     return new Error(
-      `The reward "${name}" failed in ${failures} of its last ${recent.length} calls; the last one ${failure}. ${advice}`,
+      `The reward "${name}" failed in ${failures} of its last ${calls} calls; the last one ${failure}. ${advice}`,
     );
   };
 }

@@ -1,18 +1,11 @@
 /** Calls a user's reward and checks what comes back, in a worker thread or in process. */
 import { inspect } from "node:util";
 import { briefly } from "../support/errors.js";
+import type { ServiceMaker } from "../support/modules/service.js";
 import type { RewardOutcome } from "./reward.js";
 import type { GroupReward, RewardInput, UserReward } from "./types.js";
 
-export type Form = "completion" | "group";
-
-/** Runs a reward somewhere. */
-export interface Runner {
-  form: Form;
-  /** An outcome for each input. Rejects if the call takes more than `seconds`, or its process dies. */
-  call(inputs: RewardInput[], seconds: number): Promise<RewardOutcome[]>;
-  close(): Promise<void>;
-}
+type Form = "completion" | "group";
 
 export function formOf(reward: unknown): Form | null {
   if (typeof reward === "function") return "completion";
@@ -28,7 +21,7 @@ function returned(value: unknown, wanted: string): string {
 }
 
 /** Never rejects. A reward of the one-completion form takes exactly one input. */
-export async function invoke(reward: UserReward, inputs: RewardInput[]): Promise<RewardOutcome[]> {
+async function invoke(reward: UserReward, inputs: RewardInput[]): Promise<RewardOutcome[]> {
   try {
     const values: unknown =
       typeof reward === "function" ? [await reward(inputs[0]!)] : await reward.scoreGroup([...inputs]);
@@ -42,3 +35,15 @@ export async function invoke(reward: UserReward, inputs: RewardInput[]): Promise
     return failAll(inputs, `threw: ${briefly(error)}`);
   }
 }
+
+export interface RewardService {
+  /** Null if the module exports no reward. */
+  description: Form | null;
+  score(inputs: RewardInput[]): Promise<RewardOutcome[]>;
+}
+
+const maker: ServiceMaker<RewardService> = {
+  url: import.meta.url,
+  open: (reward) => ({ description: formOf(reward), score: (inputs) => invoke(reward as UserReward, inputs) }),
+};
+export default maker;

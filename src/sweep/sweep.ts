@@ -1,9 +1,9 @@
 /** Searches a config's settings. */
 import { z } from "zod";
-import { ALONE_ADVICE, LAUNCH } from "../engine/ranks/launch.js";
 import { formatScore } from "../report/scores.js";
 import type { TrainOptions } from "../run/train.js";
 import { InputError } from "../support/errors.js";
+import { ALONE_ADVICE, LAUNCH } from "../support/launch.js";
 import type { Observer } from "../support/observer.js";
 import { stopwatch } from "../support/time.js";
 import { validated } from "../support/validate.js";

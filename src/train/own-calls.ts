@@ -1,6 +1,7 @@
 /** Calls a user's advantage or loss and checks what comes back, in a module's thread or in process. */
 import { inspect } from "node:util";
 import { briefly } from "../support/errors.js";
+import type { ServiceMaker } from "../support/modules/service.js";
 import type { AdvantageInput, LossInput, LossOutput } from "./objective-types.js";
 
 export interface Calls {
@@ -9,13 +10,8 @@ export interface Calls {
 }
 export type Kind = keyof Calls;
 
-export interface Request<K extends Kind = Kind> {
-  kind: K;
-  inputs: Calls[K]["input"][];
-}
-
 /** An output for each input, or what went wrong, in words that follow the function's name. */
-export type Answer<K extends Kind> = Calls[K]["output"][] | { failure: string };
+type Answer<K extends Kind> = Calls[K]["output"][] | { failure: string };
 
 const shown = (value: unknown) => briefly(inspect(value, { depth: 1, maxArrayLength: 8, maxStringLength: 40 }));
 
@@ -64,7 +60,7 @@ function withOwnLists(input: object): object {
 }
 
 /** Never rejects. Lists are copied both ways, so the function may work in place, or use one buffer again. */
-export async function invoke<K extends Kind>(own: unknown, { kind, inputs }: Request<K>): Promise<Answer<K>> {
+async function invoke<K extends Kind>(own: unknown, kind: K, inputs: Calls[K]["input"][]): Promise<Answer<K>> {
   const outputs: Calls[K]["output"][] = [];
   try {
     for (const input of inputs) {
@@ -78,3 +74,17 @@ export async function invoke<K extends Kind>(own: unknown, { kind, inputs }: Req
   }
   return outputs;
 }
+
+interface OwnService {
+  description: { isFunction: boolean };
+  call(inputs: Calls[Kind]["input"][]): Promise<Answer<Kind>>;
+}
+
+const maker: ServiceMaker<OwnService> = {
+  url: import.meta.url,
+  open: (own, kind) => ({
+    description: { isFunction: typeof own === "function" },
+    call: (inputs) => invoke(own, kind as Kind, inputs),
+  }),
+};
+export default maker;

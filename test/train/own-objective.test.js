@@ -108,7 +108,7 @@ function moduleOf(source) {
 test("a module that is missing, does not load, is no function, loops or exits is refused", async () => {
   const cases = [
     [join(scratchFolder(), "none.ts"), /none\.ts does not exist.*grpo\.loss/],
-    [moduleOf("export default ("), /Cannot load grpo\.loss \(.*own\.ts\)/],
+    [moduleOf("export default ("), /Cannot load .*own\.ts: it threw: ParseError/],
     [moduleOf("export default 3;"), /own\.ts is no grpo\.loss/],
     [
       { module: moduleOf("export default () => { for (;;); };"), timeout_seconds: 0.2 },

@@ -5,8 +5,8 @@ import { causeOf, httpUrl } from "../../chat/remote/access.js";
 import { InputError } from "../../support/errors.js";
 import { Link, type LinkOptions } from "../link.js";
 import { type RemoteAgentSettings, withVariables } from "../settings.js";
+import type { ToolSource } from "./source.js";
 import type { ToolResult } from "./tool.js";
-import type { ToolSource } from "./toolbox.js";
 
 const PARAMETERS = {
   type: "object",

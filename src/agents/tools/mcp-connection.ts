@@ -4,10 +4,10 @@ import { SSEClientTransport, SseError } from "@modelcontextprotocol/sdk/client/s
 import { StreamableHTTPClientTransport, StreamableHTTPError } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
 import { ErrorCode, McpError } from "@modelcontextprotocol/sdk/types.js";
-import { LOAD_SECONDS } from "../../support/modules/process.js";
+import { checkSeconds, LOAD_SECONDS } from "../../support/modules/copy.js";
 import { packageVersion } from "../../support/package.js";
 import { withTimeout } from "../../support/timeout.js";
-import { checkSeconds, type LinkOptions, type Peer, untilAborted } from "../link.js";
+import type { LinkOptions, Peer } from "../link.js";
 import type { ServerSettings } from "../settings.js";
 import { ProgramTransport } from "./mcp-program.js";
 
@@ -47,7 +47,7 @@ export class Connection implements Peer {
     if (this.#isChecking || this.death !== undefined) return;
     this.#isChecking = true;
     this.checked = this.client
-      .ping({ timeout: 1000 * checkSeconds(this.options) })
+      .ping({ timeout: 1000 * checkSeconds(this.options.timeout_seconds) })
       .then(
         () => {},
         (error) => {
@@ -76,7 +76,7 @@ export class Connection implements Peer {
     this.death ??= "was closed";
     // A server keeps a session until it is told, but need not understand.
     if (isAlive && transport instanceof StreamableHTTPClientTransport)
-      await withTimeout(transport.terminateSession(), checkSeconds(this.options)).catch(() => {});
+      await withTimeout(transport.terminateSession(), checkSeconds(this.options.timeout_seconds)).catch(() => {});
     await this.client.close();
   }
 
@@ -87,7 +87,7 @@ export class Connection implements Peer {
     };
     try {
       const connected = this.client.connect(this.transport, { timeout: 1000 * seconds });
-      await withTimeout(untilAborted(connected, this.options.closed), seconds);
+      await withTimeout(connected, seconds, this.options.closed);
     } catch (error) {
       this.drop("could not be reached");
       await this.close();

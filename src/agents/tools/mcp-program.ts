@@ -4,7 +4,7 @@ import { once } from "node:events";
 import type { Readable, Writable } from "node:stream";
 import { getDefaultEnvironment } from "@modelcontextprotocol/sdk/client/stdio.js";
 import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js";
-import { signalGroup } from "../../support/modules/process.js";
+import { signalGroup } from "../../support/process-group.js";
 import { withTimeout } from "../../support/timeout.js";
 import type { ServerSettings } from "../settings.js";
 

@@ -13,12 +13,12 @@ import { z } from "zod";
 import type { ToolSpec } from "../../engine/text/message.js";
 import { briefly, InputError } from "../../support/errors.js";
 import { Link, type LinkOptions } from "../link.js";
-import { leanSchema, wrongArguments } from "../modules/service.js";
+import { leanSchema, wrongArguments } from "../service.js";
 import { type ServerSettings, withVariables } from "../settings.js";
 import { Connection, isRefusal } from "./mcp-connection.js";
 import { secretsOf } from "./mcp-secrets.js";
+import type { ToolSource } from "./source.js";
 import type { ToolResult } from "./tool.js";
-import type { ToolSource } from "./toolbox.js";
 
 interface Operation extends ToolSpec {
   run(client: Client, args: Record<string, unknown>, options: RequestOptions): Promise<ToolResult>;

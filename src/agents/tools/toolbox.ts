@@ -1,27 +1,15 @@
 /** Every tool of a job, wherever it runs, and which of them each problem is offered. */
 import { setMaxListeners } from "node:events";
 import pLimit from "p-limit";
-import type { Problem, Row } from "../../data/problem.js";
+import type { Problem } from "../../data/problem.js";
 import type { ToolSpec } from "../../engine/text/message.js";
 import { InputError } from "../../support/errors.js";
 import type { LinkOptions } from "../link.js";
-import { inlineModule, startModule, type UserModule } from "../modules/module.js";
+import { inlineModule, startModule, type UserModule } from "../module.js";
 import { type AgentSettings, activeServers, BUILT_IN_TOOLS } from "../settings.js";
 import { calculator } from "./calculator.js";
-import { isTool, type Tool, type ToolResult } from "./tool.js";
-
-export interface OfferedTool {
-  spec: ToolSpec;
-  /** Rejects with a `Fault`. Absent where a row only describes the tool. */
-  call?(args: Record<string, unknown>, row: Row): Promise<ToolResult>;
-}
-
-export interface ToolSource {
-  /** The name by which a row asks for all of these. */
-  group?: string;
-  tools: OfferedTool[];
-  close(): Promise<void>;
-}
+import type { OfferedTool, ToolSource } from "./source.js";
+import { isTool, type Tool } from "./tool.js";
 
 function sourceOf(module: UserModule): ToolSource {
   const offer = (spec: ToolSpec): OfferedTool => ({

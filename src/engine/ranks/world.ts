@@ -3,8 +3,8 @@ import { createRequire } from "node:module";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { deserialize, serialize } from "node:v8";
 import { InputError, messageOf } from "../../support/errors.js";
+import { ALONE_ADVICE, LAUNCH, type Launch } from "../../support/launch.js";
 import { builtLibrary, type OnBuild } from "../device/build.js";
-import { ALONE_ADVICE, LAUNCH, type Launch } from "./launch.js";
 import { type Placement, placement, seatOf, takeSeat } from "./seats.js";
 
 export interface World {

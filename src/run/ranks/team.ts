@@ -1,9 +1,9 @@
 /** Rank 0's view of ranks that have the same job. */
 import { isDeepStrictEqual } from "node:util";
 import type { Tensor } from "../../engine/device/tensor.js";
-import { ALONE_ADVICE } from "../../engine/ranks/launch.js";
 import type { Sums } from "../../engine/ranks/sums.js";
 import { InputError } from "../../support/errors.js";
+import { ALONE_ADVICE } from "../../support/launch.js";
 import { settingsDifference } from "../folder/continuity.js";
 import type { Fingerprints } from "../folder/fingerprints.js";
 import type { Crew } from "./crew.js";

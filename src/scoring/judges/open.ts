@@ -1,11 +1,11 @@
 /** Opens a judge: any model that can be evaluated, asked for verdicts on answers. docs/judges.md shows it in use. */
 import { existsSync, realpathSync } from "node:fs";
 import { z } from "zod";
-import type { ChatModel } from "../../chat/chat-model.js";
-import { baseUrl, endpointModel } from "../../chat/endpoint.js";
-import { openForSampling, withChatModel } from "../../chat/local-model.js";
+import { baseUrl } from "../../chat/endpoint.js";
+import type { LocalFiles, Size } from "../../chat/local-model.js";
+import { openModel } from "../../chat/open.js";
 import type { Usage } from "../../chat/remote/calls.js";
-import { type ModelSubject, openSubject } from "../../chat/subject.js";
+import { type ModelSpec, specIn } from "../../chat/spec.js";
 import { type DeviceSettings, deviceSettings } from "../../engine/device/open.js";
 import type { Workload } from "../../engine/sampling/memory-plan.js";
 import type { Observer } from "../../support/observer.js";
@@ -40,7 +40,7 @@ export interface Judge {
   /** Returns a function that gives the usage since this call. */
   meter(): () => Usage;
   /** Warns the observer, and returns the warning, if the answers of `subject` would be the judge's own. */
-  warnIfSelf(subject: ModelSubject): string | undefined;
+  warnIfSelf(subject: ModelSpec): string | undefined;
   /** Ends open calls, and frees a local judge. */
   close(): Promise<void>;
 }
@@ -54,51 +54,22 @@ export interface OpenJudgeOptions extends Partial<DeviceSettings> {
   signal?: AbortSignal;
 }
 
-interface Opened extends Pick<Judge, "name" | "memory"> {
-  model: ChatModel;
-  /** Resolves once the model is freed, after the signal has fired. */
-  freed?: Promise<unknown>;
-}
-
 /** Room for the question that asks a local judge for its reason, and for what it writes. */
 const AFTER_PROMPT = 2 * LONGEST_LOCAL_TEXT;
 /** A local judge writes this many reasons at once. Each takes a share of memory that training may need. */
 const LOCAL_REPLIES = 4;
 
-async function openLocal(
-  judge: FullJudgeSettings,
-  settings: DeviceSettings,
-  observer: Observer,
-  signal: AbortSignal,
-): Promise<Opened> {
-  const { model: name, adapter } = judge as FullJudgeSettings & { model: string };
-  const files = await openForSampling({ model: name, adapter }, observer);
-  const sequenceTokens = Math.min(judge.max_prompt_tokens + AFTER_PROMPT, files.architecture.maxPositions);
-  const exampleTokens = Math.min(judge.max_prompt_tokens, sequenceTokens);
-  const training = { exampleTokens, stepTokens: exampleTokens, isScoringOnly: true };
-  const workload = { sequenceTokens, replies: LOCAL_REPLIES, training };
-  return new Promise((resolve, reject) => {
-    const job = { files, adapter, thinking: false, workload, settings, observer, signal };
-    const freed: Promise<unknown> = withChatModel(job, async (model, memory) => {
-      signal.throwIfAborted();
-      resolve({ model, name, memory, freed });
-      await new Promise((stop) => signal.addEventListener("abort", stop));
-    }).catch(reject);
-  });
+function specOf(judge: FullJudgeSettings): ModelSpec {
+  // Retries and the rate limit are the judge's, which also retries what it cannot read.
+  const timeout_seconds = Math.min(judge.timeout_seconds + 1, 86_400);
+  return specIn({ ...judge, timeout_seconds, retries: 0, requests_per_minute: undefined });
 }
 
-async function openRemote(judge: FullJudgeSettings, observer: Observer): Promise<Opened> {
-  const { endpoint, servers, agent, chatModel, model: name, key_env, concurrency, timeout_seconds } = judge;
-  if (endpoint !== undefined) {
-    // Retries and the rate limit are the judge's, which also retries what it cannot read.
-    const calls = { key_env, concurrency, timeout_seconds: Math.min(timeout_seconds + 1, 86_400), retries: 0 };
-    const model = endpointModel({ url: endpoint, model: name, ...calls, warn: (text) => observer.warn?.(text) });
-    return { model, name: await model.name(), memory: {} };
-  }
-  const subject = chatModel ? { chatModel } : servers ? { servers, model: name } : { agent: agent! };
-  // Only a local model asks for its job.
-  const model = await (await openSubject(subject, observer)).lend(undefined as never, async (lent) => lent);
-  return { model, name: name ?? agent ?? servers?.[0] ?? "your own model", memory: {} };
+function sizeOf({ max_prompt_tokens }: FullJudgeSettings, { architecture }: LocalFiles): Size {
+  const sequenceTokens = Math.min(max_prompt_tokens + AFTER_PROMPT, architecture.maxPositions);
+  const exampleTokens = Math.min(max_prompt_tokens, sequenceTokens);
+  const training = { exampleTokens, stepTokens: exampleTokens, isScoringOnly: true };
+  return { sequenceTokens, replies: LOCAL_REPLIES, training };
 }
 
 /** A folder goes by its real path, and any other name by its last part, which servers often keep alone. */
@@ -108,7 +79,7 @@ function isSameName(a: string, b: string): boolean {
   return last(a) === last(b);
 }
 
-function isSameModel(judge: FullJudgeSettings, name: string, subject: ModelSubject): boolean {
+function isSameModel(judge: FullJudgeSettings, name: string, subject: ModelSpec): boolean {
   const other = subject as Partial<FullJudgeSettings>;
   if (other.chatModel || judge.chatModel) return other.chatModel === judge.chatModel;
   if (other.model !== undefined && isSameName(other.model, name)) return true;
@@ -125,16 +96,17 @@ export async function openJudge(input: JudgeSettings, options: OpenJudgeOptions 
   const hardware = validated(deviceSettings, { device, precision, threads, memory_budget }, "openJudge");
   const closing = new AbortController();
   const signal = AbortSignal.any([closing.signal, ...(options.signal ? [options.signal] : [])]);
-  const { model, name, memory, freed } = await (isLocalJudge(settings)
-    ? openLocal(settings, hardware, observer, signal)
-    : openRemote(settings, observer));
+  const prompt = isLocalJudge(settings) ? { thinking: false } : undefined;
+  const model = await openModel(specOf(settings), { prompt, ownThinking: true, hardware, observer, signal });
+  await model.load((files) => sizeOf(settings, files));
+  const name = settings.model ?? (await model.name());
   const cache = settings.cache
     ? await openCache(settings.cache, `${baseUrl(settings.endpoint!)} ${name}`, (text) => observer.warn?.(text))
     : undefined;
   const asker = new Asker(model, settings, { signal, seed, cache });
   return {
     name,
-    memory,
+    memory: model.memory,
     score: async (item, given = {}) =>
       scoreRubric(asker, validated(answered, item, "score"), validated(rubricOptions, given, "score")),
     compare: async (item, given = {}) =>
@@ -151,7 +123,7 @@ export async function openJudge(input: JudgeSettings, options: OpenJudgeOptions 
     },
     async close() {
       closing.abort(new Error("The judge has been closed."));
-      await freed;
+      await model.close();
     },
   };
 }

@@ -1,7 +1,7 @@
 /** Opens the judges that a config's rewards name, and turns their verdicts into terms from 0 to 1. */
 import { isDeepStrictEqual } from "node:util";
 import { checkKeyHosts } from "../../chat/endpoint-key.js";
-import type { ModelSubject } from "../../chat/subject.js";
+import type { ModelSpec } from "../../chat/spec.js";
 import { messageText } from "../../chat/transcript.js";
 import { parseJson } from "../../data/json-value.js";
 import type { Problem } from "../../data/problem.js";
@@ -16,7 +16,7 @@ import type { JudgeResult } from "./report.js";
 
 export interface JudgesOptions extends OpenJudgeOptions {
   /** Whose answers are judged. */
-  subject?: ModelSubject;
+  subject?: ModelSpec;
   /** The problems to come. One that cannot be judged is refused before any judge is opened. */
   problems: readonly Problem[];
   /** Whether episodes bring results of tools, which can stand for a context. */

@@ -9,12 +9,12 @@ export type HostMessage = { value: unknown } | { died: string };
 
 const send = (message: HostMessage) => process.stdout.write("", () => process.send!(message));
 
-const [script, workerData, ...argv] = process.argv.slice(2);
-const worker = new Worker(new URL(script!), { workerData, argv });
+const [path, url, role] = process.argv.slice(2);
+const worker = new Worker(new URL("./worker.js", import.meta.url), { workerData: { path, url, role } });
 worker.on("message", (value) => send({ value }));
 worker.on("error", (error) => send({ died: `threw: ${briefly(error)}` }));
 worker.on("exit", (code) => send({ died: `exited with code ${code}` }));
-process.on("message", (inputs) => worker.postMessage(inputs));
+process.on("message", (message) => worker.postMessage(message));
 
 const endGroup = () => process.kill(-process.pid, "SIGKILL");
 process.on("disconnect", endGroup).on("error", endGroup);

@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
-import { launchOf } from "#dist/engine/ranks/launch.js";
 import { gpuOrdinal, placement, seatOf } from "#dist/engine/ranks/seats.js";
 import { shareOut } from "#dist/run/ranks/shares.js";
 import { disagreement } from "#dist/run/ranks/team.js";
 import { Waits } from "#dist/run/ranks/waits.js";
+import { launchOf } from "#dist/support/launch.js";
 import { sum } from "#dist/support/numbers.js";
 
 const apart = (...lengths) => lengths.map((own, family) => ({ family, shared: 0, own }));

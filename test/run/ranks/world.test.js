@@ -58,7 +58,7 @@ test("a rank whose MPI is stuck in a call gives up", async (t) => {
 test("what is typed into the shell of srun --pty is no rank, and what srun starts from there is", {
   skip: !(process.platform === "linux" && findProgram("script")) && "needs Linux's script",
 }, async () => {
-  const module = JSON.stringify(import.meta.resolve("#dist/engine/ranks/launch.js"));
+  const module = JSON.stringify(import.meta.resolve("#dist/support/launch.js"));
   const env = {
     SHELL: "/bin/sh",
     SLURM_STEP_ID: "0",

@@ -1,12 +1,13 @@
 /** Runs a user's tools or environment and checks what they give, in a module's process or in this one. */
 import { z } from "zod";
-import type { Row } from "../../data/problem.js";
-import type { Message, ToolSpec } from "../../engine/text/message.js";
-import { briefly, messageOf } from "../../support/errors.js";
-import { randomStream, type StreamKey } from "../../support/random.js";
-import { type Environment, isEnvironment } from "../environment.js";
-import { isFault } from "../fault.js";
-import { isTool, type Tool, type ToolResult } from "../tools/tool.js";
+import type { Row } from "../data/problem.js";
+import type { Message, ToolSpec } from "../engine/text/message.js";
+import { briefly, messageOf } from "../support/errors.js";
+import type { ServiceMaker } from "../support/modules/service.js";
+import { randomStream, type StreamKey } from "../support/random.js";
+import { type Environment, isEnvironment } from "./environment.js";
+import { isFault } from "./fault.js";
+import { isTool, type Tool, type ToolResult } from "./tools/tool.js";
 
 export type Kind = "tools" | "environment";
 
@@ -85,7 +86,7 @@ function textOf(result: unknown): string {
 }
 
 /** Every method takes one request that can be sent to another process. One that rejects has met a fault. */
-export class Service {
+export class AgentService {
   readonly #tools: readonly Tool<z.ZodType, unknown>[];
   readonly #environment: Environment | undefined;
   readonly #states = new Map<number, unknown>();
@@ -149,10 +150,8 @@ export class Service {
   }
 }
 
-export type Method = "call" | "start" | "step" | "end";
-export type RequestOf<M extends Method> = Parameters<Service[M]>[0];
-export type ResultOf<M extends Method> = Awaited<ReturnType<Service[M]>>;
-
-export function dispatch<M extends Method>(service: Service, method: M, request: RequestOf<M>, signal: AbortSignal) {
-  return service[method](request as never, signal) as Promise<ResultOf<M>>;
-}
+const maker: ServiceMaker<AgentService> = {
+  url: import.meta.url,
+  open: (exported, kind) => new AgentService(kind as Kind, exported),
+};
+export default maker;

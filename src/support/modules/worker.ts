@@ -1,0 +1,48 @@
+/** The thread that holds a user's module, and answers calls of its service. */
+import { parentPort, workerData } from "node:worker_threads";
+import { createBirpc } from "birpc";
+import { briefly } from "../errors.js";
+import { loadModule } from "./load.js";
+import { dispatch, type Service, type ServiceMaker } from "./service.js";
+
+export interface Assignment {
+  /** The module's file. */
+  path: string;
+  /** Of its `ServiceMaker`. */
+  url: string;
+  role: string;
+}
+
+/** Posts after what the module printed, which would be lost if the thread were ended first. */
+async function post(message: unknown): Promise<void> {
+  for (const stream of [process.stdout, process.stderr]) {
+    if (stream.writableLength > 0) await new Promise((resolve) => stream.write("", resolve));
+  }
+  parentPort!.postMessage(message);
+}
+
+const { path, url, role } = workerData as Assignment;
+const maker: ServiceMaker<Service> = (await import(url)).default;
+const service = maker.open(await loadModule(path), role);
+const running = new Map<number, AbortController>();
+
+const functions = {
+  describe: () => service.description,
+  async ask(id: number, method: string, request: unknown): Promise<unknown> {
+    const controller = new AbortController();
+    running.set(id, controller);
+    try {
+      return await dispatch(service, method as never, request as never, controller.signal);
+    } catch (error) {
+      // An Error would lose its name on the way.
+      throw { name: String(Object(error).name), message: briefly(error) };
+    } finally {
+      running.delete(id);
+    }
+  },
+  /** It is answered at once, which shows that the thread is not stuck. */
+  cancel: (id: number) => running.get(id)?.abort(),
+};
+export type WorkerFunctions = typeof functions;
+
+createBirpc(functions, { post, on: (receive) => void parentPort!.on("message", receive) });
