@@ -56,9 +56,10 @@ export { type Config, type ConfigInput, configJsonSchema } from "./run/config/co
 export { loadConfig } from "./run/config/file.js";
 export type { Policy, Results, Stage } from "./run/folder/results.js";
 export type { AnswerSource } from "./run/folder/stored-answers.js";
+export type { TrainOptions } from "./run/options.js";
 export { type DryRun, dryRun } from "./run/planning/dry-run.js";
 export type { ValidationCheck } from "./run/run.js";
-export { type TrainOptions, train } from "./run/train.js";
+export { train } from "./run/train.js";
 export type { Answered } from "./scoring/judges/item.js";
 export { type Judge, type OpenJudgeOptions, openJudge } from "./scoring/judges/open.js";
 export type { Pair, PairOptions, PairResult } from "./scoring/judges/pairwise.js";

@@ -1,6 +1,6 @@
 /** SIGINT and SIGTERM end the process, with 128 plus the signal. A stage that is training gets to save first. */
 import { constants } from "node:os";
-import type { TrainOptions } from "../run/train.js";
+import type { TrainOptions } from "../run/options.js";
 import { InputError } from "../support/errors.js";
 import { LAUNCH } from "../support/launch.js";
 import { stopwatch } from "../support/time.js";

@@ -7,8 +7,8 @@ import type { EvalSettings } from "../eval/settings.js";
 import type { Summary } from "../eval/summary.js";
 import { known, mean, sum } from "../support/numbers.js";
 import { wilsonInterval } from "../support/statistics.js";
-import type { GrpoSettings } from "../train/grpo.js";
 import { type GrpoMetrics, tiedAdvice } from "../train/grpo-metrics.js";
+import type { GrpoSettings } from "../train/grpo-settings.js";
 import type { StepMetrics } from "../train/schedule.js";
 import type { SftSettings } from "../train/sft.js";
 import { formatScore } from "./scores.js";
@@ -30,7 +30,7 @@ export interface Watched {
   settings: { sft: SftSettings; grpo: GrpoSettings; eval: EvalSettings };
 }
 
-/** A line of `metrics.jsonl`. Only GRPO's have the optional figures, and older runs lack some of them. */
+/** A line of `metrics.jsonl`. Only GRPO's have the optional figures. */
 export type Step = StepMetrics & Partial<GrpoMetrics>;
 
 export interface History extends Watched {

@@ -1,8 +1,10 @@
 /** Puts a report's data, code and style into one file that needs no network, and is allowed none. */
+
 import { hash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
+import { RUN_FILES } from "../support/run-layout.js";
 import type { ReportData } from "./page/data.js";
 import { STYLE } from "./style.js";
 
@@ -64,5 +66,5 @@ export function pageHtml(entry: string, data: unknown, figuresFile: string): str
 }
 
 export function reportHtml(data: ReportData): string {
-  return pageHtml("main", data, "results.json");
+  return pageHtml("main", data, RUN_FILES.results);
 }

@@ -12,9 +12,10 @@ import type { ConfigInput } from "./config/config.js";
 import { parseConfig } from "./config/file.js";
 import { explained } from "./failures.js";
 import { fingerprintsOf } from "./folder/fingerprints.js";
-import { parseStages, type Results, type Stage } from "./folder/results.js";
+import { parseStages, type Results } from "./folder/results.js";
 import { continuing, RunFolder } from "./folder/run-folder.js";
 import { type TrainingJob, withJob } from "./job.js";
+import type { TrainOptions } from "./options.js";
 import { Crew } from "./ranks/crew.js";
 import { follow } from "./ranks/follow.js";
 import { identityOf } from "./ranks/member.js";
@@ -26,15 +27,6 @@ import { exportStage } from "./stages/export.js";
 import { grpoStage } from "./stages/grpo.js";
 import { prepareStage } from "./stages/prepare.js";
 import { sftStage } from "./stages/sft.js";
-
-export interface TrainOptions extends Partial<RunControls> {
-  /** All six by default. They run in the pipeline's order, and build on what the run folder already holds. */
-  stages?: readonly Stage[];
-  /** Goes on from the newest whole checkpoint, and passes over finished stages. With nothing to resume, starts afresh. */
-  resume?: boolean;
-  /** Stops the run, which saves its last whole step and then rejects with the signal's reason. */
-  signal?: AbortSignal;
-}
 
 async function runStages(run: Run): Promise<void> {
   await run.stage("prepare", prepareStage);

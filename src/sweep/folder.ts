@@ -3,22 +3,22 @@
  * holder of that trial's lock. Choosing a point and writing the ranking take the folder's lock, briefly.
  */
 
-import { existsSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
 import { mkdir, readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { asJson, differences } from "../run/config/trees.js";
 import { isDiskFull } from "../run/failures.js";
 import { describeChange, storedForm } from "../run/folder/continuity.js";
 import { InputError, messageOf } from "../support/errors.js";
-import { errorCode, isLeftover, jsonText, readJsonFile, writeFileAtomic } from "../support/files.js";
+import { errorCode, jsonText, readJsonFile, writeFileAtomic } from "../support/files.js";
 import { type Lock, takeLock } from "../support/lock.js";
+import { isUnused, LOCK } from "../support/own-files.js";
 import { FREE_KEYS } from "./fairness.js";
 import type { Inputs } from "./inputs.js";
 import type { Plan } from "./plan.js";
 import type { TrialRecord } from "./records.js";
 import { readState, STATE, type SweepState } from "./state.js";
 
-const LOCK = ".lock";
 const ELSEWHERE = "For a new sweep, use --set output_dir=DIR";
 /** Files may move, as their content is compared. */
 const PATH_KEYS = /^(model\.(base_model|adapter)|.*\.module|tools\.\d+|mcpServers|a2aAgents)(\.|$)/;
@@ -65,12 +65,10 @@ export class SweepFolder {
   /** Refuses a folder that is not this sweep's, or that has trials unless it may `resume`. It writes nothing. */
   async check(inputs: Inputs, resume: boolean): Promise<void> {
     const { dir } = this.plan;
-    const names = await readdir(dir).catch((error) => {
-      if (errorCode(error) === "ENOENT") return [] as string[];
-      throw new InputError(`Cannot use ${dir} as a folder (${messageOf(error)}). ${ELSEWHERE}.`);
-    });
+    if (existsSync(dir) && !statSync(dir).isDirectory())
+      throw new InputError(`Cannot use ${dir} as a folder, as it is a file. ${ELSEWHERE}.`);
     // The state is the first file to be written, so a sweep that another process is starting passes.
-    if (names.every((name) => name.startsWith(LOCK) || isLeftover(name))) return;
+    if (isUnused(dir)) return;
     const before = await readState(dir);
     if (!before) throw new InputError(`${dir} holds files that are not a sweep of this rl-train. ${ELSEWHERE}.`);
     const conflict = conflictOf(before, stateOf(this.plan, inputs));

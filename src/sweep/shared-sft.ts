@@ -1,14 +1,17 @@
 /** SFT as a run of its own, done once for all the trials that it is the same for. Each goes on from a copy. */
+
 import { hash } from "node:crypto";
 import { constants, existsSync } from "node:fs";
 import { cp, readFile, rm, writeFile } from "node:fs/promises";
 import { join, relative } from "node:path";
 import type { Config } from "../run/config/config.js";
 import { isDiskFull } from "../run/failures.js";
-import type { Results } from "../run/folder/results.js";
-import { type TrainOptions, train } from "../run/train.js";
+import { readResults } from "../run/folder/results.js";
+import type { TrainOptions } from "../run/options.js";
+import { train } from "../run/train.js";
 import { InputError, messageOf } from "../support/errors.js";
-import { jsonText, readJsonFile, replaceFolder, writeFileAtomic } from "../support/files.js";
+import { jsonText, replaceFolder, writeFileAtomic } from "../support/files.js";
+import { RUN_FILES } from "../support/run-layout.js";
 import { isSftRewarded } from "./fairness.js";
 import type { SweepFolder } from "./folder.js";
 import type { Plan } from "./plan.js";
@@ -34,11 +37,6 @@ export function isOwnFault(error: unknown, signal: AbortSignal): boolean {
   return !signal.aborted && !isDiskFull(error) && !isDiskFull((error as Error | undefined)?.cause);
 }
 
-async function resultsIn(dir: string): Promise<Results | undefined> {
-  const path = join(dir, "results.json");
-  return existsSync(path) ? ((await readJsonFile(path)) as Results) : undefined;
-}
-
 export class SharedSft {
   /** The runs that this process has tried. */
   readonly #tried = new Set<string>();
@@ -54,14 +52,14 @@ export class SharedSft {
     const name = sftName(this.folder.plan, point, seed);
     const dir = this.folder.path("shared", name);
     const work = async (lost: AbortSignal) => {
-      if ((await resultsIn(dir))?.stages.sft) options.observer?.info?.(`Reusing the SFT in ${dir}.`);
+      if ((await readResults(dir))?.stages.sft) options.observer?.info?.(`Reusing the SFT in ${dir}.`);
       else await this.#train(point, seed, dir, { ...options, signal: AbortSignal.any([options.signal, lost]) });
       // GRPO needs a memory plan of its own, and each trial its own run on W&B.
-      const { plan, wandb_id, ...results } = (await resultsIn(dir))!;
+      const { plan, wandb_id, ...results } = (await readResults(dir))!;
       await replaceFolder(runDir, async (copy) => {
         const filter = (path: string) => !NOT_COPIED.test(relative(dir, path));
         await cp(dir, copy, { recursive: true, filter, mode: constants.COPYFILE_FICLONE });
-        await writeFile(join(copy, "results.json"), jsonText(results));
+        await writeFile(join(copy, RUN_FILES.results), jsonText(results));
       });
     };
     await this.folder.exclusively(work, name, () => {

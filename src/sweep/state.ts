@@ -1,9 +1,11 @@
 /** `sweep-state.json`: all that the trials of one sweep must have in common. */
+
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
-import type { Fingerprints } from "../run/folder/fingerprints.js";
+import type { Fingerprints } from "../run/folder/results.js";
 import { upToDate } from "../run/folder/version-1.js";
 import { readJsonFile } from "../support/files.js";
+import { isRun } from "../support/run-layout.js";
 
 export const STATE = "sweep-state.json";
 
@@ -24,6 +26,6 @@ export async function readState(dir: string): Promise<SweepState | undefined> {
   const runs = ["shared", "runs"]
     .map((name) => join(dir, name))
     .flatMap((parent) => (existsSync(parent) ? readdirSync(parent).map((name) => join(parent, name)) : []));
-  const run = runs.find((each) => existsSync(join(each, "results.json"))) ?? dir;
+  const run = runs.find(isRun) ?? dir;
   return { ...state, configs: await Promise.all(state.configs.map((config) => upToDate(config, run))) };
 }

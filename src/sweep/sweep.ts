@@ -1,7 +1,7 @@
 /** Searches a config's settings. */
 import { z } from "zod";
 import { formatScore } from "../report/scores.js";
-import type { TrainOptions } from "../run/train.js";
+import type { TrainOptions } from "../run/options.js";
 import { InputError } from "../support/errors.js";
 import { ALONE_ADVICE, LAUNCH } from "../support/launch.js";
 import type { Observer } from "../support/observer.js";

@@ -1,84 +1,25 @@
 /** Group relative policy optimisation. The objective is in `objectives.ts`, and what a step reports in `grpo-metrics.ts`. */
-import { z } from "zod";
-import type { ChatModel } from "../chat/chat-model.js";
-import type { Problem } from "../data/problem.js";
+
 import type { Adapter } from "../engine/model/adapter.js";
 import { trainedTokens } from "../engine/model/micro-batches.js";
-import type { Scorer } from "../scoring/scorer.js";
 import { known, sum } from "../support/numbers.js";
-import type { Task } from "../tasks/task.js";
 import { groupAdvantages } from "./advantages.js";
 import { exampleOf } from "./examples.js";
 import { type GrpoBatch, type GrpoMetrics, rolloutMetrics, tokenMetrics } from "./grpo-metrics.js";
-import { coefficientsOf, objectiveKeys, withLossDefaults } from "./objective-settings.js";
+import type { GrpoSettings } from "./grpo-settings.js";
+import { coefficientsOf } from "./objective-settings.js";
 import { LOSSES, type LossContext, type StepLoss } from "./objectives.js";
 import type { OwnObjective } from "./own-objective.js";
-import type { Records } from "./prompt-choice.js";
-import { isTrained, sampleGroups } from "./rollouts.js";
-import { loopSettings, scheduledUpdate, totalSteps } from "./schedule.js";
+import { isTrained, type RolloutJob, sampleGroups } from "./rollouts.js";
+import { scheduledUpdate, totalSteps } from "./schedule.js";
 import type { Trainer } from "./trainer.js";
 
-export const grpoSettings = z
-  .strictObject({
-    ...loopSettings(
-      {
-        batch_size: 4,
-        learning_rate: 1e-5,
-        lr_schedule: "constant",
-        warmup_ratio: 0,
-        weight_decay: 0,
-        logging_steps: 1,
-        eval_steps: 50,
-        save_steps: 50,
-      },
-      "prompts",
-    ),
-    num_generations: z.int().min(2).max(1024).default(8).describe("Completions sampled for each prompt."),
-    max_new_tokens: z.int().positive().default(512).describe("The token limit of each completion."),
-    temperature: z
-      .number()
-      .min(0.01)
-      .max(100)
-      .default(0.8)
-      .describe("For sampling, and for every log-probability in the loss."),
-    ...objectiveKeys,
-    prompt_choice: z
-      .enum(["shuffled", "adaptive"])
-      .default("shuffled")
-      .describe("`adaptive` prefers the problems that the model sometimes solves, so that fewer groups are tied."),
-    exploration: z
-      .number()
-      .min(0)
-      .max(1)
-      .default(0.1)
-      .describe("With adaptive prompts, the share that is drawn at random."),
-  })
-  .transform((written, context) => {
-    const settings = withLossDefaults(written, context);
-    const { max_steps, updates_per_batch } = settings;
-    const message = `must be a multiple of updates_per_batch, which is ${updates_per_batch}`;
-    if ((max_steps ?? 0) % updates_per_batch !== 0) context.addIssue({ code: "custom", path: ["max_steps"], message });
-    return settings;
-  })
-  .prefault({})
-  .describe("Reinforcement learning on the rewards.");
-export type GrpoSettings = z.output<typeof grpoSettings>;
-
-export interface GrpoJob {
+export interface GrpoJob extends RolloutJob {
   trainer: Trainer;
-  /** Samples from the trainer's adapter. */
-  model: ChatModel;
   /** The frozen adapter that the policy started from. Absent if that is the base model. */
   reference: Adapter | undefined;
-  task: Task;
-  scorer: Scorer;
-  problems: readonly Problem[];
-  /** Present if prompts are chosen by their record. Each batch's outcomes are added to it. */
-  records?: Records;
   /** The user's own functions, where the settings name any. */
   own?: OwnObjective;
-  settings: GrpoSettings;
-  seed: number;
 }
 
 export interface GrpoStep {

@@ -5,7 +5,7 @@ import { known } from "../support/numbers.js";
 import type { Group } from "../tasks/group.js";
 import type { SampledExample } from "./examples.js";
 import { gradientFault, hasEffect, madeUpCompletions } from "./gradient-check.js";
-import type { GrpoSettings } from "./grpo.js";
+import type { GrpoSettings } from "./grpo-settings.js";
 import { coefficientsOf, keysForLoss } from "./objective-settings.js";
 import type { StepLoss } from "./objectives.js";
 import { type OwnFunction, openOwnFunction } from "./own-function.js";

@@ -1,11 +1,27 @@
 /** Which problems a GRPO batch holds, and their sampled groups. Both are functions of the seed and the batch's index. */
+
+import type { ChatModel } from "../chat/chat-model.js";
 import type { Problem } from "../data/problem.js";
+import type { Scorer } from "../scoring/scorer.js";
 import { known } from "../support/numbers.js";
 import { type StreamKey, shuffled } from "../support/random.js";
 import { type Episode, type Group, rollGroup } from "../tasks/group.js";
-import type { GrpoJob, GrpoSettings } from "./grpo.js";
-import { outcomeOf } from "./prompt-choice.js";
+import type { Task } from "../tasks/task.js";
+import type { GrpoSettings } from "./grpo-settings.js";
+import { outcomeOf, type Records } from "./prompt-choice.js";
 import { batchAt } from "./schedule.js";
+
+export interface RolloutJob {
+  /** Samples from the adapter in training. */
+  model: ChatModel;
+  task: Task;
+  scorer: Scorer;
+  problems: readonly Problem[];
+  /** Present if prompts are chosen by their record. Each batch's outcomes are added to it. */
+  records?: Records;
+  settings: GrpoSettings;
+  seed: number;
+}
 
 export interface Rollouts {
   /** The groups to train on. */
@@ -30,7 +46,12 @@ function teaches({ episodes }: Group, settings: GrpoSettings): boolean {
 }
 
 /** Samples and scores a group of each problem. */
-async function rollGroups(job: GrpoJob, problems: readonly Problem[], step: number, key: StreamKey): Promise<Group[]> {
+async function rollGroups(
+  job: RolloutJob,
+  problems: readonly Problem[],
+  step: number,
+  key: StreamKey,
+): Promise<Group[]> {
   const { model, task, scorer, records, settings } = job;
   const { num_generations: size, max_new_tokens: maxNewTokens, temperature } = settings;
   const options = { model, task, scorer, size, maxNewTokens, temperature, key, training: true };
@@ -49,7 +70,7 @@ function others(problems: readonly Problem[], groups: readonly Group[]): Problem
  * Samples batch `index`. Then, for at most `max_resamples` rounds, samples other problems to replace the groups that
  * teach nothing. Those are drawn apart from the epoch's order, so no later batch depends on how many there were.
  */
-export async function sampleGroups(job: GrpoJob, index: number): Promise<Rollouts> {
+export async function sampleGroups(job: RolloutJob, index: number): Promise<Rollouts> {
   const { problems, records, settings, seed } = job;
   const { batch_size: size, num_generations: groupSize, exploration } = settings;
   const step = index * settings.updates_per_batch + 1;

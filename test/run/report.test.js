@@ -4,7 +4,7 @@ import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync
 import { join } from "node:path";
 import { test } from "node:test";
 import { dryRun, report, train } from "#dist/index.js";
-import { reportData, sumProblems, writtenRun } from "../helpers/reports.js";
+import { reportData, writtenRun } from "../helpers/reports.js";
 import { cli, lengthReward, outcomeOf, tinyRunConfig } from "../helpers/runs.js";
 import { fileWith, readJson, readLines, scratchFolder } from "../helpers/scratch.js";
 
@@ -176,28 +176,6 @@ test("a key in a reward's options stays out of the report, whatever it is called
   const { path } = await report(dir);
   assert.ok(!readFileSync(path, "utf8").includes("k-123"));
   assert.equal(JSON.parse(reportData(path).config).rewards[0].module, "own.ts");
-});
-
-test("a run from before the health checks keeps its findings when it goes on, and has each once", async () => {
-  const old = tinyRunConfig({ grpo: { max_steps: 10, eval_steps: null, max_new_tokens: 3 } });
-  const { health, ...stored } = await train(old, { stages: ["sft", "eval-sft", "grpo"] });
-  // That release had this one of the warnings, without its advice.
-  const warning = health.find(({ check }) => check === "below_threshold").message.replace(/ Raise .*/, "");
-  writeFileSync(join(old.output_dir, "results.json"), JSON.stringify({ ...stored, warnings: [warning] }));
-  const resumed = await train(old, { stages: ["export"] });
-  const messagesOf = (findings) => findings.map(({ message }) => message).sort();
-  assert.ok(health.some(({ check }) => check === "cut_off"));
-  assert.deepEqual([messagesOf(resumed.health), resumed.warnings.sort()], [messagesOf(health), messagesOf(health)]);
-});
-
-test("a run from before the health checks is checked by its report", async () => {
-  assert.deepEqual((await dataOf(await writtenRun())).warnings, []);
-  const problems = sumProblems(48).map((problem) => ({ ...problem, base: problem.grpo }));
-  const { warnings } = await dataOf(await writtenRun({ problems, grpoStep: { kl: 0.6 }, warnings: ["Other."] }));
-  assert.deepEqual(
-    warnings.map(({ where, message }) => `${where}: ${message.slice(0, 19)}`),
-    ["GRPO, step 3: The KL is above 0.5", "SFT, test: SFT made the model ", ": Other."],
-  );
 });
 
 test("a run whose samples were deleted keeps its curves, and says what is missing", async () => {

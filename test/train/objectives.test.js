@@ -3,7 +3,7 @@ import { test } from "node:test";
 import fc from "fast-check";
 import { sum } from "#dist/support/numbers.js";
 import { gradientFault, madeUpCompletions } from "#dist/train/gradient-check.js";
-import { grpoSettings } from "#dist/train/grpo.js";
+import { grpoSettings } from "#dist/train/grpo-settings.js";
 import { coefficientsOf } from "#dist/train/objective-settings.js";
 import { grpoObjective, LOSSES, sftObjective } from "#dist/train/objectives.js";
 import { assertAtMost, largestError } from "../helpers/compare.js";

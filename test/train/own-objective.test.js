@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import fc from "fast-check";
 import { mean, sum } from "#dist/support/numbers.js";
-import { grpoSettings } from "#dist/train/grpo.js";
+import { grpoSettings } from "#dist/train/grpo-settings.js";
 import { openOwnObjective } from "#dist/train/own-objective.js";
 import { clippedLoss, problemsOf } from "../helpers/objectives.js";
 import { assertRefused } from "../helpers/refusals.js";

@@ -1,10 +1,10 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
-import { InputError } from "../../support/errors.js";
-import { readJsonFile } from "../../support/files.js";
+import { isRun } from "../../support/run-layout.js";
 import { validated } from "../../support/validate.js";
 import type { Results } from "../folder/results.js";
+import { readRun } from "../folder/stored-run.js";
 
 const reportOptions = z.strictObject({
   /** Where the page goes. By default, `report.html` in the run folder. */
@@ -12,21 +12,8 @@ const reportOptions = z.strictObject({
 });
 export type ReportOptions = z.input<typeof reportOptions>;
 
-/** What the `results.json` of any run has. */
-const storedResults = z.looseObject({
-  format_version: z.literal([1, 2]),
-  stages: z.record(z.string(), z.looseObject({ seconds: z.number() })),
-  validation: z.looseObject({}),
-  test: z.record(z.string(), z.looseObject({ metric: z.string(), score: z.number() })),
-  warnings: z.array(z.string()),
-});
-
-/** The results of the run folder that `command` was given. */
-export async function readRunResults(run: string, command: string): Promise<Results> {
-  const path = join(validated(z.string().min(1), run, `${command}: the folder`), "results.json");
-  if (!existsSync(path))
-    throw new InputError(`${run} has no results.json. Give a run folder, which is a config's output_dir.`);
-  return validated(storedResults, await readJsonFile(path), path) as unknown as Results;
+export async function readRunResults(run: string, _command: string): Promise<Results> {
+  return (await readRun(run)).results;
 }
 
 /**
@@ -35,10 +22,9 @@ export async function readRunResults(run: string, command: string): Promise<Resu
  */
 export async function report(run: string, options: ReportOptions = {}): Promise<{ path: string }> {
   const { out } = validated(reportOptions, options, "report");
-  const has = (name: string) => existsSync(join(validated(z.string().min(1), run, "report: the folder"), name));
-  if (has("samples.jsonl") && !has("results.json"))
+  if (existsSync(join(validated(z.string().min(1), run, "report: the folder"), "samples.jsonl")) && !isRun(run))
     return { path: await (await import("../monitoring/report-evaluation.js")).writeEvaluationReport(run, out) };
-  const results = await readRunResults(run, "report");
+  const { results } = await readRun(run);
   const { ReportWriter } = await import("../monitoring/report-writer.js");
   return { path: await new ReportWriter(run).write(results, { out }) };
 }

@@ -9,7 +9,7 @@ import { evalSettings } from "../../eval/settings.js";
 import { exportSettings } from "../../export/formats.js";
 import { rewardSettings } from "../../tasks/rewards.js";
 import { TASK_KINDS, TASK_SECTIONS } from "../../tasks/table.js";
-import { grpoSettings } from "../../train/grpo.js";
+import { grpoSettings } from "../../train/grpo-settings.js";
 import { sftSettings } from "../../train/sft.js";
 
 const monitoringSettings = z

@@ -5,7 +5,7 @@ import { isTool } from "../../agents/tools/tool.js";
 import { termName } from "../../scoring/settings.js";
 import { TASK_SECTIONS } from "../../tasks/table.js";
 import type { Config } from "../config/config.js";
-import type { Fingerprints } from "./fingerprints.js";
+import type { Fingerprints } from "./results.js";
 import { type Results, STAGES, type Stage, type TrainingStage } from "./results.js";
 
 /** What a run folder holds already. */

@@ -11,11 +11,7 @@ import { isCustom } from "../../scoring/settings.js";
 import { hashFiles } from "../../support/files.js";
 import { ownEntries } from "../../train/objective-settings.js";
 import type { TrainingJob } from "../job.js";
-
-export type Fingerprints = Record<"data" | "base_model" | "reward_code", string> & {
-  objective_code?: string;
-  tools?: string;
-};
+import type { Fingerprints } from "./results.js";
 
 /** Of the tools as the model is told of them, and of their modules and the environment's. */
 async function toolsHash(agent: Agent, { config, data }: Pick<TrainingJob, "config" | "data">): Promise<string> {

@@ -1,5 +1,8 @@
 /** The content of `results.json`: every stage's outcome. */
 
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { z } from "zod";
 import type { DataReport } from "../../data/report.js";
 import type { PlanChoices } from "../../engine/sampling/memory-plan.js";
 import type { Summary } from "../../eval/summary.js";
@@ -8,8 +11,10 @@ import type { Written } from "../../export/write.js";
 import type { Finding } from "../../report/health.js";
 import { formatScore } from "../../report/scores.js";
 import { InputError } from "../../support/errors.js";
-import type { SamplingResult } from "../stages/self-sampling.js";
-import type { Fingerprints } from "./fingerprints.js";
+import { readJsonFile } from "../../support/files.js";
+import { RUN_FILES } from "../../support/run-layout.js";
+import { validated } from "../../support/validate.js";
+import type { SampleFate } from "../../train/self-samples.js";
 
 export { formatScore };
 
@@ -37,6 +42,24 @@ export interface ExportResult extends Pick<Written, "dtype" | "reason"> {
   path: string;
 }
 
+/** Hashes of what a run stands on besides its config. */
+export type Fingerprints = Record<"data" | "base_model" | "reward_code", string> & {
+  objective_code?: string;
+  tools?: string;
+};
+
+export interface SamplingResult {
+  /** The problems that were sampled, and those with a right reply. */
+  problems: number;
+  solved: number;
+  /** What became of the replies. */
+  replies: Record<SampleFate, number>;
+  /** The kept replies whose final answer was added. */
+  answers_added: number;
+  /** Of `data/sft-samples.jsonl` and `data/sft-problems.jsonl`. */
+  sha256: string;
+}
+
 export interface Results {
   /** That of its config. `version-1.ts` has what differs. */
   format_version: 1 | 2;
@@ -58,15 +81,33 @@ export interface Results {
   validation: Partial<Record<Policy, number>>;
   test: Partial<Record<Policy, Summary>>;
   sft_below_threshold?: boolean;
-  /** The system message that all the training problems share, which exports keep. Older runs have no such key. */
+  /** The system message that all the training problems share, which exports keep. */
   system?: string | null;
-  /** `path`, `dtype` and `reason` are those of the `hf` format, or else of the first. Older runs have no `formats`. */
-  export?: { policy: Policy; step: number | null; formats?: ExportResult[] } & Omit<ExportResult, "format">;
+  /** `path`, `dtype` and `reason` are those of the `hf` format, or else of the first. */
+  export?: { policy: Policy; step: number | null; formats: ExportResult[] } & Omit<ExportResult, "format">;
   warnings: string[];
   /** What the health checks found. Each message is among the warnings too. */
   health?: Finding[];
   /** The run's id on Weights & Biases. */
   wandb_id?: string;
+}
+
+/** What the results of any run have. */
+const storedResults = z.looseObject({
+  format_version: z.literal([1, 2], { error: "is no version that this rl-train reads" }),
+  stages: z.record(z.string(), z.looseObject({ seconds: z.number() })),
+  validation: z.looseObject({}),
+  test: z.record(z.string(), z.looseObject({ metric: z.string(), score: z.number() })),
+  warnings: z.array(z.string()),
+});
+
+/** The results of the run in `dir`. Nothing, if it has no such file. */
+export async function readResults(dir: string): Promise<Results | undefined> {
+  const path = join(dir, RUN_FILES.results);
+  if (!existsSync(path)) return undefined;
+  const results = await readJsonFile(path);
+  validated(storedResults, results, path);
+  return results as Results;
 }
 
 /** The named stages in the pipeline's order. */

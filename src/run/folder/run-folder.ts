@@ -1,6 +1,6 @@
 /** A run's folder on disk. One process writes to it at a time, and nothing that is not the run's own is replaced. */
 
-import { createReadStream, existsSync, readdirSync, statSync } from "node:fs";
+import { createReadStream, existsSync } from "node:fs";
 import { appendFile, mkdir, mkdtemp, readdir, rm, rmdir, truncate } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
 import { createInterface } from "node:readline";
@@ -16,6 +16,8 @@ import {
   writeFileAtomic,
 } from "../../support/files.js";
 import { takeLock } from "../../support/lock.js";
+import { isUnused, LOCK } from "../../support/own-files.js";
+import { RUN_FILES, RUN_FOLDERS } from "../../support/run-layout.js";
 import type { Config } from "../config/config.js";
 import { parseConfig } from "../config/file.js";
 import { settingAt, withSettings } from "../config/trees.js";
@@ -31,35 +33,29 @@ import {
   stageConflict,
   storedForm,
 } from "./continuity.js";
-import type { Fingerprints } from "./fingerprints.js";
-import type { Results, Stage, TrainingStage } from "./results.js";
+import type { Fingerprints } from "./results.js";
+import { type Results, readResults, type Stage, type TrainingStage } from "./results.js";
 import { earlierDefaults, upToDate } from "./version-1.js";
 
-const OWN_FOLDERS = ["checkpoints", "data", "eval", "tensorboard", "wandb", ...VARIANT_NAMES.map(folderOf)];
-const LOCK = ".lock";
+const OWN_FOLDERS = [...Object.values(RUN_FOLDERS), ...VARIANT_NAMES.map(folderOf)];
 /** Long enough for a dead holder on another machine to be found out, or a stopped one to save. */
 const LOCK_SECONDS = 12;
-const LOGS = ["metrics.jsonl", "rollouts.jsonl"] as const;
+const LOGS = [RUN_FILES.metrics, RUN_FILES.rollouts] as const;
 const TRAINING_STAGES = ["sft", "grpo"] as const;
 const ELSEWHERE = "For a new run, use --set output_dir=DIR";
-
-function hasFiles(path: string): boolean {
-  return (
-    existsSync(path) &&
-    (!statSync(path).isDirectory() || readdirSync(path).some((name) => !name.startsWith(LOCK) && !isLeftover(name)))
-  );
-}
 
 function isInside(path: string, folder: string): boolean {
   return !/^\.\.($|\/)/.test(relative(folder, path));
 }
 
-async function readResults(dir: string): Promise<Results> {
-  if (!hasFiles(dir)) return { format_version: 2, device: "", stages: {}, validation: {}, test: {}, warnings: [] };
-  const path = join(dir, "results.json");
-  const results = (existsSync(path) ? await readJsonFile(path) : null) as Results | null;
-  if (results?.stages && [1, 2].includes(results.format_version)) return results;
-  throw new InputError(`${dir} holds files that are not a run of this rl-train. ${ELSEWHERE}.`);
+async function resultsIn(dir: string): Promise<Results> {
+  if (isUnused(dir)) return { format_version: 2, device: "", stages: {}, validation: {}, test: {}, warnings: [] };
+  const foreign = `${dir} holds files that are not a run of this rl-train`;
+  const results = await readResults(dir).catch((error) => {
+    throw new InputError(`${foreign} (${messageOf(error)}) ${ELSEWHERE}.`);
+  });
+  if (!results) throw new InputError(`${foreign}. ${ELSEWHERE}.`);
+  return results;
 }
 
 async function requireWritable(dir: string, key: string): Promise<void> {
@@ -73,13 +69,15 @@ async function requireWritable(dir: string, key: string): Promise<void> {
 }
 
 async function readPast(dir: string): Promise<Past> {
-  const results = await readResults(dir);
-  const stored = join(dir, "config.json");
+  const results = await resultsIn(dir);
+  const stored = join(dir, RUN_FILES.config);
   const config = existsSync(stored) ? await upToDate((await readJsonFile(stored)) as object, dir) : {};
   return {
     results,
     config,
-    checkpointed: TRAINING_STAGES.filter((stage) => checkpointSteps(join(dir, "checkpoints", stage)).length > 0),
+    checkpointed: TRAINING_STAGES.filter(
+      (stage) => checkpointSteps(join(dir, RUN_FOLDERS.checkpoints, stage)).length > 0,
+    ),
   };
 }
 
@@ -150,7 +148,7 @@ export class RunFolder {
     if (this.results.fingerprints?.data !== fingerprints.data) delete this.results.stages.prepare;
     Object.assign(this.results, { format_version: this.config.format_version, fingerprints });
     await this.save();
-    await writeFileAtomic(this.path("config.json"), jsonText(storedForm(this.config)));
+    await writeFileAtomic(this.path(RUN_FILES.config), jsonText(storedForm(this.config)));
   }
 
   path(...names: string[]): string {
@@ -162,12 +160,12 @@ export class RunFolder {
   }
 
   checkpointsDir(stage: TrainingStage): string {
-    return this.path("checkpoints", stage);
+    return this.path(RUN_FOLDERS.checkpoints, stage);
   }
 
   async save(): Promise<void> {
     this.lost?.throwIfAborted();
-    return writeFileAtomic(this.path("results.json"), jsonText(this.results));
+    return writeFileAtomic(this.path(RUN_FILES.results), jsonText(this.results));
   }
 
   async append(name: (typeof LOGS)[number], lines: readonly { stage: TrainingStage }[]): Promise<void> {
@@ -208,7 +206,7 @@ export class RunFolder {
 
   #checkDestinations(): void {
     const requireEmpty = (path: string, stage: Stage, key: string) => {
-      if (hasFiles(path))
+      if (!isUnused(path))
         throw new InputError(
           `${path} is not empty, and ${stage} would replace it. Move it away, or set ${key} to another folder.`,
         );

@@ -11,8 +11,9 @@ import type { Problem } from "../../data/problem.js";
 import { renderTemplate } from "../../data/prompt.js";
 import { summarizeFindings } from "../../data/report.js";
 import { rowText } from "../../data/row.js";
-import { readJsonFile, wholeJsonLines } from "../../support/files.js";
+import { wholeJsonLines } from "../../support/files.js";
 import { streamWords } from "../../support/random.js";
+import { RUN_FOLDERS } from "../../support/run-layout.js";
 import { readAs, type TaskChoice, taskOfAnswers } from "../../tasks/kinds.js";
 import { isBuiltInData, readSource } from "../../tasks/load.js";
 import type { PreparedData, PrepareOptions } from "../../tasks/prepare.js";
@@ -20,7 +21,7 @@ import { TASKS, type TaskKind } from "../../tasks/table.js";
 import { type Config, configSchema } from "../config/config.js";
 import { parseConfig, type Tree } from "../config/file.js";
 import { settingAt, withSettings } from "../config/trees.js";
-import type { Results } from "./results.js";
+import { type Results, readResults } from "./results.js";
 
 const MATHS_PROMPT = 'Solve the problem step by step. End with "Final Answer: N".';
 
@@ -39,10 +40,9 @@ type StoredProblem = Pick<Problem, "id" | "history" | "question" | "answer" | "s
 
 /** What the run in `dir` recorded of its data, if it is of version 1. A sweep's runs have no splits on record. */
 async function recordIn(dir: string): Promise<{ results?: Results; splits?: Splits<StoredProblem> }> {
-  const path = join(dir, "results.json");
-  const results = existsSync(path) ? ((await readJsonFile(path)) as Results) : undefined;
+  const results = await readResults(dir).catch(() => undefined);
   if (results?.format_version !== 1) return {};
-  const files = SPLITS.map((split) => join(dir, "data", `${split}.jsonl`));
+  const files = SPLITS.map((split) => join(dir, RUN_FOLDERS.data, `${split}.jsonl`));
   if (!results.stages.prepare || !files.every(existsSync)) return { results };
   const read = async (file: string) => wholeJsonLines(await readFile(file, "utf8")) as StoredProblem[];
   const [train = [], validation = [], test = []] = await Promise.all(files.map(read));

@@ -15,15 +15,27 @@ import {
   validationFindings,
   withStep,
 } from "../../report/health.js";
+import { readLog } from "../../report/logs.js";
 import { Pacer } from "../../report/pacer.js";
 import { messageOf } from "../../support/errors.js";
 import type { Observer } from "../../support/observer.js";
+import { RUN_FILES, RUN_FOLDERS } from "../../support/run-layout.js";
 import type { Config } from "../config/config.js";
 import { sharedConfig } from "../config/shared.js";
-import { POLICIES, type Policy, type TrainingResult, type TrainingStage } from "../folder/results.js";
-import type { Run } from "../run.js";
-import { lateFindings, replaySteps } from "./late-findings.js";
+import { POLICIES, type Policy, type Results, type TrainingResult, type TrainingStage } from "../folder/results.js";
+import type { RunFolder } from "../folder/run-folder.js";
+import type { TrainingJob } from "../job.js";
 import type { ReportWriter } from "./report-writer.js";
+
+/** What a monitor sees of a run. */
+interface MonitoredRun {
+  job: TrainingJob;
+  folder: RunFolder;
+  results: Results;
+  observer: Observer;
+  info(message: string): void;
+  warn(message: string): void;
+}
 
 /** A place that figures are sent to. */
 interface Sink {
@@ -40,13 +52,13 @@ function scalarsOf(values: object, prefix: string): [string, number][] {
   });
 }
 
-async function openTensorBoard({ folder }: Run): Promise<Omit<Sink, "name">> {
+async function openTensorBoard({ folder }: MonitoredRun): Promise<Omit<Sink, "name">> {
   const { TensorBoardWriter } = await import("../../report/tensorboard.js");
-  const writer = new TensorBoardWriter(folder.path("tensorboard"));
+  const writer = new TensorBoardWriter(folder.path(RUN_FOLDERS.tensorboard));
   return { write: (_, step, scalars) => writer.scalars(step, scalars) };
 }
 
-async function openWandb(run: Run): Promise<Omit<Sink, "name">> {
+async function openWandb(run: MonitoredRun): Promise<Omit<Sink, "name">> {
   const { startWandb } = await import("../../report/wandb.js");
   const { job, folder, results } = run;
   results.wandb_id ??= randomUUID().replaceAll("-", "").slice(0, 16);
@@ -84,7 +96,7 @@ export class Monitor {
   #history: History | undefined;
   #report: Promise<ReportWriter> | undefined;
 
-  constructor(readonly run: Run) {}
+  constructor(readonly run: MonitoredRun) {}
 
   /** The first stage opens the sinks, so one that cannot be used is reported before any training. */
   async stageStarts(): Promise<void> {
@@ -95,13 +107,8 @@ export class Monitor {
   async #start(): Promise<void> {
     this.#isStarted = true;
     const { folder, results, job } = this.run;
-    if (!results.health) {
-      results.health = [];
-      await this.#attempt("The health checks", async () =>
-        this.#note(await lateFindings(folder.dir, results, job.config)),
-      );
-    }
-    this.run.info(`The report is kept current in ${folder.path("report.html")}.`);
+    results.health ??= [];
+    this.run.info(`The report is kept current in ${folder.path(RUN_FILES.report)}.`);
     const { use_tensorboard, use_wandb } = job.config.monitoring;
     if (use_tensorboard) await this.#open("TensorBoard", openTensorBoard);
     if (use_wandb) await this.#open("Weights & Biases", openWandb);
@@ -117,16 +124,21 @@ export class Monitor {
     results.warnings = results.warnings.filter((warning) => !outdated.some(({ message }) => message === warning));
     this.#history = emptyHistory({ stage, steps: job.steps[stage], settings: job.config });
     await this.#attempt("The health checks", async () => {
-      this.#history = await replaySteps(folder.dir, this.#history!, (found) => this.#note(found));
+      for await (const line of readLog<Step & { stage: string }>(folder.path(RUN_FILES.metrics)))
+        if (line.stage === stage) this.#check(line);
     });
   }
 
   step(stage: TrainingStage, metrics: Step): void {
     const { step, ...figures } = metrics;
     this.#plot(stage, step, { ...figures, tokens_per_second: metrics.tokens / metrics.seconds });
+    this.#check(metrics);
+    this.#pacer.changed();
+  }
+
+  #check(metrics: Step): void {
     this.#history = withStep(this.#history!, metrics);
     this.#note(stepFindings(this.#history));
-    this.#pacer.changed();
   }
 
   validated(stage: TrainingStage, name: string, checks: TrainingResult["validation"]): void {
@@ -177,13 +189,11 @@ export class Monitor {
     const { results } = this.run;
     for (const finding of newFindings(results.health!, found)) {
       results.health!.push(finding);
-      // A run from before the checks may have the warning already, without its advice.
-      results.warnings = results.warnings.filter((warning) => !finding.message.startsWith(warning));
       this.run.warn(finding.message);
     }
   }
 
-  async #open(name: string, open: (run: Run) => Promise<Omit<Sink, "name">>): Promise<void> {
+  async #open(name: string, open: (run: MonitoredRun) => Promise<Omit<Sink, "name">>): Promise<void> {
     try {
       this.#sinks.add({ name, ...(await open(this.run)) });
     } catch (error) {

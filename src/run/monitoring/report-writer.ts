@@ -1,7 +1,4 @@
-/** Makes a run's report from the files in its folder. */
-import { createReadStream, existsSync, statSync } from "node:fs";
-import { basename, join, resolve } from "node:path";
-import { text } from "node:stream/consumers";
+import { basename, dirname, join, resolve } from "node:path";
 import type { Transcript } from "../../chat/transcript.js";
 import { clipped, leadingWithin } from "../../report/clip.js";
 import { StageCurves } from "../../report/curves.js";
@@ -11,10 +8,11 @@ import { readLog, sampleLog } from "../../report/logs.js";
 import type { Group, ReportData, Tests } from "../../report/page/data.js";
 import { turnsOf } from "../../report/turns.js";
 import { InputError, messageOf } from "../../support/errors.js";
-import { jsonText, readJsonFile, unreadable, writeFileAtomic } from "../../support/files.js";
-import { validated } from "../../support/validate.js";
+import { jsonText, writeFileAtomic } from "../../support/files.js";
+import { requireOwn } from "../../support/own-files.js";
+import { RUN_FILES } from "../../support/run-layout.js";
 import type { AnalyzedEvaluation, AnalyzeOptions } from "../commands/analyze.js";
-import { type Config, configSchema } from "../config/config.js";
+import type { Config } from "../config/config.js";
 import { sharedConfig } from "../config/shared.js";
 import {
   describePolicy,
@@ -25,7 +23,7 @@ import {
   type Results,
   STAGES,
 } from "../folder/results.js";
-import { lateFindings } from "./late-findings.js";
+import { readStoredConfig } from "../folder/stored-run.js";
 
 /** So many of the latest groups are shown, and as many from the rest of the run. */
 const GROUPS = 30;
@@ -39,7 +37,7 @@ type Training = ReportData["training"][number];
 /** The charts of each stage that has begun, the later stage first. */
 async function trainingOf(dir: string, results: Results, config: Config): Promise<Training[]> {
   const stages = (["grpo", "sft"] as const).map((stage) => ({ stage, curves: new StageCurves(stage), lastStep: 0 }));
-  for await (const line of readLog<StepLine>(join(dir, "metrics.jsonl"))) {
+  for await (const line of readLog<StepLine>(join(dir, RUN_FILES.metrics))) {
     const seen = stages.find(({ stage }) => stage === line.stage);
     seen?.curves.add(line);
     if (seen) seen.lastStep = line.step;
@@ -65,8 +63,8 @@ async function trainingOf(dir: string, results: Results, config: Config): Promis
     });
 }
 
-function warningsOf({ warnings }: Results, findings: readonly Finding[], { failure }: Review): ReportData["warnings"] {
-  const others = warnings.filter((warning) => !findings.some(({ message }) => message.startsWith(warning)));
+function warningsOf({ warnings, health: findings = [] }: Results, { failure }: Review): ReportData["warnings"] {
+  const others = warnings.filter((warning) => !findings.some(({ message }) => message === warning));
   return [
     ...findings.map(({ stage, step, message }) => ({
       where: `${POLICY_NAMES[stage]}, ${step === null ? "test" : `step ${step}`}`,
@@ -97,7 +95,7 @@ function stagesOf({ stages, unfinished }: Results): ReportData["stages"] {
 }
 
 async function groupsOf(dir: string): Promise<Group[]> {
-  const groups = (await sampleLog<LoggedGroup>(join(dir, "rollouts.jsonl"), GROUPS)).map((group) => ({
+  const groups = (await sampleLog<LoggedGroup>(join(dir, RUN_FILES.rollouts), GROUPS)).map((group) => ({
     ...group,
     question: clipped(group.question),
     samples: group.samples.map(({ episode, ...sample }) => ({
@@ -109,22 +107,11 @@ async function groupsOf(dir: string): Promise<Group[]> {
   return leadingWithin(groups.reverse(), MAX_GROUP_CHARACTERS).reverse();
 }
 
-async function requireReplaceable(path: string): Promise<void> {
-  if (!existsSync(path)) return;
-  // A new file would take the place of a device or a pipe, and of a link to one.
-  const found = statSync(path);
-  if (!found.isFile() && !found.isDirectory())
-    throw new InputError(`${path} is a device or a pipe. Give a file with rl-train report --out FILE.`);
-  const start = await text(createReadStream(path, { end: REPORT_START.length - 1 })).catch((error) => {
-    throw unreadable(path, error);
-  });
-  if (start !== "" && start !== REPORT_START)
-    throw new InputError(`${path} exists and is not an rl-train report. Move it, or use rl-train report --out FILE.`);
-}
-
 /** Replaces no file but an earlier report. */
 export async function writePage(out: string, data: ReportData): Promise<void> {
-  await requireReplaceable(out);
+  const isReport = (content: Buffer) => content.indexOf(REPORT_START) === 0;
+  const advice = "Move it, or use rl-train report --out FILE.";
+  await requireOwn(dirname(out), { maker: "report", marks: { [basename(out)]: isReport }, advice });
   await writeFileAtomic(out, reportHtml(data)).catch((error) => {
     throw new InputError(`Cannot write ${out} (${messageOf(error)}). Use rl-train report --out FILE.`);
   });
@@ -151,7 +138,7 @@ export class ReportWriter {
   }
 
   /** Replaces the page in one move, and returns its path. `isLive` says that the run is going on. */
-  async write(results: Results, { out = join(this.dir, "report.html"), isLive = false }): Promise<string> {
+  async write(results: Results, { out = join(this.dir, RUN_FILES.report), isLive = false }): Promise<string> {
     await writePage(out, await this.#data(results, isLive));
     return out;
   }
@@ -169,13 +156,11 @@ export class ReportWriter {
 
   async #data(results: Results, isLive: boolean): Promise<ReportData> {
     const { dir } = this;
-    const configPath = join(dir, "config.json");
-    this.#config ??= validated(configSchema, await readJsonFile(configPath), configPath);
+    this.#config ??= await readStoredConfig(dir);
     const config = this.#config;
     // A run whose samples were deleted still has its curves to show.
     const review = await this.review(results).catch((error): Review => ({ findings: [], failure: messageOf(error) }));
     const training = await trainingOf(dir, results, config);
-    const findings = results.health ?? [...(await lateFindings(dir, results, config)), ...review.findings];
     const exported = results.export && `Exported ${describePolicy(results.export.policy, results.export.step)}.`;
     const validation = describeValidation(results, config.eval.metric);
     return {
@@ -187,7 +172,7 @@ export class ReportWriter {
       status: statusOf(results, training, isLive),
       stages: stagesOf(results),
       outcome: exported && (validation ? `${exported} ${validation}.` : exported),
-      warnings: warningsOf(results, findings, review),
+      warnings: warningsOf(results, review),
       tests: review.tests,
       training,
       groups: await groupsOf(dir),

@@ -17,8 +17,8 @@ import { parseStages } from "../folder/results.js";
 import { continuing, RunFolder } from "../folder/run-folder.js";
 import { type TrainingJob, withJob } from "../job.js";
 import { checkMonitoring } from "../monitoring/monitor.js";
+import type { TrainOptions } from "../options.js";
 import { taughtExample } from "../sft-examples.js";
-import type { TrainOptions } from "../train.js";
 import { peakBytes, secondsOfJob, type TimeEstimate } from "./forecast.js";
 import { Probe } from "./probe.js";
 

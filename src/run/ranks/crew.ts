@@ -1,7 +1,7 @@
 /** Rank 0's line to the other ranks. Once the run stops, for any rank's reason, every wait for them rejects. */
 import type { World } from "../../engine/ranks/world.js";
 import type { Results } from "../folder/results.js";
-import type { TrainOptions } from "../train.js";
+import type { TrainOptions } from "../options.js";
 import {
   type Answer,
   type Call,

@@ -10,7 +10,7 @@ import { fingerprintsOf } from "../folder/fingerprints.js";
 import { parseStages, type Results } from "../folder/results.js";
 import { continuing } from "../folder/run-folder.js";
 import { withJob } from "../job.js";
-import type { TrainOptions } from "../train.js";
+import type { TrainOptions } from "../options.js";
 import { identityOf, Member } from "./member.js";
 import { type Call, errorOf, failureOf, type Order, type Report, type RunEnd } from "./messages.js";
 
@@ -30,12 +30,11 @@ async function withMember(
   work: (member: Member) => Promise<unknown>,
 ): Promise<void> {
   const config = await continuing(parseConfig(input));
-  const said: string[] = [];
   await withJob(config, parseStages(stages), {}, (job) =>
-    withDevice(config, { info: (message) => said.push(message) }, async (device) => {
+    withDevice(config, {}, async (device) => {
       planMemory(job.files.architecture, job.workload, device.info, config);
       const identity = identityOf(job, device, await fingerprintsOf(job));
-      const choice = said.find((message) => message.startsWith("Device"))!;
+      const choice = device.info.warning ?? `It has ${device.info.description}.`;
       await withSums(world, device, undefined, (sums) =>
         work(new Member({ job, device: stoppable(device, ended), sums, identity, choice })),
       );

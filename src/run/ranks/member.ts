@@ -15,7 +15,7 @@ import { type LossContext, type Objective, sftObjective } from "../../train/obje
 import { Trainer, type UpdateSettings } from "../../train/trainer.js";
 import { Compute } from "../compute.js";
 import { storedForm } from "../folder/continuity.js";
-import type { Fingerprints } from "../folder/fingerprints.js";
+import type { Fingerprints } from "../folder/results.js";
 import type { TrainingJob } from "../job.js";
 
 /** Ranks name an adapter by rank 0's handle on it, and a trainer by its adapter. No handle is the base model. */

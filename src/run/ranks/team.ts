@@ -5,7 +5,7 @@ import type { Sums } from "../../engine/ranks/sums.js";
 import { InputError } from "../../support/errors.js";
 import { ALONE_ADVICE } from "../../support/launch.js";
 import { settingsDifference } from "../folder/continuity.js";
-import type { Fingerprints } from "../folder/fingerprints.js";
+import type { Fingerprints } from "../folder/results.js";
 import type { Crew } from "./crew.js";
 import type { Identity } from "./member.js";
 import type { Answer, Call, Method } from "./messages.js";

@@ -1,7 +1,7 @@
 /** What each of the server's tools is. */
 import type { ToolAnnotations } from "@modelcontextprotocol/sdk/types.js";
 import type { z } from "zod";
-import type { TrainOptions } from "../../run/train.js";
+import type { TrainOptions } from "../../run/options.js";
 import type { Observer } from "../../support/observer.js";
 
 /** What the process lends to every run. Its signal ends the server. */

@@ -2,7 +2,8 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { describe, test } from "node:test";
-import { grpoSettings, grpoSteps } from "#dist/train/grpo.js";
+import { grpoSteps } from "#dist/train/grpo.js";
+import { grpoSettings } from "#dist/train/grpo-settings.js";
 import { openOwnObjective } from "#dist/train/own-objective.js";
 import { Trainer } from "#dist/train/trainer.js";
 import { assertAtMost, relativeError } from "../../helpers/compare.js";

@@ -2,6 +2,7 @@ import { existsSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { InputError } from "../../../support/errors.js";
 import { readJsonFile } from "../../../support/files.js";
+import { isRun, RUN_FILES } from "../../../support/run-layout.js";
 import type { ChatFormat } from "../../text/chat-format.js";
 import type { PromptDefaults } from "../../text/template.js";
 import type { ModelSource } from "../types.js";
@@ -36,7 +37,8 @@ export async function openWeights(dir: string): Promise<WeightFiles> {
   if (!existsSync(configPath) && existsSync(join(dir, FILES.adapterConfig))) {
     throw new InputError(`${dir} holds an adapter, not a model. Give its base model, with this folder as the adapter.`);
   }
-  if (existsSync(join(dir, "results.json")) && existsSync(join(dir, "log.jsonl"))) {
+  // A model may come with results of its own.
+  if (isRun(dir) && existsSync(join(dir, RUN_FILES.log))) {
     throw new InputError(`${dir} is a run folder, not a model. Give ${join(dir, "export")}.`);
   }
   const described = await readConfigs(dir);
