@@ -80,7 +80,7 @@ function groupLines(steps, problems, term) {
 }
 
 /**
- * A finished run as version 0.1 recorded it, with no health findings. `text` stands wherever a user's own text can, and
+ * A finished run with no health findings. `text` stands wherever a user's own text can, and
  * `grpoStep` is merged into every step of GRPO.
  */
 export async function writtenRun({

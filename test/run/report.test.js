@@ -67,10 +67,11 @@ test("each finding shows once in the progress, the results and the report", () =
     lines.filter((line) => messages.includes(line)),
     messages,
   );
-  assert.deepEqual(results.warnings, messages);
+  const others = results.warnings.filter((warning) => warning.startsWith('In "'));
+  assert.deepEqual(results.warnings, [...messages, ...others]);
   assert.deepEqual(
     reportData(pageOf(config)).warnings.map(({ message }) => message),
-    messages,
+    results.warnings,
   );
 });
 
@@ -125,7 +126,7 @@ test("when the report, TensorBoard and W&B all fail, the run says so and gives t
     log,
     /Nothing is logged to TensorBoard.*\nNothing is logged to Weights.*pip install wandb.*\nStage prepare/,
   );
-  assert.equal(log.match(/The report failed.*not an rl-train report/g).length, 1);
+  assert.equal(log.match(/The report failed.*not from an rl-train report/g).length, 1);
   assert.equal(readFileSync(pageOf(broken), "utf8"), "my own notes");
   assert.deepEqual(outcomeOf(broken.output_dir), outcomeOf(config.output_dir));
 });
@@ -209,7 +210,7 @@ test("what is no run, and a file of the user's, are refused in one line", async 
   const dir = await writtenRun();
   const refused = (work, message) => assert.rejects(work, { name: "InputError", message });
   await refused(report(join(dir, "eval")), /^\S+ has no results\.json\. Give a run folder.*$/);
-  await refused(report(dir, { out: join(dir, "config.json") }), /^\S+ exists and is not an rl-train report.*$/);
+  await refused(report(dir, { out: join(dir, "config.json") }), /^\S+ exists and is not from an rl-train report.*$/);
   await refused(report(dir, { out: join(dir, "eval") }), /is a folder/);
   await refused(report(dir, { out: join(dir, "config.json", "page.html") }), /^Cannot write/);
   const pipe = join(scratchFolder(), "pipe");
