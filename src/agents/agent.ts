@@ -11,8 +11,10 @@ import { type Demonstration, demonstrationOf } from "./demonstration.js";
 import { playEpisode, type Sampling, type Surroundings } from "./episode.js";
 import { isFault } from "./fault.js";
 import { inlineModule, startModule, type UserModule } from "./module.js";
+import { Outages } from "./outages.js";
 import type { AgentService } from "./service.js";
 import type { AgentSettings, EpisodeSettings } from "./settings.js";
+import type { ToolResult } from "./tools/tool.js";
 import { requireDistinct, Toolbox } from "./tools/toolbox.js";
 
 /** How a task puts a problem to the model. */
@@ -22,6 +24,7 @@ interface Asking {
 
 export class Agent {
   readonly limits: EpisodeSettings;
+  readonly #outages: Outages;
   #episodes = 0;
   #closing: Promise<unknown> | undefined;
 
@@ -49,6 +52,7 @@ export class Agent {
     private readonly environment: UserModule | undefined,
   ) {
     this.limits = settings.episode;
+    this.#outages = new Outages(settings.episode.max_tool_errors);
   }
 
   /** Whether the environment says which episodes succeeded, so that problems need no answers. */
@@ -113,13 +117,16 @@ export class Agent {
     const { row } = problem;
     const offered = this.toolbox.offeredTo(problem);
     const tools = this.toolsOf(problem);
-    const call = (name: string, args: Record<string, unknown>) =>
-      offered.find(({ spec }) => spec.name === name)?.call?.(args, row);
-    if (!this.environment)
-      return { prompt: this.task.messages(problem), tools, call: (name, args) => call(name, args)! };
+    const episode = this.#episodes++;
+    /** `own` calls a tool of the environment. */
+    const call = async (name: string, args: Record<string, unknown>, own?: () => Promise<ToolResult>) => {
+      const tool = offered.find(({ spec }) => spec.name === name);
+      const result = await (tool?.call?.(args, row) ?? own!());
+      return tool?.isBuiltIn ? result : this.#outages.note(name, episode, result);
+    };
+    if (!this.environment) return { prompt: this.task.messages(problem), tools, call };
 
     const { options, gamma } = this.settings.environment!;
-    const episode = this.#episodes++;
     const link = this.environment.link();
     // An episode's state lives in one process, and dies with it.
     const home = await link.peer("start");
@@ -139,10 +146,13 @@ export class Agent {
     return {
       prompt: this.task.messages({ ...problem, question: observation ?? problem.question }),
       tools,
-      call: (name, args) => call(name, args) ?? ask("call", { name, args, row, episode }, name),
+      call: (name, args) => call(name, args, () => ask("call", { name, args, row, episode }, name)),
       environment: {
         gamma,
-        step: (messages) => ask("step", { episode, reply: withoutThinking(messages.at(-1)!.content).trim(), messages }),
+        step(messages, isUnplayed) {
+          const reply = withoutThinking(messages.at(-1)!.content).trim();
+          return ask(isUnplayed ? "unplayedStep" : "step", { episode, reply, messages }, "step");
+        },
         end,
       },
     };

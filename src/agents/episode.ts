@@ -4,7 +4,7 @@ import type { ChatModel, Reply, ReplyOptions, Trace } from "../chat/chat-model.j
 import { discounted, type Ending, type Transcript } from "../chat/transcript.js";
 import type { Message, ToolCall, ToolSpec } from "../engine/text/message.js";
 import { parseToolCalls } from "../engine/text/tool-calls.js";
-import { Fault, isFault } from "./fault.js";
+import { BrokenCall, Fault, isFault } from "./fault.js";
 import type { EpisodeSettings } from "./settings.js";
 import type { ToolResult } from "./tools/tool.js";
 
@@ -16,7 +16,11 @@ export interface Surroundings {
   call(name: string, args: Record<string, unknown>): Promise<ToolResult>;
   environment?: {
     gamma: number;
-    step(messages: readonly Message[]): Promise<{ observation?: string; reward: number; done: boolean }>;
+    /** An `isUnplayed` step only shows its cost. It has no part in whether the episode succeeded. */
+    step(
+      messages: readonly Message[],
+      isUnplayed?: boolean,
+    ): Promise<{ observation?: string; reward: number; done: boolean }>;
     /** Frees the episode's state, and may say whether it succeeded. */
     end(): Promise<boolean | undefined>;
   };
@@ -119,6 +123,24 @@ class Play {
     return done;
   }
 
+  /**
+   * What the steps that are left would cost a model that says nothing. Were they free, running on or breaking a call
+   * would be the cheapest way through an environment whose steps cost.
+   */
+  async unplayedCosts(): Promise<number[]> {
+    const { prompt, environment } = this.surroundings;
+    const messages = [...prompt, ...this.messages];
+    const costs: number[] = [];
+    while (environment && this.rewards.length + costs.length < this.limits.max_turns) {
+      messages.push({ role: "assistant", content: "" });
+      const step = await environment.step([...messages], true).catch((error) => void faultOf(error));
+      if (step) costs.push(Math.min(0, step.reward));
+      if (!step || step.done) break;
+      messages.push({ role: "user", content: this.#clipped(step.observation!) });
+    }
+    return costs.some((cost) => cost < 0) ? costs : [];
+  }
+
   #clipped(text: string): string {
     const most = this.limits.max_result_characters;
     if (text.length <= most) return text;
@@ -133,14 +155,16 @@ function faultOf(error: unknown): string {
   throw error;
 }
 
+/** An environment that simply runs out of turns has cut nothing off. */
+function isCutOff({ ending, messages }: Transcript): boolean {
+  return ending === "token_limit" || (ending === "turn_limit" && messages.at(-1)!.role !== "user");
+}
+
 function asOneReply(replies: readonly Reply[], transcript: Transcript): Reply {
-  const { ending, messages } = transcript;
-  // An environment that simply runs out of turns has cut nothing off.
-  const isCutOff = ending === "token_limit" || (ending === "turn_limit" && messages.at(-1)!.role !== "user");
   const traces = replies.flatMap(({ trace }) => trace ?? []);
   return {
-    text: replies.at(-1)?.text ?? "",
-    finishReason: isCutOff ? "length" : "stop",
+    text: transcript.ending === "failed" ? "" : (replies.at(-1)?.text ?? ""),
+    finishReason: isCutOff(transcript) ? "length" : "stop",
     tokenCount: replies.reduce<number | null>(
       (total, { tokenCount }) => (total === null || tokenCount === null ? null : total + tokenCount),
       0,
@@ -152,7 +176,8 @@ function asOneReply(replies: readonly Reply[], transcript: Transcript): Reply {
 
 /**
  * The episode as one reply: its text is the last turn's, its tokens are those of every turn, and it is cut off if a
- * limit kept the model from finishing. A fault is recorded in its transcript, and never rejects.
+ * limit kept the model from finishing. One that has failed has no text. A fault is recorded in its transcript, and
+ * never rejects.
  */
 export async function playEpisode(
   model: ChatModel,
@@ -167,21 +192,32 @@ export async function playEpisode(
   const play = new Play(model, surroundings, limits, sampling);
   const transcript: Transcript = { prompt, messages: play.messages, ending: "fault" };
   const recordFault = (error: unknown) => {
-    const fault = faultOf(error);
-    transcript.ending = "fault";
-    transcript.fault ??= fault;
+    const message = faultOf(error);
+    if ((transcript.fault ?? transcript.failure) !== undefined) return undefined;
+    Object.assign(
+      transcript,
+      error instanceof BrokenCall ? { ending: "failed", failure: message } : { ending: "fault", fault: message },
+    );
     return undefined;
   };
+  let costs: number[] = [];
   try {
-    transcript.ending = (await play.run().catch(recordFault)) ?? "fault";
+    transcript.ending =
+      (await play
+        .run()
+        .catch(recordFault)
+        .finally(() => model.release?.(play))) ?? transcript.ending;
+    // An episode that spent turns on tools has steps left too, but they are tried only where steps are known to cost.
+    const hasStalled = transcript.ending === "turn_limit" && play.rewards.some((reward) => reward < 0);
+    if (isCutOff(transcript) || hasStalled || transcript.ending === "failed") costs = await play.unplayedCosts();
   } finally {
-    model.release?.(play);
     const succeeded = await environment?.end().catch(recordFault);
     if (succeeded !== undefined) transcript.succeeded = succeeded;
   }
   if (environment) {
     transcript.step_rewards = play.rewards;
-    transcript.return = discounted(play.rewards, environment.gamma);
+    if (costs.length > 0) transcript.unplayed_costs = costs;
+    transcript.return = discounted([...play.rewards, ...costs], environment.gamma);
   }
   return asOneReply(play.replies, transcript);
 }

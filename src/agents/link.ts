@@ -6,11 +6,14 @@ import type { Copy } from "../support/modules/copy.js";
 import type { Service } from "../support/modules/service.js";
 import { RecentCalls } from "../support/recent.js";
 import { untilAborted } from "../support/timeout.js";
-import { Fault } from "./fault.js";
+import { BrokenCall, Fault, isFault } from "./fault.js";
 import type { EpisodeSettings } from "./settings.js";
 
 /** One life of a process or a connection. */
-export type Peer = Pick<Copy<Service>, "death" | "checked" | "close">;
+export interface Peer extends Pick<Copy<Service>, "death" | "checked" | "hasBegun" | "close"> {
+  /** Whether it is reached over a network, so that a call can fail through no doing of its own. */
+  readonly isRemote?: boolean;
+}
 
 export interface LinkOptions extends Pick<EpisodeSettings, "timeout_seconds" | "max_faults"> {
   /** Shared by all links. A call's time starts when it is let through. */
@@ -50,7 +53,7 @@ export class Link<P extends Peer> {
       this.#replacing = undefined;
     });
     return untilAborted(this.#replacing, this.options.closed).catch((error) => {
-      throw this.#fault(what, `could not be reached again: ${briefly(error)}`);
+      throw new Fault(this.#fault(what, `could not be reached again: ${briefly(error)}`));
     });
   }
 
@@ -72,11 +75,14 @@ export class Link<P extends Peer> {
         this.#record(what, false);
         return result;
       } catch (error) {
-        if (controller.signal.aborted) throw this.#fault(what, `timed out after ${seconds} s in ${what}`);
-        if (peer.death === undefined) throw this.#fault(what, `failed in ${what}: ${briefly(error)}`);
+        const isLate = controller.signal.aborted;
+        const mayBeCaused = isLate || !(peer.isRemote || isFault(error));
+        const Kind = mayBeCaused && (peer.hasBegun?.(controller.signal) ?? true) ? BrokenCall : Fault;
+        if (isLate) throw new Kind(this.#fault(what, `timed out after ${seconds} s in ${what}`));
+        if (peer.death === undefined) throw new Kind(this.#fault(what, `failed in ${what}: ${briefly(error)}`));
         const isNews = !this.#mourned.has(peer);
         this.#mourned.add(peer);
-        throw this.#fault(what, peer.death, isNews);
+        throw new Kind(this.#fault(what, peer.death, isNews));
       } finally {
         clearTimeout(timer);
         closed.removeEventListener("abort", abort);
@@ -105,12 +111,13 @@ export class Link<P extends Peer> {
     throw failure;
   }
 
-  #record(what: string, isFault: boolean) {
+  #record(what: string, hasFailed: boolean) {
     if (!this.#recent.has(what)) this.#recent.set(what, new RecentCalls());
-    return this.#recent.get(what)!.add(isFault);
+    return this.#recent.get(what)!.add(hasFailed);
   }
 
-  #fault(what: string, failure: string, counts = true): Fault {
+  /** Counts a fault, and gives its message. */
+  #fault(what: string, failure: string, counts = true): string {
     const { failures: faults, calls } = counts ? this.#record(what, true) : { failures: 0, calls: 0 };
     if (faults > this.options.max_faults) {
       this.#stopped ??= new Error(
@@ -119,7 +126,7 @@ export class Link<P extends Peer> {
       );
     }
     this.#throwIfStopped();
-    return new Fault(`${this.name} ${failure}`);
+    return `${this.name} ${failure}`;
   }
 
   #throwIfStopped(): void {

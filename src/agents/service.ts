@@ -6,7 +6,7 @@ import { briefly, messageOf } from "../support/errors.js";
 import type { ServiceMaker } from "../support/modules/service.js";
 import { randomStream, type StreamKey } from "../support/random.js";
 import { type Environment, isEnvironment } from "./environment.js";
-import { isFault } from "./fault.js";
+import { Fault, isFault } from "./fault.js";
 import { isTool, type Tool, type ToolResult } from "./tools/tool.js";
 
 export type Kind = "tools" | "environment";
@@ -23,6 +23,12 @@ export interface CallRequest {
   row: Row;
   /** The episode whose state the tool is given. */
   episode?: number;
+}
+
+interface StepRequest {
+  episode: number;
+  reply: string;
+  messages: readonly Message[];
 }
 
 const stepResult = z.strictObject({
@@ -42,7 +48,7 @@ function issuesOf({ issues }: z.ZodError): string {
 }
 
 export function wrongArguments(error: z.ZodError): ToolResult {
-  return { text: `wrong arguments. ${issuesOf(error)}`, isError: true };
+  return { text: `wrong arguments. ${issuesOf(error)}`, isError: true, hasWrongArguments: true };
 }
 
 function checked<Schema extends z.ZodType>(schema: Schema, value: unknown): z.output<Schema> {
@@ -90,6 +96,8 @@ export class AgentService {
   readonly #tools: readonly Tool<z.ZodType, unknown>[];
   readonly #environment: Environment | undefined;
   readonly #states = new Map<number, unknown>();
+  /** Of the episodes whose state has gone on to steps that they did not play. */
+  readonly #verdicts = new Map<number, Promise<boolean | undefined>>();
   readonly description: Description;
 
   /** `exported` is a module's default export. Throws, with what to fix, if it is not of its `kind`. */
@@ -130,23 +138,38 @@ export class AgentService {
     return observation;
   }
 
-  async step(
-    { episode, ...input }: { episode: number; reply: string; messages: readonly Message[] },
-    signal: AbortSignal,
-  ): Promise<z.output<typeof stepResult>> {
+  async step({ episode, ...input }: StepRequest, signal: AbortSignal): Promise<z.output<typeof stepResult>> {
     return checked(checkedStep, await this.#environment!.step(this.#states.get(episode), { ...input, signal }));
+  }
+
+  /** A step after the episode's end. An environment that cannot answer it has nothing more to charge. */
+  async unplayedStep(request: StepRequest, signal: AbortSignal): Promise<z.output<typeof stepResult>> {
+    const { episode } = request;
+    if (!this.#verdicts.has(episode)) this.#verdicts.set(episode, this.#verdict(episode));
+    return this.#verdicts
+      .get(episode)!
+      .then(() => this.step(request, signal))
+      .catch(() => ({ reward: 0, done: true }));
   }
 
   /** Forgets an episode, and says whether it succeeded. */
   async end({ episode }: { episode: number }): Promise<boolean | undefined> {
-    const environment = this.#environment!;
     const state = this.#states.get(episode);
+    const verdict = this.#verdicts.get(episode) ?? this.#verdict(episode);
     this.#states.delete(episode);
-    try {
-      return environment.succeeded && checked(z.boolean(), await environment.succeeded(state));
-    } finally {
-      await environment.close?.(state);
-    }
+    this.#verdicts.delete(episode);
+    return verdict.finally(async () => {
+      try {
+        await this.#environment!.close?.(state);
+      } catch (error) {
+        throw new Fault(messageOf(error));
+      }
+    });
+  }
+
+  async #verdict(episode: number): Promise<boolean | undefined> {
+    const environment = this.#environment!;
+    return environment.succeeded && checked(z.boolean(), await environment.succeeded(this.#states.get(episode)));
   }
 }
 

@@ -80,7 +80,7 @@ const episodeSettings = z
       .positive()
       .max(86_400)
       .default(30)
-      .describe("A tool call or a step that takes longer is a fault, and its episode is left out."),
+      .describe("A tool call or a step that takes longer ends its episode, which is scored as one with no answer."),
     concurrency: z.int().positive().default(512).describe("The most tool calls and steps at once."),
     processes: z
       .int()
@@ -93,7 +93,13 @@ const episodeSettings = z
       .min(0)
       .max(100)
       .default(50)
-      .describe("The run stops when more of the last 100 calls of one tool, or steps, were faults."),
+      .describe("The run stops when more of the last 100 calls of one tool, or steps, broke or met a fault."),
+    max_tool_errors: z
+      .int()
+      .min(0)
+      .nullable()
+      .default(50)
+      .describe("The run stops when a tool gives nothing but errors in more episodes in a row. Null never stops it."),
   })
   .prefault({})
   .describe("The limits of episodes with tools or an environment.");

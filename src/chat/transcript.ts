@@ -3,8 +3,11 @@ import type { Message } from "../engine/text/message.js";
 import { writeToolCalls } from "../engine/text/tool-calls.js";
 import { meanOfKnown, sum } from "../support/numbers.js";
 
-/** `done` is a reply that calls nothing, or an environment's own end. */
-export const ENDINGS = ["done", "turn_limit", "token_limit", "fault"] as const;
+/**
+ * `done` is a reply that calls nothing, or an environment's own end. `failed` is a call or a step that broke, which the
+ * policy may have caused.
+ */
+export const ENDINGS = ["done", "turn_limit", "token_limit", "failed", "fault"] as const;
 export type Ending = (typeof ENDINGS)[number];
 
 export interface Transcript {
@@ -16,8 +19,12 @@ export interface Transcript {
   /** With an environment: what each step earned, and their discounted sum. */
   step_rewards?: number[];
   return?: number;
+  /** What the steps that the episode did not get to would have cost. They follow `step_rewards` in the sum. */
+  unplayed_costs?: number[];
   /** With an environment that says so. */
   succeeded?: boolean;
+  /** What broke, in an episode that has failed. It is scored as one with no answer. */
+  failure?: string;
   /** What went wrong on our side. Such an episode has no reward and is neither right nor wrong. */
   fault?: string;
 }
@@ -39,6 +46,8 @@ export function messageText({ content, tool_calls = [] }: Message): string {
 /** Means and shares are over the episodes without a fault, and null if there is none. */
 export interface EpisodeStats {
   faults: number;
+  /** Present if any episode ended as `failed`. */
+  failed?: number;
   mean_turns: number | null;
   mean_tool_calls: number | null;
   /** The share of episodes that call a tool. */
@@ -55,8 +64,10 @@ export function episodeStats(transcripts: readonly (Transcript | undefined)[]): 
   const whole = all.filter(({ ending }) => ending !== "fault");
   const calls = whole.map(({ messages }) => sum(messages.map(({ tool_calls }) => tool_calls?.length ?? 0)));
   const results = whole.flatMap(({ messages }) => messages.filter(({ role }) => role === "tool"));
+  const failed = whole.filter(({ ending }) => ending === "failed").length;
   return {
     faults: all.length - whole.length,
+    ...(failed > 0 && { failed }),
     mean_turns: meanOfKnown(whole.map((transcript) => repliesOf(transcript).length)),
     mean_tool_calls: meanOfKnown(calls),
     tool_use_share: meanOfKnown(calls.map((count) => count > 0)),

@@ -41,10 +41,14 @@ export function evaluatedProblems(problems: readonly Problem[], settings: EvalSe
 export function rewardFailures({ samples, summary }: Evaluation): string | undefined {
   const faulty = samples.find(({ episode }) => episode?.fault);
   const failed = samples.find(({ reward, episode }) => reward === null && !episode?.fault);
+  const broken = samples.find(({ episode }) => episode?.failure);
   const warnings = [
     summary.emptied &&
       `${summary.emptied} of ${summary.total} answers were emptied by the token limit, and score as no answer. ` +
         "Raise eval.max_new_tokens",
+    broken &&
+      `${summary.episodes!.failed} of ${summary.total} episodes broke a call or a step, and score as no answer. ` +
+        `The first: ${broken.episode!.failure}`,
     faulty &&
       `${summary.episodes!.faults} of ${summary.total} episodes met a fault, and are left out of every score. ` +
         `The first: ${faulty.episode!.fault}`,

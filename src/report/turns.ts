@@ -17,7 +17,7 @@ function turnOf(message: Message): Turn {
 /** An episode for the page, from its environment's opening if it has one, and with its fault as a last turn. */
 export function turnsOf(episode: Transcript | undefined): Turn[] | undefined {
   if (!episode) return undefined;
-  const { prompt, messages, step_rewards, fault } = episode;
+  const { prompt, messages, step_rewards, failure, fault = failure } = episode;
   const turns = [...(step_rewards ? prompt.slice(-1) : []), ...messages].map(turnOf);
   return fault === undefined ? turns : [...turns, { speaker: "fault", kind: "error", text: clipped(fault) }];
 }

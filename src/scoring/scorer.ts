@@ -3,7 +3,7 @@ import { repliesOf } from "../chat/transcript.js";
 import type { Problem } from "../data/problem.js";
 import { withoutThought } from "../engine/text/thinking.js";
 import { InputError } from "../support/errors.js";
-import { sum } from "../support/numbers.js";
+import { known, sum } from "../support/numbers.js";
 import { openCustomReward } from "./custom.js";
 import type { Grade, Grader } from "./grade.js";
 import type { JudgesOptions } from "./judges/panel.js";
@@ -52,9 +52,11 @@ function gradeOf(task: Grader, problem: Problem, { text, transcript }: Completio
   const grade = task.grade(problem, text);
   if (!transcript) return grade;
   if (transcript.ending === "fault") return { ...task.grade({ ...problem, answer: null }, ""), correct: null };
+  const correct = transcript.succeeded ?? grade.correct;
+  if (transcript.ending === "failed") return { ...grade, correct: task.whyUngradable(problem) === null ? false : null };
   const said = repliesOf(transcript).map(({ content }) => content);
   const { steps } = task.grade(problem, said.join("\n"));
-  return { ...grade, correct: transcript.succeeded ?? grade.correct, ...(steps !== undefined && { steps }) };
+  return { ...grade, correct, ...(steps !== undefined && { steps }) };
 }
 
 function combine(entries: readonly Entry[], outcomes: readonly RewardOutcome[]): Omit<Score, "grade"> {
@@ -71,6 +73,17 @@ function combine(entries: readonly Entry[], outcomes: readonly RewardOutcome[]):
   if (failures.length > 0) return { ...score, error: failures.join("; ") };
   const total = sum(entries.map((entry) => entry.weight * score.terms[termName(entry)]!));
   return Number.isFinite(total) ? { ...score, total } : { ...score, error: "the weighted sum overflowed" };
+}
+
+/** An episode that has failed earns no more than any other of its group, and is not left out if a reward fails on it. */
+function withFailuresLast(scores: readonly Score[], attempts: readonly Attempt[]): Score[] {
+  const totals = known(scores.map(({ total }) => total));
+  return scores.map((score, i) => {
+    if (attempts[i]!.transcript?.ending !== "failed") return score;
+    const { error, ...rest } = score;
+    const terms = Object.fromEntries(Object.entries(score.terms).map(([name, value]) => [name, value ?? 0]));
+    return { ...rest, terms, total: Math.min(score.total ?? 0, ...totals) };
+  });
 }
 
 /** Loads the rewards. A module that is no reward, or a problem that they cannot score, is an InputError. */
@@ -139,7 +152,7 @@ export async function openScorer(listed: readonly Entry[], options: ScorerOption
       const attempts = completions.map((completion) => attemptOf(problem, completion, how.training));
       const whole = attempts.filter(({ transcript }) => transcript?.ending !== "fault");
       const outcomes = await Promise.all(entries.map((entry) => rewards.get(entry)!.score(whole, how)));
-      return attempts.map((attempt) => {
+      const scores = attempts.map((attempt): Score => {
         const { grade, transcript } = attempt;
         const i = whole.indexOf(attempt);
         if (i >= 0)
@@ -153,6 +166,7 @@ export async function openScorer(listed: readonly Entry[], options: ScorerOption
         const terms = Object.fromEntries(entries.map((entry) => [termName(entry), null]));
         return { grade, total: null, terms, error: transcript!.fault };
       });
+      return withFailuresLast(scores, attempts);
     },
     close,
   };

@@ -14,7 +14,7 @@ export const FREE_KEYS = new RegExp(
   `^(${[
     "\\$schema|output_dir|device|threads|memory_budget|monitoring|export",
     "(sft|grpo)\\.(output_dir|logging_steps|save_steps|save_minutes)",
-    "(rewards\\.\\d+|episode|grpo\\.(advantage|loss))\\.(timeout_seconds|concurrency|processes|max_failures|max_faults)",
+    "(rewards\\.\\d+|episode|grpo\\.(advantage|loss))\\.(timeout_seconds|concurrency|processes|max_failures|max_faults|max_tool_errors)",
     "rewards\\.\\d+\\.judge\\.(key_env|concurrency|requests_per_minute|timeout_seconds|retries|cache)",
   ].join("|")})(\\.|$)`,
 );

@@ -81,7 +81,7 @@ test("episode.concurrency bounds the calls in flight", async () => {
   assert.equal(most, 3);
 });
 
-test("a time-out or a Fault leaves the episode out of every score, unseen by the rewards, and is counted", async () => {
+test("a Fault leaves the episode out of every score, unseen by the rewards, and a time-out scores as no answer", async () => {
   const [seen, warnings] = [[], []];
   let isAborted = false;
   const tool = toolWith((_, { row, signal }) => {
@@ -91,23 +91,23 @@ test("a time-out or a Fault leaves the episode out of every score, unseen by the
     };
     return row.n === 0 ? new Promise(() => {}) : "";
   });
-  const rewards = [{ type: "accuracy" }, { module: ({ row }) => seen.push(row.n) }];
+  const rewards = [{ type: "accuracy" }, { module: ({ row }) => seen.push(row.n) && 1 }];
   const { samples, summary } = await play(
     scripted(call("t"), ANSWER),
     { data: { test: questions(3) }, tools: [tool], rewards, episode: { timeout_seconds: 0.05 } },
     { observer: { warn: (message) => warnings.push(message) } },
   );
   assert.deepEqual(
-    samples.map(({ correct, reward, episode }) => [correct, reward, episode.fault]),
+    samples.map(({ correct, reward, episode }) => [correct, reward, episode.fault ?? episode.failure]),
     [
-      [null, null, "The tool t timed out after 0.05 s in t"],
+      [false, 1, "The tool t timed out after 0.05 s in t"],
       [null, null, "The tool t failed in t: the database is down"],
       [true, 2, undefined],
     ],
   );
-  assert.deepEqual([summary.accuracy, summary.format_rate, summary.reward_failures], [1, 1, 0]);
-  assert.deepEqual([summary.episodes.faults, seen, isAborted], [2, [2], true]);
-  assert.match(warnings[0], /^2 of 3 episodes met a fault/);
+  assert.deepEqual([summary.accuracy, summary.format_rate, summary.reward_failures], [0.5, 0.5, 0]);
+  assert.deepEqual([summary.episodes.faults, summary.episodes.failed, seen, isAborted], [1, 1, [2, 0], true]);
+  assert.match(warnings[0], /^1 of 3 episodes broke a call.*1 of 3 episodes met a fault/s);
 });
 
 test("too many faults stop the work", async () => {
@@ -245,10 +245,11 @@ test("every try of a problem starts alike, and the seed decides how", async () =
   assert.notDeepEqual(other, first);
 });
 
-test("an environment that breaks is at fault, and one that cannot start is refused", async () => {
+test("an environment that breaks is named, and one that cannot start is refused", async () => {
   const playing = (more) => play(scripted("x"), { data: NO_QUESTIONS, environment: { module: paying([1], more) } });
-  await assert.rejects(playing({ step: () => ({ done: true, reward: Number.NaN }) }), /fault.*in step: .*reward/);
-  await assert.rejects(playing({ step: () => ({ reward: 1 }) }), /neither an observation nor done/);
+  const failure = async (step) => (await playing({ step })).samples[0].episode.failure;
+  assert.match(await failure(() => ({ done: true, reward: Number.NaN })), /in step: .*reward/);
+  assert.match(await failure(() => ({ reward: 1 })), /neither an observation nor done/);
   await assertRefused(() => playing({ start: () => assert.fail("no level") }), /row 1: .*in start: no level/);
   await assertRefused(() => playing({ start: () => ({ state: 1 }) }), /no question, and .* no observation/);
 });

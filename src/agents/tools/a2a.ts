@@ -28,7 +28,7 @@ export async function openAgentTool(
     throw new InputError(`${where} cannot be used: ${causeOf(error, secrets)}. Check its url and headers.`);
   });
   // Each call is a request of its own, so there is no connection to lose.
-  const peer = { death: undefined, checked: Promise.resolve(), close: async () => {} };
+  const peer = { isRemote: true, death: undefined, checked: Promise.resolve(), close: async () => {} };
   const link = new Link(`The A2A agent "${toolName}"`, peer, async () => peer, options);
 
   const ask = async (message: string, signal: AbortSignal): Promise<ToolResult> => {
@@ -40,7 +40,7 @@ export async function openAgentTool(
   const call = async ({ message }: Record<string, unknown>) =>
     typeof message === "string" && message !== ""
       ? link.call(toolName, (_, signal) => ask(message, signal))
-      : { text: 'The argument "message" must be text.', isError: true };
+      : { text: 'The argument "message" must be text.', isError: true, hasWrongArguments: true as const };
   const spec = { name: toolName, description: description ?? agent.card.description ?? "", parameters: PARAMETERS };
   return { tools: [{ spec, call }], close: () => link.close() };
 }

@@ -42,6 +42,10 @@ export class Connection implements Peer {
     private readonly options: LinkOptions,
   ) {}
 
+  get isRemote(): boolean {
+    return !(this.transport instanceof ProgramTransport);
+  }
+
   /** Ends the connection unless the server answers a ping. Calls that wait on a dead one then fail at once. */
   check(): void {
     if (this.#isChecking || this.death !== undefined) return;
@@ -94,7 +98,7 @@ export class Connection implements Peer {
       throw error;
     }
     // A program's end is seen without asking, and a line that it prints before some long work is no reason for doubt.
-    if (this.transport instanceof ProgramTransport) return this;
+    if (!this.isRemote) return this;
     // An event stream that comes back is a new session, which the server has not been introduced to.
     this.client.onerror = (error) => (error instanceof SseError ? this.drop("closed the connection") : this.check());
     return this;

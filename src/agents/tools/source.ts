@@ -5,6 +5,8 @@ import type { ToolResult } from "./tool.js";
 
 export interface OfferedTool {
   spec: ToolSpec;
+  /** Whether it is ours, and so has no back end that could be down. */
+  isBuiltIn?: boolean;
   /** Rejects with a `Fault`. Absent where a row only describes the tool. */
   call?(args: Record<string, unknown>, row: Row): Promise<ToolResult>;
 }

@@ -37,4 +37,6 @@ export function isTool(value: unknown): value is Tool {
 export interface ToolResult {
   text: string;
   isError: boolean;
+  /** Present if the arguments did not fit the tool's parameters. */
+  hasWrongArguments?: true;
 }

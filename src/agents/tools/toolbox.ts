@@ -11,9 +11,10 @@ import { calculator } from "./calculator.js";
 import type { OfferedTool, ToolSource } from "./source.js";
 import { isTool, type Tool } from "./tool.js";
 
-function sourceOf(module: UserModule): ToolSource {
+function sourceOf(module: UserModule, isBuiltIn: boolean): ToolSource {
   const offer = (spec: ToolSpec): OfferedTool => ({
     spec,
+    isBuiltIn,
     call: (args, row) =>
       module.link().call(spec.name, (peer, signal) => peer.ask("call", { name: spec.name, args, row }, signal)),
   });
@@ -43,6 +44,7 @@ export class Toolbox {
         typeof given === "string"
           ? await startModule("tools", given, settings.episode.processes, options)
           : inlineModule("tools", given, `tools.${i}`, options),
+        given === calculator,
       );
     };
     const outcomes = await Promise.allSettled([
@@ -83,7 +85,7 @@ export class Toolbox {
     if (tools === undefined) return this.usual;
     return tools.flatMap((entry) => {
       if (isTool(entry)) return this.#inlineTool(entry, origin);
-      if (typeof entry !== "string") return { spec: entry, call: this.#named(entry.name)?.call };
+      if (typeof entry !== "string") return { ...this.#named(entry.name), spec: entry };
       const found = this.#named(entry) ?? this.sources.find(({ group }) => group === entry)?.tools;
       if (found) return found;
       const names = [...new Set([...this.usual.map(({ spec }) => spec.name), ...BUILT_IN_TOOLS])].slice(0, 20);
@@ -107,7 +109,7 @@ export class Toolbox {
 
   #inlineTool(tool: Tool, where: string): OfferedTool {
     if (!this.#inline.has(tool))
-      this.#inline.set(tool, sourceOf(inlineModule("tools", tool, where, this.options)).tools[0]!);
+      this.#inline.set(tool, sourceOf(inlineModule("tools", tool, where, this.options), tool === calculator).tools[0]!);
     return this.#inline.get(tool)!;
   }
 }

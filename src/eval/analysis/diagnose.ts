@@ -58,6 +58,7 @@ const LOST: Finding = ["lost", "The environment does not count the episode as a 
 function episodeFinding({ episode, finish_reason }: Sample): Finding | undefined {
   if (episode?.ending === "turn_limit" && finish_reason === "length")
     return ["turn_limit", `The model was still calling tools after ${repliesOf(episode).length} turns.`];
+  if (episode?.failure) return ["failed_calls", `A call or a step broke: ${episode.failure}`];
   const results = episode?.messages.filter(({ role }) => role === "tool") ?? [];
   if (results.length === 0 || !results.every(({ is_error }) => is_error)) return undefined;
   return ["failed_calls", `No tool call worked. The first gave: ${results[0]!.content.slice(0, 200)}`];

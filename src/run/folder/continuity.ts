@@ -43,7 +43,7 @@ const FREE_KEYS = [
   /^rewards\.\d+\.(module|timeout_seconds|concurrency|max_failures)$/,
   /^rewards\.\d+\.judge\.(key_env|concurrency|requests_per_minute|timeout_seconds|retries|cache)$/,
   /^grpo\.(advantage|loss)\.(module|timeout_seconds)$/,
-  /^episode\.(timeout_seconds|concurrency|processes|max_faults)$/,
+  /^episode\.(timeout_seconds|concurrency|processes|max_faults|max_tool_errors)$/,
   /^(model\.(base_model|adapter)|data\.(train|test)|environment\.module)$/,
 ];
 /** A training stage cannot come after these: their outcome would no longer follow from it. */

@@ -67,10 +67,13 @@ function failureWatcher(run: Run): (batch: GrpoBatch) => void {
   const warned = new Set<string>();
   return ({ sampled }) => {
     for (const { error, reply } of sampled.flatMap(({ episodes }) => episodes)) {
-      const which = reply.transcript?.fault ? "Episodes that meet a fault" : "Completions whose reward fails";
-      if (error === undefined || warned.has(which)) continue;
+      const { fault, failure } = reply.transcript ?? {};
+      const which = failure
+        ? "Episodes that break a call or a step rank last in their group"
+        : `${fault ? "Episodes that meet a fault" : "Completions whose reward fails"} are left out of training`;
+      if ((failure ?? error) === undefined || warned.has(which)) continue;
       warned.add(which);
-      run.warn(`${which} are left out of training. The first: ${error}`);
+      run.warn(`${which}. The first: ${failure ?? error}`);
     }
   };
 }

@@ -35,7 +35,7 @@ export const ALLOWED: Readonly<Record<string, Kind>> = {
   ...keys("plain", ["bfcl."], "mode tool_form"),
   "tools.*": ["calculator"],
   ...keys("plain", ["episode."], "max_turns max_tokens max_calls_per_turn max_result_characters"),
-  ...keys("plain", ["episode."], "timeout_seconds concurrency processes max_faults"),
+  ...keys("plain", ["episode."], "timeout_seconds concurrency processes max_faults max_tool_errors"),
   ...keys("plain", ["lora."], "rank alpha target_modules.*"),
   ...keys("plain", ["sft.", "grpo."], "num_epochs max_steps batch_size learning_rate lr_schedule warmup_ratio"),
   ...keys("plain", ["sft.", "grpo."], "lr_base_batch_size"),

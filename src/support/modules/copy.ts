@@ -9,7 +9,7 @@ import { signalGroup } from "../process-group.js";
 import { withTimeout } from "../timeout.js";
 import type { HostMessage } from "./host.js";
 import { dispatch, type Method, type RequestOf, type ResultOf, type Service, type ServiceMaker } from "./service.js";
-import type { Assignment, WorkerFunctions } from "./worker.js";
+import type { Assignment, Begun, WorkerFunctions } from "./worker.js";
 
 /** Loading compiles a module and its imports, or starts a server, so it gets at least this long. */
 export const LOAD_SECONDS = 60;
@@ -25,6 +25,8 @@ export interface Copy<S extends Service> {
   readonly checked: Promise<void>;
   /** It takes many calls at once. `signal` is passed on to the module, and a process that does not take it is ended. */
   ask<M extends Method<S>>(method: M, request: RequestOf<S, M>, signal?: AbortSignal): Promise<ResultOf<S, M>>;
+  /** False if the call with this signal never reached the module, as that was dead or stuck. */
+  hasBegun?(signal: AbortSignal): boolean;
   /** Ends its process, and whatever that started. */
   close(): Promise<void>;
 }
@@ -47,7 +49,9 @@ class ProcessCopy<S extends Service> implements Copy<S> {
   readonly rpc: BirpcReturn<WorkerFunctions>;
   readonly #process: ChildProcess;
   readonly #ended: Promise<void>;
+  readonly #ids = new WeakMap<AbortSignal, number>();
   #lastId = 0;
+  #lastBegun = 0;
 
   constructor(
     { path, url, role }: Assignment,
@@ -69,9 +73,11 @@ class ProcessCopy<S extends Service> implements Copy<S> {
         // A message that cannot be delivered is no news: the process's end says why.
         post: (message) => child.send(message, () => {}),
         on: (receive) =>
-          void child.on("message", (sent: HostMessage) =>
-            "died" in sent ? this.#die(sent.died) : receive(sent.value),
-          ),
+          void child.on("message", (sent: HostMessage) => {
+            if ("died" in sent) this.#die(sent.died);
+            else if ("begun" in sent.value) this.#lastBegun = (sent.value as Begun).begun;
+            else receive(sent.value);
+          }),
         timeout: -1,
       },
     );
@@ -84,6 +90,7 @@ class ProcessCopy<S extends Service> implements Copy<S> {
   async ask<M extends Method<S>>(method: M, request: RequestOf<S, M>, signal?: AbortSignal): Promise<ResultOf<S, M>> {
     if (this.death !== undefined) throw new Error(this.death);
     const id = ++this.#lastId;
+    if (signal) this.#ids.set(signal, id);
     signal?.addEventListener("abort", () => {
       const answered = withTimeout(this.rpc.cancel(id), checkSeconds(this.seconds));
       this.checked = answered.catch(() => this.close("was stuck in a call, and was ended"));
@@ -91,6 +98,10 @@ class ProcessCopy<S extends Service> implements Copy<S> {
     return this.rpc.ask(id, method, request).catch(({ name, message }) => {
       throw Object.assign(new Error(message), { name });
     }) as Promise<ResultOf<S, M>>;
+  }
+
+  hasBegun(signal: AbortSignal): boolean {
+    return (this.#ids.get(signal) ?? Number.POSITIVE_INFINITY) <= this.#lastBegun;
   }
 
   close(why = "was closed"): Promise<void> {

@@ -5,7 +5,7 @@
 import { Worker } from "node:worker_threads";
 import { briefly } from "../errors.js";
 
-export type HostMessage = { value: unknown } | { died: string };
+export type HostMessage = { value: object } | { died: string };
 
 const send = (message: HostMessage) => process.stdout.write("", () => process.send!(message));
 

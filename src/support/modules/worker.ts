@@ -21,6 +21,11 @@ async function post(message: unknown): Promise<void> {
   parentPort!.postMessage(message);
 }
 
+/** Says that a call has reached the module. It is posted at once, as the call may never give the thread back. */
+export interface Begun {
+  begun: number;
+}
+
 const { path, url, role } = workerData as Assignment;
 const maker: ServiceMaker<Service> = (await import(url)).default;
 const service = maker.open(await loadModule(path), role);
@@ -31,6 +36,7 @@ const functions = {
   async ask(id: number, method: string, request: unknown): Promise<unknown> {
     const controller = new AbortController();
     running.set(id, controller);
+    parentPort!.postMessage({ begun: id } satisfies Begun);
     try {
       return await dispatch(service, method as never, request as never, controller.signal);
     } catch (error) {
