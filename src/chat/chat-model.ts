@@ -92,6 +92,8 @@ export class RequestFailed extends Error {
     message: string,
     readonly mayPass: boolean,
     readonly status?: number,
+    /** The seconds that the server asks to be left alone. */
+    readonly retryAfter?: number,
   ) {
     super(message);
   }

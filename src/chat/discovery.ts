@@ -1,5 +1,6 @@
 /** Reads what a server says of itself by ANP's discovery protocol. */
 import { z } from "zod";
+import { httpFetch } from "../support/http.js";
 
 export const DISCOVERY_PATH = "/.well-known/agent-descriptions";
 
@@ -15,7 +16,7 @@ export type Listing = z.output<typeof listing>;
 
 /** The models of the server at `origin`. One that is somewhere else is left out, as it would be sent the user's key. */
 export async function discover(origin: string, signal: AbortSignal): Promise<Listing[]> {
-  const response = await fetch(origin + DISCOVERY_PATH, { signal, redirect: "error" });
+  const response = await httpFetch(origin + DISCOVERY_PATH, { signal, redirect: "error" });
   const page = z.object({ items: z.array(z.unknown()) }).safeParse(await response.json().catch(() => undefined));
   if (!response.ok || !page.success) throw new Error(`it has no ${DISCOVERY_PATH} (status ${response.status})`);
   return page.data.items

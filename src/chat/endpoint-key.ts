@@ -1,12 +1,12 @@
 /** An endpoint's key: where it comes from, and which hosts may get it. */
 import { InputError } from "../support/errors.js";
+import { masked } from "../support/masking.js";
+import { isLoopback } from "../support/proxy.js";
 import { secret } from "../support/secrets.js";
 
-export const USUAL_KEY = "OPENAI_API_KEY";
+const USUAL_KEY = "OPENAI_API_KEY";
 /** A shorter key is a stand-in such as "EMPTY", which a reply may well hold as a word. */
 const SHORTEST_SECRET = 12;
-/** What is sent to these stays on the machine that holds the key. */
-const OWN_HOSTS = ["localhost", "127.0.0.1", "[::1]"];
 
 /** The key in the variable `name`. Only the usual one may be unset. */
 export function endpointKey(name: string | null = USUAL_KEY): string | undefined {
@@ -21,10 +21,7 @@ export function endpointKey(name: string | null = USUAL_KEY): string | undefined
 
 /** Some servers echo the key. */
 export function withoutKey<T>(response: T, key = ""): T {
-  if (key.length < SHORTEST_SECRET || response === undefined) return response;
-  return JSON.parse(JSON.stringify(response), (_, value) =>
-    typeof value === "string" ? value.replaceAll(key, "[key]") : value,
-  );
+  return key.length < SHORTEST_SECRET ? response : masked(response);
 }
 
 interface Keyed {
@@ -33,9 +30,10 @@ interface Keyed {
   key_env?: string | null;
 }
 
+/** What is sent to this machine stays on the machine that holds the key. */
 function hostsOf({ endpoint, servers }: Keyed): string[] {
   const urls = (servers ?? [endpoint ?? ""]).filter((url) => URL.canParse(url));
-  return urls.map((url) => new URL(url).hostname).filter((host) => !OWN_HOSTS.includes(host));
+  return urls.map((url) => new URL(url).hostname).filter((host) => !isLoopback(host));
 }
 
 /** Refuses a job whose models would take one variable's key to two hosts, as nothing says which of them it is for. */

@@ -1,17 +1,18 @@
 /** Several servers of one model as one `ChatModel`: each request goes to the least loaded, and outlives any of them. */
 import { setMaxListeners } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
-import type { OpenAI } from "openai";
 import pLimit from "p-limit";
 import { InputError } from "../support/errors.js";
+import { pause, TransferError, withRetries } from "../support/http.js";
 import { sum } from "../support/numbers.js";
 import { stopwatch } from "../support/time.js";
-import { type ChatApiRequest, chatApiModel } from "./chat-api.js";
+import { chatApiModel } from "./chat-api.js";
 import type { ChatModel } from "./chat-model.js";
 import { discover, type Listing } from "./discovery.js";
-import { explainEndpoint, openClient } from "./endpoint.js";
-import { endpointKey, withoutKey } from "./endpoint-key.js";
+import { endpointKey } from "./endpoint-key.js";
+import { type ApiClient, apiClient, wholeCompletion } from "./openai/client.js";
+import type { ChatApiRequest } from "./openai/request.js";
 import { causeOf, httpUrl } from "./remote/access.js";
+import { Caller } from "./remote/calls.js";
 
 export interface PoolOptions {
   /** Each server's address, such as `http://localhost:8000`. */
@@ -30,13 +31,15 @@ export interface PoolOptions {
 const REFRESH_SECONDS = 1;
 /** How long a request goes on trying while every server's queue is full. */
 const BUSY_SECONDS = 600;
+/** The code of a request's failure when its server was lost. */
+const LOST = "server_lost";
 
 class Member {
   /** Our open requests, and everyone else's when it was last asked. */
   ours = 0;
   others = 0;
   /** Present while it is up. `lost` ends its requests when it is not. */
-  link: { listing: Listing; client: OpenAI; lost: AbortController } | undefined;
+  link: { listing: Listing; client: ApiClient; lost: AbortController } | undefined;
   failure: string | undefined;
   probe: Promise<void> | undefined;
 
@@ -51,7 +54,7 @@ class Member {
 class Pool {
   readonly limit = pLimit(1);
   readonly #members: Member[];
-  readonly #key = endpointKey();
+  readonly key = endpointKey();
   #model: string | undefined;
   #discovered: Promise<void> | undefined;
   #open = 0;
@@ -67,7 +70,7 @@ class Pool {
     this.#model = options.model;
   }
 
-  async complete(request: ChatApiRequest): Promise<unknown> {
+  async complete(request: ChatApiRequest, signal: AbortSignal): Promise<unknown> {
     this.#discovered ??= this.#discover().catch((error) => {
       this.#discovered = undefined;
       throw error;
@@ -76,7 +79,7 @@ class Pool {
     this.#open++;
     this.#wasAsked = true;
     this.#timer ??= setInterval(() => this.#tick(), 1000 * REFRESH_SECONDS).unref();
-    return this.#send(request).finally(() => this.#open--);
+    return this.#send(request, signal).finally(() => this.#open--);
   }
 
   get #live(): Member[] {
@@ -93,50 +96,44 @@ class Pool {
     if (this.#model === undefined && names.length > 1)
       throw new InputError(`The servers have different models, ${JSON.stringify(names)}. Name the one to use.`);
     this.#model ??= names[0];
-    for (const [i, member] of this.#members.entries()) await this.#update(member, listed[i]);
+    for (const [i, member] of this.#members.entries()) this.#update(member, listed[i]);
     if (this.#live.length === 0) throw new InputError(`No server can be used (${this.#failures}). Check their URLs.`);
   }
 
-  async #send(request: ChatApiRequest): Promise<unknown> {
+  #send(request: ChatApiRequest, signal: AbortSignal): Promise<unknown> {
     const seconds = stopwatch();
-    // A request that itself brings servers down is not sent for ever.
-    for (let losses = 0; losses <= 2 * this.#members.length; ) {
-      if (this.#live.length === 0) await this.#refresh();
-      const [member] = this.#live.sort((a, b) => a.load - b.load);
-      if (!member) break;
-      const { client, listing, lost } = member.link!;
-      // The client never takes its listener off a signal, so each request gets one of its own.
-      const own = new AbortController();
-      const abort = () => own.abort();
-      lost.signal.addEventListener("abort", abort);
-      member.ours++;
-      try {
-        const options = { signal: own.signal, maxRetries: 0 };
-        // A stream is never silent for long. `fetch` gives up after five silent minutes, and a proxy sooner.
-        const streamed = {
-          model: listing.name,
-          ...request,
-          stream: true as const,
-          stream_options: { include_usage: true },
-        };
-        return withoutKey(await client.chat.completions.stream(streamed, options).finalChatCompletion(), this.#key);
-      } catch (error) {
-        const { status = 500 } = error as { status?: number };
-        const isBusy = status === 429 && seconds() < BUSY_SECONDS;
-        if (status < 500 && !isBusy) throw explainEndpoint(error, client.baseURL, this.#key);
-        if (isBusy) {
-          member.others += listing.load.batch;
-          await sleep(1000 * REFRESH_SECONDS * Math.random());
-        } else {
-          if (!lost.signal.aborted) this.#lose(member, causeOf(error, [this.#key]));
-          losses++;
-        }
-      } finally {
-        member.ours--;
-        lost.signal.removeEventListener("abort", abort);
-      }
+    const isBusy = (error: unknown) => (error as TransferError).status === 429 && seconds() < BUSY_SECONDS;
+    return withRetries(() => this.#sendOnce(request, signal), {
+      // A request that itself brings servers down is not sent for ever.
+      retries: 2 * this.#members.length,
+      firstWaitSeconds: REFRESH_SECONDS,
+      isWorthRetrying: (error) => isBusy(error) || (error as TransferError).code === LOST,
+      isFree: isBusy,
+      wait: (most) => pause(most * Math.random(), signal),
+      signal,
+    });
+  }
+
+  async #sendOnce(request: ChatApiRequest, signal: AbortSignal): Promise<unknown> {
+    if (this.#live.length === 0) await this.#refresh();
+    const [member] = this.#live.sort((a, b) => a.load - b.load);
+    if (!member) throw new InputError(`No server could answer (${this.#failures}). Start one again.`);
+    const { client, listing, lost } = member.link!;
+    member.ours++;
+    try {
+      // A stream is never silent for long, and a proxy may end a connection that is.
+      const streamed = { model: listing.name, ...request, stream: true, stream_options: { include_usage: true } };
+      return await wholeCompletion(await client("/chat/completions", AbortSignal.any([signal, lost.signal]), streamed));
+    } catch (error) {
+      signal.throwIfAborted();
+      const { status = 500 } = error as TransferError;
+      if (status === 429) member.others += listing.load.batch;
+      if (status < 500 || error instanceof InputError) throw error;
+      if (!lost.signal.aborted) this.#lose(member, causeOf(error, [this.key]));
+      throw new TransferError(`${member.origin}: ${member.failure}`, { status, code: LOST, retryAfter: 0 });
+    } finally {
+      member.ours--;
     }
-    throw new Error(`No server could answer (${this.#failures}).`);
   }
 
   #tick(): void {
@@ -151,7 +148,6 @@ class Pool {
     for (const member of this.#members) {
       member.probe ??= this.#listings(member)
         .then((listings) => this.#update(member, listings))
-        .catch((error) => this.#lose(member, causeOf(error)))
         .finally(() => {
           member.probe = undefined;
         });
@@ -165,13 +161,16 @@ class Pool {
     return discover(member.origin, signal).catch((error) => void this.#lose(member, causeOf(error)));
   }
 
-  async #update(member: Member, listings: Listing[] | undefined): Promise<void> {
+  #update(member: Member, listings: Listing[] | undefined): void {
     if (!listings) return;
     const listing = listings.find(({ name }) => name === this.#model);
-    if (!listing) return this.#lose(member, `it does not list ${this.#model ?? "a model"} at this address`);
+    if (!listing) {
+      this.#lose(member, `it does not list ${this.#model ?? "a model"} at this address`);
+      return;
+    }
     member.others = Math.max(0, listing.load.replies - member.ours);
     if (member.link) return;
-    member.link = { listing, client: await openClient(listing.endpoint, this.#key), lost: new AbortController() };
+    member.link = { listing, client: apiClient(listing.endpoint, this.key), lost: new AbortController() };
     setMaxListeners(0, member.link.lost.signal);
     member.failure = undefined;
     this.#resize();
@@ -197,7 +196,11 @@ export function serverPoolModel(options: PoolOptions): ChatModel {
   return chatApiModel({
     limit: pool.limit,
     thinking: options.thinking,
-    complete: (request) => pool.complete(request),
-    explain: (error) => (error instanceof Error ? error : new Error(String(error))),
+    label: "The servers",
+    advice: "Check their URLs and OPENAI_API_KEY.",
+    key: pool.key,
+    // The pool does its own retries, on another server. One that hangs is found by its silence, and not by a time-out.
+    caller: new Caller({ retries: 0, requests_per_minute: null, timeout_seconds: 86_400 }),
+    complete: (request, _messages, { signal }) => pool.complete(request, signal),
   });
 }

@@ -14,6 +14,7 @@ import {
 } from "../chat/remote/did-wba.js";
 import { parseWith, readJsonWith } from "../engine/model/files/json.js";
 import { InputError } from "../support/errors.js";
+import { httpFetch } from "../support/http.js";
 import type { Observer } from "../support/observer.js";
 import { type Exchange, readUpTo } from "./exchange.js";
 import { Refusal } from "./refusal.js";
@@ -83,7 +84,7 @@ function isAddressedHere(c: Exchange): boolean {
 
 async function fetchKeys(did: string): Promise<Keys> {
   const url = documentUrl(did);
-  const response = await fetch(url, { redirect: "error", signal: AbortSignal.timeout(1000 * FETCH_SECONDS) });
+  const response = await httpFetch(url, { redirect: "error", signal: AbortSignal.timeout(1000 * FETCH_SECONDS) });
   if (!response.ok) throw new Error(`${url} gave status ${response.status}`);
   const bytes = await readUpTo(response.body as unknown as AsyncIterable<Uint8Array>, MAX_DOCUMENT_BYTES);
   if (!bytes) throw new Error(`${url} is over ${MAX_DOCUMENT_BYTES} bytes`);

@@ -1,5 +1,6 @@
 /** Why a request gets no answer. */
 import type { z } from "zod";
+import { errorBody } from "../chat/openai/errors.js";
 import { InputError, messageOf } from "../support/errors.js";
 import { validated } from "../support/validate.js";
 
@@ -23,9 +24,7 @@ export class Refusal extends Error {
 
   /** In the shape of OpenAI's errors. */
   get body() {
-    const { status, code, message, details } = this;
-    const type = status >= 500 ? "server_error" : status === 429 ? "rate_limit_error" : "invalid_request_error";
-    return { error: { message, type, param: details.param ?? null, code } };
+    return errorBody(this.status, this.code, this.message, this.details.param);
   }
 
   get response(): Response {

@@ -1,10 +1,10 @@
 /** Serves a model over HTTP. The server's libraries are loaded only when one is started. */
-import { BlockList, isIP } from "node:net";
 import { openModel, USUAL_CONTEXT } from "../chat/open.js";
 import { warnIfUnfilled } from "../chat/trained-prompt.js";
 import type { PromptSettings } from "../data/prompt.js";
 import { InputError } from "../support/errors.js";
 import type { Observer } from "../support/observer.js";
+import { isLoopback } from "../support/proxy.js";
 import { validated } from "../support/validate.js";
 import { type ServeSettings, serveSettings } from "./settings.js";
 
@@ -17,13 +17,6 @@ export interface Server {
   name: string;
   /** Ends the requests that are under way, and frees the port and the device. */
   close(): Promise<void>;
-}
-
-function isLoopback(host: string): boolean {
-  const loopback = new BlockList();
-  loopback.addSubnet("127.0.0.0", 8);
-  loopback.addAddress("::1", "ipv6");
-  return host === "localhost" || (isIP(host) > 0 && loopback.check(host, isIP(host) === 6 ? "ipv6" : "ipv4"));
 }
 
 function describePrompt({ system, template, thinking }: PromptSettings): string {

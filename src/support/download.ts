@@ -2,8 +2,8 @@ import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { type FileHandle, mkdir, open, rename, rm } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
-import { InputError, messageOf, oneLine } from "./errors.js";
+import { briefly, InputError } from "./errors.js";
+import { httpFetch, mayPass, TransferError, withRetries } from "./http.js";
 import { takeLock } from "./lock.js";
 
 export interface DownloadProgress {
@@ -15,7 +15,7 @@ export interface DownloadProgress {
 export interface Patience {
   /** How long the server may stay silent. 30 s by default. */
   stallMs?: number;
-  /** Tries in all. 4 by default. */
+  /** Tries in a row that get no further. 4 by default. */
   attempts?: number;
   /** The pause before the second try, which doubles each time. 250 ms by default. */
   retryMs?: number;
@@ -30,45 +30,16 @@ export interface Download extends Patience {
   /** `Authorization` is dropped on a redirect to another origin. */
   headers?: Record<string, string>;
   /** A sentence that ends the error message, on what to do instead. */
-  advice?: string;
+  advice?: string | ((error: TransferError) => string);
   onProgress?: (progress: DownloadProgress) => void;
 }
 
 export const STALL_MS = 30_000;
 
-/** A fault of the network or the server, rather than of this machine. */
-export class TransferError extends Error {
-  override name = "TransferError";
-
-  /** `status` is the HTTP status, if the server answered with a refusal. */
-  constructor(
-    message: string,
-    readonly status?: number,
-  ) {
-    super(message);
-  }
-
-  /** From what `fetch` threw, which keeps the useful part in `cause`. */
-  static from(error: unknown): TransferError {
-    const cause = (error as Error).cause as NodeJS.ErrnoException | undefined;
-    return new TransferError(oneLine(cause?.message || cause?.code || messageOf(error)));
-  }
-
-  get mayPass(): boolean {
-    return this.status === undefined || this.status >= 500 || this.status === 408 || this.status === 429;
-  }
-}
-
 /** Runs `attempt` again after each TransferError that may pass, and throws the last one. */
-export async function withRetries<T>(attempt: () => Promise<T>, { attempts = 4, retryMs = 250 }: Patience): Promise<T> {
-  for (let tried = 1; ; tried++) {
-    try {
-      return await attempt();
-    } catch (error) {
-      if (!(error instanceof TransferError && error.mayPass) || tried >= attempts) throw error;
-      await sleep(retryMs * 2 ** (tried - 1));
-    }
-  }
+export function patiently<T>(attempt: () => Promise<T>, { attempts = 4, retryMs = 250 }: Patience): Promise<T> {
+  const isWorthRetrying = (error: unknown) => error instanceof TransferError && mayPass(error);
+  return withRetries(attempt, { retries: attempts - 1, firstWaitSeconds: retryMs / 1000, isWorthRetrying });
 }
 
 /** The bytes received so far, on disk and hashed. */
@@ -81,6 +52,11 @@ class PartialFile {
     private readonly expected: Pick<Download, "sha256" | "gitBlob">,
   ) {
     this.hash = this.emptyHash();
+  }
+
+  /** Only a checksum can show that the parts of a resumed download belong together. */
+  get isResumable(): boolean {
+    return this.size > 0 && (this.expected.sha256 ?? this.expected.gitBlob) !== undefined;
   }
 
   private emptyHash() {
@@ -131,19 +107,18 @@ async function receive(download: Download, partial: PartialFile): Promise<void> 
       clearTimeout(timer);
     }
   };
-  // Only a checksum can show that the parts of a resumed download belong together.
-  const resume = partial.size > 0 && (download.sha256 ?? download.gitBlob) !== undefined;
+  const resume = partial.isResumable;
   const headers = {
     ...download.headers,
     "accept-encoding": "identity",
     ...(resume && { range: `bytes=${partial.size}-` }),
   };
   try {
-    const response = await fromNetwork(fetch(url, { headers, signal: connection.signal }));
+    const response = await fromNetwork(httpFetch(url, { headers, signal: connection.signal }));
     // The file is whole already, or else too long.
     if (response.status === 416 && resume) return await partial.verify();
     if (response.status !== 206) {
-      if (!response.ok) throw new TransferError(`HTTP ${response.status}`, response.status);
+      if (!response.ok) throw TransferError.of(response);
       await partial.clear();
     }
     const length = response.headers.get("content-length");
@@ -164,23 +139,40 @@ async function receive(download: Download, partial: PartialFile): Promise<void> 
 /** Another process may be fetching the same file, for this long. */
 const LOCK_SECONDS = 86_400;
 
+async function receiveWhole(download: Download, partial: PartialFile): Promise<void> {
+  let furthest = partial.size;
+  // A try that gets further than any before it is no failure, and the count of tries starts again.
+  const isWhole = () =>
+    receive(download, partial).then(
+      () => true,
+      (error) => {
+        if (!(error instanceof TransferError && partial.isResumable && partial.size > furthest)) throw error;
+        furthest = partial.size;
+        return false;
+      },
+    );
+  while (!(await patiently(isWhole, download)));
+}
+
 async function downloadAlone(download: Download, partialPath: string): Promise<void> {
   const file = await open(partialPath, "a+");
+  const partial = new PartialFile(file, download);
   try {
-    const partial = new PartialFile(file, download);
     await partial.recover();
-    await withRetries(() => receive(download, partial), download);
+    await receiveWhole(download, partial);
     await file.sync();
     await rename(partialPath, download.to);
+  } catch (error) {
+    if (!(error instanceof TransferError && partial.isResumable)) await rm(partialPath, { force: true });
+    throw error;
   } finally {
     await file.close();
-    await rm(partialPath, { force: true });
   }
 }
 
 /**
  * Streams `url` to the file `to`, which appears only when it is whole and matches its checksum. A dropped or stalled
- * connection, or a process that was killed, is picked up where it stopped. If the file cannot be had, the error is a
+ * connection, a call that failed or a process that was killed is picked up where it stopped. If the file cannot be had, the error is a
  * one-line InputError.
  */
 export async function downloadFile(download: Download): Promise<void> {
@@ -193,8 +185,10 @@ export async function downloadFile(download: Download): Promise<void> {
     if (wasThere || !existsSync(download.to)) await downloadAlone(download, partialPath);
   } catch (error) {
     if (!(error instanceof TransferError)) throw error;
-    const advice = download.advice ?? "Check the network and try again.";
-    throw new InputError(`Cannot download ${download.url}: ${error.message}. ${advice}`);
+    const { advice = "Check the network and try again." } = download;
+    const kept = existsSync(partialPath) ? " The next try goes on from where this one stopped." : "";
+    const todo = typeof advice === "string" ? advice : advice(error);
+    throw new InputError(`Cannot download ${download.url}: ${briefly(error)}.${kept} ${todo}`);
   } finally {
     await lock.release();
   }

@@ -2,8 +2,10 @@ import assert from "node:assert/strict";
 import { text } from "node:stream/consumers";
 import { test } from "node:test";
 import { endpointModel } from "#dist/chat/endpoint.js";
+import { evaluate, openModel } from "#dist/index.js";
 import { setEnvironment } from "../data/helpers.js";
 import { inputError } from "../helpers/refusals.js";
+import { sumRows } from "../helpers/runs.js";
 import { serve } from "../helpers/server.js";
 
 const messages = [{ role: "user", content: "Hi" }];
@@ -17,7 +19,9 @@ async function mockApi(t, { key = "", models = ["tiny"], answer }) {
   const { url } = await serve(t, async (request, response) => {
     const sent = await text(request);
     if (sent) requests.push({ path: request.url, key: request.headers.authorization, body: JSON.parse(sent) });
-    const [status, body] = sent ? await answer() : [200, { data: models.map((id) => ({ id })) }];
+    const [status, body] = sent
+      ? await answer(requests.at(-1).body, requests.length)
+      : [200, { data: models.map((id) => ({ id })) }];
     response.writeHead(status, { "content-type": "application/json", "retry-after-ms": "1" }).end(JSON.stringify(body));
   });
   return { url, requests };
@@ -88,4 +92,88 @@ test("a bad URL, an unclear model and a reply of another kind are named", async 
   assert.throws(() => endpointModel({ url: "not a url" }), inputError(/must be a URL/));
   await assert.rejects(ask(endpointModel({ url })), inputError(/lists 2 models \["a","b"\]/));
   await assert.rejects(ask(endpointModel({ url, model: "a" })), inputError(/not a chat completion/));
+});
+
+const YES = [200, chat("Yes", "stop")];
+
+/** What a server may say of one request, the error that it is, and the requests that it takes. */
+const FAILURES = [
+  [[200, chat("", "content_filter")], "RequestFailed", /finish_reason content_filter/, 1],
+  [[200, chat("Half", "error")], "RequestFailed", /finish_reason error/, 2],
+  [[200, { error: { message: "Upstream broke", code: 502 } }], "RequestFailed", /Upstream broke/, 2],
+  [[200, { error: "Model is loading" }], "RequestFailed", /Model is loading/, 2],
+  [[200, { error: { message: "Odd", type: "invalid_request_error" } }], "RequestFailed", /Odd/, 1],
+  [[200, { choices: [{ message: { content: "" }, error: { message: "Cut" } }] }], "RequestFailed", /Cut/, 2],
+  [[200, { error: { message: "No such user", code: 401 } }], "InputError", /No such user.*OPENAI_API_KEY/, 1],
+  [[400, { object: "error", message: "Too long" }], "RequestFailed", /400 Too long$/, 1],
+  [[422, { detail: "Bad role" }], "RequestFailed", /422 Bad role$/, 1],
+  [[403, { error: { message: "Your input was flagged" } }], "RequestFailed", /flagged/, 1],
+  [[403, { error: { message: "Not in your region" } }], "InputError", /region/, 1],
+  [[400, [{ error: { message: "API key not valid." } }]], "InputError", /400 API key not valid\. Check/, 1],
+  [[400, { message: "Invalid model: m" }], "InputError", /Invalid model/, 1],
+  [[404, { error: { message: "No m" } }], "InputError", /404 No m/, 1],
+  [[429, { error: { message: "No credit", code: "insufficient_quota" } }], "InputError", /No credit/, 1],
+];
+
+test("a failure is never an answer, is retried if that can help, and stops the others only if it dooms them", async (t) => {
+  const failing = FAILURES.map(async ([failure, name, message, tries]) => {
+    const { url, requests } = await mockApi(t, { answer: ({ max_tokens }) => (max_tokens === 9 ? failure : YES) });
+    const model = endpointModel({ url, model: "m", concurrency: 1, retries: 1 });
+    const [first, next] = [ask(model), model.reply(messages, { maxNewTokens: 1, temperature: 0, key: [] })];
+    const [, { status }] = await Promise.allSettled([first, next]);
+    await assert.rejects(first, { name, message });
+    const isOwn = name === "RequestFailed";
+    assert.deepEqual([status, requests.length], isOwn ? ["fulfilled", tries + 1] : ["rejected", tries], `${message}`);
+  });
+  await Promise.all(failing);
+});
+
+test("an episode sends back the reasoning, signatures and parts of each reply", async (t) => {
+  const call = { id: "c1", type: "function", function: { name: "calculator", arguments: '{"expression":"0+2"}' } };
+  const first = {
+    role: "assistant",
+    content: [
+      { type: "thinking", thinking: [{ type: "text", text: "Final Answer: 7" }] },
+      { type: "text", text: "Adding." },
+    ],
+    reasoning_content: "I should add.",
+    tool_calls: [{ ...call, extra_content: { google: { thought_signature: "c2ln" } } }],
+  };
+  const last = chat([first.content[0], { type: "text", text: "Final " }, { type: "text", text: "Answer: 2" }], "stop");
+  for (const takesReasoning of [true, false]) {
+    const answer = ({ messages }) => {
+      const said = messages.find(({ role }) => role === "assistant");
+      if (!said) return [200, { choices: [{ message: { ...first, annotations: [], refusal: null } }] }];
+      return said.reasoning_content && !takesReasoning ? [400, { error: "reasoning_content is refused" }] : [200, last];
+    };
+    const { url, requests } = await mockApi(t, { answer });
+    const { samples } = await evaluate({ endpoint: url }, { data: { test: sumRows(1) }, tools: ["calculator"] });
+    assert.equal(samples[0].completion, "Final Answer: 2");
+    const { reasoning_content: _, ...bare } = first;
+    assert.deepEqual(requests.at(-1).body.messages.at(-2), takesReasoning ? first : bare);
+  }
+});
+
+test("an endpoint is told not to think in each way that it takes, and the user is told if none works", async (t) => {
+  const told = async (answer, options) => {
+    const { url, requests } = await mockApi(t, { answer });
+    const warnings = [];
+    const model = await openModel({ endpoint: url }, { ...options, observer: { warn: (text) => warnings.push(text) } });
+    for (const sample of [0, 1]) assert.equal((await ask(model, sample)).text, "Yes");
+    const { chat_template_kwargs, reasoning_effort } = requests.at(-1).body;
+    return [chat_template_kwargs?.enable_thinking, reasoning_effort, warnings.join("|")];
+  };
+  const refusing = (fields, text) => (body) => {
+    const field = fields.find((name) => name in body);
+    return field ? [400, { error: { message: text ?? `Unknown parameter: '${field}'.` } }] : YES;
+  };
+  assert.deepEqual(await told(() => YES), [false, "none", ""]);
+  assert.deepEqual(await told(() => YES, { prompt: { thinking: true } }), [true, undefined, ""]);
+  assert.deepEqual(await told(() => YES, { ownThinking: true }), [undefined, undefined, ""]);
+  assert.deepEqual(await told(refusing(["reasoning_effort"])), [false, undefined, ""]);
+  assert.deepEqual(await told(refusing(["chat_template_kwargs"])), [undefined, "none", ""]);
+  const neither = await told(refusing(["chat_template_kwargs", "reasoning_effort"], "Unrecognized request argument"));
+  assert.match(neither.join(), /^,,tiny refuses to be told whether to think[^|]*$/);
+  const deaf = await told(() => [200, { choices: [{ message: { content: "Yes", reasoning: "Hm." } }] }]);
+  assert.match(deaf[2], /^[^|]* thinks, though prompt.thinking is false[^|]*$/);
 });

@@ -253,5 +253,5 @@ test("a full queue is waited out, and servers that cannot be used say why", asyn
   holder.controller.abort();
   assert.equal((await waiting).text, "ok");
   await full.close();
-  await assert.rejects(model.reply(user("Go"), SAMPLING), /^Error: No server could answer/);
+  await assert.rejects(model.reply(user("Go"), SAMPLING), /^InputError: No server could answer/);
 });

@@ -90,3 +90,33 @@ test("an unreachable server is named, with the caller's advice", async (t) => {
     /127.0.0.1.*ECONNREFUSED.*Use a file\.$/,
   );
 });
+
+/** Sends the next `size` bytes of the body, and drops the connection. */
+function sendMore({ headers }, response, size) {
+  const from = Number(/\d+/.exec(headers.range ?? "0")[0]);
+  response.writeHead(from > 0 ? 206 : 200, { "content-length": BODY.length - from });
+  response.write(BODY.subarray(from, from + size), () => response.destroy());
+}
+
+test("a connection may drop any number of times while it makes progress", async (t) => {
+  const server = await serve(t, (request, response, count) =>
+    count % 2 ? sendMore(request, response, 15_000) : response.writeHead(503).end(),
+  );
+  const download = request(server, { attempts: 2 });
+  await downloadFile(download);
+  assert.deepEqual(readFileSync(download.to), BODY);
+  assert.ok(server.requests.length > 12);
+});
+
+test("what a failed download has received is kept for the next", async (t) => {
+  let [isUp, count] = [false, 0];
+  const server = await serve(t, (request, response) =>
+    ++count === 1 || isUp ? sendMore(request, response, isUp ? Infinity : 1000) : response.writeHead(503).end(),
+  );
+  const download = request(server);
+  await assertRefused(() => downloadFile(download), /HTTP 503\. The next try goes on from where/);
+  isUp = true;
+  server.requests.length = 0;
+  await downloadFile(download);
+  assert.deepEqual([readFileSync(download.to), server.requests[0].headers.range], [BODY, "bytes=1000-"]);
+});

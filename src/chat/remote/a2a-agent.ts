@@ -1,6 +1,5 @@
 /** A remote A2A agent, of protocol version 1.0 or 0.3, on JSON-RPC or REST. */
 import { randomUUID } from "node:crypto";
-import { setTimeout as sleep } from "node:timers/promises";
 import {
   AGENT_CARD_PATH,
   type AgentCard,
@@ -17,7 +16,8 @@ import {
   JsonRpcTransportFactory,
   RestTransportFactory,
 } from "@a2a-js/sdk/client";
-import { Denied, signingFetch } from "./access.js";
+import { httpFetch, pause, TransferError, withRetries } from "../../support/http.js";
+import { signingFetch } from "./access.js";
 
 /**
  * An extension of rl-train's own agents. Under this key, a request's metadata holds the parameters of an OpenAI chat
@@ -96,20 +96,22 @@ class Progress {
 async function fetchFor(home: URL, headers: Record<string, string>): Promise<typeof fetch> {
   const signed = await signingFetch();
   const send: typeof fetch = (url, init) => {
-    if (new URL(String(url)).origin !== home.origin) return fetch(url, init);
+    if (new URL(String(url)).origin !== home.origin) return httpFetch(url, init);
     const all = new Headers(init?.headers);
     for (const [name, value] of Object.entries(headers)) all.set(name, value);
     return signed(url, { ...init, headers: all, redirect: Object.keys(headers).length > 0 ? "error" : "follow" });
   };
   return async (url, init) => {
     const signal = init?.signal ?? AbortSignal.timeout(1000 * CARD_SECONDS);
-    for (;;) {
+    const attempt = async () => {
       const response = await send(url, { ...init, signal });
-      if (![401, 403, 429].includes(response.status)) return response;
-      const reason = await response.text();
-      if (response.status !== 429) throw new Denied(`${response.status} ${reason}`);
-      await sleep(1000 * BUSY_SECONDS, undefined, { signal });
-    }
+      // The SDK reads the errors of the protocol itself, which REST gives under other statuses.
+      if (![401, 403, 429, 502, 503, 504].includes(response.status)) return response;
+      throw TransferError.of(response, `${response.status} ${await response.text()}`);
+    };
+    const isBusy = (error: unknown) => error instanceof TransferError && error.status === 429;
+    const waiting = { retries: 1, firstWaitSeconds: BUSY_SECONDS, isWorthRetrying: isBusy, isFree: isBusy };
+    return withRetries(attempt, { ...waiting, signal });
   };
 }
 
@@ -139,7 +141,7 @@ export class RemoteAgent {
   async ask(text: string, signal: AbortSignal, chat?: object): Promise<Answer> {
     const { client } = this;
     const message = { messageId: randomUUID(), role: "ROLE_USER", parts: [{ text }] };
-    // Waiting for the one response would leave no task to cancel, and `fetch` gives up after five silent minutes.
+    // Waiting for the one response would leave no task to cancel.
     const configuration = { returnImmediately: !this.card.capabilities?.streaming };
     const request = SendMessageRequest.fromJSON({
       message,
@@ -151,7 +153,7 @@ export class RemoteAgent {
       // Where the agent does not stream, this gives its one response.
       for await (const { payload } of client.sendMessageStream(request, { signal })) progress.add(payload);
       while (progress.isUnderWay) {
-        await sleep(1000 * POLL_SECONDS, undefined, { signal });
+        await pause(POLL_SECONDS, signal);
         progress.add({ $case: "task", value: await client.getTask({ tenant: "", id: progress.taskId! }, { signal }) });
       }
       if (progress.isEmpty) throw new Error("it gave neither a task nor a message");

@@ -1,7 +1,7 @@
 /** Calls to a model that may be slow, busy or wrong: a rate limit, a time-out, retries, and a record of it all. */
-import { setTimeout as sleep } from "node:timers/promises";
+import type PQueue from "p-queue";
 import { z } from "zod";
-import { InputError } from "../../support/errors.js";
+import { type Failure, pause, TransferError, withRetries } from "../../support/http.js";
 import { known, meanOfKnown, sum } from "../../support/numbers.js";
 import { stopwatch } from "../../support/time.js";
 
@@ -72,21 +72,6 @@ function usageOf(calls: readonly CallRecord[]): Usage {
   };
 }
 
-/** What an error may say of a failed request. */
-export interface Failure {
-  /** HTTP's, or 0 if no server answered. */
-  status?: number;
-  /** The seconds to wait before another try. */
-  retryAfter?: number;
-}
-
-/** Whether the same request may fare better later. */
-export function mayPass(error: unknown): boolean {
-  const { status } = Object(error) as Failure;
-  if (status === undefined) return !(error instanceof InputError);
-  return [0, 408, 409, 429].includes(status) || status >= 500;
-}
-
 export interface Attempt {
   /** Fires at the time-out, or when the caller gives up. */
   signal: AbortSignal;
@@ -97,12 +82,11 @@ export interface Attempt {
 }
 
 const FIRST_WAIT_SECONDS = 0.5;
-const LONGEST_WAIT_SECONDS = 60;
 
 export class Caller {
   readonly #calls: CallRecord[] = [];
-  /** No request starts before this time, in milliseconds. */
-  #nextStart = 0;
+  /** Every request passes through here before it starts. */
+  #gate: Promise<PQueue> | undefined;
 
   constructor(private readonly settings: Pick<CallSettings, "requests_per_minute" | "timeout_seconds" | "retries">) {}
 
@@ -117,60 +101,59 @@ export class Caller {
   }
 
   /** Tries `request` until it succeeds, fails in a way that cannot pass, or has no retries left. */
-  async call<T>(request: (attempt: Attempt) => Promise<T>, signal?: AbortSignal): Promise<T> {
+  async call<T>(
+    request: (attempt: Attempt) => Promise<T>,
+    signal?: AbortSignal,
+    isWorthRetrying?: (error: unknown) => boolean,
+  ): Promise<T> {
+    this.#gate ??= this.#openGate();
+    const gate = await this.#gate;
     const record: CallRecord = { requests: 0, isFailed: false, answers: [] };
-    for (let earlier: unknown; ; ) {
-      await this.#turn(signal);
+    let earlier: unknown;
+    const attempt = async () => {
+      await gate.add(() => {}, { signal });
       record.requests++;
       const seconds = stopwatch();
       const answered: Attempt["answered"] = (promptTokens, tokens) =>
         void record.answers.push({ seconds: seconds(), promptTokens, tokens });
-      try {
-        const result = await this.#inTime((own) => request({ signal: own, earlier, answered }), signal);
-        this.#calls.push(record);
-        return result;
-      } catch (error) {
-        signal?.throwIfAborted();
-        if (record.requests > this.settings.retries || !mayPass(error)) {
-          this.#calls.push({ ...record, isFailed: true });
-          throw error;
-        }
+      return this.#inTime((own) => request({ signal: own, earlier, answered }), signal).catch((error) => {
         earlier = error;
-        await this.#backOff(Object(error), record.requests, signal);
-      }
+        throw error;
+      });
+    };
+    const wait = (seconds: number, error: unknown) => {
+      const waited = pause(seconds, signal);
+      // A server that asks for fewer requests means all of ours.
+      if ((error as Failure).status === 429) void gate.add(() => waited.catch(() => {}), { priority: 1 });
+      return waited;
+    };
+    try {
+      const retries = { retries: this.settings.retries, firstWaitSeconds: FIRST_WAIT_SECONDS };
+      const result = await withRetries(attempt, { ...retries, isWorthRetrying, wait, signal });
+      this.#calls.push(record);
+      return result;
+    } catch (error) {
+      signal?.throwIfAborted();
+      this.#calls.push({ ...record, isFailed: true });
+      throw error;
     }
   }
 
-  async #turn(signal: AbortSignal | undefined): Promise<void> {
-    signal?.throwIfAborted();
-    while (performance.now() < this.#nextStart) await sleep(this.#nextStart - performance.now(), null, { signal });
-    this.#nextStart = performance.now() + 60_000 / (this.settings.requests_per_minute ?? Infinity);
-  }
-
-  async #backOff({ status, retryAfter }: Failure, requests: number, signal: AbortSignal | undefined): Promise<void> {
-    const seconds = retryAfter ?? FIRST_WAIT_SECONDS * 2 ** (requests - 1) * (1 - Math.random() / 4);
-    const wait = 1000 * Math.min(seconds, LONGEST_WAIT_SECONDS);
-    // A server that asks for fewer requests means all of ours.
-    if (status === 429) this.#nextStart = Math.max(this.#nextStart, performance.now() + wait);
-    else if (wait > 0) await sleep(wait, null, { signal });
+  async #openGate(): Promise<PQueue> {
+    const { default: Queue } = await import("p-queue");
+    const { requests_per_minute: rate } = this.settings;
+    return new Queue({ concurrency: 1, ...(rate && { intervalCap: 1, interval: 60_000 / rate, strict: true }) });
   }
 
   /** Gives up on a request that does not heed its signal, too. */
-  async #inTime<T>(request: (signal: AbortSignal) => Promise<T>, outer: AbortSignal | undefined): Promise<T> {
+  async #inTime<T>(request: (signal: AbortSignal) => Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+    const { default: pTimeout } = await import("p-timeout");
     const { timeout_seconds: seconds } = this.settings;
     const own = new AbortController();
-    const late = () => own.abort(Object.assign(new Error(`no reply came within ${seconds} s`), { status: 408 }));
-    const timer = setTimeout(late, 1000 * seconds);
-    const abort = () => own.abort(outer?.reason);
-    outer?.addEventListener("abort", abort);
-    try {
-      return await new Promise<T>((resolve, reject) => {
-        own.signal.addEventListener("abort", () => reject(own.signal.reason));
-        request(own.signal).then(resolve, reject);
-      });
-    } finally {
-      clearTimeout(timer);
-      outer?.removeEventListener("abort", abort);
-    }
+    const message = new TransferError(`no reply came within ${seconds} s`, { status: 408 });
+    return pTimeout(request(own.signal), { milliseconds: 1000 * seconds, message, signal }).catch((error) => {
+      own.abort(error);
+      throw error;
+    });
   }
 }

@@ -14,6 +14,11 @@ export function huggingFaceHome(): string {
   return pathSetting("HF_HOME") ?? join(pathSetting("XDG_CACHE_HOME") ?? join(homedir(), ".cache"), "huggingface");
 }
 
+/** Where `hf auth login` saves the token. */
+export function tokenPath(): string {
+  return pathSetting("HF_TOKEN_PATH") ?? join(huggingFaceHome(), "token");
+}
+
 export function isOffline(): boolean {
   return /^(1|on|yes|true)$/i.test(process.env.HF_HUB_OFFLINE ?? "");
 }

@@ -1,16 +1,12 @@
 import { existsSync } from "node:fs";
-import { join } from "node:path";
 import { z } from "zod";
-import {
-  type DownloadProgress,
-  downloadFile,
-  STALL_MS,
-  TransferError,
-  withRetries,
-} from "../../../support/download.js";
-import { InputError } from "../../../support/errors.js";
+import { type DownloadProgress, downloadFile, patiently, STALL_MS } from "../../../support/download.js";
+import { briefly, InputError } from "../../../support/errors.js";
 import { readTextFile } from "../../../support/files.js";
-import { huggingFaceHome, type RepoType } from "./hub-cache.js";
+import { httpFetch, mayPass, TransferError } from "../../../support/http.js";
+import { hideKeys } from "../../../support/masking.js";
+import { secret } from "../../../support/secrets.js";
+import { type RepoType, tokenPath } from "./hub-cache.js";
 
 /** A file, named by its path in a repository. `hash` is the SHA-256 of a large file, and the Git id of a small one. */
 export interface HubFile {
@@ -35,8 +31,9 @@ export type Listing = z.infer<typeof listingSchema>;
 
 /** `HF_TOKEN`, or else the token that `hf auth login` saved. */
 async function authorization(): Promise<Record<string, string>> {
-  const saved = join(huggingFaceHome(), "token");
-  const token = (process.env.HF_TOKEN || (existsSync(saved) ? await readTextFile(saved) : "")).trim();
+  const saved = tokenPath();
+  const token = secret("HF_TOKEN") ?? (existsSync(saved) ? await readTextFile(saved) : "").trim();
+  hideKeys([token]);
   if (/[^!-~]/.test(token))
     throw new InputError(`The token in HF_TOKEN or ${saved} has stray characters. Copy it again.`);
   return token ? { authorization: `Bearer ${token}` } : {};
@@ -59,23 +56,39 @@ export class HubClient {
     }
   }
 
+  private get page(): string {
+    return `${this.endpoint}/${this.type === "model" ? "" : "datasets/"}${this.name}`;
+  }
+
   private get accessAdvice(): string {
-    return `For a private or gated ${this.type}, accept its terms and set HF_TOKEN.`;
+    return `Accept its terms at ${this.page}, and set HF_TOKEN to a token of that account which may read it.`;
+  }
+
+  /** What to do about a request that has failed for good. */
+  private adviceFor({ status, retryAfter }: TransferError): string {
+    if (status === 401 || status === 403) return `The ${this.type} is gated or private. ${this.accessAdvice}`;
+    if (status === 429) {
+      const when = retryAfter ? `in ${Math.ceil(retryAfter / 60)} min` : "later";
+      return `The hub limits the requests from this address. Try again ${when}, or set HF_TOKEN for a higher limit.`;
+    }
+    return `Check the network, HTTPS_PROXY and HF_ENDPOINT, or give a ${this.type} ${LOCAL_FORM[this.type]}.`;
   }
 
   /** The main branch's commit and its files: all of a dataset's, and those at the top of a model. */
   async list(): Promise<Listing> {
     const credentials = await authorization();
     try {
-      return await withRetries(() => this.listOnce(credentials), { attempts: 3 });
+      return await patiently(() => this.listOnce(credentials), { attempts: 3 });
     } catch (error) {
       if (!(error instanceof TransferError)) throw error;
-      if (error.mayPass) {
-        const advice = `Check the network and HF_ENDPOINT, or give a ${this.type} ${LOCAL_FORM[this.type]}.`;
-        throw new InputError(`Cannot reach ${this.endpoint} for ${this.name}: ${error.message}. ${advice}`);
-      }
+      if (mayPass(error))
+        throw new InputError(
+          `Cannot reach ${this.endpoint} for ${this.name}: ${briefly(error)}. ${this.adviceFor(error)}`,
+        );
       const fault = `is neither a ${LOCAL_FORM[this.type]} nor a ${this.type} that ${this.endpoint} gives out (${error.message})`;
-      throw new InputError(`${this.name} ${fault}. Check the name. ${this.accessAdvice}`);
+      throw new InputError(
+        `${this.name} ${fault}. Check the name. It may also be gated or private. ${this.accessAdvice}`,
+      );
     }
   }
 
@@ -85,10 +98,10 @@ export class HubClient {
     const request: typeof fetch = async (url) => {
       // A mirror's link to the next page may lead to another host.
       const headers = new URL(String(url)).origin === new URL(this.endpoint).origin ? credentials : {};
-      const response = await fetch(url, { headers, signal: AbortSignal.timeout(Math.ceil(this.stallMs)) });
+      const response = await httpFetch(url, { headers, signal: AbortSignal.timeout(Math.ceil(this.stallMs)) });
       if (response.ok) return response;
       await response.body?.cancel();
-      throw new TransferError(`HTTP ${response.status}`, response.status);
+      throw TransferError.of(response);
     };
     const hub = { hubUrl: this.endpoint, fetch: request };
     try {
@@ -107,13 +120,15 @@ export class HubClient {
       })) {
         if (file.type === "file") files.push({ name: file.path, size: file.size, hash: file.lfs?.oid ?? file.oid });
       }
+      // The hub lists a gated repository to anyone, but shows its hashes only to those who may read it.
+      if (files.some(({ hash }) => /^\*+$/.test(hash ?? "")))
+        throw new InputError(`${name} is a gated ${type}. ${this.accessAdvice}`);
       return listingSchema.parse({
         commit: sha,
         files,
         configs: (cardData as { configs?: unknown } | undefined)?.configs,
       });
     } catch (error) {
-      if (error instanceof TransferError) throw error;
       const garbled = error instanceof SyntaxError || error instanceof z.ZodError;
       throw garbled ? new TransferError(`its answer is not a list of ${this.type} files`) : TransferError.from(error);
     }
@@ -121,14 +136,13 @@ export class HubClient {
 
   /** Fetches the `resolve` address, which read-only mirrors serve too, and checks it against the listed hash. */
   async download(commit: string, file: HubFile, to: string, onProgress: (progress: DownloadProgress) => void) {
-    const repo = this.type === "model" ? this.name : `datasets/${this.name}`;
     await downloadFile({
-      url: `${this.endpoint}/${repo}/resolve/${commit}/${file.name.split("/").map(encodeURIComponent).join("/")}`,
+      url: `${this.page}/resolve/${commit}/${file.name.split("/").map(encodeURIComponent).join("/")}`,
       to,
       ...(file.hash.length === 64 ? { sha256: file.hash } : { gitBlob: { id: file.hash, size: file.size } }),
       headers: await authorization(),
       stallMs: this.stallMs,
-      advice: `Check the network and try again. ${this.accessAdvice}`,
+      advice: (error) => this.adviceFor(error),
       onProgress,
     });
   }

@@ -145,6 +145,22 @@ test("a wrong name, a garbled listing, an unreachable hub and a bad endpoint eac
   await assertRefused(() => openModelFolder(NAME), /HF_ENDPOINT is "no address"/);
 });
 
+test("a gated model says what to accept, and the token is found at HF_TOKEN_PATH", async (t) => {
+  const hub = await mockHub(t, await tinyFolder());
+  const { lfs } = hub.files.find((file) => file.lfs);
+  const { oid } = lfs;
+  lfs.oid = "*".repeat(64);
+  await assertRefused(
+    () => openModelFolder(NAME),
+    /gated model\. Accept its terms at \S+\/owner\/tiny, and set HF_TOKEN/,
+  );
+  lfs.oid = oid;
+  process.env.HF_TOKEN_PATH = join(scratchFolder(), "token");
+  writeFileSync(process.env.HF_TOKEN_PATH, "\uFEFFhf_saved\r\n");
+  await openModelFolder(NAME);
+  assert.equal(hub.requests.at(-1).headers.authorization, "Bearer hf_saved");
+});
+
 test("after a fetch, a run needs no hub", async (t) => {
   const hub = await mockHub(t, await tinyFolder());
   const config = tinyRunConfig({ model: { base_model: NAME } });
