@@ -67,7 +67,7 @@ export async function loadLocalModel(job: InferenceJob): Promise<LoadedModel> {
   try {
     const workload = { ...job.workload, lora: weights && shapeOf(weights) };
     const plan = planMemory(files.architecture, workload, device.info, settings);
-    const engine = await Engine.load(signal ? stoppable(device, signal) : device, files, plan);
+    const engine = await Engine.load(signal ? stoppable(device, signal) : device, files, plan, observer);
     const adapter = weights && (await engine.adapter(weights));
     const model = engineModel(engine.sampler(adapter), files.chat, thinking);
     if (plan.passes) model.weigh = weigher(engine.passes, adapter, files.chat);

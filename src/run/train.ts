@@ -42,11 +42,13 @@ async function loadCompute(
   device: Device,
   plan: MemoryPlan,
   team: Team | undefined,
+  observer: TrainOptions["observer"],
 ): Promise<Compute> {
-  const [engine] = await Promise.all([
-    Engine.load(device, job.files, plan),
+  const [engine, warnings = []] = await Promise.all([
+    Engine.load(device, job.files, plan, observer),
     team?.crew.askAll("load", choicesOf(plan)),
   ]);
+  for (const warning of new Set(warnings.flat())) observer?.warn?.(`On another rank: ${warning}`);
   return team ? new SharedCompute(engine, job, team) : new Compute(engine, job);
 }
 
@@ -61,7 +63,9 @@ async function runIn(
   const earlier = folder.resume ? folder.results.plan : undefined;
   const plan = planMemory(job.files.architecture, job.workload, device.info, job.config, earlier);
   const needsWeights = job.stages.some((stage) => stage !== "prepare" && !(stage in folder.results.stages));
-  const compute = needsWeights ? await loadCompute(job, stoppable(device, signal), plan, team) : undefined;
+  const compute = needsWeights
+    ? await loadCompute(job, stoppable(device, signal), plan, team, options.observer)
+    : undefined;
   const description = `${team ? `${team.size} ranks of ` : ""}${device.info.description}`;
   const run = new Run(job, { device: description, plan, compute }, folder, options);
   // Closing the rewards and the tools ends the wait for a slow one.

@@ -32,7 +32,8 @@ export async function tinyEngine(
   const workload = { lora, sequenceTokens: 160, replies: 32, training };
   const plan = planMemory(files.architecture, workload, { ...device.info, freeBytes: 2 ** 32 }, settings);
   const changed = { ...plan, decode: { ...plan.decode, ...decode }, passes: { ...plan.passes, ...passes } };
-  return Engine.load(device, { ...files, stopTokens: stopTokens ?? files.stopTokens }, changed);
+  // These tests check the kernels themselves, so a card takes no self-test first.
+  return Engine.load({ ...device, card: undefined }, { ...files, stopTokens: stopTokens ?? files.stopTokens }, changed);
 }
 
 /** An adapter whose B is not zero, so that it changes the model. */

@@ -1,9 +1,10 @@
 /** Loads one native back end and presents it as a `Device`. */
 import { createRequire } from "node:module";
 import { cpus } from "node:os";
+import { sum } from "../../support/numbers.js";
 import { gpuOrdinal, ownSeat } from "../ranks/seats.js";
 import { builtLibrary, type Library, probe } from "./build.js";
-import type { Device } from "./device.js";
+import { type Device, SHORTCUTS } from "./device.js";
 import { defaultThreads, freeHostBytes } from "./host.js";
 import { CUDA_TRAITS, cpuTraits } from "./traits.js";
 
@@ -18,7 +19,9 @@ export interface BackendOptions {
 interface NativeDevice
   extends Pick<Device, "allocate" | "read" | "address" | "compile" | "discard" | "free" | "close"> {
   description: string;
+  identity: string;
   freeBytes: number;
+  turnOff(bits: number): void;
   write(to: Parameters<Device["write"]>[0], data: Uint8Array): Promise<void>;
   run(program: number, extents: readonly number[], repeat: number): Promise<void>;
   run(program: number, extents: readonly number[], repeat: number, timed: true): Promise<ArrayBuffer>;
@@ -34,11 +37,11 @@ export async function cpuBackends(): Promise<BackendName[]> {
 }
 
 export async function openBackend(name: BackendName, options: BackendOptions = {}): Promise<Device> {
-  const library = require(await builtLibrary(name, options.onBuild));
+  const library = await builtLibrary(name, options.onBuild);
   const seat = ownSeat();
   const threads = options.threads ?? defaultThreads(seat);
-  const native: NativeDevice = new library.Device(threads, gpuOrdinal(seat));
-  const onCpu = name.startsWith("cpu");
+  const native: NativeDevice = new (require(library).Device)(threads, gpuOrdinal(seat));
+  const onCpu = name !== "cuda" && name !== "cuda-emulated";
   return {
     info: {
       ...(onCpu ? cpuTraits(threads) : CUDA_TRAITS),
@@ -46,6 +49,14 @@ export async function openBackend(name: BackendName, options: BackendOptions = {
       threads,
       freeBytes: native.freeBytes < 0 ? Math.floor(freeHostBytes() / seat.neighbours) : native.freeBytes,
     },
+    card: onCpu
+      ? undefined
+      : {
+          backend: name,
+          library,
+          identity: native.identity,
+          turnOff: (off) => native.turnOff(sum(SHORTCUTS.map((each, bit) => (off.includes(each) ? 2 ** bit : 0)))),
+        },
     allocate: (bytes) => native.allocate(bytes),
     write: (to, data) => native.write(to, new Uint8Array(data.buffer, data.byteOffset, data.byteLength)),
     read: (from, bytes) => native.read(from, bytes),

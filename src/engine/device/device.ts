@@ -13,6 +13,21 @@ export interface DeviceInfo extends DeviceTraits {
   warning?: string;
 }
 
+/** A GPU's ways to save time, each of which must change no result. */
+export const SHORTCUTS = ["early-starts", "graphs", "joined-kernels"] as const;
+export type Shortcut = (typeof SHORTCUTS)[number];
+
+/** What the self-test needs of a device whose kernels it must prove. */
+export interface Card {
+  backend: "cuda" | "cuda-emulated";
+  /** The path of the built kernels. */
+  library: string;
+  /** Tells this card, its driver and its libraries from others. */
+  identity: string;
+  /** Programs that have yet to run do without these shortcuts, and take the others. */
+  turnOff(shortcuts: readonly Shortcut[]): void;
+}
+
 export interface RunOptions {
   /** Row counts, for tensors that have an `extent`. */
   extents?: readonly number[];
@@ -26,6 +41,8 @@ export interface RunOptions {
  */
 export interface Device {
   readonly info: DeviceInfo;
+  /** If present, an engine loads only once the card has passed its self-test. */
+  readonly card?: Card;
   /** A buffer of zeros, aligned to 256 bytes. */
   allocate(bytes: number): number;
   /** Copies `data` to the start of `to`. The caller may reuse `data` as soon as the call returns. */

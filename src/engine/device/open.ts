@@ -43,9 +43,12 @@ export interface ChosenDevice {
   reason: string;
 }
 
+/** In a clone, the tests' emulator can stand in for a card. */
+const isEmulated = () => process.env.RL_TRAIN_CUDA_KERNELS === "emulated";
+
 /** A container may have the driver's device and lack its library. With neither, `auto` builds no CUDA kernels. */
 export async function hasNvidiaDriver(): Promise<boolean> {
-  return existsSync("/dev/nvidiactl") || (await probe()).nvidiaDriver() !== undefined;
+  return isEmulated() || existsSync("/dev/nvidiactl") || (await probe()).nvidiaDriver() !== undefined;
 }
 
 async function openCpu(options: BackendOptions): Promise<Device> {
@@ -61,6 +64,7 @@ async function openCpu(options: BackendOptions): Promise<Device> {
 
 /** Each error names the cause and the remedy. */
 async function openGpu(options: BackendOptions): Promise<Device> {
+  if (isEmulated()) return openBackend("cuda-emulated", options);
   const driver = (await probe()).nvidiaDriver();
   const obstacle = cardObstacle(driver, gpuOrdinal(ownSeat()));
   if (obstacle) throw new Error(obstacle);

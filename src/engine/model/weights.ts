@@ -125,6 +125,8 @@ class Loader {
       const program = device.compile([{ op, source, weight, firstRow: firstRow + first }], "load");
       const written = device.write(source, dtype === "bf16" ? values.data : floatsOf(values));
       this.#packing = Promise.all([written, device.run(program)]);
+      // It is waited for later, and may fail before then.
+      this.#packing.catch(() => {});
       device.free(program);
     }
   }

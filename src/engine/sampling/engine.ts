@@ -1,4 +1,5 @@
 /** One copy of the weights on one device, for both sampling and training. */
+import type { Observer } from "../../support/observer.js";
 import type { Device } from "../device/device.js";
 import { Adapter } from "../model/adapter.js";
 import { Passes } from "../model/passes.js";
@@ -14,7 +15,9 @@ export class Engine {
   readonly #decoder: Decoder;
   readonly #passes: Passes | undefined;
 
-  static async load(device: Device, source: ModelSource, plan: MemoryPlan): Promise<Engine> {
+  /** A GPU first takes its self-test, of which `observer` is told. */
+  static async load(device: Device, source: ModelSource, plan: MemoryPlan, observer: Observer = {}): Promise<Engine> {
+    if (device.card) await (await import("../self-test/self-test.js")).proveCard(device, plan, observer);
     return new Engine(await loadModel(device, source, plan.shape), plan, source.stopTokens);
   }
 

@@ -3,6 +3,7 @@
 import { withDevice } from "../../chat/setup.js";
 import { deviceSettings, hasNvidiaDriver } from "../../engine/device/open.js";
 import { buildTools, findNvcc } from "../../engine/device/toolchain.js";
+import { describeVerdict, retestCard } from "../../engine/self-test/self-test.js";
 import { messageOf } from "../../support/errors.js";
 import { formatBytes } from "../../support/numbers.js";
 import type { Observer } from "../../support/observer.js";
@@ -39,6 +40,19 @@ async function deviceCheck(name: string, device: "cpu" | "auto", observer: Obser
   }
 }
 
+async function selfTestCheck(observer: Observer): Promise<Check> {
+  const name = "GPU self-test";
+  observer.info?.("Testing the GPU against the CPU.");
+  try {
+    const verdict = await withDevice(deviceSettings.parse({ device: "cuda" }), {}, ({ card, info }) =>
+      retestCard(card!, info.threads),
+    );
+    return { name, status: "ok", detail: describeVerdict(verdict) };
+  } catch (error) {
+    return { name, status: "failed", detail: messageOf(error) };
+  }
+}
+
 async function gpuChecks(observer: Observer): Promise<Check[]> {
   // Looking for the driver takes the CPU's probe. If that does not compile, the CPU's check says why.
   const hasDriver = await hasNvidiaDriver().catch(() => undefined);
@@ -47,9 +61,11 @@ async function gpuChecks(observer: Observer): Promise<Check[]> {
     return [{ name: "GPU", status: "absent", detail }];
   }
   const nvcc = findNvcc();
+  const gpu = await deviceCheck("GPU", "auto", observer);
   return [
     { name: "CUDA toolkit", status: nvcc ? "ok" : "absent", detail: nvcc ?? "nvcc was not found" },
-    await deviceCheck("GPU", "auto", observer),
+    gpu,
+    ...(gpu.status === "ok" ? [await selfTestCheck(observer)] : []),
   ];
 }
 

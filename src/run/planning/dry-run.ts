@@ -5,6 +5,7 @@ import type { DataReport } from "../../data/report.js";
 import { trainableParameters } from "../../engine/model/adapter.js";
 import { type Example, trainedTokens } from "../../engine/model/micro-batches.js";
 import { type MemoryPlan, planMemory } from "../../engine/sampling/memory-plan.js";
+import { proveCard } from "../../engine/self-test/self-test.js";
 import type { ChatFormat } from "../../engine/text/chat-format.js";
 import type { ToolSpec } from "../../engine/text/message.js";
 import type { ToolFormat } from "../../engine/text/tool-format.js";
@@ -123,6 +124,7 @@ export async function dryRun(input: ConfigInput, { observer = {}, ...options }: 
   return withJob(config, stages, observer, (job) =>
     withDevice(config, observer, async (device) => {
       const memory = planMemory(job.files.architecture, job.workload, device.info, config);
+      await proveCard(device, memory, observer);
       return {
         device: device.info.description,
         task: job.data.task,

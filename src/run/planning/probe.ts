@@ -40,7 +40,8 @@ export class Probe {
     const architecture = { ...whole, layers, vocab: Math.ceil((whole.vocab * layers) / whole.layers) };
     const slice = planMemory(architecture, workload, device.info, config, choicesOf(plan));
     const seconds = stopwatch();
-    const engine = await Engine.load(device, { ...files, architecture, stopTokens: [] }, slice);
+    // A self-test at the slice's shape would prove nothing of the job, and would count as loading.
+    const engine = await Engine.load({ ...device, card: undefined }, { ...files, architecture, stopTokens: [] }, slice);
     const scale = whole.layers / layers;
     const loading = seconds() * scale;
     const adapter = await engine.adapter(initialAdapter(architecture, lora, 0));

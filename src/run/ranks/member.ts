@@ -64,11 +64,14 @@ export class Member {
     return this.#of.sums.join(invitation);
   }
 
-  /** Rank 0's plan is taken wherever it fits, so that a resumed run computes as before on every rank. */
+  /** Rank 0's plan is taken wherever it fits, so that a resumed run computes as before on every rank. Gives its warnings. */
   async load(plan: PlanChoices) {
     const { job, device } = this.#of;
     const own = planMemory(job.files.architecture, job.workload, device.info, job.config, plan);
-    this.#compute = new Compute(await Engine.load(device, job.files, own), job);
+    const warnings: string[] = [];
+    const engine = await Engine.load(device, job.files, own, { warn: (message) => warnings.push(message) });
+    this.#compute = new Compute(engine, job);
+    return warnings;
   }
 
   /** Weights arrive as a sum, to which only rank 0 brings anything but zeros. */

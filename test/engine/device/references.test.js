@@ -1,13 +1,13 @@
 /** The backward references against finite differences of the forward ones. */
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { uniform } from "#dist/engine/self-test/draws.js";
 import { randomStream } from "#dist/support/random.js";
 import { assertAtMost, relativeError } from "../../helpers/compare.js";
 import { attention, attentionBackward, visibleRows } from "./reference/attention.js";
 import { linear, linearBackward, logProbs, loraHidden } from "./reference/linear.js";
 import { dot, Matrix } from "./reference/matrix.js";
 import { rmsNorm, rmsNormBackward, rope, ropeBackward, swiglu, swigluBackward } from "./reference/rows.js";
-import { uniform } from "./reference/sample.js";
 import { normal } from "./rig.js";
 
 const STEP = 1e-5;

@@ -1,5 +1,6 @@
 /** What only the CUDA back end does: graphs, refusals, and its own order of rounding. */
 import assert from "node:assert/strict";
+import { totalmem } from "node:os";
 import { after, afterEach, beforeEach, test } from "node:test";
 import { openBackend } from "#dist/engine/device/backends.js";
 import { randomStream, streamWords } from "#dist/support/random.js";
@@ -104,18 +105,52 @@ test("fp32 weights and activations are refused", async () => {
 test("opening gives the runtime's reason, and refuses an old card", async () => {
   const assertRefused = (message) => assert.rejects(openBackend("cuda-emulated"), { message });
   await withSwitch("FAIL", "cudaGetDeviceCount", () => assertRefused(/no usable NVIDIA GPU: the emulator was told/));
+  await withSwitch("FAIL", "cudaFuncGetAttributes", () => assertRefused(/the kernels cannot be loaded/));
   await withSwitch("CAPABILITY", "7.5", () => assertRefused(/compute capability 7\.5, and 8\.0 or newer is needed/));
 });
 
-test("a large bias does not round the adapter's term away", async () => {
-  // bf16 has steps of 0.5 near 100. The two terms of 3/16 each vanish alone, and reach the next step together.
-  const one = (dtype, value) => rig.input(dtype, 1, 1, [value]);
-  const parts = [{ column: 0, up: one("f32", 3 / 16) }];
-  const lora = { down: one("f32", 1), parts, scale: 1, hidden: rig.output("f32", 1, 1) };
-  const y = rig.output("bf16", 1, 1);
-  const weight = await rig.weight(1, 1, [3 / 16]);
-  await rig.run([{ op: "linear", x: one("bf16", 1), weight, bias: one("f32", 100), lora, y }]);
-  await rig.expectExactly("y", y, [100.5]);
+for (const [how, failure] of [
+  ["cuBLASLt adds it", ""],
+  ["cuBLASLt cannot add it", "biasAlgorithm"],
+]) {
+  test(`a large bias does not round the adapter's term away where ${how}`, async () => {
+    // bf16 has steps of 0.5 near 100. The two terms of 3/16 each vanish alone, and reach the next step together.
+    const one = (dtype, value) => rig.input(dtype, 1, 1, [value]);
+    const parts = [{ column: 0, up: one("f32", 3 / 16) }];
+    const lora = { down: one("f32", 1), parts, scale: 1, hidden: rig.output("f32", 1, 1) };
+    const y = rig.output("bf16", 1, 1);
+    const weight = await rig.weight(1, 1, [3 / 16]);
+    const op = { op: "linear", x: one("bf16", 1), weight, bias: one("f32", 100), lora, y };
+    await withSwitch("FAIL", failure, () => rig.run([op]));
+    await rig.expectExactly("y", y, [100.5]);
+  });
+}
+
+test("a bias that cuBLASLt cannot add is still right, also where the rows go in slices", () =>
+  withSwitch("FAIL", "biasAlgorithm", async () => {
+    for (const opCase of OP_CASES) if (opCase.settings.bias) await runCase(device, "bf16", opCase);
+    // A slice has 32 rows at this width.
+    const [T, N] = [33, 131075];
+    const x = rig.input("bf16", T, 1, (_, row) => row);
+    const y = rig.output("bf16", T, N);
+    const ones = new Float32Array(N).fill(1);
+    await rig.run([{ op: "linear", x, weight: await rig.weight(N, 1, ones), bias: rig.input("f32", 1, N, ones), y }]);
+    assert.ok((await rig.read(y)).values.every((value, i) => value === 1 + Math.floor(i / N)));
+  }));
+
+test("a product with no algorithm at all is refused with its shape", () =>
+  withSwitch("FAIL", "anyAlgorithm", () =>
+    assert.rejects(runCase(device, "bf16", { op: "linear", settings: { T: 5, K: 33, N: 65 } }), {
+      message: "linear: cuBLASLt has no algorithm for [5, 33] times [33, 65], into bf16",
+    }),
+  ));
+
+test("a card with unified memory has the host's free memory, which its file cache does not use up", async () => {
+  const unified = await withSwitch("CARD", "unified", () => openBackend("cuda-emulated"));
+  await unified.close();
+  // Opening a card makes it the emulator's own.
+  await (await openBackend("cuda-emulated")).close();
+  assert.ok(unified.info.freeBytes > 0 && unified.info.freeBytes <= totalmem());
 });
 
 test("sampling finds likely tokens anywhere in Qwen's vocabulary", async () => {

@@ -1,9 +1,15 @@
-/** More cases for the op table, at the sizes where the CUDA kernels take another path. */
+/** More cases for the op table, at the sizes where the CUDA kernels take another path, on a small card and a large one. */
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { after, before, describe, test } from "node:test";
 import fc from "fast-check";
 import { openBackend } from "#dist/engine/device/backends.js";
 import { testBackends } from "../../helpers/backends.js";
-import { runCase } from "../device/table.js";
+import { scratchFolder } from "../../helpers/scratch.js";
+import { OP_CASES, runCase } from "../device/table.js";
+import { CHAINS, checkChain } from "./chains.js";
+import { withSwitch } from "./switches.js";
 
 const LINEAR = ["linear", "linearBackward"];
 const FLAT = ["attention", "attentionBackward"];
@@ -17,6 +23,8 @@ const PATHS = [
   ["the largest rank", LINEAR, { T: 17, K: 24, N: 32, rank: 256, parts: [[0, 8], [8, 8], [16, 16]] }],
   ["slices of rows", ["linearBackward"], { T: 1350, K: 8, N: 24, rank: 256, parts: [[0, 8], [8, 8], [16, 8]] }],
   ["blocks of 32 rows", LINEAR, { T: 140, K: 264, N: 16, rank: 8, parts: [[0, 16]] }],
+  ["blocks of 32 rows on 132 multiprocessors", LINEAR, { T: 99, K: 8, N: 24, rank: 256, parts: [[0, 8], [8, 8], [16, 8]] }],
+  ["blocks of 64 rows on 132 multiprocessors", LINEAR, { T: 195, K: 8, N: 24, rank: 256, parts: [[0, 8], [8, 8], [16, 8]] }],
   ["few rows in two blocks", ["linear"], { T: 131, K: 24, N: 24, rank: 16, parts: [[0, 8], [16, 8]], forwardOnly: true }],
   ["few rows and a high rank", ["linear"], { T: 67, K: 296, N: 144, rank: 37, parts: [[0, 136]], forwardOnly: true }],
   ["few rows and no adapter", ["linear"], { T: 1, K: 1288, N: 136, bias: true, forwardOnly: true }],
@@ -30,6 +38,8 @@ const PATHS = [
   ["several pages to a warp", ["pagedAttention"], { groups: [[290, 2, 1]], chunks: [290, 1], heads: 2, kvHeads: 1, headDim: 64 }],
   ["two warps and a padded head", ["pagedAttention"], { groups: [[97, 2]], chunks: [60, 37, 1], heads: 1, kvHeads: 1, headDim: 208 }],
   ["a group of over 16 heads", ["pagedAttention"], { groups: [[3, 2, 1]], chunks: [3, 1], heads: 38, kvHeads: 2, headDim: 16, masked: true }],
+  ["all four warps on a small card", ["pagedAttention"], { groups: [[130, 1]], chunks: [130, 1], heads: 1, kvHeads: 1, headDim: 128 }],
+  ["Qwen3's heads in a step of 128 rows", ["pagedAttention"], { groups: [[2, ...Array(128).fill(1)]], chunks: [2, 1], heads: 16, kvHeads: 8, headDim: 128 }],
   ["Qwen's vocabulary", ["logProbs"], { T: 2, H: 4, V: 151936, C: 2, temperature: 0.7, spread: 3, gradient: true }],
   ["all 32 warps", ["sample"], { T: 3, V: 32776, stops: [] }],
 ];
@@ -66,25 +76,68 @@ const RANDOM = [
   [[...FLAT, "pagedAttention"], attentionShapes],
 ];
 
-for (const { name } of await testBackends()) {
-  if (!name.startsWith("cuda")) continue;
-  describe(name, () => {
-    let device;
-    before(async () => {
-      device = await openBackend(name);
-    });
-    after(() => device?.close());
-    for (const [path, ops, settings] of PATHS) {
-      for (const op of ops) test(`${op} with ${path}`, () => runCase(device, "bf16", { op, settings }));
+function testPaths(deviceOf) {
+  for (const [path, ops, settings] of PATHS) {
+    for (const op of ops) test(`${op} with ${path}`, () => runCase(deviceOf(), "bf16", { op, settings }));
+  }
+}
+
+function testRandomShapes(deviceOf) {
+  for (const [ops, shapes] of RANDOM) {
+    for (const op of ops) {
+      const holds = fc.asyncProperty(
+        shapes,
+        async (settings) => void (await runCase(deviceOf(), "bf16", { op, settings })),
+      );
+      test(`${op} at random shapes`, () => fc.assert(holds, { seed: 1, numRuns: 6 }));
     }
-    for (const [ops, shapes] of RANDOM) {
-      for (const op of ops) {
-        const holds = fc.asyncProperty(
-          shapes,
-          async (settings) => void (await runCase(device, "bf16", { op, settings })),
-        );
-        test(`${op} at random shapes`, () => fc.assert(holds, { seed: 1, numRuns: 6 }));
-      }
-    }
+  }
+}
+
+/** Follows `testPaths`, with the emulator noting each launch in `log`. */
+function testVariants(deviceOf, log) {
+  test("the op table launches every variant of every kernel", async () => {
+    const { DECLARED, VARIANTS } = await import("./kernels.js");
+    assert.deepEqual(new Set([...VARIANTS.values()].map((variant) => variant.split("<")[0])), new Set(DECLARED));
+    for (const opCase of OP_CASES) await runCase(deviceOf(), "bf16", opCase);
+    for (const [, chain, settings] of CHAINS) await checkChain(deviceOf(), chain, settings);
+    await withSwitch("FAIL", "biasAlgorithm", () =>
+      runCase(
+        deviceOf(),
+        "bf16",
+        OP_CASES.find(({ settings }) => settings.bias),
+      ),
+    );
+
+    const launches = readFileSync(log, "utf8")
+      .trimEnd()
+      .split("\n")
+      .map((line) => line.split(" "));
+    assert.deepEqual(new Set(launches.map(([address]) => VARIANTS.get(address))), new Set(VARIANTS.values()));
+    const decoding = launches.filter(([address]) => VARIANTS.get(address) === "paged_decode<128>");
+    for (const threads of ["32", "128"])
+      assert.ok(
+        decoding.some((launch) => launch[1] === threads),
+        `no decoding in blocks of ${threads}`,
+      );
   });
+}
+
+const CARDS = { cuda: ["real"], "cuda-emulated": ["small", "large"] };
+
+for (const { name } of await testBackends()) {
+  for (const card of CARDS[name] ?? []) {
+    describe(`${name}, on a ${card} card`, () => {
+      const log = join(scratchFolder(), "launches");
+      let device;
+      before(async () => {
+        process.env.RL_EMULATOR_LAUNCHES = log;
+        device = await withSwitch("CARD", card, () => openBackend(name));
+      });
+      after(() => device?.close());
+      testPaths(() => device);
+      if (card !== "large") testRandomShapes(() => device);
+      if (card !== "real") testVariants(() => device, log);
+    });
+  }
 }

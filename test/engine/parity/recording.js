@@ -60,7 +60,7 @@ export class Subject {
     const workload = { lora: adapters.policy, sequenceTokens, replies: 6, training };
     const plan = planMemory(architecture, workload, device.info, { precision, memory_budget: budget });
     Object.assign(plan.passes, passes);
-    const engine = await Engine.load(device, { ...source, architecture }, plan);
+    const engine = await Engine.load({ ...device, card: undefined }, { ...source, architecture }, plan);
     const [policy, reference] = [await engine.adapter(adapters.policy), await engine.adapter(adapters.reference)];
     return Object.assign(new Subject(), { recording, device, engine, adapters: { policy, reference } });
   }

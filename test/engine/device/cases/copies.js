@@ -56,6 +56,7 @@ export const gather = {
     { T: 1, n: 1, H: 1, from: "act", to: "f32" },
     { T: 33, n: 70, H: 64, from: "act", to: "act", extents: true },
     { T: 70, n: 7, H: 33, from: "act", to: "f32", scaled: true, extents: true },
+    { T: 3, n: 4, H: 24, from: "act", to: "f32" },
     { T: 5, n: 4, H: 577, from: "f32", to: "f32", scaled: true },
     { T: 7, n: 5, H: 47, from: "act", to: "act", accumulate: true },
     { T: 9, n: 9, H: 64, from: "act", to: "act", accumulate: true, extents: true },

@@ -1,14 +1,6 @@
 /** An fp64 reference for the `sample` op. */
+import { uniform } from "#dist/engine/self-test/draws.js";
 import { softmax } from "./matrix.js";
-
-/** SplitMix64's output at `position + 1` steps from the key, as a number in (0, 1). */
-export function uniform([low, high], position) {
-  const wrap = (value) => BigInt.asUintN(64, value);
-  let z = wrap(((BigInt(high >>> 0) << 32n) | BigInt(low >>> 0)) + BigInt(position + 1) * 0x9e3779b97f4a7c15n);
-  z = wrap((z ^ (z >> 30n)) * 0xbf58476d1ce4e5b9n);
-  z = wrap((z ^ (z >> 27n)) * 0x94d049bb133111ebn);
-  return (Number((z ^ (z >> 31n)) >> 12n) + 0.5) / 2 ** 52;
-}
 
 /** `margin` is how far the random number lies from choosing another token. */
 function draw(logits, temperature, random) {

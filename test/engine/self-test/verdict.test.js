@@ -1,0 +1,114 @@
+/** The self-test's steps, with faults planted in the emulator. */
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { SHORTCUTS } from "#dist/engine/device/device.js";
+import { PROJECTIONS } from "#dist/engine/model/types.js";
+import { runTrial } from "#dist/engine/self-test/trial.js";
+import { findVerdict } from "#dist/engine/self-test/verdict.js";
+import { addressesOf } from "../emulator/kernels.js";
+import { withSwitch } from "../emulator/switches.js";
+
+const widths = {
+  hidden: 16,
+  intermediate: 24,
+  heads: 2,
+  kvHeads: 1,
+  headDim: 16,
+  vocab: 67,
+  qkNorm: true,
+  biases: ["q_proj"],
+};
+const TRAINING = {
+  widths,
+  precision: "bf16",
+  lora: { rank: 4, targets: PROJECTIONS },
+  trains: true,
+  tokens: 32,
+  rows: 4,
+};
+const SAMPLING = { ...TRAINING, lora: undefined, trains: false };
+
+const trial = (shape, off) => runTrial({ backend: "cuda-emulated", threads: 1, shape, off });
+const verdictOf = (shape, unwanted) => findVerdict((off) => trial(shape, off), unwanted);
+const JOINED = addressesOf(/^swiglu_forward<8, true>/);
+
+for (const [name, shape] of Object.entries({
+  training: TRAINING,
+  "training on nf4": { ...TRAINING, precision: "nf4", lora: { rank: 1, targets: ["v_proj", "down_proj"] } },
+  scoring: { ...SAMPLING, trains: true },
+})) {
+  test(`a sound card keeps every shortcut for ${name}`, async () => {
+    const { off, worst } = await verdictOf(shape);
+    assert.deepEqual(off, []);
+    assert.ok(worst > 0 && worst < 0.5, `rounding took ${worst} of a tolerance`);
+  });
+}
+
+test("turning any one shortcut off changes no bit", async () => {
+  const digests = [];
+  for (const off of [[], ...SHORTCUTS.map((each) => [each])]) digests.push(...(await trial(TRAINING, off)).digests);
+  assert.equal(new Set(digests).size, 1);
+});
+
+// biome-ignore format: one case a line
+const STEPS_DOWN = [
+  ["kernels that start early lose work", "SPOIL", "earlyStart", ["early-starts"], /./],
+  ["an early start is refused", "FAIL", "earlyStart", ["early-starts"], /a launch failed/],
+  ["graphs lose work", "SPOIL", "graph", ["graphs"], /the results changed/],
+  ["a graph is refused", "FAIL", "cudaGraphLaunch", ["graphs"], /cannot launch a graph/],
+  ["a joined kernel loses work", "SPOIL", JOINED, ["joined-kernels"], /the results changed/],
+  ["graphs and a joined kernel do", "SPOIL", `graph,${JOINED}`, ["graphs", "joined-kernels"], /the results changed/],
+  ["all three do", "SPOIL", `earlyStart,graph,${JOINED}`, SHORTCUTS, /./],
+];
+
+for (const [fault, name, value, off, cause] of STEPS_DOWN) {
+  test(`only ${off.join(" and ")} go where ${fault}`, async () => {
+    const verdict = await withSwitch(name, value, () => verdictOf(SAMPLING));
+    assert.deepEqual(verdict.off, off);
+    assert.match(verdict.cause, cause);
+  });
+}
+
+test("a shortcut that the user has turned off is never tried", async () => {
+  const verdict = await withSwitch("FAIL", "cudaGraphLaunch", () => verdictOf(SAMPLING, ["graphs"]));
+  assert.deepEqual([verdict.off, verdict.cause], [[], undefined]);
+});
+
+/** A kernel of each op. The emulator leaves out one of its blocks. */
+const KERNELS = {
+  embed: /^embed_rows/,
+  rmsNorm: /^rms_norm_forward/,
+  linear: /^sliced_product/,
+  rope: /^rope_forward/,
+  pagedAttention: /^paged_decode/,
+  swiglu: /^swiglu_forward/,
+  sample: /^sample_rows/,
+  groupAdvantage: /^advantages_by_group/,
+  attention: /^attention_forward/,
+  gather: /^gather_rows/,
+  logProbs: /^reduce_logits/,
+  rmsNormBackward: /^rms_norm_backward/,
+  linearBackward: /^lora_gradient_shares/,
+  swigluBackward: /^swiglu_backward/,
+  attentionBackward: /^query_gradients/,
+  ropeBackward: /^rope_backward/,
+  gradNorm: /^root_of_shares/,
+  adamW: /^adamw_step/,
+};
+
+// biome-ignore format: one case a line
+const STOPS = [
+  ...Object.entries(KERNELS).map(([op, kernel]) => ["a kernel loses work", "SPOIL", addressesOf(kernel), op, /./]),
+  ["cuBLASLt is 3% off", "SPOIL", "cublasLt", "linear", /y \[4, 67\] is 3.0% off the CPU's/],
+  ["no kernel can be launched", "FAIL", "cudaLaunchKernelEx", "pack", /a launch failed/],
+];
+
+for (const [fault, name, value, op, message] of STOPS) {
+  test(`it stops and names ${op} where ${fault}`, () =>
+    withSwitch(name, value, () => assert.rejects(verdictOf(TRAINING), { name: "SelfTestError", op, message })));
+}
+
+test("it stops if the plainest path does not repeat itself", async () => {
+  const attempt = async (off) => ({ digests: off ? ["a", "a", "b"] : ["a"] });
+  await assert.rejects(findVerdict(attempt), { name: "SelfTestError", message: /with every shortcut off/ });
+});
