@@ -1,18 +1,22 @@
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
 import { randomUUID } from "node:crypto";
+import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
+import { createAdaptorServer } from "@hono/node-server";
 import { Server } from "@modelcontextprotocol/sdk/server/index.js";
 import { SSEServerTransport } from "@modelcontextprotocol/sdk/server/sse.js";
 import { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/streamableHttp.js";
 import { CallToolRequestSchema, ListToolsRequestSchema, McpError } from "@modelcontextprotocol/sdk/types.js";
+import { createMcpHandler } from "@modelcontextprotocol/server";
 import { openTools } from "#dist/index.js";
 import { call, play, questions, resultsOf, scripted } from "../helpers/episodes.js";
 import { assertRefused } from "../helpers/refusals.js";
 import { serve } from "../helpers/server.js";
+import { currentServer } from "./mcp-2026-server.js";
 import { testServer } from "./mcp-server.js";
 
 const program = (specifier) => ({ command: process.execPath, args: [fileURLToPath(import.meta.resolve(specifier))] });
@@ -162,6 +166,33 @@ test("every page of tools is listed, and an error that the server answers with i
   );
   await assertRefused(() => opened(t, { url, tools: ["c"] }), /has no tool "c". Choose from: a, b/);
 });
+
+async function currentOnHttp(t) {
+  const server = createAdaptorServer({
+    fetch: createMcpHandler(currentServer, { legacy: "reject" }).fetch,
+    overrideGlobalObjects: false,
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  t.after(() => server.close().closeAllConnections());
+  return { url: `http://127.0.0.1:${server.address().port}/mcp` };
+}
+
+for (const [where, serverOf] of [
+  ["stdio", () => program("./mcp-2026-server.js")],
+  ["HTTP", currentOnHttp],
+]) {
+  test(`a server on ${where} that speaks only revision 2026-07-28 works, and outlives a time-out`, async (t) => {
+    const tools = await opened(t, await serverOf(t), { timeout_seconds: 1 });
+    assert.equal(await tools.text("s_double", { n: 21 }), "42");
+    assert.equal((await tools.call("s_double", { n: "x" })).hasWrongArguments, true);
+    assert.deepEqual(await tools.call("s_down"), { text: "no database", isError: true });
+    assert.equal(await tools.text("s_read_resource", { uri: "notes://one" }), "A note.");
+    assert.equal((await tools.call("s_read_resource", { uri: "notes://none" })).isError, true);
+    const pid = await tools.text("s_pid");
+    await assert.rejects(tools.call("s_hang"), fault(/timed out after 1 s in hang/));
+    assert.equal(await tools.text("s_pid"), pid);
+  });
+}
 
 test("a server that cannot be used is refused at the start", async (t) => {
   const { url } = await serve(t, (_, response) => response.writeHead(401).end());

@@ -139,7 +139,7 @@ test("only results inside are resources", async () => {
     await assert.rejects(read(path), { code: -32602 }, path);
   writeFileSync(join(dir, "results.json"), "{}");
   for (const path of ["job.json", "results.json", "run/config.json", "run/sft", "absent/results.json"])
-    await assert.rejects(read(path), { code: -32002 }, path);
+    await assert.rejects(read(path), { code: -32602, message: /is no result of a run/ }, path);
   const names = (await client.listResources()).resources.map(({ name }) => name);
   assert.ok(names.includes("run/results.json") && !names.some((name) => name.startsWith("door")));
 });

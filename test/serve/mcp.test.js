@@ -5,8 +5,10 @@ import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { after, test } from "node:test";
+import { Client } from "@modelcontextprotocol/client";
+import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 import { JSONRPCMessageSchema, ResourceListChangedNotificationSchema } from "@modelcontextprotocol/sdk/types.js";
-import { Ajv } from "ajv";
+import { Ajv2020 } from "ajv/dist/2020.js";
 import { evaluate, loadConfig, train } from "#dist/index.js";
 import { openReporter } from "#dist/serve/mcp/progress.js";
 import { connect, offline, servedProject } from "../helpers/mcp.js";
@@ -34,7 +36,7 @@ test("lists five tools with valid schemas, and the description's example is a co
     ["train", "load_dataset", "create_reward", "evaluate", "analyze"],
   );
   for (const { inputSchema } of tools) {
-    assert.ok(new Ajv().validateSchema(inputSchema));
+    assert.ok(new Ajv2020().validateSchema(inputSchema));
     assert.equal(inputSchema.additionalProperties, false);
   }
   const { settings } = JSON.parse(/\{"settings".*\}\}/.exec(tools[0].description)[0]);
@@ -264,4 +266,17 @@ test("a quiet job repeats its last progress until it ends", (t) => {
     [1, 2, 3].map((progress) => [progress, "Warning: Slow."]),
   );
   assert.deepEqual(warnings, ["Slow."]);
+});
+
+test("a client of revision 2026-07-28 is served too", async (t) => {
+  const client = new Client({ name: "test", version: "1" }, { versionNegotiation: { mode: { pin: "2026-07-28" } } });
+  const args = [EXECUTABLE, "mcp", dir];
+  await client.connect(new StdioClientTransport({ command: process.execPath, args, env: offline(), stderr: "ignore" }));
+  t.after(() => client.close());
+  const examples = [{ completion: "Final Answer: 4", answer: "4" }];
+  const answer = await client.callTool({
+    name: "create_reward",
+    arguments: { terms: [{ type: "accuracy" }], examples },
+  });
+  assert.equal(answer.structuredContent.scores[0].total, 1);
 });

@@ -1,9 +1,14 @@
 /** One connection to an MCP server. */
-import { Client } from "@modelcontextprotocol/sdk/client/index.js";
-import { SSEClientTransport, SseError } from "@modelcontextprotocol/sdk/client/sse.js";
-import { StreamableHTTPClientTransport, StreamableHTTPError } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
-import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
-import { ErrorCode, McpError } from "@modelcontextprotocol/sdk/types.js";
+import {
+  Client,
+  ProtocolError,
+  ProtocolErrorCode,
+  SdkHttpError,
+  SSEClientTransport,
+  SseError,
+  StreamableHTTPClientTransport,
+  type Transport,
+} from "@modelcontextprotocol/client";
 import { checkSeconds, LOAD_SECONDS } from "../../support/modules/copy.js";
 import { packageVersion } from "../../support/package.js";
 import { withTimeout } from "../../support/timeout.js";
@@ -13,34 +18,54 @@ import { ProgramTransport } from "./mcp-program.js";
 
 /** Whether a server on HTTP turned a request down, without running it, as it does when it has lost the session. */
 export function isRefusal(error: unknown): boolean {
-  return error instanceof StreamableHTTPError && [400, 404, 405].includes(error.code ?? 0);
+  return error instanceof SdkHttpError && [400, 404, 405].includes(error.status);
 }
 
+/** Of a listing. A server whose cursor never ends is refused. */
+const MAX_PAGES = 1000;
+
+/** With `auto`, the SDK asks which revisions the server speaks. */
+type Mode = "legacy" | "auto";
+
 export class Connection implements Peer {
-  readonly client = new Client({ name: "rl-train", version: packageVersion() });
+  readonly client: Client;
   death: string | undefined;
   checked = Promise.resolve();
   #isChecking = false;
   #closing: Promise<void> | undefined;
 
+  /**
+   * Begins with `initialize`, as revisions before 2026-07-28 do. A later server turns that down in good order, whereas
+   * an earlier one may exit or fall silent at anything else.
+   */
   static async open(server: ServerSettings, options: LinkOptions): Promise<Connection> {
-    const over = (transport: Transport) => new Connection(transport, options).#connect();
     const { type, command, url, headers } = server;
-    if (command !== undefined) return over(new ProgramTransport(server));
-    const [address, settings] = [new URL(url!), { requestInit: { headers } }];
-    const overSse = () => over(new SSEClientTransport(address, settings));
+    const settings = { requestInit: { headers } };
+    const over = (transport: Transport, mode: Mode = "legacy") => new Connection(transport, mode, options).#connect();
+    const overSse = () => over(new SSEClientTransport(new URL(url!), settings));
     if (type === "sse") return overSse();
-    return over(new StreamableHTTPClientTransport(address, settings)).catch((error) => {
-      // The protocol's way to tell an older server.
-      if (type === undefined && isRefusal(error)) return overSse();
-      throw error;
-    });
+    const usual = () =>
+      command === undefined ? new StreamableHTTPClientTransport(new URL(url!), settings) : new ProgramTransport(server);
+    try {
+      return await over(usual());
+    } catch (first) {
+      if (!isRefusal(first) && !(first instanceof ProtocolError)) throw first;
+      return over(usual(), "auto").catch((error) => {
+        // The protocol's way to tell a server on SSE.
+        if (type === undefined && isRefusal(error)) return overSse();
+        throw error;
+      });
+    }
   }
 
   private constructor(
     private readonly transport: Transport,
+    mode: Mode,
     private readonly options: LinkOptions,
-  ) {}
+  ) {
+    const settings = { versionNegotiation: { mode }, listMaxPages: MAX_PAGES };
+    this.client = new Client({ name: "rl-train", version: packageVersion() }, settings);
+  }
 
   get isRemote(): boolean {
     return !(this.transport instanceof ProgramTransport);
@@ -50,12 +75,14 @@ export class Connection implements Peer {
   check(): void {
     if (this.#isChecking || this.death !== undefined) return;
     this.#isChecking = true;
-    this.checked = this.client
-      .ping({ timeout: 1000 * checkSeconds(this.options.timeout_seconds) })
+    const { client } = this;
+    const limit = { timeout: 1000 * checkSeconds(this.options.timeout_seconds) };
+    // Revision 2026-07-28 has no ping.
+    this.checked = (client.getProtocolEra() === "modern" ? client.discover(limit) : client.ping(limit))
       .then(
         () => {},
         (error) => {
-          const isAnswer = error instanceof McpError && error.code === ErrorCode.MethodNotFound;
+          const isAnswer = error instanceof ProtocolError && error.code === ProtocolErrorCode.MethodNotFound;
           if (!isAnswer) this.drop("stopped answering");
         },
       )
@@ -82,6 +109,8 @@ export class Connection implements Peer {
     if (isAlive && transport instanceof StreamableHTTPClientTransport)
       await withTimeout(transport.terminateSession(), checkSeconds(this.options.timeout_seconds)).catch(() => {});
     await this.client.close();
+    // The client does not hold a transport on which it is still asking for the revision.
+    await transport.close();
   }
 
   async #connect(): Promise<this> {

@@ -1,14 +1,14 @@
 /** An MCP server as a set of tools. Its resources and prompts are reached through tools too. */
 import { existsSync } from "node:fs";
-import type { Client } from "@modelcontextprotocol/sdk/client/index.js";
-import type { RequestOptions } from "@modelcontextprotocol/sdk/shared/protocol.js";
 import {
-  type CallToolResult,
+  type Client,
   type ContentBlock,
-  ErrorCode,
-  McpError,
+  fromJsonSchema,
+  ProtocolError,
+  ProtocolErrorCode,
   type ReadResourceResult,
-} from "@modelcontextprotocol/sdk/types.js";
+  type RequestOptions,
+} from "@modelcontextprotocol/client";
 import { z } from "zod";
 import type { ToolSpec } from "../../engine/text/message.js";
 import { briefly, InputError } from "../../support/errors.js";
@@ -24,19 +24,8 @@ interface Operation extends ToolSpec {
   run(client: Client, args: Record<string, unknown>, options: RequestOptions): Promise<ToolResult>;
 }
 
-/** Of a listing. A server whose cursor never ends is refused. */
-const MAX_PAGES = 1000;
 /** Our own limit ends a call, so the SDK's must not come first. */
 const NO_TIMEOUT = 2 ** 31 - 1;
-
-async function everyPage<Page extends { nextCursor?: string }>(list: (page: { cursor?: string }) => Promise<Page>) {
-  const pages = [await list({})];
-  for (let cursor = pages[0]!.nextCursor; cursor; cursor = pages.at(-1)!.nextCursor) {
-    if (pages.length === MAX_PAGES) throw new Error(`its listing has over ${MAX_PAGES} pages`);
-    pages.push(await list({ cursor }));
-  }
-  return pages;
-}
 
 function resourceText(resource: ReadResourceResult["contents"][number]): string {
   return "text" in resource ? resource.text : `[${resource.mimeType ?? "binary"} content of ${resource.uri}]`;
@@ -68,15 +57,15 @@ function operation<Parameters extends z.ZodObject>(
 
 const RESOURCE_OPERATIONS = [
   operation("list_resources", "Lists the resources that can be read.", z.object({}), async (client, _, options) => {
-    const fixed = await everyPage((page) => client.listResources(page, options));
-    const templates = await everyPage((page) => client.listResourceTemplates(page, options)).catch((error) => {
-      if (error instanceof McpError && error.code === ErrorCode.MethodNotFound) return [];
+    const { resources } = await client.listResources({}, options);
+    const { resourceTemplates } = await client.listResourceTemplates({}, options).catch((error) => {
+      if (error instanceof ProtocolError && error.code === ProtocolErrorCode.MethodNotFound)
+        return { resourceTemplates: [] };
       throw error;
     });
-    return [
-      ...fixed.flatMap(({ resources }) => resources),
-      ...templates.flatMap((page) => page.resourceTemplates.map((each) => ({ ...each, uri: each.uriTemplate }))),
-    ].map(({ uri, name, description }) => `${uri}: ${description ?? name}`);
+    return [...resources, ...resourceTemplates.map((each) => ({ ...each, uri: each.uriTemplate }))].map(
+      ({ uri, name, description }) => `${uri}: ${description ?? name}`,
+    );
   }),
   operation("read_resource", "Reads a resource.", z.object({ uri: z.string() }), async (client, args, options) =>
     (await client.readResource(args, options)).contents.map(resourceText),
@@ -85,11 +74,9 @@ const RESOURCE_OPERATIONS = [
 
 const PROMPT_OPERATIONS = [
   operation("list_prompts", "Lists the prompts and their arguments.", z.object({}), async (client, _, options) =>
-    (await everyPage((page) => client.listPrompts(page, options)))
-      .flatMap(({ prompts }) => prompts)
-      .map(({ name, description, arguments: names = [] }) =>
-        [`${name}(${names.map((each) => each.name).join(", ")})`, description].filter(Boolean).join(": "),
-      ),
+    (await client.listPrompts({}, options)).prompts.map(({ name, description, arguments: names = [] }) =>
+      [`${name}(${names.map((each) => each.name).join(", ")})`, description].filter(Boolean).join(": "),
+    ),
   ),
   operation(
     "get_prompt",
@@ -102,17 +89,18 @@ const PROMPT_OPERATIONS = [
 
 async function operationsOf(client: Client): Promise<Operation[]> {
   const { tools, resources, prompts } = client.getServerCapabilities() ?? {};
-  const listed = tools ? (await everyPage((page) => client.listTools(page))).flatMap((page) => page.tools) : [];
+  const listed = tools ? (await client.listTools()).tools : [];
   const own = listed
     // Such a tool cannot be called, only started as a task.
     .filter(({ execution }) => execution?.taskSupport !== "required")
     .map(
-      ({ name, description = "", inputSchema }): Operation => ({
-        name,
-        description,
-        parameters: leanSchema(inputSchema),
+      (toolDefinition): Operation => ({
+        name: toolDefinition.name,
+        description: toolDefinition.description ?? "",
+        parameters: leanSchema(toolDefinition.inputSchema),
         async run(caller, args, options) {
-          const result = (await caller.callTool({ name, arguments: args }, undefined, options)) as CallToolResult;
+          const request = { name: toolDefinition.name, arguments: args };
+          const result = await caller.callTool(request, { ...options, toolDefinition });
           const text = result.content.map(blockText).join("\n") || (JSON.stringify(result.structuredContent) ?? "");
           return { text, isError: result.isError === true };
         },
@@ -133,10 +121,19 @@ async function attempt(
   try {
     return await run(connection.client, args, { signal, timeout: NO_TIMEOUT });
   } catch (error) {
-    if (error instanceof McpError && connection.death === undefined) return { text: error.message, isError: true };
+    if (error instanceof ProtocolError && connection.death === undefined) return { text: error.message, isError: true };
     await connection.checked;
     throw error;
   }
+}
+
+/** Marks an error whose arguments do not fit the tool's schema, as a server need not say so in any set way. */
+async function marked(result: ToolResult, { parameters }: Operation, args: unknown): Promise<ToolResult> {
+  if (!result.isError) return result;
+  const check = async () => fromJsonSchema(parameters)["~standard"].validate(args);
+  // A schema that cannot be compiled tells nothing.
+  const verdict = await check().catch(() => undefined);
+  return verdict?.issues ? { ...result, hasWrongArguments: true } : result;
 }
 
 /** Connects, and lists the server's tools once. A server that cannot be reached is an InputError. */
@@ -192,7 +189,7 @@ export async function openServer(
               if (connection.death === undefined || !isRefusal(error)) throw error;
               return attempt(await link.peer(each.name), each, args, signal);
             })
-            .then(({ text, isError }) => ({ text: secrets.inResult(text), isError }), fail),
+            .then((result) => marked({ ...result, text: secrets.inResult(result.text) }, each, args), fail),
         ),
     })),
     close: () => link.close(),

@@ -3,14 +3,18 @@ import { createReadStream, existsSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { basename, dirname, extname, join } from "node:path";
 import { createInterface } from "node:readline";
-import { ErrorCode, McpError, type ReadResourceResult, type Resource } from "@modelcontextprotocol/sdk/types.js";
+import {
+  ProtocolError,
+  ProtocolErrorCode,
+  type ReadResourceResult,
+  type Resource,
+  ResourceNotFoundError,
+} from "@modelcontextprotocol/server";
 import { InputError } from "../../support/errors.js";
 import { checkPath, isPrivate, shortPath } from "./folder.js";
 
 const PREFIX = "rl-train://results/";
 export const RESULTS_TEMPLATE = `${PREFIX}{+path}`;
-/** The protocol's code for a resource that does not exist. */
-const NOT_FOUND = -32002;
 const PAGE_CHARACTERS = 100_000;
 const MOST_FOLDERS = 5000;
 
@@ -61,7 +65,8 @@ function locate(uri: URL): { path: string; resource: Resource; skipped: number }
   const line = uri.searchParams.get("line") ?? "1";
   if (!/^[1-9]\d*$/.test(line)) throw new InputError(`${uri}: line is not a line's number. Count from 1.`);
   const resource = resourcesIn(dirname(path)).find(({ name }) => basename(name) === basename(path));
-  if (!resource) throw new McpError(NOT_FOUND, `${uri} is no result of a run or an evaluation. List the resources.`);
+  if (!resource)
+    throw new ResourceNotFoundError(uri.href, `${uri} is no result of a run or an evaluation. List the resources.`);
   return { path, resource, skipped: Number(line) - 1 };
 }
 
@@ -72,7 +77,7 @@ export async function readResource(uri: URL): Promise<ReadResourceResult> {
     place = locate(uri);
   } catch (error) {
     const isBadInput = error instanceof InputError || error instanceof URIError;
-    throw isBadInput ? new McpError(ErrorCode.InvalidParams, error.message) : error;
+    throw isBadInput ? new ProtocolError(ProtocolErrorCode.InvalidParams, error.message) : error;
   }
   const { path, resource, skipped } = place;
   const page = { uri: uri.href, mimeType: resource.mimeType, text: "" };

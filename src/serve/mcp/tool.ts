@@ -1,5 +1,5 @@
 /** What each of the server's tools is. */
-import type { ToolAnnotations } from "@modelcontextprotocol/sdk/types.js";
+import type { ToolAnnotations } from "@modelcontextprotocol/server";
 import type { z } from "zod";
 import type { TrainOptions } from "../../run/options.js";
 import type { Observer } from "../../support/observer.js";
