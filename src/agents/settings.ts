@@ -151,26 +151,6 @@ export function withVariables<Settings>(server: Settings, where: string): Settin
   );
 }
 
-/** Servers or agents by name, with a variable in the place of each key that is written out in `env` or `headers`. */
-export function withoutKeys<Server extends Pick<ServerSettings, "env" | "headers">>(
-  servers: Record<string, Server>,
-): Record<string, Server> {
-  const without = (server: string, values: Record<string, string> | undefined) =>
-    values &&
-    Object.fromEntries(
-      Object.entries(values).map(([name, value]) => {
-        const isKey = SECRET_NAME.test(name) && value.length >= LEAST_KEY_LENGTH && value.search(VARIABLE) < 0;
-        return [name, isKey ? `\${RL_TRAIN_${`${server}_${name}`.toUpperCase().replace(/\W/g, "_")}}` : value];
-      }),
-    );
-  return Object.fromEntries(
-    Object.entries(servers).map(([name, server]) => [
-      name,
-      { ...server, env: without(name, server.env), headers: without(name, server.headers) },
-    ]),
-  );
-}
-
 export function activeServers({ mcpServers }: Pick<AgentSettings, "mcpServers">): [string, ServerSettings][] {
   return Object.entries(mcpServers).filter(([, { disabled }]) => !disabled);
 }

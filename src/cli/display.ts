@@ -1,5 +1,7 @@
 /** Progress and messages on standard error: a bar on a terminal, and plain lines elsewhere. */
+
 import { clearLine, cursorTo } from "node:readline";
+import { mask } from "../support/masking.js";
 import { formatBytes } from "../support/numbers.js";
 import type { Observer, Progress } from "../support/observer.js";
 import { formatDuration, stopwatch } from "../support/time.js";
@@ -7,9 +9,9 @@ import { formatDuration, stopwatch } from "../support/time.js";
 const BAR_WIDTH = 16;
 const SECONDS_BETWEEN = { terminal: 0.1, plain: 15 };
 
-/** Text from data or a model must not steer the terminal. */
+/** Text from data or a model must not steer the terminal, nor show a key. */
 export function printable(text: string): string {
-  return text.replace(/[^\P{Cc}\n\t]/gu, "\uFFFD");
+  return mask(text).replace(/[^\P{Cc}\n\t]/gu, "\uFFFD");
 }
 
 interface Task {

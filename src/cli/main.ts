@@ -1,8 +1,10 @@
 #!/usr/bin/env node
+
 /** The `rl-train` executable. Exit codes: 0 done, 1 failed, 2 bad input, and 128 plus the signal when interrupted. */
 
 import { Command, CommanderError } from "commander";
 import { InputError, messageOf } from "../support/errors.js";
+import { mask } from "../support/masking.js";
 import { packageVersion } from "../support/package.js";
 import { addAnalyze } from "./analyze.js";
 import { addCompare } from "./compare.js";
@@ -68,5 +70,5 @@ try {
     process.exit(error.exitCode === 0 ? 0 : 2);
   }
   const text = process.env.RL_TRAIN_DEBUG && error instanceof Error ? error.stack : messageOf(error);
-  process.stderr.write(`error: ${text}\n`, () => process.exit(exitCodeOf(error)));
+  process.stderr.write(`error: ${mask(String(text))}\n`, () => process.exit(exitCodeOf(error)));
 }

@@ -33,7 +33,7 @@ export function resultsText(results: Results, metric: Summary["metric"], folder:
   const lines = tested.length > 0 ? [summaryTable(tested), ""] : [];
   lines.push(...results.warnings.map((warning) => `Warning: ${warning}`));
   if (results.export) {
-    const { policy, step, formats = [results.export] } = results.export;
+    const { policy, step, formats } = results.export;
     const validation = describeValidation(results, metric);
     if (validation) lines.push(validation);
     lines.push(`Exported ${describePolicy(policy, step)} to ${formats.map(({ path }) => path).join(", ")}`);

@@ -1,6 +1,7 @@
 /** Writes an export in any format: picks a type that keeps the training, checks the result, and only then shows it. */
+
 import { existsSync, rmSync } from "node:fs";
-import { readdir, readFile, realpath, stat, writeFile } from "node:fs/promises";
+import { readdir, realpath, stat, writeFile } from "node:fs/promises";
 import { dirname, join, sep } from "node:path";
 import { type Precision, quantisationOf } from "../engine/device/open.js";
 import { withDequantised } from "../engine/model/dequantised.js";
@@ -10,6 +11,7 @@ import type { StoredType } from "../engine/model/files/values.js";
 import { type AdapterWeights, projectionName, projectionShape } from "../engine/model/types.js";
 import { InputError } from "../support/errors.js";
 import { replaceFolder } from "../support/files.js";
+import { isReplaceable } from "../support/own-files.js";
 import { modelCard } from "./card.js";
 import type { Check, Format, Source } from "./format.js";
 import { FORMAT_NAMES, FORMATS, type Variant } from "./formats.js";
@@ -57,7 +59,7 @@ async function isEarlierExport(dir: string, names: string[], format: Format, isQ
   const files = [...format.files(isQuantized), FILES.card];
   const expected = new Set([...files, ...files.map(dirname).filter((folder) => folder !== ".")]);
   if (names.length !== expected.size || !names.every((name) => expected.has(name))) return false;
-  return (await readFile(join(dir, format.mark.file))).includes(format.mark.text);
+  return isReplaceable(join(dir, format.mark.file), format.mark.text);
 }
 
 async function requireReplaceable({ out, model, format, quantize }: WriteOptions): Promise<void> {

@@ -4,6 +4,7 @@ import { hash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
+import { masked } from "../support/masking.js";
 import { RUN_FILES } from "../support/run-layout.js";
 import type { ReportData } from "./page/data.js";
 import { STYLE } from "./style.js";
@@ -57,7 +58,7 @@ export function pageHtml(entry: string, data: unknown, figuresFile: string): str
 </head>
 <body>
 <noscript>This report needs JavaScript. The figures are also in ${figuresFile}.</noscript>
-<script type="application/json" id="data">${JSON.stringify(data).replaceAll("<", "\\u003c")}</script>
+<script type="application/json" id="data">${JSON.stringify(masked(data)).replaceAll("<", "\\u003c")}</script>
 <script>${library}</script>
 <script type="module">${page}</script>
 </body>

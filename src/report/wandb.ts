@@ -3,11 +3,13 @@
  * JavaScript one dates from 2023, and `wandb sync` reads no TensorBoard files since 0.30. The client finds its own key
  * and settings, so rl-train never handles them.
  */
+
 import { spawn } from "node:child_process";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import { oneLine } from "../support/errors.js";
 import { jsonLines } from "../support/files.js";
+import { mask, masked } from "../support/masking.js";
 
 /**
  * Reads the run's settings, then a row on each line, then its exit code. It answers with its address, or an error. Null
@@ -73,12 +75,7 @@ export interface WandbRun {
   finish(exitCode: number): Promise<void>;
 }
 
-function withoutKey(text: string): string {
-  const key = process.env.WANDB_API_KEY;
-  return oneLine(key ? text.replaceAll(key, "(WANDB_API_KEY)") : text)
-    .slice(0, 500)
-    .replace(/\.$/, "");
-}
+const inShort = (text: string) => oneLine(mask(text)).slice(0, 500).replace(/\.$/, "");
 
 /** Rejects, with the cause, if the client is missing. It starts no run. */
 export async function checkWandb(): Promise<void> {
@@ -108,7 +105,7 @@ export async function startWandb(settings: WandbSettings | null): Promise<WandbR
       const [, kind, text = ""] = /^rl-train (\w+) (.*)/.exec(line) ?? [];
       if (kind === "address") resolve(text);
       if (kind === "missing") failure = `${python} has no wandb client. ${remedy}`;
-      if (kind === "error") failure = `the wandb client says: ${withoutKey(text)}`;
+      if (kind === "error") failure = `the wandb client says: ${inShort(text)}`;
     }),
   );
   const inTime = <T>(work: Promise<T>) => Promise.race([work, sleep(WAIT_MS, undefined, { ref: false })]);
@@ -124,7 +121,7 @@ export async function startWandb(settings: WandbSettings | null): Promise<WandbR
     return new Error(failure ?? cause);
   };
 
-  child.stdin.write(jsonLines([settings]));
+  child.stdin.write(jsonLines([masked(settings)]));
   const address = await inTime(Promise.race([started, ended]));
   if (address === undefined) throw giveUp("the wandb client did not start");
   return {

@@ -8,13 +8,24 @@ import { initialAdapter } from "../engine/model/adapter.js";
 import type { PeftOptions } from "../engine/model/files/peft.js";
 import type { AdapterWeights } from "../engine/model/types.js";
 import { choicesOf, type MemoryPlan } from "../engine/sampling/memory-plan.js";
+import { jsonLines } from "../support/files.js";
+import { mask, masked } from "../support/masking.js";
 import type { Observer } from "../support/observer.js";
+import { RUN_FILES } from "../support/run-layout.js";
 import { stopwatch } from "../support/time.js";
 import type { Trainer } from "../train/trainer.js";
 import type { Compute } from "./compute.js";
 import { isDiskFull } from "./failures.js";
 import { type Checkpoint, newestCheckpoint } from "./folder/checkpoints.js";
-import { POLICY_NAMES, type Policy, type Results, type Stage, type TrainingStage } from "./folder/results.js";
+import { restoreAdapter, wholeAdapter } from "./folder/kept-adapter.js";
+import {
+  POLICY_NAMES,
+  type Policy,
+  type Results,
+  type Stage,
+  TRAINING_STAGES,
+  type TrainingStage,
+} from "./folder/results.js";
 import type { RunFolder } from "./folder/run-folder.js";
 import type { TrainingJob } from "./job.js";
 import { Monitor } from "./monitoring/monitor.js";
@@ -47,6 +58,8 @@ export interface Hardware {
   compute: Compute | undefined;
 }
 
+const maskedLine = (line: string) => jsonLines([masked(JSON.parse(line))]);
+
 export class Run {
   readonly results: Results;
   readonly #logFile: ReturnType<typeof pino.destination>;
@@ -74,8 +87,11 @@ export class Run {
       this.#listening,
     );
     this.results = folder.results;
-    this.#logFile = pino.destination({ dest: folder.path("log.jsonl"), sync: true });
-    this.#log = pino({ base: null, timestamp: pino.stdTimeFunctions.isoTime }, this.#logFile);
+    this.#logFile = pino.destination({ dest: folder.path(RUN_FILES.log), sync: true });
+    this.#log = pino(
+      { base: null, timestamp: pino.stdTimeFunctions.isoTime, hooks: { streamWrite: maskedLine } },
+      this.#logFile,
+    );
     const { device, compute } = hardware;
     // Only a choice that both plans make can differ: stages that do not train make none for training.
     const plan = { ...this.results.plan, ...choicesOf(hardware.plan) };
@@ -89,6 +105,9 @@ export class Run {
       );
     }
     if (hasWork) Object.assign(this.results, { device }, compute && { plan });
+    // The observer has had this one, from the device's start.
+    const { warning } = compute?.engine.model.device.info ?? {};
+    if (warning && !this.results.warnings.includes(warning)) this.results.warnings.push(warning);
     this.results.data = job.data.report;
     this.results.system = sharedSystem(job.task, job.data.train);
     const prompt = promptOfRun(job.config.prompt, this.results.system);
@@ -100,13 +119,15 @@ export class Run {
     return this.hardware.compute!;
   }
 
-  info(message: string): void {
+  info(text: string): void {
+    const message = mask(text);
     this.#log.info(message);
     this.observer.info?.(message);
   }
 
   /** A warning also stays in the results. */
-  warn(message: string): void {
+  warn(text: string): void {
+    const message = mask(text);
     if (this.results.warnings.includes(message)) return;
     this.results.warnings.push(message);
     this.#log.warn(message);
@@ -180,9 +201,21 @@ export class Run {
     this.#logFile.end();
   }
 
+  /** Puts back the adapters of finished stages that were damaged since. */
+  async restoreAdapters(): Promise<void> {
+    for (const stage of TRAINING_STAGES.filter((each) => this.results[each])) {
+      const note = await restoreAdapter(this.folder, stage);
+      if (note) this.warn(note);
+    }
+  }
+
   /** A finished stage's adapter, as it was saved. Otherwise the base model's own, if it has one. */
   async weightsOf(policy: Policy): Promise<AdapterWeights | undefined> {
     if (policy === "base" || !this.results[policy]) return this.job.start;
-    return readOwnAdapter(this.folder.adapterDir(policy), this.job.files.architecture, this.job.config.precision);
+    return readOwnAdapter(
+      await wholeAdapter(this.folder, policy),
+      this.job.files.architecture,
+      this.job.config.precision,
+    );
   }
 }

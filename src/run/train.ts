@@ -6,6 +6,7 @@ import { withSums } from "../engine/ranks/sums.js";
 import { joinWorld, type World } from "../engine/ranks/world.js";
 import { Engine } from "../engine/sampling/engine.js";
 import { choicesOf, type MemoryPlan, planMemory } from "../engine/sampling/memory-plan.js";
+import { maskError } from "../support/masking.js";
 import { totalSteps } from "../train/schedule.js";
 import { Compute } from "./compute.js";
 import type { ConfigInput } from "./config/config.js";
@@ -75,6 +76,7 @@ async function runIn(
   };
   signal.addEventListener("abort", stopModules);
   try {
+    await run.restoreAdapters();
     await runStages(run);
     return run.results;
   } catch (error) {
@@ -114,7 +116,7 @@ async function runPipeline(
         : onDevice(job, device),
     ),
   ).catch((error) => {
-    throw explained(error, undefined);
+    throw maskError(explained(error, undefined));
   });
 }
 

@@ -15,6 +15,8 @@ const POINTER_NAME = /_(file|path|dir|env|name)$/;
 /** The forms that well-known services give their keys. */
 const KEY_FORM =
   /\b(?:sk|gsk|xai|hf|gh[pousr]|github_pat|glpat|xox[abprs])[-_][\w-]{16,}|\b(?:AKIA|AIza|eyJ)[\w.-]{16,}/g;
+/** A word, a column's name, a phrase, a tag or a small number. */
+const PLAIN_TEXT = /^([a-z]{1,12}|[a-z]+([_.][a-z]+)+|.*\s.*|[<[].*[>\]]|[\d.]{1,7})$/is;
 const RANDOM_TEXT = /^(?![/.~])(?=\S*$).*?(?=[a-z]*\d)(?=\d*[a-z])[a-z\d]{20}/i;
 const URL_PASSWORD = /:\/\/[^\s/:@]*:([^\s/]+)@/g;
 /** `NAME=VALUE` in a query, an argument or a connection string, and a header's `NAME: VALUE`. */
@@ -34,8 +36,9 @@ export function isKeyName(name: string): boolean {
 
 /** A value under a key's name, without a scheme such as `Bearer`, unless it is a plain word under a doubtful name. */
 function namedKey(name: string, value: string): string[] {
-  const isPlain = /^([a-z_ ]{1,12}|<.*>|[\d.]{1,7})$/i.test(value) && !SURE_NAME.test(snakeCase(name));
-  return isKeyName(name) && !isPlain ? [value.replace(/^(bearer|basic|token) +/i, "")] : [];
+  const key = value.replace(/^(bearer|basic|token) +/i, "");
+  const isPlain = PLAIN_TEXT.test(key) && !SURE_NAME.test(snakeCase(name));
+  return isKeyName(name) && !isPlain ? [key] : [];
 }
 
 function evidentKeys(name: string, value: string): string[] {

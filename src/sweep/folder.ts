@@ -6,12 +6,14 @@
 import { existsSync, statSync } from "node:fs";
 import { mkdir, readdir } from "node:fs/promises";
 import { join } from "node:path";
+import { storedForm } from "../run/config/stored.js";
 import { asJson, differences } from "../run/config/trees.js";
 import { isDiskFull } from "../run/failures.js";
-import { describeChange, storedForm } from "../run/folder/continuity.js";
+import { describeChange } from "../run/folder/continuity.js";
 import { InputError, messageOf } from "../support/errors.js";
 import { errorCode, jsonText, readJsonFile, writeFileAtomic } from "../support/files.js";
 import { type Lock, takeLock } from "../support/lock.js";
+import { masked } from "../support/masking.js";
 import { isUnused, LOCK } from "../support/own-files.js";
 import { FREE_KEYS } from "./fairness.js";
 import type { Inputs } from "./inputs.js";
@@ -25,7 +27,7 @@ const PATH_KEYS = /^(model\.(base_model|adapter)|.*\.module|tools\.\d+|mcpServer
 
 function stateOf(plan: Plan, { fingerprints }: Inputs): SweepState {
   const { method, search_seed, space } = plan.settings;
-  const search = asJson({ space, method, search_seed, stages: plan.stages.join() });
+  const search = masked(asJson({ space, method, search_seed, stages: plan.stages.join() }));
   // One choice may hide a change that another would meet, as some defaults follow other keys. Rows are fingerprinted.
   const configs = plan.variations.map((point) => {
     const config = plan.config(point);
@@ -36,7 +38,7 @@ function stateOf(plan: Plan, { fingerprints }: Inputs): SweepState {
 
 function conflictOf(before: SweepState, now: SweepState): string | undefined {
   const [changed] = [
-    ...differences(before.search, now.search),
+    ...differences(masked(before.search), now.search),
     ...differences(before.seeds, now.seeds.slice(0, before.seeds.length), ["seeds"]),
     ...before.configs
       .flatMap((config, i) => differences(config, now.configs[i]))
@@ -129,6 +131,6 @@ export class SweepFolder {
   }
 
   save(record: TrialRecord): Promise<void> {
-    return writeFileAtomic(this.path("trials", `trial-${record.trial}.json`), `${JSON.stringify(record)}\n`);
+    return writeFileAtomic(this.path("trials", `trial-${record.trial}.json`), `${JSON.stringify(masked(record))}\n`);
   }
 }

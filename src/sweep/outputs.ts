@@ -1,11 +1,14 @@
 /** Writes a sweep's ranking, its page and its best config, from the trials' records alone. */
+
 import { rm, writeFile } from "node:fs/promises";
 import { basename } from "node:path";
 import { isShare } from "../eval/analysis/compare.js";
 import { pageHtml } from "../report/html.js";
 import type { SweepPage } from "../report/page/sweep-data.js";
+import { withoutKeys } from "../run/config/keys.js";
 import { asJson } from "../run/config/trees.js";
 import { jsonText, replaceFile, writeFileAtomic } from "../support/files.js";
+import { masked } from "../support/masking.js";
 import type { SweepFolder } from "./folder.js";
 import { valueText } from "./plan.js";
 import { describeCounts, rankingOf, rankingRows, type SweepResults } from "./ranking.js";
@@ -57,15 +60,16 @@ async function writeBest(folder: SweepFolder, best: TrialRecord | undefined): Pr
   const { plan } = folder;
   if (!best) return rm(folder.path("best.json"), { force: true });
   const config = plan.written(best.point, plan.seeds[0]!, folder.path(`best-trial-${best.trial}`));
-  // It must run as it stands, so it has whatever keys the base config has for servers and modules.
-  await replaceFile(folder.path("best.json"), (path) => writeFile(path, jsonText(asJson(config)), { mode: 0o600 }));
+  await replaceFile(folder.path("best.json"), (path) =>
+    writeFile(path, jsonText(withoutKeys(asJson(config))), { mode: 0o600 }),
+  );
 }
 
 /** The records are read under the folder's lock, so the last process to write has seen every result. */
 export function writeOutputs(folder: SweepFolder): Promise<SweepResults> {
   return folder.exclusively(async () => {
     const records = await folder.records();
-    const results = rankingOf(folder, records);
+    const results = masked(rankingOf(folder, records));
     await writeBest(
       folder,
       records.find(({ trial }) => trial === results.best?.trial),

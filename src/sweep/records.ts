@@ -23,8 +23,10 @@ export interface TrialRecord {
   results: SeedResult[];
   is_stopped?: true;
   error?: string;
-  /** How often training began with no check, result or orderly end since: the times that its process died. */
+  /** How often training began with no checkpoint, check, result or orderly end since: the times that its process died. */
   deaths: number;
+  /** The steps of its newest checkpoints when it was last taken up. */
+  checkpoints?: string;
   seconds: number;
 }
 

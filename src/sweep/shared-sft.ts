@@ -3,9 +3,10 @@
 import { hash } from "node:crypto";
 import { constants, existsSync } from "node:fs";
 import { cp, readFile, rm, writeFile } from "node:fs/promises";
-import { join, relative } from "node:path";
+import { basename, join, relative } from "node:path";
 import type { Config } from "../run/config/config.js";
 import { isDiskFull } from "../run/failures.js";
+import { restoreAdapter } from "../run/folder/kept-adapter.js";
 import { readResults } from "../run/folder/results.js";
 import type { TrainOptions } from "../run/options.js";
 import { train } from "../run/train.js";
@@ -46,23 +47,30 @@ export class SharedSft {
     readonly retry: boolean,
   ) {}
 
+  dirOf(point: Point, seed: number): string {
+    return this.folder.path("shared", sftName(this.folder.plan, point, seed));
+  }
+
   /** Makes `runDir` a run that has finished SFT, unless it is one. */
   async provide(point: Point, seed: number, runDir: string, options: Options, onWait: () => Promise<void>) {
     if (existsSync(runDir)) return;
-    const name = sftName(this.folder.plan, point, seed);
-    const dir = this.folder.path("shared", name);
+    const dir = this.dirOf(point, seed);
     const work = async (lost: AbortSignal) => {
       if ((await readResults(dir))?.stages.sft) options.observer?.info?.(`Reusing the SFT in ${dir}.`);
       else await this.#train(point, seed, dir, { ...options, signal: AbortSignal.any([options.signal, lost]) });
       // GRPO needs a memory plan of its own, and each trial its own run on W&B.
       const { plan, wandb_id, ...results } = (await readResults(dir))!;
+      // A copy has no checkpoints to be restored from.
+      const note =
+        results.sft && (await restoreAdapter({ dir, results, config: this.folder.plan.config(point) }, "sft"));
+      if (note) options.observer?.warn?.(note);
       await replaceFolder(runDir, async (copy) => {
         const filter = (path: string) => !NOT_COPIED.test(relative(dir, path));
         await cp(dir, copy, { recursive: true, filter, mode: constants.COPYFILE_FICLONE });
         await writeFile(join(copy, RUN_FILES.results), jsonText(results));
       });
     };
-    await this.folder.exclusively(work, name, () => {
+    await this.folder.exclusively(work, basename(dir), () => {
       options.observer?.info?.(`Waiting for another process to finish the SFT in ${dir}.`);
       return onWait();
     });

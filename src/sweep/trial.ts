@@ -1,15 +1,17 @@
 /** Runs one trial: for each seed, the training stages and then the validation problems. No stage here tests or exports. */
+
 import { join } from "node:path";
-import { scoreOf } from "../eval/analysis/compare.js";
 import { evaluate } from "../run/commands/evaluate.js";
 import type { Config } from "../run/config/config.js";
+import { checkpointSteps } from "../run/folder/checkpoints.js";
+import { checkpointsDir } from "../run/folder/kept-adapter.js";
 import type { TrainOptions } from "../run/options.js";
 import type { ValidationCheck } from "../run/run.js";
+import { problemScores } from "../run/stages/policy-scores.js";
 import { train } from "../run/train.js";
 import { messageOf, oneLine } from "../support/errors.js";
 import type { Observer } from "../support/observer.js";
 import { stopwatch } from "../support/time.js";
-import { hasFault } from "../tasks/sample.js";
 import type { SweepFolder } from "./folder.js";
 import { openInputs } from "./inputs.js";
 import { type SeedResult, shouldStop, statusOf, type TrialRecord } from "./records.js";
@@ -36,6 +38,8 @@ export class Trial {
   /** Leaves the record finished, stopped or failed. It rejects only if the whole sweep must end. */
   async run(): Promise<void> {
     const { record, folder, controls } = this;
+    const checkpoints = this.#checkpoints();
+    if (checkpoints !== record.checkpoints) Object.assign(record, { checkpoints, deaths: 0 });
     if (record.deaths >= MOST_DEATHS)
       record.error = `Its process died ${MOST_DEATHS} times with no progress. It may be out of memory.`;
     const { seeds } = folder.plan;
@@ -50,6 +54,16 @@ export class Trial {
       else if (!record.is_stopped) record.error = outcome;
       await this.#saveProgress();
     }
+  }
+
+  /** The newest checkpoint of each stage, in the runs of the seed in hand. */
+  #checkpoints(): string {
+    const { record, folder, shared } = this;
+    const seed = folder.plan.seeds[record.results.length]!;
+    const runs = [shared.dirOf(record.point, seed), folder.runDir(record.trial, seed)];
+    return runs
+      .flatMap((run) => folder.plan.stages.map((stage) => checkpointSteps(checkpointsDir(run, stage))[0]))
+      .join();
   }
 
   async #runSeed(seed: number): Promise<SeedResult> {
@@ -76,7 +90,7 @@ export class Trial {
         { ...config, eval: { ...config.eval, k: 1, max_samples: null } },
         { split: "validation", out: join(dir, "validation"), observer: options.observer, signal: options.signal },
       );
-      const problem_scores = samples.map((sample) => (hasFault(sample) ? null : scoreOf(sample, summary.metric)));
+      const problem_scores = problemScores(samples, summary.metric);
       return { seed, score: summary.score, problem_scores, chosen_step: results[last]!.chosen_step };
     } finally {
       record.seconds += seconds();

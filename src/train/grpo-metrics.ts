@@ -1,7 +1,9 @@
 /** What a GRPO step reports. Shares run from 0 to 1, and null marks what was not measured. */
+
 import { episodeStats } from "../chat/transcript.js";
 import { mean, meanOfKnown } from "../support/numbers.js";
 import type { SampledExample } from "./examples.js";
+import type { GrpoSettings } from "./grpo-settings.js";
 import { type GrpoExample, klSum } from "./objectives.js";
 import { isCutOff, type Rollouts } from "./rollouts.js";
 import type { StepMetrics } from "./schedule.js";
@@ -61,6 +63,30 @@ export function tokenMetrics({ examples }: GrpoBatch, { scores, tokens, clipped 
     /** The mean distance between the sampler's and the trainer's log-probability of a token. */
     sampler_gap: perToken(gap),
   };
+}
+
+/**
+ * The most `sampler_gap` that rounding explains. Both sides have the same weights, quantised or not, and the gap is
+ * taken before a batch's first update, so a healthy run's is that of bf16 sums in another order. The bound is ten times
+ * the 0.01 that a GPU must stay under. A mean of few tokens gets more room, as one rounded logit can be off by 0.25,
+ * and a temperature below 1 magnifies every error.
+ */
+export function gapBound(tokens: number, temperature: number): number {
+  return (0.1 + 1 / Math.sqrt(tokens)) / Math.min(1, temperature);
+}
+
+/** What a step measured. It throws if the trainer does not compute the model that the sampler drew from. */
+export function checkedMetrics(batch: GrpoBatch, gradient: Gradient, settings: GrpoSettings) {
+  const metrics = { ...rolloutMetrics(batch, settings), ...tokenMetrics(batch, gradient) };
+  const [gap, bound] = [metrics.sampler_gap ?? 0, gapBound(gradient.tokens, settings.temperature)];
+  if (gap > bound) {
+    throw new Error(
+      `The sampler and the trainer disagree: sampler_gap is ${gap.toFixed(3)}, and rounding explains at most ` +
+        `${bound.toFixed(3)}. This step's update was not applied. Run rl-train doctor to test the kernels, and go on ` +
+        "with --resume on another card or with --device cpu.",
+    );
+  }
+  return metrics;
 }
 
 const TIED_STEPS = 5;

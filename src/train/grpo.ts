@@ -5,7 +5,7 @@ import { trainedTokens } from "../engine/model/micro-batches.js";
 import { known, sum } from "../support/numbers.js";
 import { groupAdvantages } from "./advantages.js";
 import { exampleOf } from "./examples.js";
-import { type GrpoBatch, type GrpoMetrics, rolloutMetrics, tokenMetrics } from "./grpo-metrics.js";
+import { checkedMetrics, type GrpoBatch, type GrpoMetrics } from "./grpo-metrics.js";
 import type { GrpoSettings } from "./grpo-settings.js";
 import { coefficientsOf } from "./objective-settings.js";
 import { LOSSES, type LossContext, type StepLoss } from "./objectives.js";
@@ -83,9 +83,9 @@ export async function* grpoSteps(job: GrpoJob, firstStep = 1): AsyncGenerator<Gr
     if (isNew) batch = await sampleBatch(job, (step - 1) / settings.updates_per_batch);
     const { objective, divisor } = lossAt(job, batch, step);
     const gradient = await trainer.accumulate(batch.examples, objective, settings.temperature, divisor);
+    const measures = checkedMetrics(batch, gradient, settings);
     const outcome = await scheduledUpdate(trainer, settings, step, steps);
     for (const [i, example] of batch.examples.entries()) example.oldLogProbs ??= gradient.scores[i]!.logProbs;
-    const measures = { ...rolloutMetrics(batch, settings), ...tokenMetrics(batch, gradient) };
     const metrics = { step, loss: gradient.loss, ...outcome, ...time(), tokens: batch.tokens, ...measures };
     yield { metrics, batch: isNew ? batch : undefined };
   }

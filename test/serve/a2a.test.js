@@ -14,7 +14,7 @@ import {
 import { CHAT_EXTENSION } from "#dist/chat/remote/a2a-agent.js";
 import { a2aModel, evaluate, openTools } from "#dist/index.js";
 import { parseConfig } from "#dist/run/config/file.js";
-import { sharedConfig } from "#dist/run/config/shared.js";
+import { sharedConfig } from "#dist/run/config/stored.js";
 import { RecentTasks } from "#dist/serve/a2a-tasks.js";
 import { sumRows } from "../helpers/runs.js";
 import { serve } from "../helpers/server.js";

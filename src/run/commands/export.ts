@@ -1,6 +1,6 @@
 /** Exports a policy of a run, outside the run. */
 import { existsSync, realpathSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { resolve } from "node:path";
 import { z } from "zod";
 import { readAdapterFor, readOwnAdapter } from "../../chat/adapter-base.js";
 import { openModelFiles } from "../../chat/setup.js";
@@ -8,11 +8,11 @@ import { promptOfRun } from "../../chat/trained-prompt.js";
 import { FORMAT_NAMES } from "../../export/formats.js";
 import { writeExport } from "../../export/write.js";
 import { InputError, messageOf, oneLine } from "../../support/errors.js";
-import { errorCode, readJsonFile } from "../../support/files.js";
+import { errorCode } from "../../support/files.js";
 import type { Observer } from "../../support/observer.js";
 import { validated } from "../../support/validate.js";
-import { configSchema } from "../config/config.js";
 import { baseModelHash } from "../folder/fingerprints.js";
+import { adapterDir, wholeAdapter } from "../folder/kept-adapter.js";
 import {
   type ExportResult,
   POLICIES,
@@ -21,8 +21,8 @@ import {
   type Results,
   trainedPolicies,
 } from "../folder/results.js";
+import { readRun } from "../folder/stored-run.js";
 import { aboutPolicy, bestPolicy, exportProgress, stepOf } from "../stages/exported-policy.js";
-import { readRunResults } from "./report.js";
 
 const name = z.string().min(1);
 
@@ -45,16 +45,6 @@ export interface Exported extends ExportResult {
   /** The export's distance from the adapter model in weight space, as a share of the base's. */
   lost_share: number;
 }
-
-const stageSettings = z.object({ output_dir: name.nullish() });
-/** What every export needs of a run's config. The rest may stand for code that is no longer there. */
-const storedConfig = z.object({
-  model: configSchema.shape.model,
-  prompt: configSchema.shape.prompt,
-  precision: configSchema.shape.precision,
-  sft: stageSettings,
-  grpo: stageSettings,
-});
 
 function choosePolicy(run: string, results: Results, asked: Policy | undefined): Policy {
   const trained = trainedPolicies(results);
@@ -92,11 +82,9 @@ export async function exportRun(
   { observer = {}, signal }: { observer?: Observer; signal?: AbortSignal } = {},
 ): Promise<Exported> {
   const { format, quantize, out, ...settings } = validated(exportSettings, input, "export");
-  const results = await readRunResults(run, "export");
+  const stored = await readRun(run);
+  const { results, config } = stored;
   const policy = choosePolicy(run, results, settings.policy);
-  const configPath = join(run, "config.json");
-  const stored = await readJsonFile(configPath);
-  const config = validated(storedConfig, stored, configPath);
 
   // An export takes any name that is not absolute for one on the hub.
   const { model: given = config.model.base_model } = settings;
@@ -110,17 +98,19 @@ export async function exportRun(
   if (trainedOn && trainedOn !== (await baseModelHash(files.dir, config.model.adapter))) {
     throw new InputError(`${base} is not the model that ${run} was trained on. Give that one, with --model.`);
   }
-  const adapterDir = policy === "base" ? config.model.adapter : (config[policy].output_dir ?? join(run, policy));
+  const from = policy === "base" ? config.model.adapter : await wholeAdapter(stored, policy);
+  if (policy !== "base" && from !== adapterDir(stored, policy))
+    observer.warn?.(`The adapter in ${adapterDir(stored, policy)} is damaged or gone, so its copy in ${from} is used.`);
   const read = policy === "base" ? readAdapterFor : readOwnAdapter;
   const { dtype, reason, lostShare } = await writeExport({
     format,
     quantize,
     out,
     model: files,
-    adapter: adapterDir === null ? undefined : await read(adapterDir, files.architecture, config.precision, observer),
+    adapter: from === null ? undefined : await read(from, files.architecture, config.precision, observer),
     precision: config.precision,
     ...promptOfRun(config.prompt, results.system),
-    about: aboutPolicy(results, policy, config.prompt.template),
+    about: aboutPolicy(results, policy, config),
     onProgress: exportProgress(observer, format, signal),
   }).catch((error) => {
     throw unwritable(out, error);

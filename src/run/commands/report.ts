@@ -3,7 +3,6 @@ import { join } from "node:path";
 import { z } from "zod";
 import { isRun } from "../../support/run-layout.js";
 import { validated } from "../../support/validate.js";
-import type { Results } from "../folder/results.js";
 import { readRun } from "../folder/stored-run.js";
 
 const reportOptions = z.strictObject({
@@ -11,10 +10,6 @@ const reportOptions = z.strictObject({
   out: z.string().min(1).optional(),
 });
 export type ReportOptions = z.input<typeof reportOptions>;
-
-export async function readRunResults(run: string, _command: string): Promise<Results> {
-  return (await readRun(run)).results;
-}
 
 /**
  * Writes the report of a run, finished or not, or of a folder that `evaluate` wrote, as one HTML file. It needs no model,

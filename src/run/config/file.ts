@@ -2,7 +2,7 @@
 
 import { existsSync } from "node:fs";
 import { dirname, join, parse, resolve } from "node:path";
-import { type ParseError, parse as parseWithComments, printParseErrorCode } from "jsonc-parser";
+import { type ParseError, parse as parseWithComments, printParseErrorCode, visit } from "jsonc-parser";
 import { BUILT_IN_TOOLS } from "../../agents/settings.js";
 import { InputError } from "../../support/errors.js";
 import { readTextFile } from "../../support/files.js";
@@ -10,6 +10,7 @@ import { type JsonSchema, validated } from "../../support/validate.js";
 import { isDataName } from "../../tasks/load.js";
 import { MODULE_PATH, OWN_KEYS } from "../../train/objective-settings.js";
 import { type Config, type ConfigInput, configJsonSchema, configSchema } from "./config.js";
+import { hideKeysOf, withKeys } from "./keys.js";
 
 export type Tree = Record<string, unknown>;
 
@@ -105,6 +106,7 @@ export function applySetting(config: Tree, setting: string): void {
 
 /** Checks a config and fills in its defaults. Relative paths start at the working directory. */
 export function parseConfig(input: ConfigInput | Tree, where = "config"): Config {
+  if (isTree(input)) hideKeysOf(input);
   const config = validated(configSchema, isTree(input) ? { model: {}, ...input } : input, where);
   resolvePaths(config, process.cwd());
   scoreEnvironment(config, input, where);
@@ -117,6 +119,25 @@ export async function readSettingsFile(file: string): Promise<Tree> {
   if (!isTree(written) || Array.isArray(written))
     throw new InputError(`${file} must hold a JSON object. See rl-train init.`);
   return written;
+}
+
+/** Of a key that stands twice in one object, JSON keeps only the last. */
+function refuseRepeatedKeys(file: string, text: string): void {
+  const objects: Map<string, number>[] = [];
+  visit(text, {
+    onObjectBegin: () => void objects.push(new Map()),
+    onObjectEnd: () => void objects.pop(),
+    onObjectProperty(name, _offset, _length, line, _column, pathOf) {
+      const first = objects.at(-1)!.get(name);
+      if (first !== undefined) {
+        const key = JSON.stringify([...pathOf(), name].join("."));
+        throw new InputError(
+          `${file}, line ${line + 1}: ${key} is there twice, also on line ${first + 1}. Merge the two.`,
+        );
+      }
+      objects.at(-1)!.set(name, line);
+    },
+  });
 }
 
 /** JSON as people write it, with comments and trailing commas. */
@@ -132,6 +153,7 @@ export async function readJsonWithComments(file: string): Promise<unknown> {
       `${file}, line ${line}: not valid JSON (${printParseErrorCode(error)} at ${near}). Fix that line.`,
     );
   }
+  refuseRepeatedKeys(file, text);
   return written;
 }
 
@@ -144,7 +166,10 @@ export async function readConfig(
   resolvePaths(written, dirname(file));
   for (const setting of settings) applySetting(written, setting);
   const where = settings.length > 0 ? `${file} (with the command's options)` : file;
-  return { written, config: parseConfig({ output_dir: join("checkpoints", parse(file).name), ...written }, where) };
+  return {
+    written,
+    config: parseConfig({ output_dir: join("checkpoints", parse(file).name), ...withKeys(written, where) }, where),
+  };
 }
 
 /** A config file, checked and with its defaults filled in, after the KEY=VALUE `settings`. */

@@ -11,7 +11,15 @@ import { FILES } from "../../engine/model/files/names.js";
 import { type PeftOptions, readPeftAdapter, writePeftAdapter } from "../../engine/model/files/peft.js";
 import type { AdapterWeights } from "../../engine/model/types.js";
 import { InputError, messageOf, oneLine } from "../../support/errors.js";
-import { errorCode, hashFiles, jsonLines, jsonText, replaceFolder, wholeJsonLines } from "../../support/files.js";
+import {
+  errorCode,
+  hashFiles,
+  jsonLines,
+  jsonText,
+  readJsonFile,
+  replaceFolder,
+  wholeJsonLines,
+} from "../../support/files.js";
 import { validated } from "../../support/validate.js";
 import type { GroupRecord } from "../../train/prompt-choice.js";
 import type { TrainerState } from "../../train/trainer.js";
@@ -51,12 +59,29 @@ export function checkpointSteps(dir: string): number[] {
     .sort((a, b) => b - a);
 }
 
+export const ADAPTER_FILES = [FILES.adapterConfig, FILES.adapterWeights];
+
+export function adapterChecksum(dir: string): Promise<string> {
+  return hashFiles(ADAPTER_FILES.map((name) => join(dir, name)));
+}
+
+/** The adapters of `step` that the checkpoints in `dir` hold, each with the checksum that it should have. */
+export async function copiesOfStep(dir: string, step: number): Promise<{ dir: string; sha256: string }[]> {
+  const copies = [];
+  for (const folder of checkpointSteps(dir).map((each) => join(dir, `step-${each}`))) {
+    const { data } = manifestSchema.safeParse(await readJsonFile(join(folder, MANIFEST)).catch(() => null));
+    if (data?.position.step === step) copies.push({ dir: folder, sha256: data.sha256["."]! });
+    if (data?.position.best_step === step) copies.push({ dir: join(folder, "best"), sha256: data.sha256.best! });
+  }
+  return copies;
+}
+
 async function checksums(dir: string, position: unknown): Promise<Record<string, string>> {
   const sums: Record<string, string> = {
     position: createHash("sha256").update(JSON.stringify(position)).digest("hex"),
   };
   for (const part of [".", "mean", "variance", "reference", "best"].filter((name) => existsSync(join(dir, name)))) {
-    sums[part] = await hashFiles([FILES.adapterConfig, FILES.adapterWeights].map((name) => join(dir, part, name)));
+    sums[part] = await adapterChecksum(join(dir, part));
   }
   if (existsSync(join(dir, OUTCOMES))) sums.outcomes = await hashFiles([join(dir, OUTCOMES)]);
   return sums;

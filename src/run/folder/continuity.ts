@@ -1,10 +1,9 @@
 /** Decides whether work may be added to a run: nothing finished is replaced, and what it stands on is unchanged. */
+
 import { isDeepStrictEqual } from "node:util";
-import { withoutKeys } from "../../agents/settings.js";
-import { isTool } from "../../agents/tools/tool.js";
-import { termName } from "../../scoring/settings.js";
 import { TASK_SECTIONS } from "../../tasks/table.js";
 import type { Config } from "../config/config.js";
+import { storedForm } from "../config/stored.js";
 import type { Fingerprints } from "./results.js";
 import { type Results, STAGES, type Stage, type TrainingStage } from "./results.js";
 
@@ -48,17 +47,6 @@ const FREE_KEYS = [
 ];
 /** A training stage cannot come after these: their outcome would no longer follow from it. */
 const BUILT_ON: Partial<Record<Stage, Stage[]>> = { sft: ["eval-sft", "grpo", "export"], grpo: ["export"] };
-
-/** What is given in code can only be named, and a server's key is not stored. */
-export function storedForm(config: Config): object {
-  const named = (key: string, value: unknown) => {
-    if (["module", "chatModel"].includes(key) && typeof value !== "string") return "(given in code)";
-    return isTool(value) ? `${value.name} (given in code)` : value;
-  };
-  const rewards = config.rewards.map((entry) => ("module" in entry ? { ...entry, name: termName(entry) } : entry));
-  const servers = { mcpServers: withoutKeys(config.mcpServers), a2aAgents: withoutKeys(config.a2aAgents) };
-  return JSON.parse(JSON.stringify({ ...config, ...servers, rewards }, named));
-}
 
 function isDone({ results }: Past, stage: Stage): boolean {
   return stage !== "prepare" && stage in results.stages;
@@ -167,6 +155,7 @@ export function lengthen(past: Past, stage: TrainingStage, steps: number): strin
   for (const later of [stage, `eval-${stage}`, "export"] as const) delete results.stages[later];
   delete results[stage];
   delete results.validation[stage];
+  delete results.validation_scores?.[stage];
   delete results.test[stage];
   delete results.export;
   if (stage === "sft") delete results.sft_below_threshold;

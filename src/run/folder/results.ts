@@ -24,7 +24,8 @@ export type Stage = (typeof STAGES)[number];
 /** From earliest to latest. */
 export const POLICIES = ["base", "sft", "grpo"] as const;
 export type Policy = (typeof POLICIES)[number];
-export type TrainingStage = Exclude<Policy, "base">;
+export const TRAINING_STAGES = ["sft", "grpo"] as const;
+export type TrainingStage = (typeof TRAINING_STAGES)[number];
 
 export const POLICY_NAMES: Record<Policy, string> = { base: "base", sft: "SFT", grpo: "GRPO" };
 
@@ -33,6 +34,8 @@ export interface TrainingResult {
   /** The step whose adapter was kept, and where it is. */
   chosen_step: number;
   adapter: string;
+  /** Of that adapter's two files. Version 1 has none. */
+  sha256?: string;
   /** At each check: the loss in SFT on the data's solutions, and otherwise `eval.metric`. */
   validation: { step: number; value: number }[];
 }
@@ -79,6 +82,8 @@ export interface Results {
   grpo?: TrainingResult;
   /** `eval.metric` on the validation problems. The export is chosen by this alone. */
   validation: Partial<Record<Policy, number>>;
+  /** The same for each problem, where a lead had to be told from noise. Null marks one with no score. */
+  validation_scores?: Partial<Record<Policy, (number | null)[]>>;
   test: Partial<Record<Policy, Summary>>;
   sft_below_threshold?: boolean;
   /** The system message that all the training problems share, which exports keep. */

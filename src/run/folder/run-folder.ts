@@ -4,6 +4,8 @@ import { createReadStream, existsSync } from "node:fs";
 import { appendFile, mkdir, mkdtemp, readdir, rm, rmdir, truncate } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
 import { createInterface } from "node:readline";
+import { type PeftOptions, writePeftAdapter } from "../../engine/model/files/peft.js";
+import type { AdapterWeights } from "../../engine/model/types.js";
 import { folderOf, VARIANT_NAMES } from "../../export/formats.js";
 import { InputError, messageOf } from "../../support/errors.js";
 import {
@@ -16,32 +18,26 @@ import {
   writeFileAtomic,
 } from "../../support/files.js";
 import { takeLock } from "../../support/lock.js";
+import { masked } from "../../support/masking.js";
 import { isUnused, LOCK } from "../../support/own-files.js";
 import { RUN_FILES, RUN_FOLDERS } from "../../support/run-layout.js";
 import type { Config } from "../config/config.js";
 import { parseConfig } from "../config/file.js";
+import { storedForm } from "../config/stored.js";
 import { settingAt, withSettings } from "../config/trees.js";
 import { isDiskFull, START_ANEW } from "../failures.js";
 import type { TrainingJob } from "../job.js";
-import { checkpointSteps } from "./checkpoints.js";
-import {
-  contentConflict,
-  hasBegun,
-  lengthen,
-  type Past,
-  settingsConflict,
-  stageConflict,
-  storedForm,
-} from "./continuity.js";
+import { adapterChecksum, checkpointSteps } from "./checkpoints.js";
+import { contentConflict, hasBegun, lengthen, type Past, settingsConflict, stageConflict } from "./continuity.js";
+import { adapterDir, checkpointsDir } from "./kept-adapter.js";
 import type { Fingerprints } from "./results.js";
-import { type Results, readResults, type Stage, type TrainingStage } from "./results.js";
+import { type Results, readResults, type Stage, TRAINING_STAGES, type TrainingStage } from "./results.js";
 import { earlierDefaults, upToDate } from "./version-1.js";
 
 const OWN_FOLDERS = [...Object.values(RUN_FOLDERS), ...VARIANT_NAMES.map(folderOf)];
 /** Long enough for a dead holder on another machine to be found out, or a stopped one to save. */
 const LOCK_SECONDS = 12;
 const LOGS = [RUN_FILES.metrics, RUN_FILES.rollouts] as const;
-const TRAINING_STAGES = ["sft", "grpo"] as const;
 const ELSEWHERE = "For a new run, use --set output_dir=DIR";
 
 function isInside(path: string, folder: string): boolean {
@@ -75,9 +71,7 @@ async function readPast(dir: string): Promise<Past> {
   return {
     results,
     config,
-    checkpointed: TRAINING_STAGES.filter(
-      (stage) => checkpointSteps(join(dir, RUN_FOLDERS.checkpoints, stage)).length > 0,
-    ),
+    checkpointed: TRAINING_STAGES.filter((stage) => checkpointSteps(checkpointsDir(dir, stage)).length > 0),
   };
 }
 
@@ -156,21 +150,31 @@ export class RunFolder {
   }
 
   adapterDir(stage: TrainingStage): string {
-    return this.config[stage].output_dir ?? this.path(stage);
+    return adapterDir(this, stage);
   }
 
   checkpointsDir(stage: TrainingStage): string {
-    return this.path(RUN_FOLDERS.checkpoints, stage);
+    return checkpointsDir(this.dir, stage);
+  }
+
+  /** Writes the adapter that a stage keeps, and returns what the results say of it. */
+  async keepAdapter(stage: TrainingStage, step: number, weights: AdapterWeights, options: PeftOptions) {
+    const adapter = this.adapterDir(stage);
+    await writePeftAdapter(adapter, weights, {
+      ...options,
+      extraFiles: { "training.json": jsonText({ stage, step }) },
+    });
+    return { chosen_step: step, adapter, sha256: await adapterChecksum(adapter) };
   }
 
   async save(): Promise<void> {
     this.lost?.throwIfAborted();
-    return writeFileAtomic(this.path(RUN_FILES.results), jsonText(this.results));
+    return writeFileAtomic(this.path(RUN_FILES.results), jsonText(masked(this.results)));
   }
 
   async append(name: (typeof LOGS)[number], lines: readonly { stage: TrainingStage }[]): Promise<void> {
     this.lost?.throwIfAborted();
-    return appendFile(this.path(name), jsonLines(lines));
+    return appendFile(this.path(name), jsonLines(masked(lines)));
   }
 
   /** A checkpoint must not outlast the lines of its steps, if the machine goes down. */

@@ -20,6 +20,7 @@ import type { PreparedData, PrepareOptions } from "../../tasks/prepare.js";
 import { TASKS, type TaskKind } from "../../tasks/table.js";
 import { type Config, configSchema } from "../config/config.js";
 import { parseConfig, type Tree } from "../config/file.js";
+import { withoutKeys } from "../config/keys.js";
 import { settingAt, withSettings } from "../config/trees.js";
 import { type Results, readResults } from "./results.js";
 
@@ -59,7 +60,7 @@ async function hadMathsPrompt(dir: string): Promise<boolean> {
 
 /** A config that the run in `dir` stored, in any version, with every key of today's. */
 export async function upToDate(stored: object, dir: string): Promise<object> {
-  const filled = configSchema.safeParse(stored).data ?? stored;
+  const filled = withoutKeys(configSchema.safeParse(stored).data ?? stored);
   if ("format_version" in stored) return filled;
   const added = Object.entries(DEFAULTS).filter(
     ([key]) => settingAt(stored, key) === undefined && settingAt(filled, key) !== undefined,

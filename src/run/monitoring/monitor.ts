@@ -21,7 +21,7 @@ import { messageOf } from "../../support/errors.js";
 import type { Observer } from "../../support/observer.js";
 import { RUN_FILES, RUN_FOLDERS } from "../../support/run-layout.js";
 import type { Config } from "../config/config.js";
-import { sharedConfig } from "../config/shared.js";
+import { sharedConfig } from "../config/stored.js";
 import { POLICIES, type Policy, type Results, type TrainingResult, type TrainingStage } from "../folder/results.js";
 import type { RunFolder } from "../folder/run-folder.js";
 import type { TrainingJob } from "../job.js";

@@ -13,7 +13,7 @@ import { requireOwn } from "../../support/own-files.js";
 import { RUN_FILES } from "../../support/run-layout.js";
 import type { AnalyzedEvaluation, AnalyzeOptions } from "../commands/analyze.js";
 import type { Config } from "../config/config.js";
-import { sharedConfig } from "../config/shared.js";
+import { sharedConfig } from "../config/stored.js";
 import {
   describePolicy,
   describeValidation,

@@ -1,8 +1,8 @@
 /** Follows a training stage step by step: logs it, validates, keeps the best adapter, and saves checkpoints. */
-import { writePeftAdapter } from "../../engine/model/files/peft.js";
+
 import type { AdapterWeights } from "../../engine/model/types.js";
 import { messageOf } from "../../support/errors.js";
-import { jsonText } from "../../support/files.js";
+import { RUN_FILES } from "../../support/run-layout.js";
 import { stopwatch } from "../../support/time.js";
 import type { StepMetrics } from "../../train/schedule.js";
 import type { Trainer, TrainerState } from "../../train/trainer.js";
@@ -85,8 +85,8 @@ export class TrainingLog {
 
     // The trainer has moved on from the step before, and this one is not on record yet.
     if (!this.#whole.state) this.#whole = { step: this.#saved.step };
-    if (rollouts) await run.folder.append("rollouts.jsonl", rollouts);
-    await run.folder.append("metrics.jsonl", [{ stage, ...metrics }]);
+    if (rollouts) await run.folder.append(RUN_FILES.rollouts, rollouts);
+    await run.folder.append(RUN_FILES.metrics, [{ stage, ...metrics }]);
     if (isWhole) this.#whole = stepsPerBatch > 1 ? { step, state: await trainer.state(), best: this.#best } : { step };
     const waited = metrics.wait_seconds === undefined ? "" : `, ranks waited ${metrics.wait_seconds.toFixed(2)} s`;
     if (step % logging_steps === 0 || isLast) run.info(`${this.#name(step)}/${this.#steps}: ${detail}${waited}`);
@@ -152,13 +152,9 @@ export class TrainingLog {
     if (this.#validation.length > 0 && !this.#best)
       throw new Error(`every validation ${validator!.name} was not finite`);
     const { step, weights } = this.#best ?? { step: this.#steps, weights: await trainer.adapter.read() };
-    const dir = this.run.folder.adapterDir(stage);
-    await writePeftAdapter(dir, weights, {
-      ...this.run.peftOptions,
-      extraFiles: { "training.json": jsonText({ stage, step }) },
-    });
-    this.run.info(`Kept the ${POLICY_NAMES[stage]} adapter of step ${step}, in ${dir}.`);
-    return { steps: this.#steps, chosen_step: step, adapter: dir, validation: this.#validation };
+    const kept = await this.run.folder.keepAdapter(stage, step, weights, this.run.peftOptions);
+    this.run.info(`Kept the ${POLICY_NAMES[stage]} adapter of step ${step}, in ${kept.adapter}.`);
+    return { steps: this.#steps, ...kept, validation: this.#validation };
   }
 
   #name(step: number): string {

@@ -14,7 +14,7 @@ import { lossIn } from "../../train/grpo.js";
 import { type LossContext, type Objective, sftObjective } from "../../train/objectives.js";
 import { Trainer, type UpdateSettings } from "../../train/trainer.js";
 import { Compute } from "../compute.js";
-import { storedForm } from "../folder/continuity.js";
+import { storedForm } from "../config/stored.js";
 import type { Fingerprints } from "../folder/results.js";
 import type { TrainingJob } from "../job.js";
 

@@ -1,16 +1,33 @@
 import { promptOfRun } from "../../chat/trained-prompt.js";
 import { folderOf, variantOf } from "../../export/formats.js";
 import { writeExport } from "../../export/write.js";
-import { describePolicy, type ExportResult, trainedPolicies } from "../folder/results.js";
+import { describePolicy, type ExportResult, POLICY_NAMES, type Policy, trainedPolicies } from "../folder/results.js";
 import type { Run } from "../run.js";
-import { aboutPolicy, bestPolicy, exportProgress, stepOf } from "./exported-policy.js";
-import { testScore, validationScore } from "./policy-scores.js";
+import { aboutPolicy, bestPolicy, exportProgress, leadersOver, stepOf } from "./exported-policy.js";
+import { testScore, validatePolicy } from "./policy-scores.js";
+
+/** Compares the run's policies on validation data. Each problem's score is needed only where an earlier one leads. */
+async function choosePolicy(run: Run): Promise<Policy> {
+  const { results } = run;
+  const candidates = trainedPolicies(results);
+  if (candidates.length === 1) return "base";
+  for (const policy of candidates) if (results.validation[policy] === undefined) await validatePolicy(run, policy);
+  if (leadersOver(results, candidates.at(-1)!).length > 0)
+    for (const policy of candidates) if (!results.validation_scores?.[policy]) await validatePolicy(run, policy);
+  const policy = bestPolicy(results);
+  const leaders = leadersOver(results, policy).map((each) => `the ${POLICY_NAMES[each]} model`);
+  if (leaders.length > 0) {
+    run.warn(
+      `The ${POLICY_NAMES[policy]} model is exported, as the lead of ${leaders.join(" and ")} on validation data is ` +
+        "within noise. More data.validation_samples may tell them apart, and rl-train export --policy writes another.",
+    );
+  }
+  return policy;
+}
 
 export async function exportStage(run: Run): Promise<void> {
   const { job, results } = run;
-  const candidates = trainedPolicies(results);
-  if (candidates.length > 1) for (const policy of candidates) await validationScore(run, policy);
-  const policy = bestPolicy(results);
+  const policy = await choosePolicy(run);
   const step = stepOf(results, policy);
   await testScore(run, policy);
   const { prompt, precision, export: settings } = job.config;
@@ -19,7 +36,7 @@ export async function exportStage(run: Run): Promise<void> {
     adapter: await run.weightsOf(policy),
     precision,
     ...promptOfRun(prompt, results.system),
-    about: aboutPolicy(results, policy, prompt.template),
+    about: aboutPolicy(results, policy, job.config),
   };
   const formats: ExportResult[] = [];
   for (const name of settings.formats) {

@@ -1,20 +1,40 @@
 /** Which of a run's policies is exported, and what an export says of it. The last stage and the command share this. */
+import { basename } from "node:path";
 import type { Problem } from "../../data/problem.js";
 import { fenced } from "../../export/card.js";
+import { oneLine } from "../../support/errors.js";
+import { known, mean } from "../../support/numbers.js";
 import type { Observer } from "../../support/observer.js";
+import { pairedTest, SIGNIFICANCE } from "../../support/statistics.js";
 import type { Task } from "../../tasks/task.js";
+import type { Config } from "../config/config.js";
 import { describePolicy, formatScore, type Policy, type Results, trainedPolicies } from "../folder/results.js";
 
 function isValidated(results: Results): boolean {
   return trainedPolicies(results).every((policy) => results.validation[policy] !== undefined);
 }
 
-/** The best on validation data, and of equals the later. Until all have a score, the latest. */
-export function bestPolicy(results: Results): Policy {
+/** The policies that score above `policy` on validation data. */
+export function leadersOver(results: Results, policy: Policy): Policy[] {
   const { validation } = results;
-  const candidates = trainedPolicies(results);
-  if (!isValidated(results)) return candidates.at(-1)!;
-  return candidates.reduce((best, policy) => (validation[policy]! >= validation[best]! ? policy : best));
+  return isValidated(results) ? trainedPolicies(results).filter((each) => validation[each]! > validation[policy]!) : [];
+}
+
+/** Whether the lead of `a` is more than noise, by a one-sided paired test on the problems that both have a score for. */
+function isSureLead({ validation_scores: scores }: Results, a: Policy, b: Policy): boolean {
+  const pairs = (scores?.[a] ?? [])
+    .map((score, i) => known([score, scores?.[b]?.[i]]))
+    .filter((pair) => pair.length === 2);
+  const [first, second] = [pairs.map((pair) => pair[0]!), pairs.map((pair) => pair[1]!)];
+  return (
+    pairs.length > 1 && mean(first) > mean(second) && (pairedTest([first], [second]).p_value ?? 1) / 2 < SIGNIFICANCE
+  );
+}
+
+/** The latest policy that no other leads by more than noise. A run that has exported one keeps to it. */
+export function bestPolicy(results: Results): Policy {
+  const holds = (policy: Policy) => !leadersOver(results, policy).some((other) => isSureLead(results, other, policy));
+  return results.export?.policy ?? trainedPolicies(results).findLast(holds)!;
 }
 
 export function stepOf(results: Results, policy: Policy): number | null {
@@ -28,12 +48,20 @@ export function sharedSystem(task: Task, problems: readonly Problem[]): string |
   return systems.size === 1 ? [...systems][0]! : null;
 }
 
-/** The first paragraphs of a model card. `template` is the run's `prompt.template`. */
-export function aboutPolicy(results: Results, policy: Policy, template: string): string {
-  const isBest = isValidated(results) && bestPolicy(results) === policy;
+function whatItIs(results: Results, policy: Policy, { model }: Config): string {
+  const start =
+    model.adapter === null ? undefined : `the adapter \`${oneLine(basename(model.adapter)).replaceAll("`", "")}\``;
+  if (policy === "base" && start) return `the base model with ${start}, which its run started from`;
+  return describePolicy(policy, stepOf(results, policy)) + (start ? `, trained on from ${start}` : "");
+}
+
+/** The first paragraphs of a model card. */
+export function aboutPolicy(results: Results, policy: Policy, config: Config): string {
+  const { template } = config.prompt;
+  const isBest = isValidated(results) && leadersOver(results, policy).length === 0;
   const test = results.test[policy];
   const sentences = [
-    `This is ${describePolicy(policy, stepOf(results, policy))}${isBest ? ", the best of its run on validation data" : ""}.`,
+    `This is ${whatItIs(results, policy, config)}${isBest ? ", the best of its run on validation data" : ""}.`,
     test &&
       `In its run, its ${test.metric} on ${test.total} test problems was ${formatScore(test.metric, test.score)}.`,
   ];

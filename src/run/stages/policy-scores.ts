@@ -1,15 +1,16 @@
 /** Each policy's scores on validation and test problems. A run measures each once, and keeps it in its results. */
 
 import type { ChatModel } from "../../chat/chat-model.js";
+import { scoreOf } from "../../eval/analysis/compare.js";
 import { type EvaluateOptions, type Evaluation, evaluate, rewardFailures } from "../../eval/evaluate.js";
 import type { Summary } from "../../eval/summary.js";
 import { writeEvaluation } from "../../eval/write.js";
 import { InputError } from "../../support/errors.js";
 import { openSampleJournal } from "../../support/journal.js";
 import { problemProgress } from "../../support/observer.js";
-import type { Sample } from "../../tasks/sample.js";
+import { hasFault, type Sample } from "../../tasks/sample.js";
 import type { Config } from "../config/config.js";
-import { storedForm } from "../folder/continuity.js";
+import { storedForm } from "../config/stored.js";
 import { formatScore, POLICY_NAMES, type Policy, type TrainingResult } from "../folder/results.js";
 import { testProblems } from "../folder/version-1.js";
 import type { Validator } from "../monitoring/training-log.js";
@@ -39,12 +40,11 @@ export async function withPolicy<T>(run: Run, policy: Policy, work: (model: Chat
   return result;
 }
 
-/** `eval.metric` of greedy replies to every validation problem. */
-async function validate(run: Run, model: ChatModel, label: string): Promise<number> {
+/** Greedy replies to every validation problem. */
+async function validate(run: Run, model: ChatModel, label: string): Promise<Evaluation> {
   const { config, data } = run.job;
   const settings = { ...config.eval, k: 1, max_samples: null };
-  const { summary } = await evaluateIn(run, `validate ${label}`, { model, problems: data.validation, settings });
-  return summary.score;
+  return evaluateIn(run, `validate ${label}`, { model, problems: data.validation, settings });
 }
 
 /** Judges a stage's steps by `eval.metric`. `model` samples from the adapter in training. */
@@ -52,7 +52,7 @@ export function metricValidator(run: Run, model: ChatModel): Validator {
   const { metric } = run.job.config.eval;
   return {
     name: metric,
-    measure: (step) => validate(run, model, `step ${step}`),
+    measure: async (step) => (await validate(run, model, `step ${step}`)).summary.score,
     format: (score) => formatScore(metric, score),
     lowerIsBetter: false,
   };
@@ -63,11 +63,18 @@ export function chosenValue({ validation, chosen_step }: TrainingResult): number
   return validation.find(({ step }) => step === chosen_step)?.value;
 }
 
-export async function validationScore(run: Run, policy: Policy): Promise<number> {
-  const { validation } = run.results;
-  validation[policy] ??= await withPolicy(run, policy, (model) => validate(run, model, POLICY_NAMES[policy]));
+/** Records a policy's validation score, and that of each problem. */
+export async function validatePolicy(run: Run, policy: Policy): Promise<void> {
+  const { results } = run;
+  const { summary, samples } = await withPolicy(run, policy, (model) => validate(run, model, POLICY_NAMES[policy]));
+  results.validation[policy] ??= summary.score;
+  results.validation_scores = { ...results.validation_scores, [policy]: problemScores(samples, summary.metric) };
   await run.save();
-  return validation[policy];
+}
+
+/** Null marks a fault, or a reward that failed. */
+export function problemScores(samples: readonly Sample[], metric: Summary["metric"]): (number | null)[] {
+  return samples.map((sample) => (hasFault(sample) ? null : scoreOf(sample, metric)));
 }
 
 function journalOf({ job, folder, compute, results }: Run, policy: Policy) {

@@ -1,4 +1,5 @@
 /** Samples the base model on training problems, for SFT on its own right replies and for GRPO's choice of prompts. */
+
 import { createHash } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import type { ChatModel } from "../../chat/chat-model.js";
@@ -7,6 +8,7 @@ import type { Example } from "../../engine/model/micro-batches.js";
 import { translateCalls } from "../../engine/text/tool-calls.js";
 import { hashFiles, jsonLines, wholeJsonLines, writeFileAtomic } from "../../support/files.js";
 import { openSampleJournal } from "../../support/journal.js";
+import { masked } from "../../support/masking.js";
 import { sum } from "../../support/numbers.js";
 import { problemProgress } from "../../support/observer.js";
 import { rollGroup } from "../../tasks/group.js";
@@ -17,23 +19,11 @@ import {
   type KeptSample,
   nothingKeptAdvice,
   SAMPLE_FATES,
-  type SampleFate,
 } from "../../train/self-samples.js";
 import { checkpointSteps } from "../folder/checkpoints.js";
+import type { SamplingResult } from "../folder/results.js";
 import type { Run } from "../run.js";
 import { withPolicy } from "./policy-scores.js";
-
-export interface SamplingResult {
-  /** The problems that were sampled, and those with a right reply. */
-  problems: number;
-  solved: number;
-  /** What became of the replies. */
-  replies: Record<SampleFate, number>;
-  /** The kept replies whose final answer was added. */
-  answers_added: number;
-  /** Of `data/sft-samples.jsonl` and `data/sft-problems.jsonl`. */
-  sha256: string;
-}
 
 /** Replies that are asked for at once: enough to keep any batch full nearly all the time, in little memory. */
 const WAVE = 8192;
@@ -126,7 +116,7 @@ async function sampleAndWrite(run: Run): Promise<SamplingResult> {
   const problems = choices.map(({ problem: { id }, verdicts, right }) => {
     return { id, tries: verdicts.filter((verdict) => verdict !== "no_reward").length, right, verdicts };
   });
-  await writeFileAtomic(paths.samples, jsonLines(samples));
+  await writeFileAtomic(paths.samples, jsonLines(masked(samples)));
   await writeFileAtomic(paths.problems, jsonLines(problems));
   const solved = choices.filter(({ right }) => right > 0).length;
   run.info(`Sampled ${facts}. ${solved} problems have a right one. The kept ones are in ${paths.samples}.`);

@@ -1,8 +1,20 @@
-import { SECRET_NAME } from "../../agents/settings.js";
-import { isCustom } from "../../scoring/settings.js";
+/** A config as it is stored, and as it is shown. */
+import { isTool } from "../../agents/tools/tool.js";
+import { isCustom, termName } from "../../scoring/settings.js";
+import { isKeyName } from "../../support/masking.js";
 import { ownEntries } from "../../train/objective-settings.js";
-import { storedForm } from "../folder/continuity.js";
 import type { Config } from "./config.js";
+import { withoutKeys } from "./keys.js";
+
+/** What is given in code can only be named, and a variable stands for each key. */
+export function storedForm(config: Config): object {
+  const named = (key: string, value: unknown) => {
+    if (["module", "chatModel"].includes(key) && typeof value !== "string") return "(given in code)";
+    return isTool(value) ? `${value.name} (given in code)` : value;
+  };
+  const rewards = config.rewards.map((entry) => ("module" in entry ? { ...entry, name: termName(entry) } : entry));
+  return withoutKeys(JSON.parse(JSON.stringify({ ...config, rewards }, named)));
+}
 
 /**
  * The config as it may be shown to others, in a report or on W&B. Rows given in code are only counted. A module's
@@ -14,8 +26,7 @@ export function sharedConfig(config: Config): object {
   const { train, test } = config.data;
   const data = { ...config.data, train: counted(train), test: counted(test) } as Config["data"];
   const stored = storedForm({ ...config, data }) as Config;
-  const hidden = (name: string, value: unknown) =>
-    typeof value === "string" || SECRET_NAME.test(name) ? "(hidden)" : value;
+  const hidden = (name: string, value: unknown) => (typeof value === "string" || isKeyName(name) ? "(hidden)" : value);
   const masked = <T extends { options: object }>(entry: T) => ({
     ...entry,
     options: JSON.parse(JSON.stringify(entry.options, hidden)),
