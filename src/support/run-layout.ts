@@ -29,3 +29,6 @@ export function runOfEvaluation(dir: string): string | undefined {
   const parent = dirname(resolve(dir));
   return basename(parent) === RUN_FOLDERS.evaluations && isRun(dirname(parent)) ? dirname(parent) : undefined;
 }
+
+/** What a stored config has in the place of a function or an object from a program. */
+export const GIVEN_IN_CODE = "(given in code)";

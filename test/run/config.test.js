@@ -101,6 +101,13 @@ for (const [config, settings, pattern] of FAULTS) {
   });
 }
 
+test("a key that stands twice in one object is refused, at any depth", async () => {
+  const twice = '{"model": {"base_model": "m"},\n"grpo": {"max_steps": 1},\n"sft": {"max_steps": 1},\n"grpo": {}}';
+  await assert.rejects(loadConfig(fileOf(twice)), /line 4: "grpo" is there twice, also on line 2\. Merge/);
+  const nested = '{"rewards": [{"weight": 1}, {"weight": 1, "\\u0077eight": 2}]}';
+  await assert.rejects(loadConfig(fileOf(nested)), /"rewards.1.weight" is there twice/);
+});
+
 test("the shipped configs are valid, and the shipped schema is current", async () => {
   const dir = join(PACKAGE_ROOT, "configs");
   const recipes = readdirSync(dir).filter((name) => name !== "schema.json");

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { cpSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { exportRun, train } from "#dist/index.js";
+import { exportRun, loadConfig, train } from "#dist/index.js";
 import { tinyRunConfig } from "../helpers/runs.js";
 import { scratchFolder } from "../helpers/scratch.js";
 
@@ -28,6 +28,14 @@ test("a damaged adapter is restored before anything is trained on it, and what w
     [bytes(config.output_dir, "sft"), before],
   );
   assert.deepEqual(bytes(dir, "checkpoints/grpo/step-1/reference"), bytes(dir, "sft"));
+});
+
+test("the stored config of a run that was made from code says what to do", async () => {
+  const stored = await loadConfig(join(config.output_dir, "config.json"));
+  await assert.rejects(
+    train(stored, { resume: true }),
+    /rewards.1.* was given in code.*Call rl-train from that program/,
+  );
 });
 
 test("an export takes the checkpoint's copy, and with none it is refused", async () => {

@@ -1,9 +1,11 @@
 /** No key is stored or shown, and a run goes on without them. */
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: a config names its variables in this way.
+
 import assert from "node:assert/strict";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { z } from "zod";
 import { defineTool, loadConfig, train } from "#dist/index.js";
 import { withoutKeys } from "#dist/run/config/keys.js";
 import { tinyProject, tinyRunConfig } from "../helpers/runs.js";
@@ -61,7 +63,7 @@ test("a key that a reward or a tool gives away is in no file and no message of t
     if (++calls % 3 === 0) throw new Error(`401 for ${process.env.SHOP_API_KEY} and ${options.token}`);
     return completion.length;
   };
-  const tool = defineTool({ name: "look", description: "Looks.", parameters: { type: "object" }, run: () => fromEnv });
+  const tool = defineTool({ name: "look", description: "Looks.", parameters: z.object({}), run: () => fromEnv });
   const rewards = [{ module: leaky, options: { token: fromOptions }, max_failures: 100 }];
   const config = tinyRunConfig({ rewards, tools: [tool], sft: { max_steps: 1 }, grpo: { max_steps: 1 } });
   const said = [];

@@ -156,6 +156,21 @@ test("a search of SFT alone is judged by the metric, and a trial that keeps kill
   assert.equal(results.best.score, readJson(results.best.run, "validation/summary.json").mean_reward);
 });
 
+test("a trial that dies after each new checkpoint goes on, and a sweep whose trials all died fails", async () => {
+  const input = tinySweep({ space: rates(1e-3), stages: ["grpo"] }, { grpo: { max_steps: 3, eval_steps: null } });
+  const path = join(input.output_dir, "trials/trial-1.json");
+  const killedAt = async (step) => {
+    const stop = new AbortController();
+    const progress = ({ label, done }) => label.endsWith("GRPO") && done === step && stop.abort(new Error("enough"));
+    await assert.rejects(sweep(input, { resume: true, signal: stop.signal, observer: { progress } }), /enough/);
+    writeFileSync(path, JSON.stringify({ ...readJson(path), deaths: 3 }));
+  };
+  await killedAt(1);
+  await killedAt(2);
+  await killedAt(2);
+  await assert.rejects(sweep(input, { resume: true }), /Trial 1 failed: Its process died 3 times/);
+});
+
 test("data that changes during a sweep ends it, and no trial is scored on other problems", async () => {
   const { dir, file, out } = sweepProject({
     space: rates(1e-3, 1e-2),

@@ -88,3 +88,22 @@ for (const [seed, { name: backend }] of real.entries()) {
     assert.ok(flipped.after < flipped.before, `${flipped.before} became ${flipped.after}`);
   });
 }
+
+test("a sampler that disagrees with the trainer stops the step before its update, and rounding does not", async (t) => {
+  const engine = await tinyEngine(t, files, { backend: (await testBackends())[0].name });
+  const start = initialAdapter(files.architecture, LORA, 0);
+  const adapter = await engine.adapter(start);
+  const sound = engineModel(engine.sampler(adapter), files.chat, false);
+  const scorer = await openScorer(rewardSettings.parse([{ module: letters }]), { task });
+  const trainer = new Trainer(engine, adapter);
+  const firstStep = (error) => {
+    const reply = async (...request) => {
+      const { trace, ...rest } = await sound.reply(...request);
+      return { ...rest, trace: { ...trace, logProbs: trace.logProbs.map((value) => value - error) } };
+    };
+    return grpoSteps({ trainer, model: { reply }, task, scorer, problems, settings, seed: 0 }).next();
+  };
+  await assert.rejects(firstStep(0.3), /sampler_gap is 0.300.*was not applied.*rl-train doctor/);
+  assert.deepEqual([(await trainer.state()).updates, (await adapter.read()).matrices], [0, start.matrices]);
+  assert.ok(Math.abs((await firstStep(0.05)).value.metrics.sampler_gap - 0.05) < 1e-6);
+});

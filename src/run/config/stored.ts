@@ -1,7 +1,9 @@
 /** A config as it is stored, and as it is shown. */
+
 import { isTool } from "../../agents/tools/tool.js";
 import { isCustom, termName } from "../../scoring/settings.js";
 import { isKeyName } from "../../support/masking.js";
+import { GIVEN_IN_CODE } from "../../support/run-layout.js";
 import { ownEntries } from "../../train/objective-settings.js";
 import type { Config } from "./config.js";
 import { withoutKeys } from "./keys.js";
@@ -9,8 +11,8 @@ import { withoutKeys } from "./keys.js";
 /** What is given in code can only be named, and a variable stands for each key. */
 export function storedForm(config: Config): object {
   const named = (key: string, value: unknown) => {
-    if (["module", "chatModel"].includes(key) && typeof value !== "string") return "(given in code)";
-    return isTool(value) ? `${value.name} (given in code)` : value;
+    if (["module", "chatModel"].includes(key) && typeof value !== "string") return GIVEN_IN_CODE;
+    return isTool(value) ? `${value.name} ${GIVEN_IN_CODE}` : value;
   };
   const rewards = config.rewards.map((entry) => ("module" in entry ? { ...entry, name: termName(entry) } : entry));
   return withoutKeys(JSON.parse(JSON.stringify({ ...config, rewards }, named)));

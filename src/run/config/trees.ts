@@ -1,6 +1,8 @@
 /** Settings as trees that may hold functions, tools and rows given in code. */
+
 import { isDeepStrictEqual } from "node:util";
 import { isTool } from "../../agents/tools/tool.js";
+import { GIVEN_IN_CODE } from "../../support/run-layout.js";
 import { placeOf, type Tree } from "./file.js";
 
 /** Whether a setting is an object or a function from the caller's code, which cannot be copied or stored. */
@@ -46,7 +48,7 @@ export function differences(before: unknown, now: unknown, path: string[] = []):
 
 /** The tree as JSON holds it. What is given in code can only be named. */
 export function asJson<T>(value: T): T {
-  return JSON.parse(JSON.stringify(value, (name, each) => (isGivenInCode(each, name) ? "(given in code)" : each)));
+  return JSON.parse(JSON.stringify(value, (name, each) => (isGivenInCode(each, name) ? GIVEN_IN_CODE : each)));
 }
 
 /** The value under a dotted key. */

@@ -1,4 +1,5 @@
 /** One copy of a user's module: a file in a process of its own, or an object in this one. */
+
 import { type ChildProcess, fork } from "node:child_process";
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
@@ -6,6 +7,7 @@ import { type BirpcReturn, createBirpc } from "birpc";
 import { briefly, InputError } from "../errors.js";
 import { childEnvironment } from "../launch.js";
 import { signalGroup } from "../process-group.js";
+import { GIVEN_IN_CODE } from "../run-layout.js";
 import { withTimeout } from "../timeout.js";
 import type { HostMessage } from "./host.js";
 import { dispatch, type Method, type RequestOf, type ResultOf, type Service, type ServiceMaker } from "./service.js";
@@ -145,6 +147,12 @@ export async function startCopy<S extends Service>(source: ModuleSource<S>): Pro
 /** As `startCopy`, at the start of a job: a module that does not load is an InputError. `key` is where it is named. */
 export async function firstCopy<S extends Service>(source: ModuleSource<S>, key: string): Promise<Copy<S>> {
   const { module } = source;
+  if (typeof module === "string" && module.endsWith(GIVEN_IN_CODE)) {
+    throw new InputError(
+      `${key} was given in code, which a stored config cannot hold. Call rl-train from that program, or put the code ` +
+        "in a module and name its path with --set.",
+    );
+  }
   if (typeof module === "string" && !existsSync(module))
     throw new InputError(`The module ${resolve(module)} does not exist. Check its path in ${key}.`);
   return startCopy(source).catch((error) => {
