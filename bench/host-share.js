@@ -83,10 +83,14 @@ async function main({ steps }) {
   await train(config, { stages: ["prepare", "grpo"] });
 
   const timed = waits.slice(WARM_UP, -1).map((step) => ({ ...step, "all of them": sum(Object.values(step)) }));
-  console.log(`Milliseconds that the device waited in a step, over ${steps} steps, by the programs that it waited for.`);
+  console.log(
+    `Milliseconds that the device waited in a step, over ${steps} steps, by the programs that it waited for.`,
+  );
   console.log(`Waking a thread was taken to cost ${(1000 * stub.handOverMs).toFixed(0)} µs, as measured here.`);
   const summary = (values) => ({ median: +median(values).toFixed(1), mean: +mean(values).toFixed(1) });
-  console.table(Object.fromEntries(Object.keys(timed[0]).map((name) => [name, summary(timed.map((each) => each[name]))])));
+  console.table(
+    Object.fromEntries(Object.keys(timed[0]).map((name) => [name, summary(timed.map((each) => each[name]))])),
+  );
 }
 
 const command = new Command("node bench/host-share.js")

@@ -94,7 +94,8 @@ class StubDevice {
 
   /** The `sample` op's bookkeeping, with each request's tokens from `nextReply`. */
   #sample(op, rows, steps) {
-    const view = ({ buffer, offset, rows, cols }) => new Int32Array(this.#handles.get(buffer).buffer, offset, rows * cols);
+    const view = ({ buffer, offset, rows, cols }) =>
+      new Int32Array(this.#handles.get(buffer).buffer, offset, rows * cols);
     const names = ["keys", "positions", "lastPositions", "counts", "sampled", "stopTokens"];
     const [keys, positions, lastPositions, counts, sampled, stopTokens] = names.map((name) => view(op[name]));
     for (let row = 0; row < rows; row++) {

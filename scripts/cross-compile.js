@@ -1,11 +1,9 @@
-/** Compiles the kernels that this machine may not be able to run: CUDA, AVX-512 and arm64. Also loads NCCL. */
+/** Compiles the kernels that this machine may not be able to run: AVX-512 and arm64. */
 import { execFileSync } from "node:child_process";
 import { availableParallelism } from "node:os";
 import { builtLibrary, headerOptions } from "#dist/engine/device/build.js";
-import { loadNccl } from "#dist/engine/ranks/sums.js";
 
-for (const library of ["cuda", "cpu-avx512"]) console.log(await builtLibrary(library));
-console.log(await builtLibrary("nccl"), "with", (await loadNccl()).name);
+console.log(await builtLibrary("cpu-avx512"));
 
 const arm64 = ["SYSTEM_NAME=Linux", "SYSTEM_PROCESSOR=aarch64", "CXX_COMPILER=aarch64-linux-gnu-g++"];
 const options = [...arm64.map((option) => `-DCMAKE_${option}`), "-DRL_STRICT=1", ...headerOptions()];

@@ -1,4 +1,4 @@
-import { mkdirSync, symlinkSync } from "node:fs";
+import { existsSync, mkdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { PACKAGE_ROOT } from "#dist/support/package.js";
 
@@ -9,7 +9,7 @@ export const KEEP_LINKS = ["--preserve-symlinks", "--preserve-symlinks-main"];
 export function linkPackage(dir, ...more) {
   mkdirSync(join(dir, "build"), { recursive: true });
   for (const name of ["package.json", "CMakeLists.txt", "configs", "dist", "native", "node_modules", ...more]) {
-    symlinkSync(join(PACKAGE_ROOT, name), join(dir, name));
+    if (!existsSync(join(dir, name))) symlinkSync(join(PACKAGE_ROOT, name), join(dir, name));
   }
   return dir;
 }

@@ -1,15 +1,16 @@
 /** The way to a GPU, with a mock of the driver's library, and scripts in place of nvcc and CMake. */
 import assert from "node:assert/strict";
-import { execFileSync, spawnSync } from "node:child_process";
+import { spawnSync } from "node:child_process";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { cpuBackends } from "#dist/engine/device/backends.js";
 import { builtLibrary } from "#dist/engine/device/build.js";
 import { cardObstacle, toolkitObstacle } from "#dist/engine/device/nvidia.js";
+import { beside } from "../../helpers/nvidia-driver.js";
 import { KEEP_LINKS, linkPackage } from "../../helpers/package-copy.js";
 import { cli, tinyProject } from "../../helpers/runs.js";
-import { fileWith, scratchFolder } from "../../helpers/scratch.js";
+import { scratchFolder } from "../../helpers/scratch.js";
 
 const T4 = { name: "Tesla T4", capability: 75 };
 const A100 = { name: "NVIDIA A100", capability: 80 };
@@ -37,21 +38,6 @@ test("a toolkit is refused only if it is too old, or a major version ahead of th
   assert.match(obstacle("11.5", undefined), /is CUDA 11\.5, and 12 or newer/);
 });
 
-const DRIVER = `
-#include <stdlib.h>
-#include <string.h>
-static int setting(const char* name) { return atoi(getenv(name)); }
-int cuDriverGetVersion(int* version) { *version = 12040; return 0; }
-int cuInit(unsigned flags) { return setting("CAPABILITY") ? 0 : 100; }
-int cuDeviceGetCount(int* count) { *count = 1; return 0; }
-int cuDeviceGet(int* device, int ordinal) { *device = ordinal; return 0; }
-int cuDeviceGetName(char* name, int room, int device) { strncpy(name, getenv("CARD"), room); return 0; }
-int cuDeviceGetAttribute(int* value, int which, int device) {
-  *value = which == 75 ? setting("CAPABILITY") / 10 : setting("CAPABILITY") % 10;
-  return 0;
-}
-int cuGetErrorString(int code, const char** text) { *text = "no CUDA-capable device is detected"; return 0; }`;
-
 /** It notes the cards that it is configured for, and builds an empty library. */
 const CMAKE = `#!/bin/sh
 for option; do case $option in -DRL_CARDS=*) echo "\${option#*=}" >>"\${0%/*}/built";; esac; done
@@ -59,10 +45,6 @@ for option; do case $option in -DRL_CARDS=*) echo "\${option#*=}" >>"\${0%/*}/bu
 
 describe("beside a driver", { skip: process.platform !== "linux" && "NVIDIA's driver is for Linux" }, async () => {
   await builtLibrary((await cpuBackends())[0]);
-  const libraries = scratchFolder();
-  const compile = ["-x", "c", "-shared", "-fPIC", fileWith("driver.c", DRIVER), "-o", join(libraries, "libcuda.so.1")];
-  execFileSync("c++", compile);
-  const beside = ({ name, capability }) => ({ LD_LIBRARY_PATH: libraries, CARD: name, CAPABILITY: capability });
 
   /** An install with its own tools. `open` gives the warning of `auto`, and `built` the cards of each compile. */
   function install(release = "12.4") {

@@ -1,0 +1,40 @@
+/**
+ * Builds and loads the native libraries in each way that the docs give, in copies of the package under `build/installs`.
+ * It takes the folder in which `.ci/run` has installed the toolkits.
+ *
+ * A compile takes minutes, so the toolkits share out the generations: 8.0 is the oldest, 12.0 the newest, and
+ * `check-machine-code.js` reads 9.0.
+ */
+import { execFileSync } from "node:child_process";
+import { join } from "node:path";
+import { PACKAGE_ROOT } from "#dist/support/package.js";
+import { beside } from "../test/helpers/nvidia-driver.js";
+import { KEEP_LINKS, linkPackage } from "../test/helpers/package-copy.js";
+
+const [cuda13, cuda12, wheel] = ["cuda", "cuda-12", "nccl-wheel"].map((name) => join(process.argv[2], name));
+const A100 = beside({ name: "A100", capability: 80 });
+
+const WAYS = [
+  {
+    title: "CUDA 13 in an activated conda environment, whose compiler is newer than the system's",
+    copy: "conda",
+    launcher: ["micromamba", "run", "--prefix", cuda13],
+    env: { CUDAARCHS: "90-real;120-real", NCCL_HOME: join(wheel, "nvidia", "nccl") },
+    libraries: ["cpu", "cuda", "mpi", "nccl"],
+  },
+  {
+    title: "CUDA 12 through CUDA_HOME, with the system's compiler, beside a card. NCCL is conda's, or else the wheel's",
+    copy: "system",
+    env: { CUDA_HOME: cuda12, PYTHONPATH: wheel, ...A100 },
+    libraries: ["cuda", "mpi", "nccl"],
+  },
+  { title: "The same toolkit through CUDACXX", copy: "system", env: { CUDACXX: join(cuda12, "bin", "nvcc"), ...A100 } },
+  { title: "The same build on a node with no toolkit", copy: "system" },
+];
+
+for (const { title, copy, launcher = [], env, libraries = ["cuda"] } of WAYS) {
+  console.log(title);
+  const cwd = linkPackage(join(PACKAGE_ROOT, "build", "installs", copy), "scripts");
+  const [program, ...args] = [...launcher, process.execPath, ...KEEP_LINKS, "scripts/load-libraries.js", ...libraries];
+  execFileSync(program, args, { cwd, env: { ...process.env, ...env }, stdio: "inherit" });
+}
