@@ -95,7 +95,10 @@ template <int D> struct KeyGradientShared {
 
 // Two sets of sums must fit in registers, so the largest heads are done in two slices of columns.
 template <int D> constexpr int kSliceCols = D > 128 ? 128 : D;
-template <int D> using PieceSums = float[2][kBlockRows<D>][D];
+// An alias of this array would crash CUDA 12.4's compiler.
+template <int D> struct PieceSums {
+  float at[2][kBlockRows<D>][D];
+};
 
 // The grid's x counts key heads within pieces, and then within blocks, so the longest work comes first. Its y counts
 // slices.
@@ -168,8 +171,8 @@ template <int D> __global__ void __launch_bounds__(kThreads<D>) key_gradients(co
   d_keys.each([&](float& value, Cell) { value *= all.rate * kLn2; });
   if (is_piece) {
     PieceSums<D>& sums = reinterpret_cast<PieceSums<D>*>(all.piece_sums)[blockIdx.x];
-    d_keys.keep(&sums[0][0][first_column], D, rows.count);
-    return d_values.keep(&sums[1][0][first_column], D, rows.count);
+    d_keys.keep(&sums.at[0][0][first_column], D, rows.count);
+    return d_values.keep(&sums.at[1][0][first_column], D, rows.count);
   }
   const auto rows_at = [&](int64_t column) {
     return HeadRows::of(op.d_qkv, rows.first, rows.count, column + first_column);
@@ -192,7 +195,7 @@ template <int D> __global__ void join_pieces(const __grid_constant__ Backward al
   Floats<8> total{};
 #pragma unroll 4
   for (int p = 0; p < block.pieces; p++) {
-    const Floats<8> share = load<8>(&sums[p * heads.kv][kind][row][column]);
+    const Floats<8> share = load<8>(&sums[p * heads.kv].at[kind][row][column]);
 #pragma unroll
     for (int j = 0; j < 8; j++) total[j] += share[j];
   }
