@@ -9,6 +9,9 @@ import { EXTENT } from "#dist/engine/model/activations.js";
 /** Weights and activations are not kept. */
 const MOST_KEPT_BYTES = 2 ** 22;
 
+/** A copy to or from the card is taken to cost 10 µs, and to move 10 GB/s. */
+const [COPY_MS, COPY_BYTES_A_MS] = [0.01, 1e7];
+
 const schedstat = openSync("/proc/thread-self/schedstat");
 const line = Buffer.alloc(96);
 let ownMs = 0;
@@ -52,12 +55,12 @@ class StubDevice {
 
   write = ({ buffer, offset }, data) => {
     this.#handles.get(buffer)?.set(new Uint8Array(data.buffer, data.byteOffset, data.byteLength), offset);
-    return this.#enqueue(0);
+    return this.#copy(data.byteLength);
   };
 
   read = ({ buffer, offset }, bytes) => {
     const copy = this.#handles.get(buffer)?.buffer.slice(offset, offset + bytes) ?? new ArrayBuffer(bytes);
-    return this.#enqueue(0, copy);
+    return this.#copy(bytes, copy);
   };
 
   run = (program, { extents = [], repeat = 1 } = {}) => {
@@ -72,6 +75,13 @@ class StubDevice {
 
   #add(value) {
     return this.#handles.set(this.#handles.size + 1, value).size;
+  }
+
+  /** No kernel runs meanwhile, so it counts as waiting. */
+  #copy(bytes, value) {
+    const ms = COPY_MS + bytes / COPY_BYTES_A_MS;
+    this.#waitedMs += ms;
+    return this.#enqueue(ms, value);
   }
 
   #enqueue(ms, value) {

@@ -68,8 +68,10 @@ export class Mirror<Shapes extends SmallShapes> {
     return this.device.write(this.#start, this.#bytes);
   }
 
-  async download(): Promise<void> {
-    this.#bytes.set(new Uint8Array(await this.device.read(this.#start, this.#bytes.length)));
+  /** Reads the tensors from `first` on, or all. */
+  async download(first?: keyof Shapes): Promise<void> {
+    const { buffer, offset } = first === undefined ? this.#start : this.tensors[first];
+    this.#bytes.set(new Uint8Array(await this.device.read({ buffer, offset }, this.#bytes.length - offset)), offset);
   }
 
   free(): void {

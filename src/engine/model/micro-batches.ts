@@ -35,10 +35,10 @@ function inputLength({ prompt, completion }: Example): number {
 
 function addSegment(batch: MicroBatch, tokens: readonly number[], position: number, parent: number): number {
   batch.segments.push(batch.tokens.length, tokens.length, parent);
-  tokens.forEach((token, i) => {
-    batch.tokens.push(token);
+  for (let i = 0; i < tokens.length; i++) {
+    batch.tokens.push(tokens[i]!);
     batch.positions.push(position + i);
-  });
+  }
   return batch.segments.length / 3 - 1;
 }
 
@@ -46,12 +46,12 @@ function addExample(batch: MicroBatch, example: Example, index: number, shared: 
   const { prompt, completion, mask } = example;
   const firstRow = batch.tokens.length + prompt.length - 1 - shared;
   batch.spans.push({ example: index, first: batch.targets.length, count: trainedTokens(example) });
-  addSegment(batch, [...prompt.slice(shared), ...completion.slice(0, -1)], shared, parent);
-  completion.forEach((token, i) => {
-    if (mask && !mask[i]) return;
+  addSegment(batch, prompt.slice(shared).concat(completion.slice(0, -1)), shared, parent);
+  for (let i = 0; i < completion.length; i++) {
+    if (mask && !mask[i]) continue;
     batch.targetRows.push(firstRow + i);
-    batch.targets.push(token);
-  });
+    batch.targets.push(completion[i]!);
+  }
 }
 
 /** Rows are passed on in multiples of this, so that the rest of any tensor stays aligned. */

@@ -179,9 +179,9 @@ export class Passes {
         for (const name of ["tokens", "positions", "segments", "targetRows", "targets"] as const)
           io.host[name].set(batch[name]);
         io.host.targetOfRow.fill(-1);
-        for (const [target, row] of batch.targetRows.entries()) io.host.targetOfRow[row] = target;
+        for (let i = 0; i < batch.targetRows.length; i++) io.host.targetOfRow[batch.targetRows[i]!] = i;
         io.host.temperature[0] = temperature;
-        await Promise.all([io.upload(), this.#run(forward, batch, batch.inherited), io.download()]);
+        await Promise.all([io.upload(), this.#run(forward, batch, batch.inherited), io.download("logProbs")]);
         for (const { example, first, count } of batch.spans) {
           const own = (values: Float32Array) => values.slice(first, first + count);
           scores[example] = { logProbs: own(io.host.logProbs), entropies: own(io.host.entropies) };

@@ -38,6 +38,19 @@ function groupBy<T>(items: readonly T[], keyOf: (item: T) => unknown): T[][] {
   return [...groups.values()];
 }
 
+function groupsOf<T>(items: readonly T[], promptOf: (item: T) => readonly number[]): Group<T>[] {
+  // A group's items mostly come one after another, and comparing is far quicker than making a key.
+  let last = { prompt: [] as readonly number[], key: "" };
+  const keyOf = (item: T) => {
+    const prompt = promptOf(item);
+    const isSame =
+      prompt.length === last.prompt.length && commonLength(prompt, last.prompt, prompt.length) === prompt.length;
+    if (!isSame) last = { prompt, key: prompt.join() };
+    return last.key;
+  };
+  return groupBy(items, keyOf).map((members) => ({ members, prompt: promptOf(members[0]!) }));
+}
+
 /** A prompt's last token is never shared, as its row predicts each item's own first token. */
 function sharedLength(groups: readonly Group<unknown>[]): number {
   const first = groups[0]!.prompt;
@@ -66,10 +79,7 @@ function familiesOf<T>(groups: readonly Group<T>[]): Family<T>[] {
 /** Two levels of sharing: a long prefix, such as a description of tools, and under it each group's prompt. */
 export function clansOf<T>(items: readonly T[], promptOf: (item: T) => readonly number[]): Clan<T>[] {
   if (items.some((item) => promptOf(item).length === 0)) throw new Error("A prompt is empty.");
-  const groups = groupBy(items, (item) => promptOf(item).join()).map((members) => ({
-    members,
-    prompt: promptOf(members[0]!),
-  }));
+  const groups = groupsOf(items, promptOf);
   const sets = kindred(groups);
   const taken = new Set(sets.flatMap((set) => set.groups));
   return [...sets, { groups: groups.filter((group) => !taken.has(group)), shared: 0 }]

@@ -136,7 +136,10 @@ export class Decoder {
     }
   }
 
-  /** Samples up to `plan.steps` more tokens for each row, and returns the rows that finished. */
+  /**
+   * Samples up to `plan.steps` more tokens for each row, and returns the rows that finished. The device waits from the
+   * end of one call to the start of the next, so these loops make no arrays.
+   */
   async decode<R extends DecodeRow>(adapter: Adapter | undefined, rows: Round<R>["rows"]): Promise<R[]> {
     const { host } = this.#io;
     const { steps, buckets } = this.plan;
@@ -147,7 +150,8 @@ export class Decoder {
       host.positions[i] = row.prompt.length - 1 + row.tokens.length;
       host.lastPositions[i] = row.prompt.length - 2 + row.maxNewTokens;
       host.temperatures[i] = row.temperature;
-      host.keys.set(row.key, 2 * i);
+      host.keys[2 * i] = row.key[0];
+      host.keys[2 * i + 1] = row.key[1];
     });
     for (let i = rows.length; i < size; i++) this.#setSequence(i, i, 1, 0, []);
     host.tokens.fill(0, rows.length, size);
@@ -158,17 +162,26 @@ export class Decoder {
     await Promise.all([
       this.#io.upload(),
       this.model.device.run(this.#decoding(adapter), options),
-      this.#io.download(),
+      this.#io.download("counts"),
     ]);
-    return rows.flatMap(({ row }, i) => {
-      row.tokens.push(...host.sampled.subarray(i * steps, i * steps + host.counts[i]!));
-      row.logProbs.push(...host.logProbs.subarray(i * steps, i * steps + host.counts[i]!));
-      return host.positions[i] === -1 ? [row] : [];
+    const finished: R[] = [];
+    rows.forEach(({ row }, i) => {
+      const { tokens, logProbs } = row;
+      for (let at = i * steps; at < i * steps + host.counts[i]!; at++) {
+        tokens.push(host.sampled[at]!);
+        logProbs.push(host.logProbs[at]!);
+      }
+      if (tokens.length === row.maxNewTokens || this.stopTokens.includes(tokens.at(-1)!)) finished.push(row);
     });
+    return finished;
   }
 
   #setSequence(index: number, start: number, length: number, prefixLength: number, pages: readonly number[]): void {
-    this.#io.host.sequences.set([start, length, prefixLength], 3 * index);
-    this.#io.host.pageTable.set(pages, index * this.#io.tensors.pageTable.cols);
+    const { sequences, pageTable } = this.#io.host;
+    sequences[3 * index] = start;
+    sequences[3 * index + 1] = length;
+    sequences[3 * index + 2] = prefixLength;
+    const first = index * this.#io.tensors.pageTable.cols;
+    for (let i = 0; i < pages.length; i++) pageTable[first + i] = pages[i]!;
   }
 }

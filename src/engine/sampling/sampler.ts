@@ -85,14 +85,25 @@ export class Sampler {
 
   async sample(request: SampleRequest): Promise<Sampled> {
     checkRequest(request, this.decoder.model.architecture.vocab, this.decoder.model.positions);
-    const { signal } = request;
+    const { maxNewTokens, temperature, episode, signal, onTokens } = request;
     signal?.throwIfAborted();
     let abort!: () => void;
     return new Promise<Sampled>((resolve, reject) => {
-      const progress = { tokens: [], logProbs: [], streamed: 0, isCancelled: false };
-      // The prompt is copied, as a caller may append its next turn to the same array.
-      const own = { prompt: [...request.prompt], key: streamWords(request.key) };
-      const row: Pending = { ...request, ...own, ...progress, resolve, reject };
+      const row: Pending = {
+        // It is copied, as a caller may append its next turn to the same array.
+        prompt: [...request.prompt],
+        key: streamWords(request.key),
+        maxNewTokens,
+        temperature,
+        episode,
+        onTokens,
+        tokens: [],
+        logProbs: [],
+        streamed: 0,
+        isCancelled: false,
+        resolve,
+        reject,
+      };
       this.#scheduler.add(row);
       abort = () => this.#cancel(row, signal?.reason);
       signal?.addEventListener("abort", abort);
@@ -141,6 +152,7 @@ export class Sampler {
         const finished = await decoder.decode(adapter, rows);
         for (const { row } of rows) this.#stream(row);
         scheduler.retire(finished);
+        // Callers go on only at the next `await`, so they decode their text and score it while the next round runs.
         for (const { tokens, logProbs, resolve } of finished) {
           const finishReason = decoder.stopTokens.includes(tokens.at(-1)!) ? "stop" : "length";
           resolve({ tokens, logProbs, finishReason });

@@ -61,11 +61,13 @@ export function pagesToFinish(tokens: number): number {
 
 /** The tokens after the prefix that must be in the cache before the row's next step. */
 function ownTokens({ row, prefix }: Entry<Row>): number[] {
-  return [...row.prompt, ...row.tokens].slice(prefix.length, -1);
+  return row.prompt.concat(row.tokens).slice(prefix.length, -1);
 }
 
-function placeOf({ prefix, shared, own }: Entry<Row>): { prefixLength: number; pages: number[] } {
-  return { prefixLength: prefix.length, pages: [...shared.map(({ page }) => page), ...own] };
+function placeOf<R>({ row, prefix, shared, own }: Entry<R>): Round<R>["rows"][number] {
+  const pages = shared.map(({ page }) => page);
+  for (const page of own) pages.push(page);
+  return { row, prefixLength: prefix.length, pages };
 }
 
 const oldestFirst = (a: Entry<Row>, b: Entry<Row>) => a.order - b.order;
@@ -114,6 +116,7 @@ export class Scheduler<R extends Row> {
 
   /** Takes finished rows out of the batch, and parks those of open episodes. */
   retire(rows: readonly R[]): void {
+    if (rows.length === 0) return;
     const finished = new Set(rows);
     for (const entry of this.#running.filter(({ row }) => finished.has(row))) {
       const turn = entry.row.episode && this.#episodes.get(entry.row.episode);
@@ -171,7 +174,7 @@ export class Scheduler<R extends Row> {
     this.#shared.sweep();
     this.#running.sort(oldestFirst);
     this.#step += this.limits.steps;
-    return { waves: waves.all, rows: this.#running.map((entry) => ({ row: entry.row, ...placeOf(entry) })) };
+    return { waves: waves.all, rows: this.#running.map(placeOf) };
   }
 
   /** An episode keeps its age, so its next turn goes before rows that have not started. */
@@ -233,11 +236,15 @@ export class Scheduler<R extends Row> {
     this.#shared.complete(shared, prefix);
     this.#pool.grow(entry.own, this.#reach(entry));
     this.#running.push(entry);
-    const place = placeOf(entry);
+    const { prefixLength, pages } = placeOf(entry);
     const position = known * PAGE_TOKENS;
-    waves.add({ tokens: prefix.slice(position), position, ...place }, shared[known - 1], shared.slice(known));
+    waves.add(
+      { tokens: prefix.slice(position), position, prefixLength, pages },
+      shared[known - 1],
+      shared.slice(known),
+    );
     const tokens = ownTokens(entry).slice(cached.length);
-    waves.add({ tokens, position: prefix.length + cached.length, ...place }, shared.at(-1), []);
+    waves.add({ tokens, position: prefix.length + cached.length, prefixLength, pages }, shared.at(-1), []);
   }
 
   /** The one that has been parked longest goes first, so an episode that is never released costs nothing. */
