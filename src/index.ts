@@ -16,7 +16,6 @@ export type { Problem, Row } from "./data/problem.js";
 export type { Dimension, Standing, Status } from "./data/review-terms.js";
 export type { VerdictInput } from "./data/verdicts.js";
 export type { Precision } from "./engine/device/open.js";
-export type { Profile } from "./engine/device/profile.js";
 export type { Message, ToolCall, ToolSpec } from "./engine/text/message.js";
 export { type CallSyntax, type ParsedReply, parseToolCalls } from "./engine/text/tool-calls.js";
 export {
@@ -76,7 +75,7 @@ export { type LengthOptions, type LengthScore, lengthScore } from "./scoring/met
 export type { GroupReward, RewardFunction, RewardInput, UserReward as Reward } from "./scoring/types.js";
 export { type Server, type ServeSettings, serve } from "./serve/serve.js";
 export { InputError } from "./support/errors.js";
-export type { Observer, Progress } from "./support/observer.js";
+export type { Observer, Profile, Progress } from "./support/observer.js";
 export { dryRunSweep, type SweepDryRun } from "./sweep/dry-run.js";
 export type { BestTrial, SweepResults } from "./sweep/ranking.js";
 export type { SearchedValues, SweepInput } from "./sweep/settings.js";

@@ -11,14 +11,13 @@ import { type TrainedPrompt, trainedPromptSchema } from "../engine/model/files/t
 import type { Message } from "../engine/text/message.js";
 import { InputError } from "../support/errors.js";
 import type { Observer } from "../support/observer.js";
+import { isRun, RUN_FILES } from "../support/run-layout.js";
 
 /** The run that an export, a stage's adapter or a checkpoint is in, or that a link to one leads into. */
 function runOf(dir: string): string | undefined {
   const places = existsSync(dir) ? [realpathSync(dir), dir] : [];
   const folders = places.flatMap((place) => ["..", "../../.."].map((up) => join(place, up)));
-  return folders.find((run) =>
-    ["results.json", "config.json", "log.jsonl"].every((name) => existsSync(join(run, name))),
-  );
+  return folders.find((run) => isRun(run) && existsSync(join(run, RUN_FILES.log)));
 }
 
 /** What a run's prompt comes to. `shared` is the system message of all its training problems, if they had one. */
@@ -27,8 +26,11 @@ export function promptOfRun(prompt: Required<TrainedPrompt>, shared: string | nu
 }
 
 async function readRun(run: string): Promise<TrainedPrompt> {
-  const { prompt } = await readJsonWith(z.object({ prompt: trainedPromptSchema.required() }), join(run, "config.json"));
-  const { system } = await readJsonWith(z.object({ system: z.string().nullish() }), join(run, "results.json"));
+  const { prompt } = await readJsonWith(
+    z.object({ prompt: trainedPromptSchema.required() }),
+    join(run, RUN_FILES.config),
+  );
+  const { system } = await readJsonWith(z.object({ system: z.string().nullish() }), join(run, RUN_FILES.results));
   return promptOfRun(prompt, system);
 }
 

@@ -1,7 +1,6 @@
 /** `--profile`: a table of where the time went. */
-import type { Profile } from "../engine/device/profile.js";
 import { sum } from "../support/numbers.js";
-import type { Observer } from "../support/observer.js";
+import type { Observer, Profile } from "../support/observer.js";
 import type { Display } from "./display.js";
 import { table } from "./tables.js";
 

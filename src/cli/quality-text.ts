@@ -1,9 +1,9 @@
 /** The quality of a set of problems, as text for people. */
 
 import { percentText } from "../report/page/dom.js";
-import { dimensionRows, gateRows, scoreText } from "../report/page/quality-tables.js";
 import { oneLine } from "../support/errors.js";
 import type { Quality } from "../synth/quality.js";
+import { dimensionRows, gateRows, scoreText } from "../synth/review/page/quality-tables.js";
 import { table } from "./tables.js";
 
 const MOST_TOPICS = 20;

@@ -26,6 +26,7 @@ interface Options
 }
 
 const DROPS: Record<keyof SynthSummary["dropped"], string> = {
+  refused: "refused by the server",
   cut_off: "cut off by the token limit",
   unreadable: "unreadable",
   bad_answer: "with an answer of the wrong kind",

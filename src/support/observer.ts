@@ -1,4 +1,10 @@
-import type { Profile } from "../engine/device/profile.js";
+/** Where a device's time went. */
+export interface Profile {
+  /** How long the device was open. What the ops leave of it went to files, text, rewards and transfers. */
+  seconds: number;
+  /** The seconds of each op, by phase. */
+  phases: Record<string, Record<string, number>>;
+}
 
 export interface Progress {
   /** What is being done. Reports with one label belong to one bar. */

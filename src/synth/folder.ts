@@ -7,6 +7,7 @@ import { InputError, messageOf } from "../support/errors.js";
 import { hashFiles, jsonLines, jsonText, wholeJsonLines, writeFileAtomic } from "../support/files.js";
 import { openSampleJournal } from "../support/journal.js";
 import { takeLock } from "../support/lock.js";
+import { masked } from "../support/masking.js";
 import { largest } from "../support/numbers.js";
 import { PROBLEMS_FILE } from "./review/review.js";
 
@@ -73,16 +74,16 @@ async function openJournal(dir: string, conditions: Conditions) {
     async remember<T>(key: string, work: () => Promise<T>, final = (_: T) => true): Promise<T> {
       if (replies.has(key)) return replies.get(key) as T;
       const value = await work();
-      if (final(value)) append({ key, value });
+      if (final(value)) append({ key, value: masked(value) });
       return value;
     },
     async publish(rows: readonly object[], dropped: readonly object[]): Promise<void> {
       // The file may have been edited while this run was at work.
       await checkEarlier(dir, conditions);
-      const text = jsonLines(rows);
+      const text = jsonLines(masked(rows));
       append({ published: hash("sha256", text), count: rows.length, attempts: rows.length + dropped.length });
       await writeFileAtomic(join(dir, PROBLEMS_FILE), text);
-      await writeFileAtomic(join(dir, DROPPED), jsonLines(dropped));
+      await writeFileAtomic(join(dir, DROPPED), jsonLines(masked(dropped)));
     },
     writeSummary: (summary: object) => writeFileAtomic(join(dir, SUMMARY), jsonText(summary)),
   };

@@ -1,12 +1,12 @@
 import { z } from "zod";
-import type { ModelSubject } from "../chat/subject.js";
+import type { ModelSpec } from "../chat/spec.js";
 import { columnSettings, dataSource } from "../data/settings.js";
 import { deviceSettings } from "../engine/device/open.js";
 import { judgeSettings } from "../scoring/judges/settings.js";
 import { STYLE_NAMES } from "./styles.js";
 
-/** `checkSubject` says what is wrong with one. */
-const subject = z.record(z.string(), z.unknown()) as unknown as z.ZodType<ModelSubject, ModelSubject>;
+/** `checkSpec` says what is wrong with one. */
+const subject = z.record(z.string(), z.unknown()) as unknown as z.ZodType<ModelSpec, ModelSpec>;
 
 export const synthSettings = z.strictObject({
   writer: subject,
@@ -39,8 +39,8 @@ export const synthSettings = z.strictObject({
   temperature: z.number().min(0).max(2).default(0.8),
   /** Of the writer and the solver. By default the style's. */
   max_new_tokens: z.int().positive().optional(),
-  /** Lets a local writer or solver that can think do so. */
-  thinking: z.boolean().default(false),
+  /** Whether the writer and the solver think. By default a local one does as it was trained, and a server as it is set. */
+  thinking: z.boolean().optional(),
   seed: z.int().default(42),
   ...deviceSettings.shape,
 });

@@ -4,10 +4,11 @@ import { hash } from "node:crypto";
 import { existsSync, realpathSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
 import type { ChatModel } from "../chat/chat-model.js";
-import type { EndpointModel } from "../chat/endpoint.js";
 import { checkKeyHosts } from "../chat/endpoint-key.js";
+import type { LocalFiles, Size } from "../chat/local-model.js";
+import { type OpenModel, openModel } from "../chat/open.js";
 import type { Usage } from "../chat/remote/calls.js";
-import { checkSubject, type LocalJob, type ModelSubject, type OpenedSubject, openSubject } from "../chat/subject.js";
+import { checkSpec, type ModelSpec, specIn } from "../chat/spec.js";
 import { problemOf } from "../data/row.js";
 import { GENERATED_MARK, problemKey } from "../data/verdicts.js";
 import { openJudge } from "../scoring/judges/open.js";
@@ -55,7 +56,7 @@ interface SynthJob extends References {
 }
 
 /** A model by its name, or else by its address, without any key in that. A named one may move to another server. */
-function nameOf(subject: Partial<JudgeSettings> | ModelSubject): string {
+function nameOf(subject: Partial<JudgeSettings> | ModelSpec): string {
   const { model, adapter, endpoint, agent, servers } = subject as Partial<JudgeSettings>;
   const url = endpoint ?? agent ?? servers?.[0];
   if (url !== undefined) return model ?? (URL.canParse(url) ? new URL(url).host + new URL(url).pathname : "");
@@ -64,54 +65,56 @@ function nameOf(subject: Partial<JudgeSettings> | ModelSubject): string {
 }
 
 /** Room for the longest request to the writer, or for a question that it wrote, and for a reply. */
-function localJob({ style, references, settings, signal }: SynthJob): LocalJob {
-  const { examples, max_new_tokens: newTokens, thinking } = settings;
+function sizeFor({ style, references, settings }: SynthJob, files: LocalFiles, thinking: boolean): Size {
+  const { examples, max_new_tokens: newTokens } = settings;
   const longest = references
     .map((each) => ({ each, size: Buffer.byteLength(JSON.stringify(writerMessages(style, [each], ""))) }))
     .sort((a, b) => b.size - a.size)
     .slice(0, examples)
     .map(({ each }) => each);
-  return ({ chat, architecture: { maxPositions }, name }) => {
-    const prompt = chat.encodePrompt(writerMessages(style, longest, settings.topics[0]!), { thinking }).length;
-    if (prompt + newTokens > maxPositions) {
-      throw new InputError(
-        `${name} has room for ${maxPositions} tokens, and a request may take ${prompt}, with ${newTokens} for the ` +
-          "reply. Lower max_new_tokens or examples.",
-      );
-    }
-    const sequenceTokens = Math.min(maxPositions, Math.max(2 * prompt, prompt + newTokens) + newTokens);
-    return { thinking, workload: { sequenceTokens, replies: MOST_AT_ONCE }, settings, signal };
-  };
+  const { chat, name } = files;
+  const { maxPositions } = files.architecture;
+  const prompt = chat.encodePrompt(writerMessages(style, longest, settings.topics[0]!), { thinking }).length;
+  if (prompt + newTokens > maxPositions) {
+    throw new InputError(
+      `${name} has room for ${maxPositions} tokens, and a request may take ${prompt}, with ${newTokens} for the ` +
+        "reply. Lower max_new_tokens or examples.",
+    );
+  }
+  const sequenceTokens = Math.min(maxPositions, Math.max(2 * prompt, prompt + newTokens) + newTokens);
+  return { sequenceTokens, replies: MOST_AT_ONCE };
 }
 
-function write(job: SynthJob, writer: OpenedSubject, solver: OpenedSubject): Promise<Attempt[]> {
-  const { settings, folder, observer } = job;
-  const local = localJob(job);
-  const lend = <T>(role: "writer" | "solver", subject: OpenedSubject, work: (model: ChatModel) => Promise<T>) => {
+/** `model`, loaded for its role. */
+async function inRole(job: SynthJob, role: "writer" | "solver", model: OpenModel, taken?: Size["taken"]) {
+  const size = model.files && { ...sizeFor(job, model.files, model.prompt.thinking), taken };
+  await model.load(() => size!);
+  // A run that needs no new reply needs no server either.
+  let checked: Promise<void> | undefined;
+  const reply: ChatModel["reply"] = async (messages, options) => {
+    if ("endpoint" in job.settings[role]!) checked ??= model.name().then((name) => job.folder.checkModel(role, name));
+    await checked;
     // Tokens were counted on the longest prompt in bytes. One that has still more has its reply cut off.
-    const maxTokens = subject.files && local(subject.files).workload.sequenceTokens;
-    return subject.lend(local, (model: ChatModel & Partial<EndpointModel>) => {
-      // A run that needs no new reply needs no server either.
-      let checked: Promise<void> | undefined;
-      return work({
-        async reply(messages, options) {
-          if ("endpoint" in settings[role]!) checked ??= model.name!().then((name) => folder.checkModel(role, name));
-          await checked;
-          return model.reply(messages, { ...options, ...(maxTokens && { maxTokens }) });
-        },
-      });
-    });
+    return model.reply(messages, { ...options, ...(size && { maxTokens: size.sequenceTokens }) });
   };
+  return { reply };
+}
+
+async function write(job: SynthJob, writer: OpenModel, solver: OpenModel): Promise<Attempt[]> {
+  const { settings, folder, observer } = job;
   const onProgress = (kept: number, attempts: number) => {
     const total = attempts < settings.max_attempts ? settings.count : kept;
     observer.progress?.({ label: "write", done: kept, total, unit: "problems" });
   };
-  const run = (writer: ChatModel, solver: ChatModel) =>
-    writeProblems({ ...job, writer, solver, remember: folder.remember, onProgress });
   onProgress(0, 0);
-  return lend("writer", writer, (model) =>
-    solver === writer ? run(model, model) : lend("solver", solver, (other) => run(model, other)),
-  );
+  try {
+    const writing = await inRole(job, "writer", writer);
+    const solving = solver === writer ? writing : await inRole(job, "solver", solver, writer.memory);
+    return await writeProblems({ ...job, writer: writing, solver: solving, remember: folder.remember, onProgress });
+  } finally {
+    // A local judge needs their memory.
+    await Promise.all([writer.close(), solver.close()]);
+  }
 }
 
 async function judge(job: SynthJob, problems: Parameters<typeof judgeProblems>[0]) {
@@ -167,26 +170,26 @@ async function finish(job: SynthJob, attempts: readonly Attempt[]): Promise<Synt
 export async function synth(input: SynthSettings, { observer = {}, signal }: SynthOptions = {}): Promise<SynthSummary> {
   const given = validated(synthSettings, input, "synth");
   const { writer, solver = writer } = given;
-  checkSubject(writer, "The writer");
-  checkSubject(solver, "The solver");
+  checkSpec(writer, "The writer");
+  checkSpec(solver, "The solver");
   checkKeyHosts([writer, solver, given.judge]);
   const read = await readReferences(given, observer);
   const { topics = read.style.topics, max_new_tokens = read.style.maxNewTokens } = given;
-  const openedWriter = await openSubject(writer, observer);
-  const openedSolver = isDeepStrictEqual(solver, writer) ? openedWriter : await openSubject(solver, observer);
+  const { thinking } = given;
+  const asking = { prompt: { thinking }, ownThinking: thinking === undefined, hardware: given, observer, signal };
+  const openedWriter = await openModel(writer, asking);
+  const openedSolver = isDeepStrictEqual(solver, writer) ? openedWriter : await openModel(solver, asking);
   // A misspelt judge shows now, and not when all is written.
-  const { endpoint, servers, model, adapter, key_env } = given.judge ?? {};
-  if (endpoint) await openSubject({ endpoint, key_env }, observer);
-  else if (model && !servers) await openSubject({ model, adapter }, observer);
+  if (given.judge) await (await openModel(specIn(given.judge), { observer })).close();
   if (given.style === "auto") observer.info?.(`The references are of the ${read.styleName} style.`);
 
-  const { examples, solutions, max_similarity, temperature, thinking, seed } = given;
+  const { examples, solutions, max_similarity, temperature, seed } = given;
   const conditions = {
     style: read.styleName,
     reference: hash("sha256", JSON.stringify(read.references.map(({ origin: _, ...worked }) => worked))),
     avoid: read.known.fingerprint(),
     ...{ writer: nameOf(writer), solver: nameOf(solver), topics, examples, solutions, max_similarity },
-    ...{ temperature, max_new_tokens, thinking, seed },
+    ...{ temperature, max_new_tokens, thinking: openedWriter.prompt.thinking || openedSolver.prompt.thinking, seed },
     precision: openedWriter.files || openedSolver.files ? given.precision : undefined,
   };
   return withSynthFolder(given.out, conditions, async (folder) => {

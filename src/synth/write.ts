@@ -3,7 +3,7 @@
  * prompt and random numbers follow from its number. So a run that was stopped and resumed keeps the same problems.
  */
 import { hash } from "node:crypto";
-import type { ChatModel } from "../chat/chat-model.js";
+import { type ChatModel, type Reply, RequestFailed } from "../chat/chat-model.js";
 import type { Message } from "../engine/text/message.js";
 import { randomStream, type StreamKey } from "../support/random.js";
 import { readAnswer } from "../tasks/maths/answer.js";
@@ -13,7 +13,13 @@ import { type NearCopy, QuestionIndex } from "./near-copies.js";
 import type { Style } from "./styles.js";
 import type { Worked } from "./worked.js";
 
-export const DROP_REASONS = [...DRAFT_FAULTS, "copy_of_reference", "copy_of_generated", "unconfirmed"] as const;
+export const DROP_REASONS = [
+  "refused",
+  ...DRAFT_FAULTS,
+  "copy_of_reference",
+  "copy_of_generated",
+  "unconfirmed",
+] as const;
 export type DropReason = (typeof DROP_REASONS)[number];
 
 /** Gives what `work` gave in an earlier run, if it did. */
@@ -50,6 +56,12 @@ export interface WritingJob {
   signal?: AbortSignal;
 }
 
+/** A reply, or the message of a refusal. */
+interface Said {
+  text: string;
+  finishReason: Reply["finishReason"] | "refused";
+}
+
 export const MOST_AT_ONCE = 32;
 /** Solutions must differ to be independent. */
 const SOLVER_TEMPERATURE = 0.7;
@@ -70,15 +82,29 @@ export async function writeProblems(job: WritingJob): Promise<Attempt[]> {
   const attempts: Attempt[] = [];
   let found = 0;
   let failure: { error: unknown } | undefined;
+  let hasReplies = false;
 
-  const ask = (model: ChatModel, messages: Message[], temperature: number, name: StreamKey, about = "") =>
-    remember(name.join(" ") + about, async () => {
+  /**
+   * A refusal that asking again would not change, as by a content filter, stands as the reply. One that comes before
+   * any reply may be of every request, so it stops the run unless it is a filter's.
+   */
+  function asRefusal(error: unknown): Said {
+    if (!(error instanceof RequestFailed) || error.mayPass || !(hasReplies || error.status === 200)) throw error;
+    return { text: error.message, finishReason: "refused" };
+  }
+
+  async function ask(model: ChatModel, messages: Message[], temperature: number, name: StreamKey, about = "") {
+    const said = await remember<Said>(name.join(" ") + about, async () => {
       signal?.throwIfAborted();
       if (failure) throw failure.error;
-      const { text, finishReason } = await model.reply(messages, { maxNewTokens, temperature, key: [seed, ...name] });
+      const options = { maxNewTokens, temperature, key: [seed, ...name] };
+      const { text, finishReason } = await model.reply(messages, options).catch(asRefusal);
       if (!failure) job.onProgress(found, attempts.length);
       return { text, finishReason };
     });
+    hasReplies = true;
+    return said;
+  }
 
   /** The solver sees the question alone, and is asked only until the majority is settled. */
   async function solve(number: number, { question, answer }: Draft): Promise<Pick<Attempt, "solved" | "reason">> {
@@ -103,9 +129,9 @@ export async function writeProblems(job: WritingJob): Promise<Attempt[]> {
     const id = `synth-${number}`;
     const topic = topics[(number - 1) % topics.length]!;
     const messages = writerMessages(style, drawn(job.references, settings.examples, [seed, "examples", number]), topic);
-    const reply = await ask(job.writer, messages, settings.temperature, ["write", number]);
-    const draft = readDraft(reply, style, topic);
-    if (typeof draft === "string") return { id, reason: draft, reply: reply.text };
+    const { text, finishReason } = await ask(job.writer, messages, settings.temperature, ["write", number]);
+    const draft = finishReason === "refused" ? finishReason : readDraft({ text, finishReason }, style, topic);
+    if (typeof draft === "string") return { id, reason: draft, reply: text };
     const copy = job.known.find(draft.question);
     if (copy) return { id, reason: "copy_of_reference", draft, copy };
     // A copy of a problem that is kept already is dropped below, and needs no solving.

@@ -5,7 +5,7 @@ import { appendFileSync, existsSync, readFileSync, writeFileSync } from "node:fs
 import { join } from "node:path";
 import { test } from "node:test";
 import { setImmediate } from "node:timers/promises";
-import { InputError, openReview, synth } from "#dist/index.js";
+import { InputError, openReview, RequestFailed, synth } from "#dist/index.js";
 import { cli, EXECUTABLE, tinyModelFolder } from "../helpers/runs.js";
 import { fileWith, jsonLines, readJson, readLines, scratchFolder } from "../helpers/scratch.js";
 import { never, scriptedServer, tinyServer, until } from "../helpers/serving.js";
@@ -281,4 +281,19 @@ test("the command, killed against rl-train serve, goes on, judges and reports", 
   assert.equal(written, 4, "only the reply that was under way is asked for again");
   assert.match(stderr, /Going on in .* which has 6 replies[\s\S]*judging its own/);
   assert.match(stdout, /^Kept 3 of 3 attempts[\s\S]*Win rate +100.0% +45.0% +met\nHuman approval .* open/);
+});
+
+test("a request that is refused for good costs one attempt, and one that may pass stops the run", async () => {
+  const failing = (error) =>
+    scripted((_, { key: [, , n] }) => (n === 2 ? Promise.reject(error) : JSON.stringify(sumDraft(n)))).subject;
+  const settings = synthSettings({ writer: failing(new RequestFailed("It is down.", true, 503)) });
+  await assert.rejects(synth(settings), /It is down/);
+  const { problems, dropped } = await synth({
+    ...settings,
+    writer: failing(new RequestFailed("Filtered.", false, 200)),
+  });
+  assert.deepEqual([problems, dropped.refused], [4, 1]);
+  assert.deepEqual(readLines(settings.out, "dropped.jsonl"), [
+    { id: "synth-2", reason: "refused", reply: "Filtered." },
+  ]);
 });

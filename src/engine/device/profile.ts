@@ -1,13 +1,7 @@
 /** Counts where a device's time goes. */
+import type { Profile } from "../../support/observer.js";
 import { stopwatch } from "../../support/time.js";
 import type { Device } from "./device.js";
-
-export interface Profile {
-  /** How long the device was open. What the ops leave of it went to files, text, rewards and transfers. */
-  seconds: number;
-  /** The seconds of each op, by phase. */
-  phases: Record<string, Record<string, number>>;
-}
 
 /** A device that times every op, and calls `report` when it has closed, if any ran. */
 export function profiled(device: Device, report: (profile: Profile) => void): Device {

@@ -1,8 +1,8 @@
 /** The parts of the page that only show something. */
 import { DIMENSIONS, titleOf } from "../../../data/review-terms.js";
 import { element, muted, percentText, tableCard } from "../../../report/page/dom.js";
-import { dimensionRows, gateRows, scoreText } from "../../../report/page/quality-tables.js";
 import { withMaths } from "./maths.js";
+import { dimensionRows, gateRows, scoreText } from "./quality-tables.js";
 import type { View } from "./view.js";
 
 export const TONES = { approved: "good", rejected: "bad", needs_revision: "warn", unreviewed: "muted" };

@@ -1,7 +1,7 @@
 /** The quality of a set of problems as rows of cells, for the review page and the terminal alike. */
-import { DIMENSIONS, titleOf } from "../../data/review-terms.js";
-import type { Quality } from "../../synth/quality.js";
-import { percentText } from "./dom.js";
+import { DIMENSIONS, titleOf } from "../../../data/review-terms.js";
+import { percentText } from "../../../report/page/dom.js";
+import type { Quality } from "../../quality.js";
 
 export const scoreText = (score: number | null): string => score?.toFixed(2) ?? "-";
 
