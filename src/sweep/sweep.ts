@@ -156,9 +156,14 @@ export async function sweep(input: string | SweepInput, options: SweepOptions = 
 
   const results = await writeOutputs(folder);
   const own = results.trials.filter(({ trial }) => asked.includes(trial));
-  if (own.length > 0 && own.every(({ status }) => status === "failed")) {
-    const which = own.length > 1 ? `Every trial failed. Trial ${own[0]!.trial}` : `Trial ${own[0]!.trial} failed`;
-    throw new Error(`${which}: ${own[0]!.note} (--retry runs failed trials again.)`);
+  const failed = own.filter(({ status }) => status === "failed");
+  // One that was stopped early may have given way to trials that failed later.
+  const isLost = ({ status }: (typeof own)[number]) => status === "failed" || (status === "stopped" && !results.best);
+  if (failed[0] && own.every(isLost)) {
+    const { trial, note } = failed[0];
+    const all = failed.length === own.length ? "Every trial failed" : "No trial finished";
+    const which = own.length > 1 ? `${all}. Trial ${trial}` : `Trial ${trial} failed`;
+    throw new Error(`${which}: ${note} (--retry runs failed trials again.)`);
   }
   return results;
 }

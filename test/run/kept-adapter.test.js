@@ -32,10 +32,7 @@ test("a damaged adapter is restored before anything is trained on it, and what w
 
 test("the stored config of a run that was made from code says what to do", async () => {
   const stored = await loadConfig(join(config.output_dir, "config.json"));
-  await assert.rejects(
-    train(stored, { resume: true }),
-    /rewards.1.* was given in code.*Call rl-train from that program/,
-  );
+  await assert.rejects(train(stored, { resume: true }), /"rewards" was given in code.*Call rl-train from that program/);
 });
 
 test("an export takes the checkpoint's copy, and with none it is refused", async () => {

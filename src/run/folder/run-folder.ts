@@ -24,7 +24,7 @@ import { RUN_FILES, RUN_FOLDERS } from "../../support/run-layout.js";
 import type { Config } from "../config/config.js";
 import { parseConfig } from "../config/file.js";
 import { storedForm } from "../config/stored.js";
-import { settingAt, withSettings } from "../config/trees.js";
+import { withSettings } from "../config/trees.js";
 import { isDiskFull, START_ANEW } from "../failures.js";
 import type { TrainingJob } from "../job.js";
 import { adapterChecksum, checkpointSteps } from "./checkpoints.js";
@@ -75,19 +75,11 @@ async function readPast(dir: string): Promise<Past> {
   };
 }
 
-/** Settings that a run works out where they are null, from what may change, such as the free memory. It stores them. */
-const DERIVED = ["sft.max_length"];
-
-/** The config that goes on with what its run folder holds: with the defaults and the derived values that it began with. */
+/** The config that goes on with what its run folder holds, which may have begun with other defaults. */
 export async function continuing(config: Config): Promise<Config> {
   const past = await readPast(config.output_dir).catch(() => undefined);
   if (!past || !hasBegun(past)) return config;
-  const derived = DERIVED.filter((key) => settingAt(config, key) === null).map((key) => [
-    key,
-    settingAt(past.config, key),
-  ]);
-  const kept = { ...Object.fromEntries(derived), ...earlierDefaults(config, [past.config]) };
-  return parseConfig(withSettings(config, kept, "config"));
+  return parseConfig(withSettings(config, earlierDefaults(config, [past.config]), "config"));
 }
 
 export class RunFolder {
