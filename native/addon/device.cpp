@@ -7,6 +7,12 @@
 namespace rl {
 namespace {
 
+Napi::Error to_javascript(Napi::Env env, const Error& error) {
+  Napi::Error result = Napi::Error::New(env, error.what());
+  if (error.code) result.Set("code", error.code);
+  return result;
+}
+
 // What must outlive the JavaScript object until the device's thread has ended.
 struct Resources {
   std::unique_ptr<Backend> backend;
@@ -95,8 +101,10 @@ class Device : public Napi::ObjectWrap<Device> {
       auto outcome = std::make_shared<Outcome>();
       try {
         outcome->bytes = work();
+      } catch (const Error& error) {
+        outcome->error = error;
       } catch (const std::exception& error) {
-        outcome->error = error.what();
+        outcome->error = Error(error.what());
       }
       results.NonBlockingCall([this, deferred, outcome, last](Napi::Env env, Napi::Function) {
         if (env != nullptr) settle(env, deferred, *outcome, last);
@@ -107,13 +115,13 @@ class Device : public Napi::ObjectWrap<Device> {
 
   struct Outcome {
     std::optional<Bytes> bytes;
-    std::optional<std::string> error;
+    std::optional<Error> error;
   };
 
   void settle(Napi::Env env, const Napi::Promise::Deferred& deferred, const Outcome& outcome, bool last) {
     if (--pending_ == 0) results_.Unref(env), Unref();
     if (last) results_.Release();
-    if (outcome.error) return deferred.Reject(Napi::Error::New(env, *outcome.error).Value());
+    if (outcome.error) return deferred.Reject(to_javascript(env, *outcome.error).Value());
     if (!outcome.bytes) return deferred.Resolve(env.Undefined());
     Napi::ArrayBuffer buffer = Napi::ArrayBuffer::New(env, outcome.bytes->size());
     std::copy(outcome.bytes->begin(), outcome.bytes->end(), static_cast<char*>(buffer.Data()));
@@ -123,7 +131,11 @@ class Device : public Napi::ObjectWrap<Device> {
   Napi::Value allocate(const Napi::CallbackInfo& info) {
     Resources& all = open();
     const size_t bytes = size_t(integer_of(info[0], "allocate: the size", 1, kMaxBytes));
-    all.buffers[next_handle_] = std::make_shared<Buffer>(Buffer{all.backend->allocate(bytes), bytes});
+    try {
+      all.buffers[next_handle_] = std::make_shared<Buffer>(Buffer{all.backend->allocate(bytes), bytes});
+    } catch (const Error& error) {
+      throw to_javascript(info.Env(), error);
+    }
     return Napi::Number::New(info.Env(), double(next_handle_++));
   }
 

@@ -11,11 +11,17 @@ namespace rl {
 
 // Bad arguments, or a device's failure. It reaches JavaScript as an exception or a rejected promise.
 struct Error : std::runtime_error {
-  using std::runtime_error::runtime_error;
+  explicit Error(const std::string& message, const char* code = nullptr) : runtime_error(message), code(code) {}
+  Error in(const char* op) const { return Error(op + (": " + std::string(what())), code); }
+
+  // The JavaScript error's `code`, if it has one.
+  const char* code;
 };
 
-inline void require(bool condition, const char* message) {
-  if (!condition) throw Error(message);
+constexpr const char *kOutOfMemory = "OUT_OF_MEMORY", *kNotFinite = "NOT_FINITE";
+
+inline void require(bool condition, const char* message, const char* code = nullptr) {
+  if (!condition) throw Error(message, code);
 }
 
 enum class DType { f32, bf16, i32 };

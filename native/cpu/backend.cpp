@@ -31,9 +31,11 @@ class CpuExecutable : public Executable {
     try {
       std::visit([this](const auto& each) { rl::run(pool_, each); }, op);
     } catch (const std::bad_alloc&) {
-      throw Error(std::string(name_of(op)) + ": out of memory");
+      throw Error("out of memory", kOutOfMemory).in(name_of(op));
+    } catch (const Error& error) {
+      throw error.in(name_of(op));
     } catch (const std::exception& error) {
-      throw Error(std::string(name_of(op)) + ": " + error.what());
+      throw Error(error.what()).in(name_of(op));
     }
   }
 
@@ -54,7 +56,8 @@ class CpuBackend : public Backend {
   // Mapped pages are zeros, and take no memory until they are touched.
   void* allocate(size_t bytes) override {
     void* data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (data == MAP_FAILED) throw Error("allocate: out of memory for " + std::to_string(bytes) + " bytes");
+    if (data == MAP_FAILED)
+      throw Error("allocate: out of memory for " + std::to_string(bytes) + " bytes", kOutOfMemory);
 #ifdef MADV_HUGEPAGE
     madvise(data, bytes, MADV_HUGEPAGE);
 #endif

@@ -37,7 +37,7 @@ void run(Pool& pool, const Sample& op) {
     double* totals = reinterpret_cast<double*>(memory);
     const Softmax softmax(logits, vocab, temperature > 0 ? temperature : 1,
                           [&](int64_t first, double total) { totals[first / Softmax::kSpan] = total; });
-    require(std::isfinite(softmax.total), "the logits are not finite");
+    require(std::isfinite(softmax.total), "the logits are not finite", kNotFinite);
     const uint32_t* key = op.keys.row<uint32_t>(t);
     const int64_t token = temperature > 0
                               ? draw(softmax, logits, vocab, totals, uniform(key[0], key[1], *state.position))

@@ -35,7 +35,7 @@ class CudaExecutable final : public Executable {
     }
     check(cudaMemcpyAsync(&code, fault_, sizeof code, cudaMemcpyDeviceToHost, stream_), "run");
     check(cudaStreamSynchronize(stream_), "run");
-    if (code != 0) throw Error(plan_.fault_message(code));
+    if (code != 0) throw plan_.error_of(code);
   }
 
  private:

@@ -7,7 +7,7 @@ template <class Work> void on_behalf_of(const char* const& op, const Work& work)
   try {
     work();
   } catch (const Error& error) {
-    throw Error(std::string(op) + ": " + error.what());
+    throw error.in(op);
   }
 }
 
@@ -109,8 +109,8 @@ void Plan::multiply(const Product& product) {
   steps_.push_back({op_, [=, stream = context_.stream.get()] { matmul->enqueue(product, stream); }});
 }
 
-Fault Plan::fault(const char* message) {
-  faults_.push_back(std::string(op_) + ": " + message);
+Fault Plan::fault(const char* message, const char* code) {
+  faults_.push_back(Error(message, code).in(op_));
   return {static_cast<int*>(context_.fault.get()), int(faults_.size())};
 }
 

@@ -56,7 +56,7 @@ class Plan {
   void enqueue() const;
   // Runs the ops with an event after each, waits for them, and adds each one's time to its entry in `seconds`.
   void time(double* seconds) const;
-  const std::string& fault_message(int code) const { return faults_.at(code - 1); }
+  const Error& error_of(int code) const { return faults_.at(code - 1); }
 
   // The rest serves the ops, as they add their steps. An empty grid adds nothing.
   template <class... Params, class... Args> void launch(void (*kernel)(Params...), Launch shape, Args... args) {
@@ -68,7 +68,7 @@ class Plan {
   }
   void multiply(const Product& product);
   bool can_multiply(const Product& product) { return product.out.rows == 0 || matmul_for(product).has_algorithm(); }
-  Fault fault(const char* message);
+  Fault fault(const char* message, const char* code = nullptr);
   // Holds anything at first, and is the op's until it ends.
   template <class T> T* scratch(int64_t count) { return static_cast<T*>(take_scratch(count * int64_t{sizeof(T)})); }
   int multiprocessors() const { return context_.multiprocessors; }
@@ -117,7 +117,7 @@ class Plan {
   std::vector<Step> steps_;
   // Where each op's steps end.
   std::vector<size_t> ends_;
-  std::vector<std::string> faults_;
+  std::vector<Error> faults_;
   std::map<Product::Shape, Matmul> matmuls_;
   // The rest serves only while the plan is built.
   const Op *upcoming_, *end_;

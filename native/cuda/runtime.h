@@ -14,7 +14,8 @@ namespace rl::gpu {
 inline void check(cudaError_t status, const char* what) {
   if (status == cudaSuccess) return;
   cudaGetLastError();  // Clears it, or a library would take it for its own.
-  throw Error(std::string(what) + ": " + cudaGetErrorString(status));
+  throw Error(std::string(what) + ": " + cudaGetErrorString(status),
+              status == cudaErrorMemoryAllocation ? kOutOfMemory : nullptr);
 }
 
 template <auto destroy> struct Destroyer {

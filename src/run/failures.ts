@@ -7,7 +7,7 @@ export const START_ANEW = "start a new run from a checkpoint, with --set model.a
 
 /** Whether the sampler or a validation met values that are not finite. A reward's own errors never count. */
 export function hasDiverged(error: unknown): boolean {
-  return /^(sample: |every validation ).*not finite/.test(messageOf(error));
+  return errorCode(error) === "NOT_FINITE";
 }
 
 export function isDiskFull(error: unknown): boolean {
@@ -20,7 +20,7 @@ export function explained(error: unknown, stage: Stage | undefined): unknown {
   const advised = (message: string) => new Error(message, { cause: error });
   if (error instanceof InputError) return error;
   if (isDiskFull(error)) return advised(`The disk is full (${cause}). Free some space, and go on with --resume.`);
-  if (/^(\w+: |cannot allocate ).*out of memory/.test(cause)) {
+  if (errorCode(error) === "OUT_OF_MEMORY") {
     return advised(`The device ran out of memory (${cause}). Lower memory_budget, and go on with --resume.`);
   }
   if (!stage || !hasDiverged(error)) return error;

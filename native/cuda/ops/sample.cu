@@ -105,7 +105,7 @@ __global__ void __launch_bounds__(kMaxThreads, 1) sample_rows(const Sample op, S
 void add_steps(Plan& plan, const Sample& op) {
   const SampleFaults faults{plan.fault("a position or count is out of range"),
                             plan.fault("a temperature must be finite and not negative"),
-                            plan.fault("the logits are not finite")};
+                            plan.fault("the logits are not finite", kNotFinite)};
   const int threads = std::max(4 * kLanes, threads_for(op.logits.cols / 32, kMaxThreads));
   plan.launch(sample_rows, {grid_of(op.logits.rows), threads, sizeof(SampleShared)}, op, faults);
 }

@@ -37,7 +37,8 @@ export interface RunOptions {
 
 /**
  * Buffers and programs on one device. Writes, reads, runs and frees take effect in the order of the calls, on a native
- * thread. A failure rejects that call's promise, names the op, and leaves the device usable.
+ * thread. A failure rejects that call's promise, names the op, and leaves the device usable. Its `code` is
+ * `OUT_OF_MEMORY` if memory ran out, and `NOT_FINITE` if logits were not finite.
  */
 export interface Device {
   readonly info: DeviceInfo;

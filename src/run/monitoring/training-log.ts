@@ -150,7 +150,7 @@ export class TrainingLog {
   async #keepBest(): Promise<TrainingResult> {
     const { stage, trainer, validator } = this.training;
     if (this.#validation.length > 0 && !this.#best)
-      throw new Error(`every validation ${validator!.name} was not finite`);
+      throw Object.assign(new Error(`every validation ${validator!.name} was not finite`), { code: "NOT_FINITE" });
     const { step, weights } = this.#best ?? { step: this.#steps, weights: await trainer.adapter.read() };
     const kept = await this.run.folder.keepAdapter(stage, step, weights, this.run.peftOptions);
     this.run.info(`Kept the ${POLICY_NAMES[stage]} adapter of step ${step}, in ${kept.adapter}.`);

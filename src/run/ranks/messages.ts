@@ -1,5 +1,6 @@
 /** What rank 0 and the other ranks say to each other during one run. */
 import { InputError, messageOf } from "../../support/errors.js";
+import { errorCode } from "../../support/files.js";
 import type { Results } from "../folder/results.js";
 import type { Member } from "./member.js";
 
@@ -10,6 +11,7 @@ export type Call<M extends Method = Method> = { [Each in M]: [Each, ...Parameter
 export interface Failure {
   message: string;
   isInput: boolean;
+  code?: string;
 }
 
 export type RunEnd = { results: Results } | { failure: Failure };
@@ -21,9 +23,10 @@ export type Order = { firstId: number; calls: Call[] } | { end: RunEnd };
 export type Report = { id: number; value: unknown } | { id?: number; failure: Failure } | "save" | "left";
 
 export function failureOf(error: unknown): Failure {
-  return { message: messageOf(error), isInput: error instanceof InputError };
+  return { message: messageOf(error), isInput: error instanceof InputError, code: errorCode(error) };
 }
 
-export function errorOf({ message, isInput }: Failure, from?: number): Error {
-  return new (isInput ? InputError : Error)(from === undefined ? message : `${message} (on rank ${from})`);
+export function errorOf({ message, isInput, code }: Failure, from?: number): Error {
+  const error = new (isInput ? InputError : Error)(from === undefined ? message : `${message} (on rank ${from})`);
+  return code ? Object.assign(error, { code }) : error;
 }

@@ -88,10 +88,10 @@ test("buffers can be allocated during a run", async () => {
 });
 
 test("running out of memory says so, and leaves the device usable", async () => {
-  assert.throws(
-    () => device.allocate(device.info.freeBytes + 1),
-    /cannot allocate \d+ bytes on the GPU: out of memory/,
-  );
+  assert.throws(() => device.allocate(device.info.freeBytes + 1), {
+    message: /cannot allocate \d+ bytes on the GPU: out of memory/,
+    code: "OUT_OF_MEMORY",
+  });
   await (await counter()).run(1);
 });
 

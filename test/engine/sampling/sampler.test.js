@@ -115,7 +115,11 @@ test("a device's failure rejects every waiting reply, and the sampler works afte
   const adapter = await engine.adapter(broken);
   const sampler = engine.sampler(adapter);
   const request = { prompt: [1, 2], maxNewTokens: 3, temperature: 1, key: [] };
-  await Promise.all([1, 2].map(() => assert.rejects(sampler.sample(request), /sample: the logits are not finite/)));
+  await Promise.all(
+    [1, 2].map(() =>
+      assert.rejects(sampler.sample(request), { message: /sample: the logits are not finite/, code: "NOT_FINITE" }),
+    ),
+  );
   await adapter.write(weights);
   assert.deepEqual(await sampler.sample(request), (await sampleAll(t, [request], {})).replies[0]);
 });
