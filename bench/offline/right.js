@@ -74,6 +74,14 @@ async function parity({ work }, processes) {
 }
 
 export const RIGHT = [
+  {
+    name: "self-test",
+    checks: ["the self-test, with every shortcut"],
+    needs: ["open"],
+    seconds: 60,
+    isForGpu: true,
+    run: (_, processes) => processes.json([process.execPath, "bench/offline/self-test.js"]),
+  },
   { name: "record", checks: ["PyTorch's results"], needs: ["peers", "models"], seconds: 90, run: record },
   {
     name: "runs",

@@ -2,6 +2,7 @@
 import { execFile } from "node:child_process";
 import { fileURLToPath } from "node:url";
 import { briefly } from "../../support/errors.js";
+import { errorCode } from "../../support/files.js";
 import { openBackend } from "../device/backends.js";
 import { type Card, type Device, SHORTCUTS, type Shortcut } from "../device/device.js";
 import { deviceSettings, openDevice } from "../device/open.js";
@@ -27,6 +28,8 @@ export interface Outcome {
   op?: string;
   /** Set if the failure is that the card could not be opened. */
   isUnopened?: boolean;
+  /** Set if it is that memory ran out, which says nothing of the kernels. */
+  isOutOfMemory?: boolean;
 }
 
 /** A program's third pass is its first as a graph. */
@@ -54,7 +57,12 @@ export async function runTrial({ backend, threads, shape, off }: Trial, onOp?: (
     const digests = await exercise(both, shape, 1);
     return { digests, worst: outcome.worst };
   } catch (error) {
-    return { failure: briefly(error), op: outcome.op, isUnopened: opened.length === 0 };
+    return {
+      failure: briefly(error),
+      op: outcome.op,
+      isUnopened: opened.length === 0,
+      isOutOfMemory: errorCode(error) === "OUT_OF_MEMORY",
+    };
   } finally {
     for (const device of opened) await device.close();
   }
@@ -84,5 +92,11 @@ export async function runApart(trial: Trial, seconds: number): Promise<Outcome> 
       });
     });
   });
-  return outcome.isUnopened ? runTrial(trial) : outcome;
+  // Without a second context on the card, there may be room.
+  const final = outcome.isUnopened || outcome.isOutOfMemory ? await runTrial(trial) : outcome;
+  if (final.isOutOfMemory)
+    throw new Error(
+      `The GPU's self-test needs more memory (${final.failure}). End other jobs, or use a smaller model.`,
+    );
+  return final;
 }

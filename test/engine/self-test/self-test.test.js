@@ -83,3 +83,12 @@ test("a card that admits no second process is tested in this one", async (t) => 
   delete process.env.RL_EMULATOR_FAIL;
   assert.equal((await outcome).digests.length, 3);
 });
+
+test("running out of memory is no verdict on the card", async (t) => {
+  const shape = testShapeOf((await open(t)).plan);
+  const huge = { ...shape, widths: { ...shape.widths, hidden: 4096, vocab: 2 ** 20 } };
+  await assert.rejects(
+    runApart({ backend: "cuda-emulated", threads: 1, shape: huge, off: [] }, 600),
+    /needs more memory/,
+  );
+});
