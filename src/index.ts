@@ -37,9 +37,9 @@ export { type AnalyzedEvaluation, type AnalyzeOptions, analyze } from "./run/com
 export { type ComparedEvaluations, type CompareOptions, compare } from "./run/commands/compare.js";
 export { type Check, doctor } from "./run/commands/doctor.js";
 export { type EvaluateOptions, type EvaluateSettings, evaluate, type Subject } from "./run/commands/evaluate.js";
-export { type Exported, type ExportSettings, exportRun } from "./run/commands/export.js";
+export { type Exported, exportRun } from "./run/commands/export.js";
 export { fetchInputs } from "./run/commands/fetch.js";
-export { type GenerateSettings, type Generation, generate } from "./run/commands/generate.js";
+export { type Generation, generate } from "./run/commands/generate.js";
 export { type Initialised, init } from "./run/commands/init.js";
 export {
   type JudgeAnswersSettings,
@@ -48,7 +48,8 @@ export {
   judgeAnswers,
   judgePairs,
 } from "./run/commands/judge-stored.js";
-export { type ReportOptions, report } from "./run/commands/report.js";
+export { report } from "./run/commands/report.js";
+export type { ExportSettings, GenerateSettings, ReportOptions } from "./run/commands/settings.js";
 export { runSuite, type Suite, type SuiteOptions, type SuiteRun, type SuiteSubject } from "./run/commands/suite.js";
 export { openTools, type Tools, type ToolsSettings } from "./run/commands/tools.js";
 export { type Config, type ConfigInput, configJsonSchema } from "./run/config/config.js";

@@ -3,6 +3,7 @@ import { z } from "zod";
 import { validated } from "../support/validate.js";
 import type { ChatModel } from "./chat-model.js";
 import { callSettings } from "./remote/calls.js";
+import { localSpec } from "./settings.js";
 
 const name = z.string().min(1);
 const SPECS = {
@@ -10,7 +11,7 @@ const SPECS = {
   endpoint: z.strictObject({ endpoint: name, model: name.optional(), ...callSettings.shape }),
   servers: z.strictObject({ servers: z.array(name).min(1).readonly(), model: name.optional() }),
   agent: z.strictObject({ agent: name }),
-  model: z.strictObject({ model: name, adapter: name.optional() }),
+  model: localSpec,
 };
 
 export type ModelSpec = z.input<(typeof SPECS)[Exclude<keyof typeof SPECS, "chatModel">]> | { chatModel: ChatModel };

@@ -1,14 +1,18 @@
 import type { Command } from "commander";
-import { init } from "../run/commands/init.js";
 import type { Display } from "./display.js";
+import { type JsonOption, printResult, withJsonOption } from "./options.js";
 
 export function addInit(program: Command, observer: Display): void {
-  program
+  const command = program
     .command("init")
     .description("write a config that suits this machine")
-    .option("--config <file>", "the file to write", "config.json")
-    .action(async ({ config }: { config: string }) => {
-      const { recipe } = await init(config, { observer });
-      console.log(`Wrote ${config} from the ${recipe} recipe. Run it with: rl-train --config ${config}`);
-    });
+    .option("--config <file>", "the file to write", "config.json");
+  withJsonOption(command).action(async ({ config, json }: JsonOption & { config: string }) => {
+    const { init } = await import("../run/commands/init.js");
+    printResult(
+      { json },
+      { config, ...(await init(config, { observer })) },
+      ({ recipe }) => `Wrote ${config} from the ${recipe} recipe. Run it with: rl-train --config ${config}`,
+    );
+  });
 }

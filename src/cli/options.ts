@@ -2,8 +2,9 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { z } from "zod";
 import { type DeviceSettings, deviceSettings } from "../engine/device/open.js";
-import { jsonText } from "../support/files.js";
 import type { FlagHint, FlagHints } from "../support/flags.js";
+import { masked } from "../support/masking.js";
+import { printable } from "./display.js";
 
 export function number(text: string): number {
   if (text.trim() === "" || !Number.isFinite(Number(text))) throw new InvalidArgumentError("It must be a number.");
@@ -21,7 +22,7 @@ function helpOf(layers: readonly z.ZodType[], help: string | undefined): string 
   const described = layers.find(({ description }) => description)?.description ?? "";
   const text = described
     .replaceAll("`", "")
-    .replace(/\. null is (.*)\.$/i, " (default: $1)")
+    .replace(/\. (?:null is|By default,?) (.*)\.$/i, " (default: $1)")
     .replace(/^[A-Z](?=[a-z ])/, (first) => first.toLowerCase())
     .replace(/\.$/, "");
   const usual = layers.find((layer) => layer instanceof z.ZodDefault)?.def.defaultValue;
@@ -32,7 +33,8 @@ function helpOf(layers: readonly z.ZodType[], help: string | undefined): string 
 /** Reads one value. What is wrong with it, other than its kind, is for the schema to say. */
 function readerOf(type: z.ZodType): (text: string) => unknown {
   if (type instanceof z.ZodNumber) return number;
-  return (text) => (type instanceof z.ZodUnion && /^\s*\d+\s*$/.test(text) ? Number(text) : text);
+  const mayBeNumber = type instanceof z.ZodUnion && type.options.some((each) => each instanceof z.ZodNumber);
+  return (text) => (mayBeNumber && /^\s*\d+\s*$/.test(text) ? Number(text) : text);
 }
 
 /** Its value stands under the setting's key, and is absent unless given: the schema fills in the default. */
@@ -42,7 +44,7 @@ function optionOf(key: string, schema: z.ZodType, hint: FlagHint = {}): Option {
   const item = type instanceof z.ZodArray ? (type.element as z.ZodType) : type;
   const isList = item !== type;
   // A list of texts is repeated, since a run of them would swallow the command's arguments.
-  const isVariadic = isList && (item instanceof z.ZodEnum || item instanceof z.ZodNumber);
+  const isVariadic = hint.isVariadic ?? (isList && (item instanceof z.ZodEnum || item instanceof z.ZodNumber));
   const { name = key.replace(/_|(?=[A-Z])/g, "-").toLowerCase(), preset, conflicts = [] } = hint;
   const value = (hint.value ?? (item instanceof z.ZodNumber ? "n" : name)) + (isVariadic ? "..." : "");
   const isOn = type instanceof z.ZodBoolean && schema.safeParse(undefined).data === true;
@@ -50,6 +52,7 @@ function optionOf(key: string, schema: z.ZodType, hint: FlagHint = {}): Option {
   const help = helpOf(layers, hint.help) + (isList && !isVariadic && !preset ? "; may be repeated" : "");
   const option = new Option(`--${isOn ? "no-" : ""}${name}${argument}`, help).conflicts(conflicts);
   option.attributeName = () => key;
+  option.makeOptionMandatory(!schema.safeParse(undefined).success);
   if (type instanceof z.ZodBoolean) return option;
   if (item instanceof z.ZodEnum) return option.choices(item.options as string[]);
   const read = readerOf(item);
@@ -61,7 +64,12 @@ export function optionsOf<Shape extends Record<string, z.ZodType>>(
   shape: Shape,
   hints: FlagHints<Shape> = {},
 ): Option[] {
-  return Object.entries(shape).map(([key, schema]) => optionOf(key, schema, hints[key]));
+  return Object.entries(shape).flatMap(([key, schema]) => {
+    const option = optionOf(key, schema, hints[key]);
+    if (!hints[key]?.hasNegation) return option;
+    const negation = new Option(`--no-${option.name()}`, `the opposite of ${option.long}`);
+    return [option, Object.assign(negation, { attributeName: () => key })];
+  });
 }
 
 /** Adds an option for each setting in `shape`: `max_new_tokens` and `maxNewTokens` are both `--max-new-tokens`. */
@@ -84,25 +92,49 @@ export interface DeviceOptions extends Partial<DeviceSettings> {
   profile?: boolean;
 }
 
+export const DEVICE_HINTS = {
+  precision: { value: "type", help: "the type of the weights; int8 and nf4 save memory" },
+  memory_budget: { value: "GiB" },
+};
+
+export function withProfileOption(command: Command): Command {
+  return command.option("--profile", "show at the end where the time went, by phase and op");
+}
+
 /** For every command that loads a model. */
 export function withDeviceOptions(command: Command): Command {
-  return withOptions(command, deviceSettings.shape, {
-    precision: { value: "type", help: "the type of the weights; int8 and nf4 save memory" },
-    memory_budget: { value: "GiB" },
-  }).option("--profile", "show at the end where the time went, by phase and op");
+  return withProfileOption(withOptions(command, deviceSettings.shape, DEVICE_HINTS));
 }
+
+/** For the commands that ask a local model outside a task. */
+export const ASKING_HINTS = {
+  adapter: { value: "dir" },
+  system: { value: "text" },
+  template: { value: "text" },
+  thinking: { hasNegation: true },
+  ...DEVICE_HINTS,
+};
 
 export const deviceOf = (options: DeviceOptions): Partial<DeviceSettings> => givenFor(options, deviceSettings.shape);
 
-export function withJsonOption(command: Command): Command {
-  return command.option("--json", "print the result as JSON");
+export interface JsonOption {
+  json?: boolean;
 }
 
-/** JSON leaves DEL and the C1 controls as they are, and a terminal would act on them. */
-export function printJson(value: object): void {
-  process.stdout.write(
-    jsonText(value).replace(/[\x7f-\x9f]/g, (control) => `\\u00${control.charCodeAt(0).toString(16)}`),
-  );
+export function withJsonOption(command: Command, help = "print the result as JSON"): Command {
+  return command.option("--json", help);
+}
+
+/** JSON leaves DEL and the C1 controls as they are, and a terminal would act on them. An `indent` of 0 gives one line. */
+export function printJson(value: object, indent = 2): void {
+  const text = JSON.stringify(masked(value), null, indent);
+  process.stdout.write(`${text.replace(/[\x7f-\x9f]/g, (control) => `\\u00${control.charCodeAt(0).toString(16)}`)}\n`);
+}
+
+/** Prints a command's result: as JSON if that was asked for, and otherwise as its `text`. */
+export function printResult<T extends object>({ json }: JsonOption, result: T, text: (result: T) => string): void {
+  if (json) printJson(result);
+  else console.log(printable(text(result)));
 }
 
 export function withSetOption(command: Command): Command {

@@ -1,14 +1,15 @@
 import type { Command } from "commander";
-import { type ReportOptions, report } from "../run/commands/report.js";
-import { printable } from "./display.js";
+import { type ReportOptions, reportOptions } from "../run/commands/settings.js";
+import { type JsonOption, printResult, withJsonOption, withOptions } from "./options.js";
 
 export function addReport(program: Command): void {
-  program
+  const command = program
     .command("report")
     .description("write a run's report.html, which a run also keeps current itself")
-    .argument("<run>", "a run folder, or the --out folder of eval")
-    .option("--out <file>", "where to write it, in place of the run folder")
-    .action(async (run: string, options: ReportOptions) => {
-      console.log(printable((await report(run, options)).path));
-    });
+    .argument("<run>", "a run folder, or the --out folder of eval");
+  withJsonOption(withOptions(command, reportOptions.shape, { out: { value: "file" } }));
+  command.action(async (run: string, { json, ...options }: ReportOptions & JsonOption) => {
+    const { report } = await import("../run/commands/report.js");
+    printResult({ json }, await report(run, options), ({ path }) => path);
+  });
 }

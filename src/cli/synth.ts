@@ -1,29 +1,34 @@
-import { type Command, Option } from "commander";
-import { applySetting } from "../run/config/file.js";
+import type { Command } from "commander";
 import { InputError } from "../support/errors.js";
-import { jsonText } from "../support/files.js";
-import { STYLE_NAMES } from "../synth/styles.js";
-import type { SynthSettings, SynthSummary } from "../synth/synth.js";
-import { type Display, printable } from "./display.js";
-import { type DeviceOptions, deviceOf, number, withDeviceOptions, withSetOption } from "./options.js";
+import { type SynthSettings, synthSettings } from "../synth/settings.js";
+import type { SynthSummary } from "../synth/synth.js";
+import type { Display } from "./display.js";
+import {
+  DEVICE_HINTS,
+  type DeviceOptions,
+  givenFor,
+  type JsonOption,
+  printResult,
+  withJsonOption,
+  withOptions,
+  withProfileOption,
+  withSetOption,
+} from "./options.js";
 import { withProfile } from "./profile.js";
 import { qualityText } from "./quality-text.js";
-import { roleOf, type SubjectOptions, subjectOf, withSubjectOptions } from "./subject.js";
+import {
+  type CallOptions,
+  roleOf,
+  type SubjectOptions,
+  subjectOf,
+  withCallOptions,
+  withSubjectOptions,
+} from "./subject.js";
 
-interface Options
-  extends DeviceOptions,
-    SubjectOptions,
-    Pick<SynthSettings, "style" | "topics" | "solutions" | "seed"> {
-  reference: string;
-  avoid?: string[];
-  out: string;
-  count?: number;
-  maxAttempts?: number;
-  maxNewTokens?: number;
-  judge: boolean;
-  json?: boolean;
-  set?: string[];
-}
+type Options = DeviceOptions & SubjectOptions & CallOptions & JsonOption & { judge: boolean; set?: string[] };
+
+/** The settings that are one option each. A role has several, and the columns are left to `--set`. */
+const { shape } = synthSettings.omit({ writer: true, solver: true, judge: true, columns: true });
 
 const DROPS: Record<keyof SynthSummary["dropped"], string> = {
   refused: "refused by the server",
@@ -46,17 +51,14 @@ function summaryText(summary: SynthSummary): string {
   return problems === 0 ? kept : `${kept}\n\n${qualityText(summary)}\n\nTo approve them: rl-train review ${file}`;
 }
 
-function settingsOf(options: Options): SynthSettings {
-  const { reference, avoid, out, count, style, topics, solutions, seed } = options;
+async function settingsOf(options: Options): Promise<SynthSettings> {
   const writer = subjectOf(options);
   if (!writer) throw new InputError("Say which model writes: --model M, --endpoint URL, --servers or --agent.");
   const judge = roleOf(options, "judge");
   if (judge && !options.judge) throw new InputError("--no-judge and a judge are both given. Keep one.");
-  const settings = {
-    ...{ writer, solver: roleOf(options, "solver"), judge: options.judge ? judge : null },
-    ...{ reference, avoid, out, count, style, topics, solutions, seed, ...deviceOf(options) },
-    ...{ max_attempts: options.maxAttempts, max_new_tokens: options.maxNewTokens },
-  };
+  const roles = { writer, solver: roleOf(options, "solver"), judge: options.judge ? judge : null };
+  const settings = { ...roles, ...givenFor(options, shape) };
+  const { applySetting } = await import("../run/config/file.js");
   for (const setting of options.set ?? []) applySetting(settings, setting);
   return settings as SynthSettings;
 }
@@ -64,24 +66,22 @@ function settingsOf(options: Options): SynthSettings {
 export function addSynth(program: Command, display: Display): void {
   const command = program
     .command("synth")
-    .description("have a model write new problems in the style of a reference file, and judge them")
-    .requiredOption("--reference <data>", "gsm8k, a hub dataset or a file, whose style is followed")
-    .requiredOption("--out <dir>", "the folder for problems.jsonl; a run that is there goes on")
-    .option("--count <n>", "how many problems to keep (default: 20)", number);
-  withSubjectOptions(withSubjectOptions(withSubjectOptions(command), "solver"), "judge")
-    .option("--no-judge", "judge nothing (without a solver or a judge, the writer does that job too)")
-    .addOption(new Option("--style <style>", "the kind of problem (default: by the references)").choices(STYLE_NAMES))
-    .option("--topics <topics...>", "what to ask for, in turn (default: the style's)")
-    .option("--avoid <data...>", "more problems that must not be copied, such as a test set")
-    .option("--solutions <n>", "a majority of these independent solutions must agree (default: 3)", number)
-    .option("--max-attempts <n>", "when to give up (default: ten times the count)", number)
-    .option("--max-new-tokens <n>", "the writer's and the solver's limit (default: 512, or 3072 for aime)", number)
-    .option("--seed <n>", "decides the examples and the samples (default: 42)", number)
-    .option("--json", "print summary.json");
-  withDeviceOptions(withSetOption(command)).action(async (options: Options) => {
+    .description("have a model write new problems in the style of a reference file, and judge them");
+  withOptions(command, shape, {
+    reference: { value: "data" },
+    out: { value: "dir" },
+    topics: { isVariadic: true },
+    avoid: { value: "data", isVariadic: true },
+    thinking: { hasNegation: true },
+    ...DEVICE_HINTS,
+  });
+  withCallOptions(withSubjectOptions(command));
+  withSubjectOptions(withSubjectOptions(command, "solver"), "judge");
+  command.option("--no-judge", "judge nothing (without a solver or a judge, the writer does that job too)");
+  withJsonOption(withProfileOption(withSetOption(command))).action(async (options: Options) => {
     const { synth } = await import("../synth/synth.js");
-    const summary = await synth(settingsOf(options), { observer: withProfile(display, options.profile) });
-    process.stdout.write(options.json ? jsonText(summary) : `${printable(summaryText(summary))}\n`);
+    const summary = await synth(await settingsOf(options), { observer: withProfile(display, options.profile) });
+    printResult(options, summary, summaryText);
     const { problems, count, judge } = summary;
     if (problems < count)
       throw new Error(

@@ -1,18 +1,22 @@
 import type { Command } from "commander";
-import { loadConfig } from "../run/config/file.js";
 import { parseStages, STAGES } from "../run/folder/results.js";
-import { dryRun } from "../run/planning/dry-run.js";
-import { isRelayed } from "../run/ranks/follow.js";
-import { train } from "../run/train.js";
 import { InputError } from "../support/errors.js";
 import { ALONE_ADVICE, LAUNCH } from "../support/launch.js";
-import { type Display, printable } from "./display.js";
-import { asSettings, type DeviceOptions, withDeviceOptions, withSetOption } from "./options.js";
+import type { Display } from "./display.js";
+import {
+  asSettings,
+  type DeviceOptions,
+  deviceOf,
+  type JsonOption,
+  printResult,
+  withDeviceOptions,
+  withJsonOption,
+  withSetOption,
+} from "./options.js";
 import { withProfile } from "./profile.js";
 import { exitCodeOf, runControls } from "./signals.js";
-import { dryRunText, resultsText } from "./tables.js";
 
-interface Options extends DeviceOptions {
+interface Options extends DeviceOptions, JsonOption {
   config?: string;
   set?: string[];
   stages?: string;
@@ -32,9 +36,30 @@ function refuseCopies(_: Command, command: Command): void {
 }
 
 /** Only rank 0 prints the run's outcome. */
-function leaveQuietly(error: unknown): never {
+async function leaveQuietly(error: unknown): Promise<never> {
+  const { isRelayed } = await import("../run/ranks/follow.js");
   if (isRelayed(error)) process.exit(exitCodeOf(error));
   throw error;
+}
+
+async function run(file: string, given: Options, display: Display): Promise<void> {
+  const [{ loadConfig }, { train }, { dryRunText, resultsText }] = await Promise.all([
+    import("../run/config/file.js"),
+    import("../run/train.js"),
+    import("./tables.js"),
+  ]);
+  const config = await loadConfig(file, [...(given.set ?? []), ...asSettings(deviceOf(given))]);
+  const stages = parseStages(given.stages?.split(",").map((name) => name.trim()));
+  const options = { stages, resume: given.resume, observer: withProfile(display, given.profile) };
+  if (LAUNCH?.rank) {
+    if (!given.dryRun) await train(config, { ...options, ...runControls() }).catch(leaveQuietly);
+  } else if (given.dryRun) {
+    const { dryRun } = await import("../run/planning/dry-run.js");
+    printResult(given, await dryRun(config, options), dryRunText);
+  } else {
+    const results = await train(config, { ...options, ...runControls() });
+    printResult(given, results, () => resultsText(results, config.eval.metric, config.output_dir));
+  }
 }
 
 /** Training is what `rl-train` does with no command. */
@@ -42,23 +67,13 @@ export function addTrain(program: Command, display: Display): void {
   withDeviceOptions(withSetOption(program.option("--config <file>", "run the pipeline that this config describes")))
     .option("--stages <list>", `run only these, separated by commas: ${STAGES.join(", ")}`)
     .option("--resume", "go on from the newest checkpoint; with none, start afresh")
-    .option("--dry-run", "check everything, and show an example, its rewards, and the memory and time needed")
+    .option("--dry-run", "check everything, and show an example, its rewards, and the memory and time needed");
+  withJsonOption(program)
     .allowExcessArguments()
     .hook("preSubcommand", refuseCopies)
-    .action(async ({ config: file, set = [], stages: list, resume, dryRun: isDry, profile, ...device }: Options) => {
+    .action(async (options: Options) => {
       if (program.args.length > 0)
         throw new InputError(`There is no command ${JSON.stringify(program.args[0])}. See rl-train --help.`);
-      if (file === undefined) return program.help({ error: true });
-      const config = await loadConfig(file, [...set, ...asSettings(device)]);
-      const observer = withProfile(display, profile);
-      const options = { stages: parseStages(list?.split(",").map((name) => name.trim())), resume, observer };
-      if (LAUNCH?.rank) {
-        if (!isDry) await train(config, { ...options, ...runControls() }).catch(leaveQuietly);
-        return;
-      }
-      const text = isDry
-        ? dryRunText(await dryRun(config, options))
-        : resultsText(await train(config, { ...options, ...runControls() }), config.eval.metric, config.output_dir);
-      console.log(printable(text));
+      await (options.config === undefined ? program.help({ error: true }) : run(options.config, options, display));
     });
 }

@@ -8,6 +8,10 @@ export interface FlagHint {
   help?: string;
   /** The value where the option is given without one. */
   preset?: string;
+  /** Whether a list's items follow one flag. Otherwise the flag of a list of texts is repeated. */
+  isVariadic?: boolean;
+  /** Whether a switch also has a `--no-` form, for a setting whose default depends on something else. */
+  hasNegation?: boolean;
   /** The keys of the options that it cannot go with. */
   conflicts?: string[];
 }

@@ -9,6 +9,7 @@ import { stopwatch } from "../support/time.js";
 import { validated } from "../support/validate.js";
 import { SweepFolder } from "./folder.js";
 import { type Inputs, openInputs } from "./inputs.js";
+import { sweepOptions } from "./options.js";
 import { writeOutputs } from "./outputs.js";
 import { describeSettings, type Plan, planSweep } from "./plan.js";
 import { rankedTrial, type SweepResults } from "./ranking.js";
@@ -21,18 +22,14 @@ import { Trial } from "./trial.js";
 /** Long enough for a dead holder of a trial on another machine to be found out. */
 const LOCK_SECONDS = 12;
 
-export interface SweepOptions extends Pick<TrainOptions, "observer" | "signal" | "saveRequests" | "onStage"> {
+export interface SweepOptions
+  extends Pick<TrainOptions, "observer" | "signal" | "saveRequests" | "onStage">,
+    z.input<typeof sweepOptions> {
   /** KEY=VALUE settings, each of the sweep or else of its base config. */
   set?: readonly string[];
-  /** Goes on with the trials that are left, beside any other process that does. With none begun, starts afresh. */
-  resume?: boolean;
-  /** Runs or resumes only this trial, counted from 1. */
-  trial?: number;
-  /** Resumes, and runs failed trials again. */
-  retry?: boolean;
 }
 
-const optionsSchema = z.object({ set: z.array(z.string()).optional(), trial: z.int().positive().optional() });
+const optionsSchema = sweepOptions.extend({ set: z.array(z.string()).optional() });
 
 function warnOfNoChecks({ settings, stages, variations, config }: Plan, { steps }: Inputs, observer: Observer): void {
   const last = stages.at(-1)!;

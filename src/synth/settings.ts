@@ -14,34 +14,32 @@ export const synthSettings = z.strictObject({
   solver: subject.optional(),
   /** By default the writer. Null judges nothing. */
   judge: judgeSettings.nullish(),
-  /** The problems whose style to follow: a built-in name, a hub dataset, a file, or rows. */
-  reference: dataSource,
-  /** More problems that must not be copied, such as a test set. A built-in reference's own test split always is. */
-  avoid: z.array(dataSource).default([]),
+  reference: dataSource.describe("The problems whose style is followed: gsm8k, a hub dataset or a file."),
+  out: z.string().min(1).describe("The folder for `problems.jsonl`. A run that is there goes on."),
+  count: z.int().min(1).max(100_000).default(20).describe("How many problems to keep."),
+  max_attempts: z.int().min(1).max(1_000_000).optional().describe("When to give up. By default ten times the count."),
+  style: z
+    .enum(["auto", ...STYLE_NAMES])
+    .default("auto")
+    .describe("The kind of problem. `auto` goes by the references."),
+  topics: z.array(z.string().trim().min(1)).min(1).optional().describe("Asked for in turn. By default the style's."),
+  avoid: z.array(dataSource).default([]).describe("More problems that must not be copied, such as a test set."),
   /** The names of the reference's columns. */
   columns: columnSettings,
-  /** The folder. If it holds an earlier run, that goes on. */
-  out: z.string().min(1),
-  /** How many problems to keep. */
-  count: z.int().min(1).max(100_000).default(20),
-  /** By default ten times `count`. */
-  max_attempts: z.int().min(1).max(1_000_000).optional(),
-  style: z.enum(["auto", ...STYLE_NAMES]).default("auto"),
-  /** Asked for in turn. By default the style's. */
-  topics: z.array(z.string().trim().min(1)).min(1).optional(),
-  /** The references that each request shows. */
-  examples: z.int().min(1).max(16).default(2),
-  /** A majority of this many independent solutions must reach the writer's answer. */
-  solutions: z.int().min(1).max(64).default(3),
-  /** A question that is this similar to another is a near-copy. */
-  max_similarity: z.number().gt(0).max(1).default(0.7),
-  /** The writer's. */
-  temperature: z.number().min(0).max(2).default(0.8),
-  /** Of the writer and the solver. By default the style's. */
-  max_new_tokens: z.int().positive().optional(),
-  /** Whether the writer and the solver think. By default a local one does as it was trained, and a server as it is set. */
-  thinking: z.boolean().optional(),
-  seed: z.int().default(42),
+  examples: z.int().min(1).max(16).default(2).describe("The references that each request shows."),
+  solutions: z.int().min(1).max(64).default(3).describe("A majority of these independent solutions must agree."),
+  max_similarity: z.number().gt(0).max(1).default(0.7).describe("A question this similar to another is a near-copy."),
+  temperature: z.number().min(0).max(2).default(0.8).describe("The writer's."),
+  max_new_tokens: z
+    .int()
+    .positive()
+    .optional()
+    .describe("The writer's and the solver's limit. By default the style's."),
+  thinking: z
+    .boolean()
+    .optional()
+    .describe("Lets the writer and the solver think. By default a model does as it was trained, or its server is set."),
+  seed: z.int().default(42).describe("Decides the examples and the samples."),
   ...deviceSettings.shape,
 });
 export type SynthSettings = z.input<typeof synthSettings>;

@@ -1,11 +1,9 @@
 /** Exports a policy of a run, outside the run. */
 import { existsSync, realpathSync } from "node:fs";
 import { resolve } from "node:path";
-import { z } from "zod";
 import { readAdapterFor, readOwnAdapter } from "../../chat/adapter-base.js";
 import { openModelFiles } from "../../chat/setup.js";
 import { promptOfRun } from "../../chat/trained-prompt.js";
-import { FORMAT_NAMES } from "../../export/formats.js";
 import { writeExport } from "../../export/write.js";
 import { InputError, messageOf, oneLine } from "../../support/errors.js";
 import { errorCode } from "../../support/files.js";
@@ -13,31 +11,10 @@ import type { Observer } from "../../support/observer.js";
 import { validated } from "../../support/validate.js";
 import { baseModelHash } from "../folder/fingerprints.js";
 import { adapterDir, wholeAdapter } from "../folder/kept-adapter.js";
-import {
-  type ExportResult,
-  POLICIES,
-  POLICY_NAMES,
-  type Policy,
-  type Results,
-  trainedPolicies,
-} from "../folder/results.js";
+import { type ExportResult, POLICY_NAMES, type Policy, type Results, trainedPolicies } from "../folder/results.js";
 import { readRun } from "../folder/stored-run.js";
 import { aboutPolicy, bestPolicy, exportProgress, stepOf } from "../stages/exported-policy.js";
-
-const name = z.string().min(1);
-
-const exportSettings = z.strictObject({
-  format: z.enum(FORMAT_NAMES),
-  /** For `gguf` and `onnx`. */
-  quantize: z.literal("int8").optional(),
-  /** A new or empty folder, or an earlier export in the same format. */
-  out: name,
-  /** By default the best on validation data, or the latest if the run has not compared them. */
-  policy: z.enum(POLICIES).optional(),
-  /** Where the run's base model is now, if it has moved. */
-  model: name.optional(),
-});
-export type ExportSettings = z.input<typeof exportSettings>;
+import { type ExportSettings, exportSettings } from "./settings.js";
 
 export interface Exported extends ExportResult {
   policy: Policy;

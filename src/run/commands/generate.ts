@@ -1,30 +1,9 @@
-import { z } from "zod";
 import { openModel } from "../../chat/open.js";
 import { asTrained, warnIfUnfilled } from "../../chat/trained-prompt.js";
-import { promptSettings } from "../../data/prompt.js";
-import { deviceSettings } from "../../engine/device/open.js";
 import type { Message } from "../../engine/text/chat-format.js";
 import type { Observer } from "../../support/observer.js";
 import { validated } from "../../support/validate.js";
-
-const generateSettings = z.strictObject({
-  /** A hub name or a folder. */
-  model: z.string().min(1),
-  /** A PEFT adapter's folder. */
-  adapter: z.string().min(1).optional(),
-  /** Sent as a user message. */
-  prompt: z.string(),
-  /** This and the next two are by default as the model was trained. */
-  system: z.string().optional(),
-  template: promptSettings.unwrap().shape.template.unwrap().optional(),
-  thinking: z.boolean().optional(),
-  max_new_tokens: z.int().positive().default(256),
-  /** 0 is greedy. */
-  temperature: z.number().min(0).max(100).default(0),
-  seed: z.int().default(42),
-  ...deviceSettings.shape,
-});
-export type GenerateSettings = z.input<typeof generateSettings>;
+import { type GenerateSettings, generateSettings } from "./settings.js";
 
 export interface Generation {
   prompt_token_ids: readonly number[];

@@ -4,12 +4,7 @@ import { z } from "zod";
 import { isRun } from "../../support/run-layout.js";
 import { validated } from "../../support/validate.js";
 import { readRun } from "../folder/stored-run.js";
-
-const reportOptions = z.strictObject({
-  /** Where the page goes. By default, `report.html` in the run folder. */
-  out: z.string().min(1).optional(),
-});
-export type ReportOptions = z.input<typeof reportOptions>;
+import { type ReportOptions, reportOptions } from "./settings.js";
 
 /**
  * Writes the report of a run, finished or not, or of a folder that `evaluate` wrote, as one HTML file. It needs no model,

@@ -53,7 +53,9 @@ function makeServer(log: Observer, controls: Controls, device: LimitFunction): M
       );
     };
     try {
-      const { result, folders = [] } = await tool.run(input, { ...controls, observer, signal, withTurn });
+      const { hardware, ...lent } = controls;
+      const pinned = "settings" in tool.input.shape && { settings: { ...Object(input.settings), ...hardware } };
+      const { result, folders = [] } = await tool.run({ ...input, ...pinned }, { ...lent, observer, signal, withTurn });
       const structuredContent = { warnings, ...result };
       const links = folders.flatMap(resourcesIn).map((resource) => ({ type: "resource_link", ...resource }) as const);
       if (links.length > 0) server.sendResourceListChanged();

@@ -1,11 +1,15 @@
 /** What each of the server's tools is. */
 import type { ToolAnnotations } from "@modelcontextprotocol/server";
 import type { z } from "zod";
+import type { DeviceSettings } from "../../engine/device/open.js";
 import type { TrainOptions } from "../../run/options.js";
 import type { Observer } from "../../support/observer.js";
 
 /** What the process lends to every run. Its signal ends the server. */
-export type Controls = Pick<TrainOptions, "signal" | "saveRequests" | "onStage">;
+export interface Controls extends Pick<TrainOptions, "signal" | "saveRequests" | "onStage"> {
+  /** Takes the place of what a call or its config says. */
+  hardware?: Partial<DeviceSettings>;
+}
 
 export interface Call extends Controls {
   observer: Observer;

@@ -6,7 +6,6 @@ import { z } from "zod";
 import { plainJson } from "../../data/conversation.js";
 import type { Problem } from "../../data/problem.js";
 import { column } from "../../data/row.js";
-import { columnSettings } from "../../data/settings.js";
 import {
   GENERATED_MARK,
   problemKey,
@@ -24,11 +23,9 @@ import { parseNumber } from "../../tasks/maths/number.js";
 import { readNamedSource } from "../named-source.js";
 import { judgement, meanScore, PASS, type Quality, qualityOf, type Rated, reaches, standingOf } from "../quality.js";
 import { type Worked, workedOf } from "../worked.js";
+import { type ReviewSettings, reviewSettings } from "./settings.js";
 
 export const PROBLEMS_FILE = "problems.jsonl";
-
-export const reviewSettings = z.strictObject({ columns: columnSettings });
-export type ReviewSettings = z.input<typeof reviewSettings>;
 
 export interface ReviewedProblem extends Worked, Rated {
   /** The row's `id` or `problem_id`, or else its number. */

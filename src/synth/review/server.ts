@@ -1,13 +1,10 @@
 /** Serves the review page on loopback. The server's libraries are loaded only when one is started. */
-import { z } from "zod";
+import type { z } from "zod";
 import type { Observer } from "../../support/observer.js";
 import { validated } from "../../support/validate.js";
-import { openReview, type Review, reviewSettings } from "./review.js";
+import { openReview, type Review } from "./review.js";
+import { pageSettings } from "./settings.js";
 
-const pageSettings = reviewSettings.extend({
-  /** By default a free one. */
-  port: z.int().min(0).max(65_535).default(0),
-});
 export type ReviewOptions = z.input<typeof pageSettings> & { observer?: Observer };
 
 export interface ReviewServer extends Review {

@@ -1,0 +1,9 @@
+import { z } from "zod";
+import { columnSettings } from "../../data/settings.js";
+
+export const reviewSettings = z.strictObject({ columns: columnSettings });
+export type ReviewSettings = z.input<typeof reviewSettings>;
+
+export const pageSettings = reviewSettings.extend({
+  port: z.int().min(0).max(65_535).default(0).describe("The page's port. 0 takes a free one."),
+});
