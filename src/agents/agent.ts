@@ -7,7 +7,6 @@ import { withoutThinking } from "../engine/text/thinking.js";
 import { InputError } from "../support/errors.js";
 import type { Method, RequestOf } from "../support/modules/service.js";
 import type { StreamKey } from "../support/random.js";
-import { type Demonstration, demonstrationOf } from "./demonstration.js";
 import { playEpisode, type Sampling, type Surroundings } from "./episode.js";
 import { isFault } from "./fault.js";
 import { inlineModule, startModule, type UserModule } from "./module.js";
@@ -79,11 +78,6 @@ export class Agent {
           'Add it to "tools" or "mcpServers", or train on the conversations alone, with --stages prepare,sft.',
       );
     }
-  }
-
-  /** The turns that SFT trains a problem on, unless that is its solution as one reply. */
-  demonstration(problem: Problem): Demonstration | undefined {
-    return demonstrationOf(problem, this.task.messages(problem), this.toolsOf(problem));
   }
 
   /** The messages that an episode of `problem` begins with. */

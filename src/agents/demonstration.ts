@@ -1,7 +1,8 @@
-/** The turns that show a model how to use its tools on a problem. */
+/** The turns that show a model what to do with a problem. */
 import type { Problem } from "../data/problem.js";
 import { column } from "../data/row.js";
-import { isToolTurn, type Message, type ToolSpec } from "../engine/text/message.js";
+import type { Message, ToolSpec } from "../engine/text/message.js";
+import type { Demonstration } from "../engine/text/sequences.js";
 import { CALCULATOR_NOTE, notedSolution } from "../tasks/maths/worked-solution.js";
 import { calculate, calculator } from "./tools/calculator.js";
 
@@ -34,9 +35,8 @@ function calculatorTurns(noted: string): Message[] {
   return [...turns, { role: "assistant", content: (said + noted.slice(done)).trim() }];
 }
 
-/** A row's own turns, or else its solution's notes as calls, where a calculator is among `tools`. */
-function turnsOf(problem: Problem, tools: readonly ToolSpec[]): readonly Message[] | undefined {
-  if (problem.turns) return problem.turns;
+/** A problem's solution with its notes as calls, if it has any and a calculator is among `tools`. */
+function calculated(problem: Problem, tools: readonly ToolSpec[]): Message[] | undefined {
   const hasCalculator = tools.some(
     ({ name, parameters }) => name === calculator.name && "expression" in Object(parameters.properties),
   );
@@ -45,23 +45,35 @@ function turnsOf(problem: Problem, tools: readonly ToolSpec[]): readonly Message
   return turns.length > 1 ? turns : undefined;
 }
 
-export interface Demonstration {
-  prompt: readonly Message[];
-  /** They begin with the assistant's, and each of those is trained. */
-  turns: readonly Message[];
+/** Each unbroken run of wanted turns, after all that comes before it. */
+function wantedRuns(prompt: readonly Message[], turns: readonly Message[], isWanted: (turn: Message) => boolean) {
+  const runs: { prompt: Message[]; turns: Message[] }[] = [];
+  let isInRun = false;
+  for (const [i, turn] of turns.entries()) {
+    if (turn.role === "assistant" && isWanted(turn) && !isInRun)
+      runs.push({ prompt: [...prompt, ...turns.slice(0, i)], turns: [] });
+    if (turn.role === "assistant") isInRun = isWanted(turn);
+    if (isInRun) runs.at(-1)!.turns.push(turn);
+  }
+  return runs;
 }
 
-/** Undefined for a problem that has at most a solution in one reply. `asked` is its messages up to the question. */
-export function demonstrationOf(
+/** What SFT trains on of one problem, if anything. `prompt` is its messages, and `tools` are those that it can run. */
+export function demonstrationsOf(
   problem: Problem,
-  asked: readonly Message[],
+  prompt: readonly Message[],
   tools: readonly ToolSpec[],
-): Demonstration | undefined {
-  const turns = turnsOf(problem, tools);
-  if (!asked.some(isToolTurn)) return turns && { prompt: asked, turns };
-  // Calls made for an earlier question teach as much as those for the last.
-  const content = problem.solution ?? problem.writtenAnswer;
-  const ending: readonly Message[] = turns ?? (content === null ? [] : [{ role: "assistant", content }]);
-  const first = asked.findIndex(({ tool_calls }) => tool_calls);
-  return { prompt: asked.slice(0, first), turns: [...asked.slice(first), ...ending] };
+  trainOn: "all" | "last",
+): Demonstration[] {
+  const { turns, unwanted, call, isVerbatim } = problem;
+  if (turns && isVerbatim) return [{ prompt, turns, isVerbatim }];
+  if (turns) {
+    const wanted = turns.filter((turn) => turn.role === "assistant" && !unwanted?.has(turn));
+    return wantedRuns(prompt, turns, (turn) => (trainOn === "all" ? wanted.includes(turn) : turn === wanted.at(-1)));
+  }
+  // A bare answer is no worked solution, but it does end a conversation.
+  const content =
+    problem.solution ?? (problem.isReply && (problem.since || problem.earlier) ? problem.writtenAnswer : null);
+  if (content === null || problem.isUnasked) return [];
+  return [{ prompt, turns: calculated(problem, tools) ?? [call ?? { role: "assistant", content }], isVerbatim }];
 }

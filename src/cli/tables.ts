@@ -98,6 +98,12 @@ function forecastText({ peakBytes, seconds: { total, ...parts } }: DryRun): stri
   ];
 }
 
+function partText({ text, isTrained, startsOver }: DryRun["example"]["parts"][number]): string {
+  if (startsOver)
+    return `\n\nThe chat template rewrites earlier turns, so the next one is trained after this prompt:\n${text}`;
+  return isTrained ? `⟦${text}⟧` : text;
+}
+
 export function dryRunText(dry: DryRun): string {
   const { train, validation, test } = dry.data.problems;
   const { prompt, promptTokens, parts, completionTokens } = dry.example;
@@ -108,7 +114,7 @@ export function dryRunText(dry: DryRun): string {
     "",
     ...toolsText(dry),
     `An example, with ${promptTokens} prompt tokens and ${completionTokens} trained ones between ⟦ and ⟧:`,
-    prompt + parts.map(({ text, isTrained }) => (isTrained ? `⟦${text}⟧` : text)).join(""),
+    prompt + parts.map(partText).join(""),
     "",
     ...referenceRewardsText(dry),
     "",

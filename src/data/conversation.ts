@@ -1,91 +1,81 @@
-/** Rows that hold chat messages. */
-import { z } from "zod";
+/** Cuts a conversation into the problems that it poses. */
 import { isToolTurn, type Message } from "../engine/text/message.js";
-import { toolCall } from "../engine/text/tool-calls.js";
-import { InputError } from "../support/errors.js";
+import { writeToolCalls } from "../engine/text/tool-calls.js";
 import { parseJson } from "./json-value.js";
+import { checkTeachable, type ReadMessages, readMessages, UnreadableMessage } from "./messages.js";
+import type { Problem } from "./problem.js";
+import { textOf, tidy, UnusableRow } from "./row.js";
 
-const call = z.object({ name: z.string(), arguments: z.unknown().optional() });
-/** OpenAI's shape and that of `transformers`, with or without the `function` around a call. Parquet fills gaps with null. */
-const message = z.object({
-  role: z.enum(["system", "user", "assistant", "tool"]),
-  content: z.string().nullish(),
-  name: z.string().nullish(),
-  tool_call_id: z.string().nullish(),
-  tool_calls: z
-    .array(z.object({ id: z.string().nullish() }).and(z.union([z.object({ function: call }), call])))
-    .nullish(),
-});
+/** Who writes the messages between the assistant's turns when the model is asked: the data, tools that run, or an environment. */
+export type Player = "data" | "tools" | "environment";
 
-export interface Conversation {
-  /** The messages before the question. */
-  history: Message[];
-  question: string;
-  /** The assistant's last message, if the conversation ends with one that calls no tool. */
-  reply?: string;
-  /** All that follows the question, if that is more than one plain reply. */
-  turns?: Message[];
+export type Posed = Pick<Problem, "history" | "question" | "since" | "call" | "turns" | "unwanted"> & {
+  /** The assistant's message that answers it. */
+  reply: string | null;
+};
+
+/** `where` starts each error. */
+export function listOf(value: unknown, where: string): unknown[] {
+  const list = typeof value === "string" ? parseJson(value)?.value : value;
+  if (Array.isArray(list)) return list;
+  throw new UnusableRow(`${where} is not a JSON list. Write it as [{"role": "user", "content": "…"}, …].`);
 }
 
-/** The messages that a value is, or that it holds as JSON text. */
-export function messageListIn(value: unknown): { role: unknown; content: unknown }[] | undefined {
-  const list = typeof value === "string" && /^\s*\[\s*\{/.test(value) ? parseJson(value)?.value : value;
-  const isMessage = (item: Message | null) => item?.role && ("content" in item || "tool_calls" in item);
-  return Array.isArray(list) && list.length > 0 && list.every(isMessage) ? list : undefined;
+export function conversationOf(list: readonly unknown[], where: string): ReadMessages {
+  try {
+    const read = readMessages(list);
+    checkTeachable(read);
+    // A reply is trained without its outer blanks, so later turns see it that way too.
+    for (const message of read.messages) if (message.role === "assistant") message.content = tidy(message.content);
+    if (read.messages.some(({ role }) => role === "user")) return read;
+    throw new UnusableRow(`${where} asks nothing. Give it a user message.`);
+  } catch (error) {
+    if (!(error instanceof UnreadableMessage)) throw error;
+    throw new UnusableRow(`${where} cannot be read at message ${error.index + 1}. ${error.message}`);
+  }
 }
 
-/** Parquet's 64-bit integers are read as BigInts, which JSON lacks. */
-export function plainJson(value: unknown): unknown {
-  return JSON.parse(JSON.stringify(value ?? null, (_, item) => (typeof item === "bigint" ? Number(item) : item)));
+/** What stands before `end`, as the problem of the last user message there. */
+function askedBefore(messages: readonly Message[], end: number): Posed {
+  const at = messages.findLastIndex(({ role }, i) => role === "user" && i < end);
+  const asked: Posed = { history: messages.slice(0, at), question: tidy(messages[at]!.content), reply: null };
+  if (at + 1 < end) asked.since = messages.slice(at + 1, end);
+  return asked;
 }
 
-function readMessage(item: unknown, refuse: (advice: string) => InputError): Message {
-  const { data, error } = message.safeParse(item);
-  if (error?.issues[0]?.path[0] === "tool_calls")
-    throw refuse('Write each of its "tool_calls" as {"name": "…", "arguments": {…}}.');
-  const calls = data?.role === "assistant" ? (data.tool_calls ?? []) : [];
-  const content = data?.content ?? (calls.length > 0 ? "" : undefined);
-  if (!data || content === undefined)
-    throw refuse('Give it the "role" system, user, assistant or tool, and text as "content".');
-  const { role, name, tool_call_id } = data;
-  if (role === "tool") return { role, content, ...(name && { name }), ...(tool_call_id && { tool_call_id }) };
-  if (calls.length === 0) return { role, content };
-  const tool_calls = calls.map((each) => {
-    const written = "function" in each ? each.function : each;
-    const given = toolCall(written.name, plainJson(written.arguments), "");
-    if (given.invalid) throw refuse(`Fix its tool call: ${given.invalid.reason}.`);
-    return { ...(each.id && { id: each.id }), ...given };
-  });
-  return { role, content, tool_calls };
+/** The problem whose answer is the turns from `start` to `end`, which are played out. */
+function episodeOf({ messages, unwanted }: ReadMessages, start: number, end: number, player: Player): Posed {
+  const turns = messages.slice(start, end);
+  const last = turns.at(-1)!;
+  const isAnswered = player === "tools" && last.role === "assistant" && !isToolTurn(last) && !unwanted.has(last);
+  const posed = { ...askedBefore(messages, start), reply: isAnswered ? textOf(last.content) : null };
+  return isAnswered && turns.length === 1 ? posed : { ...posed, turns, ...(unwanted.size > 0 && { unwanted }) };
 }
 
 /**
- * Reads a list of messages, or its JSON text. `where` starts each error. The question is the last user message, or with
- * `isPlayed` the first, as an environment writes the others.
+ * One problem for each wanted turn of the assistant, in order. Where tools run, the turns up to the next user message
+ * are one problem, and in an environment all are. A conversation that waits for a reply ends with a problem without one.
  */
-export function conversationOf(value: unknown, where: string, isPlayed = false): Conversation {
-  const list = typeof value === "string" ? parseJson(value)?.value : value;
-  if (!Array.isArray(list)) {
-    throw new InputError(`${where} is not a JSON list. Write it as [{"role": "user", "content": "…"}, …].`);
+export function problemsIn(conversation: ReadMessages, player: Player): Posed[] {
+  const { messages, unwanted } = conversation;
+  const isWanted = (message: Message) =>
+    message.role === "assistant" && !unwanted.has(message) && (message.content !== "" || isToolTurn(message));
+  const posed: Posed[] = [];
+  const first = messages.findIndex(({ role }) => role === "user");
+  for (let start = first + 1; start < messages.length; start++) {
+    const turn = messages[start]!;
+    if (player !== "data" && turn.role === "assistant") {
+      const next = messages.findIndex(({ role }, i) => role === "user" && i > start);
+      const end = player === "environment" || next < 0 ? messages.length : next;
+      if (messages.slice(start, end).some(isWanted)) posed.push(episodeOf(conversation, start, end, player));
+      if (end === messages.length) return posed;
+      start = end;
+    } else if (isWanted(turn)) {
+      const reply = textOf(writeToolCalls(turn.content, turn.tool_calls ?? []));
+      posed.push({ ...askedBefore(messages, start), reply, ...(turn.tool_calls && { call: turn }) });
+    }
   }
-  const refusal = (i: number) => (advice: string) =>
-    new InputError(`${where} cannot be read at message ${i + 1}. ${advice}`);
-  const messages = list.map((item, i) => readMessage(item, refusal(i)));
-  const stray = messages.findIndex(({ role }, i) => role === "tool" && !(i > 0 && isToolTurn(messages[i - 1]!)));
-  if (stray >= 0) throw refusal(stray)('A tool\'s result must follow an assistant message with "tool_calls".');
-
-  const isUser = ({ role }: Message) => role === "user";
-  const asked = isPlayed ? messages.findIndex(isUser) : messages.findLastIndex(isUser);
-  const turns = messages.slice(asked + 1);
-  const isPlain = turns.length <= 1 && !turns.some(isToolTurn);
-  const isAnswered = (turns[0]?.role ?? "assistant") === "assistant" && (isPlain || isPlayed || isToolTurn(turns[0]!));
-  if (asked < 0 || !isAnswered)
-    throw new InputError(`${where} asks nothing. End it with a user message, or with one and the assistant's reply.`);
-  const last = turns.at(-1);
-  return {
-    history: messages.slice(0, asked),
-    question: messages[asked]!.content,
-    reply: !isPlayed && last?.role === "assistant" && !isToolTurn(last) ? last.content : undefined,
-    ...(last && (isPlayed || !isPlain) && { turns }),
-  };
+  const last = messages.at(-1)!;
+  const waits = last.role === "user" || (posed.length === 0 && !unwanted.has(last));
+  return waits ? [...posed, askedBefore(messages, messages.length - Number(last.role === "assistant"))] : posed;
 }

@@ -24,21 +24,35 @@ export interface HeldTool {
 export type RowTool = string | ToolSpec | HeldTool;
 
 export interface Problem {
-  /** The source's split and the row's number in it, such as `train-17`. */
+  /** The source's split and the row's number in it, such as `train-17`. An earlier turn of it is `train-17.1`. */
   id: string;
   /** The messages before the question, in a row of chat messages. */
   history?: readonly Message[];
   question: string;
+  /** Where `question` has other columns around it, such as a context: their names, and the question without them. */
+  joined?: { columns: readonly string[]; question: string };
+  /** In a log whose tools cannot be run: the calls and results between the question and the turn that is asked for. */
+  since?: readonly Message[];
+  /** That turn, if it makes calls. */
+  call?: Message;
+  /** The problems that the row's conversation poses before this one. */
+  earlier?: readonly Problem[];
   /** For a row of an environment that has no question. `question` is then the row as JSON, which no model is sent. */
   isUnasked?: true;
   /** The row's own tools, which take the place of the config's. */
   tools?: readonly RowTool[];
-  /** The row's turns after the question, where it shows tools in use or an environment in play. SFT trains on them. */
+  /** The row's turns after the question, where it shows tools that run or an environment in play. SFT trains on them. */
   turns?: readonly Message[];
+  /** Those of `turns` that are marked as not to be trained. */
+  unwanted?: ReadonlySet<Message>;
+  /** SFT trains all its turns, with their thinking as it is written, whatever the settings and the template. */
+  isVerbatim?: true;
   /** The reference answer, as the task reads it. Null in data without answers. */
   answer: string | null;
   /** The row's answer, completion or last assistant message as it stands. A JSON value is its JSON text. */
   writtenAnswer: string | null;
+  /** The answer is a reply, of which a prompt may have many good ones, and not a reference. */
+  isReply?: true;
   /** The working that the row has apart from its answer. `isNamed` if `data.columns.solution` names its column. */
   working?: { text: string; isNamed: boolean };
   /** What SFT trains on, if anything: the answer, unless the task makes more of it. */
@@ -50,4 +64,11 @@ export interface Problem {
   row: Row;
   /** Where the row stands, for messages. */
   origin: string;
+  /** Of a row that poses no problem: why not. */
+  unusable?: { kind: "unwanted" } | { kind: "unreadable"; message: string };
+}
+
+/** All the problems of a row, in order. */
+export function turnsOf(problem: Problem): Problem[] {
+  return [...(problem.earlier ?? []), problem];
 }

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Problem } from "./problem.js";
+import type { Problem, SourceRow } from "./problem.js";
 import { column, missingColumn } from "./row.js";
 
 const PLACEHOLDER = /\{\{([^{}]+)\}\}/g;
@@ -17,7 +17,9 @@ export const promptSettings = z
       .string()
       .refine((text) => text.search(PLACEHOLDER) >= 0, "must name a column of the data, such as {{question}}")
       .default("{{question}}")
-      .describe("The user message. {{question}} is the problem's question, and {{name}} any other column of its row."),
+      .describe(
+        "The user message. {{question}} is the problem's question, and {{name}} any other column of its row, or a dotted path in one.",
+      ),
     thinking: z
       .boolean()
       .default(false)
@@ -28,29 +30,25 @@ export const promptSettings = z
 
 export type PromptSettings = z.output<typeof promptSettings>;
 
+let known = { template: "", columns: [] as string[] };
+
+/** The names in a template's braces, in lower case. */
+export function columnsIn(template: string): readonly string[] {
+  // Every row of a source asks.
+  if (known.template !== template)
+    known = { template, columns: [...template.matchAll(PLACEHOLDER)].map(([, name]) => name!.trim().toLowerCase()) };
+  return known.columns;
+}
+
 /** The user message for a problem. A column that the row lacks is an InputError. */
-export function renderTemplate(template: string, problem: Problem): string {
+export function renderTemplate(template: string, problem: SourceRow & Pick<Problem, "question" | "joined">): string {
+  const { joined } = problem;
+  const { question } = joined?.columns.some((name) => columnsIn(template).includes(name)) ? joined : problem;
   return template.replace(PLACEHOLDER, (whole, written: string) => {
     const name = written.trim();
-    const value = name.toLowerCase() === "question" ? problem.question : column(problem, name);
+    const value = name.toLowerCase() === "question" ? question : column(problem, name);
     if (value === undefined && !PLAIN_NAME.test(name)) return whole;
     if (value === undefined) throw missingColumn(problem, name, "Add it, or take it out of prompt.template.");
     return typeof value === "object" && value !== null ? JSON.stringify(value) : String(value ?? "");
-  });
-}
-
-/** A note on each column that looks like part of the prompt, and that the model is not sent. */
-export function unsentColumnNotes(template: string, problems: readonly Problem[]): string[] {
-  return ["instruction", "input", "context", "system"].flatMap((name) => {
-    const unsent = problems.find((problem) => {
-      const value = column(problem, name);
-      return (
-        typeof value === "string" &&
-        !renderTemplate(template, problem).replace(/\s/g, "").includes(value.replace(/\s/g, ""))
-      );
-    });
-    return unsent
-      ? `The column "${name}" is not sent to the model (${unsent.origin}). If it should be, put {{${name}}} in prompt.template.`
-      : [];
   });
 }

@@ -2,14 +2,19 @@ import type { Problem } from "./problem.js";
 
 /** What Prepare looks for, and the words that follow a count of rows. */
 const FINDINGS = {
+  unreadable: "dropped for being unreadable",
+  unwanted: "dropped for having only replies that are marked as unwanted",
   empty_question: "dropped for an empty question",
   missing_answer: "dropped for an empty or missing answer",
+  odd_answer: "dropped for an answer of another kind than the rest",
   unreviewed: "dropped for awaiting approval in rl-train review",
   rejected: "dropped for being rejected in review",
   needs_revision: "dropped for needing revision",
   duplicate: "dropped for repeating an earlier question",
   conflicting_duplicate: "dropped for repeating an earlier question with another answer",
+  continued: "dropped for being the start of a longer conversation in the data",
   overlap: "dropped from training for being in the test data too",
+  shared_turn: "with a turn that is not trained, as a held-out conversation has it too",
   no_solution: "with no worked solution, which SFT skips and GRPO still uses",
 } as const;
 
@@ -18,25 +23,38 @@ export type Finding = keyof typeof FINDINGS;
 export interface DataReport {
   /** The rows of each source. `test` is 0 where the test split is taken from the training data. */
   rows_read: { train: number; test: number };
-  /** The problems of each split, after `max_samples`. */
+  /** The problems of each split, after `max_samples`. A conversation may pose several. */
   problems: { train: number; validation: number; test: number };
-  /** Counts of rows. All but `no_solution` were dropped. */
+  /** Counts of rows. All but `shared_turn` and `no_solution` were dropped. */
   findings: Record<Finding, number>;
+  /** The most tokens that an example may have, if SFT on the data is among the stages. */
+  sft_max_length?: number;
   /** A sentence for each thing that the user should know. */
   notes: string[];
 }
 
 /** Counts the rows behind each finding, and says where the first one is. */
-export function summarizeFindings(
-  found: readonly (readonly [Finding, Problem])[],
-): Pick<DataReport, "findings" | "notes"> {
-  const findings = {} as Record<Finding, number>;
-  const notes: string[] = [];
-  for (const kind of Object.keys(FINDINGS) as Finding[]) {
-    const origins = found.filter(([finding]) => finding === kind).map(([, { origin }]) => origin);
-    findings[kind] = origins.length;
-    if (origins.length === 1) notes.push(`1 row ${FINDINGS[kind]} (${origins[0]}).`);
-    if (origins.length > 1) notes.push(`${origins.length} rows ${FINDINGS[kind]} (such as ${origins[0]}).`);
+export class Findings {
+  readonly #found = new Map<Finding, { count: number; first: Problem }>();
+
+  add(kind: Finding, problem: Problem): void {
+    const found = this.#found.get(kind) ?? { count: 0, first: problem };
+    found.count++;
+    this.#found.set(kind, found);
   }
-  return { findings, notes };
+
+  summary(): Pick<DataReport, "findings" | "notes"> {
+    const findings = {} as Record<Finding, number>;
+    const notes: string[] = [];
+    for (const kind of Object.keys(FINDINGS) as Finding[]) {
+      const { count = 0, first } = this.#found.get(kind) ?? {};
+      findings[kind] = count;
+      if (!first) continue;
+      const where = first.unusable?.kind === "unreadable" ? first.unusable.message.replace(/\.$/, "") : first.origin;
+      notes.push(
+        count === 1 ? `1 row ${FINDINGS[kind]} (${where}).` : `${count} rows ${FINDINGS[kind]} (such as ${where}).`,
+      );
+    }
+    return { findings, notes };
+  }
 }

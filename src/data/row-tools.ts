@@ -1,9 +1,9 @@
 /** The tools that a row names, describes or, in code, holds. */
 import { z } from "zod";
-import { InputError } from "../support/errors.js";
-import { plainJson } from "./conversation.js";
-import { parseJson } from "./json-value.js";
+import type { ToolSpec } from "../engine/text/message.js";
+import { parseJson, plainJson, withoutPadding } from "./json-value.js";
 import type { HeldTool, RowTool } from "./problem.js";
+import { UnusableRow } from "./row.js";
 
 const spec = z.object({
   name: z.string().min(1),
@@ -16,10 +16,22 @@ const spec = z.object({
     .nullish()
     .transform((schema) => schema ?? { type: "object", properties: {} }),
 });
-const described = z.union([z.object({ function: spec }).transform((tool) => tool.function), spec]);
+
+/** In a schema, null is a value only of these keys. Under any other it comes from a table that gives each object every key. */
+const NULLABLE = ["default", "const"];
+
+function describedBy(item: unknown, isPadded: boolean): ToolSpec | undefined {
+  const written = Object(withoutPadding(plainJson(item), isPadded ? [] : NULLABLE));
+  return spec.safeParse(written.function ?? { parameters: written.input_schema, ...written }).data;
+}
 
 export function isHeldTool(value: unknown): value is HeldTool {
   return typeof (value as Partial<HeldTool> | null | undefined)?.run === "function";
+}
+
+/** Whether a row's tool can be called. One that is only described can be offered, and no more. */
+export function isRunnable(tool: RowTool): boolean {
+  return typeof tool === "string" || isHeldTool(tool);
 }
 
 /** A list, its JSON text, or names with commas between them. */
@@ -31,20 +43,23 @@ function listIn(cell: unknown): unknown {
 /** Whether a cell can only be meant as tools. A column of that name may as well list hammers and saws. */
 export function isPlainlyTools(cell: unknown, builtIn: readonly string[]): boolean {
   const list = listIn(cell);
-  return Array.isArray(list) && list.some((item) => isHeldTool(item) || (list.length === 1 && builtIn.includes(item)));
+  if (!Array.isArray(list)) return false;
+  const isDescribed = (item: { function?: unknown; name?: unknown; parameters?: unknown } | null) =>
+    item?.function || (item?.name && (item.parameters || "input_schema" in item));
+  return list.some((item) => isHeldTool(item) || isDescribed(item) || (list.length === 1 && builtIn.includes(item)));
 }
 
 /** Undefined for an empty cell, which leaves the choice to the config. `where` starts the error. */
-export function toolsIn(cell: unknown, where: string): RowTool[] | undefined {
+export function toolsIn(cell: unknown, where: string, isPadded = false): RowTool[] | undefined {
   if (cell === undefined || cell === null || (typeof cell === "string" && cell.trim() === "")) return undefined;
   const refusal = () =>
-    new InputError(
+    new UnusableRow(
       `${where} is not a list of tools. Write it as ["NAME", …], or as [{"name": …, "description": …, "parameters": …}, …].`,
     );
   const list = listIn(cell);
   if (!Array.isArray(list)) throw refusal();
   return list.map((item) => {
-    const tool = typeof item === "string" || isHeldTool(item) ? item : described.safeParse(plainJson(item)).data;
+    const tool = isRunnable(item) ? item : describedBy(item, isPadded && typeof cell !== "string");
     if (tool === undefined) throw refusal();
     return tool;
   });

@@ -1,10 +1,19 @@
 import { z } from "zod";
+import type { Row } from "./problem.js";
 
 export const dataSource = z.union([z.string().min(1), z.array(z.record(z.string(), z.unknown())).readonly()], {
   error: "must be gsm8k, arithmetic, a hub dataset, the path of a file, or a list of rows",
-});
+  // An array of the user's own interface has no index signature.
+}) as z.ZodType<string | readonly Row[], string | readonly object[]>;
 
-const columnName = (meaning: string) => z.string().min(1).nullable().default(null).describe(meaning);
+const columnName = (meaning: string) =>
+  z
+    .union([z.string().min(1), z.int().min(1, "must be a position counted from 1")], {
+      error: "must be the name of a column, or its position counted from 1",
+    })
+    .nullable()
+    .default(null)
+    .describe(meaning);
 
 export const columnSettings = z
   .strictObject({
@@ -16,7 +25,7 @@ export const columnSettings = z
   })
   .refine(({ question, messages }) => !(question && messages), "names both question and messages. Keep one")
   .prefault({})
-  .describe("The names of the data's columns, in any letter case.");
+  .describe("The data's columns: each a name in any letter case, a dotted path, or a position from 1.");
 
 export type ColumnSettings = z.output<typeof columnSettings>;
 
@@ -30,7 +39,12 @@ export const dataSettings = z
       .default(null)
       .describe("The test data. Null is a built-in set's own test split, or else a tenth of the training data."),
     columns: columnSettings,
-    max_samples: z.int().positive().nullable().default(null).describe("The most problems to train on. Null is all."),
+    max_samples: z
+      .int()
+      .positive()
+      .nullable()
+      .default(null)
+      .describe("The most problems to train on, where a conversation counts once. Null is all."),
     validation_samples: z
       .int()
       .positive()

@@ -2,20 +2,21 @@ import { existsSync } from "node:fs";
 import { extname } from "node:path";
 import type { Download } from "../support/download.js";
 import { InputError } from "../support/errors.js";
+import { USUAL_COLUMNS } from "./columns.js";
 import type { FileRow } from "./formats/format.js";
 import { EXTENSIONS, isDataFile, readDataFiles } from "./formats/index.js";
 import { fetchDataset, parseDatasetName } from "./hub-dataset.js";
+import { noProblem, problemOf, type Reading } from "./layouts.js";
 import type { Problem, Row, SourceRow, Split } from "./problem.js";
-import { type AgentUse, type ColumnSettings, problemOf, USUAL_COLUMNS } from "./row.js";
+import { columnsIn, renderTemplate } from "./prompt.js";
+import { column, UnusableRow } from "./row.js";
 
 /** A built-in name, a hub dataset, the path of a file, or the rows themselves. */
 export type DataSource = string | readonly Row[];
 
-export interface LoadOptions {
+export interface LoadOptions extends Pick<Reading, "columns" | "use" | "prompt" | "onUnread"> {
   /** Follows the download of a built-in or hub data set. */
   onProgress?: Download["onProgress"];
-  columns?: Partial<ColumnSettings>;
-  use?: AgentUse;
 }
 
 /** A data set that a task brings with it. */
@@ -29,7 +30,7 @@ export function describeSource(source: DataSource, split: Split): string {
 export async function readRows(
   source: DataSource,
   split: Split,
-  { onProgress, columns }: LoadOptions,
+  { onProgress, columns, prompt }: LoadOptions,
   datasets: ReadonlyMap<string, Dataset>,
 ): Promise<FileRow[]> {
   if (typeof source !== "string") return source.map((row, i) => ({ row, origin: `data.${split} row ${i + 1}` }));
@@ -43,24 +44,28 @@ export async function readRows(
     throw new InputError(`${source}: ${cause}. Give a file (${EXTENSIONS}), a hub's owner/name, or one of: ${names}.`);
   }
   // These tell a header from a title above it, and a row from an object that holds rows.
-  const known = new Set([...USUAL_COLUMNS, ...Object.values(columns ?? {})].map((name) => name?.toLowerCase()));
+  const given = Object.values(columns ?? {});
+  const named = [...given.filter((name) => typeof name === "string"), ...columnsIn(prompt?.template ?? "")];
+  const known = new Set(
+    [...USUAL_COLUMNS, ...named].flatMap((name) => [name, name.split(".")[0]!]).map((name) => name.toLowerCase()),
+  );
+  const hasPositions = given.some((name) => typeof name === "number");
   const isColumnName = (name: string) => known.has(name.trim().toLowerCase());
   const files = dataset ? await fetchDataset(dataset, onProgress) : [{ path: source, name: source }];
   return readDataFiles(
-    files.map((file) => ({ ...file, isColumnName })),
+    files.map((file) => ({ ...file, isColumnName, hasPositions })),
     source,
   );
 }
 
 /** The problem in a row, unless its answer comes from a number that may have a decimal comma. */
-export function unambiguousProblem(
-  { doubtful = [], ...source }: FileRow,
-  id: string,
-  { columns, use }: LoadOptions,
-): Problem {
-  const problem = problemOf(source, id, columns, use);
+function unambiguousProblem({ doubtful = [], ...source }: FileRow, id: string, reading: Reading): Problem {
+  const problem = problemOf(source, id, reading);
   for (const name of doubtful) {
-    const without = problemOf({ ...source, row: { ...source.row, [name]: "" } }, id, columns, use);
+    const without = problemOf({ ...source, row: { ...source.row, [name]: "" } }, id, {
+      ...reading,
+      onUnread: undefined,
+    });
     if (without.answer === problem.answer) continue;
     throw new InputError(
       `${source.origin}: the answer ${JSON.stringify(source.row[name])} is ambiguous in a file that may use decimal ` +
@@ -68,4 +73,50 @@ export function unambiguousProblem(
     );
   }
   return problem;
+}
+
+function problemsOfRows(rows: readonly FileRow[], split: Split, reading: Reading): Problem[] {
+  let unreadable = 0;
+  let first: UnusableRow | undefined;
+  return rows.map((row, i) => {
+    const id = `${split}-${i + 1}`;
+    try {
+      return unambiguousProblem(row, id, reading);
+    } catch (error) {
+      if (!(error instanceof UnusableRow)) throw error;
+      first ??= error;
+      // A fault of most rows is one of the file or the settings.
+      if (++unreadable > rows.length / 2) throw first;
+      return noProblem(row, id, { kind: "unreadable", message: error.message });
+    }
+  });
+}
+
+const SAMPLE = 200;
+
+/**
+ * Whether "target" is a number that the prompt states, as in "Make 24 from 3, 7 and 8". A prompt that lists the labels
+ * to choose from states those of the other rows too.
+ */
+function isTargetGiven(rows: readonly FileRow[], split: Split, options: LoadOptions): boolean {
+  const sample = rows.slice(0, SAMPLE);
+  const targets = sample.map((row) => String(column(row, "target")).trim());
+  if (!targets.every((target) => /^-?[\d.]+$/.test(target))) return false;
+  const prompts = problemsOfRows(sample, split, { ...options, onUnread: undefined }).map(
+    (problem) =>
+      renderTemplate(options.prompt?.template ?? "{{question}}", problem)
+        .match(/-?\d+(?:\.\d+)?/g)
+        ?.map(Number) ?? [],
+  );
+  const values = [...new Set(targets)].map(Number);
+  const states = (numbers: number[], i: number) =>
+    numbers.includes(Number(targets[i])) && (values.length === 1 || !values.every((value) => numbers.includes(value)));
+  return prompts.filter(states).length >= 0.9 * sample.length;
+}
+
+/** A problem for every row. One that cannot be read is `unusable`, unless most cannot, which is an InputError. */
+export function readProblems(rows: readonly FileRow[], split: Split, options: LoadOptions): Problem[] {
+  const notAnswers = isTargetGiven(rows, split, options) ? ["target"] : [];
+  const hasVerdicts = rows.every((row) => /^[01]$/.test(String(column(row, "label")).trim()));
+  return problemsOfRows(rows, split, { ...options, notAnswers, hasVerdicts });
 }

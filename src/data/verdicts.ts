@@ -35,7 +35,9 @@ export function verdictsPath(file: string): string {
 }
 
 /** Names a problem by its content. So a verdict follows its row through the file, and lapses when the row is edited. */
-export function problemKey({ history = [], question, writtenAnswer, solution, turns = [] }: Problem): string {
+export function problemKey(problem: Problem): string {
+  const { history = [], since = [], writtenAnswer, solution, turns = since } = problem;
+  const { question } = problem.joined ?? problem;
   return hash("sha256", JSON.stringify([history, question, writtenAnswer, solution, turns])).slice(0, 24);
 }
 

@@ -23,7 +23,8 @@ import { totalSteps } from "../train/schedule.js";
 import type { Config } from "./config/config.js";
 import type { Stage, TrainingStage } from "./folder/results.js";
 import { testProblems } from "./folder/version-1.js";
-import { type SftExamples, sftExamples } from "./sft-examples.js";
+import type { SftExamples } from "./sft-examples.js";
+import { limitedExamples } from "./sft-limit.js";
 import { dataOf, openTask, withAgent } from "./task.js";
 
 export interface TrainingJob {
@@ -78,7 +79,11 @@ function heldOut({ config, stages, data }: Pick<TrainingJob, "config" | "stages"
   ];
 }
 
-function workloadOf(job: Omit<TrainingJob, "workload" | "scorer">): Workload {
+/** `longestExample` is that of SFT on the data. */
+function workloadOf(
+  job: Pick<TrainingJob, "config" | "stages" | "data" | "prompts" | "sampled" | "lora">,
+  longestExample: number,
+): Workload {
   const { config, stages, data, prompts } = job;
   const { grpo, eval: evaluation } = config;
   const evaluated = heldOut(job);
@@ -87,7 +92,7 @@ function workloadOf(job: Omit<TrainingJob, "workload" | "scorer">): Workload {
   const { self } = config.sft;
   const selfTokens =
     job.sampled.length && prompts.measure(job.sampled, self.max_new_tokens, "sft.self.max_new_tokens").sequence;
-  const sftTokens = Math.max(job.sft.longest, Math.min(selfTokens, config.sft.max_length));
+  const sftTokens = Math.max(longestExample, Math.min(selfTokens, config.sft.max_length ?? Infinity));
   const sampled = stages.includes("grpo") ? grpo.batch_size : 0;
   const { prompt, sequence } = prompts.measure(sampled ? data.train : [], grpo.max_new_tokens, "grpo.max_new_tokens");
   const groupTokens = prompt + grpo.num_generations * (sequence - prompt);
@@ -127,24 +132,25 @@ async function withRewards<T>(
     if (stages.includes("export"))
       for (const name of config.export.formats) await requireExportable(files, variantOf(name));
     const prompts = new Prompts(files, task, config.prompt.thinking);
-    const sft =
-      stages.includes("sft") && !isSelf
-        ? sftExamples(config, data, prompts)
-        : { train: [], validation: [], longest: 0 };
     await warnIfMerged(files, config.precision, observer);
     const start =
       config.model.adapter === null
         ? undefined
         : await readAdapterFor(config.model.adapter, files.architecture, config.precision, observer);
     const lora = start ? shapeOf(start) : loraShapeOf(config.lora);
+    const sized = { config, stages, data, prompts, sampled, lora };
+    const workloadAt = (tokens: number) => ({ ...workloadOf(sized, tokens), taken: scorer.judges?.memory });
+    const sft =
+      stages.includes("sft") && !isSelf
+        ? await limitedExamples(sized, workloadAt)
+        : { train: [], validation: [], longest: 0, notes: [] };
     const { num_generations, keep_per_problem } = config.sft.self;
     const examples = sft.train.length + sampled.length * Math.min(num_generations, keep_per_problem);
     const steps = {
       sft: examples && totalSteps(config.sft, examples),
       grpo: stages.includes("grpo") ? grpoStepCount(config.grpo, data.train.length) : 0,
     };
-    const job = { config, stages, files, data, task, scorer, prompts, sampled, sft, start, lora, steps };
-    return await work({ ...job, own, workload: { ...workloadOf(job), taken: scorer.judges?.memory } });
+    return await work({ ...sized, files, task, scorer, own, sft, start, steps, workload: workloadAt(sft.longest) });
   } finally {
     await Promise.all([scorer.close(), own?.close()]);
   }
@@ -163,7 +169,7 @@ export async function withJob<T>(
       `data.columns.solution is for maths, and the ${data.task.kind} task trains on the answer itself. Remove it.`,
     );
   }
-  const problems = [...data.train, ...data.validation, ...data.test];
+  const problems = [data.train, data.validation, data.test, ...Object.values(data.taught ?? {})].flat();
   return withAgent(await openTask(data.task.kind, config), config, problems, (task) =>
     withRewards({ config, stages, data, task }, observer, work),
   );

@@ -1,104 +1,111 @@
-/** What SFT trains on in the data: worked solutions, and conversations with tools or an environment. */
+/** What SFT trains on in the data: worked solutions and conversations. */
 
 import type { Problem } from "../data/problem.js";
 import type { Example } from "../engine/model/micro-batches.js";
-import { Sequences } from "../engine/text/sequences.js";
+import { hasThought } from "../engine/text/sequences.js";
 import { InputError } from "../support/errors.js";
-import { largest } from "../support/numbers.js";
+import { Lessons } from "../tasks/lessons.js";
 import type { PreparedData } from "../tasks/prepare.js";
 import type { Prompts } from "../tasks/prompts.js";
+import type { Lesson } from "../train/sft.js";
 import type { Config } from "./config/config.js";
 
-/** `longest` is the most tokens of an example. */
-export type SftExamples = Record<"train" | "validation", Example[]> & { longest: number };
+/** `longest` is the most tokens of an example, and `notes` are for the data's report. */
+export type SftExamples = Record<"train" | "validation", Lesson[]> & { longest: number; notes: string[] };
 
-type Taught = Example & { problem: Problem };
+/** Up to this many rows, each keeps its tokens for the next epoch. */
+const MOST_KEPT = 20_000;
 
-/** A problem's worked solution as an example, which is encoded when it is first read. */
-class WorkedExample implements Taught {
-  #completion: number[] | undefined;
+/** A row that is encoded when it is first trained. */
+class RowLesson {
+  #examples: Example[] | undefined;
 
   constructor(
-    readonly problem: Problem,
-    readonly prompts: Prompts,
+    readonly row: Problem,
+    readonly lessons: Lessons,
+    readonly isKept: boolean,
   ) {}
 
-  get prompt(): number[] {
-    return this.prompts.of(this.problem);
-  }
-
-  get completion(): number[] {
-    this.#completion ??= this.prompts.files.chat.encodeReply(this.prompts.solutionOf(this.problem));
-    return this.#completion;
+  examples(): Example[] {
+    const examples = this.#examples ?? this.lessons.examplesOf(this.row);
+    if (this.isKept) this.#examples = examples;
+    return examples;
   }
 }
 
-/** A problem's turns, in which only the assistant's are trained, or else its solution. Undefined if it has neither. */
-export function taughtExample(problem: Problem, prompts: Prompts): Taught | undefined {
-  const shown = prompts.task.agent?.demonstration(problem);
-  if (!shown) return problem.solution === null || problem.isUnasked ? undefined : new WorkedExample(problem, prompts);
-  const sequences = new Sequences(prompts.files.chat);
-  return { problem, ...sequences.encode(sequences.of([shown], prompts.optionsOf(problem))[0]!) };
+/** The first `most` rows that teach anything, parted into those within `limit` tokens and those over it. */
+function fitting(rows: readonly Problem[], most: number | null, limit: number, lessons: Lessons) {
+  const teaching: Problem[] = [];
+  for (const row of rows) if (teaching.length !== most && lessons.shownBy(row).length > 0) teaching.push(row);
+  const { longest, over } = lessons.measure(teaching, limit);
+  const tooLong = new Set(over);
+  return { rows: teaching.filter((row) => !tooLong.has(row)), longest, over };
 }
 
-const lengthOf = ({ prompt, completion }: Example) => prompt.length + completion.length;
-const isWorked = (example: Taught) => example instanceof WorkedExample;
-
-function examplesOf(problems: readonly Problem[], most: number | null, limit: number, prompts: Prompts) {
-  const all: Taught[] = [];
-  for (const problem of problems) {
-    const example = all.length === most ? undefined : taughtExample(problem, prompts);
-    if (example) all.push(example);
-  }
-  const worked = prompts.lengths.measure<Taught>(all.filter(isWorked), limit, {
-    texts: ({ problem }) => [prompts.textOf(problem), prompts.solutionOf(problem)],
-    tokens: lengthOf,
-  });
-  const shown = all.filter((example) => !isWorked(example));
-  const tooLong = new Set([...worked.over, ...shown.filter((example) => lengthOf(example) > limit)]);
-  return {
-    examples: all.filter((example) => !tooLong.has(example)),
-    longest: largest([worked.longest, ...shown.map(lengthOf).filter((length) => length <= limit)]),
-    over: [...tooLong],
-  };
-}
-
-/** Examples that are too long are left out, and noted in the data's report. */
-export function sftExamples(config: Config, data: PreparedData, prompts: Prompts): SftExamples {
-  const { notes } = data.report;
-  const limit = Math.min(config.sft.max_length, prompts.files.architecture.maxPositions);
-  const train = examplesOf(data.train, config.sft.max_samples, limit, prompts);
-  if (train.examples.length === 0 && train.over.length > 0)
-    throw new InputError(
-      `Every SFT example has over ${limit} tokens, such as ${train.over[0]!.problem.origin}. Raise sft.max_length.`,
-    );
+/** What the user may not expect of training on `rows`. */
+function notesOn(rows: readonly Problem[], config: Config, data: PreparedData, lessons: Lessons): string[] {
+  const { lengths, task, files, thinking } = lessons.prompts;
+  const turnsIn = (row: Problem) => lessons.shownBy(row).flatMap(({ turns }) => turns);
+  const notes: string[] = [];
   const room = Math.min(config.grpo.max_new_tokens, config.eval.max_new_tokens);
-  const unreachable = prompts.lengths.measure<Taught>(
-    data.task.kind === "math" ? [] : train.examples.filter(isWorked),
-    room,
-    {
-      texts: ({ problem }) => [prompts.solutionOf(problem)],
-      tokens: ({ completion }) => completion.length,
-    },
-  ).over.length;
-  if (unreachable > 0)
-    notes.push(`${unreachable} answers have over ${room} tokens, so no reply can match them. Raise max_new_tokens.`);
-  if (prompts.task.agent && train.examples.length > 0 && train.examples.every(isWorked)) {
+  // No text has more tokens than bytes.
+  const answers =
+    data.task.kind === "math"
+      ? []
+      : rows.filter(({ turns, solution }) => !turns && Buffer.byteLength(solution ?? "") + 2 > room);
+  const { over } = lengths.measure(answers, room, {
+    texts: ({ solution }) => [solution ?? ""],
+    tokens: ({ solution }) => files.chat.encodeReply(solution ?? "").length,
+  });
+  if (over.length > 0)
+    notes.push(`${over.length} answers have over ${room} tokens, so no reply can match them. Raise max_new_tokens.`);
+  if (task.agent && rows.length > 0 && rows.every((row) => !row.turns && turnsIn(row).length === 1)) {
     notes.push(
       "Every SFT example answers in one turn, which teaches the model to do without its tools. Add conversations " +
         'that use them, set sft.source to "self", or leave SFT out with --stages.',
     );
   }
-  const validation = examplesOf(data.validation, null, limit, prompts);
-  const tooLong = [...train.over, ...validation.over];
-  if (tooLong.length > 0) {
+  const thinker =
+    !thinking &&
+    files.chat.template.hasThinking &&
+    rows.find((row) => !row.isVerbatim && turnsIn(row).some(hasThought));
+  if (thinker) {
     notes.push(
-      `SFT leaves out the examples of over ${limit} tokens (sft.max_length): ${tooLong.length}, such as ${tooLong[0]!.problem.origin}.`,
+      `Replies that think, as in ${thinker.origin}, are trained with thinking on. To evaluate and export the model ` +
+        "that way too, set prompt.thinking to true.",
     );
   }
-  return {
-    train: train.examples,
-    validation: validation.examples,
-    longest: Math.max(train.longest, validation.longest),
-  };
+  return notes;
+}
+
+export interface SftJob {
+  config: Config;
+  data: PreparedData;
+  prompts: Prompts;
+}
+
+/** `cause` says what sets it, and `cure` what to do if nothing fits. */
+export interface Limit {
+  tokens: number;
+  cause: string;
+  cure: string;
+}
+
+/** Rows with an example over the limit are left out. */
+export function sftExamples({ config, data, prompts }: SftJob, { tokens: limit, cause, cure }: Limit): SftExamples {
+  const lessons = new Lessons(prompts, config.sft.train_on);
+  const rows = data.taught ?? data;
+  const train = fitting(rows.train, config.sft.max_samples, limit, lessons);
+  if (train.rows.length === 0 && train.over.length > 0)
+    throw new InputError(`Every SFT example has over ${limit} tokens, such as ${train.over[0]!.origin}. ${cure}`);
+  const notes = notesOn(train.rows, config, data, lessons);
+  const validation = fitting(rows.validation, null, limit, lessons);
+  const tooLong = [...train.over, ...validation.over];
+  if (tooLong.length > 0)
+    notes.push(
+      `SFT leaves out the examples of over ${limit} tokens (${cause}): ${tooLong.length}, such as ${tooLong[0]!.origin}.`,
+    );
+  const lessonsOf = (each: Problem[]) => each.map((row) => new RowLesson(row, lessons, each.length <= MOST_KEPT));
+  const longest = Math.max(train.longest, validation.longest);
+  return { train: lessonsOf(train.rows), validation: lessonsOf(validation.rows), longest, notes };
 }

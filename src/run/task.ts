@@ -4,10 +4,11 @@ import { isDeepStrictEqual } from "node:util";
 import { namesTools } from "../agents/settings.js";
 import type { Problem } from "../data/problem.js";
 import type { AgentUse } from "../data/row.js";
-import { isToolTurn } from "../engine/text/message.js";
+import { isRunnable } from "../data/row-tools.js";
 import { InputError } from "../support/errors.js";
 import { downloadProgress, type Observer } from "../support/observer.js";
 import type { TaskChoice } from "../tasks/kinds.js";
+import { withLoggedCalls } from "../tasks/logged-calls.js";
 import { type PreparedData, prepareData } from "../tasks/prepare.js";
 import { ownSettings, TASK_KINDS, TASKS, type TaskKind, type TaskSections } from "../tasks/table.js";
 import type { Task } from "../tasks/task.js";
@@ -54,6 +55,7 @@ export function dataOf(config: Config, observer: Observer): Promise<PreparedData
     seed,
     prompt,
     task: namedTask(config),
+    turns: config.sft.train_on,
     sections: config,
     use: agentUse(config),
     onProgress,
@@ -75,7 +77,8 @@ export async function openTask(kind: TaskKind, config: TaskSettings): Promise<Ta
   );
   if (other)
     throw new InputError(`The "${other}" settings are for the ${other} task, and the task is ${kind}. Remove them.`);
-  return TASKS[kind].open({ prompt: config.prompt, rewards: config.rewards, own: ownSettings(kind, config) });
+  const settings = { prompt: config.prompt, rewards: config.rewards, own: ownSettings(kind, config) };
+  return withLoggedCalls(await TASKS[kind].open(settings));
 }
 
 /**
@@ -90,7 +93,7 @@ export async function withAgent<T>(
 ): Promise<T> {
   refuseAgent(task.kind, config);
   const use = agentUse(config);
-  const hasOwn = ({ tools, turns, history }: Problem) => tools || turns || history?.some(isToolTurn);
+  const hasOwn = ({ tools, turns }: Problem) => turns || tools?.some(isRunnable);
   if (!use.tools && !use.environment && !problems.some(hasOwn)) return work(task);
   const agent = await (await import("../agents/agent.js")).Agent.open(task, config);
   try {

@@ -9,7 +9,7 @@ import type { LocalFiles, Size } from "../chat/local-model.js";
 import { type OpenModel, openModel } from "../chat/open.js";
 import type { Usage } from "../chat/remote/calls.js";
 import { checkSpec, type ModelSpec, specIn } from "../chat/spec.js";
-import { problemOf } from "../data/row.js";
+import { problemOf } from "../data/layouts.js";
 import { GENERATED_MARK, problemKey } from "../data/verdicts.js";
 import { openJudge } from "../scoring/judges/open.js";
 import { isLocalJudge, type JudgeSettings } from "../scoring/judges/settings.js";

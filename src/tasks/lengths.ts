@@ -4,11 +4,14 @@ import type { ChatFormat } from "../engine/text/chat-format.js";
 /** Ends before a space that leads from one word to the next. No token of a BPE vocabulary reaches across that. */
 const PIECE_END = /(?<=\S)(?= \S)/;
 const ASCII = /^\p{ASCII}*$/u;
+/** How many items' texts are held at a time, and how many pieces' counts. */
+const AT_ONCE = 512;
+const MOST_PIECES = 100_000;
 
 export interface Measurable<T> {
   /** The texts that are encoded, each on its own. */
   texts(item: T): string[];
-  /** Their tokens in all, and at most one end token. */
+  /** At most their tokens in all, and one end token. */
   tokens(item: T): number;
 }
 
@@ -29,19 +32,23 @@ export class Lengths {
   constructor(readonly chat: Pick<ChatFormat, "encodeReply">) {}
 
   measure<T>(items: readonly T[], limit: number, { texts, tokens }: Measurable<T>): Measured<T> {
-    const entries = items.map((item) => {
-      const parts = texts(item);
-      return { item, parts, size: parts.reduce((size, part) => size + part.length, 0), isOver: false };
-    });
+    const over: T[] = [];
     let longest = 0;
-    for (const entry of entries.toSorted((a, b) => b.size - a.size)) {
-      // An end token, and a space that the tokenizer may put before each text.
-      if (this.#isWithin(entry.parts, longest - 1 - entry.parts.length)) continue;
-      const length = tokens(entry.item);
-      if (length > limit) entry.isOver = true;
-      else longest = Math.max(longest, length);
+    for (let start = 0; start < items.length; start += AT_ONCE) {
+      const entries = items.slice(start, start + AT_ONCE).map((item) => {
+        const parts = texts(item);
+        return { item, parts, size: parts.reduce((size, part) => size + part.length, 0), isOver: false };
+      });
+      for (const entry of entries.toSorted((a, b) => b.size - a.size)) {
+        // An end token, and a space that the tokenizer may put before each text.
+        if (this.#isWithin(entry.parts, longest - 1 - entry.parts.length)) continue;
+        const length = tokens(entry.item);
+        if (length > limit) entry.isOver = true;
+        else longest = Math.max(longest, length);
+      }
+      over.push(...entries.filter(({ isOver }) => isOver).map(({ item }) => item));
     }
-    return { longest, over: entries.filter(({ isOver }) => isOver).map(({ item }) => item) };
+    return { longest, over };
   }
 
   /** Whether the bound shows that `texts` have at most `most` tokens. It counts new pieces only until it does. */
@@ -61,7 +68,7 @@ export class Lengths {
 
   #count(piece: string): number {
     const count = this.#pieces.get(piece) ?? this.chat.encodeReply(piece).length - 1;
-    this.#pieces.set(piece, count);
+    if (this.#pieces.size < MOST_PIECES) this.#pieces.set(piece, count);
     return count;
   }
 }

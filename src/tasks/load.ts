@@ -10,12 +10,12 @@ import {
   type DataSource,
   describeSource,
   type LoadOptions as RowOptions,
+  readProblems,
   readRows,
-  unambiguousProblem,
 } from "../data/sources.js";
 import { standingsOf } from "../data/verdicts.js";
 import { InputError } from "../support/errors.js";
-import { readAs } from "./kinds.js";
+import { askedOf, readAs } from "./kinds.js";
 import { ownSettings, TASK_KINDS, TASKS, type TaskKind, type TaskSections } from "./table.js";
 
 export interface LoadOptions extends RowOptions {
@@ -35,7 +35,7 @@ export function isDataName(text: string, folder: string): boolean {
   return isBuiltInData(text) || (parseDatasetName(text) !== undefined && !existsSync(resolve(folder, text)));
 }
 
-async function readProblems(source: DataSource, split: Split, options: LoadOptions): Promise<Problem[]> {
+async function problemsIn(source: DataSource, split: Split, options: LoadOptions): Promise<Problem[]> {
   const path = typeof source === "string" && !isBuiltInData(source) && existsSync(source) ? source : undefined;
   let read: Promise<FileRow[]> | undefined;
   const rows = () => {
@@ -47,7 +47,7 @@ async function readProblems(source: DataSource, split: Split, options: LoadOptio
     if (problems) return problems.map((problem) => ({ ...problem, format: kind }));
   }
   const use = { tools: false, environment: false, ...options.use, builtIn: BUILT_IN_TOOLS };
-  return (await rows()).map((row, i) => unambiguousProblem(row, `${split}-${i + 1}`, { ...options, use }));
+  return readProblems(await rows(), split, { ...options, use });
 }
 
 /** A problem as it is read where no task is chosen, as in a review: by the task of its format, or else as maths. */
@@ -55,7 +55,7 @@ export function readByDefault(problem: Problem): Problem {
   return readAs((problem.format as TaskKind | undefined) ?? "math", problem);
 }
 
-export type Flaw = "empty_question" | "missing_answer" | Exclude<Standing, "approved">;
+export type Flaw = "unreadable" | "unwanted" | "empty_question" | "missing_answer" | Exclude<Standing, "approved">;
 
 export interface Source {
   /** One for every row, with its answer as it is written. */
@@ -65,12 +65,21 @@ export interface Source {
 }
 
 export async function readSource(source: DataSource, split: Split, options: LoadOptions): Promise<Source> {
-  const problems = await readProblems(source, split, options);
+  const problems = await problemsIn(source, split, options);
   if (problems.length === 0) throw new InputError(`${describeSource(source, split)} has no rows. Add some problems.`);
   const hasAnswers = problems.some(({ answer }) => answer !== null);
+  for (const [i, problem] of problems.entries()) {
+    const { id, earlier, answer, turns } = problem;
+    if (!earlier || answer !== null || turns) continue;
+    // Among answered conversations, one that ends with a question is cut short. Without any, each is a prompt.
+    problems[i] = hasAnswers
+      ? { ...earlier.at(-1)!, id, earlier: earlier.slice(0, -1) }
+      : { ...problem, earlier: undefined };
+  }
   const file = typeof source === "string" && !isBuiltInData(source) ? source : undefined;
   const standings = await standingsOf(problems, file, readByDefault);
-  const flawOf = ({ id, question, answer, turns }: Problem): Flaw | undefined => {
+  const flawOf = ({ id, question, answer, turns, unusable }: Problem): Flaw | undefined => {
+    if (unusable) return unusable.kind;
     const standing = standings.get(id) ?? "approved";
     if (standing !== "approved") return standing;
     if (question === "") return "empty_question";
@@ -84,8 +93,11 @@ export async function readSource(source: DataSource, split: Split, options: Load
 export function wholeSource({ problems: written, flawOf }: Source, read: (problem: Problem) => Problem): Problem[] {
   const problems = written.map((problem) => read(problem));
   const flawed = problems.find(flawOf);
-  if (!flawed) return problems;
+  if (!flawed) return problems.flatMap(askedOf);
+  if (flawed.unusable?.kind === "unreadable") throw new InputError(flawed.unusable.message);
   const flaw = flawOf(flawed);
+  if (flaw === "unwanted")
+    throw new InputError(`${flawed.origin}: its reply is marked as unwanted, so it is no answer. Remove the row.`);
   if (flaw !== "empty_question" && flaw !== "missing_answer")
     throw new InputError(`${flawed.origin} is not approved. Give the file that rl-train review FILE --export writes.`);
   const field = flaw === "empty_question" ? "question" : "answer";

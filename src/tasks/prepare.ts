@@ -1,13 +1,13 @@
-import { messageText } from "../chat/transcript.js";
 import type { Problem } from "../data/problem.js";
-import { type PromptSettings, renderTemplate, unsentColumnNotes } from "../data/prompt.js";
-import { type DataReport, type Finding, summarizeFindings } from "../data/report.js";
+import { type PromptSettings, renderTemplate } from "../data/prompt.js";
+import { type DataReport, Findings } from "../data/report.js";
 import { rowText } from "../data/row.js";
 import type { DataSettings } from "../data/settings.js";
 import { describeSource } from "../data/sources.js";
+import { type Group, type Identity, rowsOf, Splitter, spoken } from "../data/splits.js";
+import { joinedNotes, Unread } from "../data/unread.js";
 import { InputError } from "../support/errors.js";
-import { streamWords } from "../support/random.js";
-import { readAs, type TaskChoice, taskOfAnswers } from "./kinds.js";
+import { askedOf, chooseTask, readAs, type TaskChoice } from "./kinds.js";
 import { isBuiltInData, type LoadOptions, readSource, type Source } from "./load.js";
 import { TASKS, type TaskKind } from "./table.js";
 
@@ -16,6 +16,8 @@ export interface PreparedData {
   train: Problem[];
   validation: Problem[];
   test: Problem[];
+  /** The rows that SFT trains and validates on, where they are not the problems above: whole conversations. */
+  taught?: Record<"train" | "validation", Problem[]>;
   task: TaskChoice;
   report: DataReport;
 }
@@ -27,48 +29,31 @@ export interface PrepareOptions extends LoadOptions {
   prompt?: PromptSettings;
   /** How answers are read: as maths by default. "auto" goes by the answers themselves. */
   task?: TaskChoice | "auto";
+  /** Which of a conversation's turns are problems: all by default. */
+  turns?: "all" | "last";
 }
 
 const MOST_VALIDATION = 100;
 const MOST_TEST = 1000;
-
-/** Usable, distinct problems, by their text in any letter case and spacing. */
-type Distinct = Map<string, Problem>;
 
 const usualIdentity = ({ tools = [], answer }: Problem) => ({
   parts: tools.map((tool) => (typeof tool === "string" ? tool : tool.name)),
   outcome: answer,
 });
 
-function distinctOf({ problems, flawOf }: Source, name: string, kind: TaskKind, options: PrepareOptions) {
+/** Problems are the same if the model is shown the same, in any letter case and spacing. */
+function identityOf(kind: TaskKind, { prompt, use }: PrepareOptions): Identity {
   const { identity = usualIdentity } = TASKS[kind];
-  const distinct: Distinct = new Map();
-  const found: [Finding, Problem][] = [];
-  for (const problem of problems.map((each) => readAs(kind, each))) {
-    const shown = options.prompt ? renderTemplate(options.prompt.template, problem) : problem.question;
-    const earlierTurns = problem.history?.map((message) => `${message.role}: ${messageText(message)}`) ?? [];
-    const { parts, outcome } = identity(problem);
-    // An environment may make different episodes of one question, by any column.
-    const text = options.use?.environment
-      ? rowText(problem)
-      : [...earlierTurns, shown, ...parts].join("\n").normalize().toLowerCase().replace(/\s+/g, " ");
-    const earlier = distinct.get(text);
-    const finding =
-      flawOf(problem) ?? (earlier && (identity(earlier).outcome === outcome ? "duplicate" : "conflicting_duplicate"));
-    if (finding) found.push([finding, problem]);
-    else distinct.set(text, problem);
-  }
-  if (distinct.size === 0) {
-    throw new InputError(`${name} has no usable row. ${summarizeFindings(found).notes.join(" ")}`);
-  }
-  return { distinct, found, rows: problems.length };
-}
-
-/** A random order that depends on each problem's text alone, so reordering the file moves nothing between splits. */
-function inRandomOrder(entries: Iterable<[string, Problem]>, stream: string | number): [string, Problem][] {
-  return Array.from(entries, (entry) => ({ entry, rank: streamWords(["data", stream, entry[0]]) }))
-    .sort((a, b) => a.rank[0] - b.rank[0] || a.rank[1] - b.rank[1])
-    .map(({ entry }) => entry);
+  return {
+    prompt(problem) {
+      // An environment may make different episodes of one question, by any column.
+      if (use?.environment) return rowText(problem);
+      const question = prompt ? renderTemplate(prompt.template, problem) : problem.question;
+      const shown = [...spoken(problem.history), question, ...identity(problem).parts];
+      return shown.join("\n").normalize().toLowerCase().replace(/\s+/g, " ");
+    },
+    outcome: (problem) => identity(problem).outcome,
+  };
 }
 
 function aTenth(count: number, most: number): number {
@@ -91,54 +76,99 @@ function oddFirstRowNotes([first, ...others]: readonly Problem[]): string[] {
   ];
 }
 
+/** Reads the sources, chooses the task, and groups each source's usable rows by their prompt. */
+async function readGroups(data: DataSettings, options: PrepareOptions, findings: Findings) {
+  const testSource = data.test ?? (isBuiltInData(data.train) ? data.train : null);
+  const unread = new Unread();
+  const load = { ...options, columns: data.columns, onUnread: unread.add };
+  const sources = [await readSource(data.train, "train", load)];
+  if (testSource !== null) sources.push(await readSource(testSource, "test", load));
+  if (options.turns === "last")
+    for (const { problems } of sources)
+      for (const problem of problems) if (problem.earlier) problem.earlier = undefined;
+  const { task: given = { kind: "math" }, prompt, use } = options;
+  const { task, odd } =
+    given === "auto"
+      ? chooseTask(
+          sources.flatMap(({ problems }) => problems),
+          use,
+        )
+      : { task: given, odd: undefined };
+  const read = (problem: Problem) => readAs(task.kind, problem);
+  const splitter = new Splitter(identityOf(task.kind, options), options.seed, findings);
+
+  const groupsOf = ({ problems, flawOf }: Source, name: string) => {
+    const usable: Problem[] = [];
+    for (const [i, written] of problems.entries()) {
+      // In place, so that a large source is never held twice.
+      problems[i] = read(written);
+      const flaw = flawOf(problems[i]) ?? (odd?.has(written) ? "odd_answer" : undefined);
+      if (flaw) findings.add(flaw, written);
+      else usable.push(problems[i]);
+    }
+    if (usable.length > 0) return splitter.grouped(usable);
+    throw new InputError(`${name} has no usable row. ${findings.summary().notes.join(" ")}`);
+  };
+  const training = groupsOf(sources[0]!, describeSource(data.train, "train"));
+  const testing = sources[1] && groupsOf(sources[1], describeSource(testSource!, "test"));
+  const notes = use?.environment
+    ? sources.flatMap(({ problems }) => oddFirstRowNotes(problems))
+    : prompt
+      ? [...joinedNotes(prompt.template, sources[0]!.problems), ...unread.notes(prompt.template, read)]
+      : [];
+  const rows_read = { train: sources[0]!.problems.length, test: sources[1]?.problems.length ?? 0 };
+  return { task, splitter, training, testing, notes, rows_read };
+}
+
 /** Reads and checks the data, and makes three disjoint splits, none of them empty. */
 export async function prepareData(data: DataSettings, options: PrepareOptions): Promise<PreparedData> {
   const name = describeSource(data.train, "train");
-  const testSource = data.test ?? (isBuiltInData(data.train) ? data.train : null);
-  const load = { ...options, columns: data.columns };
-  const trainRows = await readSource(data.train, "train", load);
-  const testRows = testSource === null ? undefined : await readSource(testSource, "test", load);
-  const { task: given = { kind: "math" } } = options;
-  const task =
-    given === "auto" ? taskOfAnswers([...trainRows.problems, ...(testRows?.problems ?? [])], options.use) : given;
-  const training = distinctOf(trainRows, name, task.kind, options);
-  const testing = testRows && distinctOf(testRows, describeSource(testSource!, "test"), task.kind, options);
+  const findings = new Findings();
+  const { task, splitter, training, testing, notes, rows_read } = await readGroups(data, options, findings);
 
-  const found = [...training.found, ...(testing?.found ?? [])];
-  for (const [text, problem] of training.distinct) {
-    if (!testing?.distinct.has(text)) continue;
-    found.push(["overlap", problem]);
-    training.distinct.delete(text);
+  for (const group of training.values()) {
+    if (!testing?.has(group.place)) continue;
+    for (const row of rowsOf(group)) findings.add("overlap", row);
+    training.delete(group.place);
   }
-  if (training.distinct.size === 0) {
+  if (training.size === 0) {
     throw new InputError(`Every problem of ${name} is in the test data too. Leave data.test out to have it split off.`);
   }
 
-  const pool = inRandomOrder(training.distinct, "split");
-  const take = (count: number) => pool.splice(0, count).map(([, problem]) => problem);
-  const test = testing ? [...testing.distinct.values()] : take(aTenth(pool.length, MOST_TEST));
-  const validation = take(data.validation_samples ?? aTenth(pool.length, MOST_VALIDATION));
-  if (pool.length === 0) {
+  const pool = splitter.pool([...training.values()]);
+  const usable = pool.length;
+  const test = testing ? [...testing.values()] : pool.splice(0, aTenth(pool.length, MOST_TEST));
+  const validation = pool.splice(0, data.validation_samples ?? aTenth(pool.length, MOST_VALIDATION));
+  const chosen = pool.sort((a, b) => a.order - b.order).slice(0, data.max_samples ?? undefined);
+  const taught = {
+    train: splitter.trainedRows(chosen, [...validation, ...test]),
+    validation: validation.flatMap(rowsOf),
+  };
+  if (taught.train.length === 0) {
     throw new InputError(
-      `${name} has too few usable problems (${training.distinct.size}): none is left to train on after the held-out ` +
+      `${name} has too few usable problems (${usable}): none is left to train on after the held-out ` +
         `ones. Add rows${data.validation_samples === null ? "" : ", or lower data.validation_samples"}.`,
     );
   }
-  const train = inRandomOrder(pool, options.seed)
-    .slice(0, data.max_samples ?? undefined)
-    .map(([, problem]) => problem);
-
-  for (const problem of train) if (problem.solution === null && !problem.turns) found.push(["no_solution", problem]);
-  const { findings, notes } = summarizeFindings(found);
-  if (options.prompt) notes.push(...unsentColumnNotes(options.prompt.template, train));
-  if (options.use?.environment)
-    notes.push(...oddFirstRowNotes(trainRows.problems), ...oddFirstRowNotes(testRows?.problems ?? []));
-  if (!testing) notes.push(`No data.test is given, so the test split (${test.length}) is taken from ${name}.`);
-  const report = {
-    rows_read: { train: training.rows, test: testing?.rows ?? 0 },
-    problems: { train: train.length, validation: validation.length, test: test.length },
-    findings,
-    notes,
+  const asked = (rows: Problem[], groups: readonly Group[]) => {
+    const isPlain =
+      splitter.common.length === 0 && rows.length === groups.length && !rows.some(({ earlier }) => earlier);
+    return isPlain ? rows : splitter.distinct(rows.flatMap(askedOf));
   };
-  return { train, validation, test, task, report };
+  const splits = {
+    train: asked(taught.train, chosen),
+    validation: asked(taught.validation, validation),
+    test: asked(test.flatMap(rowsOf), test),
+  };
+
+  for (const row of taught.train)
+    if (row.solution === null && !row.turns && !row.earlier) findings.add("no_solution", row);
+  for (const { origin } of splitter.common.slice(0, 1))
+    notes.push(`Many rows have the prompt of ${origin}, so it is both trained and tested.`);
+  if (!testing) notes.push(`No data.test is given, so the test split (${splits.test.length}) is taken from ${name}.`);
+  const summary = findings.summary();
+  const problems = { train: splits.train.length, validation: splits.validation.length, test: splits.test.length };
+  const report = { rows_read, problems, findings: summary.findings, notes: [...summary.notes, ...notes] };
+  const isWhole = splits.train === taught.train && splits.validation === taught.validation;
+  return { ...splits, ...(!isWhole && { taught }), task, report };
 }

@@ -1,7 +1,6 @@
 import type { Problem } from "../data/problem.js";
 import type { ChatFiles } from "../engine/model/files/open.js";
-import type { Message, PromptOptions } from "../engine/text/chat-format.js";
-import { translateCalls } from "../engine/text/tool-calls.js";
+import type { Draft, Message, PromptOptions } from "../engine/text/chat-format.js";
 import { InputError } from "../support/errors.js";
 import { Lengths } from "./lengths.js";
 import type { Task } from "./task.js";
@@ -10,10 +9,19 @@ const MOST_LISTED = 5;
 /** An episode's prompt must leave at least this much room, unless replies are shorter still. */
 const LEAST_EPISODE_ROOM = 32;
 
+/** How many problems' prompts are kept. Those of a larger source are made again when they are needed. */
+const MOST_KEPT = 20_000;
+
+function kept<T>(known: Map<Problem, T>, problem: Problem, make: () => T): T {
+  const value = known.get(problem) ?? make();
+  if (known.size < MOST_KEPT) known.set(problem, value);
+  return value;
+}
+
 /** Each problem's prompt as token ids, encoded when it is first needed. */
 export class Prompts {
   readonly lengths: Lengths;
-  readonly #texts = new Map<Problem, string>();
+  readonly #drafts = new Map<Problem, Draft>();
   readonly #tokens = new Map<Problem, number[]>();
 
   constructor(
@@ -28,23 +36,18 @@ export class Prompts {
     return { thinking: this.thinking, tools: this.task.agent?.toolsOf(problem) ?? this.task.offered?.(problem) };
   }
 
-  /** A problem's solution, with any calls in the syntax of this model. */
-  solutionOf({ solution }: Problem): string {
-    return this.task.offered ? translateCalls(solution!, "tags", this.files.chat.toolFormat.syntax) : solution!;
+  draftOf(problem: Problem): Draft {
+    return kept(this.#drafts, problem, () =>
+      this.files.chat.draftPrompt(this.#messagesOf(problem), this.optionsOf(problem)),
+    );
   }
 
   textOf(problem: Problem): string {
-    const text =
-      this.#texts.get(problem) ?? this.files.chat.renderPrompt(this.#messagesOf(problem), this.optionsOf(problem));
-    this.#texts.set(problem, text);
-    return text;
+    return this.files.chat.textOf(this.draftOf(problem));
   }
 
   of(problem: Problem): number[] {
-    const tokens =
-      this.#tokens.get(problem) ?? this.files.chat.encodePrompt(this.#messagesOf(problem), this.optionsOf(problem));
-    this.#tokens.set(problem, tokens);
-    return tokens;
+    return kept(this.#tokens, problem, () => this.files.chat.encodeDraft(this.draftOf(problem)));
   }
 
   /**
@@ -78,8 +81,11 @@ export class Prompts {
 
   /** Where the longest few of some problems stand, and their prompts' lengths. */
   #list(problems: readonly Problem[]): string {
-    const longest = problems.toSorted((a, b) => this.of(b).length - this.of(a).length).slice(0, MOST_LISTED);
-    const listed = longest.map((problem) => `${problem.origin} (${this.of(problem).length} tokens)`).join(", ");
+    const sized = problems
+      .slice(0, MOST_KEPT)
+      .map((problem) => ({ origin: problem.origin, tokens: this.of(problem).length }));
+    const longest = sized.sort((a, b) => b.tokens - a.tokens).slice(0, MOST_LISTED);
+    const listed = longest.map(({ origin, tokens }) => `${origin} (${tokens} tokens)`).join(", ");
     return problems.length > MOST_LISTED ? `${listed} and ${problems.length - MOST_LISTED} more` : listed;
   }
 }

@@ -9,7 +9,7 @@ export interface Task extends Grader {
   /** Its name in the table of tasks. */
   kind: string;
   /** Tools that a single reply is offered. Its calls are not run: they stay in its text, as `<tool_call>` blocks. */
-  offered?(problem: Problem): ToolSpec[];
+  offered?(problem: Problem): ToolSpec[] | undefined;
   /** Present if its episodes have tools or an environment. */
   agent?: Agent;
 }
@@ -21,7 +21,8 @@ export function messagesWith(
 ): Task["messages"] {
   const content = system === "auto" ? usualSystem : system;
   return (problem) => {
-    const turns: Message[] = [...(problem.history ?? []), { role: "user", content: renderTemplate(template, problem) }];
+    const { history = [], since = [] } = problem;
+    const turns: Message[] = [...history, { role: "user", content: renderTemplate(template, problem) }, ...since];
     return content && turns[0]!.role !== "system" ? [{ role: "system", content }, ...turns] : turns;
   };
 }

@@ -26,6 +26,10 @@ export const sftSettings = z
       },
       "examples",
     ),
+    train_on: z
+      .enum(["all", "last"])
+      .default("all")
+      .describe("Which of a conversation's assistant turns are trained, and asked for in GRPO and evaluation."),
     max_samples: z
       .int()
       .positive()
@@ -35,25 +39,35 @@ export const sftSettings = z
     max_length: z
       .int()
       .min(2)
-      .default(1024)
-      .describe("An example with more tokens is left out and counted, never cut."),
+      .nullable()
+      .default(null)
+      .describe(
+        "An example with more tokens is left out and counted, never cut. null is what the model and the memory allow.",
+      ),
     self: selfSettings,
   })
   .prefault({})
   .describe("Supervised fine-tuning on worked solutions: the data's or the model's own.");
 export type SftSettings = z.output<typeof sftSettings>;
 
+/** One item of a batch. A conversation is several examples where the template rewrites its earlier turns. */
+export type Lesson = Example | { examples(): Example[] };
+
+export function examplesOf(lessons: readonly Lesson[]): Example[] {
+  return lessons.flatMap((lesson) => ("examples" in lesson ? lesson.examples() : lesson));
+}
+
 export async function* sftSteps(
   trainer: Trainer,
-  examples: readonly Example[],
+  lessons: readonly Lesson[],
   settings: SftSettings,
   seed: number,
   firstStep = 1,
 ): AsyncGenerator<StepMetrics> {
-  const steps = totalSteps(settings, examples.length);
+  const steps = totalSteps(settings, lessons.length);
   for (let step = firstStep; step <= steps; step++) {
     const time = trainer.stopwatch();
-    const batch = batchAt(examples, settings.batch_size, step - 1, [seed, "sft"]);
+    const batch = examplesOf(batchAt(lessons, settings.batch_size, step - 1, [seed, "sft"]));
     const { loss, tokens } = await trainer.accumulate(batch, sftObjective);
     yield { step, loss, ...(await scheduledUpdate(trainer, settings, step, steps)), ...time(), tokens };
   }

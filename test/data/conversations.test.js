@@ -56,7 +56,7 @@ test("with an environment, every turn of a played game is trained", async () => 
   const game = [said("assistant", "Five"), said("user", "Lower."), said("assistant", "Two")];
   const environment = { module: { start: () => ({ state: 0 }), step: () => ({ done: true }) } };
   assert.deepEqual((await look(chatting(game), { environment })).trained, ["Five<|im_end|>", "Two<|im_end|>"]);
-  assert.deepEqual((await look(chatting(game))).trained, ["Two<|im_end|>"]);
+  assert.deepEqual((await look(chatting(game), { sft: { train_on: "last" } })).trained, ["Two<|im_end|>"]);
 });
 
 test("with the calculator, a solution's notes become calls", async () => {

@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { problemOf } from "#dist/data/row.js";
+import { problemOf } from "#dist/data/layouts.js";
 import { readAs, taskOfAnswers } from "#dist/tasks/kinds.js";
 
 const read = (row, columns, line = 1) =>
-  readAs("math", problemOf({ row, origin: `f line ${line}` }, "train-1", columns));
+  readAs("math", problemOf({ row, origin: `f line ${line}` }, "train-1", { columns }));
 const refused = (message) => ({ name: "InputError", message });
 const say = (role, content) => ({ role, content });
 const withAnswers = (...answers) => answers.map((answer, i) => read({ question: "q", answer }, {}, i + 1));
@@ -40,7 +40,7 @@ test("ambiguous, missing and malformed columns name the line and the cure", () =
   const cases = [
     [{ question: "q", prompt: "p" }, {}, /line 1: "question" and "prompt".*\["question","prompt"\].*columns\.question/],
     [{ prompt: "q", answer: 1, completion: "1" }, {}, /"answer" and "completion".*data\.columns\.answer/],
-    [{ instruction: "i", input: "x", output: "y" }, {}, /"instruction" and "input"/],
+    [{ instruction: "i", text: "x", output: "y" }, {}, /"instruction" and "text"/],
     [{ body: "q" }, {}, /\["body"\].*data\.columns\.question/],
     [{ question: "q" }, { answer: "gold" }, /no "gold".*\["question"\].*data\.columns\.answer/],
     [{ messages: "hello" }, {}, /line 1: "messages" is not a JSON list/],

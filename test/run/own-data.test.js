@@ -15,7 +15,7 @@ const scoreOf = async (answer, reply, settings) =>
 
 test("an instruction and its input are not parted unnoticed", async () => {
   const rows = rowsOf((i) => ({ instruction: `Do ${i}.`, input: `With ${i}`, output: "done" }));
-  await assert.rejects(look(rows), inputError(/prompt\.template to "\{\{instruction\}\}\\n\\n\{\{input\}\}"/));
+  assert.match((await look(rows)).example.prompt, /Do (\d+)\.\n\nWith \1</);
   const columns = { question: "instruction" };
   assert.match((await look(rows, { columns })).data.notes.join(), /"input" is not sent/);
   assert.doesNotMatch(
@@ -57,7 +57,7 @@ test("chat lists are read in any column, and a tool call with no name is refused
   const calling = rowsOf((i) => ({
     messages: [...said("user", `Hi ${i}`), { role: "assistant", content: "Yo", tool_calls: [{}] }],
   }));
-  await assert.rejects(look(calling), inputError(/"tool_calls" as/));
+  await assert.rejects(look(calling), inputError(/it has no "name"/));
 });
 
 test("answers that no reply has room for are counted", async () => {

@@ -9,6 +9,7 @@ import { openModelFolder } from "#dist/engine/model/files/open.js";
 import { dryRun, evaluate, loadConfig, train } from "#dist/index.js";
 import { parseConfig } from "#dist/run/config/file.js";
 import { withJob } from "#dist/run/job.js";
+import { examplesOf as examplesIn } from "#dist/train/sft.js";
 import { sumRows, tinyModelFolder, tinyRunConfig } from "../helpers/runs.js";
 import { readLines, scratchFolder } from "../helpers/scratch.js";
 import { TINY_TOKENS } from "../helpers/tiny-chat-model.js";
@@ -78,9 +79,9 @@ test("the export keeps the system prompt that the run used", async () => {
   }
 });
 
-test("one odd answer is an error at its row, and so are rewards of two tasks", async () => {
+test("one odd answer is dropped and named, and rewards of two tasks are an error", async () => {
   const rows = [...sumRows(12), { question: "odd", answer: "about ten" }];
-  await assert.rejects(dryRun(configOn(rows)), refused(/^data\.train row 13: .*"about ten"/));
+  assert.match((await dryRun(configOn(rows))).data.notes[0], /^1 row dropped for an answer .*data\.train row 13/);
   const { example } = await dryRun(configOn(rows, { task: "text", prompt: { system: undefined } }));
   assert.doesNotMatch(example.prompt + example.completion, MATHS);
   const rewards = [{ type: "json" }, { type: "step" }];
@@ -125,18 +126,18 @@ test("a special token's text in the data cannot end a turn or change role", asyn
       { prompt: { template: "{{note}} {{question}}" } },
     );
     return withJob(parseConfig(config), ["sft", "grpo"], {}, async ({ sft, files }) =>
-      sft.train.map(({ prompt, completion }) => ({
+      examplesIn(sft.train).map(({ prompt, completion }) => ({
         controls: [prompt, completion].map((ids) => ids.filter((id) => controls.includes(id))),
         text: files.chat.decode(prompt),
       })),
     );
   };
   for (const form of forms) {
-    const [plain] = await examplesOf(form, "plain");
+    const plain = await examplesOf(form, "plain");
     const examples = await examplesOf(form, hostile);
-    assert.ok(examples.length > 0 && plain.controls[1].length === 1);
-    for (const example of examples) {
-      assert.deepEqual(example.controls, plain.controls);
+    assert.ok(examples.length > 0 && plain[0].controls[1].length === 1);
+    for (const [i, example] of examples.entries()) {
+      assert.deepEqual(example.controls, plain[i].controls);
       assert.ok(example.text.includes(hostile));
     }
   }

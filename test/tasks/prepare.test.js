@@ -8,6 +8,7 @@ import { numberedRows } from "../data/helpers.js";
 import { inputError } from "../helpers/refusals.js";
 
 const prepare = (data, options = {}) => prepareData(dataSettings.parse(data), { seed: 1, ...options });
+const found = ({ findings }) => Object.fromEntries(Object.entries(findings).filter(([, count]) => count > 0));
 const questions = (problems) => problems.map(({ question }) => question);
 
 test("every dropped row is counted and located", async () => {
@@ -22,16 +23,12 @@ test("every dropped row is counted and located", async () => {
   const { report, ...splits } = await prepare({ train, test: numberedRows(5, 8) });
   assert.deepEqual(report.rows_read, { train: 15, test: 5 });
   assert.deepEqual(report.problems, { train: 7, validation: 1, test: 5 });
-  assert.deepEqual(report.findings, {
+  assert.deepEqual(found(report), {
     empty_question: 1,
     missing_answer: 2,
-    unreviewed: 0,
-    rejected: 0,
-    needs_revision: 0,
     duplicate: 1,
     conflicting_duplicate: 1,
     overlap: 2,
-    no_solution: 0,
   });
   assert.equal(report.notes.length, 5);
   assert.equal(report.notes[0], "1 row dropped for an empty question (data.train row 11).");

@@ -6,6 +6,8 @@ export interface DataFile {
   name: string;
   /** Whether a problem can be read from a column of this name. It tells a header from a title. */
   isColumnName: (name: string) => boolean;
+  /** Whether columns are given by their positions, so that the file may have no header. */
+  hasPositions?: boolean;
 }
 
 export interface FileRow extends SourceRow {

@@ -71,7 +71,7 @@ export class ChatFormat {
 
   /** The prompt as text, up to where the assistant's reply starts. */
   renderPrompt(messages: readonly Message[], options: PromptOptions = {}): string {
-    return this.disguise.restore(this.draftPrompt(messages, options));
+    return this.textOf(this.draftPrompt(messages, options));
   }
 
   /** The ids of `renderPrompt`'s text. A start token is there only if the template prints one. */
@@ -99,6 +99,10 @@ export class ChatFormat {
 
   encodeDraft(draft: Draft): number[] {
     return this.tokenizer.encode(draft, this.disguise.restore);
+  }
+
+  textOf(draft: Draft): string {
+    return this.disguise.restore(draft);
   }
 
   draftPrompt(messages: readonly Message[], { thinking, tools }: PromptOptions = {}): Draft {

@@ -8,6 +8,8 @@ export interface Demonstration {
   prompt: readonly Message[];
   /** They begin with the assistant's, and each of those is trained. */
   turns: readonly Message[];
+  /** The prompt's draft, where the caller has it already. */
+  draft?: Draft;
   /** The turns' thinking stays as it is written, whatever the prompt opens or closes. */
   isVerbatim?: boolean;
 }
@@ -40,10 +42,11 @@ export class Sequences {
   of(shown: readonly Demonstration[], options: PromptOptions = {}): Sequence[] {
     const sequences: Sequence[] = [];
     let before: string | undefined;
-    for (const { prompt, turns, isVerbatim } of shown) {
+    for (const { prompt, turns, draft, isVerbatim } of shown) {
       // With thinking off the prompt has closed the block, so a turn that thinks gets the prompt that lets it.
       const thinking = options.thinking || (!isVerbatim && this.chat.template.hasThinking && turns.some(hasThought));
-      const text = this.chat.draftPrompt(prompt, { ...options, thinking });
+      const text =
+        (thinking === Boolean(options.thinking) && draft) || this.chat.draftPrompt(prompt, { ...options, thinking });
       const goesOn = before !== undefined && text.startsWith(before + this.#endOfTurn);
       if (!goesOn) sequences.push([]);
       const sequence = sequences.at(-1)!;

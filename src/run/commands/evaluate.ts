@@ -58,7 +58,13 @@ async function testData(
   const { test, columns } = config.data;
   if (!asItStands || test === null) return dataOf(config, observer);
   const named = namedTask(config);
-  const load = { columns, sections: config, use: agentUse(config), onProgress: downloadProgress(observer, "the data") };
+  const load = {
+    columns,
+    prompt: config.prompt,
+    sections: config,
+    use: agentUse(config),
+    onProgress: downloadProgress(observer, "the data"),
+  };
   const source = await readSource(test, "test", load);
   const task = named === "auto" ? taskOfAnswers(source.problems, load.use) : named;
   return { test: wholeSource(source, (problem) => readAs(task.kind, problem)), task };

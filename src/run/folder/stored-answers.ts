@@ -1,8 +1,10 @@
 /** Answers to judge: those of a stored evaluation, or the rows of a file. */
 import { basename, join } from "node:path";
+import { USUAL_COLUMNS } from "../../data/columns.js";
 import { EXTENSIONS, isDataFile, readDataFiles } from "../../data/formats/index.js";
+import { problemOf } from "../../data/layouts.js";
 import type { Problem, Row, SourceRow } from "../../data/problem.js";
-import { column, missingColumn, problemOf, USUAL_COLUMNS } from "../../data/row.js";
+import { column, missingColumn } from "../../data/row.js";
 import type { Summary } from "../../eval/summary.js";
 import { InputError } from "../../support/errors.js";
 import { readJsonFile } from "../../support/files.js";

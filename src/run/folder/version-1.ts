@@ -9,7 +9,7 @@ import { join } from "node:path";
 import { messageText } from "../../chat/transcript.js";
 import type { Problem } from "../../data/problem.js";
 import { renderTemplate } from "../../data/prompt.js";
-import { summarizeFindings } from "../../data/report.js";
+import { Findings } from "../../data/report.js";
 import { rowText } from "../../data/row.js";
 import { wholeJsonLines } from "../../support/files.js";
 import { streamWords } from "../../support/random.js";
@@ -23,6 +23,7 @@ import { parseConfig, type Tree } from "../config/file.js";
 import { withoutKeys } from "../config/keys.js";
 import { settingAt, withSettings } from "../config/trees.js";
 import { type Results, readResults } from "./results.js";
+import { asVersion1, fromFirstCall } from "./version-1-problems.js";
 
 const MATHS_PROMPT = 'Solve the problem step by step. End with "Final Answer: N".';
 
@@ -137,6 +138,12 @@ export async function version1Data(config: Config, options: PrepareOptions): Pro
   const testSource = test ?? (isBuiltInData(source) ? source : null);
   const training = await readSource(source, "train", { ...options, columns });
   const testing = testSource === null ? undefined : await readSource(testSource, "test", { ...options, columns });
+  for (const read of [training, testing])
+    if (read) read.problems = read.problems.map((problem) => asVersion1(problem, { ...options, columns }));
+  const taught = ({ train, validation }: Splits) => ({
+    train: train.map(fromFirstCall),
+    validation: validation.map(fromFirstCall),
+  });
   const all = [...training.problems, ...(testing?.problems ?? [])];
   const rows_read = { train: training.problems.length, test: testing?.problems.length ?? 0 };
 
@@ -153,11 +160,11 @@ export async function version1Data(config: Config, options: PrepareOptions): Pro
         turns,
       }));
     const splits = { train: restored("train"), validation: restored("validation"), test: restored("test") };
-    return { ...splits, task, report: results!.data! };
+    return { ...splits, taught: taught(splits), task, report: results!.data! };
   }
   const usable = ({ problems, flawOf }: typeof training) =>
     problems.map((problem) => readAs(task.kind, problem)).filter((problem) => !flawOf(problem));
   const splits = splitAgain(usable(training), testing && usable(testing), config);
   const problems = { train: splits.train.length, validation: splits.validation.length, test: splits.test.length };
-  return { ...splits, task, report: { rows_read, problems, ...summarizeFindings([]) } };
+  return { ...splits, taught: taught(splits), task, report: { rows_read, problems, ...new Findings().summary() } };
 }

@@ -1,6 +1,7 @@
 /** Checks a config as a run would, and shows what the run would do. It trains nothing, and writes no run folder. */
 
 import { withDevice } from "../../chat/setup.js";
+import type { Problem } from "../../data/problem.js";
 import type { DataReport } from "../../data/report.js";
 import { trainableParameters } from "../../engine/model/adapter.js";
 import { type Example, trainedTokens } from "../../engine/model/micro-batches.js";
@@ -11,7 +12,9 @@ import type { ToolSpec } from "../../engine/text/message.js";
 import type { ToolFormat } from "../../engine/text/tool-format.js";
 import type { Score } from "../../scoring/scorer.js";
 import { InputError } from "../../support/errors.js";
+import { sum } from "../../support/numbers.js";
 import type { TaskChoice } from "../../tasks/kinds.js";
+import { Lessons } from "../../tasks/lessons.js";
 import type { ConfigInput } from "../config/config.js";
 import { parseConfig } from "../config/file.js";
 import { parseStages } from "../folder/results.js";
@@ -19,7 +22,6 @@ import { continuing, RunFolder } from "../folder/run-folder.js";
 import { type TrainingJob, withJob } from "../job.js";
 import { checkMonitoring } from "../monitoring/monitor.js";
 import type { TrainOptions } from "../options.js";
-import { taughtExample } from "../sft-examples.js";
 import { peakBytes, secondsOfJob, type TimeEstimate } from "./forecast.js";
 import { Probe } from "./probe.js";
 
@@ -33,8 +35,11 @@ export interface DryRun {
     promptTokens: number;
     completion: string | null;
     completionTokens: number;
-    /** The completion in stretches. In a conversation, those between the assistant's turns are not trained. */
-    parts: { text: string; isTrained: boolean }[];
+    /**
+     * The completion in stretches. In a conversation, those between the assistant's turns are not trained. One that
+     * `startsOver` is the whole prompt of a later turn, where the template rewrites the turns before it.
+     */
+    parts: { text: string; isTrained: boolean; startsOver?: true }[];
   };
   /** The training problems' tools, if they have any, and whether the chat template or our plain format presents them. */
   tools?: { format: ToolFormat["kind"]; offered: ToolSpec[] };
@@ -50,6 +55,8 @@ export interface DryRun {
 }
 
 const SCORED_PROBLEMS = 20;
+/** How far a row with several turns is looked for, which shows more than one with a single reply. */
+const SEARCHED_ROWS = 1000;
 
 /** The stretches of an example's completion that are trained, and those between them. */
 function partsOf({ completion, mask }: Example, chat: ChatFormat): DryRun["example"]["parts"] {
@@ -62,27 +69,41 @@ function partsOf({ completion, mask }: Example, chat: ChatFormat): DryRun["examp
 }
 
 async function exampleOf({ config, data, task, files: { chat }, prompts }: TrainingJob): Promise<DryRun["example"]> {
-  const shown = data.train.find((each) => task.agent?.demonstration(each));
-  const problem = shown ?? data.train.find(({ solution }) => solution !== null) ?? data.train[0]!;
-  const example = config.sft.source === "self" ? undefined : taughtExample(problem, prompts);
+  const lessons = new Lessons(prompts, config.sft.train_on);
+  const rows = (data.taught ?? data).train;
+  const turnsIn = (row: Problem) => lessons.shownBy(row).flatMap(({ turns }) => turns).length;
+  const problem =
+    rows.slice(0, SEARCHED_ROWS).find((row) => turnsIn(row) > 1) ??
+    rows.find((row) => row.solution !== null) ??
+    rows[0]!;
+  const examples = config.sft.source === "self" || turnsIn(problem) === 0 ? [] : lessons.examplesOf(problem);
+  const [example, ...later] = examples;
   if (!example) {
     const messages = (await task.agent?.opening(problem, [config.seed, "dry run"])) ?? task.messages(problem);
     const options = prompts.optionsOf(problem);
     const [prompt, promptTokens] = [chat.renderPrompt(messages, options), chat.encodePrompt(messages, options).length];
     return { prompt, promptTokens, completion: null, completionTokens: 0, parts: [] };
   }
+  const parts = [
+    ...partsOf(example, chat),
+    ...later.flatMap((each) => [
+      { text: chat.spell(each.prompt), isTrained: false, startsOver: true } as const,
+      ...partsOf(each, chat),
+    ]),
+  ];
   return {
-    prompt: shown ? chat.spell(example.prompt) : prompts.textOf(problem),
+    prompt: chat.spell(example.prompt),
     promptTokens: example.prompt.length,
-    completion: chat.spell(example.completion),
-    completionTokens: trainedTokens(example),
-    parts: partsOf(example, chat),
+    completion: parts.map(({ text }) => text).join(""),
+    completionTokens: sum(examples.map(trainedTokens)),
+    parts,
   };
 }
 
-function toolsOf({ data, task: { agent }, files }: TrainingJob): DryRun["tools"] {
+function toolsOf({ data, task, files, prompts }: TrainingJob): DryRun["tools"] {
+  const problems = task.agent ? data.train : data.train.filter(({ tools }) => tools);
   const specs = new Map(
-    data.train.flatMap((problem) => agent?.toolsOf(problem) ?? []).map((spec) => [spec.name, spec]),
+    problems.flatMap((problem) => prompts.optionsOf(problem).tools ?? []).map((spec) => [spec.name, spec]),
   );
   return specs.size === 0 ? undefined : { format: files.chat.toolFormat.kind, offered: [...specs.values()] };
 }
@@ -97,12 +118,15 @@ async function referenceRewards({
 }: TrainingJob): Promise<DryRun["referenceRewards"]> {
   // Only play shows what an environment pays.
   if (config.environment) return [];
+  const lessons = new Lessons(prompts, "all");
   const problems = data.train.filter(({ answer }) => answer !== null).slice(0, SCORED_PROBLEMS);
   return Promise.all(
     problems.map(async (problem) => {
-      const shown = task.agent?.demonstration(problem);
+      const [shown] = task.agent ? lessons.shownBy({ ...problem, earlier: undefined }) : [];
       const text = shown?.turns.at(-1)?.content ?? problem.solution ?? `Final Answer: ${problem.answer}`;
-      const tokenCount = shown ? trainedTokens(taughtExample(problem, prompts)!) : files.chat.encodeReply(text).length;
+      const tokenCount = shown
+        ? trainedTokens(lessons.examplesOf({ ...problem, earlier: undefined })[0]!)
+        : files.chat.encodeReply(text).length;
       const messages = [...(shown?.turns ?? [{ role: "assistant", content: text } as const])];
       const prompt = [...(shown?.prompt ?? task.messages(problem))];
       const transcript = task.agent && ({ prompt, messages, ending: "done" } as const);

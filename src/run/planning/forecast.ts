@@ -7,6 +7,7 @@ import type { MemoryPlan } from "../../engine/sampling/memory-plan.js";
 import { evaluatedProblems } from "../../eval/evaluate.js";
 import { sum } from "../../support/numbers.js";
 import { batchAt } from "../../train/schedule.js";
+import { examplesOf } from "../../train/sft.js";
 import type { Stage, TrainingStage } from "../folder/results.js";
 import type { TrainingJob } from "../job.js";
 import type { Probe } from "./probe.js";
@@ -85,7 +86,7 @@ class Timing {
     const { batch_size, max_length, self } = config.sft;
     if (sampled.length > 0) {
       const batch = this.replies(sampled, batch_size, 1, self.max_new_tokens).map(({ prompt, completion }) => {
-        return { prompt, completion: completion.slice(0, Math.max(0, max_length - prompt.length)) };
+        return { prompt, completion: completion.slice(0, Math.max(0, (max_length ?? Infinity) - prompt.length)) };
       });
       const fitting = batch.filter(({ completion }) => completion.length > 0);
       const step = (await probe.pass(fitting, "gradient")) + (await probe.update());
@@ -93,9 +94,12 @@ class Timing {
         (await this.sampling(sampled, sampled.length, self.num_generations, self.max_new_tokens)) + steps.sft * step
       );
     }
-    const batch = batchAt(sft.train, batch_size, 0, [config.seed, "sft"]);
+    const batch = examplesOf(batchAt(sft.train, batch_size, 0, [config.seed, "sft"]));
     const step = (await probe.pass(batch, "gradient")) + (await probe.update());
-    return steps.sft * step + (this.checks("sft") && this.checks("sft") * (await probe.pass(sft.validation, "score")));
+    return (
+      steps.sft * step +
+      (this.checks("sft") && this.checks("sft") * (await probe.pass(examplesOf(sft.validation), "score")))
+    );
   }
 
   async grpo(): Promise<number> {

@@ -1,21 +1,37 @@
-import { jsonLines, writeFileAtomic } from "../../support/files.js";
+import { writeFile } from "node:fs/promises";
+import type { Problem } from "../../data/problem.js";
+import { jsonLines, replaceFile } from "../../support/files.js";
 import type { Run } from "../run.js";
 import { announceTask } from "../task.js";
+
+const AT_ONCE = 256;
+
+/** In pieces, as the text of a large split would double the memory that it takes. */
+function* linesOf(problems: readonly Problem[]): Generator<string> {
+  for (let start = 0; start < problems.length; start += AT_ONCE) {
+    const some = problems.slice(start, start + AT_ONCE);
+    yield jsonLines(
+      some.map(({ id, history, question, since, answer, solution, turns }) => ({
+        id,
+        history,
+        question,
+        since,
+        answer,
+        solution,
+        turns,
+      })),
+    );
+  }
+}
 
 /** The data was read and checked before the run began. This records the splits, so that they can be looked at. */
 export async function prepareStage(run: Run): Promise<void> {
   const { data } = run.job;
   announceTask(data.task, run.observer);
   for (const split of ["train", "validation", "test"] as const) {
-    const rows = data[split].map(({ id, history, question, answer, solution, turns }) => ({
-      id,
-      history,
-      question,
-      answer,
-      solution,
-      turns,
-    }));
-    await writeFileAtomic(run.folder.path("data", `${split}.jsonl`), jsonLines(rows));
+    await replaceFile(run.folder.path("data", `${split}.jsonl`), (temporary) =>
+      writeFile(temporary, linesOf(data[split])),
+    );
   }
   run.info(
     `${data.train.length} training, ${data.validation.length} validation and ${data.test.length} test problems.`,

@@ -67,7 +67,8 @@ async function journaled(run: Run, model: ChatModel): Promise<(problem: Problem)
 
 async function sampleProblems(run: Run, model: ChatModel): Promise<(Choice & { problem: Problem })[]> {
   const { config, sampled, task, scorer, prompts, files } = run.job;
-  const { self: settings, max_length } = config.sft;
+  const settings = config.sft.self;
+  const max_length = config.sft.max_length ?? Infinity;
   const { num_generations: size, max_new_tokens: maxNewTokens, temperature } = settings;
   const shared = { task, scorer, size, maxNewTokens, temperature, key: [config.seed, "sft"], training: true };
   // An episode depends on what its tools answer, so it cannot be looked up.

@@ -1,5 +1,5 @@
 import { totalSteps } from "../../train/schedule.js";
-import { sftLoss, sftSteps } from "../../train/sft.js";
+import { examplesOf, sftLoss, sftSteps } from "../../train/sft.js";
 import type { Trainer } from "../../train/trainer.js";
 import { TrainingLog, type Validator } from "../monitoring/training-log.js";
 import type { Run } from "../run.js";
@@ -10,7 +10,7 @@ function lossValidator({ job: { sft } }: Run, trainer: Trainer): Validator | und
   if (sft.validation.length === 0) return undefined;
   return {
     name: "loss",
-    measure: () => sftLoss(trainer, sft.validation),
+    measure: () => sftLoss(trainer, examplesOf(sft.validation)),
     format: (loss) => loss.toFixed(4),
     lowerIsBetter: true,
   };

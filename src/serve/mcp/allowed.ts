@@ -40,7 +40,7 @@ export const ALLOWED: Readonly<Record<string, Kind>> = {
   ...keys("plain", ["sft.", "grpo."], "num_epochs max_steps batch_size learning_rate lr_schedule warmup_ratio"),
   ...keys("plain", ["sft.", "grpo."], "lr_base_batch_size"),
   ...keys("plain", ["sft.", "grpo."], "weight_decay max_grad_norm logging_steps eval_steps save_steps save_minutes"),
-  ...keys("plain", ["sft."], "source max_samples max_length"),
+  ...keys("plain", ["sft."], "source train_on max_samples max_length"),
   ...keys("plain", ["sft.self.", "grpo."], "num_generations temperature max_new_tokens"),
   ...keys("plain", ["sft.self."], "keep_per_problem drop_guesses min_reward"),
   "grpo.loss": ["grpo", "grpo_paper", "dapo", "dr_grpo", "gspo"],

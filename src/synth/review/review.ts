@@ -3,7 +3,7 @@ import { existsSync, statSync } from "node:fs";
 import { basename, extname, join } from "node:path";
 import pLimit from "p-limit";
 import { z } from "zod";
-import { plainJson } from "../../data/conversation.js";
+import { plainJson } from "../../data/json-value.js";
 import type { Problem } from "../../data/problem.js";
 import { column } from "../../data/row.js";
 import {

@@ -1,7 +1,7 @@
 /** Reads BFCL's questions and accepted answers as problems. */
 import { existsSync } from "node:fs";
 import { z } from "zod";
-import { plainJson } from "../../data/conversation.js";
+import { plainJson } from "../../data/json-value.js";
 import type { Problem, Row, SourceRow } from "../../data/problem.js";
 import { InputError } from "../../support/errors.js";
 import type { Entry, ExpectedCall, Parameter } from "./entry.js";

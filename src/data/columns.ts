@@ -1,0 +1,129 @@
+/** Finds which column of a row does which job, and keeps track of those that do none. */
+import { InputError } from "../support/errors.js";
+import { messageListIn } from "./messages.js";
+import type { SourceRow } from "./problem.js";
+import { column, columnsFound, missingColumn } from "./row.js";
+import type { ColumnSettings } from "./settings.js";
+
+/** The usual names for each job, in lower case. A list counts only in a row that has no name of an earlier one. */
+export const NAMES = {
+  question: [
+    ["question", "prompt", "messages", "conversations", "conversation"],
+    ["request.messages", "body.messages", "input.messages"],
+    ["problem", "instruction", "input", "text"],
+  ],
+  answer: [["answer", "completion"], ["answerkey", "reward_model.ground_truth", "choices.0.message"], ["chosen"]],
+  /** Beside a question or a reply, such a column is more likely to be meant for a reward. */
+  likelyAnswer: [["response", "output", "target", "label"]],
+  solution: [["solution"]],
+  system: [["system", "system_prompt"]],
+  tools: [
+    ["tools", "functions"],
+    ["request.tools", "body.tools", "input.tools"],
+  ],
+};
+
+/** The columns that are sent with the question, before it and after it. */
+export const BESIDE_QUESTION = {
+  before: ["instruction", "context", "passage", "body", "story", "article"],
+  after: ["input"],
+};
+
+export const USUAL_COLUMNS: readonly string[] = [
+  ...NAMES.question,
+  ...NAMES.answer,
+  ...NAMES.likelyAnswer,
+  ...NAMES.solution,
+].flat();
+
+/** The name of the column at a position, counted from 1, in a file with no header. */
+export const nameAt = (position: number) => `column ${position}`;
+
+const topOf = (name: string) => name.split(".", 1)[0]!;
+
+export class Cells {
+  /** The row's columns that have not been read, by their names in lower case. */
+  readonly unread = new Map<string, string>();
+  readonly #names: Set<string>;
+
+  constructor(
+    readonly source: SourceRow,
+    readonly settings: Partial<ColumnSettings>,
+  ) {
+    for (const key of Object.keys(source.row)) this.unread.set(key.trim().toLowerCase(), key);
+    this.#names = new Set(this.unread.keys());
+  }
+
+  /** The value under one of the usual names. */
+  peek(name: string): unknown {
+    return this.#names.has(name) || (name.includes(".") && this.#names.has(topOf(name)))
+      ? column(this.source, name)
+      : undefined;
+  }
+
+  read(name: string | undefined): unknown {
+    if (name === undefined) return undefined;
+    const lower = name.toLowerCase();
+    this.unread.delete(this.#names.has(lower) ? lower : topOf(lower));
+    return column(this.source, name);
+  }
+
+  /** The column that the settings give for `key`, by its name or its position. */
+  named(key: keyof ColumnSettings): string | undefined {
+    const given = this.settings[key] ?? undefined;
+    return typeof given === "number" ? (Object.keys(this.source.row)[given - 1] ?? nameAt(given)) : given;
+  }
+
+  /** Those of `names` that the row has, and that have no job yet. */
+  free(names: readonly string[]): string[] {
+    const isNamed = (name: string) =>
+      Object.keys(this.settings).some((key) => this.named(key as keyof ColumnSettings)?.toLowerCase() === name);
+    return names.filter(
+      (name) => this.peek(name) !== undefined && (name.includes(".") || this.unread.has(name)) && !isNamed(name),
+    );
+  }
+
+  /** The column that the settings give for `key`, or else the only one with a usual name and no other job. */
+  find(key: keyof ColumnSettings, usual: readonly (readonly string[])[]): string | undefined {
+    const { source } = this;
+    const named = this.named(key);
+    if (named && column(source, named) === undefined)
+      throw missingColumn(source, named, `Set data.columns.${key} to one of those.`);
+    if (named) return named;
+    for (const names of usual) {
+      const found = this.free(names);
+      const [name, other] = found.length > 1 ? this.#rivals(key, found) : found;
+      if (other !== undefined) throw this.#ambiguity(key, name!, other);
+      if (name !== undefined) return name;
+    }
+    return undefined;
+  }
+
+  /** Without the columns that only add to the question, or repeat it in another form. */
+  #rivals(key: keyof ColumnSettings, names: string[]): string[] {
+    if (key !== "question") return names;
+    const repeats = (whole: string, part: string) => {
+      const [within, text] = [this.peek(whole), this.peek(part)];
+      return (
+        typeof text === "string" &&
+        JSON.stringify(messageListIn(within) ?? within).includes(JSON.stringify(text.trim()).slice(1, -1))
+      );
+    };
+    const chat = names.find((name) => messageListIn(this.peek(name)));
+    if (chat) return names.filter((name) => name === chat || !repeats(chat, name));
+    // Alpaca's "text" is the whole row in a prompt of its own.
+    const asks = names[0] === "problem" || names[0] === "instruction";
+    return names.filter((name, i) => i === 0 || !asks || (name === "text" && !repeats(name, names[0]!)));
+  }
+
+  #ambiguity(key: string, name: string, other: string): InputError {
+    const isChat = key === "question" && messageListIn(this.peek(other)) !== undefined;
+    const keys = isChat ? "data.columns.question or data.columns.messages" : `data.columns.${key}`;
+    const both =
+      key === "question" && !isChat ? `, and to send both, prompt.template to "{{${name}}}\\n\\n{{${other}}}"` : "";
+    const { origin } = this.source;
+    return new InputError(
+      `${origin}: "${name}" and "${other}" could both be the ${key}, among ${columnsFound(this.source)}. Set ${keys}${both}.`,
+    );
+  }
+}

@@ -1,0 +1,266 @@
+/** Reads a row in any layout as a problem: question and answer, prompt and completion, Alpaca's, verl's, or messages. */
+import { isToolTurn, type Message } from "../engine/text/message.js";
+import { isJsonObject } from "../engine/text/tool-calls.js";
+import { BESIDE_QUESTION, Cells, NAMES } from "./columns.js";
+import { conversationOf, listOf, type Posed, problemsIn } from "./conversation.js";
+import { isMessage, isOff, isPadded, messageListIn } from "./messages.js";
+import type { Problem, SourceRow } from "./problem.js";
+import { columnsIn, renderTemplate } from "./prompt.js";
+import { type AgentUse, missingColumn, rowText, textOf, UnusableRow } from "./row.js";
+import { isHeldTool, isPlainlyTools, isRunnable, toolsIn } from "./row-tools.js";
+import type { ColumnSettings } from "./settings.js";
+
+export interface Reading {
+  columns?: Partial<ColumnSettings>;
+  use?: AgentUse;
+  /** The columns that its template names are part of the prompt. */
+  prompt?: { template: string };
+  /** The usual names that do not hold the answer in this data. */
+  notAnswers?: readonly string[];
+  /** Whether a "label" of 0 marks an unwanted reply, as one of false does. */
+  hasVerdicts?: boolean;
+  /** Hears of each column that has a value and no job, and of each such key of a message. */
+  onUnread?(name: string, isColumn: boolean, problem: Problem): void;
+}
+
+/** The columns that hold one reply of many that would do, where others hold the one right answer. */
+const REPLY_NAMES = ["completion", "response", "output", "chosen", "choices.0.message"];
+/** A value up to this long may stand in the question by chance. */
+const SHORT_TEXT = 20;
+const CHAT_NAMES = ["messages", "conversations", "conversation"];
+
+/** The messages that an answer's cell holds: a list of them, one, or a response of OpenAI's API. */
+function repliesIn(cell: unknown): unknown[] | undefined {
+  const response = isJsonObject(cell) ? ((cell.body ?? cell) as { choices?: { message?: unknown }[] }) : undefined;
+  const message = response?.choices?.[0]?.message ?? cell;
+  return isMessage(message) && message.role === "assistant" ? [message] : messageListIn(cell);
+}
+
+class RowReader {
+  readonly cells: Cells;
+  readonly unreadKeys = new Set<string>();
+  /** The columns that the template names. */
+  readonly #shown: readonly string[];
+
+  constructor(
+    readonly source: SourceRow,
+    readonly id: string,
+    readonly reading: Reading,
+  ) {
+    this.cells = new Cells(source, reading.columns ?? {});
+    this.#shown = reading.prompt ? columnsIn(reading.prompt.template) : [];
+  }
+
+  read(): Problem {
+    const { cells } = this;
+    const isNamedChat = Boolean(cells.settings.messages);
+    const name = cells.find(isNamedChat ? "messages" : "question", NAMES.question);
+    const value = cells.read(name) ?? "";
+    const isUsualChat =
+      !cells.settings.question && (name === "messages" || (CHAT_NAMES.includes(name!) && typeof value !== "string"));
+    if (value !== "" && (isNamedChat || isUsualChat || messageListIn(value)))
+      return this.#chat(listOf(value, this.#where(name)), name);
+    const answerName = this.#answerName(name === "question" || cells.peek("question") !== undefined);
+    const replies = repliesIn(answerName && cells.read(answerName));
+    // Preference data may have whole conversations as its replies.
+    if (
+      replies &&
+      conversationOf([{ role: "user", content: "" }, ...replies], this.#where(answerName)).messages[1]!.role !==
+        "assistant"
+    )
+      return this.#withReplies([], replies, answerName);
+    const asked = this.#question(name, value);
+    const history = asked.isUnasked ? [] : this.#history();
+    if (replies) return this.#withReplies([...history, { role: "user", content: asked.question }], replies, answerName);
+    const hasTurns = history.some(({ role }) => role === "assistant");
+    const answer = this.#answer(answerName);
+    const isReply = answer !== null && REPLY_NAMES.includes(answerName!.toLowerCase());
+    if (hasTurns && isReply)
+      return this.#chat(
+        [...history, { role: "user", content: asked.question }, { role: "assistant", content: answer }],
+        name,
+      );
+    const posed = { ...asked, ...(history.length > 0 && { history }), reply: isReply ? answer : null };
+    return this.#problem([posed], isReply ? null : answer, this.#tools(false));
+  }
+
+  #where(name: string | undefined): string {
+    return `${this.source.origin}: "${name}"`;
+  }
+
+  /** A value that the prompt gives away is no answer. */
+  #answerName(isLikelyForReward: boolean): string | undefined {
+    const barred = [...this.#shown, ...(this.reading.notAnswers ?? [])];
+    const usual = isLikelyForReward ? NAMES.answer : [...NAMES.answer, ...NAMES.likelyAnswer];
+    return this.cells.find(
+      "answer",
+      usual.map((names) => names.filter((name) => !barred.includes(name))),
+    );
+  }
+
+  #answer(name: string | undefined): string | null {
+    const cell = this.cells.read(name);
+    // verl's may be anything that its reward needs, such as the numbers of a puzzle.
+    const isForReward = name === "reward_model.ground_truth" && !this.cells.settings.answer && typeof cell === "object";
+    return isForReward ? null : textOf(cell);
+  }
+
+  /** Whether columns may be sent that nobody has named. Tools and environments may keep secrets in theirs. */
+  get #guesses(): boolean {
+    return !this.cells.settings.question && !this.reading.use?.environment;
+  }
+
+  #question(name: string | undefined, value: unknown): Pick<Problem, "question" | "joined" | "isUnasked"> {
+    const { source, reading, cells } = this;
+    if (reading.use?.environment && textOf(value) === null) return { question: rowText(source), isUnasked: true };
+    if (name === undefined && this.#shown.length > 0 && !this.#shown.includes("question"))
+      return { question: renderTemplate(reading.prompt!.template, { ...source, question: "" }) };
+    if (name === undefined) {
+      const advice =
+        "Set data.columns.question to the column that the model is asked, or name columns in prompt.template.";
+      throw missingColumn(source, "question", advice);
+    }
+    if (typeof value !== "string" && !Number.isFinite(value))
+      throw new UnusableRow(`${this.#where(name)} is neither text nor a number. Write it as a string.`);
+    const question = textOf(value) ?? "";
+    if (question === "" || !this.#guesses) return { question };
+    const beside = (names: string[]) =>
+      cells.free(reading.use?.tools && name !== "instruction" ? [] : names).flatMap((each) => {
+        const text = typeof cells.peek(each) === "string" ? textOf(cells.read(each)) : null;
+        return text === null || question === text || (text.length > SHORT_TEXT && question.includes(text))
+          ? []
+          : { name: each, text };
+      });
+    const [before, after] = [beside(BESIDE_QUESTION.before), beside(BESIDE_QUESTION.after)];
+    if (before.length + after.length === 0) return { question };
+    return {
+      question: [...before, { text: question }, ...after].map(({ text }) => text).join("\n\n"),
+      joined: { columns: [...before, ...after].map((each) => each.name), question },
+    };
+  }
+
+  #system(): Message[] {
+    const [name] = this.#guesses
+      ? this.cells.free(NAMES.system.flat()).filter((each) => !this.#shown.includes(each))
+      : [];
+    const content = name && typeof this.cells.peek(name) === "string" && textOf(this.cells.read(name));
+    return content ? [{ role: "system", content }] : [];
+  }
+
+  /** The messages that Alpaca's layout has in columns: `system`, and `history` as pairs of a question and its reply. */
+  #history(): Message[] {
+    const pairs = this.#guesses && !this.#shown.includes("history") ? this.cells.peek("history") : undefined;
+    const isPair = (pair: unknown) =>
+      Array.isArray(pair) && pair.length === 2 && pair.every((text) => typeof text === "string");
+    if (!Array.isArray(pairs) || !pairs.every(isPair)) return this.#system();
+    const texts = (this.cells.read("history") as string[][]).flat();
+    return [
+      ...this.#system(),
+      ...texts.map((content, i) => ({ role: i % 2 ? "assistant" : "user", content }) as const),
+    ];
+  }
+
+  #chat(list: unknown[], name: string | undefined): Problem {
+    const last = list.at(-1);
+    const isAnswered = isJsonObject(last) && !/^(?:user|human)$/i.test(String(last.role ?? last.from));
+    const answerName = isAnswered ? this.cells.find("answer", NAMES.answer.slice(0, 2)) : this.#answerName(false);
+    const replies = repliesIn(answerName && this.cells.read(answerName));
+    if (replies && !isAnswered) return this.#withReplies(list, replies, name);
+    const answer = replies ? null : this.#answer(answerName);
+    if (answer !== null && !isAnswered && REPLY_NAMES.includes(answerName!.toLowerCase()))
+      return this.#withReplies(list, [{ role: "assistant", content: answer }], name);
+    // Turns before a question that has its answer in a column are examples, or context.
+    return this.#conversation(list, answer !== null && !isAnswered ? list.length : 0, answer, name);
+  }
+
+  /** A prompt and its completion. Only the completion is trained. */
+  #withReplies(prompt: unknown[], replies: unknown[], name: string | undefined): Problem {
+    return this.#conversation([...prompt, ...replies], prompt.length, null, name);
+  }
+
+  /** The first `given` items of `list` are not trained. */
+  #conversation(list: unknown[], given: number, answer: string | null, name: string | undefined): Problem {
+    const items = list.map((item, i) => (i < given && isJsonObject(item) ? { ...item, weight: 0 } : item));
+    const conversation = conversationOf(items, this.#where(name));
+    const { messages, unread } = conversation;
+    if (messages[0]!.role !== "system") messages.unshift(...this.#system());
+    for (const key of unread) this.unreadKeys.add(key);
+    const own = this.#tools(messages.some(isToolTurn), isPadded(list));
+    const { use } = this.reading;
+    const player = use?.environment ? "environment" : use?.tools || own.tools?.some(isRunnable) ? "tools" : "data";
+    return this.#problem(problemsIn(conversation, player), answer, own);
+  }
+
+  /** The row's tools, and the row with only their names in place of any code, so that it can be stored and sent. */
+  #tools(showsTools: boolean, isPadded = false): Pick<Problem, "tools" | "row"> {
+    const { cells, source, reading } = this;
+    const name = cells.named("tools") ?? cells.free(NAMES.tools.flat())[0];
+    const isExpected = Boolean(cells.settings.tools) || (name === "tools" && (showsTools || reading.use?.tools));
+    if (!name || !(isExpected || isPlainlyTools(cells.peek(name), reading.use?.builtIn ?? [])))
+      return { row: source.row };
+    const cell = cells.read(name);
+    const tools = toolsIn(cell, this.#where(name), isPadded);
+    if (!tools) return { row: source.row };
+    if (!tools.some(isHeldTool)) return { row: source.row, tools };
+    const names = tools.map((tool) => (isHeldTool(tool) ? tool.name : tool));
+    const entries = Object.entries(source.row).map(([key, value]) => [key, value === cell ? names : value]);
+    return { row: Object.fromEntries(entries), tools };
+  }
+
+  /** Whether the row marks its reply as one not to give, as data for KTO does. */
+  #isUnwanted(): boolean {
+    return this.cells.free(["label", "kto_tag", "weight"]).some((name) => {
+      const cell = String(this.cells.peek(name)).trim().toLowerCase();
+      const isVerdict =
+        /^(?:true|false)$/.test(cell) || (/^[01]$/.test(cell) && (name !== "label" || this.reading.hasVerdicts));
+      return isVerdict && isOff(this.cells.read(name));
+    });
+  }
+
+  /** The last of `posed`, with the others as its earlier turns. `answer` is that of a column. */
+  #problem(posed: Posed[], answer: string | null, own: Pick<Problem, "tools" | "row">): Problem {
+    const { id, source, cells } = this;
+    const last = posed.at(-1);
+    if (!last || ((last.reply !== null || last.turns) && this.#isUnwanted()))
+      return noProblem(source, id, { kind: "unwanted" });
+    const problemOf = ({ reply, ...asked }: Posed, turn: string, given: string | null): Problem => {
+      const written = given ?? reply;
+      const problem: Problem = {
+        id: turn,
+        ...asked,
+        answer: written,
+        writtenAnswer: written,
+        solution: written,
+        ...own,
+        origin: source.origin,
+      };
+      if (given === null && reply !== null) problem.isReply = true;
+      return problem;
+    };
+    // An answer belongs to the end of a conversation, which a call is not.
+    const problem = problemOf(last, id, last.call ? null : answer);
+    const working = textOf(cells.read(cells.find("solution", NAMES.solution))) ?? (problem.isReply ? null : last.reply);
+    if (working !== null) problem.working = { text: working, isNamed: Boolean(cells.settings.solution) };
+    if (posed.length > 1)
+      problem.earlier = posed.slice(0, -1).map((each, i) => problemOf(each, `${id}.${i + 1}`, null));
+    return problem;
+  }
+}
+
+export function noProblem({ row, origin }: SourceRow, id: string, unusable: Problem["unusable"]): Problem {
+  return { id, question: "", answer: null, writtenAnswer: null, solution: null, row, origin, unusable };
+}
+
+/**
+ * The problem in a row, with its answer as it is written, for a task to read. Its question may be empty and its answer
+ * null: the caller decides what to do with those.
+ */
+export function problemOf(source: SourceRow, id: string, reading: Reading = {}): Problem {
+  const reader = new RowReader(source, id, reading);
+  const problem = reader.read();
+  if (problem.unusable || !reading.onUnread) return problem;
+  for (const key of reader.cells.unread.values())
+    if ((source.row[key] ?? "") !== "") reading.onUnread(key, true, problem);
+  for (const key of reader.unreadKeys) reading.onUnread(key, false, problem);
+  return problem;
+}

@@ -1,0 +1,62 @@
+/** The limit on an SFT example: the config's, or else what the model and the memory allow. */
+import { withDevice } from "../chat/setup.js";
+import { planMemory, type Workload } from "../engine/sampling/memory-plan.js";
+import { InputError } from "../support/errors.js";
+import { readResults } from "./folder/results.js";
+import { type Limit, type SftExamples, type SftJob, sftExamples } from "./sft-examples.js";
+
+/** Memory never lowers the limit below this. A job that cannot hold so much is refused by its plan. */
+const LEAST_LIMIT = 1024;
+
+/** The longest example that can be trained: `longest`, or else a power of two, so that it does not follow every byte. */
+function fittingTokens({ config, prompts }: SftJob, longest: number, workloadAt: (tokens: number) => Workload) {
+  return withDevice(config, {}, async ({ info }) => {
+    const fits = (tokens: number) => {
+      try {
+        return Boolean(planMemory(prompts.files.architecture, workloadAt(tokens), info, config));
+      } catch (error) {
+        if (error instanceof InputError) return false;
+        throw error;
+      }
+    };
+    if (fits(longest)) return longest;
+    let tokens = LEAST_LIMIT;
+    while (2 * tokens < longest && fits(2 * tokens)) tokens *= 2;
+    return tokens;
+  });
+}
+
+/**
+ * The examples within the limit, which goes into the data's report. A run keeps the limit that it began with, as other
+ * examples would change its batches. `workloadAt` gives the job's workload if its longest example has so many tokens.
+ */
+export async function limitedExamples(job: SftJob, workloadAt: (tokens: number) => Workload): Promise<SftExamples> {
+  const { config, data, prompts } = job;
+  const { max_length } = config.sft;
+  const { maxPositions } = prompts.files.architecture;
+  const ofMemory = (tokens: number): Limit => ({
+    tokens,
+    cause: "the most that the memory holds",
+    cure: "The memory holds no more: raise memory_budget, or use a smaller model or precision.",
+  });
+  let limit: Limit = { tokens: maxPositions, cause: "the model's context", cure: "The model's context holds no more." };
+  if (max_length !== null && max_length < maxPositions)
+    limit = { tokens: max_length, cause: "sft.max_length", cure: "Raise sft.max_length." };
+  const earlier =
+    max_length === null
+      ? (await readResults(config.output_dir).catch(() => undefined))?.data?.sft_max_length
+      : max_length;
+  if (earlier !== undefined && earlier < limit.tokens) limit = ofMemory(earlier);
+
+  let examples = sftExamples(job, limit);
+  if (earlier === undefined && examples.longest > LEAST_LIMIT) {
+    const tokens = await fittingTokens(job, examples.longest, workloadAt);
+    if (tokens < examples.longest) {
+      limit = ofMemory(tokens);
+      examples = sftExamples(job, limit);
+    }
+  }
+  data.report.notes.push(...examples.notes);
+  data.report.sft_max_length = limit.tokens;
+  return examples;
+}
