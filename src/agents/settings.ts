@@ -9,10 +9,13 @@ function inline<T>(fits: (value: unknown) => boolean) {
   return z.unknown().refine(fits, { abort: true }).meta({ not: {} }) as z.ZodType<T, T>;
 }
 
+// biome-ignore lint/suspicious/noExplicitAny: each tool declares the type of its own rows.
+type AnyTool = Tool<z.ZodType, undefined, any>;
+
 export const BUILT_IN_TOOLS: readonly string[] = ["calculator"];
 
 const toolSettings = z
-  .array(z.union([z.string().min(1), inline<Tool>(isTool)], { error: "must be calculator or a module's path" }))
+  .array(z.union([z.string().min(1), inline<AnyTool>(isTool)], { error: "must be calculator or a module's path" }))
   .default([])
   .describe("Tools for the model: calculator, or modules that export a tool or a list. From code, the tools too.");
 
@@ -53,8 +56,8 @@ export type RemoteAgentSettings = z.output<typeof remoteAgentSettings>;
 const environmentSettings = z
   .strictObject({
     module: z
-      // biome-ignore lint/suspicious/noExplicitAny: each environment declares the types of its own state and options.
-      .union([z.string().min(1), inline<Environment<any, any>>(isEnvironment)], {
+      // biome-ignore lint/suspicious/noExplicitAny: each environment declares the types of its own state, options and rows.
+      .union([z.string().min(1), inline<Environment<any, any, any>>(isEnvironment)], {
         error: "must be the path of a module with a start and a step",
       })
       .describe("A TypeScript or JavaScript file whose default export is the environment. From code, the object."),

@@ -14,8 +14,8 @@ const BUILT_INS = Object.values(builtIns);
 const inlineReward = z
   .unknown()
   .refine((value) => formOf(value) !== null, { abort: true })
-  // biome-ignore lint/suspicious/noExplicitAny: each reward declares the type of its own options.
-  .meta({ not: {} }) as z.ZodType<UserReward<any>, UserReward<any>>;
+  // biome-ignore lint/suspicious/noExplicitAny: each reward declares the types of its own options and rows.
+  .meta({ not: {} }) as z.ZodType<UserReward<any, any>, UserReward<any, any>>;
 
 const customSettings = z.strictObject({
   type: z.literal("custom").optional().describe("A reward of your own. An entry with a module may leave this out."),

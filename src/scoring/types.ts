@@ -5,7 +5,7 @@ import type { Row } from "../data/problem.js";
 import type { Message } from "../engine/text/chat-format.js";
 import type { Attempt, RewardContext } from "./reward.js";
 
-export interface RewardInput<Options = Record<string, unknown>> {
+export interface RewardInput<Options = Record<string, unknown>, R = Row> {
   /** The user message. */
   prompt: string;
   /** Of several turns, the last reply. */
@@ -13,7 +13,7 @@ export interface RewardInput<Options = Record<string, unknown>> {
   /** The reference answer, or null in data without answers. */
   answer: string | null;
   /** Every column of the problem's row. */
-  row: Row;
+  row: R;
   /** The whole conversation, with every call and result. In a single turn, the completion is its last message. */
   messages: readonly Message[];
   /** Present with tools or an environment: the turns, how they ended, and what each step earned. */
@@ -26,18 +26,19 @@ export interface RewardInput<Options = Record<string, unknown>> {
   options: Options;
 }
 
-/** Scores one completion. */
-export type RewardFunction<Options = Record<string, unknown>> = (
-  input: RewardInput<Options>,
+/** Scores one completion. `R` is the type of the data's rows. */
+export type RewardFunction<Options = Record<string, unknown>, R = Row> = (
+  input: RewardInput<Options, R>,
 ) => number | Promise<number>;
 
 /** Scores all the completions of one problem at once, with a number for each, in order. */
-export interface GroupReward<Options = Record<string, unknown>> {
-  scoreGroup(inputs: RewardInput<Options>[]): readonly number[] | Promise<readonly number[]>;
+export interface GroupReward<Options = Record<string, unknown>, R = Row> {
+  scoreGroup(inputs: RewardInput<Options, R>[]): readonly number[] | Promise<readonly number[]>;
 }
 
 /** The default export of a reward module. */
-export type UserReward<Options = Record<string, unknown>> = RewardFunction<Options> | GroupReward<Options>;
+export type UserReward<Options = Record<string, unknown>, R = Row> =
+  RewardFunction<Options, R> | GroupReward<Options, R>;
 
 export function inputOf(attempt: Attempt, context: RewardContext): Omit<RewardInput, "options"> {
   const { problem, text, tokenCount, finishReason, transcript: episode } = attempt;

@@ -64,7 +64,7 @@ export const objectiveKeys = {
         "kl_coef, the clip ranges, updates_per_batch, scale_rewards, mask_cut_off and max_resamples.",
     ),
   // biome-ignore lint/suspicious/noExplicitAny: as above.
-  advantage: builtInOrOwn<"group_mean", AdvantageFunction<any>>(["group_mean"])
+  advantage: builtInOrOwn<"group_mean", AdvantageFunction<any, any>>(["group_mean"])
     .prefault("group_mean")
     .describe("`group_mean` is the reward minus its group's mean. Or a module of your own."),
   kl_coef: byLoss("kl_coef", z.number().min(0), "The weight of the KL penalty. 0 also skips the reference pass."),

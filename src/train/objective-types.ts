@@ -7,7 +7,7 @@ import type { LossContext } from "./objectives.js";
 type Options = Record<string, unknown>;
 
 /** One group. Its completions with no reward are left out, and at least two remain. */
-export interface AdvantageInput<O = Options> {
+export interface AdvantageInput<O = Options, R = Row> {
   rewards: number[];
   /** In the order of `rewards`. `terms` has each reward's value before its weight. */
   completions: (Pick<Reply, "tokenCount" | "finishReason"> & {
@@ -16,13 +16,13 @@ export interface AdvantageInput<O = Options> {
   })[];
   /** The rewards of every group of the batch, this one included. */
   batchRewards: number[][];
-  row: Row;
+  row: R;
   options: O;
 }
 
 /** Returns an advantage for each reward. */
-export type AdvantageFunction<O = Options> = (
-  input: AdvantageInput<O>,
+export type AdvantageFunction<O = Options, R = Row> = (
+  input: AdvantageInput<O, R>,
 ) => ArrayLike<number> | Promise<ArrayLike<number>>;
 
 /** One completion. Each list has a value for every trained token, and is never empty. */

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { appendFileSync, existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { fileURLToPath } from "node:url";
 import { evaluate, generate, loadConfig, train } from "#dist/index.js";
 import { assertAtMost, largestError } from "../helpers/compare.js";
 import { inputError } from "../helpers/refusals.js";
@@ -143,6 +144,29 @@ test("a later stage is refused if the data, the weights or a reward's code have 
     await change(dir);
     await refused(train(run, { stages: ["export"] }), new RegExp(`before the ${what} changed`));
   }
+});
+
+test("nor once a file that a reward imports, a function in code or a server's script has changed", async () => {
+  const helper = fileWith("size.js", "export const size = (text) => text.length;");
+  const module = fileWith(
+    "reward.js",
+    `import { size } from ${JSON.stringify(helper)}; export default (x) => size(x.completion);`,
+  );
+  const script = fileWith("server.mjs", "// A server that is not started.");
+  const server = fileURLToPath(new URL("../agents/mcp-2026-server.js", import.meta.url));
+  const mcpServers = { s: { command: process.execPath, args: [server, script], tools: [] } };
+  const rewardsWith = (inline) => [
+    { module, concurrency: 1 },
+    { name: "own", module: inline },
+  ];
+  const run = tinyRunConfig({ rewards: rewardsWith(() => 1), mcpServers, grpo: { max_steps: 1 } });
+  await train(run, { stages: ["grpo"] });
+  const later = (more) => train({ ...run, ...more }, { stages: ["export"] });
+  await refused(later({ rewards: rewardsWith(() => 2) }), /a function or an imported file of the rewards changed/);
+  appendFileSync(helper, "// Changed.");
+  await refused(later(), /a function or an imported file of the rewards changed/);
+  appendFileSync(script, "// Changed.");
+  await refused(later(), /the code of an MCP server changed/);
 });
 
 test("of two runs started on one folder, one is refused", async () => {

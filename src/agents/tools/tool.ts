@@ -2,16 +2,16 @@
 import type { z } from "zod";
 import type { Row } from "../../data/problem.js";
 
-export interface ToolContext<State = undefined> {
+export interface ToolContext<State = undefined, R = Row> {
   /** Every column of the problem's row. */
-  row: Row;
+  row: R;
   /** For a tool of an environment, the episode's state. */
   state: State;
   /** Fires when the call has timed out. */
   signal: AbortSignal;
 }
 
-export interface Tool<Parameters extends z.ZodType = z.ZodType, State = undefined> {
+export interface Tool<Parameters extends z.ZodType = z.ZodType, State = undefined, R = Row> {
   /** Up to 64 letters, digits, `_`, `-` and `.`. */
   name: string;
   /** The model reads this, and the descriptions in `parameters`. */
@@ -19,13 +19,13 @@ export interface Tool<Parameters extends z.ZodType = z.ZodType, State = undefine
   /** A `z.object`. Arguments that do not fit it never reach `run`. */
   parameters: Parameters;
   /** The model is given the result, as text or else as JSON, or the message of what is thrown. */
-  run(args: z.output<Parameters>, context: ToolContext<State>): unknown;
+  run(args: z.output<Parameters>, context: ToolContext<State, R>): unknown;
 }
 
 /** Gives `run` the type of its arguments. It returns the tool as it is. */
-export function defineTool<Parameters extends z.ZodType, State = undefined>(
-  tool: Tool<Parameters, State>,
-): Tool<Parameters, State> {
+export function defineTool<Parameters extends z.ZodType, State = undefined, R = Row>(
+  tool: Tool<Parameters, State, R>,
+): Tool<Parameters, State, R> {
   return tool;
 }
 

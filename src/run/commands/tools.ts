@@ -13,7 +13,7 @@ export interface Tools {
   /** As the model is told of them. */
   specs: ToolSpec[];
   /** Rejects with a `Fault` on a time-out or a dead server. The tool's own errors are results. */
-  call(name: string, args?: Record<string, unknown>, row?: Row): Promise<ToolResult>;
+  call(name: string, args?: Record<string, unknown>, row?: object): Promise<ToolResult>;
   /** Ends the modules and the connections, which would keep this process alive. */
   close(): Promise<void>;
 }
@@ -26,7 +26,7 @@ export async function openTools({ tools, mcpServers, a2aAgents, episode }: Tools
     async call(name, args = {}, row = {}) {
       const tool = toolbox.usual.find(({ spec }) => spec.name === name);
       if (!tool) throw new InputError(`There is no tool ${JSON.stringify(name)}. Choose one of "specs".`);
-      return tool.call!(args, row);
+      return tool.call!(args, row as Row);
     },
     close: () => toolbox.close(),
   };

@@ -120,23 +120,29 @@ export function settingsConflict(past: Past, config: Config): string | undefined
   return changed && `ran with other settings: ${changed}`;
 }
 
+/** For each fingerprint, the setting that it goes with, and what it is called. */
+const CONTENTS: Record<keyof Fingerprints, [key: keyof Config, name: string]> = {
+  data: ["data", "the data"],
+  base_model: ["model", "the base model"],
+  tools: ["episode", "the tools or the environment"],
+  reward_code: ["rewards", "the reward code"],
+  objective_code: ["grpo", "the objective code"],
+  tool_sources: ["episode", "a function or an imported file of the tools or the environment"],
+  server_sources: ["episode", "the code of an MCP server"],
+  reward_sources: ["rewards", "a function or an imported file of the rewards"],
+  objective_sources: ["grpo", "a function or an imported file of the objective"],
+};
+
 export function contentConflict(past: Past, now: Fingerprints): string | undefined {
   const keys = keysInUse(past);
-  const inUse = (
-    [
-      ["data", "data"],
-      ["model", "base_model"],
-      ["episode", "tools"],
-      ["rewards", "reward_code"],
-      ["grpo", "objective_code"],
-    ] as const
-  ).filter(([key]) => keys.includes(key));
-  const [, name] = inUse.find(([, each]) => past.results.fingerprints?.[each] !== now[each]) ?? [];
-  const short = (hash: string | undefined) => hash?.slice(0, 12);
-  return (
-    name &&
-    `ran before the ${name === "tools" ? "tools or the environment" : name.replace("_", " ")} changed (SHA-256 ${short(past.results.fingerprints?.[name])}, now ${short(now[name])})`
-  );
+  for (const [kind, [key, name]] of Object.entries(CONTENTS)) {
+    const [was, is] = [past.results.fingerprints, now].map((all) => all?.[kind as keyof Fingerprints]);
+    // Version 1 did not look at sources, and a server that is reached by its URL shows none.
+    const isUnknown = kind.endsWith("_sources") && !(was && is);
+    if (keys.includes(key) && was !== is && !isUnknown)
+      return `ran before ${name} changed (SHA-256 ${was?.slice(0, 12)}, now ${is?.slice(0, 12)})`;
+  }
+  return undefined;
 }
 
 /**

@@ -4,12 +4,16 @@ import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import type { Agent } from "../../agents/agent.js";
-import { modulePaths } from "../../agents/settings.js";
+import { activeServers, modulePaths, withVariables } from "../../agents/settings.js";
+import { isTool } from "../../agents/tools/tool.js";
+import type { Problem } from "../../data/problem.js";
 import { FILES } from "../../engine/model/files/names.js";
 import { shardNames } from "../../engine/model/files/weights.js";
 import { isCustom } from "../../scoring/settings.js";
 import { hashFiles } from "../../support/files.js";
+import { codeHash, programFiles } from "../../support/modules/sources.js";
 import { ownEntries } from "../../train/objective-settings.js";
+import type { Config } from "../config/config.js";
 import type { TrainingJob } from "../job.js";
 import type { Fingerprints } from "./results.js";
 
@@ -36,7 +40,27 @@ export async function baseModelHash(dir: string, start: string | null): Promise<
   return hashFiles([...model.map((name) => join(dir, name)), ...adapter]);
 }
 
-/** A module's fingerprint covers its own file, and not the files that it imports. */
+/** Of all the user's own code: modules with the files that they import, functions by their text, and servers' scripts. */
+async function sourcesOf(config: Config, problems: readonly Problem[]): Promise<Partial<Fingerprints>> {
+  const environment = config.environment?.module;
+  const ofEnvironment = typeof environment === "object" ? [environment, ...(environment.tools ?? [])] : [];
+  const ofRows = new Set(problems.flatMap(({ tools = [] }) => tools.filter(isTool)));
+  const programs = activeServers(config).map(([name, written]) => {
+    const { command, args = [], cwd } = withVariables(written, `mcpServers.${name}`);
+    return command === undefined ? [] : programFiles(command, args, cwd);
+  });
+  const modules = {
+    reward_sources: config.rewards.filter(isCustom).map(({ module }) => module),
+    objective_sources: ownEntries(config.grpo).map(([, { module }]) => module),
+    tool_sources: [...modulePaths(config), ...config.tools.filter(isTool), ...ofEnvironment, ...ofRows],
+  };
+  const hashes: Partial<Fingerprints> = {};
+  for (const [key, list] of Object.entries(modules))
+    if (list.length > 0) hashes[key as keyof typeof modules] = await codeHash(list);
+  const scripts = (await Promise.all(programs)).flat();
+  return scripts.length > 0 ? { ...hashes, server_sources: await hashFiles(scripts) } : hashes;
+}
+
 export async function fingerprintsOf({ config, data, task, files: { dir } }: TrainingJob): Promise<Fingerprints> {
   const rows = createHash("sha256");
   for (const split of [data.train, data.validation, data.test]) {
@@ -52,5 +76,6 @@ export async function fingerprintsOf({ config, data, task, files: { dir } }: Tra
     reward_code: await hashFiles(modules),
     ...(task.agent && { tools: await toolsHash(task.agent, { config, data }) }),
     ...(objectives.length > 0 && { objective_code: await hashFiles(objectives) }),
+    ...(await sourcesOf(config, [...data.train, ...data.validation, ...data.test])),
   };
 }

@@ -49,6 +49,11 @@ export interface ExportResult extends Pick<Written, "dtype" | "reason"> {
 export type Fingerprints = Record<"data" | "base_model" | "reward_code", string> & {
   objective_code?: string;
   tools?: string;
+  /** With what they import. Each is present where there is such code, except in a run of version 1. */
+  reward_sources?: string;
+  objective_sources?: string;
+  tool_sources?: string;
+  server_sources?: string;
 };
 
 export interface SamplingResult {
