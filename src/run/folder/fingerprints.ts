@@ -63,7 +63,8 @@ async function sourcesOf(config: Config, problems: readonly Problem[]): Promise<
 
 export async function fingerprintsOf({ config, data, task, files: { dir } }: TrainingJob): Promise<Fingerprints> {
   const rows = createHash("sha256");
-  for (const split of [data.train, data.validation, data.test]) {
+  const taught = data.taught && config.format_version !== 1 ? [data.taught.train, data.taught.validation] : [];
+  for (const split of [data.train, data.validation, data.test, ...taught]) {
     for (const { id, row } of split)
       rows.update(JSON.stringify([id, row], (_, value) => (typeof value === "bigint" ? `${value}` : value)));
     rows.update("\n");

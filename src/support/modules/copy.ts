@@ -97,7 +97,7 @@ class ProcessCopy<S extends Service> implements Copy<S> {
       const answered = withTimeout(this.rpc.cancel(id), checkSeconds(this.seconds));
       this.checked = answered.catch(() => this.close("was stuck in a call, and was ended"));
     });
-    return this.rpc.ask(id, method, request).catch(({ name, message }) => {
+    return this.rpc.ask(method, request, signal && id).catch(({ name, message }) => {
       throw Object.assign(new Error(message), { name });
     }) as Promise<ResultOf<S, M>>;
   }

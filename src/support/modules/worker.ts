@@ -31,19 +31,27 @@ const maker: ServiceMaker<Service> = (await import(url)).default;
 const service = maker.open(await loadModule(path), role);
 const running = new Map<number, AbortController>();
 
+const NEVER = new AbortController().signal;
+
+/** Tells the caller that the call has begun, and lets it be cancelled. */
+function signalOf(id: number): AbortSignal {
+  const controller = new AbortController();
+  running.set(id, controller);
+  parentPort!.postMessage({ begun: id } satisfies Begun);
+  return controller.signal;
+}
+
 const functions = {
   describe: () => service.description,
-  async ask(id: number, method: string, request: unknown): Promise<unknown> {
-    const controller = new AbortController();
-    running.set(id, controller);
-    parentPort!.postMessage({ begun: id } satisfies Begun);
+  /** A call that may be cancelled has an `id`. */
+  async ask(method: string, request: unknown, id?: number): Promise<unknown> {
     try {
-      return await dispatch(service, method as never, request as never, controller.signal);
+      return await dispatch(service, method as never, request as never, id ? signalOf(id) : NEVER);
     } catch (error) {
       // An Error would lose its name on the way.
       throw { name: String(Object(error).name), message: briefly(error) };
     } finally {
-      running.delete(id);
+      if (id) running.delete(id);
     }
   },
   /** It is answered at once, which shows that the thread is not stuck. */
