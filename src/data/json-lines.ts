@@ -19,18 +19,48 @@ function parseRow(line: string, origin: string): Row {
   return value;
 }
 
-/** The objects in the text of the JSON Lines file `name`. Any line ending and blank lines change nothing. */
-export function parseJsonLines(text: string, name: string): SourceRow[] {
-  const rows: SourceRow[] = [];
-  let number = 0;
-  for (const [written] of text.matchAll(/[^\r\n]*(?:\r\n?|\n|$)/g)) {
-    number++;
-    const line = written.trim();
-    if (line === "") continue;
-    const origin = `${name} line ${number}`;
-    checkRowCount(rows.push({ row: parseRow(line, origin), origin }), name);
+/** Reads JSON Lines as their text arrives. Any line ending and blank lines change nothing. */
+export class JsonLines {
+  readonly #rows: SourceRow[] = [];
+  readonly #place: string;
+  #number = 0;
+  #rest = "";
+
+  constructor(readonly name: string) {
+    this.#place = `${name} line `;
   }
-  return rows;
+
+  push(text: string): void {
+    // A CR at the end may be half of a CRLF.
+    const end = Math.max(text.lastIndexOf("\n"), text.slice(0, -1).lastIndexOf("\r")) + 1;
+    if (end > 0) {
+      this.#read((this.#rest + text.slice(0, end)).split(/\r\n?|\n/).slice(0, -1));
+      this.#rest = "";
+    }
+    this.#rest += text.slice(end);
+  }
+
+  end(): SourceRow[] {
+    this.#read(this.#rest.split("\r"));
+    return this.#rows;
+  }
+
+  #read(lines: readonly string[]): void {
+    for (const written of lines) {
+      this.#number++;
+      const line = written.trim();
+      if (line === "") continue;
+      const origin = this.#place + this.#number;
+      checkRowCount(this.#rows.push({ row: parseRow(line, origin), origin }), this.name);
+    }
+  }
+}
+
+/** The objects in the text of the JSON Lines file `name`. */
+export function parseJsonLines(text: string, name: string): SourceRow[] {
+  const lines = new JsonLines(name);
+  lines.push(text);
+  return lines.end();
 }
 
 export async function readJsonLines(path: string): Promise<SourceRow[]> {

@@ -117,7 +117,8 @@ class RowReader {
       return { question: renderTemplate(reading.prompt!.template, { ...source, question: "" }) };
     if (name === undefined) {
       const advice =
-        "Set data.columns.question to the column that the model is asked, or name columns in prompt.template.";
+        "Set data.columns.question to the column that the model is asked (in a file with no header, to its position, " +
+        "such as 1), or name columns in prompt.template.";
       throw missingColumn(source, "question", advice);
     }
     if (typeof value !== "string" && !Number.isFinite(value))

@@ -22,17 +22,36 @@ export function unreadable(path: string, error: unknown): InputError {
   return new InputError(`Cannot read ${path}: ${oneLine(messageOf(error))}`);
 }
 
+async function checkTextSize(path: string): Promise<void> {
+  const { size } = await stat(path);
+  if (size > MAX_TEXT_BYTES)
+    throw new InputError(`${path} has ${formatBytes(size)}, over the limit of ${formatBytes(MAX_TEXT_BYTES)}.`);
+}
+
+function unreadableText(path: string, error: unknown): InputError {
+  if (errorCode(error) !== "ERR_ENCODING_INVALID_ENCODED_DATA") return unreadable(path, error);
+  return new InputError(`${path} is not UTF-8 text. Save it as UTF-8.`);
+}
+
 /** A UTF-8 file of up to 256 MiB, without its byte-order mark. Any failure is an InputError that names the file. */
 export async function readTextFile(path: string): Promise<string> {
   try {
-    const { size } = await stat(path);
-    if (size > MAX_TEXT_BYTES) {
-      throw new InputError(`${path} has ${formatBytes(size)}, over the limit of ${formatBytes(MAX_TEXT_BYTES)}.`);
-    }
+    await checkTextSize(path);
     return new TextDecoder("utf-8", { fatal: true }).decode(await readFile(path));
   } catch (error) {
-    if (errorCode(error) !== "ERR_ENCODING_INVALID_ENCODED_DATA") throw unreadable(path, error);
-    throw new InputError(`${path} is not UTF-8 text. Save it as UTF-8.`);
+    throw unreadableText(path, error);
+  }
+}
+
+/** What `readTextFile` gives, in pieces, for a caller that need not hold it all. */
+export async function* readTextPieces(path: string): AsyncGenerator<string> {
+  const decoder = new TextDecoder("utf-8", { fatal: true });
+  try {
+    await checkTextSize(path);
+    for await (const bytes of createReadStream(path)) yield decoder.decode(bytes, { stream: true });
+    yield decoder.decode();
+  } catch (error) {
+    throw unreadableText(path, error);
   }
 }
 

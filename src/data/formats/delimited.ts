@@ -2,6 +2,7 @@
 import { CsvError, parse } from "csv-parse/sync";
 import { InputError, oneLine } from "../../support/errors.js";
 import { readTextFile } from "../../support/files.js";
+import { nameAt } from "../columns.js";
 import type { DataFile, FileRow } from "./format.js";
 import { findHeader, type Header } from "./header.js";
 import { checkRowCount, MAX_CELL_CHARACTERS } from "./limits.js";
@@ -62,7 +63,7 @@ function filledWidth(cells: readonly string[]): number {
 function columnNames({ cells, origin }: Line): string[] {
   const names = new Set<string>();
   for (const [i, cell] of cells.slice(0, filledWidth(cells)).entries()) {
-    const name = cell.trim() || `column ${i + 1}`;
+    const name = cell.trim() || nameAt(i + 1);
     if (names.has(name)) throw new InputError(`${origin}: two columns are named ${JSON.stringify(name)}. Rename one.`);
     names.add(name);
   }
@@ -94,12 +95,14 @@ function checkShape(lines: readonly Line[], header: Line, names: readonly string
           ? "Add the missing cells, quote a cell that has a line break, or remove the line."
           : `Quote each cell that holds ${JSON.stringify(delimiter)}, and name every column.`;
       const count = cells.length === 1 ? "1 cell" : `${cells.length} cells`;
-      throw new InputError(`${origin}: ${count}, but the header names ${names.length}. ${advice}`);
+      throw new InputError(
+        `${origin}: ${count}, but the ${header.origin === lines[0]!.origin ? "first row has" : "header names"} ${names.length}. ${advice}`,
+      );
     }
     if (delimiter === "\t" && cells.some((cell) => holdsRows(cell, names.length))) {
       throw new InputError(`${origin}: a quote that opens here takes in the rows below it. ${QUOTE_ADVICE}`);
     }
-    if (names.every((name, i) => name === (cells[i]!.trim() || `column ${i + 1}`))) {
+    if (names.every((name, i) => name === (cells[i]!.trim() || nameAt(i + 1)))) {
       throw new InputError(`${origin}: the header is repeated. Remove the line.`);
     }
   }
@@ -126,8 +129,11 @@ function doubtfulTest(lines: readonly Line[], column: number, delimiter: string)
 export async function read(file: DataFile): Promise<FileRow[]> {
   const text = (await readTextFile(file.path)).replace(/\r\n?/g, "\n");
   const found = findHeader(text, file);
-  const [header, ...lines] = parseLines(text, found, file.name);
-  if (!header) return [];
+  const lines = parseLines(text, found, file.name);
+  if (lines.length === 0) return [];
+  const header = found.isMissing
+    ? { ...lines[0]!, cells: lines[0]!.cells.map((_, i) => nameAt(i + 1)) }
+    : lines.shift()!;
   const names = columnNames(header);
   checkShape(lines, header, names, found.delimiter);
   const isDoubtful = names.map((_, i) => doubtfulTest(lines, i, found.delimiter));

@@ -10,6 +10,8 @@ export interface Header {
   /** The number of lines above it. */
   index: number;
   delimiter: string;
+  /** The line is no header, but the first row. */
+  isMissing?: boolean;
 }
 
 interface Candidate extends Header {
@@ -25,6 +27,15 @@ function bestSplit(line: string, index: number, delimiters: string[], file: Data
     return { index, delimiter, filled: filled.length, known: filled.filter(file.isColumnName).length };
   });
   return splits.sort((a, b) => b.known - a.known || b.filled - a.filled)[0]!;
+}
+
+/** With no header to go by, the delimiter is the one that most lines have. A tie goes to the first. */
+function firstRow(lines: readonly string[], least: number, delimiters: string[]): Header {
+  const linesWith = (delimiter: string) => lines.slice(least).filter((line) => line.includes(delimiter)).length;
+  const [delimiter] = delimiters.toSorted((a, b) => linesWith(b) - linesWith(a));
+  const index =
+    linesWith(delimiter!) > 0 ? lines.findIndex((line, i) => i >= least && line.includes(delimiter!)) : least;
+  return { index, delimiter: delimiter!, isMissing: true };
 }
 
 /**
@@ -45,5 +56,6 @@ export function findHeader(text: string, file: DataFile): Header {
     return rowsAbove.length < Math.min(2, known);
   };
   const [named] = candidates.filter(standsOut).sort((a, b) => b.known - a.known);
-  return named ?? candidates.find(({ filled }) => filled > 1) ?? candidates[0] ?? { index: 0, delimiter: usual };
+  const first = candidates.find(({ filled }) => filled > 1) ?? candidates[0] ?? { index: 0, delimiter: usual };
+  return named ?? (file.hasPositions ? firstRow(lines, first.index, delimiters) : first);
 }

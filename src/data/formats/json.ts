@@ -1,8 +1,8 @@
 /** JSON and JSON Lines. People save each under the other's extension, so the content decides. */
 import { type JSONVisitor, printParseErrorCode, visit } from "jsonc-parser";
 import { InputError } from "../../support/errors.js";
-import { readTextFile } from "../../support/files.js";
-import { isRow, parseJsonLines } from "../json-lines.js";
+import { readTextPieces } from "../../support/files.js";
+import { isRow, JsonLines, parseJsonLines } from "../json-lines.js";
 import type { SourceRow } from "../problem.js";
 import type { DataFile } from "./format.js";
 import { checkRowCount } from "./limits.js";
@@ -54,7 +54,15 @@ function listIn(document: unknown, { name, isColumnName }: DataFile): unknown[] 
 }
 
 export async function read(file: DataFile): Promise<SourceRow[]> {
-  const text = await readTextFile(file.path);
+  let text = "";
+  let lines: JsonLines | undefined;
+  // The text of large JSON Lines would take more memory than their rows, so it is not kept.
+  for await (const piece of readTextPieces(file.path)) {
+    if (text === "" && piece.trim() !== "" && isJsonLines(piece, file.name)) lines ??= new JsonLines(file.name);
+    if (lines) lines.push(piece);
+    else text += piece;
+  }
+  if (lines) return lines.end();
   if (isJsonLines(text, file.name)) return parseJsonLines(text, file.name);
   const list = listIn(parseDocument(text, file.name), file);
   checkRowCount(list.length, file.name);
