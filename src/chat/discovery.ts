@@ -7,6 +7,8 @@ export const DISCOVERY_PATH = "/.well-known/agent-descriptions";
 /** What an entry has besides ANP's own keys, if it is a model that can be asked. */
 const listing = z.object({
   name: z.string(),
+  /** Equal for servers that give the same replies. */
+  fingerprint: z.string().optional(),
   /** The base of its OpenAI API. */
   endpoint: z.url(),
   abilities: z.array(z.string()).refine((abilities) => abilities.includes("chat")),

@@ -33,6 +33,7 @@ const REFRESH_SECONDS = 1;
 const BUSY_SECONDS = 600;
 /** The code of a request's failure when its server was lost. */
 const LOST = "server_lost";
+const DIFFERENT = "with other weights, or another adapter, precision or prompt";
 
 class Member {
   /** Our open requests, and everyone else's when it was last asked. */
@@ -56,6 +57,7 @@ class Pool {
   readonly #members: Member[];
   readonly key = endpointKey();
   #model: string | undefined;
+  #fingerprint: string | undefined;
   #discovered: Promise<void> | undefined;
   #open = 0;
   /** Whether a request has come since the last tick. Quick ones may never be open at one. */
@@ -96,6 +98,12 @@ class Pool {
     if (this.#model === undefined && names.length > 1)
       throw new InputError(`The servers have different models, ${JSON.stringify(names)}. Name the one to use.`);
     this.#model ??= names[0];
+    const known = listed.flatMap((each) => each ?? []).filter((each) => each.name === this.#model && each.fingerprint);
+    const other = known.find(({ fingerprint }) => fingerprint !== known[0]!.fingerprint);
+    if (other)
+      throw new InputError(
+        `${known[0]!.endpoint} and ${other.endpoint} both serve ${this.#model}, but ${DIFFERENT}. Start them alike.`,
+      );
     for (const [i, member] of this.#members.entries()) this.#update(member, listed[i]);
     if (this.#live.length === 0) throw new InputError(`No server can be used (${this.#failures}). Check their URLs.`);
   }
@@ -164,8 +172,10 @@ class Pool {
   #update(member: Member, listings: Listing[] | undefined): void {
     if (!listings) return;
     const listing = listings.find(({ name }) => name === this.#model);
-    if (!listing) {
-      this.#lose(member, `it does not list ${this.#model ?? "a model"} at this address`);
+    this.#fingerprint ??= listing?.fingerprint;
+    if (!listing || (listing.fingerprint ?? this.#fingerprint) !== this.#fingerprint) {
+      const absent = `it does not list ${this.#model ?? "a model"} at this address`;
+      this.#lose(member, listing ? `it serves ${this.#model} ${DIFFERENT}` : absent);
       return;
     }
     member.others = Math.max(0, listing.load.replies - member.ours);

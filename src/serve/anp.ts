@@ -26,7 +26,7 @@ function openRpc(title: string, url: string) {
 }
 
 export function anpFront(service: Service, { api_key, allow_dids }: Settings): Front {
-  const { name, description, chat, context } = service.model;
+  const { name, description, chat, context, fingerprint } = service.model;
   const abilities = [
     "chat",
     "completions",
@@ -35,7 +35,14 @@ export function anpFront(service: Service, { api_key, allow_dids }: Settings): F
     "logprobs",
     ...(chat.template.hasThinking ? ["thinking"] : []),
   ];
-  const listing = (origin: string) => ({ name, endpoint: `${origin}/v1`, abilities, context, load: service.load });
+  const listing = (origin: string) => ({
+    name,
+    fingerprint,
+    endpoint: `${origin}/v1`,
+    abilities,
+    context,
+    load: service.load,
+  });
   const securityDefinitions = {
     ...(allow_dids.length > 0 && { didwba_sc: { scheme: "didwba", in: "header", name: "Signature" } }),
     ...(api_key !== undefined && { bearer_sc: { scheme: "bearer", in: "header", name: "Authorization" } }),

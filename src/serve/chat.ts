@@ -1,5 +1,6 @@
 /** OpenAI's chat completions. A whole reply is the sum of the deltas that a stream would get. */
 import { randomUUID } from "node:crypto";
+import { apiToolCall } from "../chat/openai/request.js";
 import { readMessages } from "../data/messages.js";
 import type { ChatFormat } from "../engine/text/chat-format.js";
 import type { ToolSpec } from "../engine/text/message.js";
@@ -84,11 +85,9 @@ export function startChat(
     };
     const finish = (reason: "stop" | "length") => {
       const { text = "", calls: made = [] } = calls?.end() ?? {};
-      const tool_calls = made.slice(0, request.parallel_tool_calls ? undefined : 1).map((call) => ({
-        id: `call_${randomUUID().replaceAll("-", "")}`,
-        type: "function",
-        function: call,
-      }));
+      const tool_calls = made
+        .slice(0, request.parallel_tool_calls ? undefined : 1)
+        .map((call) => apiToolCall(`call_${randomUUID().replaceAll("-", "")}`, call));
       const hasCalls = tool_calls.length > 0;
       const finish_reason = hasCalls && reason === "stop" ? "tool_calls" : reason;
       if (text !== "") send({ content: text });

@@ -6,6 +6,7 @@ import { InputError } from "../support/errors.js";
 import type { Observer } from "../support/observer.js";
 import { isLoopback } from "../support/proxy.js";
 import { validated } from "../support/validate.js";
+import { fingerprintOf } from "./fingerprint.js";
 import { type ServeSettings, serveSettings } from "./settings.js";
 
 export type { ServeSettings };
@@ -56,7 +57,8 @@ export async function serve(input: ServeSettings, { observer = {} }: { observer?
     await opened.load(() => ({ sequenceTokens: context, replies: batch }));
 
     const served = { name, description, aliases: [model], chat, vocab: architecture.vocab, context, batch, queue };
-    const service = new Service({ ...served, defaults: prompt, sample: opened.sample! }, observer);
+    const fingerprint = await fingerprintOf(opened, adapter);
+    const service = new Service({ ...served, fingerprint, defaults: prompt, sample: opened.sample! }, observer);
     const listening = await listen(service, settings, dids, observer);
     observer.info?.(`Serving ${name} with ${describePrompt(prompt)}, ${context} tokens of context.`);
     let closed: Promise<void> | undefined;

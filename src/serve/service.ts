@@ -17,6 +17,8 @@ export interface Served {
   description: string;
   /** More names that a request may give. */
   aliases: readonly string[];
+  /** Equal for servers with the same weights, adapter, precision and prompt. */
+  fingerprint?: string;
   chat: ChatFormat;
   vocab: number;
   defaults: TrainedPrompt;

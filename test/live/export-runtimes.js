@@ -29,6 +29,21 @@ export async function llamaCppLogProbs(post, prompt, tokens, top) {
   return logProbs;
 }
 
+/** Starts llama.cpp's server on a GGUF export until the test `t` ends, and gives its URL. */
+export async function startLlamaCpp(t, out, ...more) {
+  const { url, close } = await serve(t, () => {});
+  close();
+  const flags = ["--model", join(out, "model.gguf"), "--host", "127.0.0.1", "--port", new URL(url).port];
+  const sizes = ["--ctx-size", "512", "--parallel", "1", "--threads", "1"];
+  const server = spawn(ggufRuntime("llama-server"), [...flags, ...sizes, ...more], { stdio: "ignore" });
+  t.after(() => server.kill());
+  while (!(await fetch(`${url}/health`).catch(() => ({}))).ok) {
+    assert.equal(server.exitCode ?? server.signalCode, null);
+    await setTimeout(50);
+  }
+  return url;
+}
+
 /** Starts Ollama until the test `t` ends. `create` imports an export, and `post` calls its API. */
 export async function startOllama(t) {
   const spare = await serve(t, () => {});
@@ -45,6 +60,7 @@ export async function startOllama(t) {
     assert.ok(!(await Promise.race([closed, setTimeout(50)])), "Ollama ended");
   }
   return {
+    url: spare.url,
     create: (name, dir) => promisify(execFile)(program, ["create", name, "--file", join(dir, "Modelfile")], { env }),
     async post(path, body) {
       const response = await fetch(spare.url + path, { method: "POST", body: JSON.stringify(body) });

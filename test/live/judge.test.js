@@ -1,9 +1,7 @@
 /** A real model as a judge, behind llama.cpp's server. */
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
 import { join } from "node:path";
 import { test } from "node:test";
-import { setTimeout } from "node:timers/promises";
 import { openModelFolder } from "#dist/engine/model/files/open.js";
 import { variantOf } from "#dist/export/formats.js";
 import { writeExport } from "#dist/export/write.js";
@@ -12,8 +10,7 @@ import { PAIRS } from "../helpers/judge-pairs.js";
 import { judgeFor } from "../helpers/judges.js";
 import { assertRefused } from "../helpers/refusals.js";
 import { scratchFolder } from "../helpers/scratch.js";
-import { serve } from "../helpers/server.js";
-import { ggufRuntime } from "./setup.js";
+import { startLlamaCpp } from "./export-runtimes.js";
 import { SMOL } from "./text-python.js";
 
 const KEY = "a-key-of-this-test";
@@ -21,17 +18,7 @@ const KEY = "a-key-of-this-test";
 async function llamaServer(t) {
   const out = join(scratchFolder(), "gguf");
   await writeExport({ model: await openModelFolder(SMOL), out, thinking: false, about: "", ...variantOf("gguf") });
-  const { url, close } = await serve(t, () => {});
-  close();
-  const flags = ["--model", join(out, "model.gguf"), "--host", "127.0.0.1", "--port", new URL(url).port];
-  const sizes = ["--ctx-size", "512", "--parallel", "1", "--threads", "1"];
-  const server = spawn(ggufRuntime("llama-server"), [...flags, ...sizes, "--api-key", KEY], { stdio: "ignore" });
-  t.after(() => server.kill());
-  while (!(await fetch(`${url}/health`).catch(() => ({}))).ok) {
-    assert.equal(server.exitCode ?? server.signalCode, null);
-    await setTimeout(50);
-  }
-  return url;
+  return startLlamaCpp(t, out, "--api-key", KEY);
 }
 
 test("llama-server holds a small model to the form of a verdict, and its refusals are told apart", async (t) => {

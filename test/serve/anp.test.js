@@ -6,11 +6,22 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { documentUrl, openSigner } from "#dist/chat/remote/did-wba.js";
 import { a2aModel, evaluate, serve, serverPoolModel } from "#dist/index.js";
+import { tinyFolder } from "../engine/model/files/helpers.js";
 import { identity } from "../helpers/dids.js";
 import { cli, sumRows, tinyModelFolder } from "../helpers/runs.js";
 import { fileWith, jsonLines, readLines, scratchFolder } from "../helpers/scratch.js";
 import { serve as serveRaw } from "../helpers/server.js";
-import { call, never, scriptedServer, serverProcess, tinyChat, until, user, withEnv } from "../helpers/serving.js";
+import {
+  call,
+  never,
+  scriptedServer,
+  serverProcess,
+  tinyChat,
+  tinyServer,
+  until,
+  user,
+  withEnv,
+} from "../helpers/serving.js";
 
 const BODY = JSON.stringify({ prompt: "Go" });
 const SAMPLING = { maxNewTokens: 20, temperature: 0, key: [0] };
@@ -254,4 +265,12 @@ test("a full queue is waited out, and servers that cannot be used say why", asyn
   assert.equal((await waiting).text, "ok");
   await full.close();
   await assert.rejects(model.reply(user("Go"), SAMPLING), /^InputError: No server could answer/);
+});
+
+test("servers that give one name to different models are not pooled", async (t) => {
+  const others = [{}, { model: await tinyFolder({ seed: 1 }) }, { system: "Be brief." }];
+  const [first, ...rest] = await Promise.all([{}, ...others].map((settings) => tinyServer(t, settings)));
+  const ask = ({ url }) => serverPoolModel({ urls: [first.url, url] }).reply(user("Go"), SAMPLING);
+  assert.ok((await ask(rest[0])).tokenCount > 0);
+  for (const other of rest.slice(1)) await assert.rejects(ask(other), { name: "InputError", message: /other weights/ });
 });

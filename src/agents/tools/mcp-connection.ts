@@ -9,6 +9,7 @@ import {
   StreamableHTTPClientTransport,
   type Transport,
 } from "@modelcontextprotocol/client";
+import { httpFetch } from "../../support/http.js";
 import { checkSeconds, LOAD_SECONDS } from "../../support/modules/copy.js";
 import { packageVersion } from "../../support/package.js";
 import { withTimeout } from "../../support/timeout.js";
@@ -40,7 +41,7 @@ export class Connection implements Peer {
    */
   static async open(server: ServerSettings, options: LinkOptions): Promise<Connection> {
     const { type, command, url, headers } = server;
-    const settings = { requestInit: { headers } };
+    const settings = { requestInit: { headers }, fetch: httpFetch };
     const over = (transport: Transport, mode: Mode = "legacy") => new Connection(transport, mode, options).#connect();
     const overSse = () => over(new SSEClientTransport(new URL(url!), settings));
     if (type === "sse") return overSse();
