@@ -10,6 +10,8 @@ export function hasDiverged(error: unknown): boolean {
   return errorCode(error) === "NOT_FINITE";
 }
 
+export class NothingToTrain extends InputError {}
+
 export function isDiskFull(error: unknown): boolean {
   return errorCode(error) === "ENOSPC" || errorCode(error) === "EDQUOT";
 }

@@ -21,6 +21,8 @@ import { grpoStepCount } from "../train/grpo.js";
 import { type OwnObjective, openOwnObjective } from "../train/own-objective.js";
 import { totalSteps } from "../train/schedule.js";
 import type { Config } from "./config/config.js";
+import { defaultStages } from "./default-stages.js";
+import { NothingToTrain } from "./failures.js";
 import type { Stage, TrainingStage } from "./folder/results.js";
 import { testProblems } from "./folder/version-1.js";
 import type { SftExamples } from "./sft-examples.js";
@@ -156,14 +158,23 @@ async function withRewards<T>(
   }
 }
 
+export function requireTraining({ stages, steps }: TrainingJob): void {
+  if (!stages.includes("sft") || steps.sft + steps.grpo > 0) return;
+  throw new NothingToTrain(
+    "No training problem has a worked solution, so this run would train nothing. Add solutions or the grpo stage, or " +
+      'set sft.source to "self".',
+  );
+}
+
 /** Lends `work` a checked job, and closes its rewards and tools afterwards. Bad input is an InputError from here. */
 export async function withJob<T>(
   config: Config,
-  stages: readonly Stage[],
+  listed: readonly Stage[] | undefined,
   observer: Observer,
   work: (job: TrainingJob) => Promise<T>,
 ): Promise<T> {
   const data = await dataOf(config, observer);
+  const stages = listed ?? defaultStages(config, data);
   if (config.data.columns.solution && data.task.kind !== "math") {
     throw new InputError(
       `data.columns.solution is for maths, and the ${data.task.kind} task trains on the answer itself. Remove it.`,

@@ -15,7 +15,7 @@ import { explained } from "./failures.js";
 import { fingerprintsOf } from "./folder/fingerprints.js";
 import { parseStages, type Results } from "./folder/results.js";
 import { continuing, RunFolder } from "./folder/run-folder.js";
-import { type TrainingJob, withJob } from "./job.js";
+import { requireTraining, type TrainingJob, withJob } from "./job.js";
 import type { TrainOptions } from "./options.js";
 import { Crew } from "./ranks/crew.js";
 import { follow } from "./ranks/follow.js";
@@ -91,13 +91,14 @@ async function runIn(
 /** The pipeline, in a single process or on rank 0. */
 async function runPipeline(
   input: ConfigInput,
-  { observer = {}, ...options }: TrainOptions,
+  { observer = {}, isPart, ...options }: TrainOptions & { isPart?: boolean },
   crew?: Crew,
 ): Promise<Results> {
   const config = await continuing(parseConfig(input));
   const stages = parseStages(options.stages);
   const checked = await RunFolder.open(config, stages, options.resume ?? false);
   const onDevice = async (job: TrainingJob, device: Device, team?: Team) => {
+    if (!isPart) requireTraining(job);
     // A job that cannot fit is refused before its folder is made.
     planMemory(job.files.architecture, job.workload, device.info, config);
     const { sampling } = checked.results;
@@ -118,6 +119,11 @@ async function runPipeline(
   ).catch((error) => {
     throw maskError(explained(error, undefined));
   });
+}
+
+/** Runs stages that others will follow, so they may have nothing to train. */
+export function trainPart(input: ConfigInput, options: TrainOptions): Promise<Results> {
+  return runPipeline(input, { ...options, isPart: true });
 }
 
 /** Every rank of `world` calls this, and gets rank 0's outcome. */

@@ -5,11 +5,11 @@ import { constants, existsSync } from "node:fs";
 import { cp, readFile, rm, writeFile } from "node:fs/promises";
 import { basename, join, relative } from "node:path";
 import type { Config } from "../run/config/config.js";
-import { isDiskFull } from "../run/failures.js";
+import { isDiskFull, NothingToTrain } from "../run/failures.js";
 import { restoreAdapter } from "../run/folder/kept-adapter.js";
 import { readResults } from "../run/folder/results.js";
 import type { TrainOptions } from "../run/options.js";
-import { train } from "../run/train.js";
+import { trainPart } from "../run/train.js";
 import { InputError, messageOf } from "../support/errors.js";
 import { jsonText, replaceFolder, writeFileAtomic } from "../support/files.js";
 import { RUN_FILES } from "../support/run-layout.js";
@@ -83,9 +83,9 @@ export class SharedSft {
     this.#tried.add(dir);
     if (existsSync(note)) throw new Error(await readFile(note, "utf8"));
     const config = this.folder.plan.config(point, seed, dir);
-    await train(config, { ...options, stages: ["sft"], resume: true }).catch(async (error) => {
+    await trainPart(config, { ...options, stages: ["sft"], resume: true }).catch(async (error) => {
       // Bad input is found before any work, and may lie in a setting that only this trial has.
-      if (isOwnFault(error, options.signal) && !(error instanceof InputError))
+      if (isOwnFault(error, options.signal) && (error instanceof NothingToTrain || !(error instanceof InputError)))
         await writeFileAtomic(note, messageOf(error));
       throw error;
     });

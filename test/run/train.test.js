@@ -77,9 +77,12 @@ test("validation alone chooses the export, which gets a test score whatever the 
   const replies = new Map(base.samples.map(({ question, completion }) => [question, completion]));
   const likeBase = ({ prompt, completion }) =>
     Number((replies.get(prompt) === completion) === Number.parseInt(prompt, 10) < 100);
-  const outcome = await train(tinyRunConfig({ rewards: [{ module: likeBase }], eval: { metric: "reward" } }), {
-    stages: ["sft", "export"],
-  });
+  const outcome = await train(
+    tinyRunConfig({ rewards: [{ module: likeBase }], eval: { metric: "reward" }, data: { validation_samples: 8 } }),
+    {
+      stages: ["sft", "export"],
+    },
+  );
   assert.ok(outcome.validation.base === 1 && outcome.validation.sft < 1);
   assert.deepEqual([outcome.export.policy, Object.keys(outcome.test), outcome.test.base.score], ["base", ["base"], 0]);
 });

@@ -4,8 +4,7 @@ import { isDeepStrictEqual } from "node:util";
 import { TASK_SECTIONS } from "../../tasks/table.js";
 import type { Config } from "../config/config.js";
 import { storedForm } from "../config/stored.js";
-import type { Fingerprints } from "./results.js";
-import { type Results, STAGES, type Stage, type TrainingStage } from "./results.js";
+import type { Fingerprints, Results, Stage, TrainingStage } from "./results.js";
 
 /** What a run folder holds already. */
 export interface Past {
@@ -66,7 +65,7 @@ export function stageConflict(past: Past, stages: readonly Stage[], resume: bool
   const begun = (stage: Stage) => isBegun(past, stage);
   const repeated = stages.find(begun);
   if (repeated && !resume) {
-    const isOver = STAGES.slice(1).every((stage) => isDone(past, stage));
+    const isOver = isDone(past, "export") && stages.every((stage) => stage === "prepare" || isDone(past, stage));
     return `has ${isDone(past, repeated) ? "finished" : "begun"} ${repeated}${isOver ? "" : ", and goes on with --resume"}`;
   }
   const unfinished = past.checkpointed.find((stage) => !isDone(past, stage) && !stages.includes(stage));

@@ -20,6 +20,7 @@ export { formatScore };
 
 export const STAGES = ["prepare", "sft", "eval-sft", "grpo", "eval-grpo", "export"] as const;
 export type Stage = (typeof STAGES)[number];
+export const SFT_STAGES: readonly Stage[] = STAGES.filter((stage) => !stage.endsWith("grpo"));
 
 /** From earliest to latest. */
 export const POLICIES = ["base", "sft", "grpo"] as const;
@@ -120,8 +121,9 @@ export async function readResults(dir: string): Promise<Results | undefined> {
   return results as Results;
 }
 
-/** The named stages in the pipeline's order. */
-export function parseStages(names: readonly string[] = STAGES): Stage[] {
+/** The named stages in the pipeline's order. With no list, the data decides. */
+export function parseStages(names: readonly string[] | undefined): Stage[] | undefined {
+  if (names === undefined) return undefined;
   if (!Array.isArray(names)) throw new InputError(`stages must be a list, chosen from: ${STAGES.join(", ")}.`);
   const unknown = names.find((name) => !STAGES.includes(name as Stage));
   if (unknown !== undefined || names.length === 0) {

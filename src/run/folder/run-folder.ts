@@ -31,7 +31,15 @@ import { adapterChecksum, checkpointSteps } from "./checkpoints.js";
 import { contentConflict, hasBegun, lengthen, type Past, settingsConflict, stageConflict } from "./continuity.js";
 import { adapterDir, checkpointsDir } from "./kept-adapter.js";
 import type { Fingerprints } from "./results.js";
-import { type Results, readResults, type Stage, TRAINING_STAGES, type TrainingStage } from "./results.js";
+import {
+  type Results,
+  readResults,
+  SFT_STAGES,
+  STAGES,
+  type Stage,
+  TRAINING_STAGES,
+  type TrainingStage,
+} from "./results.js";
 import { earlierDefaults, upToDate } from "./version-1.js";
 
 const OWN_FOLDERS = [...Object.values(RUN_FOLDERS), ...VARIANT_NAMES.map(folderOf)];
@@ -98,9 +106,15 @@ export class RunFolder {
     this.results = past.results;
   }
 
-  /** Checks that `stages` can run here without replacing anything. It writes nothing. */
-  static async open(config: Config, stages: readonly Stage[], resume: boolean, lost?: AbortSignal): Promise<RunFolder> {
+  /** Checks that the stages can run here without replacing anything. It writes nothing. */
+  static async open(
+    config: Config,
+    listed: readonly Stage[] | undefined,
+    resume: boolean,
+    lost?: AbortSignal,
+  ): Promise<RunFolder> {
     const past = await readPast(config.output_dir);
+    const stages = listed ?? (past.checkpointed.includes("grpo") || past.results.grpo ? STAGES : SFT_STAGES);
     const folder = new RunFolder(config, stages, resume, past, lost);
     folder.#refuse(stageConflict(past, stages, resume) ?? settingsConflict(past, config));
     folder.#checkDestinations();
@@ -109,14 +123,14 @@ export class RunFolder {
 
   /** Lends `work` the folder as it is once locked, with its results and its config written. */
   async use<T>(job: TrainingJob, fingerprints: Fingerprints, work: (folder: RunFolder) => Promise<T>): Promise<T> {
-    for (const stage of this.#trainingStages.filter((each) => this.config[each].output_dir)) {
+    for (const stage of TRAINING_STAGES.filter((each) => job.stages.includes(each) && this.config[each].output_dir)) {
       await requireWritable(dirname(this.adapterDir(stage)), `${stage}.output_dir`);
     }
     await requireWritable(this.dir, "output_dir");
     const lock = await takeLock(this.path(LOCK), LOCK_SECONDS);
     if (!lock) throw new InputError(`The run in ${this.dir} is in use by another process. ${ELSEWHERE}.`);
     try {
-      const folder = await RunFolder.open(this.config, this.stages, this.resume, lock.lost);
+      const folder = await RunFolder.open(this.config, job.stages, this.resume, lock.lost);
       await folder.#begin(job, fingerprints);
       return await work(folder);
     } finally {

@@ -156,7 +156,11 @@ export class Monitor {
       const { accuracy_interval, ...summary } = results.test[policy]!;
       this.#plot(`test/${policy}`, policy === "base" ? 0 : (results[policy]?.chosen_step ?? 0), summary);
     }
-    this.#note(testFindings(results.test, job.config.eval));
+    // The threshold is for a model that GRPO will start from.
+    const endsWithSft = job.stages.includes("export") && !job.stages.includes("grpo") && !results.grpo;
+    this.#note(
+      testFindings(results.test, job.config.eval).filter(({ check }) => !endsWithSft || check !== "below_threshold"),
+    );
     await this.#review();
     this.#pacer.changed();
   }

@@ -21,6 +21,7 @@ import {
   POLICY_NAMES,
   type Policy,
   type Results,
+  SFT_STAGES,
   STAGES,
 } from "../folder/results.js";
 import { readStoredConfig } from "../folder/stored-run.js";
@@ -84,7 +85,9 @@ function statusOf(
   const place = unfinished ? `: ${unfinished.stage}${step ? `, step ${step}` : ""}` : "";
   if (isLive || unfinished) return { text: `${isLive ? "Running" : "Unfinished"}${place}`, tone: "warn" };
   const done = Object.keys(stages).length;
-  return { text: done === STAGES.length ? "Finished" : `${done} of ${STAGES.length} stages run`, tone: "good" };
+  const isFinished =
+    done === STAGES.length || (done === SFT_STAGES.length && SFT_STAGES.every((stage) => stages[stage]));
+  return { text: isFinished ? "Finished" : `${done} of ${STAGES.length} stages run`, tone: "good" };
 }
 
 function stagesOf({ stages, unfinished }: Results): ReportData["stages"] {

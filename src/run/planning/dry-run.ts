@@ -19,7 +19,7 @@ import type { ConfigInput } from "../config/config.js";
 import { parseConfig } from "../config/file.js";
 import { parseStages } from "../folder/results.js";
 import { continuing, RunFolder } from "../folder/run-folder.js";
-import { type TrainingJob, withJob } from "../job.js";
+import { requireTraining, type TrainingJob, withJob } from "../job.js";
 import { checkMonitoring } from "../monitoring/monitor.js";
 import type { TrainOptions } from "../options.js";
 import { peakBytes, secondsOfJob, type TimeEstimate } from "./forecast.js";
@@ -147,6 +147,7 @@ export async function dryRun(input: ConfigInput, { observer = {}, ...options }: 
   await checkMonitoring(config, observer);
   return withJob(config, stages, observer, (job) =>
     withDevice(config, observer, async (device) => {
+      requireTraining(job);
       const memory = planMemory(job.files.architecture, job.workload, device.info, config);
       await proveCard(device, memory, observer);
       return {

@@ -20,6 +20,7 @@ import {
   nothingKeptAdvice,
   SAMPLE_FATES,
 } from "../../train/self-samples.js";
+import { NothingToTrain } from "../failures.js";
 import { checkpointSteps } from "../folder/checkpoints.js";
 import type { SamplingResult } from "../folder/results.js";
 import type { Run } from "../run.js";
@@ -106,7 +107,7 @@ async function sampleAndWrite(run: Run): Promise<SamplingResult> {
   for (const verdict of choices.flatMap(({ verdicts }) => verdicts)) replies[verdict]++;
   const facts = `${sum(Object.values(replies))} replies to ${choices.length} problems (${describeReplies(replies)})`;
   if (replies.kept === 0)
-    throw new Error(
+    throw new NothingToTrain(
       `SFT has nothing to train on among ${facts}. ${nothingKeptAdvice(replies, run.job.config.sft.self)}`,
     );
 

@@ -1,0 +1,34 @@
+/** The stages of a run that lists none. */
+import { isDeepStrictEqual } from "node:util";
+import { namesTools } from "../agents/settings.js";
+import type { Problem } from "../data/problem.js";
+import type { PreparedData } from "../tasks/prepare.js";
+import { type Config, configSchema } from "./config/config.js";
+import { SFT_STAGES, STAGES, type Stage } from "./folder/results.js";
+
+/** A reply of up to so many words may be a label or a short answer, which a model can be paid for matching. */
+const MOST_LABEL_WORDS = 3;
+
+function isLogged({ isReply, history, earlier, since, call, answer }: Problem): boolean {
+  const isDialogue = Boolean(earlier?.length) || history?.some(({ role }) => role === "assistant");
+  const isLong = answer !== null && answer.split(/\s+/, MOST_LABEL_WORDS + 1).length > MOST_LABEL_WORDS;
+  return Boolean(call ?? since) || Boolean(isReply && (isDialogue || isLong));
+}
+
+/** Whether the config says anything of GRPO, or of what it could be paid for. */
+function asksForGrpo(config: Config): boolean {
+  const isSet = (key: "grpo" | "rewards") => !isDeepStrictEqual(config[key], configSchema.shape[key].parse(undefined));
+  return isSet("grpo") || isSet("rewards") || namesTools(config) || config.sft.source !== "data";
+}
+
+/** All six, but for logs with no reward: a prompt there has many good replies, so GRPO would have nothing to go by. */
+export function defaultStages(config: Config, data: PreparedData): readonly Stage[] {
+  const { train } = data.taught ?? data;
+  if (config.format_version === 1 || data.task.kind !== "text" || asksForGrpo(config)) return STAGES;
+  if (2 * train.filter(isLogged).length <= train.length) return STAGES;
+  data.report.notes.push(
+    "The rows are logged replies and the config names no reward, so the run leaves GRPO out. Add a reward, or list " +
+      "the stages with --stages, to have it.",
+  );
+  return SFT_STAGES;
+}
