@@ -228,7 +228,7 @@ test("with no right reply, the run fails and says what to change", async () => {
   const file = join(scratchFolder(), "job.json");
   writeFileSync(file, JSON.stringify(configOf({ self: { max_new_tokens: 2 }, sft: { max_samples: 5 } })));
   const { code, stderr } = await cli(["--config", file]);
-  assert.equal(code, 1);
+  assert.equal(code, 2);
   assert.match(
     stderr,
     /nothing to train on among 20 replies to 5 problems \(cut off 20\)\. .*raise sft\.self\.max_new_tokens/,
