@@ -7,6 +7,9 @@ const ASCII = /^\p{ASCII}*$/u;
 /** How many items' texts are held at a time, and how many pieces' counts. */
 const AT_ONCE = 512;
 const MOST_PIECES = 100_000;
+/** Past this many items, some room is given away, so that the bound also rules out those that nearly tie with the longest. */
+const MOST_EXACT = 40 * AT_ONCE;
+const SLACK = 1.25;
 
 export interface Measurable<T> {
   /** The texts that are encoded, each on its own. */
@@ -16,7 +19,7 @@ export interface Measurable<T> {
 }
 
 export interface Measured<T> {
-  /** The most tokens of an item within the limit, or 0. */
+  /** The most tokens of an item within the limit, or 0. Of very many items, up to a quarter more. */
   longest: number;
   /** The items over the limit, in their own order. */
   over: T[];
@@ -35,6 +38,7 @@ export class Lengths {
     const over: T[] = [];
     let longest = 0;
     for (let start = 0; start < items.length; start += AT_ONCE) {
+      if (start === MOST_EXACT && longest > 0) longest = Math.min(limit, Math.ceil(longest * SLACK));
       const entries = items.slice(start, start + AT_ONCE).map((item) => {
         const parts = texts(item);
         return { item, parts, size: parts.reduce((size, part) => size + part.length, 0), isOver: false };

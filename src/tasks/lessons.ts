@@ -1,10 +1,11 @@
 /** What SFT makes of a row: its solution, or each wanted turn of its conversation. */
-import { demonstrationsOf } from "../agents/demonstration.js";
+
 import { type Problem, turnsOf } from "../data/problem.js";
 import type { Example } from "../engine/model/micro-batches.js";
 import { type Demonstration, type Sequence, Sequences } from "../engine/text/sequences.js";
 import { translateCalls } from "../engine/text/tool-calls.js";
 import { largest } from "../support/numbers.js";
+import { demonstrationsOf } from "./demonstration.js";
 import type { Measured } from "./lengths.js";
 import type { Prompts } from "./prompts.js";
 

@@ -1,10 +1,11 @@
 /** The turns that show a model what to do with a problem. */
+
+import { calculate, calculator } from "../agents/tools/calculator.js";
 import type { Problem } from "../data/problem.js";
 import { column } from "../data/row.js";
 import type { Message, ToolSpec } from "../engine/text/message.js";
 import type { Demonstration } from "../engine/text/sequences.js";
-import { CALCULATOR_NOTE, notedSolution } from "../tasks/maths/worked-solution.js";
-import { calculate, calculator } from "./tools/calculator.js";
+import { CALCULATOR_NOTE, notedSolution } from "./maths/worked-solution.js";
 
 function resultOf(expression: string): string | undefined {
   try {
