@@ -69,6 +69,21 @@ test("episodes with a fault add nothing to a step, even if they are all of it", 
   assert.match(warnings.join(), /Episodes that meet a fault are left out of training. The first: .*down/);
 });
 
+test("a run stops when a tool's back end goes down, and goes on once it is back", async () => {
+  let [calls, isDown] = [0, true];
+  const config = configWith(() => (++calls > 8 && isDown ? Promise.reject(new Error("fetch failed")) : "ok"), {
+    grpo: { temperature: 0.01 },
+    episode: { ...TOOL_LESSON.episode, max_tool_errors: 4 },
+  });
+  await assert.rejects(train(config, { stages: ["grpo"] }), /The tool t gave nothing but errors.*fetch failed/);
+  isDown = false;
+  await train(config, { stages: ["grpo"], resume: true });
+  assert.deepEqual(
+    readLines(config.output_dir, "metrics.jsonl").map(({ tool_error_share }) => tool_error_share),
+    [0, 0],
+  );
+});
+
 test("a run that is stopped while its tools wait resumes to the same bytes", async () => {
   const outcomeOf = ({ output_dir: dir }) =>
     ["rollouts.jsonl", "grpo/adapter_model.safetensors"].map((name) => readFileSync(join(dir, name), "base64"));
