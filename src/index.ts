@@ -1,4 +1,17 @@
 /** The library. Everything that a command does is a function here. docs/library.md shows them in use. */
+import type { Evaluation } from "./eval/evaluate.js";
+import type { Summary } from "./eval/summary.js";
+import {
+  type EvaluateOptions,
+  type EvaluateSettings,
+  evaluateBenchmark,
+  type Subject,
+} from "./run/commands/evaluate.js";
+import type { BfclChoice } from "./tasks/bfcl/settings.js";
+import type { BfclScores } from "./tasks/bfcl/summary.js";
+import type { GaiaScores } from "./tasks/gaia/scores.js";
+import type { GaiaChoice } from "./tasks/gaia/settings.js";
+import { type GaiaSubmissionLine, submissionLine } from "./tasks/gaia/submission.js";
 
 export type { Environment, StartInput, StepInput, StepResult } from "./agents/environment.js";
 export { Fault } from "./agents/fault.js";
@@ -85,12 +98,11 @@ export type { Gate, Judgement, Quality } from "./synth/quality.js";
 export { openReview, type Review, type ReviewedProblem } from "./synth/review/review.js";
 export { type ReviewOptions, type ReviewServer, review } from "./synth/review/server.js";
 export { type SynthOptions, type SynthSettings, type SynthSummary, synth } from "./synth/synth.js";
-export { type BfclOptions, type BfclSubject, evaluateBfcl } from "./tasks/bfcl/evaluate.js";
-export type { BfclEvaluation, BfclScore, BfclSummary } from "./tasks/bfcl/summary.js";
+export type { BfclScore } from "./tasks/bfcl/summary.js";
 export { gaiaAnswer } from "./tasks/gaia/answer.js";
-export { evaluateGaia, type GaiaChoice, type GaiaEvaluation } from "./tasks/gaia/evaluate.js";
 export { type GaiaScorer, gaiaMatch, gaiaPartialMatch } from "./tasks/gaia/match.js";
 export type { GaiaScore, GaiaScores } from "./tasks/gaia/scores.js";
+export type { GaiaChoice } from "./tasks/gaia/settings.js";
 export type { GaiaSubmissionLine } from "./tasks/gaia/submission.js";
 export { GAIA_PROMPT } from "./tasks/gaia/task.js";
 export type { Sample } from "./tasks/sample.js";
@@ -105,3 +117,34 @@ export type {
   LossInput,
   LossOutput,
 } from "./train/objective-types.js";
+
+export type BfclSubject = Subject;
+export type BfclOptions = EvaluateOptions & BfclChoice;
+export type BfclSummary = Summary & { bfcl: BfclScores };
+export type BfclEvaluation = Evaluation & { summary: BfclSummary };
+
+/** Evaluates on all of the BFCL data in `settings.data.test`, unless `eval.max_samples` is set. */
+export function evaluateBfcl(
+  subject: Subject,
+  settings: EvaluateSettings,
+  options: BfclOptions = {},
+): Promise<BfclEvaluation> {
+  return evaluateBenchmark("bfcl", subject, settings, options) as Promise<BfclEvaluation>;
+}
+
+export interface GaiaEvaluation extends Omit<Evaluation, "summary"> {
+  /** `score` is null where answers are hidden. */
+  summary: Omit<Summary, "score"> & { score: number | null; gaia: GaiaScores };
+  submission: GaiaSubmissionLine[];
+}
+
+/** Evaluates a model on GAIA, or scores stored answers. `settings` gives the tools, the prompt, the limits and further rewards. */
+export async function evaluateGaia(
+  subject: Subject,
+  choice: GaiaChoice = {},
+  settings: EvaluateSettings = {},
+  options: EvaluateOptions = {},
+): Promise<GaiaEvaluation> {
+  const { summary, samples } = await evaluateBenchmark("gaia", subject, settings, { ...choice, ...options });
+  return { summary: summary as GaiaEvaluation["summary"], samples, submission: samples.map(submissionLine) };
+}

@@ -1,14 +1,29 @@
+import { join } from "node:path";
 import { type Command, Option } from "commander";
-import { type EvaluateSettings, evaluate } from "../run/commands/evaluate.js";
-import { applySetting, readConfig } from "../run/config/file.js";
+import { evalSettings } from "../eval/settings.js";
+import type { Summary } from "../eval/summary.js";
+import { callsText } from "../report/judges.js";
+import type { EvaluateSettings, Subject } from "../run/commands/evaluate.js";
+import { applySetting, parseConfig, parseEvalConfig, readWritten, usualFolder } from "../run/config/file.js";
+import { withKeys } from "../run/config/keys.js";
+import { continuing } from "../run/folder/run-folder.js";
 import { InputError } from "../support/errors.js";
-import { TASK_KINDS } from "../tasks/table.js";
-import { BENCHMARKS } from "./benchmarks.js";
+import { benchmarkView, TASK_KINDS, TASKS, type TaskKind } from "../tasks/table.js";
 import type { Display } from "./display.js";
-import { asSettings, type DeviceOptions, deviceOf, number, withDeviceOptions, withSetOption } from "./options.js";
+import {
+  asSettings,
+  type DeviceOptions,
+  deviceOf,
+  optionsOf,
+  printJson,
+  withDeviceOptions,
+  withJsonOption,
+  withOptions,
+  withSetOption,
+} from "./options.js";
 import { withProfile } from "./profile.js";
-import { type SubjectOptions, subjectOf, withCallOptions, withSubjectOptions } from "./subject.js";
-import { summaryTable } from "./tables.js";
+import { predictionsOption, type SubjectOptions, subjectOf, withCallOptions, withSubjectOptions } from "./subject.js";
+import { summaryTable, table } from "./tables.js";
 
 interface Options extends DeviceOptions, SubjectOptions {
   task?: string;
@@ -16,48 +31,95 @@ interface Options extends DeviceOptions, SubjectOptions {
   config?: string;
   out: string;
   predictions?: string;
-  maxSamples?: number;
-  maxNewTokens?: number;
+  max_samples?: number;
+  max_new_tokens?: number;
   set?: string[];
+  json?: boolean;
 }
 
-async function settingsOf(options: Options): Promise<EvaluateSettings> {
-  const { task, data, config, maxSamples, maxNewTokens, set = [] } = options;
-  const flags = { "eval.max_samples": maxSamples, "eval.max_new_tokens": maxNewTokens, ...deviceOf(options) };
-  const changes = [...set, ...asSettings(flags)];
-  const isBenchmark = task !== undefined && task in BENCHMARKS;
-  if (config !== undefined) {
-    // The config need not name a model where an option says what answers.
-    const isNamed = options.model ?? options.endpoint ?? options.servers ?? options.agent ?? options.predictions;
-    if (isNamed) changes.push("model.base_model=unused");
-    if (isBenchmark || (task ?? data) === undefined) return (await readConfig(config, changes)).written;
-    throw new InputError(`--config cannot be used with --${task ? "task" : "data"}, as it names both. Leave one out.`);
+/** The task of each built-in data set. */
+const DATASETS = new Map(
+  TASK_KINDS.flatMap((kind) => Object.keys(TASKS[kind].datasets ?? {}).map((name) => [name, kind])),
+);
+
+/** Each benchmark's own options, but for `--data`, which every task takes. */
+const BENCHMARKS = TASK_KINDS.flatMap((kind) => {
+  if (!TASKS[kind].benchmark) return [];
+  const { options, flags } = TASKS[kind].benchmark;
+  const { data, ...shape } = options.shape;
+  const own = optionsOf(shape, flags);
+  for (const option of own) option.description = `${kind}: ${option.description}`;
+  return { kind, options: own };
+});
+
+/** The benchmark that is asked for, with the values of its options. Those of another are refused. */
+function chosenBenchmark(
+  command: Command,
+  { task, config, data }: Options,
+): { kind: TaskKind; own: object } | undefined {
+  const givenOf = (options: Option[]) =>
+    options.filter((option) => command.getOptionValueSource(option.attributeName()) === "cli");
+  // A config whose data is in a benchmark's format needs no --task.
+  const isImplied = (kind: TaskKind, options: Option[]) =>
+    task === undefined && config !== undefined && TASKS[kind].format && givenOf(options).length > 0;
+  const chosen = BENCHMARKS.find(({ kind, options }) => kind === task || isImplied(kind, options));
+  for (const { kind, options } of BENCHMARKS) {
+    const [stray] = kind === chosen?.kind ? [] : givenOf(options);
+    if (stray) throw new InputError(`${stray.long} is only for --task ${kind}. Leave it out.`);
   }
-  const settings = isBenchmark ? {} : taskSettings(options);
-  for (const change of changes) applySetting(settings, change);
-  return settings;
+  const values = givenOf(chosen?.options ?? []).map((option) => [
+    option.attributeName(),
+    command.getOptionValue(option.attributeName()),
+  ]);
+  return chosen && { kind: chosen.kind, own: { ...Object.fromEntries(values), data } };
 }
 
 function taskSettings({ task, data }: Options): EvaluateSettings {
   if (task === undefined)
     throw new InputError("Say what to evaluate on: --task gsm8k [--data FILE], or --config FILE.");
-  const kind = TASK_KINDS.find((each) => each === task);
-  if (kind && data === undefined) throw new InputError(`--task ${kind} has no problems of its own. Add --data FILE.`);
-  return { task: kind ?? "math", data: { test: data ?? task }, eval: { max_samples: null } };
+  if (!DATASETS.has(task) && data === undefined)
+    throw new InputError(`--task ${task} has no problems of its own. Add --data FILE.`);
+  return { task: DATASETS.get(task) ?? (task as TaskKind), data: { test: data ?? task }, eval: { max_samples: null } };
 }
 
-/** The values of the chosen benchmark's own flags. Those of another are refused. */
-function ownOptions(command: Command, task: string | undefined): Record<string, unknown> {
-  const own: Record<string, unknown> = {};
-  for (const [name, { options }] of Object.entries(BENCHMARKS)) {
-    for (const option of options) {
-      const key = option.attributeName();
-      if (name === task) own[key] = command.getOptionValue(key);
-      else if (command.getOptionValueSource(key) === "cli")
-        throw new InputError(`${option.long} is only for --task ${name}. Leave it out.`);
-    }
+async function settingsOf(options: Options, isBenchmark: boolean): Promise<EvaluateSettings> {
+  const { task, data, config, max_samples, max_new_tokens, set = [] } = options;
+  const changes = [
+    ...set,
+    ...asSettings({ "eval.max_samples": max_samples, "eval.max_new_tokens": max_new_tokens, ...deviceOf(options) }),
+  ];
+  if (config === undefined) {
+    const settings = isBenchmark ? {} : taskSettings(options);
+    for (const change of changes) applySetting(settings, change);
+    return settings;
   }
-  return own;
+  if (!isBenchmark && (task ?? data) !== undefined)
+    throw new InputError(`--config cannot be used with --${task ? "task" : "data"}, as it names both. Leave one out.`);
+  const { written, where } = await readWritten(config, changes);
+  const settings = withKeys(written, where);
+  parseEvalConfig(settings, where);
+  if (isBenchmark || !(settings as EvaluateSettings).model?.base_model) return settings;
+  // A run that began with other defaults keeps them, and its own splits.
+  const whole = parseConfig({ output_dir: usualFolder(config), ...settings }, where);
+  const asBegun = await continuing(whole);
+  return asBegun.format_version === whole.format_version ? settings : asBegun;
+}
+
+/** Without an option that says who answers, it is the config's model, with the adapter that is part of it. */
+function subjectIn(options: Options, { model }: EvaluateSettings): Subject {
+  const { predictions } = options;
+  if (predictions !== undefined) return { predictions };
+  const subject =
+    subjectOf(options) ?? subjectOf({ adapter: model?.adapter ?? undefined, ...options }, model?.base_model);
+  if (!subject) throw new InputError("Say what to evaluate: --model M, --endpoint URL or --predictions FILE.");
+  return subject;
+}
+
+function resultText(name: string, summary: Summary, out: string): string {
+  const { title, tables = [], notes = [] } = benchmarkView(summary) ?? {};
+  const overall = summary.score === null ? callsText(name, summary) : [summaryTable([[name, summary]])];
+  const files = `Samples and summary: ${out}\nReport: ${join(out, "report.html")}`;
+  return [...overall, title, ...tables.map(table), notes.join("\n"), files].filter(Boolean).join("\n\n");
 }
 
 export function addEval(program: Command, display: Display): void {
@@ -66,40 +128,39 @@ export function addEval(program: Command, display: Display): void {
     .description("evaluate a model, an endpoint or stored completions")
     .addOption(
       new Option("--task <task>", "a task, with its default prompt and all of its test data").choices([
-        ...new Set(["gsm8k", "arithmetic", ...TASK_KINDS, ...Object.keys(BENCHMARKS)]),
+        ...DATASETS.keys(),
+        ...TASK_KINDS,
       ]),
     )
     .option("--data <path>", "the task's problems (default: its own test split)")
     .option("--config <file>", "a config, whose test data, prompt and rewards are used")
-    .requiredOption("--out <dir>", "the folder for samples.jsonl and summary.json");
-  withCallOptions(withSubjectOptions(command))
-    .addOption(
-      new Option("--predictions <file>", 'JSON Lines of {"completion": "…"}, in the data\'s order').conflicts([
-        "model",
-        "adapter",
-        "endpoint",
-        "servers",
-        "agent",
-        "maxSamples",
-        "maxNewTokens",
-      ]),
-    )
-    .option("--max-samples <n>", "evaluate only the first problems", number)
-    .option("--max-new-tokens <n>", "each reply's token limit", number);
-  for (const option of Object.values(BENCHMARKS).flatMap(({ options }) => options)) command.addOption(option);
-  withDeviceOptions(withSetOption(command)).action(async (options: Options) => {
-    const { task, data, predictions, out } = options;
-    const own = ownOptions(command, task);
-    const settings = await settingsOf(options);
-    const subject = predictions === undefined ? subjectOf(options, settings.model?.base_model) : { predictions };
-    if (!subject) throw new InputError("Say what to evaluate: --model M, --endpoint URL or --predictions FILE.");
-    const observer = withProfile(display, options.profile);
+    .requiredOption("--out <dir>", "the folder for the samples, the summary and the report");
+  withCallOptions(withSubjectOptions(command)).addOption(
+    predictionsOption('JSON Lines of {"completion": "…"}, with ids or questions, or in the data\'s order'),
+  );
+  const { max_samples, max_new_tokens } = evalSettings.unwrap().shape;
+  withOptions(
+    command,
+    { max_samples: max_samples.unwrap(), max_new_tokens: max_new_tokens.unwrap() },
+    {
+      max_samples: { help: "evaluate a fixed random sample of this many problems", conflicts: ["predictions"] },
+      max_new_tokens: { help: "each reply's token limit", conflicts: ["predictions"] },
+    },
+  );
+  for (const option of BENCHMARKS.flatMap(({ options }) => options)) command.addOption(option);
+  withDeviceOptions(withJsonOption(withSetOption(command))).action(async (options: Options) => {
+    const { out } = options;
+    const benchmark = chosenBenchmark(command, options);
+    const settings = await settingsOf(options, benchmark !== undefined);
+    const subject = subjectIn(options, settings);
+    const controls = { out, observer: withProfile(display, options.profile) };
+    const { evaluate, evaluateBenchmark } = await import("../run/commands/evaluate.js");
+    const { summary } = await (benchmark
+      ? evaluateBenchmark(benchmark.kind, subject, settings, { ...benchmark.own, ...controls })
+      : evaluate(subject, settings, controls));
+    if (summary.failed_requests || benchmarkView(summary)?.hasFailed) process.exitCode = 1;
+    if (options.json) return printJson(summary);
     const remote = options.endpoint ?? options.agent ?? options.servers?.[0];
-    const name = options.predictions ?? remote ?? options.adapter ?? options.model ?? "base";
-    const benchmark = task === undefined ? undefined : BENCHMARKS[task];
-    const text = benchmark
-      ? await benchmark.run({ subject, name, data, settings, out, observer }, own)
-      : summaryTable([[name, (await evaluate(subject, settings, { out, observer })).summary]]);
-    console.log(`${text}\n\nSamples and summary: ${out}`);
+    console.log(resultText(options.predictions ?? remote ?? options.adapter ?? options.model ?? "base", summary, out));
   });
 }

@@ -71,3 +71,8 @@ export function roleOf(options: object, role: string): ModelSpec | undefined {
   if (!subject && own.adapter !== undefined) throw new InputError(`--${role}-adapter needs --${role}-model.`);
   return subject;
 }
+
+/** Stored answers, in place of any model. */
+export function predictionsOption(help: string): Option {
+  return new Option("--predictions <file>", help).conflicts(Object.keys(OPTIONS));
+}

@@ -1,5 +1,5 @@
 import { join, parse } from "node:path";
-import { type Command, Option } from "commander";
+import type { Command } from "commander";
 import type { JudgeSettings } from "../scoring/judges/settings.js";
 import { InputError } from "../support/errors.js";
 import type { Display } from "./display.js";
@@ -7,6 +7,7 @@ import { type DeviceOptions, deviceOf, printJson, withDeviceOptions } from "./op
 import { withProfile } from "./profile.js";
 import {
   type CallOptions,
+  predictionsOption,
   roleOf,
   type SubjectOptions,
   subjectOf,
@@ -29,15 +30,7 @@ export function addSuite(program: Command, display: Display): void {
     .description("run a suite of test cases on a model, and exit with 1 on a regression")
     .argument("<file>", "the suite, in JSON, YAML or TypeScript");
   withSubjectOptions(command)
-    .addOption(
-      new Option("--predictions <file>", 'JSON Lines of {"id": "a case\'s name", "completion": "…"}').conflicts([
-        "model",
-        "adapter",
-        "endpoint",
-        "servers",
-        "agent",
-      ]),
-    )
+    .addOption(predictionsOption('JSON Lines of {"id": "a case\'s name", "completion": "…"}'))
     .option(
       "--tag <tag>",
       "run only the cases with this tag; may be repeated",

@@ -59,6 +59,8 @@ export interface Problem {
   solution: string | null;
   /** Of a row in a task's own format: that task. */
   format?: string;
+  /** Its category, in data that has them. A sample of the data has its share of each. */
+  stratum?: string;
   /** What only the task reads. */
   detail?: unknown;
   row: Row;

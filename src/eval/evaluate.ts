@@ -1,13 +1,15 @@
-import type { ChatModel } from "../chat/chat-model.js";
+/** The one evaluation: problems, then their answers, asked or stored, then their scores, then the summary. */
+import pLimit from "p-limit";
 import type { Problem } from "../data/problem.js";
 import { column, missingColumn } from "../data/row.js";
 import { judgesOf } from "../scoring/judges/report.js";
-import type { Scorer } from "../scoring/scorer.js";
 import { InputError } from "../support/errors.js";
+import { largest } from "../support/numbers.js";
 import { stopwatch } from "../support/time.js";
-import { rollGroup } from "../tasks/group.js";
-import { hasFault, type Sample, sampleOf } from "../tasks/sample.js";
-import type { Task } from "../tasks/task.js";
+import type { ExamRules } from "../tasks/exam.js";
+import { isUnscored, type Sample } from "../tasks/sample.js";
+import { fixedSample } from "../tasks/selection.js";
+import { type AnswerOptions, answerProblem } from "./answers.js";
 import type { EvalSettings } from "./settings.js";
 import { type Summary, summarize } from "./summary.js";
 
@@ -17,35 +19,39 @@ export interface Evaluation {
   samples: Sample[];
 }
 
-export interface EvaluateOptions {
-  model: ChatModel;
-  task: Task;
-  scorer: Scorer;
-  /** The first `settings.max_samples` of them are evaluated. */
+export interface EvaluateOptions extends AnswerOptions, ExamRules {
+  /** A model is asked a sample of `settings.max_samples` of them. */
   problems: readonly Problem[];
-  settings: EvalSettings;
-  seed: number;
-  /** Samples that an interrupted evaluation had finished. Their problems are not asked again. */
-  earlier?: readonly Sample[];
-  /** Not called for a sample with a fault, which is worth asking for again. */
-  onSample?: (sample: Sample) => void;
+  /** How many there were, if they are a sample already. */
+  sampledFrom?: number;
   /** Called at the start, and as each problem is finished. */
   onProgress?: (done: number, total: number) => void;
 }
 
 export function evaluatedProblems(problems: readonly Problem[], settings: EvalSettings): Problem[] {
-  return problems.slice(0, settings.max_samples ?? undefined);
+  return fixedSample(problems, settings.max_samples);
 }
 
-/** A warning, if some completions were emptied or got no reward, or some episodes met a fault. */
+const MOST_NAMED = 5;
+
+/** A warning, if some problems got no reply, some completions were emptied or got no reward, or some episodes met a fault. */
 export function rewardFailures({ samples, summary }: Evaluation): string | undefined {
-  const faulty = samples.find(({ episode }) => episode?.fault);
-  const failed = samples.find(({ reward, episode }) => reward === null && !episode?.fault);
+  const unanswered = samples.filter(({ request_error }) => request_error !== undefined);
+  const names =
+    unanswered
+      .slice(0, MOST_NAMED)
+      .map(({ id }) => id)
+      .join(", ") + (unanswered.length > MOST_NAMED ? ", …" : "");
+  const faulty = samples.find((sample) => sample.episode && isUnscored(sample));
+  const failed = samples.find((sample) => sample.reward_error !== undefined && !isUnscored(sample));
   const broken = samples.find(({ episode }) => episode?.failure);
   const warnings = [
     summary.emptied &&
       `${summary.emptied} of ${summary.total} answers were emptied by the token limit, and score as no answer. ` +
         "Raise eval.max_new_tokens",
+    unanswered[0] &&
+      `${unanswered.length} of ${summary.total} problems got no reply (${names}), and are left out of every score. ` +
+        `The first: ${unanswered[0].request_error}`,
     broken &&
       `${summary.episodes!.failed} of ${summary.total} episodes broke a call or a step, and score as no answer. ` +
         `The first: ${broken.episode!.failure}`,
@@ -78,45 +84,52 @@ export function checkEvaluable({
   }
 }
 
-/** Answers each problem greedily, and `settings.k - 1` more times by sampling. */
-export async function evaluate(options: EvaluateOptions): Promise<Evaluation> {
-  const { model, task, scorer, settings, seed, onProgress } = options;
-  const problems = evaluatedProblems(options.problems, settings);
-  checkEvaluable({ task, problems, settings });
+/** Enough stored answers to keep a judge or a module busy. With all at once, their unfinished work fills the heap. */
+const AT_ONCE = 500;
 
-  const [elapsed, usage, records] = [stopwatch(), model.meter?.(), scorer.judges?.meter()];
-  const shared = {
-    model,
-    task,
-    scorer,
-    maxNewTokens: settings.max_new_tokens,
-    startKey: [seed, "eval"],
-    training: false,
+/** The problems of the last stage that was reached, and their samples. No problem is answered twice. */
+async function answerInStages(options: EvaluateOptions, all: readonly Problem[]) {
+  const { stages, stored, amend, onProgress } = options;
+  // A model batches what waits for it, so it is asked everything at once.
+  const inTurn = stored ? pLimit(AT_ONCE) : (work: () => Promise<Sample>) => work();
+  const finished = new Map<Problem, Sample>();
+  let problems = all;
+  const sizes = [...new Set(stages?.sizes.map((size) => Math.min(size, all.length)) ?? [all.length])];
+  for (const size of sizes) {
+    problems = fixedSample(all, size);
+    onProgress?.(finished.size, problems.length);
+    const open = problems.filter((problem) => !finished.has(problem));
+    await Promise.all(
+      open.map(async (problem) => {
+        const sample = await inTurn(() => answerProblem(options, problem));
+        finished.set(problem, amend?.(sample, problem) ?? sample);
+        onProgress?.(finished.size, problems.length);
+      }),
+    );
+    if (!stages?.goesOn([...finished.values()], size === sizes.at(-1))) break;
+  }
+  return { problems, samples: problems.map((problem) => finished.get(problem)!) };
+}
+
+/** Of stored answers, all are scored, and the time is null. */
+export async function evaluate(options: EvaluateOptions): Promise<Evaluation> {
+  const { model, task, scorer, settings, stored, sampledFrom = options.problems.length } = options;
+  const chosen = stored ? options.problems : evaluatedProblems(options.problems, settings);
+  checkEvaluable({ task, problems: chosen, settings });
+  const [elapsed, usage, records] = [stopwatch(), model?.meter?.(), scorer.judges?.meter()];
+  const { problems, samples } = await answerInStages(options, chosen);
+  const run = {
+    metric: settings.metric,
+    k: stored ? 1 + largest(samples.map(({ tries = [] }) => tries.length)) : settings.k,
+    seconds: stored && !records ? null : elapsed(),
+    precision: model?.precision,
   };
-  const earlier = new Map(options.earlier?.map((sample) => [sample.id, sample]));
-  let done = earlier.size;
-  onProgress?.(done, problems.length);
-  const samples = await Promise.all(
-    problems.map(async (problem) => {
-      if (earlier.has(problem.id)) return earlier.get(problem.id)!;
-      const roll = async (stream: string, size: number, temperature: number) => {
-        // A sampled try keeps no reward, so no judge is paid for one.
-        const group = { problem, size, temperature, key: [seed, stream], skipsJudges: temperature > 0 };
-        return size === 0 ? [] : (await rollGroup({ ...shared, ...group })).episodes;
-      };
-      const [[greedy], tries] = await Promise.all([
-        roll("eval", 1, 0),
-        roll("eval-tries", settings.k - 1, settings.temperature),
-      ]);
-      const sample = sampleOf(problem, greedy!, tries, settings.columns);
-      if (!hasFault(sample)) options.onSample?.(sample);
-      done++;
-      onProgress?.(done, problems.length);
-      return sample;
-    }),
-  );
-  const seconds = elapsed();
-  const { precision } = model;
-  const summary = summarize(samples, { metric: settings.metric, k: settings.k, seconds, precision });
-  return { summary: { ...summary, ...judgesOf(samples, records?.()), ...(usage && { usage: usage() }) }, samples };
+  const summary = {
+    ...summarize(samples, run, options.needsNoScore ? 0 : null),
+    ...(sampledFrom > samples.length && { sampled_from: sampledFrom }),
+    ...task.summarize?.(samples, problems),
+    ...judgesOf(samples, records?.()),
+    ...(usage && { usage: usage() }),
+  };
+  return { summary, samples };
 }

@@ -1,16 +1,7 @@
 import { z } from "zod";
-import { ENDINGS } from "../chat/transcript.js";
 import { readJsonLines } from "../data/json-lines.js";
 import { InputError } from "../support/errors.js";
-import type { Sample } from "../tasks/sample.js";
-
-const messages = z.array(
-  z.object({
-    role: z.string(),
-    content: z.string(),
-    tool_calls: z.array(z.object({ name: z.string(), arguments: z.record(z.string(), z.unknown()) })).optional(),
-  }),
-);
+import { type Sample, storedEpisode } from "../tasks/sample.js";
 
 /** What analysis reads of a sample. */
 const storedSample = z.object({
@@ -20,7 +11,7 @@ const storedSample = z.object({
   solution: z.string().nullish(),
   columns: z.record(z.string(), z.union([z.string(), z.number(), z.boolean()])).optional(),
   completion: z.string(),
-  episode: z.object({ prompt: messages, messages, ending: z.enum(ENDINGS) }).optional(),
+  episode: storedEpisode.optional(),
   predicted: z.string().nullable(),
   correct: z.boolean().nullable(),
   metrics: z.record(z.string(), z.number()).optional(),

@@ -7,12 +7,12 @@ export const evalSettings = z
       .positive()
       .nullable()
       .default(200)
-      .describe("Evaluates this many problems, from the first. Null is all."),
+      .describe("Evaluates a fixed random sample of this many problems. Null is all."),
     max_new_tokens: z.int().positive().default(512).describe("The token limit of each reply."),
     metric: z
       .enum(["accuracy", "exact", "f1", "json", "reward"])
       .default("accuracy")
-      .describe("What selection and thresholds go by. Data without answers needs reward."),
+      .describe("What selection and thresholds go by. The default is reward where no reward checks the answer."),
     k: z
       .int()
       .min(1)

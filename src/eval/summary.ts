@@ -7,7 +7,8 @@ import type { JudgeSummary } from "../scoring/judges/report.js";
 import { InputError } from "../support/errors.js";
 import { known, meanOfKnown, median } from "../support/numbers.js";
 import { wilsonInterval } from "../support/statistics.js";
-import { hasFault, type Sample } from "../tasks/sample.js";
+import { hasFault, isUnscored, type Sample } from "../tasks/sample.js";
+import type { Conditions } from "./conditions.js";
 import type { EvalSettings } from "./settings.js";
 
 /** What only an evaluation on maths has. */
@@ -28,6 +29,10 @@ export interface Summary extends Partial<MathSummary> {
   /** The value of `metric`. */
   score: number;
   total: number;
+  /** Present if the problems are a sample: how many there were. */
+  sampled_from?: number;
+  /** Present if the model gave no reply to some problems: how many. They count in `total`, and in no score. */
+  failed_requests?: number;
   correct: number | null;
   /** The share of right answers. */
   accuracy: number | null;
@@ -58,6 +63,8 @@ export interface Summary extends Partial<MathSummary> {
   usage?: Usage;
   /** The model that answered, where it was named outside a run. */
   model?: string;
+  /** Outside a run, what the scores depend on besides the model and its prompt. */
+  conditions?: Conditions;
   /** The time to get and score every reply. */
   seconds: number | null;
 }
@@ -91,8 +98,13 @@ export function summarize(
   orElse: number | null = null,
 ): Summary {
   const episodes = episodeStats(all.map(({ episode }) => episode));
-  const samples = all.filter(({ episode }) => episode?.ending !== "fault");
-  if (samples.length === 0) throw new Error(`Every episode met a fault. The first: ${all[0]!.episode!.fault}`);
+  const samples = all.filter((sample) => !isUnscored(sample));
+  const failed = all.filter(({ request_error }) => request_error !== undefined);
+  if (samples.length === 0 && orElse === null) {
+    const { id, request_error, episode } = all[0]!;
+    const what = failed.length > 0 ? "No problem got a reply" : "Every episode met a fault";
+    throw new Error(`${what}. The first, ${id}: ${request_error ?? episode!.fault}`);
+  }
   type Field = (sample: Sample) => number | boolean | null;
   const average = (field: Field) => meanOfKnown(samples.map(field));
 
@@ -111,10 +123,11 @@ export function summarize(
     metric: run.metric,
     score,
     total: all.length,
+    ...(failed.length > 0 && { failed_requests: failed.length }),
     correct: accuracy === null ? null : correct,
     accuracy,
     accuracy_interval: accuracy === null ? null : wilsonInterval(correct, graded.length),
-    ...(samples[0]!.metrics ? { metrics } : mathSummary(samples)),
+    ...(all[0]!.metrics ? { metrics } : mathSummary(samples)),
     k: run.k,
     accuracy_at_k: average((sample) =>
       hasFault(sample) ? null : sample.tries?.some((one) => one.correct) || sample.correct,
@@ -131,4 +144,9 @@ export function summarize(
     ...(run.precision && { precision: run.precision }),
     seconds: run.seconds,
   };
+}
+
+/** How many problems were evaluated, such as "200 of 500" where they are a sample. */
+export function describeTotal({ total, sampled_from }: Pick<Summary, "total" | "sampled_from">): string {
+  return sampled_from === undefined ? `${total}` : `${total} of ${sampled_from}`;
 }

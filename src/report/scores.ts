@@ -1,7 +1,7 @@
 /** Scores as the terminal and the report both show them. */
 
 import { isShare } from "../eval/analysis/compare.js";
-import type { Summary } from "../eval/summary.js";
+import { describeTotal, type Summary } from "../eval/summary.js";
 import type { Metrics } from "../scoring/grade.js";
 import { percent } from "../support/numbers.js";
 
@@ -48,8 +48,10 @@ export function scoreRows(summaries: readonly [string, Summary][]): string[][] {
     ["tokens", (s) => s.mean_tokens?.toFixed(0) ?? "-"],
     ...termColumns(summaries[0]![1]),
     ["reward", (s) => s.mean_reward?.toFixed(3) ?? "-"],
-    ["problems", (s) => String(s.total)],
+    ["problems", describeTotal],
   ];
+  if (summaries.some(([, { failed_requests }]) => failed_requests))
+    columns.push(["no reply", (s) => String(s.failed_requests ?? 0)]);
   if (k > 1) columns.splice(2, 0, [`accuracy@${k}`, (s) => percent(s.accuracy_at_k)]);
   if (summaries.some(([, { precision = "bf16" }]) => precision !== "bf16"))
     columns.push(["precision", (s) => s.precision ?? "-"]);

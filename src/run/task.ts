@@ -12,7 +12,7 @@ import { withLoggedCalls } from "../tasks/logged-calls.js";
 import { type PreparedData, prepareData } from "../tasks/prepare.js";
 import { ownSettings, TASK_KINDS, TASKS, type TaskKind, type TaskSections } from "../tasks/table.js";
 import type { Task } from "../tasks/task.js";
-import type { Config } from "./config/config.js";
+import type { EvalConfig } from "./config/config.js";
 import { version1Data } from "./folder/version-1.js";
 
 /** The rewards and metrics that only some tasks have, with those tasks. The ones that fewest have come first. */
@@ -21,7 +21,7 @@ const TASKS_WITH = [...new Set(TASK_KINDS.toReversed().flatMap((kind) => TASKS[k
   .sort(([, a], [, b]) => a.length - b.length);
 
 /** The task that the config names, or that its rewards and metric need. "auto" leaves it to the answers. */
-export function namedTask({ task, rewards, eval: { metric } }: Config): TaskChoice | "auto" {
+export function namedTask({ task, rewards, eval: { metric } }: EvalConfig): TaskChoice | "auto" {
   let choice: TaskChoice | undefined = task === "auto" ? undefined : { kind: task };
   for (const [name, kinds] of TASKS_WITH) {
     const isReward = rewards.some(({ type }) => type === name);
@@ -37,18 +37,25 @@ export function namedTask({ task, rewards, eval: { metric } }: Config): TaskChoi
   return choice ?? "auto";
 }
 
-export function agentUse(config: Config): AgentUse {
+/** The task, if the config tells it, and the settings of the rewards that decide what is right. */
+export function markingOf(config: EvalConfig): Record<string, unknown> {
+  const task = namedTask(config);
+  const own = TASK_KINDS.map((kind) => TASKS[kind].marking?.(config.rewards));
+  return Object.assign(task === "auto" ? {} : { task: task.kind }, ...own);
+}
+
+export function agentUse(config: EvalConfig): AgentUse {
   return { tools: namesTools(config), environment: config.environment !== null };
 }
 
-export function refuseAgent(kind: string, config: Config): void {
+export function refuseAgent(kind: string, config: EvalConfig): void {
   const why = TASKS[kind as TaskKind]?.refusesAgent;
   if (why && (namesTools(config) || config.environment))
     throw new InputError(`The ${kind} task ${why}. Remove the tools or environment.`);
 }
 
 /** The splits of a run with this config. */
-export function dataOf(config: Config, observer: Observer): Promise<PreparedData> {
+export function dataOf(config: EvalConfig, observer: Observer): Promise<PreparedData> {
   const { data, seed, prompt } = config;
   const onProgress = downloadProgress(observer, "the data");
   const options = {
@@ -68,7 +75,7 @@ export function announceTask({ kind, reason }: TaskChoice, observer: Observer): 
   if (reason) observer.info?.(`The task is ${kind}, as ${reason}. Set "task" to choose another.`);
 }
 
-type TaskSettings = Pick<Config, "prompt" | "rewards"> & TaskSections;
+type TaskSettings = Pick<EvalConfig, "prompt" | "rewards"> & TaskSections;
 
 /** Builds a task with the settings of its rewards. */
 export async function openTask(kind: TaskKind, config: TaskSettings): Promise<Task> {
@@ -87,7 +94,7 @@ export async function openTask(kind: TaskKind, config: TaskSettings): Promise<Ta
  */
 export async function withAgent<T>(
   task: Task,
-  config: Config,
+  config: EvalConfig,
   problems: readonly Problem[],
   work: (task: Task) => Promise<T>,
 ): Promise<T> {

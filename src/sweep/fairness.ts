@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { Config } from "../run/config/config.js";
 import { differences } from "../run/config/trees.js";
 import type { TrainingStage } from "../run/folder/results.js";
-import { namedTask } from "../run/task.js";
+import { markingOf } from "../run/task.js";
 import { isLocalJudge } from "../scoring/judges/settings.js";
 import { InputError } from "../support/errors.js";
 
@@ -65,17 +65,6 @@ const IDLE: Rule[] = [
     ({ grpo }) => grpo.updates_per_batch === 1 && typeof grpo.loss === "string",
   ],
 ];
-
-/** What the rewards decide of how an answer is marked. */
-function markingOf(config: Config): unknown[] {
-  const task = namedTask(config);
-  return [
-    task === "auto" ? task : task.kind,
-    config.rewards.find((entry) => entry.type === "exact")?.case_sensitive ?? true,
-    config.rewards.find((entry) => entry.type === "json")?.schema ?? null,
-    config.rewards.find((entry) => entry.type === "gaia")?.scorer,
-  ];
-}
 
 /** `configs` are those of the space's points. They are compared, as a key may hold a whole section. */
 export function checkFairness(

@@ -6,6 +6,7 @@ import type { AgentUse } from "../data/row.js";
 import type { Dataset } from "../data/sources.js";
 import type { RewardKind } from "../scoring/reward.js";
 import type { RewardEntry } from "../scoring/settings.js";
+import type { Benchmark } from "./exam.js";
 import type { Task } from "./task.js";
 
 /** A format of a task's own, which the usual reading of rows cannot serve. Its problems suit no other task. */
@@ -51,5 +52,9 @@ export interface TaskDefinition<Own = undefined, Kind extends RewardKind = never
   identity?(problem: Problem): { parts: readonly string[]; outcome: string | null };
   /** Why it cannot be played with tools or in an environment, if it cannot. */
   refusesAgent?: string;
+  /** The settings of its rewards that decide what is right. Accuracies are comparable only if these are equal. */
+  marking?(rewards: TaskSettings<Own, Kind>["rewards"]): object;
+  /** With a `format` too, it evaluates all data in that format. */
+  benchmark?: Benchmark<Omit<TaskSettings<Own, Kind>, "prompt">>;
   open(settings: TaskSettings<Own, Kind>): Task | Promise<Task>;
 }

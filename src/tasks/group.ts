@@ -1,4 +1,4 @@
-import type { ChatModel, Reply, ReplyOptions } from "../chat/chat-model.js";
+import type { ChatModel, Reply } from "../chat/chat-model.js";
 import type { Problem } from "../data/problem.js";
 import { writeToolCalls } from "../engine/text/tool-calls.js";
 import type { Grade } from "../scoring/grade.js";
@@ -50,21 +50,19 @@ function withCallsInText({ toolCalls = [], ...reply }: Reply): Reply {
   return { ...reply, text: writeToolCalls(reply.text, toolCalls) };
 }
 
-/** A group's episodes before they are scored. */
+/** Episode `i` of a group, before it is scored. */
+export function rollReply(options: GroupOptions, i: number): Promise<Reply> {
+  const { model, task, problem, maxNewTokens, temperature, key, startKey = key } = options;
+  const sampling = { maxNewTokens, temperature, key: [...key, problem.id, i] };
+  if (task.agent) return task.agent.play(model, problem, sampling, [...startKey, problem.id]);
+  const [messages, tools] = [task.messages(problem), task.offered?.(problem)];
+  return tools
+    ? model.reply(messages, { ...sampling, tools, verbatim: true }).then(withCallsInText)
+    : model.reply(messages, sampling);
+}
+
 export async function rollReplies(options: GroupOptions): Promise<Reply[]> {
-  const { model, task, problem, size, maxNewTokens, temperature, key, startKey = key } = options;
-  const messages = task.messages(problem);
-  const tools = task.offered?.(problem);
-  const ask = (sampling: ReplyOptions) =>
-    tools
-      ? model.reply(messages, { ...sampling, tools, verbatim: true }).then(withCallsInText)
-      : model.reply(messages, sampling);
-  return Promise.all(
-    Array.from({ length: size }, (_, i) => {
-      const sampling = { maxNewTokens, temperature, key: [...key, problem.id, i] };
-      return task.agent?.play(model, problem, sampling, [...startKey, problem.id]) ?? ask(sampling);
-    }),
-  );
+  return Promise.all(Array.from({ length: options.size }, (_, i) => rollReply(options, i)));
 }
 
 /** Samples and scores `size` episodes of one problem. Each is started before this returns its promise. */

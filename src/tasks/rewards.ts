@@ -23,7 +23,7 @@ export function openRewards(
   {
     problems,
     ...options
-  }: Partial<Pick<JudgesOptions, "problems" | "subject" | "observer" | "signal" | "checks">> = {},
+  }: Partial<Pick<JudgesOptions, "problems" | "subject" | "observer" | "signal" | "checks" | "hasTools">> = {},
 ): Promise<Scorer> {
   const { rewards, device, precision, threads, memory_budget, seed, prompt } = config;
   const judging = { device, precision, threads, memory_budget, seed, hasTools: task.agent !== undefined, ...options };

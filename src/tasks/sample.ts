@@ -1,9 +1,10 @@
-import type { Transcript } from "../chat/transcript.js";
+import { z } from "zod";
+import { ENDINGS, type Transcript } from "../chat/transcript.js";
 import type { Problem } from "../data/problem.js";
-import type { Metrics } from "../scoring/grade.js";
+import type { Failure, Grade, Metrics } from "../scoring/grade.js";
 import type { JudgeResult } from "../scoring/judges/report.js";
 import type { Completion } from "../scoring/reward.js";
-import type { Episode } from "./group.js";
+import type { Score } from "../scoring/scorer.js";
 
 /** A line of `samples.jsonl`. Nothing in it depends on time. Null marks what is unknown or does not apply. */
 export interface Sample {
@@ -22,8 +23,8 @@ export interface Sample {
   /** The answer that the completion gives. */
   predicted: string | null;
   correct: boolean | null;
-  /** In BFCL, what is wrong with the calls, and in a suite, the checks that failed. */
-  failure?: Episode["grade"]["failure"];
+  /** What is wrong with the reply, where the task can tell. */
+  failure?: Failure;
   /** Outside maths. */
   metrics?: Metrics;
   /** In maths, like the next three: the marked answer, or else the last number. */
@@ -38,21 +39,33 @@ export interface Sample {
   reward: number | null;
   reward_terms: Record<string, number | null>;
   reward_error?: string;
+  /** Why the model gave no reply. Such a sample counts in no score. */
+  request_error?: string;
   /** What each judge said, by its term. */
   judgements?: Record<string, JudgeResult>;
   /** The sampled tries, where k > 1. */
   tries?: Pick<Sample, "completion" | "predicted" | "correct" | "episode">[];
 }
 
+const messages = z.array(
+  z.object({
+    role: z.string(),
+    content: z.string(),
+    tool_calls: z.array(z.object({ name: z.string(), arguments: z.record(z.string(), z.unknown()) })).optional(),
+  }),
+);
+/** What is read of an episode in a file. */
+export const storedEpisode = z.object({ prompt: messages, messages, ending: z.enum(ENDINGS) });
+
 type Kept = readonly string[] | null;
-type Scored = Omit<Episode, "reply"> & { reply: Completion };
+export type Scored = Omit<Score, "total"> & { reply: Completion; reward: number | null };
 
 function tryOf({ reply, grade }: Scored) {
   const episode = reply.transcript;
   return { completion: reply.text, ...(episode && { episode }), predicted: grade.answer, correct: grade.correct };
 }
 
-function measuresOf({ metrics, lenientAnswer, lenientCorrect, error, steps }: Episode["grade"]) {
+function measuresOf({ metrics, lenientAnswer, lenientCorrect, error, steps }: Grade) {
   if (metrics) return { metrics };
   return {
     lenient_predicted: lenientAnswer,
@@ -112,7 +125,12 @@ export function sampleOf(problem: Problem, first: Scored, tries: readonly Scored
   };
 }
 
-/** Whether a sample's episode, or that of one of its tries, failed for a reason of ours. */
-export function hasFault({ episode, tries = [] }: Sample): boolean {
-  return [episode, ...tries.map((each) => each.episode)].some((each) => each?.ending === "fault");
+/** Whether a sample has no reply to score: its request failed, or its episode did for a reason of ours. */
+export function isUnscored({ episode, request_error }: Pick<Sample, "episode" | "request_error">): boolean {
+  return request_error !== undefined || episode?.ending === "fault";
+}
+
+/** Whether that holds for a sample or for one of its tries. It is then worth asking for again. */
+export function hasFault(sample: Sample): boolean {
+  return [sample, ...(sample.tries ?? [])].some(isUnscored);
 }

@@ -2,6 +2,7 @@
 import type { z } from "zod";
 import { bfcl } from "./bfcl/definition.js";
 import type { TaskDefinition } from "./definition.js";
+import type { BenchmarkView } from "./exam.js";
 import { gaia } from "./gaia/definition.js";
 import { json } from "./json/definition.js";
 import { math } from "./maths/definition.js";
@@ -43,3 +44,9 @@ export function ownSettings(kind: TaskKind, sections: TaskSections = {}): unknow
 
 /** The rewards that tasks bring. */
 export const TASK_REWARDS = TASK_KINDS.flatMap((kind) => TASKS[kind].rewards ?? []);
+
+/** A benchmark's own scores in a summary, if it has any, as people are shown them. */
+export function benchmarkView(summary: object): BenchmarkView | undefined {
+  const kind = TASK_KINDS.find((each) => each in summary && TASKS[each].benchmark);
+  return kind && TASKS[kind].benchmark!.view(Reflect.get(summary, kind));
+}

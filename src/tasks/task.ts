@@ -3,6 +3,7 @@ import type { Problem } from "../data/problem.js";
 import { renderTemplate } from "../data/prompt.js";
 import type { Message, ToolSpec } from "../engine/text/message.js";
 import type { Grader } from "../scoring/grade.js";
+import type { Sample } from "./sample.js";
 
 /** A kind of problem: how it is put to the model, and how a reply is judged. */
 export interface Task extends Grader {
@@ -10,6 +11,8 @@ export interface Task extends Grader {
   kind: string;
   /** Tools that a single reply is offered. Its calls are not run: they stay in its text, as `<tool_call>` blocks. */
   offered?(problem: Problem): ToolSpec[] | undefined;
+  /** Its own fields of an evaluation's summary. There is a sample for each of `problems`, in order. */
+  summarize?(samples: readonly Sample[], problems: readonly Problem[]): object;
   /** Present if its episodes have tools or an environment. */
   agent?: Agent;
 }

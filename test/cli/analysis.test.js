@@ -178,7 +178,7 @@ test("bad input is refused in one line", async () => {
   for (const [action, pattern] of cases) await assertRefused(action, pattern);
 });
 
-test("compare warns where one side was cut off at a length that the other goes beyond", async () => {
+test("compare leaves out the problems where one side was cut off at a length that the other goes beyond", async () => {
   /** An evaluation whose last reply is its longest. */
   const endingIn = async (tokens, finish_reason) => {
     const folder = await evalFolder(6);
@@ -198,7 +198,7 @@ test("compare warns where one side was cut off at a length that the other goes b
   for (const reason of ["stop", "length"]) {
     assert.match(
       await notesBeside(endingIn(17, reason)),
-      /limits differ.*B was cut off at 16 tokens, and A has longer/,
+      /limits differ.* is 1[67] in .* and (1[67]|higher) in .* only of the \d+ of/,
     );
     assert.doesNotMatch(await notesBeside(endingIn(16, reason)), /limits differ/);
   }

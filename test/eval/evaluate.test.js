@@ -3,7 +3,6 @@ import { readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { evaluate } from "#dist/eval/evaluate.js";
-import { evaluatePredictions } from "#dist/eval/predictions.js";
 import { evalSettings } from "#dist/eval/settings.js";
 import { writeEvaluation } from "#dist/eval/write.js";
 import { wilsonInterval } from "#dist/support/statistics.js";
@@ -85,9 +84,14 @@ test("the Wilson interval has its textbook values and stays within 0 and 1", () 
 
 test("all replies start at once, with the settings and a key each", async (t) => {
   const [calls, progress] = [[], []];
-  const settings = { k: 2, max_samples: 2, max_new_tokens: 9, temperature: 0.3 };
+  const settings = { k: 2, max_new_tokens: 9, temperature: 0.3 };
   const pending = evaluate(
-    await setUp(t, { model: scriptedModel(calls), settings, onProgress: (...state) => progress.push(state) }),
+    await setUp(t, {
+      model: scriptedModel(calls),
+      settings,
+      problems: problems.slice(0, 2),
+      onProgress: (...state) => progress.push(state),
+    }),
   );
   const expected = ["test-1", "test-2"].flatMap((id) => [
     { maxNewTokens: 9, temperature: 0, key: [5, "eval", id, 0] },
@@ -120,32 +124,6 @@ test("data without answers is scored by reward, and a failed reward is left out 
     evaluate(await setUp(t, { problems: open, rewards })),
     inputError(/set eval.metric to "reward"/),
   );
-});
-
-test("predictions are all scored, and what they do not tell stays unknown", async (t) => {
-  const file = fileWith("p.jsonl", jsonLines(Object.values(GREEDY).map(({ text }) => ({ Completion: text }))));
-  const rewards = [{ type: "length_penalty" }];
-  const { summary } = await evaluatePredictions(await setUp(t, { file, rewards, settings: { max_samples: 1, k: 4 } }));
-  assert.deepEqual([summary.total, summary.accuracy, summary.k], [4, 0.5, 1]);
-  assert.deepEqual(
-    [summary.mean_tokens, summary.cut_off_share, summary.seconds, summary.mean_reward],
-    [null, null, null, null],
-  );
-  assert.deepEqual(summary.reward_terms, { accuracy: 0.5, length_penalty: null });
-  await assert.rejects(
-    evaluatePredictions(await setUp(t, { file, rewards, settings: { metric: "reward" } })),
-    inputError(/needs a token count/),
-  );
-});
-
-test("predictions that do not fit are refused", async (t) => {
-  const cases = [
-    [{ completions: ["a"] }, /predictions is 1, and of problems 4/],
-    [{ file: fileWith("p.jsonl", '\n{"text": "a"}') }, /p.jsonl line 2: no "completion" field/],
-    [{ file: fileWith("p.jsonl", '{"completion": null}') }, /p.jsonl line 1: "completion" is not text/],
-  ];
-  for (const [source, cause] of cases)
-    await assert.rejects(evaluatePredictions(await setUp(t, source)), inputError(cause));
 });
 
 test("writing replaces an earlier evaluation with the same samples, and nothing else", async (t) => {

@@ -185,7 +185,7 @@ test("two sets are paired by their problems, whatever their order", async () => 
   assert.match(warnings[0], /^1 answers have none/);
   assert.deepEqual([readJson(out, "win-rates.json"), readLines(out, "pairs.jsonl")], [summary, pairs]);
   writeFileSync(join(out, "pairs.jsonl"), "mine");
-  await assertRefused(() => judgePairs(good, rows, { judge: likingJudge() }, { out }), /not from rl-train judge/);
+  await assertRefused(() => judgePairs(good, rows, { judge: likingJudge() }, { out }), /not from an rl-train judge/);
   await assertRefused(() => judgePairs(good, good, { judge: likingJudge() }), /A and B are both/);
 });
 

@@ -173,7 +173,7 @@ test("a key from .env is sent, and reaches no result, cache or child process", a
   assert.deepEqual(summary.judges.judge.errors, { unreadable: 1, request: 1 });
   assert.equal(api.requests[0].headers.authorization, `Bearer ${KEY}`);
   const written = [...filesIn("out"), ...filesIn("cache")];
-  assert.deepEqual([written.length, written.filter((file) => readFileSync(file, "utf8").includes(KEY))], [3, []]);
+  assert.deepEqual([written.length, written.filter((file) => readFileSync(file, "utf8").includes(KEY))], [5, []]);
   assert.equal(process.env.JUDGE_KEY, undefined);
   await assertRefused(() => openJudge({ ...judge, key_env: "OTHER_KEY" }), /is not set/);
 });
@@ -188,7 +188,8 @@ test("one variable's key is not sent to two hosts", async (t) => {
   const at = (host, more) => ({ endpoint: `http://${host}`, model: host, ...more });
   const judge = at("judge.test");
   const data = { test: sumRows(1) };
-  const judged = (subject) => evaluate(subject, { data, rewards: [{ type: "judge", ...ONE, judge }] });
+  const judged = (subject) =>
+    evaluate(subject, { data, rewards: [{ type: "accuracy" }, { type: "judge", ...ONE, judge }] });
   const cases = [{ name: "sum", prompt: "2 + 2?", min_judge_score: 3 }];
   for (const job of [
     () => judged(at("model.test")),
@@ -248,7 +249,7 @@ test("an episode that outgrows the server's context is cut off, and the others s
   const run = () =>
     evaluate({ ...api.settings, concurrency: 1 }, { data: { test: sumRows(2) }, tools: ["calculator"] });
   assert.deepEqual((await run()).samples.map(({ finish_reason }) => finish_reason).sort(), ["length", "stop"]);
-  await assert.rejects(run, { name: "RequestFailed", message: /maximum context length/ });
+  await assert.rejects(run, /No problem got a reply.*maximum context length/);
 });
 
 test(".env is read as people save it, and the environment comes first", async (t) => {

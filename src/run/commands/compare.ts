@@ -1,13 +1,13 @@
 /** Compares stored evaluations: of runs, or those that `eval` wrote. */
-import { existsSync, realpathSync } from "node:fs";
-import { join } from "node:path";
+import { realpathSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
+import { type Recorded, requireSameScoring, withinLimits } from "../../eval/analysis/comparable.js";
 import { type Comparison, compareSamples, type Metric } from "../../eval/analysis/compare.js";
 import { InputError } from "../../support/errors.js";
-import { readJsonFile } from "../../support/files.js";
 import { validated } from "../../support/validate.js";
 import type { Sample } from "../../tasks/sample.js";
+import { storedConditions, storedSummary } from "../evaluation/conditions.js";
 import { POLICIES, type Policy } from "../folder/results.js";
 import { type EvaluationPlace, findEvaluations, loadSamples } from "../folder/stored-evaluations.js";
 import { breakdownOptions } from "./analyze.js";
@@ -37,10 +37,8 @@ const side = z.union([folder.transform((path) => [path]), z.array(folder).min(1)
 });
 
 async function sharedMetric(places: readonly EvaluationPlace[]): Promise<Metric | undefined> {
-  const metrics = new Set<Metric>();
-  for (const path of places.map(({ folder }) => join(folder, "summary.json")).filter(existsSync)) {
-    metrics.add(validated(z.object({ metric: metricName }), await readJsonFile(path), path).metric);
-  }
+  const summaries = await Promise.all(places.map(({ folder }) => storedSummary(folder)));
+  const metrics = new Set(summaries.flatMap(({ metric }) => (typeof metric === "string" ? metric : [])));
   if (metrics.size <= 1) return [...metrics][0];
   throw new InputError(
     `The evaluations go by different metrics: ${[...metrics].join(", ")}. Choose one with --metric.`,
@@ -75,45 +73,16 @@ async function choose(
 const said = ({ question, completion, episode }: Sample) => [question, completion, episode];
 
 /** A side's runs. Those with the very same completions count once: a base model does not depend on the seed. */
-async function loadSide(places: readonly EvaluationPlace[], options: CompareOptions): Promise<Sample[][]> {
-  const runs: Sample[][] = [];
+async function loadSide(places: readonly EvaluationPlace[], options: CompareOptions): Promise<Recorded[]> {
+  const runs: Recorded[] = [];
   for (const place of places) {
     const samples = await loadSamples(place, options);
-    const isCopy = (run: Sample[]) =>
+    const isCopy = ({ samples: run }: Recorded) =>
       run.length === samples.length && run.every((sample, i) => isDeepStrictEqual(said(sample), said(samples[i]!)));
-    if (!runs.some(isCopy)) runs.push(samples);
+    if (!runs.some(isCopy))
+      runs.push({ name: place.folder, samples, conditions: await storedConditions(place.folder) });
   }
   return runs;
-}
-
-/** The token limit of an evaluation, which shows only where it cut single replies off. */
-function limitOf(samples: readonly Sample[]): number | undefined {
-  const lengths = new Set(
-    samples.filter(({ finish_reason, episode }) => finish_reason === "length" && !episode).map(({ tokens }) => tokens),
-  );
-  const [limit] = lengths;
-  return lengths.size === 1 && limit && !goesBeyond(samples, limit) ? limit : undefined;
-}
-
-function goesBeyond(samples: readonly Sample[], limit: number): boolean {
-  return samples.some(({ tokens }) => (tokens ?? 0) > limit);
-}
-
-/** Says so if one evaluation was cut off at a length that another went beyond. */
-function limitNotes(sides: Record<"a" | "b", Sample[][]>): string[] {
-  const runs = Object.entries(sides).flatMap(([name, side]) =>
-    side.map((samples) => ({ name: `${side.length > 1 ? "a run of " : ""}${name.toUpperCase()}`, samples })),
-  );
-  for (const { name, samples } of runs) {
-    const limit = limitOf(samples);
-    const longer = limit && runs.find((other) => goesBeyond(other.samples, limit));
-    if (!longer) continue;
-    return [
-      `The token limits differ, which may be behind a difference: ${name} was cut off at ${limit} tokens, and ` +
-        `${longer.name} has longer replies. Evaluate all with one eval.max_new_tokens.`,
-    ];
-  }
-  return [];
 }
 
 /**
@@ -130,8 +99,15 @@ export async function compare(
   const evaluations = await choose(sides.a, sides.b, options);
   const metric = options.metric ?? (await sharedMetric([...evaluations.a, ...evaluations.b]));
   const runs = { a: await loadSide(evaluations.a, options), b: await loadSide(evaluations.b, options) };
-  const comparison = compareSamples(runs.a, runs.b, { metric, by: options.by });
-  comparison.notes.unshift(...limitNotes(runs));
+  const all = [...runs.a, ...runs.b];
+  const { samples, note, isPart } = withinLimits(all);
+  const comparison = compareSamples(samples.slice(0, runs.a.length), samples.slice(runs.a.length), {
+    metric,
+    by: options.by,
+  });
+  requireSameScoring(all, comparison);
+  if (note) comparison.notes.unshift(note);
+  if (isPart) comparison.conclusion += " That is only on the problems that kept within the lower limit.";
   for (const name of ["b", "a"] as const) {
     const [listed, distinct] = [evaluations[name].length, runs[name].length];
     if (distinct === listed) continue;

@@ -1,33 +1,33 @@
 /** An evaluation outside a run: of a local model, an endpoint, the caller's own model, or stored completions. */
-
-import { existsSync } from "node:fs";
-import { basename, join, resolve } from "node:path";
 import { z } from "zod";
-import { checkSubject, type LocalJob, type ModelSubject, openSubject } from "../../chat/subject.js";
+import { checkSpec, type ModelSpec } from "../../chat/spec.js";
 import type { Problem } from "../../data/problem.js";
-import type { Workload } from "../../engine/sampling/memory-plan.js";
-import {
-  checkEvaluable,
-  type Evaluation,
-  evaluatedProblems,
-  evaluate as evaluateModel,
-  rewardFailures,
-} from "../../eval/evaluate.js";
-import { evaluatePredictions } from "../../eval/predictions.js";
-import { checkEvaluationFolder, writeEvaluation } from "../../eval/write.js";
+import type { Evaluation } from "../../eval/evaluate.js";
 import { InputError } from "../../support/errors.js";
-import { downloadProgress, type Observer, problemProgress } from "../../support/observer.js";
+import { downloadProgress, type Observer } from "../../support/observer.js";
 import { validated } from "../../support/validate.js";
-import { type Protocol, protocolOf } from "../../tasks/bfcl/settings.js";
-import { readAs, taskOfAnswers } from "../../tasks/kinds.js";
+import type { Exam } from "../../tasks/exam.js";
+import { readAs, type TaskChoice, taskOfAnswers } from "../../tasks/kinds.js";
 import { readSource, wholeSource } from "../../tasks/load.js";
-import type { PreparedData } from "../../tasks/prepare.js";
-import { Prompts } from "../../tasks/prompts.js";
-import { openRewards } from "../../tasks/rewards.js";
-import type { Task } from "../../tasks/task.js";
-import type { Config, ConfigInput } from "../config/config.js";
-import { parseConfig } from "../config/file.js";
-import { agentUse, announceTask, dataOf, namedTask, openTask, withAgent } from "../task.js";
+import {
+  isSampleOf,
+  matchPredictions,
+  nameOf,
+  type Predictions,
+  predictionIn,
+  readPredictionLines,
+  storedAnswers,
+  strayError,
+} from "../../tasks/predictions.js";
+import { ownSettings, TASKS, type TaskKind } from "../../tasks/table.js";
+import type { ConfigInput, EvalConfig } from "../config/config.js";
+import { parseEvalConfig } from "../config/file.js";
+import { conduct, type EvaluateOptions } from "../evaluation/conduct.js";
+import { checkDestination } from "../evaluation/folder.js";
+import { testProblems } from "../folder/version-1.js";
+import { agentUse, announceTask, dataOf, namedTask, openTask, refuseAgent } from "../task.js";
+
+export type { EvaluateOptions };
 
 const stored = z.strictObject({
   predictions: z.union([z.string().min(1), z.array(z.string()).readonly()], {
@@ -35,28 +35,26 @@ const stored = z.strictObject({
   }),
 });
 
-/** What is evaluated. `predictions` is a JSON Lines file or the completions themselves, in the data's order. */
-export type Subject = ModelSubject | z.input<typeof stored>;
-
-export interface EvaluateOptions {
-  /** The folder for `samples.jsonl` and `summary.json`. Without it nothing is written. */
-  out?: string;
-  observer?: Observer;
-  /** Stops a local model. The call then rejects with the signal's reason, and writes nothing. */
-  signal?: AbortSignal;
-}
+/** What is evaluated. `predictions` is a JSON Lines file, or the completions themselves in the data's order. */
+export type Subject = ModelSpec | z.input<typeof stored>;
 
 /** The sections of a config that say what to evaluate on, and how. Its training settings are passed over. */
 export type EvaluateSettings = Partial<ConfigInput>;
 
-/** The problems that a run with this config would be tested on, or else the test source as it stands. */
-async function testData(
-  config: Config,
-  observer: Observer,
-  asItStands: boolean,
-): Promise<Pick<PreparedData, "test" | "task">> {
+function checkedSubject(subject: Subject, caller: string): { model?: ModelSpec; predictions?: Predictions } {
+  if ("predictions" in Object(subject)) return validated(stored, subject, caller);
+  checkSpec(subject as ModelSpec, caller);
+  return { model: subject as ModelSpec };
+}
+
+interface TestData {
+  problems: Problem[];
+  task: TaskChoice;
+}
+
+/** The test source as it stands. */
+async function wholeTest(config: EvalConfig, observer: Observer): Promise<TestData> {
   const { test, columns } = config.data;
-  if (!asItStands || test === null) return dataOf(config, observer);
   const named = namedTask(config);
   const load = {
     columns,
@@ -65,117 +63,101 @@ async function testData(
     use: agentUse(config),
     onProgress: downloadProgress(observer, "the data"),
   };
-  const source = await readSource(test, "test", load);
+  const source = await readSource(test!, "test", load);
   const task = named === "auto" ? taskOfAnswers(source.problems, load.use) : named;
-  return { test: wholeSource(source, (problem) => readAs(task.kind, problem)), task };
+  return { problems: wholeSource(source, (problem) => readAs(task.kind, problem)), task };
 }
 
-export async function checkDestination(out: string): Promise<void> {
-  await checkEvaluationFolder(out);
-  const isInRun = basename(resolve(out, "..")) === "eval" && existsSync(resolve(out, "../../results.json"));
-  if (isInRun && existsSync(join(out, "summary.json")))
-    throw new InputError(`${out} is one of a run's own evaluations. Choose another folder.`);
+/** The problems that a run with this config would be tested or validated on, or else the test source as it stands. */
+async function testData(
+  config: EvalConfig,
+  hasTraining: boolean,
+  split: "test" | "validation",
+  observer: Observer,
+): Promise<TestData> {
+  const isGiven = split === "test" && config.data.test !== null;
+  if (isGiven && !hasTraining) return wholeTest(config, observer);
+  const data = await dataOf(config, observer);
+  // A benchmark's score is that of all its problems, repeats too.
+  if (isGiven && TASKS[data.task.kind].format) return wholeTest(config, observer);
+  return { problems: split === "test" ? testProblems(config, data) : data.validation, task: data.task };
 }
 
-/** How every evaluation starts, a benchmark's too: it checks the subject and the folder, and fills in the settings. */
-export async function startEvaluation(
+/** There must be an answer to every problem, or to just the sample that a limit takes. */
+async function answered(problems: readonly Problem[], predictions: Predictions): Promise<Omit<Exam, "task">> {
+  const lines = (await readPredictionLines(predictions)).map(predictionIn);
+  const { answers, strays } = matchPredictions(problems, lines, nameOf(predictions));
+  if (strays[0]) throw strayError(strays[0]);
+  const missing = problems.filter((problem) => !answers.has(problem));
+  if (missing[0] && !isSampleOf(problems, answers)) {
+    throw new InputError(
+      `${nameOf(predictions)} has no answer to ${missing.length} of the ${problems.length} problems, such as ` +
+        `${missing[0].origin}. Add them, or give just the data that was answered.`,
+    );
+  }
+  const chosen = problems.filter((problem) => answers.has(problem));
+  return { problems: chosen, sampledFrom: problems.length, stored: storedAnswers(predictions, answers, lines) };
+}
+
+/**
+ * Runs a task's own benchmark. `given` holds its options. `problems` are those that the config has chosen, if it has.
+ */
+export async function evaluateBenchmark(
+  kind: TaskKind,
   subject: Subject,
   input: EvaluateSettings,
-  { out }: EvaluateOptions,
-  caller: string,
-): Promise<Config> {
-  if ("predictions" in Object(subject)) validated(stored, subject, caller);
-  else checkSubject(subject as ModelSubject, caller);
-  const config = parseConfig({ ...input, model: { base_model: "unused" } });
-  if (out !== undefined) await checkDestination(out);
-  return config;
+  { out, observer = {}, signal, ...given }: EvaluateOptions,
+  problems?: Problem[],
+): Promise<Evaluation> {
+  const { benchmark, format } = TASKS[kind];
+  const { options: schema, defaults = {}, open } = benchmark!;
+  const options = validated(schema, given, kind);
+  const { model, predictions } = checkedSubject(subject, kind);
+  const sections = Object.entries(defaults).map(([name, usual]) => [name, { ...usual, ...Reflect.get(input, name) }]);
+  const config = parseEvalConfig({ ...input, ...Object.fromEntries(sections), task: kind });
+  namedTask(config);
+  refuseAgent(kind, config);
+  if (out !== undefined) await checkDestination(out, kind);
+  const isSplitOff =
+    format && options.data === undefined && config.data.test === null && input.data?.train !== undefined;
+  const { tools: hasTools, environment: hasEnvironment } = agentUse(config);
+  const exam = await open({
+    options,
+    settings: { rewards: config.rewards, own: ownSettings(kind, config) },
+    source: config.data.test,
+    problems: problems ?? (isSplitOff ? (await dataOf(config, observer)).test : undefined),
+    predictions,
+    isApi: "endpoint" in subject || "servers" in subject,
+    hasTools,
+    hasEnvironment,
+    mostCharacters: config.episode.max_result_characters,
+    observer,
+    signal,
+  });
+  return conduct({ exam, config, subject: model, prompt: input.prompt }, { out, observer, signal });
 }
-
-/** How BFCL's functions are put to a subject. An API may refuse them in any form but OpenAI's. */
-export function protocolFor(subject: Subject, { bfcl }: Config): Protocol {
-  return protocolOf(bfcl, { tool_form: "endpoint" in subject || "servers" in subject ? "openai" : "bfcl" });
-}
-
-/** Sizes a local model's work on `problems`, and refuses those that are too long for it. */
-export function evaluationJob(
-  task: Task,
-  problems: readonly Problem[],
-  config: Config,
-  signal?: AbortSignal,
-  taken?: Workload["taken"],
-): LocalJob {
-  return (files) => {
-    const { thinking } = config.prompt;
-    const { max_new_tokens, k } = config.eval;
-    const { sequence } = new Prompts(files, task, thinking).measure(problems, max_new_tokens, "eval.max_new_tokens");
-    return {
-      thinking,
-      workload: { sequenceTokens: sequence, replies: problems.length * k, taken },
-      settings: config,
-      signal,
-    };
-  };
-}
-
-/** How every evaluation ends: it warns of failures, and writes the samples and the summary. */
-export async function finishEvaluation(
-  evaluation: Evaluation,
-  { out, observer, signal }: EvaluateOptions,
-): Promise<void> {
-  signal?.throwIfAborted();
-  const failures = rewardFailures(evaluation);
-  if (failures) observer?.warn?.(failures);
-  if (out !== undefined) await writeEvaluation(out, evaluation);
-}
-
-type Shared = Pick<Parameters<typeof evaluateModel>[0], "task" | "scorer" | "problems" | "settings">;
 
 /** The `validation` split is the one that a run of the config chooses its checkpoints by. */
 export async function evaluate(
   subject: Subject,
   input: EvaluateSettings = {},
-  { split = "test", ...options }: EvaluateOptions & { split?: "test" | "validation" } = {},
+  { split = "test", out, observer = {}, signal }: EvaluateOptions & { split?: "test" | "validation" } = {},
 ): Promise<Evaluation> {
-  const { observer = {}, signal } = options;
-  const config = await startEvaluation(subject, input, options, "evaluate");
-  const settings = config.eval;
-  const { test: all, task: choice } =
-    validated(z.enum(["test", "validation"]), split, "evaluate: split") === "test"
-      ? await testData(config, observer, input.data?.train === undefined)
-      : await dataOf(config, observer).then(({ validation, task }) => ({ test: validation, task }));
-  const problems = "predictions" in subject ? all : evaluatedProblems(all, settings);
-  const opened = "predictions" in subject ? undefined : await openSubject(subject, observer);
-  // One of our exports is asked in the way that it was trained, unless the settings say otherwise.
-  const prompt = { ...config.prompt, ...opened?.files?.defaults, ...input.prompt };
-  const bfcl = choice.kind === "bfcl" ? protocolFor(subject, config) : config.bfcl;
-  const plain = await openTask(choice.kind, { ...config, prompt, bfcl });
-
-  const run = (shared: Shared): Promise<Evaluation> => {
-    if ("predictions" in subject) {
-      const { predictions } = subject;
-      return evaluatePredictions({
-        ...shared,
-        ...(typeof predictions === "string" ? { file: predictions } : { completions: predictions }),
-      });
-    }
-    const job = evaluationJob(shared.task, problems, { ...config, prompt }, signal, shared.scorer.judges?.memory);
-    const onProgress = problemProgress(observer, "evaluate");
-    return opened!.lend(job, (model) => evaluateModel({ ...shared, model, seed: config.seed, onProgress }));
+  const { model, predictions } = checkedSubject(subject, "evaluate");
+  const config = parseEvalConfig(input);
+  validated(z.enum(["test", "validation"]), split, "evaluate: split");
+  if (out !== undefined) await checkDestination(out);
+  const { problems, task } = await testData(config, input.data?.train !== undefined, split, observer);
+  const { benchmark, format } = TASKS[task.kind];
+  const controls = { out, observer, signal };
+  const usual = async () => {
+    const chosen = predictions === undefined ? { problems } : await answered(problems, predictions);
+    const exam: Exam = { ...chosen, task: (prompt) => openTask(task.kind, { ...config, prompt }) };
+    return conduct({ exam, config, subject: model, prompt: input.prompt }, controls);
   };
-  const score = async (task: Task): Promise<Evaluation> => {
-    checkEvaluable({ task, problems, settings });
-    const answering = "predictions" in subject ? undefined : subject;
-    const scorer = await openRewards({ ...config, prompt }, task, { problems, subject: answering, observer, signal });
-    return run({ task, scorer, problems, settings }).finally(scorer.close);
-  };
-
-  const isStored = "predictions" in subject;
-  if (isStored && config.environment)
-    throw new InputError("An environment's episodes must be played. Give a model or an endpoint, not predictions.");
-  // A stored completion is an episode's last reply, which needs no tool.
-  const evaluation = await (isStored ? score(plain) : withAgent(plain, config, problems, score));
-  if ("model" in subject && subject.model) evaluation.summary.model = subject.model;
-  announceTask(choice, observer);
-  await finishEvaluation(evaluation, options);
+  const evaluation = await (benchmark && format
+    ? evaluateBenchmark(task.kind, subject, input, controls, problems)
+    : usual());
+  announceTask(task, observer);
   return evaluation;
 }

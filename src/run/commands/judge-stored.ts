@@ -6,28 +6,33 @@ import { deviceSettings } from "../../engine/device/open.js";
 import type { Message } from "../../engine/text/message.js";
 import { pairProblems } from "../../eval/analysis/pairing.js";
 import type { Evaluation } from "../../eval/evaluate.js";
-import { summarize } from "../../eval/summary.js";
-import { checkPairsFolder, writePairs } from "../../eval/write.js";
+import { PAIRS, writePairs } from "../../eval/write.js";
 import { openJudge } from "../../scoring/judges/open.js";
 import type { PairResult } from "../../scoring/judges/pairwise.js";
-import { conversationText, openJudges, passagesOf, referenceText } from "../../scoring/judges/panel.js";
-import { type JudgeResult, type JudgeSummary, judgesOf, summarizeVerdicts } from "../../scoring/judges/report.js";
+import { conversationText, passagesOf, referenceText } from "../../scoring/judges/panel.js";
+import { type JudgeResult, type JudgeSummary, summarizeVerdicts } from "../../scoring/judges/report.js";
 import { JUDGED } from "../../scoring/rewards/judged.js";
 import { InputError } from "../../support/errors.js";
-import { type Observer, problemProgress } from "../../support/observer.js";
-import { stopwatch } from "../../support/time.js";
+import { problemProgress } from "../../support/observer.js";
+import { requireOwn } from "../../support/own-files.js";
 import { validated } from "../../support/validate.js";
+import type { Exam } from "../../tasks/exam.js";
+import { predictionIn } from "../../tasks/predictions.js";
 import type { Sample } from "../../tasks/sample.js";
+import { fixedSample } from "../../tasks/selection.js";
+import { parseEvalConfig } from "../config/file.js";
+import { judgeConditions } from "../evaluation/conditions.js";
+import { conduct, type EvaluateOptions } from "../evaluation/conduct.js";
+import { checkDestination, withJournal } from "../evaluation/folder.js";
 import { POLICIES } from "../folder/results.js";
 import { type AnswerSource, loadAnswers } from "../folder/stored-answers.js";
-import { checkDestination, type EvaluateOptions, finishEvaluation } from "./evaluate.js";
 
 /** Of a run. By default its latest. */
 const stage = z.enum(POLICIES).optional();
 const common = {
   /** The data that was evaluated, for a column of passages. */
   data: z.string().min(1).optional(),
-  /** Judges only so many, from the first. */
+  /** Judges only a fixed random sample of so many. */
   max_samples: z.int().positive().optional(),
   seed: z.int().default(42),
   ...deviceSettings.shape,
@@ -64,22 +69,8 @@ export interface JudgedPairs {
   pairs: (Pick<Sample, "id" | "question"> & { a: string; b: string } & PairResult)[];
 }
 
-function messagesOf({ episode, completion }: Sample, { history = [], question }: Problem): Message[] {
-  if (episode) return [...episode.prompt, ...episode.messages];
-  return [...history, { role: "user", content: question }, { role: "assistant", content: completion }];
-}
-
-function withProgress<T, R>(items: readonly T[], observer: Observer, work: (item: T) => Promise<R>): Promise<R[]> {
-  const report = problemProgress(observer, "judge");
-  let done = 0;
-  report(done, items.length);
-  return Promise.all(
-    items.map(async (item) => {
-      const result = await work(item);
-      report(++done, items.length);
-      return result;
-    }),
-  );
+function askedIn({ history = [], question }: Problem): Message[] {
+  return [...history, { role: "user", content: question }];
 }
 
 function requireAny(verdicts: readonly JudgeResult[]): void {
@@ -98,8 +89,7 @@ export async function judgeAnswers(
   input: JudgeAnswersSettings,
   options: EvaluateOptions = {},
 ): Promise<Evaluation> {
-  const { out, observer = {}, signal } = options;
-  const settings = validated(answersSettings, input, "judge");
+  const { out } = options;
   const {
     data,
     stage,
@@ -111,40 +101,41 @@ export async function judgeAnswers(
     memory_budget,
     type = "judge",
     ...rest
-  } = settings;
-  const entry = JUDGED[type].parse({ ...rest, type, max_failures: 100 });
-  const { folder, model, answers: all } = await loadAnswers(validated(answerSource, source, "judge"), { stage, data });
+  } = validated(answersSettings, input, "judge");
+  const rewards = [{ ...rest, type, max_failures: 100 }];
+  const config = parseEvalConfig({ rewards, seed, device, precision, threads, memory_budget }, "judge");
+  const { folder, model, answers } = await loadAnswers(validated(answerSource, source, "judge"), { stage, data });
   if (out !== undefined && folder && existsSync(out) && realpathSync(out) === realpathSync(folder))
     throw new InputError(`${out} holds the evaluation that is judged, which would be replaced. Choose another folder.`);
   if (out !== undefined) await checkDestination(out);
-  const answers = all.slice(0, max_samples);
-  const judges = await openJudges([entry], {
-    ...{ seed, device, precision, threads, memory_budget, observer, signal },
-    subject: model === undefined ? undefined : { model },
-    problems: answers.map(({ problem }) => problem),
-    hasTools: answers.every(({ sample }) => sample.episode),
-  });
-  const [records, seconds] = [judges.meter(), stopwatch()];
-  const samples = await withProgress(answers, observer, async ({ sample, problem }): Promise<Sample> => {
-    const { reward_error, ...kept } = sample;
-    const { completion, episode, finish_reason: finishReason } = sample;
-    const given = { completion, episode, finishReason, messages: messagesOf(sample, problem) };
-    const { outcome, judgement } = await judges.score(entry, problem, given, false);
-    const reward = typeof outcome === "number" ? outcome : null;
-    return {
-      ...kept,
-      reward,
-      reward_terms: { [type]: reward },
-      ...(typeof outcome !== "number" && { reward_error: `${type} ${outcome.failure}` }),
-      judgements: { [type]: judgement as JudgeResult },
-    };
-  }).finally(judges.close);
-  requireAny(samples.map(({ judgements }) => judgements![type]!));
-  const k = 1 + (samples[0]!.tries?.length ?? 0);
-  const scores = summarize(samples, { metric: "reward", k, seconds: seconds() });
-  const evaluation = { summary: { ...scores, ...(model && { model }), ...judgesOf(samples, records()) }, samples };
-  await finishEvaluation(evaluation, options);
-  return evaluation;
+  const earlier = new Map(answers.map(({ problem, sample }) => [problem, sample]));
+  const problems = fixedSample([...earlier.keys()], max_samples);
+  const replyTo = (problem: Problem) =>
+    predictionIn({ row: { ...earlier.get(problem), tries: undefined }, origin: problem.origin });
+  const exam: Exam = {
+    problems,
+    sampledFrom: answers.length,
+    stored: { answers: new Map(problems.map((problem) => [problem, replyTo(problem)])), files: [], isPart: false },
+    needsNoScore: true,
+    task: () => ({
+      kind: "text",
+      messages: askedIn,
+      grade: () => ({ answer: null, correct: null }),
+      whyUngradable: () => null,
+    }),
+    amend({ reward, reward_terms, reward_error, judgements }, problem) {
+      const { reward_error: _, ...kept } = earlier.get(problem)!;
+      return { ...kept, reward, reward_terms, ...(reward_error !== undefined && { reward_error }), judgements };
+    },
+    async files(samples) {
+      requireAny(samples.flatMap(({ judgements }) => judgements?.[type] ?? []));
+      return {};
+    },
+  };
+  return conduct(
+    { exam, config, subject: model === undefined ? undefined : { model }, label: "judge", source: folder },
+    options,
+  );
 }
 
 /** Asks which of A and B gave the better answer to each problem that both have. `out` gets `pairs.jsonl` and `win-rates.json`. */
@@ -156,7 +147,7 @@ export async function judgePairs(
 ): Promise<JudgedPairs> {
   const settings = validated(pairsSettings, input, "judge");
   const { criteria, reasons, data, context } = settings;
-  if (out !== undefined) await checkPairsFolder(out);
+  if (out !== undefined) await requireOwn(out, PAIRS);
   const first = await loadAnswers(validated(answerSource, a, "judge: A"), { stage: settings.stage_a, data });
   const second = await loadAnswers(validated(answerSource, b, "judge: B"), { stage: settings.stage_b });
   if (first.folder && second.folder && realpathSync(first.folder) === realpathSync(second.folder))
@@ -166,13 +157,11 @@ export async function judgePairs(
   const unpaired = first.answers.length + second.answers.length - 2 * shared.length;
   if (unpaired > 0)
     observer.warn?.(`${unpaired} answers have none to the same problem on the other side, and are left out.`);
-  const items = (shared as [Sample, Sample][]).slice(0, settings.max_samples).map(([one, other]) => {
+  const asked = (shared as [Sample, Sample][]).map(([one, other]) => ({ question: one.question, one, other }));
+  const items = fixedSample(asked, settings.max_samples).map(({ one, other }) => {
     const problem = problems.get(one)!;
-    const asked = one.episode
-      ? [...one.episode.prompt, { role: "assistant", content: "" } as const]
-      : messagesOf(one, problem);
     const pair = {
-      question: conversationText(asked),
+      question: conversationText([...(one.episode?.prompt ?? askedIn(problem)), { role: "assistant", content: "" }]),
       a: one.completion,
       b: other.completion,
       reference: settings.reference ? referenceText(problem) : null,
@@ -184,13 +173,30 @@ export async function judgePairs(
   const judge = await openJudge(settings.judge, { ...settings, observer, signal });
   const models = [...new Set([first.model, second.model])].filter((model) => model !== undefined);
   const warning = models.map((model) => judge.warnIfSelf({ model })).find(Boolean);
-  const pairs = await withProgress(items, observer, async ({ problem: { id, question }, pair }) => ({
-    ...{ id, question, a: pair.a, b: pair.b },
-    ...(await judge.compare(pair, { criteria, reasons })),
-  })).finally(judge.close);
-  requireAny(pairs);
-  const record = { type: "pairwise", judge: judge.name, usage: judge.usage(), ...(warning && { warning }) } as const;
-  const summary = summarizeVerdicts(pairs, record) as JudgedPairs["summary"];
-  if (out !== undefined) await writePairs(out, summary, pairs);
-  return { summary, pairs };
+  const progress = problemProgress(observer, "judge");
+  const conditions = { sample: [judgeConditions(settings.judge), criteria, reasons] };
+  let judged!: JudgedPairs;
+  await withJournal(out, conditions, observer, async ({ remember }) => {
+    let done = 0;
+    progress(done, items.length);
+    const pairs = await Promise.all(
+      items.map(async ({ problem: { id, question }, pair }) => {
+        const ask = () => judge.compare(pair, { criteria, reasons });
+        const verdict = await remember(
+          "sample",
+          () => pair,
+          ask,
+          ({ error }) => !error,
+        );
+        progress(++done, items.length);
+        return { id, question, a: pair.a, b: pair.b, ...verdict };
+      }),
+    );
+    requireAny(pairs);
+    const record = { type: "pairwise", judge: judge.name, usage: judge.usage(), ...(warning && { warning }) } as const;
+    judged = { summary: summarizeVerdicts(pairs, record) as JudgedPairs["summary"], pairs };
+    if (out !== undefined) await writePairs(out, judged.summary, pairs);
+    return { isFinished: pairs.every(({ error }) => error?.kind !== "request") };
+  }).finally(judge.close);
+  return judged;
 }

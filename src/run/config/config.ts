@@ -71,6 +71,10 @@ export type ConfigInput = z.input<typeof configSchema>;
 /** A config with every default filled in. */
 export type Config = z.output<typeof configSchema>;
 
+/** For an evaluation, which is told apart from its config who answers. */
+export const evalConfigSchema = configSchema.partial({ model: true });
+export type EvalConfig = Omit<Config, "model">;
+
 /** The JSON Schema of config files. */
 export function configJsonSchema(): z.core.JSONSchema.JSONSchema {
   return { title: "rl-train config", ...z.toJSONSchema(configSchema, { io: "input", target: "draft-7" }) };

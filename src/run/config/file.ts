@@ -4,12 +4,21 @@ import { existsSync } from "node:fs";
 import { dirname, join, parse, resolve } from "node:path";
 import { type ParseError, parse as parseWithComments, printParseErrorCode, visit } from "jsonc-parser";
 import { BUILT_IN_TOOLS } from "../../agents/settings.js";
+import { kindOf } from "../../scoring/settings.js";
 import { InputError } from "../../support/errors.js";
 import { readTextFile } from "../../support/files.js";
 import { type JsonSchema, validated } from "../../support/validate.js";
 import { isDataName } from "../../tasks/load.js";
+import { TASK_REWARDS } from "../../tasks/table.js";
 import { MODULE_PATH, OWN_KEYS } from "../../train/objective-settings.js";
-import { type Config, type ConfigInput, configJsonSchema, configSchema } from "./config.js";
+import {
+  type Config,
+  type ConfigInput,
+  configJsonSchema,
+  configSchema,
+  type EvalConfig,
+  evalConfigSchema,
+} from "./config.js";
 import { hideKeysOf, withKeys } from "./keys.js";
 
 export type Tree = Record<string, unknown>;
@@ -48,8 +57,8 @@ export function resolvePaths(config: Tree, base: string): void {
   }
 }
 
-/** An environment's step rewards are always a term. By default they are the only one, and what policies are judged by. */
-function scoreEnvironment(config: Config, written: Tree, where: string): void {
+/** An environment's step rewards are always a term. By default they are the only one. */
+function scoreEnvironment(config: EvalConfig, written: Tree, where: string): void {
   const isNamed = config.rewards.some(({ type }) => type === "environment");
   if (!config.environment) {
     if (isNamed)
@@ -58,7 +67,16 @@ function scoreEnvironment(config: Config, written: Tree, where: string): void {
   }
   if (written.rewards === undefined) config.rewards = [];
   if (!isNamed) config.rewards.push({ type: "environment", weight: 1 });
-  if ((written.eval as Tree | undefined)?.metric === undefined) config.eval.metric = "reward";
+}
+
+/** Unless a metric is named, policies are judged by what they are trained for: accuracy only if a reward checks answers. */
+function chooseMetric(config: EvalConfig, written: Tree): void {
+  if ((written.eval as Tree | undefined)?.metric !== undefined) return;
+  const checksAnswers = config.rewards.some((entry) => {
+    const kind = kindOf(entry, TASK_REWARDS);
+    return kind && !kind.needsNoAnswer;
+  });
+  if (config.environment || !checksAnswers) config.eval.metric = "reward";
 }
 
 /** A dotted path into a config, such as `rewards.0.weight`. */
@@ -107,9 +125,19 @@ export function applySetting(config: Tree, setting: string): void {
 /** Checks a config and fills in its defaults. Relative paths start at the working directory. */
 export function parseConfig(input: ConfigInput | Tree, where = "config"): Config {
   if (isTree(input)) hideKeysOf(input);
-  const config = validated(configSchema, isTree(input) ? { model: {}, ...input } : input, where);
+  return completed(validated(configSchema, isTree(input) ? { model: {}, ...input } : input, where), input, where);
+}
+
+/** As `parseConfig`, for settings whose model, if they have one, is passed over. */
+export function parseEvalConfig(input: Partial<ConfigInput> | Tree, where = "config"): EvalConfig {
+  hideKeysOf(input);
+  return completed(validated(evalConfigSchema, { ...input, model: undefined }, where), input, where);
+}
+
+function completed<T extends EvalConfig>(config: T, input: Tree, where: string): T {
   resolvePaths(config, process.cwd());
   scoreEnvironment(config, input, where);
+  chooseMetric(config, input);
   return config;
 }
 
@@ -157,18 +185,28 @@ export async function readJsonWithComments(file: string): Promise<unknown> {
   return written;
 }
 
-/** Paths in the file are relative to it. Those in `settings`, each a KEY=VALUE, are relative to the working directory. */
+/** The run folder of a config file that names none. */
+export const usualFolder = (file: string) => join("checkpoints", parse(file).name);
+
+/** A config file as it is written. Its paths are relative to it, and those in `settings`, each a KEY=VALUE, to the working directory. */
+export async function readWritten(
+  file: string,
+  settings: readonly string[],
+): Promise<{ written: Tree; where: string }> {
+  const written = await readSettingsFile(file);
+  resolvePaths(written, dirname(file));
+  for (const setting of settings) applySetting(written, setting);
+  return { written, where: settings.length > 0 ? `${file} (with the command's options)` : file };
+}
+
 export async function readConfig(
   file: string,
   settings: readonly string[] = [],
 ): Promise<{ written: Tree; config: Config }> {
-  const written = await readSettingsFile(file);
-  resolvePaths(written, dirname(file));
-  for (const setting of settings) applySetting(written, setting);
-  const where = settings.length > 0 ? `${file} (with the command's options)` : file;
+  const { written, where } = await readWritten(file, settings);
   return {
     written,
-    config: parseConfig({ output_dir: join("checkpoints", parse(file).name), ...withKeys(written, where) }, where),
+    config: parseConfig({ output_dir: usualFolder(file), ...withKeys(written, where) }, where),
   };
 }
 

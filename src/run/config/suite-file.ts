@@ -1,7 +1,6 @@
 /** Reads a suite from JSON, YAML or a module. What it holds is checked afterwards. */
 import { existsSync } from "node:fs";
 import { dirname, extname, resolve } from "node:path";
-import { visit as visitJson } from "jsonc-parser";
 import type { Scalar } from "yaml";
 import { isRow } from "../../data/json-lines.js";
 import { briefly, InputError } from "../../support/errors.js";
@@ -12,22 +11,6 @@ import { readJsonWithComments } from "./file.js";
 const MOST_YAML_CHARACTERS = 10_000_000;
 /** The keys whose values are text, so that `3.10`, `007` and `true` stay as they are written. */
 const TEXT_KEYS = /^(name|prompt|system|content|context|tags|answer|(any_|forbidden_)?keywords|model)$/;
-
-/** JSON lets the later of two equal keys win, which would drop a check unseen. */
-async function readJson(file: string): Promise<unknown> {
-  const written = await readJsonWithComments(file);
-  const open: Set<string>[] = [];
-  visitJson(await readTextFile(file), {
-    onObjectBegin: () => void open.push(new Set()),
-    onObjectEnd: () => void open.pop(),
-    onObjectProperty(key, _offset, _length, line) {
-      if (open.at(-1)!.has(key))
-        throw new InputError(`${file}, line ${line + 1}: ${JSON.stringify(key)} is there twice. Keep one.`);
-      open.at(-1)!.add(key);
-    },
-  });
-  return written;
-}
 
 /** How valid YAML would read a value without quotes as other than it was meant, and so lose a check or a part of one. */
 function slipIn({ value, source = "" }: Scalar, after: string, isInBrackets: boolean): string | undefined {
@@ -84,7 +67,7 @@ async function readModule(file: string): Promise<unknown> {
 }
 
 const READERS: [extensions: RegExp, read: (file: string) => Promise<unknown>][] = [
-  [/^\.jsonc?$/i, readJson],
+  [/^\.jsonc?$/i, readJsonWithComments],
   [/^\.ya?ml$/i, readYaml],
   [/^\.[cm]?[jt]s$/i, readModule],
 ];

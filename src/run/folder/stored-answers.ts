@@ -9,13 +9,13 @@ import type { Summary } from "../../eval/summary.js";
 import { InputError } from "../../support/errors.js";
 import { readJsonFile } from "../../support/files.js";
 import { readSource } from "../../tasks/load.js";
-import { referenceOf, type Sample } from "../../tasks/sample.js";
+import { isUnscored, referenceOf, type Sample } from "../../tasks/sample.js";
 import type { Config } from "../config/config.js";
 import type { Policy } from "./results.js";
 import { findEvaluations, loadSamples } from "./stored-evaluations.js";
 
 /** A run's or an evaluation's folder; or a data file or rows, with a question and its `completion`. */
-export type AnswerSource = string | readonly Row[];
+export type AnswerSource = string | readonly object[];
 
 export interface StoredAnswers {
   /** With the problem that each answers. */
@@ -70,7 +70,7 @@ function answerIn(source: SourceRow, index: number): StoredAnswers["answers"][nu
 }
 
 async function rowsOf(source: AnswerSource): Promise<SourceRow[]> {
-  if (typeof source !== "string") return source.map((row, i) => ({ row, origin: `answers row ${i + 1}` }));
+  if (typeof source !== "string") return source.map((row, i) => ({ row: row as Row, origin: `answers row ${i + 1}` }));
   const isColumnName = (name: string) => USUAL_COLUMNS.includes(name.trim().toLowerCase());
   return readDataFiles([{ path: source, name: source, isColumnName }], source);
 }
@@ -91,7 +91,7 @@ async function rowsFor(
   });
 }
 
-/** Of a run, the answers of `stage`, or else of its latest. Episodes that met a fault have no answer to judge. */
+/** Of a run, the answers of `stage`, or else of its latest. Faults and failed requests have no answer to judge. */
 export async function loadAnswers(
   source: AnswerSource,
   { stage, data }: { stage?: Policy; data?: string },
@@ -110,7 +110,7 @@ export async function loadAnswers(
   });
   const place = places.at(-1)!;
   const { folder } = place;
-  const samples = (await loadSamples(place, {})).filter(({ episode }) => episode?.ending !== "fault");
+  const samples = (await loadSamples(place, {})).filter((sample) => !isUnscored(sample));
   const stored = <T>(path: string) => readJsonFile(join(folder, path)).catch(() => null) as Promise<Partial<T> | null>;
   const config = place.stage && (await stored<Config>("../../config.json"));
   const rows = data === undefined ? undefined : await rowsFor(samples, data, config?.data?.columns);

@@ -18,7 +18,7 @@ import { readAs, type TaskChoice, taskOfAnswers } from "../../tasks/kinds.js";
 import { isBuiltInData, readSource } from "../../tasks/load.js";
 import type { PreparedData, PrepareOptions } from "../../tasks/prepare.js";
 import { TASKS, type TaskKind } from "../../tasks/table.js";
-import { type Config, configSchema } from "../config/config.js";
+import { type Config, configSchema, type EvalConfig } from "../config/config.js";
 import { parseConfig, type Tree } from "../config/file.js";
 import { withoutKeys } from "../config/keys.js";
 import { settingAt, withSettings } from "../config/trees.js";
@@ -84,12 +84,12 @@ export function earlierDefaults(config: Config, stored: readonly object[]): Tree
 }
 
 /** Version 1 tested the first problems, where version 2 tests a sample. */
-export function testProblems({ format_version, eval: { max_samples } }: Config, { test }: PreparedData): Problem[] {
+export function testProblems({ format_version, eval: { max_samples } }: EvalConfig, { test }: PreparedData): Problem[] {
   return format_version === 1 ? test.slice(0, max_samples ?? undefined) : test;
 }
 
 /** The first problem of each prompt, by that prompt's text in any letter case and spacing. */
-function byPrompt(problems: readonly Problem[], { prompt, environment }: Config): Map<string, Problem> {
+function byPrompt(problems: readonly Problem[], { prompt, environment }: EvalConfig): Map<string, Problem> {
   const distinct = new Map<string, Problem>();
   for (const problem of problems) {
     const earlier = problem.history?.map((message) => `${message.role}: ${messageText(message)}`) ?? [];
@@ -103,7 +103,7 @@ function byPrompt(problems: readonly Problem[], { prompt, environment }: Config)
 }
 
 /** The splits that version 1 makes. The fingerprint of the data shows whether they are those that a run had. */
-function splitAgain(training: readonly Problem[], testing: readonly Problem[] | undefined, config: Config): Splits {
+function splitAgain(training: readonly Problem[], testing: readonly Problem[] | undefined, config: EvalConfig): Splits {
   const shuffled = (entries: [string, Problem][], stream: string | number) =>
     entries
       .map((entry) => ({ entry, rank: streamWords(["data", stream, entry[0]]) }))
@@ -133,7 +133,7 @@ function taskOf(problems: Problem[], stored: readonly StoredProblem[], options: 
 }
 
 /** The data of a config of version 1: the problems as its run stored them, or else split as they were then. */
-export async function version1Data(config: Config, options: PrepareOptions): Promise<PreparedData> {
+export async function version1Data(config: EvalConfig, options: PrepareOptions): Promise<PreparedData> {
   const { train: source, test, columns } = config.data;
   const testSource = test ?? (isBuiltInData(source) ? source : null);
   const training = await readSource(source, "train", { ...options, columns });

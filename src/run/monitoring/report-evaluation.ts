@@ -4,8 +4,7 @@ import { z } from "zod";
 import type { Summary } from "../../eval/summary.js";
 import { readJsonFile } from "../../support/files.js";
 import { validated } from "../../support/validate.js";
-import type { GaiaScores } from "../../tasks/gaia/scores.js";
-import { gaiaNotes, levelRows } from "../../tasks/gaia/view.js";
+import { benchmarkView } from "../../tasks/table.js";
 import { analyze } from "../commands/analyze.js";
 import { testedOf, testsOf } from "./report-tests.js";
 import { writePage } from "./report-writer.js";
@@ -19,13 +18,11 @@ const storedSummary = z.looseObject({
 /** Returns the page's path. */
 export async function writeEvaluationReport(dir: string, out = join(dir, "report.html")): Promise<string> {
   const path = join(dir, "summary.json");
-  const summary = validated(storedSummary, await readJsonFile(path), path) as unknown as Summary & {
-    gaia?: GaiaScores;
-  };
+  const summary = validated(storedSummary, await readJsonFile(path), path) as unknown as Summary;
   const evaluations = await analyze(dir, { write: false });
   const name = basename(resolve(dir));
   const tests = testsOf([testedOf("base", name, summary, evaluations[0]!)], [summary], evaluations);
-  const { gaia } = summary;
+  const view = benchmarkView(summary);
   await writePage(out, {
     name,
     model: summary.model ?? "",
@@ -34,8 +31,8 @@ export async function writeEvaluationReport(dir: string, out = join(dir, "report
     isLive: false,
     status: { text: "Evaluation", tone: "good" },
     stages: [],
-    outcome: gaia && gaiaNotes(gaia).join(" "),
-    tests: { ...tests, breakdown: gaia && levelRows(gaia) },
+    outcome: view?.notes.join(" ") || undefined,
+    tests: { ...tests, breakdown: view?.tables[0] },
     training: [],
     groups: [],
   });

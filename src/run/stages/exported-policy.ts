@@ -1,6 +1,7 @@
 /** Which of a run's policies is exported, and what an export says of it. The last stage and the command share this. */
 import { basename } from "node:path";
 import type { Problem } from "../../data/problem.js";
+import { describeTotal } from "../../eval/summary.js";
 import { fenced } from "../../export/card.js";
 import { oneLine } from "../../support/errors.js";
 import { known, mean } from "../../support/numbers.js";
@@ -63,7 +64,7 @@ export function aboutPolicy(results: Results, policy: Policy, config: Config): s
   const sentences = [
     `This is ${whatItIs(results, policy, config)}${isBest ? ", the best of its run on validation data" : ""}.`,
     test &&
-      `In its run, its ${test.metric} on ${test.total} test problems was ${formatScore(test.metric, test.score)}.`,
+      `In its run, its ${test.metric} on ${describeTotal(test)} test problems was ${formatScore(test.metric, test.score)}.`,
   ];
   const form =
     template === "{{question}}" ? "" : `\n\nIt was trained on user messages of this form:\n\n${fenced(template)}`;

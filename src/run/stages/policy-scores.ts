@@ -3,10 +3,10 @@
 import type { ChatModel } from "../../chat/chat-model.js";
 import { scoreOf } from "../../eval/analysis/compare.js";
 import { type EvaluateOptions, type Evaluation, evaluate, rewardFailures } from "../../eval/evaluate.js";
-import type { Summary } from "../../eval/summary.js";
+import { openJournal } from "../../eval/journal.js";
+import { describeTotal, type Summary } from "../../eval/summary.js";
 import { writeEvaluation } from "../../eval/write.js";
 import { InputError } from "../../support/errors.js";
-import { openSampleJournal } from "../../support/journal.js";
 import { problemProgress } from "../../support/observer.js";
 import { hasFault, type Sample } from "../../tasks/sample.js";
 import type { Config } from "../config/config.js";
@@ -92,7 +92,7 @@ function journalOf({ job, folder, compute, results }: Run, policy: Policy) {
   const conditions = [settings, results.fingerprints, policy === "base" || results[policy]];
   // On a GPU a reply depends on its batch, so only starting again gives the same bytes.
   const goesOn = folder.resume && compute.engine.model.device.info.isBatchInvariant;
-  return openSampleJournal<Sample>(folder.path("checkpoints", `eval-${policy}.jsonl`), conditions, goesOn);
+  return openJournal(folder.path("checkpoints", `eval-${policy}.jsonl`), { sample: conditions }, goesOn);
 }
 
 export async function testScore(run: Run, policy: Policy): Promise<Summary> {
@@ -100,11 +100,18 @@ export async function testScore(run: Run, policy: Policy): Promise<Summary> {
   if (results.test[policy]) return results.test[policy];
   const name = POLICY_NAMES[policy];
   const journal = await journalOf(run, policy);
-  const given = { problems: testProblems(job.config, job.data), settings: job.config.eval, ...journal };
+  const given = {
+    problems: testProblems(job.config, job.data),
+    settings: job.config.eval,
+    journal,
+    sampledFrom: job.data.test.length,
+  };
   const evaluation = await withPolicy(run, policy, (model) => evaluateIn(run, `test ${name}`, { ...given, model }));
   await writeEvaluation(run.folder.path("eval", policy), evaluation);
-  const { metric, score, total } = evaluation.summary;
-  run.info(`The ${name} model's ${metric} on ${total} test problems is ${formatScore(metric, score)}.`);
+  const { metric, score } = evaluation.summary;
+  run.info(
+    `The ${name} model's ${metric} on ${describeTotal(evaluation.summary)} test problems is ${formatScore(metric, score)}.`,
+  );
   results.test[policy] = evaluation.summary;
   await run.save();
   await journal.discard();

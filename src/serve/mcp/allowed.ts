@@ -7,7 +7,7 @@ import { isDeepStrictEqual } from "node:util";
 import { VARIANT_NAMES } from "../../export/formats.js";
 import { parseConfig } from "../../run/config/file.js";
 import { InputError } from "../../support/errors.js";
-import { TASKS } from "../../tasks/table.js";
+import { TASK_REWARDS, TASK_SECTIONS, TASKS } from "../../tasks/table.js";
 import { checkPath, checkTree } from "./folder.js";
 
 /**
@@ -21,6 +21,10 @@ function keys(kind: Kind, sections: string[], names: string): Record<string, Kin
   return Object.fromEntries(sections.flatMap((section) => names.split(" ").map((name) => [section + name, kind])));
 }
 
+const TASK_KEYS = Object.entries(TASK_SECTIONS).flatMap(([name, section]) =>
+  Object.keys(section.parse(undefined)).map((key) => `${name}.${key}`),
+);
+
 /** `*` stands for a list's index. */
 export const ALLOWED: Readonly<Record<string, Kind>> = {
   ...keys("folder", ["model."], "base_model adapter"),
@@ -32,7 +36,8 @@ export const ALLOWED: Readonly<Record<string, Kind>> = {
   ...keys("text", ["data.columns."], "question answer solution messages tools"),
   ...keys("text", ["prompt."], "system template"),
   ...keys("plain", ["prompt."], "thinking"),
-  ...keys("plain", ["bfcl."], "mode tool_form"),
+  // Tasks' own settings are fixed choices.
+  ...Object.fromEntries(TASK_KEYS.map((key) => [key, "plain" as const])),
   "tools.*": ["calculator"],
   ...keys("plain", ["episode."], "max_turns max_tokens max_calls_per_turn max_result_characters"),
   ...keys("plain", ["episode."], "timeout_seconds concurrency processes max_faults max_tool_errors"),
@@ -57,8 +62,7 @@ export const ALLOWED: Readonly<Record<string, Kind>> = {
     "keywords",
     "length",
     "json",
-    "gaia",
-    "bfcl",
+    ...TASK_REWARDS.map(({ settings }) => settings.shape.type.value),
   ],
   ...keys("plain", ["rewards.*."], "weight reward_cut_off target_length token_penalty step_bonus case_sensitive"),
   ...keys("plain", ["rewards.*."], "mode whole_words min max unit scorer partial_credit"),

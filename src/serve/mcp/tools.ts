@@ -141,7 +141,7 @@ const createRewardTool = defineMcpTool({
 const evaluateTool = defineMcpTool({
   description:
     "Scores a model, or stored completions, on test data. With data.train in the config, the problems are those that " +
-    "its run is tested on. The first 200 are used unless settings.eval.max_samples says otherwise.",
+    "its run is tested on. A sample of 200 is used unless settings.eval.max_samples says otherwise.",
   annotations: {},
   input: z.strictObject({
     model: text.optional().describe("A hub name or a folder, such as a run's export. By default, the config's."),

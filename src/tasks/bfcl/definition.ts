@@ -1,8 +1,24 @@
 import type { TaskDefinition } from "../definition.js";
+import type { Benchmark } from "../exam.js";
 import { entryOf } from "./entry.js";
-import { answerFileOf, categoryFiles, isBfclRow, isFolder } from "./files.js";
+import { answerFileOf, categoryFiles, isBfclRow, isFolder, officialFiles } from "./files.js";
 import { bfclReward } from "./reward.js";
-import { type BfclSettings, bfclSettings, protocolOf } from "./settings.js";
+import { type BfclSettings, bfclOptions, bfclSettings, CATEGORIES, protocolOf } from "./settings.js";
+import { type BfclScores, bfclView } from "./summary.js";
+
+const benchmark: Benchmark<{ own: BfclSettings }, typeof bfclOptions, BfclScores> = {
+  options: bfclOptions,
+  flags: {
+    mode: { help: "how calls are asked for (default: tool)" },
+    categories: { name: "category", value: "names" },
+    stages: { value: "sizes", preset: "5,50,all" },
+    threshold: { value: "share" },
+  },
+  defaults: { eval: { max_samples: null } },
+  files: (scores) => (scores ? Object.keys(Object(scores.categories)) : CATEGORIES).flatMap(officialFiles),
+  view: bfclView,
+  open: async (request) => (await import("./exam.js")).bfclExam(request),
+};
 
 export const bfcl: TaskDefinition<BfclSettings, typeof bfclReward> = {
   settings: bfclSettings,
@@ -23,5 +39,6 @@ export const bfcl: TaskDefinition<BfclSettings, typeof bfclReward> = {
   // Categories ask one question beside different spare functions, which is no new problem.
   identity: (problem) => ({ parts: entryOf(problem).expected.map(({ name }) => name), outcome: problem.solution }),
   refusesAgent: "offers each row's own functions, and runs none",
+  benchmark,
   open: async ({ prompt, own }) => (await import("./task.js")).bfclTask(prompt, protocolOf(own)),
 };

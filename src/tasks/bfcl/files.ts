@@ -82,3 +82,8 @@ export function categoryFiles(folder: string, ending = "", recursive = false): s
 export function answerFileOf(questionFile: string): string {
   return join(dirname(questionFile), "possible_answer", basename(questionFile));
 }
+
+/** Where an evaluation keeps a category's official result file, and its score file. */
+export function officialFiles(category: string): [result: string, score: string] {
+  return [`result/BFCL_v4_${category}_result.json`, `score/BFCL_v4_${category}_score.json`];
+}

@@ -130,6 +130,7 @@ function problemOf(line: Line, answer: Line | undefined, file: string | undefine
     answer: written,
     writtenAnswer: written,
     solution: referenceReply(bfcl, protocol),
+    stratum: category,
     detail: bfcl,
     row: { ...row, ground_truth, category },
     origin,
@@ -145,12 +146,6 @@ async function readQuestionFile(file: string, protocol: Protocol): Promise<Probl
   return lines.map((line) => problemOf(line, ownAnswer(line) ?? answers.get(line.id), file, protocol));
 }
 
-/** One from each list in turn, so that the first few problems cover every category. */
-function interleaved(lists: readonly Problem[][]): Problem[] {
-  const ranked = lists.flatMap((list) => list.map((problem, rank) => ({ problem, rank })));
-  return ranked.sort((a, b) => a.rank - b.rank).map(({ problem }) => problem);
-}
-
 /** The problems in a question file, in a folder of them, or in rows that hold their own `ground_truth`. */
 export async function readBfcl(source: string | readonly SourceRow[], protocol: Protocol): Promise<Problem[]> {
   let lists: Problem[][];
@@ -164,5 +159,5 @@ export async function readBfcl(source: string | readonly SourceRow[], protocol: 
     const lines = source.map(({ row, origin }) => lineOf(readJson(JSON.stringify(plainJson(row))), origin));
     lists = [lines.map((line) => problemOf(line, ownAnswer(line), undefined, protocol))];
   }
-  return [...byId(interleaved(lists)).values()];
+  return [...byId(lists.flat()).values()];
 }

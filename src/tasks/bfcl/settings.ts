@@ -42,3 +42,27 @@ export function protocolOf({ mode, tool_form }: BfclSettings, usual: Partial<Pro
   if (chosen === "prompt") return { mode: chosen, tool_form: "bfcl" };
   return { mode: chosen, tool_form: tool_form === "auto" ? (usual.tool_form ?? "bfcl") : tool_form };
 }
+
+const stageSize = z.union([z.int().positive(), z.literal("all")], { error: 'must be a number of problems, or "all"' });
+export const sizeOf = (stage: number | "all") => (stage === "all" ? Infinity : stage);
+
+export const THRESHOLD = 0.8;
+
+export const bfclOptions = z
+  .strictObject({
+    data: z.string().min(1).optional().describe("The folder, or a category's question file, in place of `data.test`."),
+    mode: z.enum(MODES).optional().describe("How calls are asked for, in place of `bfcl.mode`."),
+    categories: z.array(z.enum(CATEGORIES)).min(1).readonly().optional().describe("Only these categories."),
+    stages: z
+      .array(stageSize)
+      .min(1)
+      .refine((stages) => stages.every((stage, i) => i === 0 || sizeOf(stage) > sizeOf(stages[i - 1]!)), "must grow")
+      .readonly()
+      .optional()
+      .describe("Run in stages of this many problems."),
+    threshold: z.number().min(0).lt(1).optional().describe(`Go on only above this accuracy (default: ${THRESHOLD}).`),
+    partial: z.boolean().optional().describe("Score predictions that lack some problems."),
+  })
+  .refine(({ stages, threshold }) => stages || threshold === undefined, "a threshold needs stages. Add them");
+
+export type BfclChoice = z.output<typeof bfclOptions>;

@@ -1,6 +1,5 @@
 /** Function calling, as BFCL asks for it and judges it. The functions are never run. */
 
-import type { Problem } from "../../data/problem.js";
 import type { PromptSettings } from "../../data/prompt.js";
 import type { Message, ToolSpec } from "../../engine/text/message.js";
 import { isJsonObject } from "../../engine/text/tool-calls.js";
@@ -8,7 +7,8 @@ import { messagesWith, type Task } from "../task.js";
 import { apiName, type Entry, entryOf } from "./entry.js";
 import { resultOf, verdictOn, writeCalls } from "./results.js";
 import type { Protocol } from "./settings.js";
-import { type Dict, plainOf, type Value, writeIndentedJson } from "./values.js";
+import { bfclScores } from "./summary.js";
+import { type Dict, plainOf, writeIndentedJson } from "./values.js";
 
 const FUNCTIONS = "{{functions}}";
 const INSTRUCTIONS =
@@ -60,8 +60,8 @@ function withInstructions(messages: Message[], entry: Entry): Message[] {
   return [{ role: "system", content }, ...messages.slice(1)];
 }
 
-/** `stored` gives a problem's result from a file, which is judged as it stands, in place of the completion. */
-export function bfclTask(prompt: PromptSettings, protocol: Protocol, stored?: (problem: Problem) => Value): Task {
+/** `stored` has the lines of official result files by their ids. Such a result is judged as it stands, in place of the completion. */
+export function bfclTask(prompt: PromptSettings, protocol: Protocol, stored?: ReadonlyMap<string, Dict>): Task {
   const plain = messagesWith(prompt);
   const isPrompted = protocol.mode === "prompt";
   return {
@@ -70,11 +70,16 @@ export function bfclTask(prompt: PromptSettings, protocol: Protocol, stored?: (p
     ...(!isPrompted && { offered: (problem) => toolsOf(entryOf(problem), protocol) }),
 
     grade(problem, completion) {
-      const result = stored ? stored(problem) : resultOf(completion, protocol);
-      const { calls, failure } = verdictOn(entryOf(problem), result, protocol);
+      const result = stored?.get(problem.id)?.get("result");
+      const { calls, failure } = verdictOn(
+        entryOf(problem),
+        result === undefined ? resultOf(completion, protocol) : result,
+        protocol,
+      );
       return { answer: calls?.length ? writeCalls(calls, "prompt") : null, correct: !failure, metrics: {}, failure };
     },
 
     whyUngradable: () => null,
+    summarize: (samples, problems) => ({ bfcl: bfclScores(samples, problems, protocol) }),
   };
 }

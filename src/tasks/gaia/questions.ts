@@ -42,7 +42,17 @@ function questionOf({ row, origin }: SourceRow): GaiaQuestion {
   const written = cellText(source, "Final answer");
   const answer = ["", HIDDEN_ANSWER].includes(written) ? null : written;
   const fileName = cellText(source, "file_name") || null;
-  return { id, question, answer, writtenAnswer: answer, solution: null, level: Number(level), fileName, ...source };
+  return {
+    id,
+    question,
+    answer,
+    writtenAnswer: answer,
+    solution: null,
+    level: Number(level),
+    stratum: `${Number(level)}`,
+    fileName,
+    ...source,
+  };
 }
 
 /** Every question of a split, in order. Either all have answers, or none has. */

@@ -4,10 +4,10 @@ import { repliesOf } from "../../chat/transcript.js";
 import { groupBy } from "../../support/groups.js";
 import { known, meanOfKnown, sum } from "../../support/numbers.js";
 import { wilsonInterval } from "../../support/statistics.js";
-import type { Sample } from "../sample.js";
+import { isUnscored, type Sample } from "../sample.js";
 import type { GaiaScorer } from "./match.js";
 
-/** How some questions went. Shares leave out episodes with a fault, and are null where answers are hidden. */
+/** How some questions went. Shares leave out faults and failed requests, and are null where answers are hidden. */
 export interface GaiaScore {
   total: number;
   correct: number | null;
@@ -36,7 +36,7 @@ function stepsOf({ episode, finish_reason }: Sample): number | null {
 }
 
 function scoreOf(all: readonly Sample[]): GaiaScore {
-  const samples = all.filter(({ episode }) => episode?.ending !== "fault");
+  const samples = all.filter((sample) => !isUnscored(sample));
   const graded = known(samples.map(({ correct }) => correct));
   return {
     total: all.length,

@@ -6,10 +6,7 @@ import { EXTENSIONS, isDataFile } from "../../data/formats/index.js";
 import { openDataset, parseDatasetName } from "../../data/hub-dataset.js";
 import type { Download } from "../../support/download.js";
 import { InputError } from "../../support/errors.js";
-
-export const GAIA_ON_HUB = "gaia-benchmark/GAIA";
-export const GAIA_SPLITS = ["validation", "test"] as const;
-export type GaiaSplit = (typeof GAIA_SPLITS)[number];
+import { GAIA_ON_HUB, GAIA_SPLITS, type GaiaSplit } from "./settings.js";
 
 const YEAR = "2023";
 const METADATA = ["metadata.jsonl", "metadata.parquet"];

@@ -1,17 +1,25 @@
 /** The leaderboard's submission file, written from samples and read as stored answers. */
-import { existsSync } from "node:fs";
-import { join } from "node:path";
 import { messageText } from "../../chat/transcript.js";
-import { readJsonLines } from "../../data/json-lines.js";
 import type { SourceRow } from "../../data/problem.js";
 import { column, missingColumn } from "../../data/row.js";
 import { InputError } from "../../support/errors.js";
-import { readJsonFile } from "../../support/files.js";
+import type { Observer } from "../../support/observer.js";
+import {
+  bareCompletion,
+  isSampleOf,
+  matchPredictions,
+  nameOf,
+  type Prediction,
+  type Predictions,
+  predictionIn,
+  readPredictionLines,
+  type StoredAnswers,
+  storedAnswers,
+  strayError,
+} from "../predictions.js";
 import type { Sample } from "../sample.js";
 import { gaiaAnswer, markedAnswer } from "./answer.js";
 import { cellText, type GaiaQuestion, PLACEHOLDER_ID } from "./questions.js";
-
-export const SUBMISSION = "submission.jsonl";
 
 export interface GaiaSubmissionLine {
   task_id: string;
@@ -25,62 +33,48 @@ export function submissionLine({ id, predicted, completion, episode }: Sample): 
   return { task_id: id, model_answer: predicted ?? "", reasoning_trace: turns?.join("\n\n") ?? completion };
 }
 
-/** Refuses a folder with a submission that no GAIA evaluation wrote there. */
-export async function checkSubmissionPlace(folder: string): Promise<void> {
-  const path = join(folder, SUBMISSION);
-  if (!existsSync(path) || "gaia" in Object(await readJsonFile(join(folder, "summary.json")).catch(() => null))) return;
-  throw new InputError(`${path} exists and is not from an rl-train evaluation. Move it, or choose another folder.`);
+/** A `model_answer` is scored as it stands, as on the leaderboard. Undefined for a line with a completion. */
+export function submittedAnswer(line: SourceRow): string | null | undefined {
+  return column(line, "model_answer") === undefined ? undefined : cellText(line, "model_answer") || null;
 }
 
-export interface StoredAnswer {
-  completion: string;
-  answer: string | null;
-}
-
-/** A `model_answer` is scored as it stands, as on the leaderboard. */
-function storedAnswer(line: SourceRow): StoredAnswer {
-  if (column(line, "model_answer") !== undefined) {
-    const [answer, trace] = [cellText(line, "model_answer") || null, column(line, "reasoning_trace") ?? ""];
-    const text = typeof trace === "string" ? trace : JSON.stringify(trace);
-    const isSaid = answer === null || gaiaAnswer(text) === answer;
-    return { answer, completion: isSaid ? text : `${text}\n\n${markedAnswer(answer)}`.trimStart() };
-  }
-  if (column(line, "completion") === undefined)
+function predictionOf(line: SourceRow): Prediction {
+  const answer = submittedAnswer(line);
+  if (answer === undefined && column(line, "completion") !== undefined) return predictionIn(line);
+  if (answer === undefined)
     throw missingColumn(line, "model_answer", 'Write each line as {"task_id": "…", "model_answer": "…"}.');
-  const completion = cellText(line, "completion");
-  return { completion, answer: gaiaAnswer(completion) };
+  const trace = column(line, "reasoning_trace") ?? "";
+  const text = typeof trace === "string" ? trace : JSON.stringify(trace);
+  const isSaid = answer === null || gaiaAnswer(text) === answer;
+  return { ...line, reply: bareCompletion(isSaid ? text : `${text}\n\n${markedAnswer(answer)}`.trimStart()) };
 }
 
 /**
- * Stored answers by `task_id`. Lines with no ids at all are in the order of `chosen`, and others may be for any of the
- * split's `questions`.
+ * The answers to the `chosen` of a split's `questions`. Lines with ids may be for any of those. A question with no
+ * line gets an empty answer, unless the lines are the samples of an evaluation with a limit.
  */
 export async function readStoredAnswers(
-  predictions: string | readonly string[],
+  given: Predictions,
   questions: readonly GaiaQuestion[],
   chosen: readonly GaiaQuestion[],
-): Promise<Map<string, StoredAnswer>> {
-  const isFile = typeof predictions === "string";
-  const name = isFile ? predictions : "predictions";
-  const lines = isFile
-    ? await readJsonLines(predictions)
-    : predictions.map((completion, i) => ({ row: { completion }, origin: `predictions.${i}` }));
+  observer: Observer,
+): Promise<StoredAnswers> {
   const idOf = (line: SourceRow) => cellText(line, "task_id") || cellText(line, "id");
-  if (!lines.some(idOf)) {
-    if (lines.length === chosen.length) return new Map(lines.map((line, i) => [chosen[i]!.id, storedAnswer(line)]));
-    throw new InputError(
-      `${name} has ${lines.length} answers for ${chosen.length} questions. Give one for each, or each its "task_id".`,
+  const lines = (await readPredictionLines(given)).filter((line) => idOf(line) !== PLACEHOLDER_ID).map(predictionOf);
+  const { answers, strays } = matchPredictions(lines.some(idOf) ? questions : chosen, lines, nameOf(given));
+  if (strays[0]) throw strayError(strays[0]);
+  const isChosen = new Set<unknown>(chosen);
+  for (const question of answers.keys()) if (!isChosen.has(question)) answers.delete(question);
+  if (answers.size === 0)
+    throw new InputError(`${nameOf(given)} answers none of the ${chosen.length} chosen questions. Check the level.`);
+  const missing = chosen.filter((question) => !answers.has(question));
+  if (missing.length > 0 && !isSampleOf(chosen, answers)) {
+    observer.warn?.(
+      `${missing.length} of ${chosen.length} questions have no stored answer, and count as unanswered. ` +
+        `The first: ${missing[0]!.origin}`,
     );
+    for (const question of missing)
+      answers.set(question, { row: {}, origin: question.origin, reply: bareCompletion("") });
   }
-  const ids = new Set(questions.map(({ id }) => id));
-  const answers = new Map<string, StoredAnswer>();
-  for (const line of lines.filter((each) => idOf(each) !== PLACEHOLDER_ID)) {
-    const id = idOf(line);
-    const where = `${line.origin}: the task_id ${JSON.stringify(id.slice(0, 80))}`;
-    if (!ids.has(id)) throw new InputError(`${where} is not among the questions. Check it, the data and the split.`);
-    if (answers.has(id)) throw new InputError(`${where} is that of an earlier line. Remove one of them.`);
-    answers.set(id, storedAnswer(line));
-  }
-  if (chosen.some(({ id }) => answers.has(id))) return answers;
-  throw new InputError(`${name} answers none of the ${chosen.length} chosen questions. Check the level.`);
+  return storedAnswers(given, answers, lines);
 }

@@ -1,10 +1,11 @@
 /** GAIA's scores as the terminal and the report both show them. */
 
 import { percent } from "../../support/numbers.js";
+import type { BenchmarkView } from "../exam.js";
 import type { GaiaScore, GaiaScores } from "./scores.js";
 
 /** A heading row, a row for each level, and one for all. */
-export function levelRows(gaia: GaiaScores): string[][] {
+function levelRows(gaia: GaiaScores): string[][] {
   const row = (level: string, score: GaiaScore) => [
     level,
     percent(score.exact_match),
@@ -22,7 +23,7 @@ export function levelRows(gaia: GaiaScores): string[][] {
 }
 
 /** The drop rates, and how the scores stand to the leaderboard's. */
-export function gaiaNotes({ drop_rates, correct, total, exact_match, scorer }: GaiaScores): string[] {
+function gaiaNotes({ drop_rates, correct, total, exact_match, scorer }: GaiaScores): string[] {
   if (correct === null) return ["The answers are hidden, so only the leaderboard can score these."];
   const notes = drop_rates.map(({ from, to, rate }) => `Drop from level ${from} to ${to}: ${percent(rate)}.`);
   if (correct / total !== exact_match)
@@ -30,3 +31,8 @@ export function gaiaNotes({ drop_rates, correct, total, exact_match, scorer }: G
   if (scorer !== "official") notes.push(`The ${scorer} scorer's results cannot be compared with the leaderboard's.`);
   return notes;
 }
+
+export const gaiaView = (scores: GaiaScores): BenchmarkView => ({
+  tables: [levelRows(scores)],
+  notes: gaiaNotes(scores),
+});

@@ -12,7 +12,6 @@ import { briefly, oneLine } from "../../support/errors.js";
 import { mean } from "../../support/numbers.js";
 import { withTimeout } from "../../support/timeout.js";
 import { quoteAnswer } from "../task.js";
-import type { Answer } from "./answers.js";
 import { type Case, conversationOf } from "./settings.js";
 
 export interface CheckResult {
@@ -125,9 +124,8 @@ function judgeCheck(least: number, { score, criteria, error }: RubricResult): Ch
 }
 
 /** Never rejects: whatever keeps a check from its verdict makes the case an error. */
-export async function checkCase(each: Case, answer: Answer, options: CheckOptions): Promise<CaseResult> {
+export async function checkCase(each: Case, answer: Completion, options: CheckOptions): Promise<CaseResult> {
   const outcome: CaseResult = { name: each.name, tags: each.tags, status: "error", score: null, checks: [] };
-  if ("error" in answer) return { ...outcome, error: answer.error };
   const { checks } = outcome;
   const said = withoutThought(answer.text, options.thinking);
   const incomplete = incompleteness(each, said, answer);

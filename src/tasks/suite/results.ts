@@ -1,14 +1,11 @@
 /** Sums up a suite's cases, and decides whether it passes. */
 import type { Usage } from "../../chat/remote/calls.js";
-import { withoutThought } from "../../engine/text/thinking.js";
 import { groupBy } from "../../support/groups.js";
 import { meanOfKnown } from "../../support/numbers.js";
 import { wilsonInterval } from "../../support/statistics.js";
-import type { Sample } from "../sample.js";
-import type { Answer } from "./answers.js";
 import type { BaselineComparison } from "./baseline.js";
-import { type CaseResult, faultsOf } from "./checks.js";
-import type { Case, SuiteSettings } from "./settings.js";
+import type { CaseResult } from "./checks.js";
+import type { SuiteSettings } from "./settings.js";
 
 export interface Tally {
   total: number;
@@ -99,28 +96,4 @@ export function objectionsTo(
   const unknown = results.filter(({ name, status }) => status === "failed" && (added?.has(name) ?? true)).length;
   if (min_pass_rate === null && unknown > 0) object("failures", `${cases(unknown, baseline ? "new " : "")} failed`);
   return objections;
-}
-
-/** A case as a line of `samples.jsonl`: right if it passed, with its score as the reward and its checks as the terms. */
-export function sampleOfCase(each: Case, answer: Answer, result: CaseResult, thinking: boolean): Sample {
-  const { text = "", tokenCount = null, finishReason = null } = "error" in answer ? {} : answer;
-  const { status, score, checks, missing_keywords, error } = result;
-  const terms = checks.filter(({ name }) => name !== "complete").map(({ name, score }) => [name, score]);
-  return {
-    id: each.name,
-    question: each.prompt,
-    answer: each.answer?.[0] ?? null,
-    columns: each.tags.length > 0 ? { tags: each.tags.join(", ") } : undefined,
-    completion: text,
-    predicted: withoutThought(text, thinking) || null,
-    correct: status === "error" ? null : status === "passed",
-    metrics: {},
-    missing_keywords,
-    failure: status === "failed" ? { type: "failed_check", message: faultsOf(result).join("; ") } : undefined,
-    tokens: tokenCount,
-    finish_reason: finishReason,
-    reward: score,
-    reward_terms: Object.fromEntries(terms),
-    reward_error: error,
-  };
 }

@@ -20,6 +20,7 @@ export const text: TaskDefinition = {
     return areLabels ? "the answers are labels" : undefined;
   },
   answers: { are: "plain text", fit: () => true },
+  marking: (rewards) => ({ case_sensitive: rewards.find((entry) => entry.type === "exact")?.case_sensitive ?? true }),
   open: ({ prompt, rewards }) =>
     textTask(prompt, { caseSensitive: rewards.find((entry) => entry.type === "exact")?.case_sensitive }),
 };

@@ -26,7 +26,8 @@ async function oracle(mode, isWrong = () => false) {
   async function reply(messages, options) {
     asked.push({ messages, ...options });
     const { id, solution } = problems.find(({ question }) => question === messages.at(-1).content);
-    return { text: isWrong(id) ? "Hm." : solution, finishReason: "stop", tokenCount: 7 };
+    const wrong = id.startsWith("irrelevance") ? '<tool_call>\n{"name": "f", "arguments": {}}\n</tool_call>' : "Hm.";
+    return { text: isWrong(id, asked.length) ? wrong : solution, finishReason: "stop", tokenCount: 7 };
   }
   return { subject: { chatModel: { reply } }, asked };
 }
@@ -107,7 +108,7 @@ test("an endpoint gets JSON Schema and names without dots, and its 5.0 stays a f
 
 test("in the openai form a name with its dots is wrong, as it is officially", async () => {
   const { subject } = await oracle("tool");
-  const settings = on(SIMPLE, { bfcl: { tool_form: "openai" }, eval: { max_samples: 1 } });
+  const settings = on(SIMPLE, { bfcl: { tool_form: "openai" } });
   const { samples } = await evaluateBfcl(subject, settings);
   assert.equal(samples[0].failure?.type, "simple_function_checker:wrong_func_name");
 });
@@ -132,9 +133,9 @@ test("a judge can be a reward, and a staged run counts the calls of all its stag
 test("the caller's own model may give its calls as objects", async () => {
   const toolCalls = [{ name: "timer.set", arguments: { minutes: 5 } }];
   const chatModel = { reply: async () => ({ text: "On it.", toolCalls, finishReason: "stop", tokenCount: null }) };
-  const { samples } = await evaluate({ chatModel }, on(SIMPLE, { eval: { max_samples: 2 } }));
+  const { samples } = await evaluate({ chatModel }, on(SIMPLE));
   assert.deepEqual(
-    samples.map(({ correct }) => correct),
+    samples.slice(0, 2).map(({ correct }) => correct),
     [true, false],
   );
   assert.equal(samples[0].predicted, "[timer.set(minutes=5)]");
@@ -151,15 +152,15 @@ test("in training, right calls that run on to the token limit earn nothing", asy
 
 test("stages ask each problem once, and go on only above the threshold", async () => {
   const run = async (wrong, options) => {
-    const { subject, asked } = await oracle("tool", (id) => wrong.test(id));
+    const { subject, asked } = await oracle("tool", (_, number) => wrong(number));
     const { summary } = await evaluateBfcl(subject, on(EXAMPLE), { stages: [5, 20, 50, "all"], ...options });
     const { scores, stopped } = summary.bfcl.stages;
     return [scores.map(({ correct, total }) => `${correct}/${total}`).join(" "), stopped, asked.length, summary.total];
   };
-  assert.deepEqual(await run(/^multiple_0/), ["4/5", true, 5, 5]);
-  assert.deepEqual(await run(/^multiple_0/, { threshold: 0.7 }), ["4/5 19/20 39/40", false, 40, 40]);
-  assert.deepEqual(await run(/[123]$/), ["5/5 8/20", true, 20, 20]);
-  assert.deepEqual(await run(/[4567]$/), ["5/5 20/20 24/40", false, 40, 40]);
+  assert.deepEqual(await run((n) => n === 1), ["4/5", true, 5, 5]);
+  assert.deepEqual(await run((n) => n === 1, { threshold: 0.7 }), ["4/5 19/20 39/40", false, 40, 40]);
+  assert.deepEqual(await run((n) => n > 8), ["5/5 8/20", true, 20, 20]);
+  assert.deepEqual(await run((n) => n > 24), ["5/5 20/20 24/40", false, 40, 40]);
 });
 
 test("a folder's own official files are replaced, and nobody else's", async () => {
@@ -172,6 +173,21 @@ test("a folder's own official files are replaced, and nobody else's", async () =
   writeFileSync(theirs, "mine");
   await assert.rejects(evaluateBfcl(subject, on(EXAMPLE), { out }), refused(/multiple_result.json exists/));
   assert.deepEqual([readFileSync(theirs, "utf8"), asked.length], ["mine", 48]);
+});
+
+test("a config whose data is BFCL's is evaluated as the benchmark is, and its samples can be scored again", async () => {
+  const { subject } = await oracle("prompt", (id) => id === "parallel_3");
+  const settings = { data: { train: SIMPLE, test: EXAMPLE }, bfcl: { mode: "prompt" } };
+  const [a, b] = [scratchFolder(), scratchFolder()];
+  const named = await evaluateBfcl(subject, settings, { out: a });
+  const found = await evaluate(subject, { data: { test: EXAMPLE }, bfcl: settings.bfcl }, { out: b });
+  assert.deepEqual([found.samples, found.summary.bfcl], [named.samples, named.summary.bfcl]);
+  assert.deepEqual(readdirSync(b, { recursive: true }), readdirSync(a, { recursive: true }));
+  const again = await evaluate({ predictions: join(b, "samples.jsonl") }, on(EXAMPLE));
+  assert.deepEqual(again.summary.bfcl, named.summary.bfcl);
+
+  await evaluate({ predictions: ["1"] }, on([{ question: "q", answer: 1 }]), { out: b });
+  assert.deepEqual(readdirSync(join(b, "result")), []);
 });
 
 test("bad data, predictions and options are refused with their cause", async () => {
@@ -190,8 +206,8 @@ test("bad data, predictions and options are refused with their cause", async () 
     [/minutes": must be a list of the accepted values/, subject, answered([{ "timer.set": { minutes: 5 } }])],
     [/0 calls do not fit/, subject, answered([])],
     [/7 of the 8 problems of simple_python have no result.*--partial/, stored("simple_python_0"), on(EXAMPLE)],
-    [/line 2: the data has no problem "simple_python_9"/, stored("simple_python_0", "simple_python_9"), on(SIMPLE)],
-    [/line 2: the id "a" is also at/, stored("a", "a"), on(SIMPLE)],
+    [/line 2: no problem has the id "simple_python_9"/, stored("simple_python_0", "simple_python_9"), on(SIMPLE)],
+    [/line 2: "simple_python_0" is also in an earlier line/, stored("simple_python_0", "simple_python_0"), on(SIMPLE)],
     [
       /no result of parallel/,
       stored(...[..."01234567"].map((n) => `multiple_${n}`)),
@@ -231,7 +247,7 @@ test("the command prints the categories, and exits with 1 when a stage stops it"
     { cwd },
   );
   assert.equal(stopped.code, 1, stopped.stderr);
-  assert.match(stopped.stdout, /irrelevance +100\.0%.* 2 of 2.*Stopped after 5 problems, as 40\.0% is not above/s);
+  assert.match(stopped.stdout, /irrelevance +100\.0%.* 3 of 3.*Stopped after 5 problems, as 60\.0% is not above/s);
   const stray = await cli(["eval", "--task", "arithmetic", "--mode", "tool", ...model, "--out", "b"], { cwd });
   assert.deepEqual([stray.code, stray.stderr], [2, "error: --mode is only for --task bfcl. Leave it out.\n"]);
 });

@@ -97,8 +97,14 @@ test("a model is scored by level, and its submission scores the same", async () 
   assert.match(outcome, /level 2 to 3: 25.0%/);
   const book = await run({ predictions: join(a, "samples.jsonl") }, { scorer: "book" }, {}, b);
   assert.equal(book.summary.gaia.scorer, "book");
-  const { fixed_ids, broken_ids, by_column } = await compare(a, b, { by: ["level"] });
-  assert.deepEqual([fixed_ids, broken_ids, by_column.level.length], [["example-5"], ["example-1", "example-8"], 3]);
+  const changed = book.samples.filter(({ correct }, i) => correct !== played.samples[i].correct);
+  assert.deepEqual(
+    changed.map(({ id, correct }) => `${id} ${correct}`),
+    ["example-1 false", "example-5 true", "example-8 false"],
+  );
+  await assertRefused(() => compare(a, b), /the scorer "official" in one and "book" in another/);
+  await run({ predictions: join(a, "samples.jsonl") }, {}, {}, b);
+  assert.equal((await compare(a, b, { by: ["level"] })).by_column.level.length, 3);
 });
 
 test("every layout and way of saving gives the same result", async () => {
@@ -114,7 +120,10 @@ test("every layout and way of saving gives the same result", async () => {
 
 test("levels and max_samples choose questions, and a missing answer is a wrong one", async () => {
   const { samples, summary } = await run(student, { levels: [1, 3] }, { eval: { max_samples: 4 } });
-  assert.deepEqual([samples.at(-1).id, summary.gaia.drop_rates], ["example-7", []]);
+  assert.deepEqual(
+    [samples.map(({ columns }) => columns.level), summary.sampled_from, summary.gaia.drop_rates],
+    [[1, 1, 3, 3], 7, []],
+  );
   const few = await run(stored(SUBMITTED.slice(3, 4)));
   assert.deepEqual([few.summary.accuracy, few.summary.gaia.drop_rates.map(({ rate }) => rate)], [0.1, [null, 1]]);
   assert.match(few.warnings[0], /9 of 10 questions have no stored answer/);
@@ -152,9 +161,12 @@ test("the MCP project's file server reads an attachment, in a folder without the
   const settings = {
     tools: ["calculator"],
     mcpServers: { files: { command: process.execPath, args: [FILE_SERVER, attachments] } },
-    eval: { max_samples: 1 },
   };
-  const { samples, summary, submission } = await run({ chatModel: reader }, { attachments, levels: [2] }, settings);
+  const { samples, summary, submission } = await run(
+    { chatModel: reader },
+    { attachments, data: splitWith([ROWS[3]]) },
+    settings,
+  );
   assert.deepEqual(resultsOf(samples[0]), [readFileSync(join(SPLIT, "orchard.csv"), "utf8"), "44"]);
   assert.deepEqual([summary.accuracy, summary.gaia.mean_steps, summary.episodes.mean_tool_calls], [1, 3, 2]);
   assert.match(submission[0].reasoning_trace, /files_read_text_file.*tool: 44\n\nassistant: FINAL ANSWER: 44$/s);
@@ -247,7 +259,7 @@ test("the hub gives a token's holder only the files that are needed, once", asyn
   await run(student, { data, levels: [1] });
   assert.deepEqual(fetched(), ["validation/metadata.parquet", "validation/orchard.csv"]);
   delete process.env.HF_TOKEN;
-  await assertRefused(() => run(student, { data }), /rota.txt.*accept its terms and set HF_TOKEN/);
+  await assertRefused(() => run(student, { data }), /rota.txt.*Accept its terms.*HF_TOKEN/);
   process.env.HF_TOKEN = "made-up";
   assertScores(await run(student, { data }));
   await assertRefused(() => run(student, { data: "gaia-benchmark/GAIA#test" }), /"orchard.csv" is not inside/);
@@ -292,11 +304,11 @@ test("bad input is refused by name, and nothing is overwritten", async () => {
     [student, { split: "test" }, /in 2023\/test/],
     [student, { data: SPLIT, split: "test" }, /not in a folder "test"/],
     [student, { level: [1] }, /unknown key "level". Did you mean "levels"/],
-    [stored([{ task_id: "other", model_answer: "1" }]), {}, /line 1: the task_id "other" is not among/],
-    [stored([SUBMITTED[0], SUBMITTED[0]]), {}, /line 2: .* that of an earlier line/],
+    [stored([{ task_id: "other", model_answer: "1" }]), {}, /line 1: no problem has the id "other"/],
+    [stored([SUBMITTED[0], SUBMITTED[0]]), {}, /line 2: .* also in an earlier line/],
     [stored([{ task_id: "example-1", answer: "1" }]), {}, /line 1: no "model_answer" field/],
     [stored([SUBMITTED[0]]), { levels: [2] }, /answers none of the 3/],
-    [stored([]), {}, /has 0 answers for 10 questions/],
+    [stored([]), {}, /predictions is 0, and of problems 10/],
   ];
   for (const [subject, choice, pattern] of cases) await assertRefused(() => run(subject, choice), pattern);
   await assertRefused(() => run(student, {}, { rewards: [{ type: "step" }] }), /step reward needs the math task/);

@@ -41,7 +41,7 @@ test("a file that cannot be read says where", async () => {
     ["s.yaml", "- prompt: a\n  forbidden_keywords: [密码，账号]\n", /only a plain comma/],
     ["s.yaml", "- prompt: a\n  forbidden_keywords: [$1,000]\n", /parts a number in two/],
     ["s.yaml", "- prompt: a\n  forbidden_keywords: |\n    b\n    c\n", /another separator/],
-    ["s.json", '[{"prompt": "a", "answer": "b",\n"answer": "x"}]', /line 2: "answer" is there twice/],
+    ["s.json", '[{"prompt": "a", "answer": "b",\n"answer": "x"}]', /line 2: "0.answer" is there twice/],
     ["s.yaml", "cases: *absent\n", /not valid YAML/],
     ["s.yaml", "", /holds no suite/],
     ["s.yaml", `#${"x".repeat(1e7)}`, /over YAML's limit/],
@@ -68,10 +68,13 @@ test("stored answers go by name or by order, and a file's paths start at the fil
     { "cafe\u0301  noir": "a" },
   );
   assert.equal(accented.status, "passed");
-  await assertRefused(() => statuses({ completion }), /answers is 1, and of cases 2/);
-  await assertRefused(() => statuses({ completion, id: "b" }, { completion, id: "b" }), /two answers for "b"/);
-  await assertRefused(() => statuses({ completion, id: "b" }, { completion }), /answer 2 has no "id"/);
-  await assertRefused(() => statuses({ completion, id: 1 }), /no "id" is a case's name/);
+  await assertRefused(() => statuses({ completion }), /predictions is 1, and of problems 2/);
+  await assertRefused(
+    () => statuses({ completion, id: "b" }, { completion, id: "b" }),
+    /line 2: "b" is also in an earlier line/,
+  );
+  await assertRefused(() => statuses({ completion, id: "b" }, { completion }), /line 2 lacks the id/);
+  await assertRefused(() => statuses({ completion, id: 1 }), /no problem has the id "1"/);
 });
 
 test("analyze and compare work on a suite's folder, and its samples can be scored again", async () => {
@@ -80,7 +83,14 @@ test("analyze and compare work on a suite's folder, and its samples can be score
   const [a, b] = [scratchFolder(), scratchFolder()];
   const first = await runSuite({ cases, length, subject: { chatModel: answering(() => "yes a") } }, { out: a });
   await runSuite({ cases, subject: { predictions: { a: "yes a", b: "yes b" } } }, { out: b });
-  assert.deepEqual(readdirSync(a), ["junit.xml", "report.md", "samples.jsonl", "suite.json", "summary.json"]);
+  assert.deepEqual(readdirSync(a), [
+    "junit.xml",
+    "report.html",
+    "report.md",
+    "samples.jsonl",
+    "suite.json",
+    "summary.json",
+  ]);
   assert.deepEqual(readJson(a, "suite.json"), first.result);
 
   const [{ analysis }] = await analyze(a, { by: ["tags"] });

@@ -1,6 +1,6 @@
 /** Suites on real models, servers and the executable. */
 import assert from "node:assert/strict";
-import { existsSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { runSuite } from "#dist/index.js";
@@ -50,14 +50,14 @@ test("a local judge scores a local model", async () => {
   assert.match(result.judge.warning, /its own answers/);
 });
 
-test("a stopped run rejects, and writes nothing", async () => {
+test("a stopped run rejects, and writes only the answers that it has", async () => {
   const [stop, out] = [new AbortController(), join(scratchFolder(), "out")];
   const chatModel = answering(() => stop.abort(new Error("Stopped.")) ?? "x");
   await assert.rejects(
     runSuite({ cases: letterCases("a"), subject: { chatModel } }, { out, signal: stop.signal }),
     /Stopped/,
   );
-  assert.equal(existsSync(out), false);
+  assert.deepEqual(readdirSync(out), ["unfinished.jsonl"]);
 });
 
 test("the command saves a baseline beside the suite, and exits with 1 on a regression", async () => {

@@ -1,0 +1,216 @@
+/** Answers that were made earlier, and the one way in which they are matched to problems. */
+import { z } from "zod";
+import { readJsonLines } from "../data/json-lines.js";
+import type { Problem, Row, SourceRow } from "../data/problem.js";
+import { column, missingColumn } from "../data/row.js";
+import type { Completion } from "../scoring/reward.js";
+import { InputError, oneLine } from "../support/errors.js";
+import { groupBy } from "../support/groups.js";
+import { type Sample, storedEpisode } from "./sample.js";
+import { isFixedSample } from "./selection.js";
+import { quoteAnswer } from "./task.js";
+
+/** A JSON Lines file, the texts in the problems' order, or the texts by the problems' ids. */
+export type Predictions = string | readonly string[] | Readonly<Record<string, string>>;
+
+/** An answer, with the line that it stands in. */
+export interface Prediction extends SourceRow {
+  reply: Completion;
+  /** The sampled tries of a line of `samples.jsonl`. */
+  tries?: Completion[];
+  /** Why there is no reply. */
+  error?: string;
+}
+
+/** The stored answers that an evaluation scores. */
+export interface StoredAnswers {
+  answers: ReadonlyMap<Problem, Prediction>;
+  /** The files that they were read from. */
+  files: readonly string[];
+  /** Whether those hold other answers too. */
+  isPart: boolean;
+}
+
+export const bareCompletion = (text: string): Completion => ({ text, tokenCount: null, finishReason: null });
+
+const storedTry = z.object({ completion: z.string(), episode: storedEpisode.optional() });
+
+function withEpisode({ completion, episode }: Pick<Sample, "completion" | "episode">): Completion {
+  return { ...bareCompletion(completion), ...(episode && { transcript: episode }) };
+}
+
+/** The answer in a line with a `completion`. All else that a line of `samples.jsonl` says of its answer is kept. */
+export function predictionIn(source: SourceRow): Prediction {
+  const completion = column(source, "completion");
+  if (completion === undefined) throw missingColumn(source, "completion", 'Write each line as {"completion": "…"}.');
+  if (typeof completion !== "string")
+    throw new InputError(`${source.origin}: "completion" is not text. Write it as a string, empty for no reply.`);
+  const [tokens, ending] = [column(source, "tokens"), column(source, "finish_reason")];
+  const { episode, tries, request_error, reward_error, correct } = source.row as Partial<Sample>;
+  const reply: Completion = {
+    ...withEpisode({ completion, episode: storedEpisode.safeParse(episode).success ? episode : undefined }),
+    tokenCount: Number.isInteger(tokens) ? (tokens as number) : null,
+    finishReason: ending === "stop" || ending === "length" ? ending : null,
+  };
+  // Some suites' samples have only a reward's error to say that there was no reply.
+  const isMissing = completion === "" && correct === null && !episode && reply.finishReason === null;
+  const error = request_error ?? (isMissing ? reward_error : undefined);
+  return {
+    ...source,
+    reply,
+    ...(z.array(storedTry).safeParse(tries).success && { tries: tries!.map(withEpisode) }),
+    ...(typeof error === "string" && { error }),
+  };
+}
+
+export const nameOf = (given: Predictions) => (typeof given === "string" ? given : "predictions");
+
+export async function readPredictionLines(given: Predictions): Promise<SourceRow[]> {
+  if (typeof given === "string") return readJsonLines(given);
+  return Object.entries(given).map(([id, completion]) => ({
+    row: Array.isArray(given) ? { completion } : { id, completion },
+    origin: `predictions.${id}`,
+  }));
+}
+
+/** The columns in which a line's id always stands. Any other counts if the data has it too. */
+const LINE_IDS = ["id", "task_id"];
+const ID_COLUMN = /^(idx|index|uid|uuid|qid)$|(^|[ _-])id$|^[a-z]+Id$/;
+/** The ids that rows are given by their place, which another order of the data changes. */
+const BY_PLACE = /^(train|test)-\d+$/;
+
+/** Texts are equal whatever their spacing, and however their accents are encoded. */
+function plain(value: unknown): string | null {
+  return ["string", "number", "bigint"].includes(typeof value) ? oneLine(String(value)).normalize() || null : null;
+}
+
+const cell = (source: SourceRow, name: string) => plain(column(source, name));
+const idOf = (line: SourceRow) => cell(line, "task_id") ?? cell(line, "id");
+const questionOf = (line: SourceRow) => cell(line, "question") ?? cell(line, "prompt");
+
+function idColumnsOf(row: Row = {}): string[] {
+  const names = Object.keys(row).map((name) => name.trim());
+  return names.filter((name) => ID_COLUMN.test(name) || ID_COLUMN.test(name.toLowerCase()));
+}
+
+/** What a line and a problem have in common if they belong together. Each also gets its place in its list. */
+interface Way {
+  ofLine(line: SourceRow, place: number): string | null;
+  ofProblem(problem: Problem, place: number): string | null;
+  /** It goes by places, and so counts only if it matches everything. */
+  isByPlace?: true;
+}
+
+/** The ways that these lines allow, the surest first. */
+function waysFor(problems: readonly Problem[], lines: readonly SourceRow[]): Way[] {
+  const [hasIds, hasQuestions] = [lines.some(idOf), lines.some(questionOf)];
+  const isNamed = !BY_PLACE.test(problems[0]!.id);
+  const isDistinct = (name: string) => new Set(problems.map((each) => cell(each, name))).size === problems.length;
+  const columns = idColumnsOf(problems[0]!.row).filter(
+    (name) => LINE_IDS.includes(name.toLowerCase()) || isDistinct(name),
+  );
+  const byId: Way = { ofLine: idOf, ofProblem: ({ id }) => plain(id) };
+  const byNumber = (first: number): Way => ({ ofLine: idOf, ofProblem: (_, i) => `${first + i}`, isByPlace: true });
+  const ways: (Way | false)[] = [
+    hasIds && isNamed && byId,
+    ...columns.flatMap((name) => {
+      const ofProblem = (problem: Problem) => cell(problem, name);
+      const isInLines = lines.some((line) => cell(line, name));
+      return [
+        isInLines && { ofLine: (line: SourceRow) => cell(line, name), ofProblem },
+        hasIds && { ofLine: idOf, ofProblem },
+      ];
+    }),
+    hasQuestions &&
+      !(hasIds && isNamed && !BY_PLACE.test(idOf(lines[0]!) ?? "")) && {
+        ofLine: questionOf,
+        ofProblem: ({ question }) => plain(question),
+      },
+    hasIds && !isNamed && byId,
+    ...[0, 1].map((first) => hasIds && !isNamed && columns.length === 0 && byNumber(first)),
+  ];
+  const inOrder: Way = { ofLine: (_, i) => `${i}`, ofProblem: (_, i) => `${i}`, isByPlace: true };
+  const usable = ways.filter((way) => way !== false);
+  return hasQuestions || usable.length === 0 ? [...usable, inOrder] : usable;
+}
+
+export interface Matching {
+  answers: Map<Problem, Prediction>;
+  /** The lines that are for none of the problems. */
+  strays: Prediction[];
+}
+
+/** A line's question may have a template around it. */
+const mayAnswer = (line: SourceRow, { question }: Problem) => questionOf(line)?.includes(plain(question) ?? "") ?? true;
+
+/** Of problems that a way cannot tell apart, a line takes one with its reference answer, and of those with its id. */
+function bestOf(candidates: readonly Problem[], line: SourceRow): number {
+  const hasAnswer = ({ answer }: Problem) => plain(answer) === cell(line, "answer");
+  const tests = [(each: Problem) => each.id === idOf(line) && hasAnswer(each), hasAnswer, () => true];
+  for (const fits of tests) {
+    const found = candidates.findIndex((each) => fits(each) && mayAnswer(line, each));
+    if (found >= 0) return found;
+  }
+  return -1;
+}
+
+function matchBy(way: Way, problems: readonly Problem[], lines: readonly Prediction[]): Matching & { fault?: string } {
+  const places = new Map(problems.map((problem, i) => [problem, i]));
+  const open = groupBy(problems, (problem) => way.ofProblem(problem, places.get(problem)!));
+  const matching: Matching & { fault?: string } = { answers: new Map(), strays: [] };
+  for (const [i, line] of lines.entries()) {
+    const key = way.ofLine(line, i);
+    const candidates = key === null ? undefined : open.get(key);
+    const best = bestOf(candidates ?? [], line);
+    if (best >= 0) matching.answers.set(candidates!.splice(best, 1)[0]!, line);
+    else if (key === null) matching.fault ??= `${line.origin} lacks the id or question that others have. Add it.`;
+    else if (candidates?.length !== 0) matching.strays.push(line);
+    else matching.fault ??= `${line.origin}: ${quoteAnswer(key)} is also in an earlier line. Keep one answer to it.`;
+  }
+  return matching;
+}
+
+export function strayError(line: Prediction): InputError {
+  const [id, question] = [idOf(line), questionOf(line)];
+  const what = [id && `the id ${quoteAnswer(id)}`, question && `the question ${quoteAnswer(question)}`].filter(Boolean);
+  return new InputError(
+    `${line.origin}: no problem has ${what.join(" and ") || "its id"}. Give the data that was answered. Lines with ` +
+      "no id and no question go by their order.",
+  );
+}
+
+/**
+ * Matches lines to problems by id, or by question, or where they have neither by their order. A line with a question
+ * is never matched to another. Whether `strays` and unanswered problems are faults is for the caller to say.
+ */
+export function matchPredictions(problems: readonly Problem[], lines: readonly Prediction[], name: string): Matching {
+  const isComplete = ({ answers }: Matching) => answers.size === problems.length && answers.size === lines.length;
+  let best: ReturnType<typeof matchBy> | undefined;
+  for (const way of waysFor(problems, lines)) {
+    const matching = matchBy(way, problems, lines);
+    if (isComplete(matching)) return matching;
+    if (!way.isByPlace && matching.answers.size > (best?.answers.size ?? -1)) best = matching;
+  }
+  if (best?.fault) throw new InputError(best.fault);
+  if (best?.answers.size) return best;
+  if (best) throw strayError(best.strays[0]!);
+  throw new InputError(
+    `${name}: the number of predictions is ${lines.length}, and of problems ${problems.length}. Give one for each ` +
+      'problem in the data\'s order, or give each its "id" or "question".',
+  );
+}
+
+export function storedAnswers(
+  given: Predictions,
+  answers: Matching["answers"],
+  lines: readonly SourceRow[],
+): StoredAnswers {
+  const used = new Set<SourceRow>(answers.values());
+  return { answers, files: typeof given === "string" ? [given] : [], isPart: lines.some((line) => !used.has(line)) };
+}
+
+/** Whether these are the samples of an evaluation that had a limit, which are then all that is scored. */
+export function isSampleOf(problems: readonly Problem[], answers: Matching["answers"]): boolean {
+  const isOurs = [...answers.values()].every(({ row }) => "reward_terms" in row);
+  return isOurs && isFixedSample(answers, problems);
+}
