@@ -141,7 +141,7 @@ export function addEval(program: Command, display: Display): void {
   const { max_samples, max_new_tokens } = evalSettings.unwrap().shape;
   withOptions(
     command,
-    { max_samples: max_samples.unwrap(), max_new_tokens: max_new_tokens.unwrap() },
+    { max_samples: max_samples.unwrap().optional(), max_new_tokens: max_new_tokens.unwrap().optional() },
     {
       max_samples: { help: "evaluate a fixed random sample of this many problems", conflicts: ["predictions"] },
       max_new_tokens: { help: "each reply's token limit", conflicts: ["predictions"] },

@@ -11,7 +11,7 @@ import type { Task } from "./task.js";
 
 /** A format of a task's own, which the usual reading of rows cannot serve. Its problems suit no other task. */
 export interface OwnFormat<Own> {
-  /** Such as "BFCL's format". */
+  /** As in "the data is in …". */
   name: string;
   /** The page that describes it. */
   docs: string;
