@@ -7,6 +7,7 @@ import { firstFalseEquation } from "../eval/analysis/equations.js";
 import { oneLine } from "../support/errors.js";
 import { readAnswer } from "../tasks/maths/answer.js";
 import { findNumbers, parseNumber, plainMath } from "../tasks/maths/number.js";
+import { numberOf } from "../tasks/maths/statement.js";
 import { readMathAnswer } from "../tasks/maths/worked-solution.js";
 import { objectsIn } from "./latex-json.js";
 import type { Style } from "./styles.js";
@@ -80,7 +81,7 @@ export function readDraft(
   const answer = parseNumber(fields.answer.replace(/\\boxed\{([^{}]*)\}/, "$1"));
   if (answer === null || !style.fits(answer)) return "bad_answer";
 
-  const { strict } = readAnswer(solution);
+  const strict = numberOf(readAnswer(solution).strict);
   const givesItAway = /\\boxed|####|\b(?:answer|solution) *: *\S|\bthe answer is \$?\d/i.test(question);
   if (givesItAway || (strict ?? answer) !== answer) return "inconsistent";
   const reachesIt = findNumbers(plainMath(solution)).some(({ value }) => value === answer);

@@ -7,6 +7,7 @@ import { type ChatModel, type Reply, RequestFailed } from "../chat/chat-model.js
 import type { Message } from "../engine/text/message.js";
 import { randomStream, type StreamKey } from "../support/random.js";
 import { readAnswer } from "../tasks/maths/answer.js";
+import { numberOf } from "../tasks/maths/statement.js";
 import { MATH_SYSTEM } from "../tasks/maths/task.js";
 import { DRAFT_FAULTS, type Draft, readDraft, writerMessages } from "./draft.js";
 import { type NearCopy, QuestionIndex } from "./near-copies.js";
@@ -120,7 +121,7 @@ export async function writeProblems(job: WritingJob): Promise<Attempt[]> {
       );
       await Promise.allSettled(replies);
       for (const { text, finishReason } of await Promise.all(replies))
-        solved.push(finishReason === "stop" ? readAnswer(text).lenient : null);
+        solved.push(finishReason === "stop" ? numberOf(readAnswer(text).lenient) : null);
     }
     return { solved };
   }

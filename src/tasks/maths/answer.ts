@@ -1,125 +1,108 @@
-/** Reads the numeric answer of a completion, in linear time. It evaluates nothing, and credits at most one number. */
+/** Finds where a completion marks its answer, in linear time. At most one answer is credited. */
 import { withoutThinking } from "../../engine/text/thinking.js";
-import { type FoundNumber, findNumbers, plainMath } from "./number.js";
+import { findNumbers, plainMath } from "./number.js";
+import { type Answer, isSameAnswer, MOST_CHARACTERS, readStatement, type Statement } from "./statement.js";
 
 export interface Reading {
   /** The answer that the completion marks as such. Rewards and accuracy use this one. */
-  strict: number | null;
+  strict: Answer | null;
   /** The marked answer, or else the last number. Null for a hedge, too. */
-  lenient: number | null;
+  lenient: Answer | null;
+  /** What the completion says before its marked answer, without its thinking. */
+  working: string;
 }
 
-/** What stands at a marker. "hedged" offers several answers; "unclear" has numbers, but none is plainly the answer. */
-type Statement = number | "hedged" | "unclear";
+type Reference = Answer | null | undefined;
 
 interface Marker {
   /** Global. A match ends where the statement starts. */
   pattern: RegExp;
   /** Gets the text up to this pattern's next match. Null means that no answer is stated there. */
-  read(text: string): Statement | null;
+  read(text: string, reference: Reference): Statement | null;
 }
 
-const SENTENCE_END = /(?<=[.!?])(?<!\b(?:mrs?|ms|dr|approx|rs)\.) (?!or\b)/i;
-/** All that may stand before a number for a clause to start with it. */
-const LEAD_IN = /^[^a-z\d]*(?:(?:about|approximately|exactly|therefore|thus|[a-z] ?=)[^a-z\d]*)?$/i;
-/** Opens a remark after the answer, as in "15, because 3 × 5 = 15". */
-const REMARK =
-  /\((?! ?\d+ ?[-+*/×÷][^=()]*\) ?[-+*/×÷=])|—|, (?=[a-z])|\b(?:because|since|which|where|when|if|as|so)\b/i;
-const HEDGE_WORD = /\b(?:or|maybe|perhaps|possibly)\b/i;
-/** What stands between the numbers of a list or a range. */
-const LIST_GAP = /^ ?(?:[,;|]|(?:, )?and|to) ?$/i;
-/** No more than an operator or a unit between two numbers makes them one whole, as in "2 hours 30 minutes". */
-const COMPOUND_GAP = /^[^a-z]*(?:(?!(?:for|in|per|after|over|from|on|at|with)\b)[a-z]+(?:[^a-z]+(?:and[^a-z]+)?)?)?$/i;
-/** Before and after a number, these change what it says: "not 5", "√4", "2π". */
-const QUALIFIER = /(?:\bnot|\bthan|sqrt|[√<>≠^])[ {(*]*$/i;
-const UNFINISHED = /^(?:[xy]\b| ?(?:[+^×÷π]|\\(?:pi|sqrt)))/;
+const SENTENCE_END = /(?<=[.?]|\D!)(?<!\b(?:mrs?|ms|dr|approx|rs|sq)\.|\\!)\s+(?![\s]|or\b)/i;
 const LIST_ITEM = /^[#* ]*(?:step \d|\d+[.):] \S)/i;
+const HAS_CONTENT = /[\p{L}\p{N}∞∅]/u;
+const HAS_MATHS = /[\p{N}∞∅π]|\\[a-z]/u;
+/** How an answer starts where prose may follow the marker too. */
+const STARTS_AS_MATHS =
+  /^[\s*_`"']{0,8}(?:(?:about|approximately|exactly|therefore|negative|minus) \**)?(?:[\p{N}\p{Sc}\\([{√π∞±]|[-−+.] ?[\p{N}\p{Sc}\\a-z]|[a-z] ?[-+=^/<>≤≥(]|sqrt)/iu;
+const MOST_BOXES = 10;
 
-function differ(numbers: readonly FoundNumber[]): boolean {
-  return numbers.some(({ value }) => value !== numbers[0]!.value);
+/** Reads the first line with any content, which may be below the marker. Of that, the first sentence with a number. */
+function readLabelled(text: string, reference: Reference): Statement | null {
+  const [line = "", next = ""] = text
+    .split(/<\/\w+>/, 1)[0]!
+    .replace(/\\begin\{[a-z]{1,8}\}[\s\S]{0,2000}?(?:\\end\{|$)/, (block) => block.replaceAll("\n", " "))
+    .split("\n")
+    .filter((part) => HAS_CONTENT.test(part));
+  const isBelow = !text.startsWith(line);
+  if (isBelow && LIST_ITEM.test(line)) return null;
+  const whole = `${isBelow ? line.replace(/^ {0,8}[-•] (?!\\)/, "") : line}${/^\W*or\b/i.test(next) ? ` ${next}` : ""}`;
+  const sentences = whole.split(SENTENCE_END);
+  const sentence = sentences.find((part) => HAS_MATHS.test(part)) ?? sentences[0]!;
+  // Words are matched whole, so they are taken out of "The curve is an ellipse".
+  const claim = reference?.value === null ? sentence.replace(/^[* ]{0,4}the [\w ]{1,40}? is(?: an?)? /i, "") : sentence;
+  return readStatement(claim, { reference });
 }
 
-/** The first number of a text, or of its last side if it is an equation. None, if there is none. */
-function lastSideNumber(text: string): FoundNumber[] {
-  return findNumbers(text.slice(text.lastIndexOf("=") + 1)).slice(0, 1);
-}
-
-/** The number that a clause gives: the one it starts with, its only one, or its only one in bold. */
-function readClause(clause: string): Statement {
-  const numbers = findNumbers(clause);
-  const [first, second] = numbers;
-  if (!first) return "unclear";
-  let candidates = numbers;
-  if (second && differ(numbers)) {
-    const gap = clause.slice(first.end, second.start);
-    if (LIST_GAP.test(gap)) return "hedged";
-    if (!LEAD_IN.test(clause.slice(0, first.start))) {
-      candidates = numbers.filter(({ start }) => clause.endsWith("**", start));
-    } else if (!COMPOUND_GAP.test(gap)) {
-      candidates = [first];
-    }
-  } else if (second && !/[a-z]/i.test(clause.slice(first.end, second.start))) {
-    return "unclear";
-  }
-  const [chosen] = candidates;
-  if (!chosen || differ(candidates) || Number.isNaN(chosen.value)) return "unclear";
-  const before = clause.slice(Math.max(0, chosen.start - 12), chosen.start);
-  return QUALIFIER.test(before) || UNFINISHED.test(clause.slice(chosen.end)) ? "unclear" : chosen.value;
-}
-
-/** Reads a line's first sentence with a number, up to any remark. An equation states its last side. */
-function readLine(line: string): Statement | null {
-  const sentence = line.split(SENTENCE_END).find((part) => /\d/.test(part)) ?? "";
-  const [first] = findNumbers(sentence);
-  if (!first) return null;
-  // In prose the answer may come last, as in "If she buys 3, she pays 12", so there only a bracket opens a remark.
-  const remark = sentence.slice(first.end).search(LEAD_IN.test(sentence.slice(0, first.start)) ? REMARK : /\(/);
-  const claim = remark < 0 ? sentence : sentence.slice(0, first.end + remark);
-  // A remark that starts with "or" is no remark: "5 (or 6)".
-  const options = sentence.split(HEDGE_WORD);
-  const hedgesAtOnce = !/\w/.test(sentence.slice(claim.length, options[0]!.length));
-  if (hedgesAtOnce && differ(options.flatMap(lastSideNumber))) return "hedged";
-  return readClause(claim.slice(claim.lastIndexOf("=") + 1));
-}
-
-/** Reads the first line with any content, which may be below the marker. */
-function readLabelled(text: string): Statement | null {
-  const [line = "", next = ""] = text.split("\n").filter((part) => /[\p{L}\d]/u.test(part));
-  if (LIST_ITEM.test(line) && !text.startsWith(line)) return null;
-  const statement = readLine(line);
-  const hedged = /^\W*or\b/i.test(next) && differ([line, next].flatMap(lastSideNumber));
-  return statement !== null && hedged ? "hedged" : statement;
-}
-
-/** After "the answer is" or "####", prose and headings are common, so only a number or an equation counts. */
-function readDirect(text: string): Statement | null {
-  return /^[\s*_`"']*(?:(?:about|approximately|exactly|therefore|[a-z] ?=) ?\**)?-?\.?\d/i.test(text)
-    ? readLabelled(text)
-    : null;
+/** After "the answer is" or "####", prose and headings are common, so only maths or the reference's own words count. */
+function readDirect(text: string, reference: Reference): Statement | null {
+  const isMaths = STARTS_AS_MATHS.test(text);
+  if (!isMaths && reference?.value !== null) return null;
+  const statement = readLabelled(text, reference);
+  return isMaths || statement === reference ? statement : null;
 }
 
 const BOX = /\\(?:boxed|fbox) ?\{/g;
 
-/** Reads a line from its first box on. Boxes that differ are a hedge. */
-function readBoxes(text: string): Statement | null {
-  const boxes = text
-    .split("\n", 1)[0]!
-    .split(BOX)
-    .map((part) => part.split("}", 2));
-  const values = boxes.flatMap(([inside, after]) => (after === undefined ? [] : (readLine(inside!) ?? [])));
-  const [value = null] = values;
-  const after = boxes.at(-1)![1] ?? "";
-  const alternative = /^[ ,(*]*or\b/i.test(after) ? lastSideNumber(after).map((number) => number.value) : [];
-  return [...values, ...alternative].some((other) => other !== value) && value !== null ? "hedged" : value;
+/** What the box that ends at the start of `text` holds, and what follows it. Undefined if it is never closed. */
+function openedBox(text: string): { inside: string; after: string } | undefined {
+  let depth = 1;
+  for (const { 0: sign, index } of text.slice(0, MOST_CHARACTERS + 1).matchAll(/\\.|[{}]/g)) {
+    depth += sign === "{" ? 1 : sign === "}" ? -1 : 0;
+    if (depth === 0) return { inside: text.slice(0, index), after: text.slice(index + 1) };
+  }
+  return undefined;
+}
+
+/** Reads a line from its first box on. Boxes that differ are a list, as is a box with "or" and a number after it. */
+function readBoxes(text: string, reference: Reference): Statement | null {
+  const parts = text.split(BOX).slice(1);
+  const boxes = parts.flatMap((part) => openedBox(part) ?? []);
+  if (boxes.length > MOST_BOXES) return "hedged";
+  const alternative = /^[ ,(*$\\)]{0,8}or\b([^\n]{0,200})/i
+    .exec(boxes.at(-1)?.after ?? "")?.[1]
+    ?.split(SENTENCE_END)[0];
+  const given = boxes.map(({ inside }) => inside).concat(alternative && HAS_MATHS.test(alternative) ? alternative : []);
+  const read = (inside: string) => readStatement(inside, { isBoxed: true, reference });
+  const stated = given.flatMap((inside) => {
+    const statement = read(inside);
+    return statement === null ? [] : { inside, statement };
+  });
+  const [{ statement: first = null } = {}] = stated;
+  const isFirst = ({ statement }: (typeof stated)[number]) =>
+    statement === first ||
+    (typeof statement === "object" && typeof first === "object" && isSameAnswer(first!, statement));
+  if (stated.every(isFirst)) return first;
+  const list = read(stated.map(({ inside }) => inside).join(" , "));
+  return typeof list === "object" && list?.value?.kind === "list" ? list : "hedged";
 }
 
 /** The last marker that states something wins. A later tier counts only if no earlier one has such a marker. */
 const TIERS: readonly (readonly Marker[])[] = [
   [
-    { pattern: /final answer[*_ ]{0,4}(?:(?:is[*_ ]{0,4})?[:：=]|$)|<answer>/gim, read: readLabelled },
-    { pattern: /final answer[*_]{0,2} (?:is\b|[-–—] )?/gi, read: readDirect },
-    { pattern: /(?<!#)####(?!#)/g, read: (text) => (LIST_ITEM.test(text) ? null : readDirect(text)) },
-    { pattern: new RegExp(`^.*?${BOX.source}`, "gm"), read: readBoxes },
+    { pattern: /final answer[*_ ]{0,4}(?:(?:is[*_ ]{0,4})?[:：=]|$)|<(?:final_)?answer>/gim, read: readLabelled },
+    {
+      pattern: /final answer[*_]{0,2} (?:is\b|[-–—] )?|<solution>(?=\s{0,4}[^\n<]{1,200}\s{0,4}<\/)/gi,
+      read: readDirect,
+    },
+    {
+      pattern: /(?<!#)####(?!#)/g,
+      read: (text, reference) => (LIST_ITEM.test(text) ? null : readDirect(text, reference)),
+    },
+    { pattern: new RegExp(`^.*?(?=${BOX.source})`, "gm"), read: readBoxes },
   ],
   [
     { pattern: /\banswer[*_ ]{0,4}(?:is[*_ ]{0,4})?[:：=]|^[#* ]{0,8}answer[* ]{0,4}$|^A:/gim, read: readLabelled },
@@ -127,25 +110,44 @@ const TIERS: readonly (readonly Marker[])[] = [
   ],
 ];
 
-function lastStatement(text: string, markers: readonly Marker[]): Statement | null {
-  let last: { start: number; statement: Statement } | undefined;
+interface Marked {
+  start: number;
+  statement: Statement;
+}
+
+function lastMarked(text: string, markers: readonly Marker[], reference: Reference): Marked | undefined {
+  let last: Marked | undefined;
   for (const { pattern, read } of markers) {
     let end = text.length;
     for (const match of [...text.matchAll(pattern)].reverse()) {
       const start = match.index + match[0].length;
-      if (last && start <= last.start) break;
-      const statement = read(text.slice(start, end));
-      if (statement !== null) last = { start, statement };
+      if (last && start < last.start) break;
+      const statement = read(text.slice(start, end), reference);
+      if (statement !== null) {
+        last = { start, statement };
+        break;
+      }
       end = match.index;
     }
   }
-  return last?.statement ?? null;
+  return last;
 }
 
-export function readAnswer(completion: string): Reading {
-  const text = plainMath(withoutThinking(completion));
-  const statement = TIERS.reduce<Statement | null>((found, markers) => found ?? lastStatement(text, markers), null);
-  if (typeof statement === "number") return { strict: statement, lenient: statement };
-  const last = statement === "hedged" ? undefined : findNumbers(text).at(-1);
-  return { strict: null, lenient: last && !Number.isNaN(last.value) ? last.value : null };
+function lastNumber(text: string): Answer | null {
+  const plain = plainMath(text);
+  const last = findNumbers(plain).at(-1);
+  const statement = last && !Number.isNaN(last.value) ? readStatement(plain.slice(last.start, last.end)) : null;
+  return typeof statement === "object" ? statement : null;
+}
+
+/** The answer of a completion. The reference says only what kind of answer is looked for: one number by default. */
+export function readAnswer(completion: string, reference?: Reference): Reading {
+  const text = withoutThinking(completion).replace(/\\boxed (\d+)/g, "\\boxed{$1}");
+  const marked = TIERS.reduce<Marked | undefined>(
+    (found, tier) => found ?? lastMarked(text, tier, reference),
+    undefined,
+  );
+  const strict = typeof marked?.statement === "object" ? marked.statement : null;
+  const lenient = strict ?? (marked?.statement === "hedged" ? null : lastNumber(text));
+  return { strict, lenient, working: text.slice(0, marked?.start) };
 }

@@ -22,11 +22,24 @@ const NUMBER = new RegExp(
   "gi",
 );
 
+const isDigit = (code: number) => /\p{Nd}/u.test(String.fromCodePoint(code));
+
+/** Rewrites the digits of any script as 0 to 9. Unicode keeps each script's ten in a row, from zero. */
+export function asciiDigits(text: string): string {
+  return text.replace(/(?!\d)\p{Nd}|[٫٬]/gu, (digit) => {
+    const code = digit.codePointAt(0)!;
+    if (!isDigit(code)) return digit === "٫" ? "." : ",";
+    let zero = code;
+    while (isDigit(zero - 1)) zero--;
+    return String((code - zero) % 10);
+  });
+}
+
 /** Rewrites LaTeX and typography as plain text, and drops currency signs and repeated blanks. Lines are kept. */
 export function plainMath(text: string): string {
-  return text
+  return asciiDigits(text)
     .replace(/(?<=\d)([½⅓⅔¼¾])/g, " $1")
-    .replace(/[½⅓⅔¼¾０-９]/g, (character) => character.normalize("NFKC").replace("⁄", "/"))
+    .replace(/[½⅓⅔¼¾]/g, (character) => character.normalize("NFKC").replace("⁄", "/"))
     .replace(/−|–(?=\d)/g, "-")
     .replace(/(?<=\d)(?:\{,\}|,\\!|\\,|[\u2009\u202f])(?=\d{3})/g, ",")
     .replace(/(?<=\d)(?=\\[dt]?frac)/g, " ")

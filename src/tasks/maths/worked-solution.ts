@@ -2,9 +2,15 @@
 
 import type { Problem } from "../../data/problem.js";
 import { InputError } from "../../support/errors.js";
+import { readAnswer } from "./answer.js";
 import { parseNumber } from "./number.js";
+import { ANY_ANSWER, type Answer, readReference } from "./statement.js";
 
 const ANSWER_MARKER = /####|final answer:/gi;
+const OWN_MARKER = /\\boxed|\\fbox|<(?:answer|solution)>/i;
+const ANY_MARKER = new RegExp(`${ANSWER_MARKER.source}|${OWN_MARKER.source}`, "i");
+/** Tags, LaTeX, code, headings and tables, whose lines are not steps. */
+const MARKUP = /<\/?[a-z][\w-]*>|\\(?:[a-z]{3}|[[(])|\$\$\D|```|^#{1,3} |^\|.*\|$/im;
 export const CALCULATOR_NOTE = /<<[^<>\n]*>>/g;
 const STEP_LABEL = /^(?:step \d+[:.]|\d+[.)](?=\s))/i;
 
@@ -18,32 +24,53 @@ function stepsOf(working: string, keepsNotes = false): string[] {
 }
 
 /** What comes before and after the last marker of a text. Null if it has none. */
-function splitAtMarker(text: string): { before: string; after: string } | null {
+export function splitAtMarker(text: string): { before: string; after: string } | null {
   const marker = [...text.matchAll(ANSWER_MARKER)].at(-1);
   if (!marker) return null;
   return { before: text.slice(0, marker.index), after: text.slice(marker.index + marker[0].length).trim() };
 }
 
-/** Whether a text is a number, or working that ends in a marked answer. */
-export function isMathAnswer(text: string): boolean {
-  const marked = splitAtMarker(text);
-  return parseNumber(marked?.after ?? text) !== null || (marked !== null && !marked.after.includes("\n"));
+/** The answer that a worked solution marks, in any of the ways that a completion may. */
+export function markedIn(solution: string): Answer | null {
+  return ANY_MARKER.test(solution) ? readAnswer(solution, ANY_ANSWER).strict : null;
 }
 
-/** The steps of a worked solution that stands apart from its answer. */
-function separateSteps(working: string, answer: string, origin: string): string[] {
-  const marked = isMathAnswer(working) ? splitAtMarker(working) : null;
-  const reached = marked && parseNumber(marked.after);
-  const expected = parseNumber(answer);
-  if (reached !== null && expected !== null && reached !== expected) {
-    throw new InputError(`${origin}: the solution ends in ${reached}, but the answer is ${answer}. Fix one of them.`);
-  }
-  return stepsOf(marked?.before ?? working);
+/** An answer as a problem keeps it: a plain number in its one form, and anything else as it is written. */
+function keptForm(written: string): string {
+  const answer = readReference(written);
+  return answer?.value?.kind === "formula" && !answer.value.unit && parseNumber(written) !== null
+    ? answer.text
+    : written;
+}
+
+/** An answer field, or a solution, as its answer and the working that comes with it. */
+function splitAnswer(field: string): { written: string; working: string | null } {
+  const isBoxAlone = /^\$*\\boxed ?\{.*\}[$.]*$/s.test(field) && field.split("\\boxed").length === 2;
+  const split = OWN_MARKER.test(field) ? null : splitAtMarker(field);
+  if (split && !split.after.includes("\n"))
+    return { written: split.after, working: split.before.trim() ? field : null };
+  const marked = markedIn(field);
+  if (!marked) return { written: field, working: null };
+  const isWords = marked.value === null && !/[\\\d]/.test(marked.written);
+  return { written: isWords ? `\\text{${marked.written}}` : marked.written, working: isBoxAlone ? null : field };
 }
 
 /**
- * Splits an answer field into the answer, and the worked solution that comes before its last marker. `working`, from
- * another column, is the solution if the field has none or if `prefersWorking`.
+ * What SFT trains on. Working in GSM8K's style, a plain line for each step, gets step labels and the line with the final
+ * answer. Any other stays as it is written, and gets that line only if it marks no answer.
+ */
+function solutionOf(working: string, taught: string): string | null {
+  const ending = `Final Answer: ${taught}`;
+  const split = splitAtMarker(working);
+  const isGsm8k = !MARKUP.test(withoutNotes(split?.before ?? working)) && (!split || /####[^\n]*$/.test(working));
+  if (!isGsm8k) return withoutNotes(readAnswer(working, ANY_ANSWER).strict ? working : `${working}\n${ending}`);
+  const lines = stepsOf(split?.before ?? working).map((step, i) => `Step ${i + 1}: ${step}`);
+  return lines.length === 0 ? null : [...lines, ending].join("\n");
+}
+
+/**
+ * The answer and the worked solution of an answer field. `working`, from another column, is the solution if the field
+ * has none or if `prefersWorking`. With no field, the answer is the one that `working` marks.
  */
 export function readMathAnswer(
   field: string | null,
@@ -51,15 +78,18 @@ export function readMathAnswer(
   prefersWorking: boolean,
   origin: string,
 ): Pick<Problem, "answer" | "solution"> {
-  const { before, after: written } = splitAtMarker(field ?? "") ?? { before: "", after: field ?? "" };
-  if (written === "") return { answer: null, solution: null };
-  const answer = String(parseNumber(written) ?? written);
-  const own = stepsOf(before);
-  const steps = working !== null && (prefersWorking || own.length === 0) ? separateSteps(working, answer, origin) : own;
-  // Most fractions have no exact decimal form, so the model is taught them as they are written.
-  const taught = written.includes("/") ? written : answer;
-  const lines = steps.map((step, i) => `Step ${i + 1}: ${step}`);
-  return { answer, solution: steps.length === 0 ? null : [...lines, `Final Answer: ${taught}`].join("\n") };
+  const apart = working !== null && ANY_MARKER.test(working) ? splitAnswer(working) : undefined;
+  const own = field === null ? apart : splitAnswer(field);
+  if (!own?.written || (field === null && own.written === working)) return { answer: null, solution: null };
+  const answer = keptForm(own.written);
+  const isApart = working !== null && (prefersWorking || own.working === null);
+  const [reached, expected] = [parseNumber(apart?.written ?? ""), parseNumber(answer)];
+  if (isApart && reached !== null && expected !== null && reached !== expected && !/%/.test(apart!.written + answer)) {
+    throw new InputError(`${origin}: the solution ends in ${reached}, but the answer is ${answer}. Fix one of them.`);
+  }
+  const text = isApart ? working : own.working;
+  // The model is taught a fraction as it is written.
+  return { answer, solution: text && solutionOf(text, /\/|frac/.test(own.written) ? own.written : answer) };
 }
 
 /** A problem's solution with its `<<48/2=24>>` notes put back, from its answer or from `working`, if one has them. */

@@ -3,9 +3,15 @@ import { describe, test } from "node:test";
 import fc from "fast-check";
 import { readAnswer } from "#dist/tasks/maths/answer.js";
 import { parseNumber } from "#dist/tasks/maths/number.js";
+import { numberOf } from "#dist/tasks/maths/statement.js";
 import { countSteps } from "#dist/tasks/maths/steps.js";
 
 const tex = String.raw;
+
+function numbersIn(text) {
+  const { strict, lenient } = readAnswer(text);
+  return { strict: numberOf(strict), lenient: numberOf(lenient) };
+}
 
 const MARKED = [
   ["Final Answer: $1,250.00", 1250],
@@ -63,6 +69,10 @@ const MARKED = [
   ["The answer is: 72", 72],
   ["**Answer:** Tom has 72 clips.", 72],
   ["<answer>72</answer>", 72],
+  ["<SOLUTION>72</SOLUTION>", 72],
+  [tex`\boxed{\sqrt{4}}`, 2],
+  ["The answer is 72\nFinal Answer: N", 72],
+  ["Final Answer:\n- 72 clips", 72],
   ["3 + 4 = 7\nA: 7", 7],
   ["3 + 4 = 7 #### 7", 7],
   ["#### 64\n#### 2. Check the sum", 64],
@@ -87,8 +97,7 @@ const UNMARKED = [
   ["Final Answer: not 5", 5],
   ["Final Answer: more than 5", 5],
   ["Final Answer: 10+John's age", 10],
-  [tex`\boxed{\sqrt{4}}`, 4],
-  [tex`\boxed{2\pi}`, 2],
+  ["The answer is 46\n<answer>Cannot be determined</answer>", 46],
   [tex`\boxed{12`, 12],
 ];
 
@@ -121,7 +130,7 @@ describe("reading an answer", () => {
     ...NONE.map((text) => [text, null, null]),
   ];
   for (const [text, strict, lenient] of cases) {
-    test(JSON.stringify(text.slice(0, 80)), () => assert.deepEqual(readAnswer(text), { strict, lenient }));
+    test(JSON.stringify(text.slice(0, 80)), () => assert.deepEqual(numbersIn(text), { strict, lenient }));
   }
 });
 
@@ -156,14 +165,14 @@ const noise = fc
 test("a last marked answer is read whatever comes before it", () => {
   const property = fc.property(noise, fc.integer(), fc.boolean(), (before, value, commas) => {
     const written = commas ? value.toLocaleString("en-US") : value;
-    assert.equal(readAnswer(`${before}\nFinal Answer: ${written}`).strict, value);
+    assert.equal(numbersIn(`${before}\nFinal Answer: ${written}`).strict, value);
   });
   fc.assert(property, { seed: 1, numRuns: 500 });
 });
 
 test("any text reads as a finite number or as none, and a strict reading is the lenient one too", () => {
   const property = fc.property(noise, (text) => {
-    const { strict, lenient } = readAnswer(text);
+    const { strict, lenient } = numbersIn(text);
     assert.ok(lenient === null || Number.isFinite(lenient));
     assert.ok(strict === null || strict === lenient);
   });
@@ -196,9 +205,14 @@ test("a reference is a number only if it is nothing else", () => {
   assert.deepEqual(texts.map(parseNumber), [1250, 3.5, -7, 25, 0.75, 0.3, 1e21, null, null, null, null, null]);
 });
 
-test("steps count once each, and only if they say something", () => {
-  assert.equal(countSteps("Step 1: a + b\nStep 2: c\nFinal Answer: 3"), 2);
-  assert.equal(countSteps("**Step 1:** add\n### Step 2\nhalve\n3. check"), 3);
-  assert.equal(countSteps("Step 1: Add 2.\nStep 2: add  2\nStep 3: ...\nStep 4:\nFinal Answer: 3"), 1);
-  assert.equal(countSteps("<think>Step 1: a</think>It is 3.5 in all"), 0);
+test("steps count once each, and only if they say something before the answer", () => {
+  const steps = (text) => countSteps(readAnswer(text).working);
+  assert.equal(steps("Step 1: a + b\nStep 2: Halve the sum.\nFinal Answer: 3"), 2);
+  assert.equal(steps("**Step 1:** add the two\n### Step 2\n6 / 2 = 3\n3. 先把两个数加起来"), 3);
+  assert.equal(steps("Step 1: Then add 2.\nStep 2: then add  2\nStep 3: ...\nStep 4:\nFinal Answer: 3"), 1);
+  assert.equal(steps("<think>Step 1: 1 + 2 = 3</think>It is 3.5 in all"), 0);
+  assert.equal(steps("1. a\n2. b\n3. ok\n4. 4\n5. go go go\nFinal Answer: 18"), 0);
+  assert.equal(steps("1. this is no 1\n2. this is no 2\nFinal Answer: 18"), 1);
+  for (const answer of ["Final Answer: 18", "\\boxed{18}", "#### 18", "The answer is 18."])
+    assert.equal(steps(`1. 9 + 9 = 18\n${answer}\n2. 9 * 2 = 18\n3. That is all of it.`), 1, answer);
 });

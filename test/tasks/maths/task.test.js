@@ -10,7 +10,7 @@ const task = mathTask(promptSettings.parse());
 test("the default prompt asks for the marked form", () => {
   const [system, user] = task.messages(problem);
   assert.deepEqual([system.role, user], ["system", { role: "user", content: problem.question }]);
-  assert.match(system.content, /Final Answer: N/);
+  assert.match(system.content, /"Final Answer:" followed by/);
 });
 
 test("a template fills in columns once, and leaves other braces alone", () => {
@@ -22,7 +22,7 @@ test("a template fills in columns once, and leaves other braces alone", () => {
 });
 
 test("a grade has both readings and the error", () => {
-  assert.deepEqual(task.grade(problem, "Step 1: guess\nFinal Answer: 30"), {
+  assert.deepEqual(task.grade(problem, "Step 1: 10 + 20 = 30\nFinal Answer: 30"), {
     answer: "30",
     correct: false,
     lenientAnswer: "30",
