@@ -8,7 +8,7 @@ import { oneLine } from "../support/errors.js";
 import { readAnswer } from "../tasks/maths/answer.js";
 import { findNumbers, parseNumber, plainMath } from "../tasks/maths/number.js";
 import { numberOf } from "../tasks/maths/statement.js";
-import { readMathAnswer } from "../tasks/maths/worked-solution.js";
+import { solutionAsSteps } from "../tasks/maths/worked-solution.js";
 import { objectsIn } from "./latex-json.js";
 import type { Style } from "./styles.js";
 import { type Worked, workedOf } from "./worked.js";
@@ -88,7 +88,8 @@ export function readDraft(
   if (style.isArithmetic && (!reachesIt || firstFalseEquation(solution))) return "inconsistent";
   // The marked answer is taken off, and is put back when the row is read for training.
   const working = solution.replace(/(?:####|(?:\*\*)?final answer:)[^\n]*/gi, "");
-  const worked = workedOf({ question, ...readMathAnswer(String(answer), working, true, "A draft") });
+  const steps = solutionAsSteps({ writtenAnswer: String(answer), working: { text: working, isNamed: true } });
+  const worked = workedOf({ question, solution: steps, answer: String(answer) });
   if (worked.solution === "") return "unreadable";
   return { ...worked, topic: topic && topic.length <= MAX_TOPIC_CHARS ? topic : asked };
 }

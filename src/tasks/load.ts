@@ -16,6 +16,7 @@ import {
 import { standingsOf } from "../data/verdicts.js";
 import { InputError } from "../support/errors.js";
 import { askedOf, readAs } from "./kinds.js";
+import { solutionAsSteps } from "./maths/worked-solution.js";
 import { ownSettings, TASK_KINDS, TASKS, type TaskKind, type TaskSections } from "./table.js";
 
 export interface LoadOptions extends RowOptions {
@@ -52,7 +53,8 @@ async function problemsIn(source: DataSource, split: Split, options: LoadOptions
 
 /** A problem as it is read where no task is chosen, as in a review: by the task of its format, or else as maths. */
 export function readByDefault(problem: Problem): Problem {
-  return readAs((problem.format as TaskKind | undefined) ?? "math", problem);
+  if (problem.format) return readAs(problem.format as TaskKind, problem);
+  return { ...readAs("math", problem), solution: solutionAsSteps(problem) };
 }
 
 export type Flaw = "unreadable" | "unwanted" | "empty_question" | "missing_answer" | Exclude<Standing, "approved">;

@@ -5,6 +5,7 @@ import type { ChatFormat } from "../engine/text/chat-format.js";
 import { withoutThinking } from "../engine/text/thinking.js";
 import { firstFalseEquation } from "../eval/analysis/equations.js";
 import type { Episode, Group } from "../tasks/group.js";
+import { readAnswer } from "../tasks/maths/answer.js";
 import { findNumbers, parseNumber, plainMath } from "../tasks/maths/number.js";
 import type { Task } from "../tasks/task.js";
 import { successes } from "./prompt-choice.js";
@@ -93,6 +94,8 @@ function isGuess(completion: string, answer: string): boolean {
   if (firstFalseEquation(withoutThinking(completion))) return true;
   const text = plainMath(completion).replace(/\bstep ?\d+/gi, "");
   const value = parseNumber(answer);
+  // Only a number can be looked for in the working.
+  if (value === null) return false;
   const [first, second] = findNumbers(text).filter((number) => number.value === value);
   return !second && !/\d[^=]*= ?$/.test(text.slice(0, first?.start).slice(-80));
 }
@@ -107,10 +110,7 @@ const PLACEHOLDER = /[*#" ]{0,4}[Ff]inal [Aa]nswer[*: ]{1,6}N[*."\s]{0,8}$/;
 function withAnswerLine(problem: Problem, { grade, reply }: Episode, task: Task): string | undefined {
   const text = reply.text.replace(PLACEHOLDER, "");
   if (!grade.lenientCorrect || grade.correct || /final answer/i.test(text)) return undefined;
-  // Most fractions have no exact decimal form, so the answer is written as the reply wrote it.
-  const plain = plainMath(withoutThinking(text));
-  const { start, end } = findNumbers(plain).at(-1)!;
-  const marked = `${text}${text.endsWith("\n") ? "" : "\n"}Final Answer: ${plain.slice(start, end)}`;
+  const marked = `${text}${text.endsWith("\n") ? "" : "\n"}Final Answer: ${readAnswer(text).lenient?.written}`;
   return task.grade(problem, marked).correct ? marked : undefined;
 }
 

@@ -253,3 +253,10 @@ test("reads on after runaway text", () => {
     assert.equal(firstFalseEquation(`${piece.repeat(20_000)}.\n\n2 + 2 = 5`)?.text, "2 + 2 = 5", piece);
   }
 });
+
+test("a tick or an emoji beside an equation hides no mistake, but one inside it may stand for a number", () => {
+  for (const mark of ["✅", "✔️", "✓", "🎉🎉", "👍🏽", "★", "\\checkmark", "。"])
+    assert.equal(firstFalseEquation(`So **3 + 4 = 9** ${mark}`)?.actual, "7", mark);
+  for (const text of ["3 + 4 + 🍎 = 9", "3 + 4 = 9 - 🍎", "3 + 4 = 9 ➖ 2"])
+    assert.equal(firstFalseEquation(text), null);
+});

@@ -56,7 +56,7 @@ test("the export keeps the system prompt that the run used", async () => {
     messages: [say("system", system(i)), say("user", `${i}?`), say("assistant", "ok")],
   });
   const cases = [
-    [sumRows(12), 'Solve the problem step by step. End with "Final Answer: N".'],
+    [sumRows(12), 'Solve the problem step by step. On the last line, write "Final Answer:" followed by the answer.'],
     [rowsOf(12, (i) => ({ prompt: `${i}?`, completion: "ok" })), undefined],
     [
       rowsOf(

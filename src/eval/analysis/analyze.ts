@@ -7,7 +7,7 @@ import type { Interval } from "../../support/statistics.js";
 import { wilsonInterval } from "../../support/statistics.js";
 import type { Sample } from "../../tasks/sample.js";
 import { type Cause, type Diagnosis, diagnoser, ERROR_CATEGORIES, type ErrorCategory, isMath } from "./diagnose.js";
-import { groupByColumn, LEVELS, type Level, levelOf, referenceSteps } from "./groups.js";
+import { groupByColumn, LEVELS, type Level, levelOf, referenceSteps, usualColumns } from "./groups.js";
 
 /** A count for each category that the task has: all four in maths, and otherwise `format` alone. */
 export type ErrorCounts = Partial<Record<ErrorCategory, number>>;
@@ -45,7 +45,7 @@ export interface AnalysisSummary extends GroupScore {
   difficulty: Record<Level, GroupScore> | null;
   drops: Drop[];
   by_steps: (GroupScore & { steps: number })[];
-  /** For each column that was asked for. */
+  /** For each column that was asked for, or else for `level`, `difficulty` and `subject` where the data has them. */
   by_column: Record<string, (GroupScore & { value: string })[]>;
   /** With tools or an environment: how episodes went, each tool's calls, and the scores by how many calls were made. */
   episodes?: EpisodeStats & {
@@ -141,6 +141,13 @@ function notesOn(samples: readonly Sample[]): string[] {
         (isUnrecorded ? " Give the data's file with --data." : ""),
     );
   }
+  const unlabelled = samples.filter((sample) => sample.solution && referenceSteps(sample) === null);
+  if (unlabelled.length > 0) {
+    notes.push(
+      `${unlabelled.length} of ${samples.length} reference solutions are not lists of arithmetic steps, so only format ` +
+        "errors and false equations can be told there.",
+    );
+  }
   if (samples.every(({ finish_reason }) => finish_reason === null)) {
     notes.push("Stored completions do not say if they were cut off. One that was is judged by its text alone.");
   }
@@ -177,7 +184,7 @@ export function analyzeSamples(samples: readonly Sample[], { by = [] }: { by?: r
     by_steps: [...groupBy(cases, ({ sample }) => referenceSteps(sample))]
       .sort(([a], [b]) => a - b)
       .map(([steps, group]) => ({ steps, ...score(group) })),
-    by_column: Object.fromEntries(by.map((name) => [name, byColumn(name)])),
+    by_column: Object.fromEntries((by.length > 0 ? by : usualColumns(samples)).map((name) => [name, byColumn(name)])),
     ...(episodes && { episodes }),
     notes: notesOn(samples),
     diagnoses,

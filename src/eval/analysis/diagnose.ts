@@ -2,10 +2,12 @@
 
 import { repliesOf, type Transcript } from "../../chat/transcript.js";
 import { withoutThinking } from "../../engine/text/thinking.js";
+import { parseNumber } from "../../tasks/maths/number.js";
 import type { Sample } from "../../tasks/sample.js";
 import { type Counted, misreadingOf } from "./comprehension.js";
 import { type FalseEquation, falseEquationIn, readWorking, type Working } from "./equations.js";
 import type { Expression } from "./expressions.js";
+import { referenceSteps } from "./groups.js";
 import { quantitiesIn } from "./quantities.js";
 import { valueOfItems } from "./values.js";
 
@@ -153,6 +155,10 @@ export function diagnoser({
     const first = episode ? falseEquationOf(episode) : equation;
     const proven = formatFinding(sample, working) ?? (first && falseEquationFinding(first));
     if (proven) return proven;
+    // Quantities can be followed through the steps of a word problem, but not through algebra or a proof.
+    const isWordProblem = solution ? referenceSteps({ solution }) !== null : parseNumber(sample.answer ?? "") !== null;
+    if (!isWordProblem)
+      return ["differs", "The answer differs from the reference, and no equation of numbers is false."];
     given ??= [counted(question), solution ? counted(solution) : undefined];
     if (!episode) return quantityFinding(sample.completion, working, given);
     const text = workingText(episode);

@@ -1,6 +1,6 @@
 /** Finds the equations in a text, and the first one that is false however it is read. */
 
-import { type Expression, expressionsIn, type Item, isOperator } from "./expressions.js";
+import { type Equation, type Expression, expressionsIn, type Item, isOperator } from "./expressions.js";
 import { canHold } from "./readings.js";
 import { type Span, type Token, tokenize } from "./tokens.js";
 import { formatValue, valueOfItems } from "./values.js";
@@ -10,14 +10,6 @@ export interface FalseEquation extends Span {
   text: string;
   /** What the side with the calculation comes to. */
   actual: string;
-}
-
-export interface Equation {
-  /** The expression before `left` in its clause, if any. */
-  before: Expression | undefined;
-  left: Expression;
-  right: Expression;
-  approximate: boolean;
 }
 
 export interface Working {

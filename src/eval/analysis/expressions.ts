@@ -14,6 +14,14 @@ export interface Expression {
   partial: boolean;
 }
 
+export interface Equation {
+  /** The expression before `left` in its clause, if any. */
+  before: Expression | undefined;
+  left: Expression;
+  right: Expression;
+  approximate: boolean;
+}
+
 /** Units, and words such as "in the box". More of them between two numbers are a sentence, not a sum. */
 const MOST_WORDS_AFTER_NUMBER = 12;
 /** What may stand between an operator and its number, as in "5 + the 3 apples". */

@@ -12,16 +12,28 @@ export const LEVEL_NAMES: Record<Level, string> = {
   hard: "hard (5+)",
 };
 
-/** The steps of the reference solution. Null without one. */
-export function referenceSteps({ solution }: Sample): number | null {
-  // Every line but the final answer is a step.
-  return solution ? solution.split("\n").length - 1 : null;
+/** The steps of the reference solution. Null without one, and for one whose lines are not labelled as steps. */
+export function referenceSteps({ solution }: Pick<Sample, "solution">): number | null {
+  return solution?.match(/^Step \d+: /gm)?.length ?? null;
 }
 
 export function levelOf(sample: Sample): Level | null {
   const steps = referenceSteps(sample);
   if (steps === null) return null;
   return steps <= 2 ? "easy" : steps <= 4 ? "medium" : "hard";
+}
+
+/** Columns by which data sets such as MATH and MMLU sort their problems. */
+const SORTING_COLUMN = /^(?:level|difficulty|subject)$/i;
+const MOST_USUAL_GROUPS = 60;
+
+/** The columns that scores are broken down by when none is asked for. */
+export function usualColumns(samples: readonly Sample[]): string[] {
+  const names = new Set(samples.flatMap(({ columns }) => Object.keys(columns ?? {})));
+  return [...names].filter((name) => {
+    const size = SORTING_COLUMN.test(name.trim()) ? new Set(samples.map(({ columns }) => columns?.[name])).size : 0;
+    return size > 1 && size <= MOST_USUAL_GROUPS;
+  });
 }
 
 const MOST_GROUPS = 1000;

@@ -1,7 +1,6 @@
 /** The loose ways in which people write equations that are true. An equation is false only if none of them fits. */
 import Fraction from "fraction.js";
-import type { Equation } from "./equations.js";
-import { CLAUSE_WORDS, type Item, isOperator } from "./expressions.js";
+import { CLAUSE_WORDS, type Equation, type Item, isOperator } from "./expressions.js";
 import type { NumberToken } from "./tokens.js";
 import { conversionsOf } from "./units.js";
 import { type Reading, valueOfItems } from "./values.js";

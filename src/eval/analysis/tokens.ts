@@ -30,6 +30,9 @@ const MOST_DIGITS = 40;
 const DIGITS = String.raw`\d{1,${MOST_DIGITS}}`;
 const GROUP_MARK = String.raw`(?:,|\{,\}|,\\!|\\,|[\u2009\u202f])`;
 const TEXT_COMMAND = String.raw`\\(?:text[a-z]{0,4}|math[a-z]{2}|mbox|boxed) ?\{`;
+/** An emoji or a tick at the start of a line, or with no calculation after it. Inside one, it may stand for a number. */
+const SYMBOL = String.raw`(?:[\p{Extended_Pictographic}\p{So}†‡∎](?<![✖✕➕➖➗°℃℉])[\ufe0f\u200d\p{Emoji_Modifier}]{0,2}|\\(?:checkmark|blacksquare|square|qed)\b){1,8}`;
+const MARK = String.raw`(?<=(?:^|\n) {0,8})${SYMBOL}|(?<!(?:[-+/×÷=]|[^*]\*) {0,2})${SYMBOL}(?![\p{So}\ufe0f]| {0,2}(?:[+/×÷=]|[-*] ?\d))|[。，；！]`;
 /** The full stop of a shortened unit inside a calculation: "5 oz. * 3". */
 const UNIT_STOP = String.raw`(?<=\d ?(?:in|ft|yd|mi|oz|lb|gal|hr|min|sec)s?)\.(?= ?[-+*/×÷=]| x )`;
 
@@ -53,7 +56,7 @@ const RULES = {
   mathMode: String.raw`\\[()[\]]`,
   open: String.raw`(?:\\left)?[([]|\{`,
   close: String.raw`[)\]}]`,
-  stop: String.raw`(?<=(?:^|\n) {0,8})[•◦>\p{Extended_Pictographic}]\ufe0f?|[\n.;:?!"“”—→|#]|,(?!\d)|==?>|\\\\|\\(?:quad|qquad|Rightarrow|implies|(?:begin|end)\{[a-z*]{1,12}\})`,
+  stop: String.raw`(?<=(?:^|\n) {0,8})[•◦>]|${MARK}|[\n.;:?!"“”—→|#]|,(?!\d)|==?>|\\\\|\\(?:quad|qquad|Rightarrow|implies|(?:begin|end)\{[a-z*]{1,12}\})`,
   unknown: String.raw`\\[a-zA-Z]+|[^]`,
 };
 type Rule = keyof typeof RULES;

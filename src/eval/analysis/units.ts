@@ -1,20 +1,8 @@
 /** Changes of unit that an equation makes without saying so, as in "3 * 20 minutes = 1 hour". */
 import Fraction from "fraction.js";
-import type { Equation } from "./equations.js";
-import { type Expression, isOperator } from "./expressions.js";
+import { MEASURES, singular } from "../../tasks/maths/expression/units.js";
+import { type Equation, type Expression, isOperator } from "./expressions.js";
 
-/** Each family's units, with their sizes in its smallest. */
-const FAMILIES: readonly Record<string, number>[] = [
-  { "second sec": 1, "minute min": 60, "hour hr": 3600, day: 86400, "week wk": 604800 },
-  { month: 1, "year yr": 12, decade: 120 },
-  { "cent penny pennie ¢": 1, nickel: 5, dime: 10, quarter: 25, "$ dollar": 100 },
-  { "inch inche": 1, "foot feet ft": 12, "yard yd": 36, mile: 63360 },
-  { "mm millimeter": 1, "cm centimeter": 10, "m meter metre": 1000, "km kilometer kilometre": 1e6 },
-  { "mg milligram": 1, "g gram": 1000, "kg kilogram": 1e6 },
-  { "oz ounce": 1, "lb pound": 16, ton: 32000 },
-  { "oz ounce": 1, cup: 8, pint: 16, quart: 32, gallon: 128 },
-  { "ml milliliter": 1, "l liter litre": 1000 },
-];
 /** Words that multiply the number before them. */
 const SCALES = new Map(
   Object.entries({ pair: 2, dozen: 12, hundred: 100, thousand: 1e3, k: 1e3, million: 1e6, billion: 1e9 }),
@@ -22,11 +10,6 @@ const SCALES = new Map(
 /** How many of the next smaller unit make one of these. */
 const PARTS = new Map(Object.entries({ hour: 60, minute: 60, foot: 12, feet: 12 }));
 
-const UNITS = FAMILIES.map(
-  (family) => new Map(Object.entries(family).flatMap(([names, size]) => names.split(" ").map((name) => [name, size]))),
-);
-
-const singular = (word: string) => (word.length > 2 && word.endsWith("s") ? word.slice(0, -1) : word);
 const unitWords = ({ words }: Expression) => [...words.values()].map((list) => list.slice(0, 4).map(singular));
 const sizesIn = (words: readonly string[], sizes: Map<string, number>) => [
   ...new Set(words.flatMap((word) => sizes.get(word) ?? [])),
@@ -43,14 +26,14 @@ export function conversionsOf({ left, right }: Equation): Fraction[] | "any" {
   const ratios = sizesIn(all, SCALES).map((size) => new Fraction(size));
   const adds = ({ items }: Expression) => items.some((item) => isOperator(item, "+", "-"));
   if (adds(left) && sizesIn(leftWords, SCALES).length > 0) return "any";
-  for (const units of UNITS) {
+  for (const units of MEASURES) {
     const sizes = sizesIn(all, units);
     if (sizes.length < 2) continue;
     if ([left, right].some((side, i) => adds(side) && sizesIn(sides[i]!.flat(), units).length > 1)) return "any";
     for (const a of sizes) for (const b of sizes) if (a > b) ratios.push(new Fraction(a, b));
   }
   // Cents and thousands are often left unnamed: "4 * 25 = $1".
-  const isMoney = (words: string[]) => sizesIn(words, UNITS[2]!).length > 0;
+  const isMoney = (words: string[]) => sizesIn(words, MEASURES[2]!).length > 0;
   // In "2 adults + 3 children = $50" the words stand for prices.
   const things = new Set(sides[0]!.map(([word]) => word));
   if (adds(left) && things.size > 1 && !things.has(undefined) && !isMoney(leftWords) && isMoney(rightWords))

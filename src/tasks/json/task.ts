@@ -18,24 +18,59 @@ function typeOf(value: unknown): string {
 
 const keysOf = (value: unknown) => (typeof value === "object" && value !== null ? Object.keys(value) : []);
 
+const isEmpty = (value: unknown) =>
+  value === null || value === "" || (typeof value === "object" && keysOf(value).length === 0);
+
+interface Tally {
+  right: number;
+  wrong: number;
+  /** Whether a field that the reference leaves empty is left out. */
+  lacksEmpty: boolean;
+}
+
 /**
- * Counts the reference's innermost values that `given` has in the same place. Each key or item that the reference lacks
- * is one more wrong field, so listing guesses does not pay.
+ * Counts the reference's innermost values that `given` has in the same place. An empty one, such as null, earns nothing,
+ * or a reply of nulls would score well. Each key or item that the reference lacks is one more wrong field, so listing
+ * guesses does not pay.
  */
-function tally(reference: unknown, given: unknown): { right: number; all: number } {
+function tally(reference: unknown, given: unknown): Tally {
   const keys = keysOf(reference);
   const isAlike = typeOf(reference) === typeOf(given);
   const own = new Set(isAlike ? keysOf(given) : []);
   if (keys.length === 0) {
     const plain = (value: unknown) => (typeof value === "string" ? value.normalize() : value);
-    const isSame = typeof reference === "object" ? own.size === 0 : plain(reference) === plain(given);
-    return { right: Number(isAlike && isSame), all: Math.max(1, own.size) };
+    const isSame = isAlike && (typeof reference === "object" ? own.size === 0 : plain(reference) === plain(given));
+    const lacksEmpty = isEmpty(reference) && given === undefined;
+    const wrong = isSame || lacksEmpty ? 0 : Math.max(1, own.size);
+    return { right: Number(isSame && !isEmpty(reference)), wrong, lacksEmpty };
   }
   const parts = keys.map((key) =>
     tally(Reflect.get(reference as object, key), own.has(key) ? Reflect.get(given as object, key) : undefined),
   );
   const extra = own.size - keys.filter((key) => own.has(key)).length;
-  return { right: sum(parts.map(({ right }) => right)), all: sum(parts.map(({ all }) => all)) + extra };
+  return {
+    right: sum(parts.map(({ right }) => right)),
+    wrong: sum(parts.map(({ wrong }) => wrong)) + extra,
+    lacksEmpty: parts.some(({ lacksEmpty }) => lacksEmpty),
+  };
+}
+
+/** The share of right fields. The empty fields that are left out count as one wrong field in all. */
+function rightShare(reference: unknown, given: unknown): number {
+  const { right, wrong, lacksEmpty } = tally(reference, given);
+  const all = right + wrong + Number(lacksEmpty);
+  return all === 0 ? 1 : right / all;
+}
+
+/** Whether an object in valid JSON has a key twice. Readers differ on which of its values counts. */
+function repeatsKey(json: string): boolean {
+  const open: Set<string>[] = [];
+  for (const [token, text, colon] of json.matchAll(/("[^"\\]*(?:\\.[^"\\]*)*")(\s*:)?|[{}]/g)) {
+    if (token === "{") open.push(new Set());
+    else if (token === "}") open.pop();
+    else if (colon && open.at(-1)!.size === open.at(-1)!.add(JSON.parse(text!)).size) return true;
+  }
+  return false;
 }
 
 /** The value of valid JSON, with whole numbers too long for a double kept as marked text, so that every digit counts. */
@@ -60,7 +95,7 @@ function bracketed(reply: string, reference: unknown): string {
 /**
  * Problems whose answer is a JSON value. The score is a tenth for a reply that is JSON and nothing else, a tenth for
  * fitting the schema, and the rest for the share of right fields, so that an empty shell earns little. JSON inside a
- * fence or prose loses the first part only. A reply is right if it earns all three.
+ * fence or prose loses the first part only. JSON with a key twice is not valid. A reply is right if it earns all three.
  */
 export function jsonTask(prompt: PromptSettings, { schema, ...options }: JsonOptions = {}): Task {
   const text = textTask(prompt, options);
@@ -74,17 +109,18 @@ export function jsonTask(prompt: PromptSettings, { schema, ...options }: JsonOpt
       const reference = parseJson(problem.answer ?? "");
       const whole = parseJson(reply);
       const json = whole ? reply : bracketed(reply, reference?.value);
-      const given = whole ?? parseJson(json);
+      const parsed = whole ?? parseJson(json);
+      const given = parsed && !repeatsKey(json) ? parsed : undefined;
       const answer = given ? json : null;
       if (!reference) return { answer, correct: null, metrics: {} };
 
-      const valid = Number(whole !== undefined);
+      const valid = Number(whole !== undefined && given !== undefined);
       const fits = Number(
         given !== undefined && (schema ? schema(given.value) === null : hasShapeOf(reference.value, given.value)),
       );
-      const { right, all } = tally(exactValue(problem.answer!), given && exactValue(json));
-      const score = (valid + fits + (8 * right) / all) / 10;
-      const metrics = { json: score, json_valid: valid, json_schema: fits, json_fields: right / all };
+      const fields = rightShare(exactValue(problem.answer!), given && exactValue(json));
+      const score = (valid + fits + 8 * fields) / 10;
+      const metrics = { json: score, json_valid: valid, json_schema: fits, json_fields: fields };
       return { answer, correct: score === 1, metrics: { ...metrics, exact: asText.metrics!.exact } };
     },
 

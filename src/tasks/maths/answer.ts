@@ -21,7 +21,7 @@ interface Marker {
   read(text: string, reference: Reference): Statement | null;
 }
 
-const SENTENCE_END = /(?<=[.?]|\D!)(?<!\b(?:mrs?|ms|dr|approx|rs|sq)\.|\\!)\s+(?![\s]|or\b)/i;
+const SENTENCE_END = /(?<=[.?]|[a-z]{2}!)(?<!\b(?:mrs?|ms|dr|approx|rs|sq)\.)\s+(?!\s|or\b)/i;
 const LIST_ITEM = /^[#* ]*(?:step \d|\d+[.):] \S)/i;
 const HAS_CONTENT = /[\p{L}\p{N}∞∅]/u;
 const HAS_MATHS = /[\p{N}∞∅π]|\\[a-z]/u;
@@ -103,6 +103,7 @@ const TIERS: readonly (readonly Marker[])[] = [
       read: (text, reference) => (LIST_ITEM.test(text) ? null : readDirect(text, reference)),
     },
     { pattern: new RegExp(`^.*?(?=${BOX.source})`, "gm"), read: readBoxes },
+    { pattern: /(?:\bnot|n['’]t)(?: be| equal(?: to)?)? [$\\(]{0,2}(?=\\boxed)/gi, read: () => "unclear" },
   ],
   [
     { pattern: /\banswer[*_ ]{0,4}(?:is[*_ ]{0,4})?[:：=]|^[#* ]{0,8}answer[* ]{0,4}$|^A:/gim, read: readLabelled },

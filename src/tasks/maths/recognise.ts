@@ -11,6 +11,9 @@ const NO_SUM = /^\+?\d+(?:[-/. ]\d+){2,}$|^\+?\d+-\d+$|^\+\d{6}|^[a-z]\/[a-z]$/i
 const LATEX =
   /\\(?:[dt]?frac|sqrt|pi|text|mbox|circ|infty|begin\{[pb]matrix\}|left[([]|cup|pm|cdot|times)(?![a-z])|\d,\\!/;
 
+/** Among plain numbers, "1O", "18k" and "1,5" are more likely slips than expressions. */
+const MISTYPED = /^-?\d[\d.]*(?:,\d+|[a-z]\d*)$/i;
+
 /** Maths would lose the zeros of a code such as 02100. */
 const isPadded = (answer: string) => /^0\d+$/.test(answer);
 
@@ -44,5 +47,7 @@ export function whyMaths(problems: readonly Problem[]): string | undefined {
   const answers = unsolved.flatMap(({ writtenAnswer }) => writtenAnswer ?? []);
   if (!answers.every((answer) => (isPadded(answer) ? answer.length <= 3 : isExpression(answer)))) return undefined;
   if (unsolved.length < others.length) return "the solutions mark their answers";
+  if (answers.some((answer) => MISTYPED.test(answer)) && !problems.some((each) => LATEX.test(each.writtenAnswer ?? "")))
+    return undefined;
   return answers.length > 0 ? "every answer is a number or an expression" : undefined;
 }

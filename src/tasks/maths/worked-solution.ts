@@ -30,6 +30,24 @@ export function splitAtMarker(text: string): { before: string; after: string } |
   return { before: text.slice(0, marker.index), after: text.slice(marker.index + marker[0].length).trim() };
 }
 
+function labelled(working: string, answer: string): string | null {
+  const lines = stepsOf(splitAtMarker(working)?.before ?? working).map((step, i) => `Step ${i + 1}: ${step}`);
+  return lines.length === 0 ? null : [...lines, `Final Answer: ${answer}`].join("\n");
+}
+
+/**
+ * A solution in any style as labelled steps, the one form in which problems are reviewed. A stored verdict is found by
+ * this text, so a change to it makes verdicts lapse.
+ */
+export function solutionAsSteps({ writtenAnswer: field, working }: Pick<Problem, "writtenAnswer" | "working">) {
+  const split = splitAtMarker(field ?? "");
+  const written = split?.after ?? field;
+  if (!written) return null;
+  const answer = written.includes("/") ? written : String(parseNumber(written) ?? written);
+  const own = split && labelled(field!, answer);
+  return working && (working.isNamed || !own) ? labelled(working.text, answer) : own;
+}
+
 /** The answer that a worked solution marks, in any of the ways that a completion may. */
 export function markedIn(solution: string): Answer | null {
   return ANY_MARKER.test(solution) ? readAnswer(solution, ANY_ANSWER).strict : null;
@@ -60,12 +78,10 @@ function splitAnswer(field: string): { written: string; working: string | null }
  * answer. Any other stays as it is written, and gets that line only if it marks no answer.
  */
 function solutionOf(working: string, taught: string): string | null {
-  const ending = `Final Answer: ${taught}`;
   const split = splitAtMarker(working);
   const isGsm8k = !MARKUP.test(withoutNotes(split?.before ?? working)) && (!split || /####[^\n]*$/.test(working));
-  if (!isGsm8k) return withoutNotes(readAnswer(working, ANY_ANSWER).strict ? working : `${working}\n${ending}`);
-  const lines = stepsOf(split?.before ?? working).map((step, i) => `Step ${i + 1}: ${step}`);
-  return lines.length === 0 ? null : [...lines, ending].join("\n");
+  if (isGsm8k) return labelled(working, taught);
+  return readAnswer(working, ANY_ANSWER).strict ? working : `${working}\nFinal Answer: ${taught}`;
 }
 
 /**

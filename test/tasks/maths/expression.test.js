@@ -28,32 +28,104 @@ negative 8 ;; minus 8 ;; 8 million ;; 8 millions ;; 8 Millionen ;; 8 millones ;;
 not 8 ;; isn't 8 ;; cannot be 8 ;; not equal to 8 ;; at least 8 ;; at most 8 ;; over 8 ;; up to 8 ;; less than 8 ;; 8 or more ;; 8 apples or more ;; 8 is wrong
 half of 8 ;; twice 8 ;; the square root of 8 ;; the cube root of 8 ;; 8 out of 9 ;; 8 over 3 ;; 8 divided by 3 ;; 8 to the power of 2 ;; 8 below zero ;; her age + 8 ;; 8 less than x`,
   ],
-  "a negative number": ["-8", tex`- 8 ;; −8 ;; negative 8 ;; \sqrt[3]{-512} ;; (-2)^3 ;; -2^3 ;; -\$8 ;; It is -8`, tex`8 ;; \pm 8 ;; x - 8 ;; x-8 ;; -8i ;; -8^2`],
-  zero: ["0", tex`-0 ;; \sin\pi ;; \ln 1`, tex`2a + 9b - 1 = 0 ;; The plane is 2a + 9b = 0 ;; e^{-1000} ;; 10^{-400} ;; 1/0 ;; 0/0 ;; \emptyset ;; \infty ;; x > 0 ;; 10^{30}\pi - 10^{30}\pi + 1`],
-  thousands: ["3400", tex`3,400 ;; 3 400 ;; 3{,}400 ;; 3,\!400 ;; 3\,400 ;; 3.4 thousand ;; 3.4 \times 10^3 ;; 3.4千 ;; ٣٬٤٠٠`, tex`[3,400] ;; (3,400) ;; \{3,400\} ;; 3, 400 ;; 3.400 ;; 34,00`],
-  "a long integer": ["12345678901234567890123", "12,345,678,901,234,567,890,123", "12345678901234567890124 ;; 1.2345678901234567890123e21 ;; 12345678901234500000000"],
+  "a negative number": [
+    "-8",
+    tex`- 8 ;; −8 ;; negative 8 ;; \sqrt[3]{-512} ;; (-2)^3 ;; -2^3 ;; -\$8 ;; It is -8`,
+    tex`8 ;; \pm 8 ;; x - 8 ;; x-8 ;; -8i ;; -8^2`,
+  ],
+  zero: [
+    "0",
+    tex`-0 ;; \sin\pi ;; \ln 1`,
+    tex`2a + 9b - 1 = 0 ;; The plane is 2a + 9b = 0 ;; e^{-1000} ;; 10^{-400} ;; 1/0 ;; 0/0 ;; \emptyset ;; \infty ;; x > 0 ;; 10^{30}\pi - 10^{30}\pi + 1`,
+  ],
+  thousands: [
+    "3400",
+    tex`3,400 ;; 3 400 ;; 3{,}400 ;; 3,\!400 ;; 3\,400 ;; 3.4 thousand ;; 3.4 \times 10^3 ;; 3.4千 ;; ٣٬٤٠٠`,
+    tex`[3,400] ;; (3,400) ;; \{3,400\} ;; 3, 400 ;; 3.400 ;; 34,00`,
+  ],
+  "a long integer": [
+    "12345678901234567890123",
+    "12,345,678,901,234,567,890,123",
+    "12345678901234567890124 ;; 1.2345678901234567890123e21 ;; 12345678901234500000000",
+  ],
   "a large power": ["2^{200} - 1", "4^{100} - 1", "2^{200} ;; 2^{200} + 1"],
   "a power too large to work out": ["2^{2^{50}}", "2^{2^{50}} ;; 2 ^ {2^{50}}", "2^{2^{51}} ;; 3^{2^{50}}"],
-  "a fraction": [tex`\frac{3}{11}`, tex`\frac3{11} ;; \dfrac{6}{22} ;; 3/11 ;; 0.\overline{27} ;; 0.272727272727273 ;; {3 \over 11}`, tex`11 ;; 3 ;; \frac{11}3 ;; 0.27 ;; 0.272727 ;; -\frac{3}{11} ;; \frac{3}{11}\pi`],
-  "a mixed number": ["-1.5", tex`-1\frac12 ;; -1 1/2 ;; -1½ ;; -\frac32 ;; -1 and a half ;; -1{,}5`, tex`-\frac12 ;; -1\frac32 ;; -11/2`],
-  "a root": [tex`\frac{\sqrt{3}}{3}`, tex`\frac{1}{\sqrt3} ;; 3^{-1/2} ;; √3/3 ;; sqrt(1/3) ;; \tan\frac{\pi}{6} ;; \sqrt3/3 \approx 0.577`, tex`\sqrt3 ;; 1/3 ;; 0.577 ;; 0.5773502692 ;; \frac{\sqrt[3]{3}}{3} ;; \frac{\sqrt3}{3} + 10^{-12}`],
+  "a fraction": [
+    tex`\frac{3}{11}`,
+    tex`\frac3{11} ;; \dfrac{6}{22} ;; 3/11 ;; 0.\overline{27} ;; 0.272727272727273 ;; {3 \over 11}`,
+    tex`11 ;; 3 ;; \frac{11}3 ;; 0.27 ;; 0.272727 ;; -\frac{3}{11} ;; \frac{3}{11}\pi`,
+  ],
+  "a mixed number": [
+    "-1.5",
+    tex`-1\frac12 ;; -1 1/2 ;; -1½ ;; -\frac32 ;; -1 and a half ;; -1{,}5`,
+    tex`-\frac12 ;; -1\frac32 ;; -11/2`,
+  ],
+  "a root": [
+    tex`\frac{\sqrt{3}}{3}`,
+    tex`\frac{1}{\sqrt3} ;; 3^{-1/2} ;; √3/3 ;; sqrt(1/3) ;; \tan\frac{\pi}{6} ;; \sqrt3/3 \approx 0.577`,
+    tex`\sqrt3 ;; 1/3 ;; 0.577 ;; 0.5773502692 ;; \frac{\sqrt[3]{3}}{3} ;; \frac{\sqrt3}{3} + 10^{-12}`,
+  ],
   "roots that nearly cancel": [tex`577 - 408\sqrt{2}`, tex`(3 - 2\sqrt2)^4`, tex`0 ;; 577 + 408\sqrt2`],
-  π: [tex`\frac{\pi}{2}`, tex`\pi/2 ;; 0.5π ;; pi/2 ;; \arcsin 1 ;; \sin^{-1}(1)`, tex`1.57 ;; \frac{2}{\pi} ;; \frac12 ;; \frac{11}{7} ;; \frac{\pi}{2} + k\pi`],
-  "a complex number": ["6 - 5i", tex`-5i + 6 ;; 6 - \sqrt{-25} ;; \frac{61}{6 + 5i} ;; z = 6-5i`, "6 + 5i ;; 6 ;; 5 - 6i ;; 6 - 5x ;; 1"],
-  "a polynomial": ["x^2 + 4x + 4", "(x+2)^2 ;; 4 + x(x + 4) ;; (x + 2) (x + 2) ;; x² + 4x + 4 ;; f(x) = (x+2)^2", "(x-2)^2 ;; (y+2)^2 ;; (X+2)^2 ;; x^2 + 4x ;; (x+2)^2 = 0 ;; (|x|+2)^2 ;; 4 ;; (x+2)^2 + 10^{-30}"],
+  π: [
+    tex`\frac{\pi}{2}`,
+    tex`\pi/2 ;; 0.5π ;; pi/2 ;; \arcsin 1 ;; \sin^{-1}(1)`,
+    tex`1.57 ;; \frac{2}{\pi} ;; \frac12 ;; \frac{11}{7} ;; \frac{\pi}{2} + k\pi`,
+  ],
+  "a complex number": [
+    "6 - 5i",
+    tex`-5i + 6 ;; 6 - \sqrt{-25} ;; \frac{61}{6 + 5i} ;; z = 6-5i`,
+    "6 + 5i ;; 6 ;; 5 - 6i ;; 6 - 5x ;; 1",
+  ],
+  "a polynomial": [
+    "x^2 + 4x + 4",
+    "(x+2)^2 ;; 4 + x(x + 4) ;; (x + 2) (x + 2) ;; x² + 4x + 4 ;; f(x) = (x+2)^2",
+    "(x-2)^2 ;; (y+2)^2 ;; (X+2)^2 ;; x^2 + 4x ;; (x+2)^2 = 0 ;; (|x|+2)^2 ;; 4 ;; (x+2)^2 + 10^{-30}",
+  ],
   "several variables": ["ax + by", "by + ax ;; xa + yb", "ay + bx ;; ax - by"],
-  "a function": [tex`\cot x`, tex`\frac{\cos x}{\sin x} ;; 1/tan(x) ;; \frac{\sin 2x}{2\sin^2 x}`, tex`\tan x ;; \cot 2x ;; |\cot x| ;; x`],
+  "a function": [
+    tex`\cot x`,
+    tex`\frac{\cos x}{\sin x} ;; 1/tan(x) ;; \frac{\sin 2x}{2\sin^2 x}`,
+    tex`\tan x ;; \cot 2x ;; |\cot x| ;; x`,
+  ],
   "an absolute value": ["|x - 5|", tex`|5 - x| ;; \sqrt{(x-5)^2}`, "x - 5 ;; 5 - x"],
   "a sequence's term": ["(-1)^n n!", "n (n-1)! (-1)^{n+2}", "n! ;; -n!"],
-  "an equation": ["y = 2x + 3", "2x - y + 3 = 0 ;; y - 3 = 2x ;; 2x + 3 ;; The line is y = 3 + 2x", "y = 2x - 3 ;; x = 2y + 3 ;; y > 2x + 3 ;; 3 ;; y = y ;; 0 = 0 ;; z = 2x + 3"],
+  "an equation": [
+    "y = 2x + 3",
+    "2x - y + 3 = 0 ;; y - 3 = 2x ;; 2x + 3 ;; The line is y = 3 + 2x",
+    "y = 2x - 3 ;; x = 2y + 3 ;; y > 2x + 3 ;; 3 ;; y = y ;; 0 = 0 ;; z = 2x + 3",
+  ],
   "a solved equation": ["x = 5", "5 ;; x=10/2", tex`y = 5 ;; 2x = 10 ;; x \ge 5 ;; x = \pm 5`],
-  "a point": [tex`\left( 3, \frac{\pi}{2} \right)`, tex`(3, \pi/2) ;; 3, \pi/2 ;; r = 3, \theta = \pi/2 ;; y = \pi/2, x = 3 ;; \langle 3, \pi/2 \rangle`, tex`(\pi/2, 3) ;; [3, \pi/2] ;; (3, \pi/2, 0) ;; 3 ;; \{3, \pi/2\} ;; 3 or \pi/2 ;; y = 3, x = \pi/2 ;; (3, \pi/2) or (3, \pi)`],
-  "an interval": ["(2, 7]", tex`2 < x \le 7 ;; 7 \geq x > 2 ;; x \in (2,7] ;; \left(2, \frac{14}{2}\right]`, tex`[2, 7] ;; (2, 7) ;; [2, 7) ;; 2 \le x < 7 ;; 2, 7 ;; x \le 7 ;; 2 > x \le 7`],
-  "a union": [tex`(-\infty, 2) \cup (2, \infty)`, tex`(2, +\infty) U (-∞, 2) ;; x < 2 \text{ or } x > 2 ;; \mathbb{R} \setminus \{2\}`, tex`(-\infty, 2) ;; (-\infty, 2] \cup (2, \infty) ;; x < 2 \text{ and } x > 2 ;; (-\infty, 2) \cap (2, \infty) ;; 2 ;; \mathbb{R}`],
-  "a set": [tex`\{1 \pm \sqrt{5}, -2\}`, tex`-2, 1 + \sqrt5, 1 - \sqrt5 ;; x = -2 \text{ or } x = 1 \mp \sqrt{5} ;; 1 - √5, 1 + √5, and -2`, tex`1 \pm \sqrt5 ;; 1 + \sqrt5, -2 ;; \{1 \pm \sqrt5, \pm 2\} ;; -2, -2, 1 + \sqrt5 ;; -2`],
-  "a matrix": [tex`\begin{pmatrix} 1/2 & 0 \\ 3 & -1 \end{pmatrix}`, tex`\begin{bmatrix} 0.5 & 0 \\ 3 & -1 \\ \end{bmatrix} ;; [[1/2, 0], [3, -1]]`, tex`\begin{pmatrix} 1/2 & 3 \\ 0 & -1 \end{pmatrix} ;; \begin{vmatrix} 1/2 & 0 \\ 3 & -1 \end{vmatrix} ;; \begin{pmatrix} 1/2 \\ 0 \\ 3 \\ -1 \end{pmatrix} ;; (1/2, 0, 3, -1)`],
+  "a point": [
+    tex`\left( 3, \frac{\pi}{2} \right)`,
+    tex`(3, \pi/2) ;; 3, \pi/2 ;; r = 3, \theta = \pi/2 ;; y = \pi/2, x = 3 ;; \langle 3, \pi/2 \rangle`,
+    tex`(\pi/2, 3) ;; [3, \pi/2] ;; (3, \pi/2, 0) ;; 3 ;; \{3, \pi/2\} ;; 3 or \pi/2 ;; y = 3, x = \pi/2 ;; (3, \pi/2) or (3, \pi)`,
+  ],
+  "an interval": [
+    "(2, 7]",
+    tex`2 < x \le 7 ;; 7 \geq x > 2 ;; x \in (2,7] ;; \left(2, \frac{14}{2}\right]`,
+    tex`[2, 7] ;; (2, 7) ;; [2, 7) ;; 2 \le x < 7 ;; 2, 7 ;; x \le 7 ;; 2 > x \le 7`,
+  ],
+  "a union": [
+    tex`(-\infty, 2) \cup (2, \infty)`,
+    tex`(2, +\infty) U (-∞, 2) ;; x < 2 \text{ or } x > 2 ;; \mathbb{R} \setminus \{2\}`,
+    tex`(-\infty, 2) ;; (-\infty, 2] \cup (2, \infty) ;; x < 2 \text{ and } x > 2 ;; (-\infty, 2) \cap (2, \infty) ;; 2 ;; \mathbb{R}`,
+  ],
+  "a set": [
+    tex`\{1 \pm \sqrt{5}, -2\}`,
+    tex`-2, 1 + \sqrt5, 1 - \sqrt5 ;; x = -2 \text{ or } x = 1 \mp \sqrt{5} ;; 1 - √5, 1 + √5, and -2`,
+    tex`1 \pm \sqrt5 ;; 1 + \sqrt5, -2 ;; \{1 \pm \sqrt5, \pm 2\} ;; -2, -2, 1 + \sqrt5 ;; -2`,
+  ],
+  "a matrix": [
+    tex`\begin{pmatrix} 1/2 & 0 \\ 3 & -1 \end{pmatrix}`,
+    tex`\begin{bmatrix} 0.5 & 0 \\ 3 & -1 \\ \end{bmatrix} ;; [[1/2, 0], [3, -1]]`,
+    tex`\begin{pmatrix} 1/2 & 3 \\ 0 & -1 \end{pmatrix} ;; \begin{vmatrix} 1/2 & 0 \\ 3 & -1 \end{vmatrix} ;; \begin{pmatrix} 1/2 \\ 0 \\ 3 \\ -1 \end{pmatrix} ;; (1/2, 0, 3, -1)`,
+  ],
   "a percentage": [tex`25\%`, "25 ;; 25 percent ;; 0.25 ;; 1/4", tex`0.25\% ;; 2500 ;; 25^\circ ;; 25 cm`],
-  "a length": [tex`50 \text{ cm}`, "50 ;; 50cm ;; 50 centimetres ;; 0.5 m", tex`50 m ;; 50 kg ;; 50 \text{ cm}^2 ;; 50 square cm ;; 0.5 ;; 50 cm/s`],
+  "a length": [
+    tex`50 \text{ cm}`,
+    "50 ;; 50cm ;; 50 centimetres ;; 0.5 m",
+    tex`50 m ;; 50 kg ;; 50 \text{ cm}^2 ;; 50 square cm ;; 0.5 ;; 50 cm/s`,
+  ],
   "an angle": [tex`30^\circ`, "30 ;; 30 degrees ;; 30º", "30 radians ;; 30°C ;; 60°"],
   "another base": ["52_8", "52 ;; 52_{8}", "42 ;; 52_9"],
   words: [tex`\text{east}`, tex`East ;; \textbf{east}`, "west ;; east or west ;; not east ;; north-east"],
@@ -116,8 +188,14 @@ test("what would take long to work out is given up", () => {
 });
 
 test("no mix of notation throws", () => {
-  const pieces = list(tex`\frac ;; \sqrt ;; \log ;; \sin ;; ^ ;; _ ;; { ;; } ;; ( ;; ) ;; [ ;; ] ;; \{ ;; \} ;; | ;; , ;; = ;; < ;; \pm ;; \cup ;; \setminus ;; \in ;; x ;; i ;; 0 ;; 2 ;; .5 ;; 1e999 ;; 9^{1200} ;; - ;; / ;; ! ;; \% ;; \infty ;; \approx ;;  or  ;;  cm ;;  million ;; \begin{pmatrix} ;; \end{pmatrix} ;; & ;; \\ ;; 万`);
+  const pieces = list(
+    tex`\frac ;; \sqrt ;; \log ;; \sin ;; ^ ;; _ ;; { ;; } ;; ( ;; ) ;; [ ;; ] ;; \{ ;; \} ;; | ;; , ;; = ;; < ;; \pm ;; \cup ;; \setminus ;; \in ;; x ;; i ;; 0 ;; 2 ;; .5 ;; 1e999 ;; 9^{1200} ;; - ;; / ;; ! ;; \% ;; \infty ;; \approx ;;  or  ;;  cm ;;  million ;; \begin{pmatrix} ;; \end{pmatrix} ;; & ;; \\ ;; 万`,
+  );
   const text = fc.array(fc.constantFrom(...pieces), { maxLength: 8 }).map((parts) => parts.join(""));
-  const property = fc.property(text, text, (a, b) => void isPaid(a, `Final Answer: ${b}\n`) ?? void isPaid(a, `\\boxed{${b}}`));
+  const property = fc.property(
+    text,
+    text,
+    (a, b) => void isPaid(a, `Final Answer: ${b}\n`) ?? void isPaid(a, `\\boxed{${b}}`),
+  );
   fc.assert(property, { seed: 5, numRuns: Number(process.env.N ?? 500) });
 });

@@ -32,6 +32,7 @@ export function tidy(text: string): string {
     .replace(TEXT_COMMAND, " $1 ")
     .replace(TEXT_COMMAND, " $1 ")
     .replace(/\s+/g, " ")
+    .replace(/\{([^{}]*?)\\over\b([^{}]*)\}/g, "\\frac{$1}{$2}")
     .replace(/(?<=\d) ?(?:\^ ?\{ ?(?:st|nd|rd|th) ?\}|(?:st|nd|rd|th)\b)/g, " ")
     .replace(/\\[dtc]?(frac|binom) ?(?:(\d) ?)?/g, (_, name, digit) => `\\${name}${digit ? `{${digit}}` : ""}`)
     .replace(/(?<=\d) and a half\b/gi, " 1/2")
@@ -98,7 +99,7 @@ const number = (whole: string) =>
     "uy",
   );
 /** Groups of three, or of two and three as in India. "1,10,100" is a list, so one of those must start with a zero. */
-const GROUPED = String.raw`(?<!\d,)[1-9]\d{0,2}(?:(?:,\d{3})+|(?=[\d,]*,0)(?:,\d\d)+,\d{3}|(?: \d{3})+(?!/))(?!,?\d)`;
+const GROUPED = String.raw`(?<!\d,|[_^])[1-9]\d{0,2}(?:(?:,\d{3})+|(?=[\d,]*,0)(?:,\d\d)+,\d{3}|(?: \d{3})+(?!/))(?!,?\d)`;
 const NUMBER = number(GROUPED);
 /** Between brackets a comma parts the items, as in [3,400], unless a zero follows it. */
 const NUMBER_IN_BRACKETS = number(String.raw`(?=[\d,]*,0\d)${GROUPED}`);

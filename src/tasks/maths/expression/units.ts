@@ -64,13 +64,22 @@ export const unitToThe = ({ family, size }: Unit, exponent: number): Unit =>
 export const unitPer = (a: Unit, b: Unit): Unit => ({ family: `${a.family}/${b.family}`, size: a.size.div(b.size) });
 
 const LANGUAGES = "en de fr es pt it nl pl ru uk tr id vi sw ar fa hi bn te th zh zh-TW ja ko".split(" ");
-const OTHER_SCALES = { dozen: 12, hundred: 100, lakh: 1e5, crore: 1e7, bn: 1e9, mln: 1e6, mio: 1e6, 百: 100, 千: 1e3 };
+/** Those that the platform lacks, or has only in full. */
+const OTHER_SCALES: readonly [string, number][] = [
+  ["dozen", 12],
+  ["hundred 百 백", 100],
+  ["тыс tsd 千", 1e3],
+  ["lakh", 1e5],
+  ["mln mio млн", 1e6],
+  ["crore", 1e7],
+  ["bn bln mrd млрд", 1e9],
+];
 /** Scales of other languages that are everyday words or units in English. */
 const NO_SCALES = /^(?:bin|[a-z]{1,2})$/;
 
 /** "thousand", "Millionen", "万" and the like, from the platform's own data. The first language that has a word decides. */
 function listScales(): Map<string, number> {
-  const scales = new Map<string, number>(Object.entries(OTHER_SCALES));
+  const scales = new Map(OTHER_SCALES.flatMap(([words, size]) => words.split(" ").map((word) => [word, size])));
   for (const language of LANGUAGES) {
     const format = new Intl.NumberFormat(language, { notation: "compact", compactDisplay: "long" });
     for (const size of [1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e12]) {
@@ -95,5 +104,5 @@ export function scaleOf(word: string): number | undefined {
   if (!/^[\p{sc=Han}\p{sc=Hangul}]/u.test(word)) return scales.get(lower) ?? scales.get(singular(lower));
   // 千米 and 千克 are the kilometre and the kilogram.
   const signs = /^[百千백천]?[万萬亿億兆만억조]?(?![米克](?<=千.))/u.exec(word)?.[0] ?? "";
-  return signs === "" ? undefined : [...signs].reduce((size, sign) => size * (scales!.get(sign) ?? 100), 1);
+  return signs === "" ? undefined : [...signs].reduce((size, sign) => size * (scales!.get(sign) ?? 1), 1);
 }
