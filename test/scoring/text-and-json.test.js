@@ -34,7 +34,8 @@ test("json gives partial credit, and hedging earns less than one answer", async 
     ['{"a": "1", "b": "x"}', [1, 1, 0.5], 0.6],
     ['{"a": 1, "b": "x", "c": 0, "d": 0}', [1, 0, 0.5], 0.5],
     ['{"a": [1, 2], "b": ["x", "y"]}', [1, 1, 0], 0.2],
-    ['{"a": 1, "a": 2, "b": "x"}', [1, 1, 0.5], 0.6],
+    ['{"a": 2, "a": 1, "b": "x"}', [0, 0, 0], 0],
+    ['{"a": 2, "\\u0061": 1, "b": "x"}', [0, 0, 0], 0],
     [`\`\`\`json\n${REFERENCE}\n\`\`\``, [0, 1, 1], 0.9],
     [`Sure: ${REFERENCE} Done.`, [0, 1, 1], 0.9],
     [`${REFERENCE} or {"a": 2}`, [0, 0, 0], 0],
@@ -53,6 +54,17 @@ test("json gives partial credit, and hedging earns less than one answer", async 
   }
   const nested = await score(JSON_REWARD, '{"a": {"b": 1, "c": null}, "d": [1, 2]}', '{"a": {"b": 1}, "d": [1, 3]}');
   assert.equal(nested.grade.metrics.json_fields, 0.5);
+});
+
+test("empty fields earn nothing, so a reply of nulls is below one with the only real value", async () => {
+  for (const empty of [null, "", []]) {
+    const blank = Object.fromEntries(Array.from("abcdefghijklmnop", (key) => [key, empty]));
+    const reference = JSON.stringify({ ...blank, p: "x" });
+    const replies = [blank, { p: "x" }, { ...blank, a: "guess", p: "x" }, { ...blank, p: "x" }];
+    const totals = [];
+    for (const reply of replies) totals.push((await score(JSON_REWARD, reference, JSON.stringify(reply))).total);
+    assert.deepEqual(totals, [0.2, 0.5, 0.6, 1]);
+  }
 });
 
 test("a reply earns the full json reward only if it is the reference's value", async () => {
