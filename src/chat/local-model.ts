@@ -77,12 +77,3 @@ export async function loadLocalModel(job: InferenceJob): Promise<LoadedModel> {
     throw error;
   }
 }
-
-/** Lends `work` a model that samples, and says what memory it holds. */
-export async function withChatModel<T>(
-  job: InferenceJob,
-  work: (model: ChatModel, memory: Workload["taken"]) => Promise<T>,
-): Promise<T> {
-  const { model, memory, close } = await loadLocalModel(job);
-  return work(model, memory).finally(close);
-}

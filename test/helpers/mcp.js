@@ -19,9 +19,9 @@ export function servedProject() {
 /** No server of a test can reach the hub or W&B. */
 export const offline = () => ({ ...process.env, HF_HUB_OFFLINE: "1", HF_HOME: scratchFolder(), WANDB_MODE: "offline" });
 
-export async function connect(dir) {
+export async function connect(dir, ...flags) {
   const client = new Client({ name: "test", version: "1" });
-  const args = [EXECUTABLE, "mcp", dir];
+  const args = [EXECUTABLE, "mcp", dir, ...flags];
   await client.connect(new StdioClientTransport({ command: process.execPath, args, env: offline(), stderr: "ignore" }));
   const answer = (name, input, options) => client.callTool({ name, arguments: input }, undefined, options);
   return {

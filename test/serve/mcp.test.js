@@ -280,3 +280,15 @@ test("a client of revision 2026-07-28 is served too", async (t) => {
   });
   assert.equal(answer.structuredContent.scores[0].total, 1);
 });
+
+test("the server's own device options win over a call's", async (t) => {
+  const pinned = await connect(dir, "--threads", "1");
+  t.after(() => pinned.client.close());
+  const asked = {
+    config: "job.json",
+    settings: { threads: 2, output_dir: "pinned" },
+    stages: ["prepare"],
+    dry_run: true,
+  };
+  assert.match((await pinned.call("train", asked)).device, /\b1 thread\b/);
+});

@@ -5,7 +5,7 @@ import type { Row } from "../../data/problem.js";
 import type { ToolSpec } from "../../engine/text/message.js";
 import { InputError } from "../../support/errors.js";
 import type { ConfigInput } from "../config/config.js";
-import { parseConfig } from "../config/file.js";
+import { parseEvalConfig } from "../config/file.js";
 
 export type ToolsSettings = Pick<ConfigInput, "tools" | "mcpServers" | "a2aAgents" | "episode">;
 
@@ -19,7 +19,7 @@ export interface Tools {
 }
 
 export async function openTools({ tools, mcpServers, a2aAgents, episode }: ToolsSettings): Promise<Tools> {
-  const config = parseConfig({ model: { base_model: "unused" }, tools, mcpServers, a2aAgents, episode });
+  const config = parseEvalConfig({ tools, mcpServers, a2aAgents, episode });
   const toolbox = await (await import("../../agents/tools/toolbox.js")).Toolbox.open(config);
   return {
     specs: toolbox.usual.map(({ spec }) => spec),

@@ -5,7 +5,7 @@
 import { existsSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
 import { VARIANT_NAMES } from "../../export/formats.js";
-import { parseConfig } from "../../run/config/file.js";
+import { parseEvalConfig } from "../../run/config/file.js";
 import { InputError } from "../../support/errors.js";
 import { TASK_REWARDS, TASK_SECTIONS, TASKS } from "../../tasks/table.js";
 import { checkPath, checkTree } from "./folder.js";
@@ -133,7 +133,7 @@ function check(value: unknown, usual: unknown, name: string, key: string): void 
  * been through `parseConfig`, so that what is checked is what will be used.
  */
 export function checkAllowed(sections: object): void {
-  const defaults = parseConfig({ model: { base_model: "unused" } });
+  const defaults = parseEvalConfig({});
   for (const [name, value] of Object.entries(sections)) check(value, Reflect.get(defaults, name), name, name);
 }
 

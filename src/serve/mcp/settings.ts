@@ -1,8 +1,9 @@
 /** Turns a call's `config` and `settings` into a config that has passed the allow-list. */
 import { z } from "zod";
-import type { Config, ConfigInput } from "../../run/config/config.js";
-import { applySetting, parseConfig, readConfig } from "../../run/config/file.js";
+import { type Config, type ConfigInput, configSchema, type EvalConfig } from "../../run/config/config.js";
+import { applySetting, parseConfig, parseEvalConfig, readConfig, resolvePaths } from "../../run/config/file.js";
 import { InputError } from "../../support/errors.js";
+import { validated } from "../../support/validate.js";
 import { checkAllowed } from "./allowed.js";
 import { checkPath } from "./folder.js";
 
@@ -46,11 +47,13 @@ export async function runConfig(given: ConfigArguments): Promise<Config> {
   return config;
 }
 
+const ownModel = z.object({ model: configSchema.shape.model.partial().prefault({}) });
+
 /** What a tool that trains nothing uses of a config. */
 export interface TaskSettings {
   /** As they were written, which tells a default from a choice. */
   written: Partial<ConfigInput>;
-  config: Config;
+  config: EvalConfig;
   /** The config's own model. It has not been checked. */
   model: Partial<Config["model"]>;
 }
@@ -61,8 +64,9 @@ export interface TaskSettings {
  */
 export async function taskSettings(given: ConfigArguments, overrides?: object): Promise<TaskSettings> {
   const { written: all } = await read(given, overrides);
-  const named = all.model as Partial<Config["model"]> | undefined;
-  const whole = parseConfig({ ...all, model: { base_model: "unused", ...named } }, "settings");
+  const whole = parseEvalConfig(all, "settings");
+  const named = validated(ownModel, all, "settings");
+  resolvePaths(named, process.cwd());
   const forTask = <T extends object>({
     model,
     lora,
@@ -74,6 +78,5 @@ export async function taskSettings(given: ConfigArguments, overrides?: object): 
   }: T & Partial<Config>) => rest;
   checkAllowed(forTask(whole));
   const written = forTask(all) as Partial<ConfigInput>;
-  const config = parseConfig({ ...written, model: { base_model: "unused" } });
-  return { written, config, model: named?.base_model === undefined ? { adapter: whole.model.adapter } : whole.model };
+  return { written, config: parseEvalConfig(written), model: named.model };
 }
