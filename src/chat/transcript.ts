@@ -38,6 +38,11 @@ export function repliesOf({ messages }: Pick<Transcript, "messages">): Message[]
   return messages.filter(({ role }) => role === "assistant");
 }
 
+/** Whether an outage may have had a part in an episode. Work that is taken up again plays such an episode afresh. */
+export function metErrors(episode: Transcript | undefined): boolean {
+  return episode !== undefined && (episode.ending === "failed" || episode.messages.some(({ is_error }) => is_error));
+}
+
 /** A message as people read it, with its calls. */
 export function messageText({ content, tool_calls = [] }: Message): string {
   return writeToolCalls(content, tool_calls);

@@ -1,5 +1,6 @@
 /** Gets a problem's answers, from a model or from those that were stored, and scores them as a sample. */
 import { type ChatModel, RequestFailed } from "../chat/chat-model.js";
+import { metErrors } from "../chat/transcript.js";
 import type { Problem } from "../data/problem.js";
 import type { Completion } from "../scoring/reward.js";
 import type { Scorer } from "../scoring/scorer.js";
@@ -57,7 +58,7 @@ async function askOnce(options: AnswerOptions, group: GroupOptions, i: number): 
       if (typeof text !== "string") throw new RequestFailed("its reply has no text", false);
       return { text, tokenCount, finishReason, ...(transcript && { transcript }) };
     },
-    ({ transcript }) => !isUnscored({ episode: transcript }),
+    ({ transcript }) => !isUnscored({ episode: transcript }) && !metErrors(transcript),
   );
 }
 
@@ -117,6 +118,9 @@ export function answerProblem(options: AnswerOptions, problem: Problem): Promise
       if ("error" in tries) return unanswered(options, problem, tries.error);
       return sampleOf(problem, tries[0], tries.slice(1), settings.columns);
     },
-    (sample) => !hasFault(sample) && sample.reward !== null,
+    (sample) =>
+      !hasFault(sample) &&
+      sample.reward !== null &&
+      ![sample, ...(sample.tries ?? [])].some(({ episode }) => metErrors(episode)),
   );
 }

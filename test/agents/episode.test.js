@@ -113,7 +113,7 @@ test("a Fault leaves the episode out of every score, unseen by the rewards, and 
 test("too many faults stop the work", async () => {
   const tools = [toolWith(() => Promise.reject(new Fault("down")))];
   const settings = { data: { test: questions(4) }, tools };
-  await assert.rejects(play(scripted(call("t")), settings), /Every episode met a fault. The first: .*down/);
+  await assert.rejects(play(scripted(call("t")), settings), /Every episode met a fault. The first.*down/);
   await assert.rejects(
     play(scripted(call("t")), { ...settings, episode: { max_faults: 2 } }),
     /faults in 3 of the last 3 calls of t; .*down/,

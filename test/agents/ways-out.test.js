@@ -1,6 +1,7 @@
 /** Nothing that a policy can do to an episode earns more than playing it badly, and a dead back end stops the work. */
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { setImmediate } from "node:timers/promises";
 import { z } from "zod";
 import { Agent } from "#dist/agents/agent.js";
 import { Fault } from "#dist/index.js";
@@ -10,7 +11,7 @@ import { rollGroup } from "#dist/tasks/group.js";
 import { openRewards } from "#dist/tasks/rewards.js";
 import { numberedProblems } from "../data/helpers.js";
 import { call, play, questions, scripted, toolWith } from "../helpers/episodes.js";
-import { fileWith } from "../helpers/scratch.js";
+import { fileWith, scratchFolder } from "../helpers/scratch.js";
 
 const [problem] = await numberedProblems(1, 7);
 const RUNS_ON = { reply: async () => ({ text: "la la", finishReason: "length", tokenCount: 9 }) };
@@ -79,7 +80,8 @@ test("an episode that makes a tool time out ranks last, whatever the rewards mak
 test("a call that crashes or blocks its module fails, and one that waited behind it is only left out", async (t) => {
   const module = fileWith(
     "tools.mjs",
-    `import { z } from "zod";
+    `import { setImmediate } from "node:timers/promises";
+import { z } from "zod";
     const tool = (name, run) => ({ name, description: "", parameters: z.object({}), run });
     export default [tool("ok", () => 1), tool("crash", () => process.exit(1)), tool("spin", () => { for (;;); })];`,
   );
@@ -123,4 +125,17 @@ test("a tool that gives only errors stops the work, unless they are plainly the 
   ]) {
     assert.equal((await play(model, { data, ...settings })).summary.accuracy, 1);
   }
+});
+
+test("an evaluation that an outage stopped keeps only the episodes from before it", async () => {
+  let [calls, isDown] = [0, true];
+  const tools = [
+    toolWith(() => setImmediate().then(() => (++calls > 2 && isDown ? Promise.reject(new Error("fetch failed")) : 7))),
+  ];
+  const model = scripted(call("t"), (messages) => `Final Answer: ${messages.at(-1).content}`);
+  const settings = { data: { test: questions(8) }, tools, episode: { max_tool_errors: 5, concurrency: 1 } };
+  const out = scratchFolder();
+  await assert.rejects(play(model, settings, { out }), /nothing but errors/);
+  [calls, isDown] = [0, false];
+  assert.deepEqual([(await play(model, settings, { out })).summary.accuracy, calls], [1, 6]);
 });

@@ -2,7 +2,6 @@
 import { randomUUID } from "node:crypto";
 import { readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { modulePaths } from "../../agents/settings.js";
 import type { OpenModel } from "../../chat/open.js";
 import { callSettings } from "../../chat/remote/calls.js";
 import type { ModelSpec } from "../../chat/spec.js";
@@ -12,15 +11,24 @@ import type { Summary } from "../../eval/summary.js";
 import { EVALUATION_FILES } from "../../eval/write.js";
 import { isCustom, termName, withImpliedAccuracy } from "../../scoring/settings.js";
 import { hashFiles, readJsonFile } from "../../support/files.js";
+import { codeHash } from "../../support/modules/sources.js";
 import { runOfEvaluation } from "../../support/run-layout.js";
 import { TASK_REWARDS } from "../../tasks/table.js";
 import type { EvalConfig } from "../config/config.js";
 import { withoutKeys } from "../config/keys.js";
+import { sourcesOf } from "../folder/fingerprints.js";
 import { readRun } from "../folder/stored-run.js";
 import { agentUse, markingOf } from "../task.js";
 
 /** Settings that alter no answer and no score. */
-const FREE_KEYS = [...Object.keys(callSettings.shape), "cache", "max_failures", "processes", "max_faults"];
+const FREE_KEYS = [
+  ...Object.keys(callSettings.shape),
+  "cache",
+  "max_failures",
+  "processes",
+  "max_faults",
+  "max_tool_errors",
+];
 
 function without(settings: object, keys: readonly string[]): Record<string, unknown> {
   return Object.fromEntries(Object.entries(settings).filter(([key]) => !keys.includes(key)));
@@ -53,15 +61,15 @@ async function identityOf(spec: ModelSpec, model: OpenModel, { device, precision
 
 /** All that a reply depends on besides its own messages, tools and sampling settings. */
 export async function replyConditions(spec: ModelSpec, model: OpenModel, config: EvalConfig): Promise<unknown> {
-  const { tools, environment, mcpServers, a2aAgents, episode } = config;
-  const agent = [
-    tools,
-    environment,
+  const { environment, mcpServers, a2aAgents, episode } = config;
+  const { tool_sources, server_sources } = await sourcesOf(config);
+  const settings = [
+    environment && without(environment, ["module"]),
     mcpServers,
     a2aAgents,
     without(episode, FREE_KEYS),
-    await hashFiles(modulePaths(config)),
   ];
+  const agent = [settings, tool_sources, server_sources];
   return [await identityOf(spec, model, config), model.prompt.thinking, agent];
 }
 
@@ -96,10 +104,9 @@ export function limitsOf(config: EvalConfig, hasEpisodes: boolean): Conditions["
 /** How a config scores. */
 export async function scoringOf(config: EvalConfig): Promise<Conditions> {
   const modules = config.rewards.filter(isCustom).map(({ module }) => module);
-  const inline = modules.filter((module) => typeof module !== "string");
   const reward_code = {
     reward_code: await hashFiles(modules.filter((module) => typeof module === "string")),
-    reward_functions: digestOf(inline),
+    reward_sources: await codeHash(modules),
   };
   return { marking: markingOf(config), rewards: rewardsOf(config), ...(modules.length > 0 && { reward_code }) };
 }

@@ -4,7 +4,7 @@ import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import type { Agent } from "../../agents/agent.js";
-import { activeServers, modulePaths, withVariables } from "../../agents/settings.js";
+import { type AgentSettings, activeServers, modulePaths, withVariables } from "../../agents/settings.js";
 import { isTool } from "../../agents/tools/tool.js";
 import type { Problem } from "../../data/problem.js";
 import { FILES } from "../../engine/model/files/names.js";
@@ -40,8 +40,10 @@ export async function baseModelHash(dir: string, start: string | null): Promise<
   return hashFiles([...model.map((name) => join(dir, name)), ...adapter]);
 }
 
+type Sourced = AgentSettings & Pick<Config, "rewards" | "grpo">;
+
 /** Of all the user's own code: modules with the files that they import, functions by their text, and servers' scripts. */
-async function sourcesOf(config: Config, problems: readonly Problem[]): Promise<Partial<Fingerprints>> {
+export async function sourcesOf(config: Sourced, problems: readonly Problem[] = []): Promise<Partial<Fingerprints>> {
   const environment = config.environment?.module;
   const ofEnvironment = typeof environment === "object" ? [environment, ...(environment.tools ?? [])] : [];
   const ofRows = new Set(problems.flatMap(({ tools = [] }) => tools.filter(isTool)));
