@@ -5,6 +5,7 @@ import type { Problem } from "../data/problem.js";
 import type { Message, ToolSpec } from "../engine/text/message.js";
 import { withoutThinking } from "../engine/text/thinking.js";
 import { InputError } from "../support/errors.js";
+import { mask } from "../support/masking.js";
 import type { Method, RequestOf } from "../support/modules/service.js";
 import type { StreamKey } from "../support/random.js";
 import { playEpisode, type Sampling, type Surroundings } from "./episode.js";
@@ -138,7 +139,10 @@ export class Agent {
       );
     }
     return {
-      prompt: this.task.messages({ ...problem, question: observation ?? problem.question }),
+      prompt: this.task.messages({
+        ...problem,
+        question: observation === undefined ? problem.question : mask(observation),
+      }),
       tools,
       call: (name, args) => call(name, args, () => ask("call", { name, args, row, episode }, name)),
       environment: {

@@ -4,6 +4,7 @@ import type { ChatModel, Reply, ReplyOptions, Trace } from "../chat/chat-model.j
 import { discounted, type Ending, type Transcript } from "../chat/transcript.js";
 import type { Message, ToolCall, ToolSpec } from "../engine/text/message.js";
 import { parseToolCalls } from "../engine/text/tool-calls.js";
+import { mask } from "../support/masking.js";
 import { BrokenCall, Fault, isFault } from "./fault.js";
 import type { EpisodeSettings } from "./settings.js";
 import type { ToolResult } from "./tools/tool.js";
@@ -141,7 +142,9 @@ class Play {
     return costs.some((cost) => cost < 0) ? costs : [];
   }
 
-  #clipped(text: string): string {
+  /** A result or an observation as the model may see it. */
+  #clipped(whole: string): string {
+    const text = mask(whole);
     const most = this.limits.max_result_characters;
     if (text.length <= most) return text;
     const start = text.slice(0, most).replace(/[\uD800-\uDBFF]$/, "");

@@ -1,6 +1,8 @@
 /** The config's sections for tasks of several turns. */
+
 import { z } from "zod";
 import { InputError } from "../support/errors.js";
+import { hideKeys, keysIn } from "../support/masking.js";
 import { type Environment, isEnvironment } from "./environment.js";
 import { isTool, type Tool } from "./tools/tool.js";
 
@@ -129,12 +131,6 @@ export const agentSettings = z.strictObject({
 });
 export type AgentSettings = z.output<typeof agentSettings>;
 
-/** The names under which a key is usually kept. */
-export const SECRET_NAME = /key$|token$|secret|passw|credential|authorization/i;
-
-/** A shorter value is no key, and would be found in ordinary text. */
-export const LEAST_KEY_LENGTH = 8;
-
 const VARIABLE = /\$\{([A-Z_][A-Z\d_]*)(?::-([^}]*))?\}/g;
 
 /** The environment variables that some settings read. */
@@ -149,9 +145,12 @@ export function withVariables<Settings>(server: Settings, where: string): Settin
     if (value === undefined) throw new InputError(`${where} needs the environment variable ${name}. Set it.`);
     return value;
   };
-  return JSON.parse(JSON.stringify(server), (_, value) =>
-    typeof value === "string" ? value.replace(VARIABLE, variable) : value,
-  );
+  return JSON.parse(JSON.stringify(server), (name, value) => {
+    if (typeof value !== "string") return value;
+    const filled = value.replace(VARIABLE, variable);
+    hideKeys(keysIn(name, filled));
+    return filled;
+  });
 }
 
 export function activeServers({ mcpServers }: Pick<AgentSettings, "mcpServers">): [string, ServerSettings][] {

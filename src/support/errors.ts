@@ -1,3 +1,5 @@
+import { mask } from "./masking.js";
+
 /** Something the user gave is wrong. The message is one line: what, where, and what to do. The CLI exits with 2. */
 export class InputError extends Error {
   override name = "InputError";
@@ -12,7 +14,9 @@ export function oneLine(text: string): string {
   return text.replace(/[\s\p{Cc}]+/gu, " ").trim();
 }
 
-/** The start of an error's message, on one line. */
+/** The start of an error's message, on one line and with no key. */
 export function briefly(error: unknown): string {
-  return oneLine(messageOf(error)).slice(0, 300);
+  const text = oneLine(mask(messageOf(error)));
+  // A module's process does not know every key. One that is not cut in two is masked when it arrives.
+  return text.length > 300 ? text.slice(0, 300).replace(/[^\s"']{1,200}$/, "") : text;
 }

@@ -4,7 +4,7 @@ import { escape as escapeUrl, unescape as unescapeUrl } from "node:querystring";
 
 const MASK = "[key]";
 /** A shorter value would be found in ordinary text. */
-const LEAST_LENGTH = 8;
+export const LEAST_KEY_LENGTH = 8;
 
 const SURE_NAME =
   /secret|passw|passphrase|credential|authorization|api_?key|access_?(key|token)|(^|_)(pat|auth|cookie)$/;
@@ -67,7 +67,7 @@ const seenVariables = new Map<string, string | undefined>();
 /** Has `mask` hide these keys for the rest of the process. */
 export function hideKeys(keys: readonly (string | undefined)[]): void {
   const forms = keys
-    .flatMap((key) => (key && key.length >= LEAST_LENGTH ? key : []))
+    .flatMap((key) => (key && key.length >= LEAST_KEY_LENGTH ? key : []))
     .flatMap((key) => [
       key,
       JSON.stringify(key).slice(1, -1),

@@ -6,7 +6,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { z } from "zod";
-import { defineTool, loadConfig, train } from "#dist/index.js";
+import { defineTool, evaluate, loadConfig, train } from "#dist/index.js";
 import { withoutKeys } from "#dist/run/config/keys.js";
 import { tinyProject, tinyRunConfig } from "../helpers/runs.js";
 import { readJson } from "../helpers/scratch.js";
@@ -91,4 +91,21 @@ test("a run resumes with a new key, and from its stored config once the variable
   await assert.rejects(loadConfig(stored), /rewards.0.options.api_key holds a key.*Set RL_TRAIN_REWARDS_0_API_KEY/);
   process.env.RL_TRAIN_REWARDS_0_API_KEY = "third-key-3";
   assert.equal((await loadConfig(stored)).rewards[0].options.api_key, "third-key-3");
+});
+
+test("the model is sent no key in a result, even where the result is cut, nor in an observation", async () => {
+  process.env.SHOP_API_KEY = "from-the-environment";
+  const text = `0123456789 ${process.env.SHOP_API_KEY}`;
+  const environment = {
+    start: () => ({ state: 0, observation: text }),
+    step: ({ state }) => ({ state, observation: text, reward: 0, done: false }),
+  };
+  const seen = [];
+  const reply = async (messages) => {
+    seen.push(...messages.filter(({ role }) => role === "user").map(({ content }) => content));
+    return { text: "Go on.", finishReason: "stop", tokenCount: 3 };
+  };
+  const settings = { environment: { module: environment }, episode: { max_turns: 2, max_result_characters: 20 } };
+  await evaluate({ chatModel: { reply } }, { ...settings, data: { test: [{ level: 1 }] } });
+  assert.deepEqual(seen, Array(3).fill("0123456789 [key]"));
 });

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { briefly } from "#dist/support/errors.js";
 import { hideKeys, keysIn, mask, maskError, masked } from "#dist/support/masking.js";
 
 test("keys are found by their name, their form or their place", () => {
@@ -45,4 +46,5 @@ test("the environment's keys and those that were met are masked, however they ar
   const error = maskError(new RangeError("bad 12345678", { cause: new Error("open-sesame") }));
   assert.deepEqual([error.name, error.message, error.cause.message], ["RangeError", "bad [key]", "[key]"]);
   assert.doesNotMatch(error.stack, /12345678/);
+  assert.equal(briefly(`${"word ".repeat(58)}a-key-not-known-here`), "word ".repeat(58));
 });

@@ -1,4 +1,5 @@
 /** An MCP server as a set of tools. Its resources and prompts are reached through tools too. */
+
 import { existsSync } from "node:fs";
 import {
   type Client,
@@ -10,13 +11,15 @@ import {
   type RequestOptions,
 } from "@modelcontextprotocol/client";
 import { z } from "zod";
+import { causeOf } from "../../chat/remote/access.js";
 import type { ToolSpec } from "../../engine/text/message.js";
 import { briefly, InputError } from "../../support/errors.js";
+import { mask } from "../../support/masking.js";
 import { Link, type LinkOptions } from "../link.js";
 import { leanSchema, wrongArguments } from "../service.js";
 import { type ServerSettings, withVariables } from "../settings.js";
 import { Connection, isRefusal } from "./mcp-connection.js";
-import { secretsOf } from "./mcp-secrets.js";
+import { possibleKeys } from "./mcp-secrets.js";
 import type { ToolSource } from "./source.js";
 import type { ToolResult } from "./tool.js";
 
@@ -151,8 +154,8 @@ export async function openServer(
   }
   if (server.cwd !== undefined && !existsSync(server.cwd))
     throw new InputError(`${where}.cwd, ${written.cwd}, does not exist. Check the path.`);
-  const secrets = secretsOf(written, server);
-  const fail = (error: unknown) => Promise.reject(secrets.inError(error));
+  const secrets = possibleKeys(written, server);
+  const fail = (error: unknown) => Promise.reject(new Error(causeOf(error, secrets)));
   const connect = () => Connection.open(server, options).catch(fail);
   const refuse = (error: unknown): never => {
     const check = server.url === undefined ? "command and args" : "url and headers";
@@ -189,7 +192,7 @@ export async function openServer(
               if (connection.death === undefined || !isRefusal(error)) throw error;
               return attempt(await link.peer(each.name), each, args, signal);
             })
-            .then((result) => marked({ ...result, text: secrets.inResult(result.text) }, each, args), fail),
+            .then((result) => marked({ ...result, text: mask(result.text) }, each, args), fail),
         ),
     })),
     close: () => link.close(),
