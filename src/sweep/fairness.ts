@@ -1,7 +1,9 @@
 /** Refuses a space whose trials could not be ranked fairly, or that has a key with no effect on their scores. */
+
 import { isDeepStrictEqual } from "node:util";
 import type { Config } from "../run/config/config.js";
 import { differences } from "../run/config/trees.js";
+import { IDLE_KEYS } from "../run/folder/continuity.js";
 import type { TrainingStage } from "../run/folder/results.js";
 import { markingOf } from "../run/task.js";
 import { isLocalJudge } from "../scoring/judges/settings.js";
@@ -11,12 +13,9 @@ type Rule = [keys: RegExp, reason: string, applies?: (config: Config, stages: re
 
 /** Settings that alter no result. They may also change when a sweep resumes. */
 export const FREE_KEYS = new RegExp(
-  `^(${[
-    "\\$schema|output_dir|device|threads|memory_budget|monitoring|export",
-    "(sft|grpo)\\.(output_dir|logging_steps|save_steps|save_minutes)",
-    "(rewards\\.\\d+|episode|grpo\\.(advantage|loss))\\.(timeout_seconds|concurrency|processes|max_failures|max_faults|max_tool_errors)",
-    "rewards\\.\\d+\\.judge\\.(key_env|concurrency|requests_per_minute|timeout_seconds|retries|cache)",
-  ].join("|")})(\\.|$)`,
+  [/^(\$schema|((sft|grpo)\.)?output_dir|device|threads|memory_budget|monitoring|export)(\.|$)/, ...IDLE_KEYS]
+    .map(({ source }) => source)
+    .join("|"),
 );
 
 /** These hold if they apply at any point. The split goes by each problem's text, as the template renders it. */

@@ -44,7 +44,7 @@ function conflictOf(before: SweepState, now: SweepState): string | undefined {
       .flatMap((config, i) => differences(config, now.configs[i]))
       .filter(({ key }) => !FREE_KEYS.test(key) && !PATH_KEYS.test(key)),
   ];
-  if (changed) return `ran with other settings: ${describeChange(changed.key, changed.before, changed.now)}`;
+  if (changed) return `ran with other settings: ${describeChange(changed)}`;
   // A sweep has no fingerprint of what its version did not look at.
   const content = differences(before.fingerprints, now.fingerprints).find((each) => each.before !== undefined);
   return content && `ran before its ${/[a-z_]+$/.exec(content.key)?.[0].replace("_", " ") ?? "files"} changed`;

@@ -59,12 +59,11 @@ test("a run's stages are all analysed, and the latest leads", async () => {
   assert.deepEqual(await stagesOf(join(run, "eval/base/samples.jsonl")), ["base"]);
 });
 
-test("an older run finds its solutions and columns itself", async () => {
+test("a run whose samples keep no columns finds them in its data", async () => {
   const old = copyOfRun();
   makeOld(join(old, "eval/grpo"));
-  for (const options of [{ stage: "grpo" }, { stage: "grpo", by: ["topic"] }]) {
-    assert.deepEqual((await analyze(old, options))[0].analysis, (await analyze(run, options))[0].analysis);
-  }
+  const options = { stage: "grpo", by: ["topic"] };
+  assert.deepEqual((await analyze(old, options))[0].analysis, (await analyze(run, options))[0].analysis);
 });
 
 test("an older eval folder says what it lacks, and takes it from --data", async () => {

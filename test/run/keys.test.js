@@ -98,7 +98,7 @@ test("the model is sent no key in a result, even where the result is cut, nor in
   const text = `0123456789 ${process.env.SHOP_API_KEY}`;
   const environment = {
     start: () => ({ state: 0, observation: text }),
-    step: ({ state }) => ({ state, observation: text, reward: 0, done: false }),
+    step: () => ({ observation: text }),
   };
   const seen = [];
   const reply = async (messages) => {

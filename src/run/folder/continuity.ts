@@ -1,9 +1,9 @@
 /** Decides whether work may be added to a run: nothing finished is replaced, and what it stands on is unchanged. */
 
-import { isDeepStrictEqual } from "node:util";
 import { TASK_SECTIONS } from "../../tasks/table.js";
 import type { Config } from "../config/config.js";
 import { storedForm } from "../config/stored.js";
+import { type Difference, differences } from "../config/trees.js";
 import type { Fingerprints, Results, Stage, TrainingStage } from "./results.js";
 
 /** What a run folder holds already. */
@@ -35,14 +35,19 @@ const KEYS_OF: Record<Exclude<Stage, "prepare">, (keyof Config)[]> = {
   "eval-grpo": ["eval"],
   export: ["eval", "export"],
 };
-/** Settings that alter no result; lengths, which are checked as step counts; and paths, whose content is checked. */
-const FREE_KEYS = [
-  /^(sft|grpo)\.(logging_steps|save_steps|save_minutes|max_steps|num_epochs)$/,
-  /^rewards\.\d+\.(module|timeout_seconds|concurrency|max_failures)$/,
+/** Settings of a stage that alter no result, in a run or in a sweep. */
+export const IDLE_KEYS = [
+  /^(sft|grpo)\.(logging_steps|save_steps|save_minutes)$/,
+  /^(rewards\.\d+|grpo\.(advantage|loss))\.(timeout_seconds|concurrency|max_failures)$/,
   /^rewards\.\d+\.judge\.(key_env|concurrency|requests_per_minute|timeout_seconds|retries|cache)$/,
-  /^grpo\.(advantage|loss)\.(module|timeout_seconds)$/,
   /^episode\.(timeout_seconds|concurrency|processes|max_faults|max_tool_errors)$/,
-  /^(model\.(base_model|adapter)|data\.(train|test)|environment\.module)$/,
+];
+/** Besides those: lengths, which are checked as step counts, and paths, whose content is checked. */
+const FREE_KEYS = [
+  ...IDLE_KEYS,
+  /^(sft|grpo)\.(max_steps|num_epochs)$/,
+  /^(model\.(base_model|adapter)|(rewards\.\d+|grpo\.(advantage|loss)|environment)\.module)$/,
+  /^data\.(train|test)\b/,
 ];
 /** A training stage cannot come after these: their outcome would no longer follow from it. */
 const BUILT_ON: Partial<Record<Stage, Stage[]>> = { sft: ["eval-sft", "grpo", "export"], grpo: ["export"] };
@@ -77,21 +82,9 @@ export function stageConflict(past: Past, stages: readonly Stage[], resume: bool
   return early && `has run ${BUILT_ON[early]!.find(begun)} without ${early}, which must come first`;
 }
 
-export function describeChange(key: string, before: unknown, now: unknown): string {
+export function describeChange({ key, before, now }: Difference): string {
   const shown = (value: unknown) => JSON.stringify(value)?.slice(0, 200) ?? "absent";
   return `${key} was ${shown(before)} and is now ${shown(now)}`;
-}
-
-/** The first setting under `key` that differs, with both of its values. */
-function difference(key: string, before: unknown, now: unknown): string | undefined {
-  if (FREE_KEYS.some((free) => free.test(key)) || isDeepStrictEqual(before, now)) return undefined;
-  if (!before || !now || typeof before !== "object" || typeof now !== "object") {
-    return describeChange(key, before, now);
-  }
-  const inner = (name: string) => difference(`${key}.${name}`, Reflect.get(before, name), Reflect.get(now, name));
-  return Object.keys({ ...before, ...now })
-    .map(inner)
-    .find(Boolean);
 }
 
 /** The first setting that alters a result and differs between two stored configs. By default, of any stage. */
@@ -100,7 +93,10 @@ export function settingsDifference(
   now: object,
   keys: readonly string[] = [...SHARED_KEYS, ...Object.values(KEYS_OF).flat()],
 ): string | undefined {
-  return keys.map((key) => difference(key, Reflect.get(before, key), Reflect.get(now, key))).find(Boolean);
+  const changed = keys
+    .flatMap((key) => differences(Reflect.get(before, key), Reflect.get(now, key), [key]))
+    .find(({ key }) => !FREE_KEYS.some((free) => free.test(key)));
+  return changed && describeChange(changed);
 }
 
 function keysInUse(past: Past): string[] {

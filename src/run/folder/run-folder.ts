@@ -32,6 +32,7 @@ import { contentConflict, hasBegun, lengthen, type Past, settingsConflict, stage
 import { adapterDir, checkpointsDir } from "./kept-adapter.js";
 import type { Fingerprints } from "./results.js";
 import {
+  type Policy,
   type Results,
   readResults,
   SFT_STAGES,
@@ -153,6 +154,19 @@ export class RunFolder {
 
   path(...names: string[]): string {
     return join(this.dir, ...names);
+  }
+
+  dataFile(name: string): string {
+    return this.path(RUN_FOLDERS.data, `${name}.jsonl`);
+  }
+
+  /** Where work that is under way is noted as it comes, so that it can be resumed. */
+  journalFile(name: string): string {
+    return this.path(RUN_FOLDERS.checkpoints, `${name}.jsonl`);
+  }
+
+  evaluationDir(policy: Policy): string {
+    return this.path(RUN_FOLDERS.evaluations, policy);
   }
 
   adapterDir(stage: TrainingStage): string {

@@ -1,18 +1,18 @@
 /** Finds and reads the evaluations in a run's folder, or the one in a folder that `eval` wrote. */
+
 import { existsSync, statSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
-import { readJsonLines } from "../../data/json-lines.js";
-import type { Problem } from "../../data/problem.js";
 import { isMath } from "../../eval/analysis/diagnose.js";
 import { identitiesOf } from "../../eval/analysis/pairing.js";
 import { readSamples } from "../../eval/read.js";
 import { InputError } from "../../support/errors.js";
 import { readJsonFile } from "../../support/files.js";
+import { isRun, RUN_FILES, RUN_FOLDERS, runOfEvaluation } from "../../support/run-layout.js";
 import { readAs } from "../../tasks/kinds.js";
 import { readSource } from "../../tasks/load.js";
 import { referenceOf, type Sample } from "../../tasks/sample.js";
 import type { Config } from "../config/config.js";
-import { POLICIES, type Policy, type Results } from "./results.js";
+import { POLICIES, type Policy, readResults } from "./results.js";
 
 const SAMPLES = "samples.jsonl";
 
@@ -25,17 +25,14 @@ export interface EvaluationPlace {
 
 /** The stage of the run that a folder belongs to. */
 function stageOf(folder: string): Policy | null {
-  const path = resolve(folder);
-  const isInRun = basename(dirname(path)) === "eval" && existsSync(join(path, "../../results.json"));
-  return (isInRun && POLICIES.find((policy) => policy === basename(path))) || null;
+  return (runOfEvaluation(folder) && POLICIES.find((policy) => policy === basename(resolve(folder)))) || null;
 }
 
 /** A stage that trains further leaves its earlier evaluation behind, which `results.json` then no longer lists. */
 async function evaluationsOfRun(dir: string): Promise<EvaluationPlace[]> {
-  const path = join(dir, "results.json");
-  const tested = existsSync(path) ? ((await readJsonFile(path)) as Partial<Results> | null)?.test : undefined;
+  const tested = (await readResults(dir))?.test;
   return POLICIES.filter((stage) => !tested || tested[stage])
-    .map((stage) => ({ folder: join(dir, "eval", stage), stage }))
+    .map((stage) => ({ folder: join(dir, RUN_FOLDERS.evaluations, stage), stage }))
     .filter(({ folder }) => existsSync(join(folder, SAMPLES)));
 }
 
@@ -47,7 +44,7 @@ export async function findEvaluations(path: string, stage?: Policy): Promise<Eva
   const places = existsSync(join(dir, SAMPLES)) ? [{ folder: dir, stage: stageOf(dir) }] : await evaluationsOfRun(dir);
   if (places.length === 0) {
     throw new InputError(
-      existsSync(join(dir, "results.json"))
+      isRun(dir)
         ? `The run in ${dir} has no evaluation yet. Run its eval-sft or eval-grpo stage.`
         : `${path} holds no evaluation. ${advice}`,
     );
@@ -59,27 +56,15 @@ export async function findEvaluations(path: string, stage?: Policy): Promise<Eva
   throw new InputError(`${path} has no evaluation of the stage ${stage}. ${others}.`);
 }
 
-/** The samples, each with what `referenceFor` gives for the problem of the same question and answer. */
-function completed<T extends Pick<Sample, "question" | "answer">>(
-  samples: readonly Sample[],
-  problems: readonly T[],
-  referenceFor: (problem: T) => Pick<Sample, "solution" | "columns">,
-): { samples: Sample[]; missing: Sample[] } {
-  const index = new Map(identitiesOf(problems).map((key, i) => [key, problems[i]!]));
-  const found = identitiesOf(samples).map((key) => index.get(key));
-  return {
-    samples: samples.map((sample, i) => (found[i] ? { ...sample, ...referenceFor(found[i]) } : sample)),
-    missing: samples.filter((_, i) => !found[i]),
-  };
-}
-
 async function withData(samples: Sample[], data: string, columns?: Config["data"]["columns"]): Promise<Sample[]> {
   const math = isMath(samples[0]!);
   const use = { tools: false, environment: samples.some(({ episode }) => episode?.step_rewards) };
   const { problems } = await readSource(data, "test", { columns, use });
   const asRead = problems.map((problem) => (problem.format ? problem : readAs(math ? "math" : "text", problem)));
-  const { samples: all, missing } = completed(samples, asRead, (problem) => referenceOf(problem, math));
-  if (missing.length === 0) return all;
+  const index = new Map(identitiesOf(asRead).map((key, i) => [key, asRead[i]!]));
+  const found = identitiesOf(samples).map((key) => index.get(key));
+  const missing = samples.filter((_, i) => !found[i]);
+  if (missing.length === 0) return samples.map((sample, i) => ({ ...sample, ...referenceOf(found[i]!, math) }));
   throw new InputError(
     `${data} lacks ${missing.length} of the ${samples.length} evaluated problems, such as ` +
       `${JSON.stringify(missing[0]!.id)}. Give the data that was evaluated with --data.`,
@@ -87,13 +72,13 @@ async function withData(samples: Sample[], data: string, columns?: Config["data"
 }
 
 async function dataSettingsOf(run: string): Promise<Partial<Config["data"]> | undefined> {
-  const path = join(run, "config.json");
+  const path = join(run, RUN_FILES.config);
   return existsSync(path) ? ((await readJsonFile(path)) as Partial<Config> | null)?.data : undefined;
 }
 
 /**
  * An evaluation's samples. Reference solutions and columns come from `data` if it is given. In a run whose samples
- * lack them, solutions come from its record of the test problems, and columns from the file that its config names.
+ * keep no columns, those come from the file that its config names.
  */
 export async function loadSamples(
   { folder, stage }: EvaluationPlace,
@@ -108,10 +93,5 @@ export async function loadSamples(
     const source = data ?? (typeof named === "string" && existsSync(named) ? named : undefined);
     if (source !== undefined) return withData(samples, source, columns);
   }
-  const record = join(run, "data", "test.jsonl");
-  const lacksSolutions = samples.some((sample) => isMath(sample) && sample.solution === undefined);
-  if (!lacksSolutions || !existsSync(record)) return samples;
-  const problems = (await readJsonLines(record)).map(({ row }) => row as unknown as Problem);
-  return completed(samples, problems, ({ solution }) => ({ solution: typeof solution === "string" ? solution : null }))
-    .samples;
+  return samples;
 }

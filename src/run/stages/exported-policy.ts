@@ -59,7 +59,7 @@ function whatItIs(results: Results, policy: Policy, { model }: Config): string {
 /** The first paragraphs of a model card. */
 export function aboutPolicy(results: Results, policy: Policy, config: Config): string {
   const { template } = config.prompt;
-  const isBest = isValidated(results) && leadersOver(results, policy).length === 0;
+  const isBest = isValidated(results) && bestPolicy(results) === policy && leadersOver(results, policy).length === 0;
   const test = results.test[policy];
   const sentences = [
     `This is ${whatItIs(results, policy, config)}${isBest ? ", the best of its run on validation data" : ""}.`,

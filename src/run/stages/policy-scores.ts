@@ -92,7 +92,7 @@ function journalOf({ job, folder, compute, results }: Run, policy: Policy) {
   const conditions = [settings, results.fingerprints, policy === "base" || results[policy]];
   // On a GPU a reply depends on its batch, so only starting again gives the same bytes.
   const goesOn = folder.resume && compute.engine.model.device.info.isBatchInvariant;
-  return openJournal(folder.path("checkpoints", `eval-${policy}.jsonl`), { sample: conditions }, goesOn);
+  return openJournal(folder.journalFile(`eval-${policy}`), { sample: conditions }, goesOn);
 }
 
 export async function testScore(run: Run, policy: Policy): Promise<Summary> {
@@ -107,7 +107,7 @@ export async function testScore(run: Run, policy: Policy): Promise<Summary> {
     sampledFrom: job.data.test.length,
   };
   const evaluation = await withPolicy(run, policy, (model) => evaluateIn(run, `test ${name}`, { ...given, model }));
-  await writeEvaluation(run.folder.path("eval", policy), evaluation);
+  await writeEvaluation(run.folder.evaluationDir(policy), evaluation);
   const { metric, score } = evaluation.summary;
   run.info(
     `The ${name} model's ${metric} on ${describeTotal(evaluation.summary)} test problems is ${formatScore(metric, score)}.`,

@@ -29,9 +29,7 @@ export async function prepareStage(run: Run): Promise<void> {
   const { data } = run.job;
   announceTask(data.task, run.observer);
   for (const split of ["train", "validation", "test"] as const) {
-    await replaceFile(run.folder.path("data", `${split}.jsonl`), (temporary) =>
-      writeFile(temporary, linesOf(data[split])),
-    );
+    await replaceFile(run.folder.dataFile(split), (temporary) => writeFile(temporary, linesOf(data[split])));
   }
   run.info(
     `${data.train.length} training, ${data.validation.length} validation and ${data.test.length} test problems.`,

@@ -30,8 +30,8 @@ import { withPolicy } from "./policy-scores.js";
 const WAVE = 8192;
 
 const pathsOf = ({ folder }: Run) => ({
-  samples: folder.path("data", "sft-samples.jsonl"),
-  problems: folder.path("data", "sft-problems.jsonl"),
+  samples: folder.dataFile("sft-samples"),
+  problems: folder.dataFile("sft-problems"),
 });
 
 const hashOf = (run: Run) => hashFiles(Object.values(pathsOf(run)));
@@ -44,7 +44,7 @@ const readLines = async <T>(path: string) => wholeJsonLines(await readFile(path,
 async function journaled(run: Run, model: ChatModel): Promise<(problem: Problem) => ChatModel> {
   const { config, prompts, files } = run.job;
   const { earlier, onSample } = await openSampleJournal<{ name: string; tokens: readonly number[] }>(
-    run.folder.path("checkpoints", "sft-replies.jsonl"),
+    run.folder.journalFile("sft-replies"),
     { base_model: run.results.fingerprints!.base_model, precision: config.precision },
     true,
   );

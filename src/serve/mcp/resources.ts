@@ -1,4 +1,5 @@
 /** The results of runs and evaluations in the folder, as resources. */
+
 import { createReadStream, existsSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { basename, dirname, extname, join } from "node:path";
@@ -11,6 +12,7 @@ import {
   ResourceNotFoundError,
 } from "@modelcontextprotocol/server";
 import { InputError } from "../../support/errors.js";
+import { RUN_FILES } from "../../support/run-layout.js";
 import { checkPath, isPrivate, shortPath } from "./folder.js";
 
 const PREFIX = "rl-train://results/";
@@ -21,10 +23,10 @@ const MOST_FOLDERS = 5000;
 /** The files of each kind of folder, which is known by the first two. A run's config may hold keys, so is not one. */
 const KINDS: Record<string, string>[] = [
   {
-    "results.json": "Every stage's outcome, so far",
-    "log.jsonl": "The run's messages",
-    "metrics.jsonl": "A line for each optimiser step",
-    "rollouts.jsonl": "Some sampled groups of each step, with their rewards",
+    [RUN_FILES.results]: "Every stage's outcome, so far",
+    [RUN_FILES.log]: "The run's messages",
+    [RUN_FILES.metrics]: "A line for each optimiser step",
+    [RUN_FILES.rollouts]: "Some sampled groups of each step, with their rewards",
   },
   {
     "summary.json": "An evaluation's scores",

@@ -1,4 +1,5 @@
 /** The tools. Each checks what it is given, and calls the library. */
+
 import { existsSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { z } from "zod";
@@ -16,6 +17,7 @@ import type { Score } from "../../scoring/scorer.js";
 import { kindOf, withImpliedAccuracy } from "../../scoring/settings.js";
 import { InputError } from "../../support/errors.js";
 import { readJsonFile } from "../../support/files.js";
+import { RUN_FILES } from "../../support/run-layout.js";
 import { readAs, taskOfAnswers } from "../../tasks/kinds.js";
 import { loadProblems } from "../../tasks/load.js";
 import { openRewards } from "../../tasks/rewards.js";
@@ -183,7 +185,7 @@ async function checkAnalyzed(path: string, needsColumns: boolean): Promise<void>
     if (!stage) continue;
     const run = join(folder, "../..");
     checkTree(run, "The evaluation's run");
-    const file = join(run, "config.json");
+    const file = join(run, RUN_FILES.config);
     if (!needsColumns || !existsSync(file)) continue;
     const { test, train } = Object(Object(await readJsonFile(file)).data);
     const named = test ?? train;

@@ -1,7 +1,6 @@
 /** The review page. It runs in the browser, linked with its imports by `../app.ts`. */
 import { DIMENSIONS, STATUSES, type Status, titleOf } from "../../../data/review-terms.js";
 import { element, muted } from "../../../report/page/dom.js";
-import { messageOf } from "../../../support/errors.js";
 import { judgeCard, problemCard, qualityCards, TONES } from "./cards.js";
 import { type Given, keyed, SCORES, STATUS_KEYS, verdictForm } from "./form.js";
 import type { View } from "./view.js";
@@ -60,7 +59,7 @@ function act(action: () => unknown): void {
       if (!unsaved) trouble.textContent = "";
     } catch (error) {
       failures++;
-      trouble.textContent = `${unsaved ? "Not saved: " : ""}${messageOf(error)}`;
+      trouble.textContent = `${unsaved ? "Not saved: " : ""}${(error as Error).message}`;
     }
     savedNote.textContent = unsaved ? "Not saved" : "All saved";
   });
