@@ -104,3 +104,25 @@ test("a row of units above an environment's numbers is pointed out", async () =>
   assert.match(await notesWith({ name: "", weight: "kg" }), /row 1 has text in "weight"/);
   assert.doesNotMatch(await notesWith({ name: "First", weight: "20" }), /has text/);
 });
+
+test("an unwanted turn of an episode is context, and the turns around it are trained", async () => {
+  const turns = [
+    { ...calling, weight: 0 },
+    said("tool", "No"),
+    calling,
+    said("tool", "Rain"),
+    said("assistant", "Wet."),
+  ];
+  for (const settings of [{}, { tools: ["calculator"] }]) {
+    const { trained, example } = await look(chatting(turns), settings);
+    assert.deepEqual(trained, [CALL, "Wet.<|im_end|>"]);
+    assert.match(example.prompt, /<tool_response>\nNo\n/);
+  }
+});
+
+test("by default an example may be as long as the model's context, if the memory holds it", async () => {
+  const rowOf = (i) => ({ prompt: `Q${i}`, completion: i < 2 ? "Short" : "z".repeat(1800) });
+  const { data, memory } = await look(rowOf, { data: { train: [0, 1, 2, 3].map(rowOf), test: [rowOf(4)] } });
+  assert.doesNotMatch(data.notes.join(), /leaves out/);
+  assert.ok(memory.passes.tokens > 1800);
+});

@@ -40,6 +40,30 @@ def render(model, cases):
     ]
 
 
+def assistant_turns(model, training_template, rows, thinking):
+    """For each row's assistant turns: the ids in TRL's mask, and the prompt that the model's own template gives them."""
+    from itertools import groupby
+
+    from transformers import AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(model)
+    found = []
+    for row in rows:
+        messages, options = row["messages"], {"tools": row.get("tools"), "enable_thinking": thinking}
+        whole = tokenizer.apply_chat_template(
+            messages, chat_template=training_template, return_dict=True, return_assistant_tokens_mask=True, **options
+        )
+        runs = groupby(zip(whole["input_ids"], whole["assistant_masks"]), key=lambda pair: pair[1])
+        trained = [[token for token, _ in run] for is_trained, run in runs if is_trained]
+        contexts = [
+            tokenizer.apply_chat_template(messages[:i], tokenize=False, add_generation_prompt=True, **options)
+            for i, message in enumerate(messages)
+            if message["role"] == "assistant"
+        ]
+        found.append([{"context": context, "ids": ids} for context, ids in zip(contexts, trained, strict=True)])
+    return found
+
+
 def cached_file(name, file):
     from huggingface_hub import hf_hub_download
 

@@ -2,6 +2,8 @@
 import type { DataFile } from "./format.js";
 
 const DELIMITERS = [",", ";", "\t", "|"];
+/** From the rarest in text to the most common. */
+const IN_TEXT = "\t|;,";
 /** How far down a header is looked for. */
 const MOST_LINES = 30;
 const MOST_CELLS = 10_000;
@@ -29,10 +31,12 @@ function bestSplit(line: string, index: number, delimiters: string[], file: Data
   return splits.sort((a, b) => b.known - a.known || b.filled - a.filled)[0]!;
 }
 
-/** With no header to go by, the delimiter is the one that most lines have. A tie goes to the first. */
+/** With no header to go by, the delimiter is the one that most lines have. A tie goes to the one that text has least. */
 function firstRow(lines: readonly string[], least: number, delimiters: string[]): Header {
   const linesWith = (delimiter: string) => lines.slice(least).filter((line) => line.includes(delimiter)).length;
-  const [delimiter] = delimiters.toSorted((a, b) => linesWith(b) - linesWith(a));
+  const [delimiter] = delimiters.toSorted(
+    (a, b) => linesWith(b) - linesWith(a) || IN_TEXT.indexOf(a) - IN_TEXT.indexOf(b),
+  );
   const index =
     linesWith(delimiter!) > 0 ? lines.findIndex((line, i) => i >= least && line.includes(delimiter!)) : least;
   return { index, delimiter: delimiter!, isMissing: true };
