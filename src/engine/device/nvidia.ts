@@ -65,7 +65,7 @@ export function toolkitObstacle(
 ): string | undefined {
   const major = Number.parseInt(nvcc.release, 10);
   const toolkit = `${nvcc.path} is CUDA ${nvcc.release}`;
-  const remedy = `Install a toolkit that fits with: ${installCuda(driver)}`;
+  const remedy = `Let CUDACXX or CUDA_HOME name a toolkit that fits, or unset them and install one with: ${installCuda(driver)}`;
   if (major < LEAST_CUDA) return `${toolkit}, and ${LEAST_CUDA} or newer is needed. ${remedy}`;
   if (!driver?.cards.length || !(major > majorOf(driver))) return undefined;
   return `${toolkit}, but the NVIDIA driver runs only CUDA ${cudaOf(driver)}. ${remedy}`;

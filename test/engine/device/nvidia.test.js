@@ -1,12 +1,12 @@
 /** The way to a GPU, with a mock of the driver's library, and scripts in place of nvcc and CMake. */
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { cpSync, existsSync, readFileSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { describe, test } from "node:test";
-import { cpuBackends } from "#dist/engine/device/backends.js";
 import { builtLibrary } from "#dist/engine/device/build.js";
 import { cardObstacle, toolkitObstacle } from "#dist/engine/device/nvidia.js";
+import { deviceSettings, openDevice } from "#dist/engine/device/open.js";
 import { beside } from "../../helpers/nvidia-driver.js";
 import { KEEP_LINKS, linkPackage } from "../../helpers/package-copy.js";
 import { cli, tinyProject } from "../../helpers/runs.js";
@@ -44,22 +44,24 @@ for option; do case $option in -DRL_CARDS=*) echo "\${option#*=}" >>"\${0%/*}/bu
 [ "$1" != --build ] || : >"$2/$4.node"`;
 
 describe("beside a driver", { skip: process.platform !== "linux" && "NVIDIA's driver is for Linux" }, async () => {
-  await builtLibrary((await cpuBackends())[0]);
+  // The CPU's libraries are built by the real CMake, and each install gets a copy.
+  await (await openDevice(deviceSettings.parse({ device: "cpu" }))).device.close();
+  const cpuBuild = dirname(await builtLibrary("cpu-probe"));
 
   /** An install with its own tools. `open` gives the warning of `auto`, and `built` the cards of each compile. */
   function install(release = "12.4") {
-    const [root, tools] = [linkPackage(scratchFolder(), "build/cpu"), scratchFolder()];
+    const [root, tools] = [linkPackage(scratchFolder()), scratchFolder()];
+    cpSync(cpuBuild, join(root, "build", "cpu"), {
+      recursive: true,
+      filter: (path) => /(cpu|\.node|\.stamp)$/.test(path),
+    });
     const scripts = { cmake: CMAKE, make: "", "c++": "", toolkit: `#!/bin/sh\necho "release ${release}, V1"` };
     for (const [name, text] of Object.entries(scripts)) writeFileSync(join(tools, name), text, { mode: 0o755 });
     const program = `const { deviceSettings, openDevice } = await import("./dist/engine/device/open.js");
       console.log((await openDevice(deviceSettings.parse({}))).device.info.warning);`;
     const open = (card, toolkit = { CUDACXX: "toolkit" }) => {
-      const env = {
-        CXXFLAGS: process.env.CXXFLAGS,
-        LD_PRELOAD: process.env.LD_PRELOAD,
-        ASAN_OPTIONS: "detect_leaks=0",
-      };
-      Object.assign(env, { PATH: tools }, toolkit, beside(card));
+      const others = Object.entries(process.env).filter(([name]) => !name.includes("CUDA"));
+      const env = { ...Object.fromEntries(others), PATH: tools, ...toolkit, ...beside(card) };
       const args = [...KEEP_LINKS, "--input-type=module", "--eval", program];
       const { stdout, stderr } = spawnSync(process.execPath, args, { cwd: root, env, encoding: "utf8" });
       return stdout + stderr;
@@ -97,9 +99,11 @@ describe("beside a driver", { skip: process.platform !== "linux" && "NVIDIA's dr
   test("a run that falls to the CPU says so at its start, in its closing lines and in its report", async () => {
     const dir = tinyProject({ device: "auto" });
     const args = ["--config", join(dir, "job.json"), "--stages", "prepare,sft"];
-    const { code, stderr } = await cli(args, { env: beside(T4) });
+    const { code, stdout, stderr } = await cli(args, { env: beside(T4) });
     assert.equal(code, 0, stderr);
     assert.equal(stderr.match(/^warning: The GPU is not used.*Tesla T4/gm).length, 1);
+    assert.match(stdout, /^Warning: The GPU is not used.*Tesla T4/m);
+    assert.match(readFileSync(join(dir, "run", "report.html"), "utf8"), /The GPU is not used.*Tesla T4/);
   });
 
   test("so do doctor and init", async () => {
