@@ -32,6 +32,8 @@ export interface Scorer {
   readonly judges?: Pick<Judges, "memory" | "meter">;
   /** Scores the completions of one problem. No reward sees an episode with a fault. Rejects once one has failed too often. */
   score(problem: Problem, completions: readonly Completion[], options: ScoreOptions): Promise<Score[]>;
+  /** Grades a completion while its group is still being sampled, so that `score` keeps the device waiting for less. */
+  gradeAhead?(problem: Problem, completion: Completion): void;
   /** Ends the modules' processes, which would keep this one alive, and frees the judges. */
   close(): Promise<void>;
 }
@@ -94,6 +96,7 @@ export async function openScorer(listed: readonly Entry[], options: ScorerOption
   const context = { messages: (problem: Problem) => task.messages(problem), accuracyWeight: accuracy?.weight ?? 0 };
   const needsAnswers = entries.find((entry) => kindOf(entry, kinds) && !kindOf(entry, kinds)!.needsNoAnswer);
   const rewards = new Map<Entry, Reward>();
+  const graded = new WeakMap<Completion, { problem: Problem; grade: Grade }>();
   let judges: Judges | undefined;
 
   function check(problem: Problem): void {
@@ -128,7 +131,8 @@ export async function openScorer(listed: readonly Entry[], options: ScorerOption
 
   function attemptOf(problem: Problem, completion: Completion, training: boolean): Attempt {
     const { text, tokenCount, finishReason, transcript } = completion;
-    const grade = gradeOf(task, problem, completion);
+    const ahead = graded.get(completion);
+    const grade = ahead?.problem === problem ? ahead.grade : gradeOf(task, problem, completion);
     const counts = !training || finishReason !== "length" || accuracy?.reward_cut_off === true;
     const right = counts && grade.correct === true;
     return {
@@ -147,6 +151,10 @@ export async function openScorer(listed: readonly Entry[], options: ScorerOption
   return {
     terms: entries.map(termName),
     judges,
+    gradeAhead(problem, completion) {
+      check(problem);
+      graded.set(completion, { problem, grade: gradeOf(task, problem, completion) });
+    },
     async score(problem, completions, how) {
       check(problem);
       const attempts = completions.map((completion) => attemptOf(problem, completion, how.training));

@@ -61,15 +61,22 @@ export function rollReply(options: GroupOptions, i: number): Promise<Reply> {
     : model.reply(messages, sampling);
 }
 
-export async function rollReplies(options: GroupOptions): Promise<Reply[]> {
-  return Promise.all(Array.from({ length: options.size }, (_, i) => rollReply(options, i)));
+export async function rollReplies(options: GroupOptions, onReply?: (reply: Reply) => void): Promise<Reply[]> {
+  return Promise.all(
+    Array.from({ length: options.size }, async (_, i) => {
+      const reply = await rollReply(options, i);
+      onReply?.(reply);
+      return reply;
+    }),
+  );
 }
 
 /** Samples and scores `size` episodes of one problem. Each is started before this returns its promise. */
 export async function rollGroup(options: GroupOptions): Promise<Group> {
   const { model, scorer, problem, training } = options;
   if (model.playGroup) return model.playGroup(options);
-  const replies = await (model.playReplies?.(options) ?? rollReplies(options));
+  const gradeAhead = (reply: Reply) => scorer.gradeAhead?.(problem, reply);
+  const replies = await (model.playReplies?.(options) ?? rollReplies(options, gradeAhead));
   const scores = await scorer.score(problem, replies, { training, skipsJudges: options.skipsJudges });
   return {
     problem,

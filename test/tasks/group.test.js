@@ -42,3 +42,17 @@ test("replies start at once and in order, and the order they finish in changes n
   });
   await fc.assert(property, { seed: 1, numRuns: 10 });
 });
+
+test("a reply is graded once, as it arrives, and not when its group is whole", async (t) => {
+  const scorer = await scorerOf(t, [{ type: "accuracy" }]);
+  const grade = t.mock.method(task, "grade");
+  const resolvers = [];
+  const model = { reply: () => new Promise((resolve) => resolvers.push(resolve)) };
+  const group = rollGroup({ model, task, scorer, problem, size: 2, key: [1], maxNewTokens: 9, temperature: 1 });
+  resolvers[1](reply("Final Answer: 2"));
+  await new Promise(setImmediate);
+  assert.equal(grade.mock.callCount(), 1);
+  resolvers[0](reply("Final Answer: 3"));
+  const { episodes } = await group;
+  assert.deepEqual([grade.mock.callCount(), ...episodes.map(({ reward }) => reward)], [2, 0, 1]);
+});
