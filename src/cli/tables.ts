@@ -3,7 +3,7 @@
 import { describePlan } from "../engine/sampling/memory-plan.js";
 import type { Summary } from "../eval/summary.js";
 import { callsText } from "../report/judges.js";
-import { scoreRows } from "../report/scores.js";
+import { formatGainNotes, scoreRows } from "../report/scores.js";
 import { describePolicy, describeValidation, POLICIES, POLICY_NAMES, type Results } from "../run/folder/results.js";
 import type { DryRun } from "../run/planning/dry-run.js";
 import { oneLine } from "../support/errors.js";
@@ -23,7 +23,8 @@ export function table(rows: readonly (readonly string[])[]): string {
 }
 
 export function summaryTable(summaries: readonly [string, Summary][]): string {
-  return [table(scoreRows(summaries)), ...summaries.flatMap((named) => callsText(...named))].join("\n\n");
+  const notes = [...formatGainNotes(summaries), ...summaries.flatMap((named) => callsText(...named))];
+  return [table(scoreRows(summaries)), ...notes].join("\n\n");
 }
 
 export function resultsText(results: Results, metric: Summary["metric"], folder: string): string {

@@ -60,3 +60,25 @@ export function scoreRows(summaries: readonly [string, Summary][]): string[][] {
     ...summaries.map(([name, summary]) => [name, ...columns.map(([, cell]) => cell(summary))]),
   ];
 }
+
+/** A smaller gain is not worth a remark. */
+const LEAST_GAIN = 0.02;
+
+/**
+ * A sentence on each model whose gain in accuracy over the first one is mostly format: over half of it is gone when
+ * answers that are not marked count too.
+ */
+export function formatGainNotes([first, ...later]: readonly [string, Summary][]): string[] {
+  const lenientOf = ({ lenient_accuracy, metrics }: Summary) => lenient_accuracy ?? metrics?.lenient ?? Number.NaN;
+  const points = (share: number) => `${share < 0 ? "" : "+"}${(100 * share).toFixed(1)}`;
+  return later.flatMap(([name, summary]) => {
+    const [baseName, base] = first!;
+    const gain = (summary.accuracy ?? 0) - (base.accuracy ?? 0);
+    const lenientGain = lenientOf(summary) - lenientOf(base);
+    if (!(gain >= LEAST_GAIN && lenientGain < gain / 2)) return [];
+    return (
+      `The gain of ${name} over ${baseName} is mostly format: ${points(gain)} points, but ${points(lenientGain)} ` +
+      "when right answers that are not marked count too (lenient)."
+    );
+  });
+}

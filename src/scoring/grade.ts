@@ -5,7 +5,10 @@ import type { Message } from "../engine/text/message.js";
 
 /** What a task other than maths measures, each from 0 to 1. */
 export type Metrics = Partial<
-  Record<"exact" | "f1" | "json" | "json_valid" | "json_schema" | "json_fields" | "partial" | "answered", number>
+  Record<
+    "exact" | "f1" | "json" | "json_valid" | "json_schema" | "json_fields" | "partial" | "lenient" | "answered",
+    number
+  >
 >;
 
 /** What is wrong with a reply, where a task can tell. */
@@ -27,7 +30,7 @@ export interface Grade {
   /** In maths: the marked answer, or else the best guess at one. */
   lenientAnswer?: string | null;
   lenientCorrect?: boolean | null;
-  /** In maths: how far the marked answer is from the reference. Null unless both are numbers. */
+  /** In maths: how far the marked answer is from the reference. Null unless both are real numbers. */
   error?: { absolute: number; relative: number } | null;
   /** In maths: distinct steps of reasoning. */
   steps?: number;

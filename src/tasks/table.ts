@@ -1,6 +1,7 @@
 /** Every task. A new one is a folder with a `TaskDefinition`, and a line here. */
 import type { z } from "zod";
 import { bfcl } from "./bfcl/definition.js";
+import { choice } from "./choice/definition.js";
 import type { TaskDefinition } from "./definition.js";
 import type { BenchmarkView } from "./exam.js";
 import { gaia } from "./gaia/definition.js";
@@ -13,6 +14,7 @@ const TABLE = {
   text,
   math,
   json,
+  choice,
   gaia,
   bfcl,
 };

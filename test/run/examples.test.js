@@ -86,6 +86,38 @@ test("an answer that the calendar backs earns the custom reward", async () => {
   assert.deepEqual((await playedWell("custom-reward/config.json", model)).reward_terms, { accuracy: 1, grounded: 1 });
 });
 
+test("countdown trains on its puzzles, and pays only for an expression of the given numbers", async () => {
+  const file = example("countdown/config.json");
+  const settings = [
+    ...TINY.filter((each) => !each.startsWith("episode")),
+    `output_dir=${join(scratchFolder(), "run")}`,
+  ];
+  assert.equal((await train(await loadConfig(file, settings))).test.grpo.reward_failures, 0);
+
+  const answers = [
+    ["8 / (3 - 8 / 3)", 1],
+    ["8 ÷ (3 - 8 ÷ 3) = 24", 1],
+    ["8 + 8 + 3 + 3 = 24", 0.1],
+    ...["24", "8 * 3", "8 * 3 * 8 / 8 * 3 / 3", "8 * 8 / (3 - 3)", "8 ** 3 - 8 - 3", "exit(8 + 8 + 3 + 3)"].map(
+      (text) => [text, 0],
+    ),
+  ];
+  const { prompt, rewards } = await loadConfig(file);
+  const { samples } = await evaluate(
+    { predictions: answers.map(([text]) => `<answer>${text}</answer>`) },
+    {
+      prompt,
+      rewards,
+      data: { test: answers.map(() => ({ nums: [3, 3, 8, 8], target: 24 })) },
+      eval: { metric: "reward" },
+    },
+  );
+  assert.deepEqual(
+    samples.map(({ reward }, i) => [answers[i][0], reward]),
+    answers,
+  );
+});
+
 test("the two arms of the large-numbers experiment differ only in the calculator", async () => {
   const [given, without] = await Promise.all(
     ["with", "without"].map((arm) => loadConfig(example(`large-numbers/${arm}-calculator.json`))),

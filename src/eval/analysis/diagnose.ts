@@ -88,7 +88,7 @@ function outsideMaths({ finish_reason, completion, metrics, episode, failure }: 
   if (finish_reason === "length") return CUT_OFF;
   if (episode?.succeeded === false) return LOST;
   if (withoutThinking(completion).trim() === "") return ["empty", "The completion gives no answer."];
-  if (metrics?.answered === 0) return ["unmarked", "No answer is marked with FINAL ANSWER."];
+  if (metrics?.answered === 0) return ["unmarked", "No one answer is marked as such."];
   if (metrics?.json_valid === 0) return ["invalid_json", "The completion is not valid JSON."];
   if (metrics?.json_schema === 0) return ["off_schema", "The JSON does not fit the schema."];
   if (failure?.type.startsWith("ast_decoder")) return ["failed_calls", failure.message];

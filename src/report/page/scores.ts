@@ -91,7 +91,7 @@ function difficultyTable(policies: readonly Tested[]): HTMLElement {
 }
 
 export function analysisSection({ policies }: Tests): HTMLElement | undefined {
-  const { accuracy, by_steps, drops, errors } = policies[0]!.analysis;
+  const { accuracy, by_steps, by_column, drops, errors } = policies[0]!.analysis;
   if (accuracy === null) return undefined;
   const hasLevels = drops.length > 0;
   const isDrawn = ({ total }: GroupScore) => total >= LEAST_DRAWN;
@@ -105,6 +105,11 @@ export function analysisSection({ policies }: Tests): HTMLElement | undefined {
       accuracyCard("Steps", `accuracy by reference steps, where n ≥ ${LEAST_DRAWN}`, policies, ({ analysis }) =>
         analysis.by_steps.filter(isDrawn).map((group) => [String(group.steps), group]),
       ),
+    ...Object.keys(by_column).map((name) =>
+      accuracyCard(`By ${name}`, "accuracy, with 95% intervals", policies, ({ analysis }) =>
+        (analysis.by_column[name] ?? []).map((group) => [group.value, group]),
+      ),
+    ),
   ];
   const notes = [
     "reasoning" in errors

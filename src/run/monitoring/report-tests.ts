@@ -8,7 +8,7 @@ import { clipped, leadingWithin } from "../../report/clip.js";
 import { comparisonFindings, type Finding } from "../../report/health.js";
 import { callsText, verdictLines } from "../../report/judges.js";
 import type { Tested, TestProblem, TestReply, Tests } from "../../report/page/data.js";
-import { scoreRows } from "../../report/scores.js";
+import { formatGainNotes, scoreRows } from "../../report/scores.js";
 import { turnsOf } from "../../report/turns.js";
 import type { Sample } from "../../tasks/sample.js";
 import type { AnalyzedEvaluation } from "../commands/analyze.js";
@@ -101,11 +101,13 @@ export function testsOf(
   evaluations: readonly AnalyzedEvaluation[],
 ): Tests {
   const problems = problemsOf(evaluations);
-  const table = scoreRows(policies.map(({ name }, i) => [name, summaries[i]!]));
+  const named = policies.map(({ name }, i): [string, Summary] => [name, summaries[i]!]);
+  const table = scoreRows(named);
   const calls = policies.flatMap(({ name }, i) => [
     ...callsText(name, summaries[i]!),
     ...new Set(Object.values(summaries[i]!.judges ?? {}).flatMap(({ warning }) => warning ?? [])),
   ]);
+  calls.unshift(...formatGainNotes(named));
   return { policies, table, calls, problems: leadingWithin(problems, MAX_PROBLEM_CHARACTERS), total: problems.length };
 }
 
