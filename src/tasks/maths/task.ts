@@ -6,7 +6,7 @@ import { readAnswer } from "./answer.js";
 import { type Answer, isSameAnswer, numberOf, readReference } from "./statement.js";
 import { countSteps } from "./steps.js";
 
-/** It shows no sample answer or placeholder, since small models copy either. docs/data.md has its scores. */
+/** It shows no sample answer or placeholder, since small models copy either. docs/answers.md has its scores. */
 export const MATH_SYSTEM =
   'Solve the problem step by step. On the last line, write "Final Answer:" followed by the answer.';
 
