@@ -1,31 +1,19 @@
-import { type Command, Option } from "commander";
-import { POLICIES, type Policy } from "../run/folder/results.js";
+import type { Command } from "commander";
+import type { AnalyzeOptions } from "../run/commands/analyze.js";
+import { analyzeOptions } from "../run/evaluation/settings.js";
 import type { Display } from "./display.js";
-import { printJson } from "./options.js";
+import { type JsonOption, printJson, withJsonOption, withOptions } from "./options.js";
 
-export interface BreakdownOptions {
-  by?: string[];
-  data?: string;
-  json?: boolean;
-}
-
-/** The options that `analyze` and `compare` share. */
-export function withBreakdownOptions(command: Command): Command {
-  const collect = (name: string, earlier: string[] = []) => [...earlier, name];
-  return command
-    .option("--by <column>", "also break the scores down by a column of the data; may be repeated", collect)
-    .option("--data <file>", "the data that was evaluated, for samples without its solutions or columns")
-    .option("--json", "print JSON");
-}
+/** Of the options that `analyze` and `compare` share. */
+export const BREAKDOWN_FLAGS = { by: { value: "column" }, data: { value: "file" } };
 
 export function addAnalyze(program: Command, observer: Display): void {
   const command = program
     .command("analyze")
     .description("say why answers are wrong, and how accuracy falls with difficulty")
-    .argument("<dir>", "a run's folder, or the --out folder of eval")
-    .addOption(new Option("--stage <stage>", "of a run, only this stage (default: all)").choices(POLICIES));
-  withBreakdownOptions(command).action(
-    async (dir: string, { json, ...options }: BreakdownOptions & { stage?: Policy }) => {
+    .argument("<dir>", "a run's folder, or the --out folder of eval");
+  withJsonOption(withOptions(command, analyzeOptions.omit({ write: true }).shape, BREAKDOWN_FLAGS)).action(
+    async (dir: string, { json, ...options }: AnalyzeOptions & JsonOption) => {
       const { analyze } = await import("../run/commands/analyze.js");
       const analyzed = await analyze(dir, { ...options, observer });
       if (!json) {

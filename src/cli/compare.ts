@@ -1,12 +1,12 @@
 import { existsSync } from "node:fs";
-import { type Command, Option } from "commander";
+import type { Command } from "commander";
 import type { CompareOptions } from "../run/commands/compare.js";
-import { POLICIES } from "../run/folder/results.js";
+import { compareOptions } from "../run/evaluation/settings.js";
 import { InputError } from "../support/errors.js";
-import { type BreakdownOptions, withBreakdownOptions } from "./analyze.js";
-import { printJson } from "./options.js";
+import { BREAKDOWN_FLAGS } from "./analyze.js";
+import { type JsonOption, printJson, withJsonOption, withOptions } from "./options.js";
 
-type Options = CompareOptions & BreakdownOptions & { vs?: string[] };
+type Options = CompareOptions & JsonOption & { vs?: string[] };
 
 /** A comma separates folders, unless it is part of a folder's name. */
 const foldersOf = (words: string[]) =>
@@ -27,18 +27,13 @@ export function addCompare(program: Command): void {
       "<dirs...>",
       "A and B: runs or eval folders. Several seeds on a side: A1,A2 B1,B2. One run: its own stages",
     )
-    .option("--vs <dirs...>", "side B, where all folders before it are side A")
-    .addOption(
-      new Option("--stage-a <stage>", "the stage of A's runs (default: the latest; without B, the earliest)").choices(
-        POLICIES,
-      ),
-    )
-    .addOption(new Option("--stage-b <stage>", "the stage of B's runs (default: the latest)").choices(POLICIES))
-    .option(
-      "--metric <metric>",
-      "accuracy, lenient_accuracy, exact, f1, json, reward or one of its terms (default: the evaluations' eval.metric)",
-    );
-  withBreakdownOptions(command).action(async (dirs: string[], { json, vs, ...options }: Options) => {
+    .option("--vs <dirs...>", "side B, where all folders before it are side A");
+  withOptions(command, compareOptions.shape, {
+    ...BREAKDOWN_FLAGS,
+    stageA: { value: "stage" },
+    stageB: { value: "stage" },
+  });
+  withJsonOption(command).action(async (dirs: string[], { json, vs, ...options }: Options) => {
     const { compare } = await import("../run/commands/compare.js");
     const compared = await compare(...sidesOf(dirs, vs), options);
     if (json) return printJson(compared);

@@ -15,7 +15,7 @@ import {
   type DeviceOptions,
   deviceOf,
   optionsOf,
-  printJson,
+  printResult,
   withDeviceOptions,
   withJsonOption,
   withOptions,
@@ -159,8 +159,8 @@ export function addEval(program: Command, display: Display): void {
       ? evaluateBenchmark(benchmark.kind, subject, settings, { ...benchmark.own, ...controls })
       : evaluate(subject, settings, controls));
     if (summary.failed_requests || benchmarkView(summary)?.hasFailed) process.exitCode = 1;
-    if (options.json) return printJson(summary);
     const remote = options.endpoint ?? options.agent ?? options.servers?.[0];
-    console.log(resultText(options.predictions ?? remote ?? options.adapter ?? options.model ?? "base", summary, out));
+    const name = options.predictions ?? remote ?? options.adapter ?? options.model ?? "base";
+    printResult(options, summary, () => resultText(name, summary, out));
   });
 }

@@ -1,33 +1,42 @@
 import { type Command, Option } from "commander";
+import { describeTotal } from "../eval/summary.js";
 import { judgeText } from "../report/judges.js";
 import type { JudgeAnswersSettings, JudgePairsSettings } from "../run/commands/judge-stored.js";
-import { POLICIES, type Policy } from "../run/folder/results.js";
-import { CRITERIA } from "../scoring/judges/settings.js";
+import { judgedAnswers, judgedStage } from "../run/evaluation/settings.js";
+import type { Policy } from "../run/folder/results.js";
+import { CRITERIA, judgeSettings } from "../scoring/judges/settings.js";
 import { JUDGED } from "../scoring/rewards/judged.js";
 import { InputError } from "../support/errors.js";
 import type { Display } from "./display.js";
-import { type DeviceOptions, deviceOf, given, number, printJson, withDeviceOptions } from "./options.js";
+import {
+  type DeviceOptions,
+  deviceOf,
+  given,
+  givenFor,
+  type JsonOption,
+  printJson,
+  withDeviceOptions,
+  withJsonOption,
+  withOptions,
+} from "./options.js";
 import { withProfile } from "./profile.js";
 import { type CallOptions, callsOf, type SubjectOptions, withCallOptions, withSubjectOptions } from "./subject.js";
 
-interface Options extends DeviceOptions, SubjectOptions, CallOptions {
+const { cache, temperature, max_new_tokens, max_prompt_tokens } = judgeSettings.shape;
+/** The judge's own settings, besides who it is and how it is called. */
+const JUDGE = { cache, temperature, max_new_tokens, max_prompt_tokens };
+const { repeats, reference, reasons, context } = JUDGED.judge.shape;
+const JUDGING = { repeats, reference, reasons, context, ...judgedAnswers };
+
+interface Options extends DeviceOptions, SubjectOptions, CallOptions, JsonOption {
   out: string;
   type?: keyof typeof JUDGED;
   criterion?: string[];
   repeats?: number;
   reasons: boolean;
   reference: boolean;
-  context?: string;
-  data?: string;
   stage?: Policy;
   stageB?: Policy;
-  maxSamples?: number;
-  cache?: string;
-  temperature?: number;
-  maxNewTokens?: number;
-  maxPromptTokens?: number;
-  seed?: number;
-  json?: boolean;
 }
 
 function criteriaOf(written: string) {
@@ -36,17 +45,15 @@ function criteriaOf(written: string) {
 }
 
 function settingsOf(options: Options): object {
-  const { model, adapter, endpoint, servers, agent, cache, temperature } = options;
+  const { model, adapter, endpoint, servers, agent } = options;
   if (!(model ?? endpoint ?? servers ?? agent)) throw new InputError("Say who judges: --model M, or --endpoint URL.");
-  const limits = { max_new_tokens: options.maxNewTokens, max_prompt_tokens: options.maxPromptTokens };
-  const { repeats, context, data, seed } = options;
   return given({
-    judge: given({ model, adapter, endpoint, servers, agent, cache, temperature, ...limits, ...callsOf(options) }),
+    judge: given({ model, adapter, endpoint, servers, agent, ...givenFor(options, JUDGE), ...callsOf(options) }),
+    ...givenFor(options, JUDGING),
     criteria: options.criterion?.flatMap<unknown>(criteriaOf),
     reasons: options.reasons && undefined,
     reference: options.reference && undefined,
-    max_samples: options.maxSamples,
-    ...{ repeats, context, data, seed, ...deviceOf(options) },
+    ...deviceOf(options),
   });
 }
 
@@ -79,23 +86,20 @@ export function addJudge(program: Command, display: Display): void {
       "--criterion <name[=description]>",
       `${Object.keys(CRITERIA).join(", ")} or your own; may be repeated (default: the first two)`,
       (each: string, earlier: string[] = []) => [...earlier, each],
-    )
-    .option("--repeats <n>", "take the mean of this many scores", number)
-    .option("--no-reference", "do not show the judge the reference answer")
-    .option("--no-reasons", "spare a local judge the writing of reasons")
-    .option("--context <column>", "the column of retrieved passages")
-    .option("--data <file>", "the data that A was evaluated on, for that column")
-    .addOption(new Option("--stage <stage>", "the stage of run A (default: the latest)").choices(POLICIES))
-    .addOption(new Option("--stage-b <stage>", "the stage of run B (default: the latest)").choices(POLICIES))
-    .option("--max-samples <n>", "judge only the first answers", number);
-  withCallOptions(withSubjectOptions(command))
-    .option("--cache <dir>", "keep an endpoint's verdicts here, and reuse them")
-    .option("--temperature <t>", "the judge's (default: 0, or 0.7 with repeats)", number)
-    .option("--max-new-tokens <n>", "the token limit of the judge's reply (default: 1024)", number)
-    .option("--max-prompt-tokens <n>", "the longest prompt of a local judge (default: 4096)", number)
-    .option("--seed <n>", "decides the samples of repeats (default: 42)", number)
-    .option("--json", "print the summary as JSON");
-  withDeviceOptions(command).action(async (a: string, b: string | undefined, options: Options) => {
+    );
+  withOptions(
+    command,
+    { ...JUDGING, stage: judgedStage("A"), stageB: judgedStage("B") },
+    {
+      reference: { help: "do not show the judge the reference answer" },
+      reasons: { help: "spare a local judge the writing of reasons" },
+      context: { value: "column" },
+      data: { value: "file" },
+      stageB: { value: "stage" },
+    },
+  );
+  withOptions(withCallOptions(withSubjectOptions(command)), JUDGE, { cache: { value: "dir" } });
+  withDeviceOptions(withJsonOption(command)).action(async (a: string, b: string | undefined, options: Options) => {
     const { type, stage, stageB, out, json } = options;
     checkFlags(options, b !== undefined);
     const { judgeAnswers, judgePairs } = await import("../run/commands/judge-stored.js");
@@ -104,7 +108,8 @@ export function addJudge(program: Command, display: Display): void {
       const settings = { ...settingsOf(options), ...given({ type, stage }) } as JudgeAnswersSettings;
       const { summary } = await judgeAnswers(a, settings, controls);
       if (json) return printJson(summary);
-      const text = judgeText(sideName(a, stage), summary.judges![type ?? "judge"]!);
+      const sample = summary.sampled_from ? ` (a sample of ${describeTotal(summary)})` : "";
+      const text = judgeText(sideName(a, stage) + sample, summary.judges![type ?? "judge"]!);
       return console.log(`${text}\n\nSamples and summary: ${out}`);
     }
     const settings = { ...settingsOf(options), stage_a: stage, stage_b: stageB } as JudgePairsSettings;

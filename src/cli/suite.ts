@@ -1,9 +1,10 @@
 import { join, parse } from "node:path";
 import type { Command } from "commander";
+import { suiteChoices } from "../run/evaluation/settings.js";
 import type { JudgeSettings } from "../scoring/judges/settings.js";
 import { InputError } from "../support/errors.js";
 import type { Display } from "./display.js";
-import { type DeviceOptions, deviceOf, printJson, withDeviceOptions } from "./options.js";
+import { type DeviceOptions, deviceOf, printJson, withDeviceOptions, withJsonOption, withOptions } from "./options.js";
 import { withProfile } from "./profile.js";
 import {
   type CallOptions,
@@ -17,7 +18,7 @@ import {
 
 interface Options extends DeviceOptions, SubjectOptions, CallOptions {
   predictions?: string;
-  tag?: string[];
+  tags?: string[];
   baseline?: string | false;
   saveBaseline?: boolean;
   out?: string;
@@ -29,18 +30,17 @@ export function addSuite(program: Command, display: Display): void {
     .command("suite")
     .description("run a suite of test cases on a model, and exit with 1 on a regression")
     .argument("<file>", "the suite, in JSON, YAML or TypeScript");
-  withSubjectOptions(command)
-    .addOption(predictionsOption('JSON Lines of {"id": "a case\'s name", "completion": "…"}'))
-    .option(
-      "--tag <tag>",
-      "run only the cases with this tag; may be repeated",
-      (tag: string, earlier: string[] = []) => [...earlier, tag],
-    )
-    .option("--baseline <file>", "the results to compare with (default: NAME.baseline.json beside the suite)")
-    .option("--no-baseline", "compare with none")
-    .option("--save-baseline", "accept these results as the baseline")
-    .option("--out <dir>", "the folder for samples, junit.xml and report.md (default: checkpoints/suites/NAME)")
-    .option("--json", "print JSON");
+  withSubjectOptions(command).addOption(predictionsOption('JSON Lines of {"id": "a case\'s name", "completion": "…"}'));
+  withJsonOption(
+    withOptions(command, suiteChoices, {
+      tags: { name: "tag" },
+      baseline: { value: "file", hasNegation: true },
+      out: {
+        value: "dir",
+        help: "the folder for samples, junit.xml and the reports (default: checkpoints/suites/NAME)",
+      },
+    }),
+  );
   withSubjectOptions(withCallOptions(command), "judge");
   withDeviceOptions(command).action(async (file: string, options: Options) => {
     const { predictions, baseline, saveBaseline } = options;
@@ -51,7 +51,7 @@ export function addSuite(program: Command, display: Display): void {
     const { result } = await runSuite(file, {
       subject,
       judge: roleOf(options, "judge") as JudgeSettings | undefined,
-      tags: options.tag,
+      tags: options.tags,
       baseline: baseline === false ? null : baseline,
       saveBaseline,
       out,

@@ -79,7 +79,7 @@ export function checkEvaluable({
   for (const problem of problems) {
     const why = task.whyUngradable(problem);
     if (why === null) continue;
-    const advice = 'Fix the row, or set eval.metric to "reward".';
+    const advice = 'Fix the row, or give rewards that need no answer, and set eval.metric to "reward".';
     throw new InputError(`${problem.origin}: ${settings.metric} cannot be measured, as ${why}. ${advice}`);
   }
 }

@@ -6,7 +6,7 @@ import type { Sample } from "../../tasks/sample.js";
  * What tells a problem from others: its question and answer. An id is only a row number, which another file or
  * order changes. Repeats of a problem are numbered, so that they pair up in order.
  */
-export function identitiesOf(problems: readonly Pick<Sample, "question" | "answer">[]): string[] {
+function identitiesOf(problems: readonly Pick<Sample, "question" | "answer">[]): string[] {
   const seen = new Map<string, number>();
   return problems.map(({ question, answer }) => {
     const key = `${question}\0${answer}`;

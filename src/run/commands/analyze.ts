@@ -6,24 +6,8 @@ import { messageOf } from "../../support/errors.js";
 import type { Observer } from "../../support/observer.js";
 import { validated } from "../../support/validate.js";
 import type { Sample } from "../../tasks/sample.js";
-import { POLICIES } from "../folder/results.js";
+import { analyzeOptions } from "../evaluation/settings.js";
 import { type EvaluationPlace, findEvaluations, loadSamples } from "../folder/stored-evaluations.js";
-
-/** The options that `analyze` and `compare` share. */
-export const breakdownOptions = {
-  /** Columns of the data to break the scores down by. */
-  by: z.array(z.string().min(1)).readonly().optional(),
-  /** The data that was evaluated, for samples that lack its reference solutions or columns. */
-  data: z.string().min(1).optional(),
-};
-
-const analyzeOptions = z.strictObject({
-  ...breakdownOptions,
-  /** Of a run, only this stage. By default, every stage that has been evaluated. */
-  stage: z.enum(POLICIES).optional(),
-  /** Whether to write `analysis.json` and `errors.jsonl` beside the samples. */
-  write: z.boolean().default(true),
-});
 
 export type AnalyzeOptions = z.input<typeof analyzeOptions> & { observer?: Observer };
 

@@ -8,21 +8,9 @@ import { InputError } from "../../support/errors.js";
 import { validated } from "../../support/validate.js";
 import type { Sample } from "../../tasks/sample.js";
 import { storedConditions, storedSummary } from "../evaluation/conditions.js";
-import { POLICIES, type Policy } from "../folder/results.js";
+import { compareOptions } from "../evaluation/settings.js";
+import type { Policy } from "../folder/results.js";
 import { type EvaluationPlace, findEvaluations, loadSamples } from "../folder/stored-evaluations.js";
-import { breakdownOptions } from "./analyze.js";
-
-const metricName = z.string().min(1);
-
-const compareOptions = z.strictObject({
-  ...breakdownOptions,
-  /** The stage of A's runs. By default each run's latest, or its earliest where B is left out. */
-  stageA: z.enum(POLICIES).optional(),
-  /** The stage of B's runs. By default each run's latest. */
-  stageB: z.enum(POLICIES).optional(),
-  /** A metric, or a term of the reward. By default the `eval.metric` of the evaluations. */
-  metric: metricName.optional(),
-});
 
 export type CompareOptions = z.input<typeof compareOptions>;
 

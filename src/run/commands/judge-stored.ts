@@ -24,21 +24,12 @@ import { parseEvalConfig } from "../config/file.js";
 import { judgeConditions } from "../evaluation/conditions.js";
 import { conduct, type EvaluateOptions } from "../evaluation/conduct.js";
 import { checkDestination, withJournal } from "../evaluation/folder.js";
-import { POLICIES } from "../folder/results.js";
+import { judgedAnswers, judgedStage } from "../evaluation/settings.js";
 import { type AnswerSource, loadAnswers } from "../folder/stored-answers.js";
 
-/** Of a run. By default its latest. */
-const stage = z.enum(POLICIES).optional();
-const common = {
-  /** The data that was evaluated, for a column of passages. */
-  data: z.string().min(1).optional(),
-  /** Judges only a fixed random sample of so many. */
-  max_samples: z.int().positive().optional(),
-  seed: z.int().default(42),
-  ...deviceSettings.shape,
-};
+const common = { ...judgedAnswers, ...deviceSettings.shape };
 const TRAINING_KEYS = { name: true, weight: true, reward_cut_off: true, max_failures: true } as const;
-const own = { ...common, stage };
+const own = { ...common, stage: judgedStage("A") };
 
 const answersSettings = z.discriminatedUnion(
   "type",
@@ -53,7 +44,7 @@ const answersSettings = z.discriminatedUnion(
 );
 const pairsSettings = JUDGED.pairwise
   .omit({ ...TRAINING_KEYS, type: true })
-  .extend({ ...common, reference: JUDGED.judge.shape.reference, stage_a: stage, stage_b: stage });
+  .extend({ ...common, reference: JUDGED.judge.shape.reference, stage_a: judgedStage("A"), stage_b: judgedStage("B") });
 const answerSource = z.union([z.string().min(1), z.array(z.looseObject({})).readonly()], {
   error: "must be a folder, a file or a list of rows",
 });

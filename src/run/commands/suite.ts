@@ -26,6 +26,7 @@ import { readSuiteFile } from "../config/suite-file.js";
 import { judgeConditions } from "../evaluation/conditions.js";
 import { conduct } from "../evaluation/conduct.js";
 import { checkDestination } from "../evaluation/folder.js";
+import { suiteChoices } from "../evaluation/settings.js";
 
 export type SuiteSubject = ModelSpec | { predictions: Predictions };
 
@@ -45,14 +46,7 @@ const suiteOptions = deviceSettings.extend({
   subject: subjectSetting,
   /** In place of the suite's own `judge`. */
   judge: suiteSettings.shape.judge,
-  /** Runs only the cases with one of these tags. */
-  tags: z.array(z.string()).readonly().default([]),
-  /** The baseline's file. For `name.yaml` it is `name.baseline.json`, if that exists. Null compares with none. */
-  baseline: z.string().min(1).nullish(),
-  /** Accepts this run as the baseline, unless it has an error or falls below `min_pass_rate`. */
-  saveBaseline: z.boolean().default(false),
-  /** The folder for the samples, the summary, `suite.json`, `junit.xml` and `report.md`. Without it none is written. */
-  out: z.string().min(1).optional(),
+  ...suiteChoices,
 });
 
 export type SuiteOptions = z.input<typeof suiteOptions> & { observer?: Observer; signal?: AbortSignal };

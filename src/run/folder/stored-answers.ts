@@ -1,23 +1,20 @@
 /** Answers to judge: those of a stored evaluation, or the rows of a file. */
-import { basename, join } from "node:path";
+import { basename } from "node:path";
 import { USUAL_COLUMNS } from "../../data/columns.js";
 import { EXTENSIONS, isDataFile, readDataFiles } from "../../data/formats/index.js";
 import { problemOf } from "../../data/layouts.js";
 import type { Problem, Row, SourceRow } from "../../data/problem.js";
 import { column, missingColumn } from "../../data/row.js";
-import type { Summary } from "../../eval/summary.js";
 import { InputError } from "../../support/errors.js";
-import { readJsonFile } from "../../support/files.js";
-import { readSource } from "../../tasks/load.js";
 import { isUnscored, referenceOf, type Sample } from "../../tasks/sample.js";
-import type { Config } from "../config/config.js";
+import { storedSummary } from "../evaluation/conditions.js";
 import type { Policy } from "./results.js";
-import { findEvaluations, loadSamples } from "./stored-evaluations.js";
+import { configOf, findEvaluations, loadSamples, problemsOf } from "./stored-evaluations.js";
 
 /** A run's or an evaluation's folder; or a data file or rows, with a question and its `completion`. */
 export type AnswerSource = string | readonly object[];
 
-export interface StoredAnswers {
+export interface Judgeable {
   /** With the problem that each answers. */
   answers: { sample: Sample; problem: Problem }[];
   /** Of an evaluation: its folder, and the model that answered, if that is on record. */
@@ -31,12 +28,13 @@ function problemIn(source: SourceRow, id: string): Problem {
     return problemOf(source, id);
   } catch (error) {
     if (!(error instanceof InputError)) throw error;
-    const advice = 'Keep one "question" column, and one "answer" for the reference.';
-    throw new InputError(error.message.replace(/Set data\.columns.*/, advice));
+    throw new InputError(
+      `${error.message} A file of answers has no config, so name its columns "question" and "answer".`,
+    );
   }
 }
 
-function answerIn(source: SourceRow, index: number): StoredAnswers["answers"][number] {
+function answerIn(source: SourceRow, index: number): Judgeable["answers"][number] {
   const cell = column(source, "completion");
   if (cell === undefined)
     throw missingColumn(source, "completion", "Put the answer to judge in a column of that name.");
@@ -75,27 +73,11 @@ async function rowsOf(source: AnswerSource): Promise<SourceRow[]> {
   return readDataFiles([{ path: source, name: source, isColumnName }], source);
 }
 
-/** Samples keep only short columns, so passages come from the data. Equal questions pair up in order. */
-async function rowsFor(
-  samples: readonly Sample[],
-  data: string,
-  columns?: Config["data"]["columns"],
-): Promise<Problem[]> {
-  const byQuestion = new Map<string, Problem[]>();
-  for (const problem of (await readSource(data, "test", { columns })).problems.toReversed())
-    byQuestion.get(problem.question)?.push(problem) ?? byQuestion.set(problem.question, [problem]);
-  return samples.map(({ id, question }) => {
-    const problem = byQuestion.get(question)?.pop();
-    if (problem) return problem;
-    throw new InputError(`${data} lacks the problem ${JSON.stringify(id)}. Give the data that was evaluated.`);
-  });
-}
-
 /** Of a run, the answers of `stage`, or else of its latest. Faults and failed requests have no answer to judge. */
 export async function loadAnswers(
   source: AnswerSource,
   { stage, data }: { stage?: Policy; data?: string },
-): Promise<StoredAnswers> {
+): Promise<Judgeable> {
   if (typeof source !== "string" || (isDataFile(source) && basename(source) !== "samples.jsonl")) {
     const name = typeof source === "string" ? source : "The list of answers";
     if (stage ?? data)
@@ -111,14 +93,14 @@ export async function loadAnswers(
   const place = places.at(-1)!;
   const { folder } = place;
   const samples = (await loadSamples(place, {})).filter((sample) => !isUnscored(sample));
-  const stored = <T>(path: string) => readJsonFile(join(folder, path)).catch(() => null) as Promise<Partial<T> | null>;
-  const config = place.stage && (await stored<Config>("../../config.json"));
-  const rows = data === undefined ? undefined : await rowsFor(samples, data, config?.data?.columns);
+  if (samples.length === 0)
+    throw new InputError(`${folder} has no answer to judge, as every request or episode failed.`);
+  const rows = data === undefined ? undefined : await problemsOf(place, samples, data);
   const answers = samples.map((sample, i) => {
     const { id, question, answer, solution = null, columns = {} } = sample;
     const { row = columns, origin = `${folder}, ${id} (long columns come from --data)`, history } = rows?.[i] ?? {};
     return { sample, problem: { id, question, answer, writtenAnswer: answer, solution, row, origin, history } };
   });
-  const model = config?.model?.base_model ?? (await stored<Summary>("summary.json"))?.model;
+  const model = (await configOf(place))?.model.base_model ?? (await storedSummary(folder)).model;
   return { answers, folder, ...(typeof model === "string" && { model }) };
 }

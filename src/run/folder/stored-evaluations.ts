@@ -1,20 +1,21 @@
 /** Finds and reads the evaluations in a run's folder, or the one in a folder that `eval` wrote. */
-
 import { existsSync, statSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
+import type { Problem } from "../../data/problem.js";
 import { isMath } from "../../eval/analysis/diagnose.js";
-import { identitiesOf } from "../../eval/analysis/pairing.js";
 import { readSamples } from "../../eval/read.js";
+import { EVALUATION_FILES } from "../../eval/write.js";
 import { InputError } from "../../support/errors.js";
-import { readJsonFile } from "../../support/files.js";
-import { isRun, RUN_FILES, RUN_FOLDERS, runOfEvaluation } from "../../support/run-layout.js";
+import { isRun, RUN_FOLDERS, runOfEvaluation } from "../../support/run-layout.js";
 import { readAs } from "../../tasks/kinds.js";
 import { readSource } from "../../tasks/load.js";
+import { bareCompletion, matchPredictions } from "../../tasks/predictions.js";
 import { referenceOf, type Sample } from "../../tasks/sample.js";
 import type { Config } from "../config/config.js";
 import { POLICIES, type Policy, readResults } from "./results.js";
+import { readStoredConfig } from "./stored-run.js";
 
-const SAMPLES = "samples.jsonl";
+const SAMPLES = EVALUATION_FILES.samples;
 
 export interface EvaluationPlace {
   /** The folder of `samples.jsonl`. */
@@ -28,7 +29,7 @@ function stageOf(folder: string): Policy | null {
   return (runOfEvaluation(folder) && POLICIES.find((policy) => policy === basename(resolve(folder)))) || null;
 }
 
-/** A stage that trains further leaves its earlier evaluation behind, which `results.json` then no longer lists. */
+/** A stage that trains further leaves its earlier evaluation behind, which its results do not list. */
 async function evaluationsOfRun(dir: string): Promise<EvaluationPlace[]> {
   const tested = (await readResults(dir))?.test;
   return POLICIES.filter((stage) => !tested || tested[stage])
@@ -56,42 +57,52 @@ export async function findEvaluations(path: string, stage?: Policy): Promise<Eva
   throw new InputError(`${path} has no evaluation of the stage ${stage}. ${others}.`);
 }
 
-async function withData(samples: Sample[], data: string, columns?: Config["data"]["columns"]): Promise<Sample[]> {
-  const math = isMath(samples[0]!);
-  const use = { tools: false, environment: samples.some(({ episode }) => episode?.step_rewards) };
-  const { problems } = await readSource(data, "test", { columns, use });
-  const asRead = problems.map((problem) => (problem.format ? problem : readAs(math ? "math" : "text", problem)));
-  const index = new Map(identitiesOf(asRead).map((key, i) => [key, asRead[i]!]));
-  const found = identitiesOf(samples).map((key) => index.get(key));
-  const missing = samples.filter((_, i) => !found[i]);
-  if (missing.length === 0) return samples.map((sample, i) => ({ ...sample, ...referenceOf(found[i]!, math) }));
-  throw new InputError(
-    `${data} lacks ${missing.length} of the ${samples.length} evaluated problems, such as ` +
-      `${JSON.stringify(missing[0]!.id)}. Give the data that was evaluated with --data.`,
-  );
+/** The config of the run that an evaluation is part of, if it is and that can be read. */
+export async function configOf({ folder }: EvaluationPlace): Promise<Config | undefined> {
+  const run = runOfEvaluation(folder);
+  return run === undefined ? undefined : readStoredConfig(run).catch(() => undefined);
 }
 
-async function dataSettingsOf(run: string): Promise<Partial<Config["data"]> | undefined> {
-  const path = join(run, RUN_FILES.config);
-  return existsSync(path) ? ((await readJsonFile(path)) as Partial<Config> | null)?.data : undefined;
+/** For each sample, its problem in the data that was evaluated. Samples keep only a row's short values. */
+export async function problemsOf(place: EvaluationPlace, samples: readonly Sample[], data: string): Promise<Problem[]> {
+  const config = await configOf(place);
+  const use = { tools: false, environment: samples.some(({ episode }) => episode?.step_rewards) };
+  const { problems } = await readSource(data, "test", { columns: config?.data.columns, prompt: config?.prompt, use });
+  const kind = isMath(samples[0]!) ? "math" : "text";
+  const lines = samples.map(({ id, question, answer }) => ({
+    row: { id, question, answer },
+    origin: `${place.folder}, ${id}`,
+    reply: bareCompletion(""),
+  }));
+  const { answers, strays } = matchPredictions(
+    problems.map((each) => (each.format ? each : readAs(kind, each))),
+    lines,
+    place.folder,
+  );
+  if (strays[0]) {
+    throw new InputError(
+      `${data} lacks ${strays.length} of the ${samples.length} evaluated problems, such as ` +
+        `${JSON.stringify(strays[0].row.id)}. Give the data that was evaluated with --data.`,
+    );
+  }
+  const found = new Map(Array.from(answers, ([problem, line]) => [line, problem]));
+  return lines.map((line) => found.get(line)!);
 }
 
 /**
- * An evaluation's samples. Reference solutions and columns come from `data` if it is given. In a run whose samples
- * keep no columns, those come from the file that its config names.
+ * An evaluation's samples. Reference solutions and columns come from `data` if it is given. In a run whose samples keep
+ * no columns, those that are asked for come from the file that its config names.
  */
 export async function loadSamples(
-  { folder, stage }: EvaluationPlace,
+  place: EvaluationPlace,
   { data, by = [] }: { data?: string; by?: readonly string[] },
 ): Promise<Sample[]> {
-  const samples = await readSamples(join(folder, SAMPLES));
-  if (!stage) return data === undefined ? samples : withData(samples, data);
-  const run = join(folder, "../..");
-  if (data !== undefined || (by.length > 0 && samples.every(({ columns }) => !columns))) {
-    const { test, train, columns } = (await dataSettingsOf(run)) ?? {};
-    const named = test ?? train;
-    const source = data ?? (typeof named === "string" && existsSync(named) ? named : undefined);
-    if (source !== undefined) return withData(samples, source, columns);
-  }
-  return samples;
+  const samples = await readSamples(join(place.folder, SAMPLES));
+  const lacksColumns = by.length > 0 && samples.every(({ columns }) => !columns);
+  const { test, train } = (data === undefined && lacksColumns && (await configOf(place))?.data) || {};
+  const named = test ?? train;
+  const source = data ?? (typeof named === "string" && existsSync(named) ? named : undefined);
+  if (source === undefined) return samples;
+  const problems = await problemsOf(place, samples, source);
+  return samples.map((sample, i) => ({ ...sample, ...referenceOf(problems[i]!, isMath(sample)) }));
 }
