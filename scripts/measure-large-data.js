@@ -11,6 +11,7 @@ import { formatBytes } from "#dist/support/numbers.js";
 
 const [model, count = "956544", layout = "questions", format = "jsonl"] = process.argv.slice(2);
 const ROW_BYTES = 274;
+const PADDING = " It is a fine day.".repeat(20);
 
 const LAYOUTS = {
   questions: (i, padding) => ({
@@ -34,10 +35,15 @@ const FORMATS = {
 
 function* lines() {
   const write = (i, padding) => FORMATS[format](LAYOUTS[layout](i, padding), i);
+  let text = "";
   for (let i = 0; i < Number(count); i++) {
     const room = ROW_BYTES - Buffer.byteLength(write(i, ""));
-    yield write(i, " It is a fine day.".repeat(20).slice(0, room));
+    text += write(i, PADDING.slice(0, room));
+    if (i % 1000 > 0) continue;
+    yield text;
+    text = "";
   }
+  yield text;
 }
 
 const dir = mkdtempSync(join(tmpdir(), "rl-train-large-"));

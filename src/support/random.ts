@@ -1,11 +1,11 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 
 /** Names one stream of random numbers, such as `[seed, "grpo", step, problem, sample]`. */
 export type StreamKey = readonly (string | number)[];
 
 /** The 64 bits that stand for a key, low word first. */
 export function streamWords(key: StreamKey): [number, number] {
-  const digest = createHash("sha256").update(JSON.stringify(key)).digest();
+  const digest = hash("sha256", JSON.stringify(key), "buffer");
   return [digest.readUInt32LE(0), digest.readUInt32LE(4)];
 }
 

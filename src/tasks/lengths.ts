@@ -1,14 +1,26 @@
 /** Finds the longest of many texts in tokens, and those over a limit, while encoding few of them. */
 import type { ChatFormat } from "../engine/text/chat-format.js";
 
-/** Ends before a space that leads from one word to the next. No token of a BPE vocabulary reaches across that. */
-const PIECE_END = /(?<=\S)(?= \S)/;
 const ASCII = /^\p{ASCII}*$/u;
-/** How many items' texts are held at a time, and how many pieces' counts. */
+
+const isVisible = (code: number) => code > 32 && (code < 127 || /\S/.test(String.fromCharCode(code)));
+
+/** Each ends before a space that leads from one word to the next. No token of a BPE vocabulary reaches across that. */
+function* piecesOf(text: string): Generator<string> {
+  let start = 0;
+  for (let at = text.indexOf(" ", 1); at > 0; at = text.indexOf(" ", at + 1)) {
+    if (!isVisible(text.charCodeAt(at - 1)) || !isVisible(text.charCodeAt(at + 1))) continue;
+    yield text.slice(start, at);
+    start = at;
+  }
+  yield text.slice(start);
+}
+
+/** How many of the later items' texts are held at a time, and how many pieces' counts. */
 const AT_ONCE = 512;
 const MOST_PIECES = 100_000;
 /** Past this many items, some room is given away, so that the bound also rules out those that nearly tie with the longest. */
-const MOST_EXACT = 40 * AT_ONCE;
+const MOST_EXACT = 10_000;
 const SLACK = 1.25;
 
 export interface Measurable<T> {
@@ -37,9 +49,9 @@ export class Lengths {
   measure<T>(items: readonly T[], limit: number, { texts, tokens }: Measurable<T>): Measured<T> {
     const over: T[] = [];
     let longest = 0;
-    for (let start = 0; start < items.length; start += AT_ONCE) {
+    for (let start = 0, end = MOST_EXACT; start < items.length; start = end, end += AT_ONCE) {
       if (start === MOST_EXACT && longest > 0) longest = Math.min(limit, Math.ceil(longest * SLACK));
-      const entries = items.slice(start, start + AT_ONCE).map((item) => {
+      const entries = items.slice(start, end).map((item) => {
         const parts = texts(item);
         return { item, parts, size: parts.reduce((size, part) => size + part.length, 0), isOver: false };
       });
@@ -55,15 +67,22 @@ export class Lengths {
     return { longest, over };
   }
 
-  /** Whether the bound shows that `texts` have at most `most` tokens. It counts new pieces only until it does. */
+  /** Whether the bound shows that `texts` have at most `most` tokens. It looks at pieces only until it does. */
   #isWithin(texts: readonly string[], most: number): boolean {
+    let bound = texts.reduce((size, text) => size + text.length, 0);
+    // Other characters may be several tokens, so their pieces are always counted.
+    for (const text of texts)
+      if (!ASCII.test(text))
+        for (const piece of piecesOf(text)) if (!ASCII.test(piece)) bound += this.#count(piece) - piece.length;
     const uncounted: string[] = [];
-    let bound = 0;
     for (const text of texts) {
-      for (const piece of text.split(PIECE_END)) {
-        const count = this.#pieces.get(piece) ?? (ASCII.test(piece) ? undefined : this.#count(piece));
+      const isAscii = ASCII.test(text);
+      for (const piece of piecesOf(text)) {
+        if (bound <= most) return true;
+        if (!isAscii && !ASCII.test(piece)) continue;
+        const count = this.#pieces.get(piece);
         if (count === undefined) uncounted.push(piece);
-        bound += count ?? piece.length;
+        else bound -= piece.length - count;
       }
     }
     for (const piece of uncounted) if (bound > most) bound -= piece.length - this.#count(piece);

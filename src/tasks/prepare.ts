@@ -35,6 +35,8 @@ export interface PrepareOptions extends LoadOptions {
 
 const MOST_VALIDATION = 100;
 const MOST_TEST = 1000;
+/** Any blanks but a single space, which would be replaced by itself. */
+const SPACING = /\s{2,}|[^\S ]/g;
 
 const usualIdentity = ({ tools = [], answer }: Problem) => ({
   parts: tools.map((tool) => (typeof tool === "string" ? tool : tool.name)),
@@ -50,7 +52,7 @@ function identityOf(kind: TaskKind, { prompt, use }: PrepareOptions): Identity {
       if (use?.environment) return rowText(problem);
       const question = prompt ? renderTemplate(prompt.template, problem) : problem.question;
       const shown = [...spoken(problem.history), question, ...identity(problem).parts];
-      return shown.join("\n").normalize().toLowerCase().replace(/\s+/g, " ");
+      return shown.join("\n").normalize().toLowerCase().replace(SPACING, " ");
     },
     outcome: (problem) => identity(problem).outcome,
   };
