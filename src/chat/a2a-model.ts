@@ -41,7 +41,6 @@ export function a2aModel({ url, concurrency = 8, thinking }: A2aOptions): ChatMo
   const address = httpUrl(url, "The agent must be a URL such as http://localhost:8000. A key goes in A2A_API_KEY.");
   const key = secret("A2A_API_KEY");
   let connection: Promise<RemoteAgent> | undefined;
-
   const advice = "Check its URL and A2A_API_KEY.";
 
   async function connect() {

@@ -3,6 +3,7 @@ import { openModel, USUAL_CONTEXT } from "../chat/open.js";
 import { warnIfUnfilled } from "../chat/trained-prompt.js";
 import type { PromptSettings } from "../data/prompt.js";
 import { InputError } from "../support/errors.js";
+import { hideKeys } from "../support/masking.js";
 import type { Observer } from "../support/observer.js";
 import { isLoopback } from "../support/proxy.js";
 import { validated } from "../support/validate.js";
@@ -32,6 +33,7 @@ function describePrompt({ system, template, thinking }: PromptSettings): string 
 export async function serve(input: ServeSettings, { observer = {} }: { observer?: Observer } = {}): Promise<Server> {
   const api_key = input?.api_key ?? (process.env.RL_TRAIN_API_KEY?.trim() || undefined);
   const settings = validated(serveSettings, { ...input, api_key }, "serve");
+  hideKeys([api_key]);
   const { model, adapter, host, name = adapter ?? model, description } = settings;
   if (api_key === undefined && !isLoopback(host))
     throw new InputError(`Other machines could reach a server on ${host}, so it needs a key. Set RL_TRAIN_API_KEY.`);

@@ -105,9 +105,12 @@ async function fetchFor(home: URL, headers: Record<string, string>): Promise<typ
     const signal = init?.signal ?? AbortSignal.timeout(1000 * CARD_SECONDS);
     const attempt = async () => {
       const response = await send(url, { ...init, signal });
-      // The SDK reads the errors of the protocol itself, which REST gives under other statuses.
-      if (![401, 403, 429, 502, 503, 504].includes(response.status)) return response;
-      throw TransferError.of(response, `${response.status} ${await response.text()}`);
+      if (response.ok) return response;
+      const text = await response.clone().text();
+      // The SDK reads the protocol's own errors, which are JSON objects.
+      if (text.trimStart().startsWith("{") && ![401, 403, 429, 502, 503, 504].includes(response.status))
+        return response;
+      throw TransferError.of(response, `${response.status} ${text}`);
     };
     const isBusy = (error: unknown) => error instanceof TransferError && error.status === 429;
     const waiting = { retries: 1, firstWaitSeconds: BUSY_SECONDS, isWorthRetrying: isBusy, isFree: isBusy };

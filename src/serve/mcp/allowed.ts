@@ -29,7 +29,7 @@ const TASK_KEYS = Object.entries(TASK_SECTIONS).flatMap(([name, section]) =>
 export const ALLOWED: Readonly<Record<string, Kind>> = {
   ...keys("folder", ["model."], "base_model adapter"),
   ...keys("folder", ["", "sft.", "grpo."], "output_dir"),
-  ...keys("plain", [""], "task seed device precision threads memory_budget"),
+  ...keys("plain", [""], "format_version task seed device precision threads memory_budget"),
   ...keys("text", [""], "$schema"),
   ...keys("data", ["data."], "train test"),
   ...keys("plain", ["data."], "max_samples validation_samples"),

@@ -60,7 +60,7 @@ export interface TaskSettings {
 
 /**
  * The sections that say what the task is, after `overrides`. Those that only training reads are dropped, and so may
- * hold anything that is valid.
+ * hold anything that is valid. A config of version 1 keeps its run folder, where its splits are stored.
  */
 export async function taskSettings(given: ConfigArguments, overrides?: object): Promise<TaskSettings> {
   const { written: all } = await read(given, overrides);
@@ -75,7 +75,7 @@ export async function taskSettings(given: ConfigArguments, overrides?: object): 
     monitoring,
     output_dir,
     ...rest
-  }: T & Partial<Config>) => rest;
+  }: T & Partial<Config>) => (whole.format_version === 1 ? { ...rest, output_dir } : rest);
   checkAllowed(forTask(whole));
   const written = forTask(all) as Partial<ConfigInput>;
   return { written, config: parseEvalConfig(written), model: named.model };
