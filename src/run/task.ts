@@ -37,11 +37,12 @@ export function namedTask({ task, rewards, eval: { metric } }: EvalConfig): Task
   return choice ?? "auto";
 }
 
-/** The task, if the config tells it, and the settings of the rewards that decide what is right. */
-export function markingOf(config: EvalConfig): Record<string, unknown> {
-  const task = namedTask(config);
-  const own = TASK_KINDS.map((kind) => TASKS[kind].marking?.(config.rewards));
-  return Object.assign(task === "auto" ? {} : { task: task.kind }, ...own);
+/** The settings that decide what is right: the task's, or where that is not known yet, those of every task. */
+export function markingOf(config: EvalConfig, named?: string): Record<string, unknown> {
+  const choice = namedTask(config);
+  const task = named ?? (choice === "auto" ? undefined : choice.kind);
+  const own = TASK_KINDS.filter((kind) => kind === (task ?? kind)).map((kind) => TASKS[kind].marking?.(config.rewards));
+  return Object.assign(task === undefined ? {} : { task }, ...own);
 }
 
 export function agentUse(config: EvalConfig): AgentUse {

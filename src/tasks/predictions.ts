@@ -86,7 +86,23 @@ function plain(value: unknown): string | null {
 
 const cell = (source: SourceRow, name: string) => plain(column(source, name));
 const idOf = (line: SourceRow) => cell(line, "task_id") ?? cell(line, "id");
-const questionOf = (line: SourceRow) => cell(line, "question") ?? cell(line, "prompt");
+
+/** The question of a line or a row: a text, or the last user message of a conversation. */
+function questionOf(source: SourceRow): string | null {
+  const given = column(source, "question") ?? column(source, "prompt") ?? column(source, "messages");
+  return plain(Array.isArray(given) ? given.findLast((message) => message?.role === "user")?.content : given);
+}
+
+/** For lines that are the data's rows with a completion added: by the columns that the question is made of. */
+function byQuestionColumns(first: Problem, line: SourceRow): Way | false {
+  const names = Object.keys(first.row).filter((name) => {
+    const text = typeof first.row[name] === "string" && cell(first, name);
+    const isAsked = text && text !== plain(first.writtenAnswer) && plain(first.question)?.includes(text);
+    return isAsked && column(line, name) !== undefined && name.toLowerCase() !== "completion";
+  });
+  const keyOf = (source: SourceRow) => names.map((name) => cell(source, name)).join(" ");
+  return names.length > 0 && { ofLine: keyOf, ofProblem: keyOf };
+}
 
 function idColumnsOf(row: Row = {}): string[] {
   const names = Object.keys(row).map((name) => name.trim());
@@ -126,6 +142,7 @@ function waysFor(problems: readonly Problem[], lines: readonly SourceRow[]): Way
         ofLine: questionOf,
         ofProblem: ({ question }) => plain(question),
       },
+    !(hasIds && isNamed) && lines.length > 0 && byQuestionColumns(problems[0]!, lines[0]!),
     hasIds && !isNamed && byId,
     ...[0, 1].map((first) => hasIds && !isNamed && columns.length === 0 && byNumber(first)),
   ];
@@ -140,8 +157,11 @@ export interface Matching {
   strays: Prediction[];
 }
 
-/** A line's question may have a template around it. */
-const mayAnswer = (line: SourceRow, { question }: Problem) => questionOf(line)?.includes(plain(question) ?? "") ?? true;
+/** A line's question may have a template around it, or be the row's own, without the columns that are sent with it. */
+function mayAnswer(line: SourceRow, problem: Problem): boolean {
+  const asked = questionOf(line);
+  return asked === null || asked.includes(plain(problem.question) ?? "") || asked === questionOf(problem);
+}
 
 /** Of problems that a way cannot tell apart, a line takes one with its reference answer, and of those with its id. */
 function bestOf(candidates: readonly Problem[], line: SourceRow): number {

@@ -63,6 +63,19 @@ test("stored answers in any order find their problems, by any id or by question"
     const { summary } = await evaluate(stored(shuffled(lines, [i])), on(rowsOf(9, ofRow)));
     assert.equal(summary.correct, 9, String(ofLine));
   }
+  const echoed = [
+    ({ question, answer }) => ({ problem: question, answer }),
+    ({ question, answer }) => ({ instruction: "Do as told.", input: question, output: answer }),
+    ({ question, answer }) => ({ messages: [{ role: "user", content: question }], answer }),
+  ];
+  for (const rowOf of echoed) {
+    const lines = rowsOf(9).map((row) => ({ ...rowOf(row), completion: row.answer }));
+    assert.equal(
+      (await evaluate(stored(lines.toReversed()), on(rowsOf(9).map(rowOf)))).summary.correct,
+      9,
+      String(rowOf),
+    );
+  }
   const twins = ["a", "b", "c"].map((answer) => ({ question: "Pick.", answer }));
   const lines = twins.map((row, n) => ({ id: `test-${n + 1}`, ...row, completion: row.answer }));
   assert.equal((await evaluate(stored(lines), on(twins.toReversed()))).summary.correct, 3);
@@ -142,6 +155,14 @@ test("answers outlast an error that ends the evaluation, and serve only the sett
   assert.deepEqual([summary.correct, chatModel.asked.length - before], [4, 1]);
 });
 
+test("an episode whose request fails is played again, and no other", async () => {
+  const [{ chatModel, state }, out] = [flaky(), scratchFolder()];
+  const run = async () => (await evaluate({ chatModel }, on(rowsOf(5), { tools: ["calculator"] }), { out })).summary;
+  assert.equal((await run()).failed_requests, 1);
+  state.isMended = true;
+  assert.deepEqual([(await run()).correct, chatModel.asked.length], [5, 6]);
+});
+
 test("a judge is not paid twice either", async () => {
   const answers = (prefix) => rowsOf(3).map(({ question, answer }) => ({ question, completion: prefix + answer }));
   const runs = [
@@ -213,6 +234,10 @@ test("rewards are compared only where they are the same", async () => {
     [await withOwn({ module: () => 2 }), /the code of the reward "own" differs/],
   ])
     await assertRefused(() => compare(a, b, { metric: "reward" }), cause);
+  const unrecorded = await withOwn({ weight: 2 });
+  const { conditions, ...summary } = readJson(unrecorded, "summary.json");
+  writeFileSync(join(unrecorded, "summary.json"), JSON.stringify(summary));
+  await assertRefused(() => compare(a, unrecorded, { metric: "reward" }), /other weights/);
   assert.equal((await compare(a, await withOwn({ timeout_seconds: 5 }), { metric: "reward" })).difference, 0);
   const { other_metrics, notes } = await compare(a, await withOwn({ module: () => 2 }));
   assert.deepEqual([other_metrics.own, /"own" is not compared/.test(notes[0])], [undefined, true]);

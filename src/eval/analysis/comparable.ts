@@ -1,4 +1,5 @@
 /** Keeps a comparison to what was measured in the same way. */
+import { isDeepStrictEqual } from "node:util";
 import { InputError } from "../../support/errors.js";
 import { sum } from "../../support/numbers.js";
 import type { Sample } from "../../tasks/sample.js";
@@ -72,6 +73,21 @@ export function withinLimits(runs: readonly Recorded[]): { samples: Sample[][]; 
   };
 }
 
+/** Where weights are not on record, other ones show in equal terms with unequal sums. */
+function weightDifference(runs: readonly Recorded[]): string | undefined {
+  const differ = ([one, ...others]: Sample[]) =>
+    others.some(
+      ({ reward, reward_terms }) =>
+        isDeepStrictEqual(reward_terms, one!.reward_terms) && Math.abs((reward ?? 0) - (one!.reward ?? 0)) > 1e-9,
+    );
+  const isUnknown = runs.some(({ conditions }) =>
+    Object.values(conditions.rewards ?? {}).some(({ weight }) => weight === undefined),
+  );
+  return isUnknown && pairProblems(runs.map(({ samples }) => samples)).some(differ)
+    ? "the rewards have other weights"
+    : undefined;
+}
+
 /** Refuses a comparison whose metric the evaluations measured in different ways, and takes any other such out of it. */
 export function requireSameScoring(runs: readonly Recorded[], comparison: Comparison): void {
   const differenceIn = (metric: string) =>
@@ -79,7 +95,7 @@ export function requireSameScoring(runs: readonly Recorded[], comparison: Compar
       .flatMap((one) => runs.map((other) => scoringDifference(one.conditions, other.conditions, metric)))
       .find(Boolean);
   const { metric, other_metrics, notes } = comparison;
-  const difference = differenceIn(metric);
+  const difference = differenceIn(metric) ?? (metric === "reward" ? weightDifference(runs) : undefined);
   if (difference) {
     const hasAccuracy =
       !differenceIn("accuracy") && runs.every(({ samples }) => samples.some(({ correct }) => correct !== null));

@@ -17,7 +17,7 @@ import { openRewards } from "../../tasks/rewards.js";
 import { hasFault, type Sample } from "../../tasks/sample.js";
 import type { Task } from "../../tasks/task.js";
 import type { EvalConfig } from "../config/config.js";
-import { withAgent } from "../task.js";
+import { markingOf, withAgent } from "../task.js";
 import {
   judgeConditions,
   limitsOf,
@@ -80,7 +80,7 @@ async function provenanceOf(
   const earlier = source === undefined ? {} : await storedSummary(source);
   const before = source === undefined ? {} : await storedConditions(source);
   const limits = exam.stored ? before.limits : limitsOf(config, task.agent !== undefined);
-  const marking = work.source ? before.marking : { ...scoring.marking, task: task.kind, ...exam.marking };
+  const marking = work.source ? before.marking : { ...markingOf(config, task.kind), ...exam.marking };
   const model = subject && "model" in subject ? subject.model : earlier.model;
   const { precision, usage, seconds } = earlier;
   const known = {

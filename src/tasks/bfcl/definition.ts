@@ -15,7 +15,7 @@ const benchmark: Benchmark<{ own: BfclSettings }, typeof bfclOptions, BfclScores
     threshold: { value: "share" },
   },
   defaults: { eval: { max_samples: null } },
-  files: (scores) => (scores ? Object.keys(Object(scores.categories)) : CATEGORIES).flatMap(officialFiles),
+  files: (scores) => CATEGORIES.filter((name) => !scores || scores.categories?.[name]).flatMap(officialFiles),
   view: bfclView,
   open: async (request) => (await import("./exam.js")).bfclExam(request),
 };

@@ -6,7 +6,10 @@ import { jsonTask } from "./task.js";
 export const json: TaskDefinition = {
   measures: ["json", "exact"],
   answers: { are: "a JSON object or list", fit: (answer) => /^[[{]/.test(answer) && parseJson(answer) !== undefined },
-  marking: (rewards) => ({ schema: rewards.find((entry) => entry.type === "json")?.schema ?? null }),
+  marking: (rewards) => ({
+    case_sensitive: rewards.find((entry) => entry.type === "exact")?.case_sensitive ?? true,
+    schema: rewards.find((entry) => entry.type === "json")?.schema ?? null,
+  }),
   async open({ prompt, rewards }) {
     const caseSensitive = rewards.find((entry) => entry.type === "exact")?.case_sensitive;
     const schema = rewards.find((entry) => entry.type === "json")?.schema;
