@@ -85,6 +85,8 @@ function plain(value: unknown): string | null {
 }
 
 const cell = (source: SourceRow, name: string) => plain(column(source, name));
+/** Whether a line is from a `samples.jsonl`. */
+const isOwnSample = ({ row }: SourceRow) => "reward_terms" in row;
 const idOf = (line: SourceRow) => cell(line, "task_id") ?? cell(line, "id");
 
 /** The question of a line or a row: a text, or the last user message of a conversation. */
@@ -160,7 +162,9 @@ export interface Matching {
 /** A line's question may have a template around it, or be the row's own, without the columns that are sent with it. */
 function mayAnswer(line: SourceRow, problem: Problem): boolean {
   const asked = questionOf(line);
-  return asked === null || asked.includes(plain(problem.question) ?? "") || asked === questionOf(problem);
+  const question = plain(problem.question) ?? "";
+  if (asked === null || asked === question || asked === questionOf(problem)) return true;
+  return !isOwnSample(line) && asked.includes(question);
 }
 
 /** Of problems that a way cannot tell apart, a line takes one with its reference answer, and of those with its id. */
@@ -231,6 +235,5 @@ export function storedAnswers(
 
 /** Whether these are the samples of an evaluation that had a limit, which are then all that is scored. */
 export function isSampleOf(problems: readonly Problem[], answers: Matching["answers"]): boolean {
-  const isOurs = [...answers.values()].every(({ row }) => "reward_terms" in row);
-  return isOurs && isFixedSample(answers, problems);
+  return [...answers.values()].every(isOwnSample) && isFixedSample(answers, problems);
 }
