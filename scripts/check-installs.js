@@ -1,9 +1,7 @@
 /**
  * Builds and loads the native libraries in each way that the docs give, in copies of the package under `build/installs`.
  * It takes the folder in which `.ci/run` has installed the toolkits.
- *
- * A compile takes minutes, so the toolkits share out the generations: 8.0 is the oldest, 12.0 the newest, and
- * `check-machine-code.js` reads 9.0.
+ * Only the first two ways compile, and `check-machine-code.js` then reads the first one's library.
  */
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
@@ -16,10 +14,10 @@ const A100 = beside({ name: "A100", capability: 80 });
 
 const WAYS = [
   {
-    title: "CUDA 13 in an activated conda environment, whose compiler is newer than the system's",
+    title: "CUDA 13 in an activated conda environment, whose compiler is newer than the system's, with no card",
     copy: "conda",
     launcher: ["micromamba", "run", "--prefix", cuda13],
-    env: { CUDAARCHS: "90-real;120-real", NCCL_HOME: join(wheel, "nvidia", "nccl") },
+    env: { NCCL_HOME: join(wheel, "nvidia", "nccl") },
     libraries: ["cpu", "cuda", "mpi", "nccl"],
   },
   {

@@ -1,6 +1,10 @@
 find_package(CUDAToolkit 12.0 REQUIRED)
-file(GLOB sources CONFIGURE_DEPENDS *.cpp ops/*.cu)
-rl_add_backend(cuda ${sources})
+include(kernels.cmake)
+rl_join_kernels(${CMAKE_CURRENT_BINARY_DIR}/kernels.cu)
+file(GLOB host CONFIGURE_DEPENDS *.cpp)
+rl_add_backend(cuda ${CMAKE_CURRENT_BINARY_DIR}/kernels.cu ${host})
+# The architectures compile side by side.
+target_compile_options(cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--threads=0>")
 
 # Machine code for the cards in RL_CARDS, or for every supported generation if the toolkit knows none of them. The
 # driver compiles the PTX for any other card.

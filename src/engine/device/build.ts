@@ -101,7 +101,8 @@ function fingerprint(family: Family): string {
   hash.update(readFileSync(join(PACKAGE_ROOT, "CMakeLists.txt")));
   for (const folder of ["native/addon", "native/common", ...SOURCES[family]]) {
     for (const name of readdirSync(join(PACKAGE_ROOT, folder), { recursive: true, encoding: "utf8" }).sort()) {
-      if (/\.(h|cuh|cpp|cu|txt)$/.test(name)) hash.update(name).update(readFileSync(join(PACKAGE_ROOT, folder, name)));
+      if (/\.(h|cuh|cpp|cu|txt|cmake)$/.test(name))
+        hash.update(name).update(readFileSync(join(PACKAGE_ROOT, folder, name)));
     }
   }
   return hash.digest("hex").slice(0, 16);

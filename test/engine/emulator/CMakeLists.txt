@@ -8,12 +8,9 @@ add_compile_options(-O1 -fno-strict-aliasing -Wno-unknown-pragmas -U_FORTIFY_SOU
 add_library(emulator OBJECT cublas.cpp runtime.cpp threads.cpp warp.cpp)
 set_source_files_properties(cublas.cpp threads.cpp warp.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
-# One translation unit for all the kernels, so that the headers are parsed once.
-file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/native/cuda/ops/*.cu)
-list(TRANSFORM kernels REPLACE ".+" "#include \"\\0\"\n")
-string(JOIN "" includes ${kernels})
+include(${PROJECT_SOURCE_DIR}/native/cuda/kernels.cmake)
 set(all_kernels ${CMAKE_CURRENT_BINARY_DIR}/kernels.cpp)
-file(CONFIGURE OUTPUT ${all_kernels} CONTENT "${includes}")
+rl_join_kernels(${all_kernels})
 # A misaligned access kills a kernel on a GPU, and must not pass here.
 set_source_files_properties(${all_kernels} PROPERTIES
   COMPILE_OPTIONS "-fsanitize=alignment;-fsanitize-undefined-trap-on-error")
