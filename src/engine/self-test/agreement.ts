@@ -8,6 +8,8 @@ import type { Tensor } from "../device/tensor.js";
  * between them, which makes 0.4% if the errors are independent. This is four times that.
  */
 const ROUNDED = 2 ** -6;
+/** For gradients that are summed over tokens. Their rounded terms partly cancel, and the errors do not. */
+const CANCELLING = 2 * ROUNDED;
 /** For fp32 sums of exact products. Tensor cores truncate, so 2¹³ terms may each lose 2⁻²³ in the same direction. */
 export const SUMMED = 2 ** -10;
 /** For copies and counters. */
@@ -38,8 +40,8 @@ export function outputsOf(op: Op): Output[] {
       return within(op.y.dtype === "f32" && !op.lora ? SUMMED : ROUNDED, { hidden, y: op.y });
     }
     case "linearBackward": {
-      const ups = op.lora?.parts.flatMap(({ dUp }) => within(ROUNDED, { dUp })) ?? [];
-      return [...within(ROUNDED, { dx: op.dx, dDown: op.lora?.dDown }), ...ups];
+      const ups = op.lora?.parts.flatMap(({ dUp }) => within(CANCELLING, { dUp })) ?? [];
+      return [...within(ROUNDED, { dx: op.dx }), ...within(CANCELLING, { dDown: op.lora?.dDown }), ...ups];
     }
     case "rmsNorm":
       return [...within(SUMMED, { sum: op.sum }), ...within(ROUNDED, { y: op.y })];
@@ -57,8 +59,7 @@ export function outputsOf(op: Op): Output[] {
     case "attention":
       return within(ROUNDED, { y: op.y, logSums: op.logSums });
     case "attentionBackward":
-      // A query's gradient is a sum of rounded terms that largely cancel.
-      return within(2 * ROUNDED, { dQkv: op.dQkv });
+      return within(CANCELLING, { dQkv: op.dQkv });
     case "logProbs": {
       const { logProbs, entropies, dHidden } = op;
       return [...within(SUMMED, { logProbs, entropies }), ...within(ROUNDED, { dHidden })];

@@ -1,6 +1,6 @@
 /** The self-test's work: two layers and the head of a job's model, with seeded weights, trained and sampled from. */
 import { createHash } from "node:crypto";
-import { toBf16 } from "../../support/floats.js";
+import { fromBf16, toBf16 } from "../../support/floats.js";
 import { sum } from "../../support/numbers.js";
 import { randomStream } from "../../support/random.js";
 import type { Device } from "../device/device.js";
@@ -83,7 +83,7 @@ function seededModel(architecture: Architecture): ModelSource {
     const { rows, cols } = projection ? projectionShape(architecture, projection) : { rows: vocab, cols: hidden };
     if (!piece) {
       const gains = noise(name.includes("self_attn") ? headDim : hidden, 0.1, name).map((value) => 1 + value);
-      return { dtype: "f32", data: projection ? noise(rows, 0.5, name) : gains };
+      return { dtype: "f32", data: projection ? noise(rows, 0.2, name) : gains };
     }
     if (!pools.has(cols)) pools.set(cols, toBf16(noise(2 * largestPiece, cols ** -0.5, "pool")));
     const start = Math.floor(random() * largestPiece);
@@ -92,10 +92,16 @@ function seededModel(architecture: Architecture): ModelSource {
   return { architecture, tensors: { read }, stopTokens: [] };
 }
 
+/**
+ * Its values are exact in bf16. A GPU rounds them alike for every token, and that error would stand out wherever the
+ * tokens' terms cancel. Its term is about half the frozen product: more would sharpen attention until rounding dominates.
+ */
 function seededAdapter(architecture: Architecture, lora: LoraShape) {
   const weights = initialAdapter(architecture, lora, 0);
-  // The adapter's term is then about half the frozen product. More would sharpen attention until rounding dominates.
-  for (const [name, matrices] of weights.matrices) matrices.b = noise(matrices.b.length, 0.5 * lora.rank ** -0.5, name);
+  for (const [name, { a, b }] of weights.matrices) {
+    const up = noise(b.length, 0.5 * lora.rank ** -0.5, name);
+    weights.matrices.set(name, { a: fromBf16(toBf16(a)), b: fromBf16(toBf16(up)) });
+  }
   return weights;
 }
 

@@ -1,6 +1,7 @@
 /** The self-test's steps, with faults planted in the emulator. */
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import fc from "fast-check";
 import { SHORTCUTS } from "#dist/engine/device/device.js";
 import { PROJECTIONS } from "#dist/engine/model/types.js";
 import { runTrial } from "#dist/engine/self-test/trial.js";
@@ -43,6 +44,29 @@ for (const [name, shape] of Object.entries({
     assert.ok(worst > 0 && worst < 0.5, `rounding took ${worst} of a tolerance`);
   });
 }
+
+test("at random shapes, rounding leaves half of each tolerance unused", async () => {
+  const between = (min, max) => fc.integer({ min, max });
+  const shapes = fc.record({
+    hidden: between(16, 160),
+    intermediate: between(16, 160),
+    heads: between(1, 3),
+    vocab: between(50, 300),
+    qkNorm: fc.boolean(),
+    biases: fc.subarray([...PROJECTIONS]),
+  });
+  const holds = fc.asyncProperty(
+    shapes,
+    fc.constantFrom(1, 1, 2, 8, 17),
+    fc.constantFrom(64, 128),
+    async (own, rank, tokens) => {
+      const lora = { rank, targets: PROJECTIONS };
+      const { failure, worst } = await trial({ ...TRAINING, widths: { ...widths, ...own }, lora, tokens });
+      assert.ok(worst < 0.5, failure ?? `rounding took ${worst} of a tolerance`);
+    },
+  );
+  await fc.assert(holds, { seed: 1, numRuns: 4, endOnFailure: true });
+});
 
 test("turning any one shortcut off changes no bit", async () => {
   const digests = [];
