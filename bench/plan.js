@@ -9,7 +9,6 @@ import { dataSettings } from "#dist/data/settings.js";
 import { PROJECTIONS } from "#dist/engine/model/types.js";
 import { InputError } from "#dist/support/errors.js";
 import { largest } from "#dist/support/numbers.js";
-import { MATH_SYSTEM } from "#dist/tasks/maths/task.js";
 import { prepareData } from "#dist/tasks/prepare.js";
 import { batchAt } from "#dist/train/schedule.js";
 import { withScripts } from "./episodes.js";
@@ -19,6 +18,8 @@ import { lengthened, problemRows } from "./problems.js";
 import { TOOL_SPECS } from "./sides/tools.js";
 
 const SEED = 42;
+/** Fixed here, so that the work that is timed does not change with the default prompt. */
+const MATH_SYSTEM = 'Solve the problem step by step. End with "Final Answer: N".';
 const LORA = { rank: 16, alpha: 32, target_modules: PROJECTIONS };
 const GRPO = { temperature: 0.8, learning_rate: 1e-5, kl_coef: 0.05 };
 

@@ -100,8 +100,8 @@ function isGuess(completion: string, answer: string): boolean {
   return !second && !/\d[^=]*= ?$/.test(text.slice(0, first?.start).slice(-80));
 }
 
-/** A last line that copies the prompt's `Final Answer: N` as it stands. */
-const PLACEHOLDER = /[*#" ]{0,4}[Ff]inal [Aa]nswer[*: ]{1,6}N[*."\s]{0,8}$/;
+/** A last line that copies a prompt's `Final Answer:` or `Final Answer: N` as it stands. */
+const PLACEHOLDER = /[*#" ]{0,4}[Ff]inal [Aa]nswer[*: ]{1,6}N?[*."\s]{0,8}$/;
 
 /**
  * The reply with its right last number marked as the answer, in place of a copied placeholder if it ends in one. A

@@ -10,7 +10,7 @@ const settings = z.strictObject({
     .number()
     .positive()
     .default(0.1)
-    .describe("What each step earns. Blank and repeated steps earn nothing."),
+    .describe("What each step earns. It must come before the answer, say something, and be no repeat."),
 });
 
 export const step = builtIn(

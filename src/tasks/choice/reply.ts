@@ -2,8 +2,9 @@
 import { withoutThinking } from "../../engine/text/thinking.js";
 import { LETTERS, plain } from "./options.js";
 
-/** Only this much of a line is read, which keeps the time linear. */
+/** Only so much is read after a marker, and only the last markers, which bounds the time of a reply. */
 const MOST_CHARACTERS = 2000;
+const MOST_MARKERS = 20;
 
 /** A later pattern counts only if no earlier one marks an option. */
 const MARKERS = [
@@ -68,7 +69,7 @@ export function readChoice(completion: string, options: readonly string[]): Choi
   }
 
   const marked = MARKERS.map((marker) =>
-    [...text.matchAll(marker)].flatMap((match) => offered(match.index + match[0].length)),
+    [...text.matchAll(marker)].slice(-MOST_MARKERS).flatMap((match) => offered(match.index + match[0].length)),
   );
   const startsWithOption =
     /^(?:option |choice )?[([]?[A-Z](?:[.):,\]]|$| because\b| is\b| -|(?<!A) \(| \(\(?A\))/im.exec(text)?.index === 0;

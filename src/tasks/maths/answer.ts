@@ -1,5 +1,6 @@
 /** Finds where a completion marks its answer, in linear time. At most one answer is credited. */
 import { withoutThinking } from "../../engine/text/thinking.js";
+import { sum } from "../../support/numbers.js";
 import { findNumbers, plainMath } from "./number.js";
 import { type Answer, isSameAnswer, MOST_CHARACTERS, readStatement, type Statement } from "./statement.js";
 
@@ -71,7 +72,7 @@ function openedBox(text: string): { inside: string; after: string } | undefined 
 function readBoxes(text: string, reference: Reference): Statement | null {
   const parts = text.split(BOX).slice(1);
   const boxes = parts.flatMap((part) => openedBox(part) ?? []);
-  if (boxes.length > MOST_BOXES) return "hedged";
+  if (boxes.length > MOST_BOXES || sum(boxes.map(({ inside }) => inside.length)) > MOST_CHARACTERS) return "hedged";
   const alternative = /^[ ,(*$\\)]{0,8}or\b([^\n]{0,200})/i
     .exec(boxes.at(-1)?.after ?? "")?.[1]
     ?.split(SENTENCE_END)[0];

@@ -64,6 +64,7 @@ export function findNumbers(plain: string): FoundNumber[] {
 
 /** The value of a text that is one number and no more, such as `$1,250.00`, `3/4` or `25%`; otherwise null. */
 export function parseNumber(text: string): number | null {
+  if (/^-?\d{1,15}$/.test(text)) return Number(text) + 0;
   const plain = plainMath(text).trim().replace(/^\+/, "");
   const [first] = findNumbers(plain);
   const alone = first?.start === 0 && /^ ?%?\.?$/.test(plain.slice(first.end));

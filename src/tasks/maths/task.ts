@@ -46,9 +46,10 @@ export function mathTask(prompt: PromptSettings): Task {
       // A question that speaks of dozens may ask for a number of them.
       const text = /dozen/i.test(question) ? completion.replace(/ dozens?\b/gi, "") : completion;
       const { strict: marked, lenient, working } = readAnswer(text, reference);
-      const strict = marked && reference && isUndone(marked, reference, question) ? null : marked;
       const isRight = (answer: Answer | null) => reference && answer !== null && isSameAnswer(reference, answer);
-      const correct = isRight(strict);
+      const hasValue = isRight(marked);
+      const strict = hasValue && isUndone(marked!, reference!, question) ? null : marked;
+      const correct = hasValue && strict !== null;
       const error = errorOf(numberOf(strict), numberOf(reference));
       return {
         answer: strict?.text ?? null,

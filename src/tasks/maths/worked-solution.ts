@@ -30,8 +30,10 @@ export function splitAtMarker(text: string): { before: string; after: string } |
   return { before: text.slice(0, marker.index), after: text.slice(marker.index + marker[0].length).trim() };
 }
 
+const beforeMarker = (working: string) => splitAtMarker(working)?.before ?? working;
+
 function labelled(working: string, answer: string): string | null {
-  const lines = stepsOf(splitAtMarker(working)?.before ?? working).map((step, i) => `Step ${i + 1}: ${step}`);
+  const lines = stepsOf(working).map((step, i) => `Step ${i + 1}: ${step}`);
   return lines.length === 0 ? null : [...lines, `Final Answer: ${answer}`].join("\n");
 }
 
@@ -44,8 +46,8 @@ export function solutionAsSteps({ writtenAnswer: field, working }: Pick<Problem,
   const written = split?.after ?? field;
   if (!written) return null;
   const answer = written.includes("/") ? written : String(parseNumber(written) ?? written);
-  const own = split && labelled(field!, answer);
-  return working && (working.isNamed || !own) ? labelled(working.text, answer) : own;
+  const own = split && labelled(split.before, answer);
+  return working && (working.isNamed || !own) ? labelled(beforeMarker(working.text), answer) : own;
 }
 
 /** The answer that a worked solution marks, in any of the ways that a completion may. */
@@ -55,6 +57,7 @@ export function markedIn(solution: string): Answer | null {
 
 /** An answer as a problem keeps it: a plain number in its one form, and anything else as it is written. */
 function keptForm(written: string): string {
+  if (/^[1-9]\d*$/.test(written)) return written;
   const answer = readReference(written);
   return answer?.value?.kind === "formula" && !answer.value.unit && parseNumber(written) !== null
     ? answer.text
@@ -80,7 +83,7 @@ function splitAnswer(field: string): { written: string; working: string | null }
 function solutionOf(working: string, taught: string): string | null {
   const split = splitAtMarker(working);
   const isGsm8k = !MARKUP.test(withoutNotes(split?.before ?? working)) && (!split || /####[^\n]*$/.test(working));
-  if (isGsm8k) return labelled(working, taught);
+  if (isGsm8k) return labelled(split?.before ?? working, taught);
   return readAnswer(working, ANY_ANSWER).strict ? working : `${working}\nFinal Answer: ${taught}`;
 }
 
@@ -99,7 +102,7 @@ export function readMathAnswer(
   if (!own?.written || (field === null && own.written === working)) return { answer: null, solution: null };
   const answer = keptForm(own.written);
   const isApart = working !== null && (prefersWorking || own.working === null);
-  const [reached, expected] = [parseNumber(apart?.written ?? ""), parseNumber(answer)];
+  const [reached, expected] = apart ? [parseNumber(apart.written), parseNumber(answer)] : [null, null];
   if (isApart && reached !== null && expected !== null && reached !== expected && !/%/.test(apart!.written + answer)) {
     throw new InputError(`${origin}: the solution ends in ${reached}, but the answer is ${answer}. Fix one of them.`);
   }
@@ -113,7 +116,7 @@ export function notedSolution({ solution, writtenAnswer }: Problem, working: unk
   const ending = solution?.split("\n").at(-1);
   return [writtenAnswer, working]
     .filter((text): text is string => typeof text === "string" && text.includes("<<"))
-    .map((text) => stepsOf(splitAtMarker(text)?.before ?? text, true))
+    .map((text) => stepsOf(beforeMarker(text), true))
     .map((steps) => [...steps.map((step, i) => `Step ${i + 1}: ${step}`), ending].join("\n"))
     .find((noted) => withoutNotes(noted).replace(/\s/g, "") === solution?.replace(/\s/g, ""));
 }
