@@ -9,7 +9,7 @@ export const LEAST_KEY_LENGTH = 8;
 const SURE_NAME =
   /secret|passw|passphrase|credential|authorization|api_?key|access_?(key|token)|(^|_)(pat|auth|cookie)$/;
 /** These also name things such as an answer key or a stop token. */
-const LIKELY_NAME = /(key|token)s?$|(^|_)(pass|sig|signature|bearer|jwt)$|_pwd$/;
+const LIKELY_NAME = /keys?$|token$|(^|_)(pass|sig|signature|bearer|jwt)$|_pwd$/;
 /** Such as `PASSWORD_FILE`, which only says where a key is. */
 const POINTER_NAME = /_(file|path|dir|env|name)$/;
 /** The forms that well-known services give their keys. */

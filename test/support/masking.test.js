@@ -22,7 +22,7 @@ test("keys are found by their name, their form or their place", () => {
     ["db", "Server=db;Password=abc-123-def;", "abc-123-def"],
     ["answer_key", "solution"],
     ["key", "expected_output"],
-    ["tokens", "Final Answer:"],
+    ["stop_token", "Final Answer:"],
     ["stop_token", "<|endoftext|>"],
     ["max_tokens", "512"],
     ["key_env", "SHOP_API_KEY"],
