@@ -34,7 +34,7 @@ const MOST_BOXES = 10;
 /** Reads the first line with any content, which may be below the marker. Of that, the first sentence with a number. */
 function readLabelled(text: string, reference: Reference): Statement | null {
   const [line = "", next = ""] = text
-    .split(/<\/\w+>/, 1)[0]!
+    .split(/<\/\w+>|<\|/, 1)[0]!
     .replace(/\\begin\{[a-z]{1,8}\}[\s\S]{0,2000}?(?:\\end\{|$)/, (block) => block.replaceAll("\n", " "))
     .split("\n")
     .filter((part) => HAS_CONTENT.test(part));

@@ -4,6 +4,7 @@ import { isSame } from "./expression/same.js";
 import { isExact, isReal, realPart } from "./expression/scalar.js";
 import { depthChange, type Token, tidy, tokenize } from "./expression/tokens.js";
 import { hasLetter, readValue, spelling, type Value } from "./expression/value.js";
+import { isQualified } from "./qualifiers.js";
 
 export interface Answer {
   /** As it is shown. A plain number has one form, such as 1250 or 0.75. */
@@ -33,12 +34,7 @@ const LEAD_IN = new Set(["about", "approximately", "exactly", "therefore", "thus
 const REMARK_WORDS = new Set(["—", "because", "since", "which", "where", "when", "if", "as", "so"]);
 /** A unit or a few joining words between two expressions make them one whole, as in "3 boxes and 2 bags" or "3 out of 4". */
 const COMPOUND_GAP =
-  /^(?:(?!(?:for|in|per|after|from|on|at|with)$)\S+(?: and| to)?|(?:\S+ )?(?:out of|divided by|multiplied by|.* power(?: of)?|(?:more|less) than))$/;
-/** Before and after an expression, these change what it says: "not 5", "half of 8", "8 or more". */
-const CHANGED_BY =
-  /(?:\b(?:not|never|cannot|than|least|most|over|under|above|below|up to|except|but|twice|half|double|nearly|almost)|n['’]t|\b(?:root|square|cube|half|third|quarter|reciprocal|inverse|multiple|factor|power|logarithm|sine|cosine|tangent|negation)s? of)(?: (?:be|equals?|to|exactly|just|the answer)){0,2}$/;
-const CHANGED_AFTER =
-  /^(?:(?:squared|cubed|halves|thirds?|(?:four|fif|six|seven|eigh|nin|ten|hundred|thousand)ths?|\w+illions?|root|below zero|is (?:not|wrong|incorrect|false)|isn['’]t|(?:more|less) than [a-z])\b|(?:\S+ )?(?:or (?:more|less|fewer|so|greater|higher|lower|above|below|something)|and (?:up|above|over|more|(?:a|one|two|three)[ -](?:half|third|quarter|fourth|fifth|bit)s?)|at (?:least|most))\b)/;
+  /^(?:(?!(?:for|in|per|after|from|on|at|with)$)\S+(?: and| to| [,;])?|(?:\S+ )?(?:out of|divided by|multiplied by|.* power(?: of)?|(?:more|less) than))$/;
 /** Plain numbers joined like this in a sentence are a range, or a sum that is left undone. */
 const UNDONE = /^[\d.]+(?: [-+*] [\d.]+)+$/;
 
@@ -161,16 +157,6 @@ function chooseRun(tokens: readonly Token[], text: string): Run | "hedged" | "un
   return bold && !other ? bold : "unclear";
 }
 
-function isChanged(tokens: readonly Token[], { from, to }: Run): boolean {
-  const before = spelling(tokens.slice(Math.max(0, from - 5), from)).replace(/ [:*]/g, "");
-  if (CHANGED_BY.test(before) || CHANGED_AFTER.test(spelling(tokens.slice(to, to + 5)).replace(/^, /, ""))) return true;
-  // "her age + 3"
-  const [word, sign, next] = [tokens[from - 1], tokens[from]!, tokens[from + 1]];
-  return word?.kind === "word" && word.text !== "is" && "+-".includes(sign.text) && sign.end === sign.start + 1
-    ? next?.start !== sign.end || word.end === sign.start
-    : false;
-}
-
 /** "3/4 or 0.75" is one answer. */
 function withoutRepeats(answer: Answer): Answer {
   if (answer.value?.kind !== "list" || answer.value.form === "set") return answer;
@@ -208,7 +194,10 @@ export function readStatement(written: string, { isBoxed = false, reference }: C
   const claim = claimOf(tokens, isBoxed);
   const run = chooseRun(claim, text);
   if (run === "hedged") return run;
-  const isRead = run !== "unclear" && !isChanged(claim, run) && (isBoxed || !UNDONE.test(spelling(run.tokens)));
+  const isRead =
+    run !== "unclear" &&
+    !isQualified(tokens, run.from, run.to, isBoxed) &&
+    (isBoxed || !UNDONE.test(spelling(run.tokens)));
   const answer = isRead ? withoutRepeats(answerOf(run.tokens, text)) : undefined;
   const isAmongWords = isRead && !hasNumber(run) && run.tokens.length < all.length;
   if (!answer?.value || (isAmongWords && (!reference?.value || numberOf(reference) !== null)))

@@ -16,6 +16,7 @@ const KINDS = {
     tex`8.0 ;; +8 ;; 08 ;; \frac{16}{2} ;; 2^3 ;; 2**3 ;; \sqrt{64} ;; \sqrt[3]{512} ;; \log_2 256 ;; |-8| ;; \binom{8}{1}
 x = 8 ;; 8 = x ;; AB = 8 ;; f(2) = 8 ;; x = 5 + 3 = 8 ;; 8 \text{ cm} ;; 8\,\mathrm{m}^2 ;; 8 m ;; 8kg ;; 8 km/h ;; \$8 ;; €8
 8^\circ ;; 8°C ;; 8\% ;; 8th ;; 8^{\text{th}} ;; \textbf{8} ;; \text{8 apples} ;; 8 \text{ square units} ;; ８ ;; ٨ ;; ८ ;; 𝟖
+8 tan cats ;; 8 negative reviews ;; 8 third graders ;; 8 root beers ;; 8-year-old ;; 8GB ;; 8 p.m. ;; \color{red}{8}
 8 ✅ ;; 8个 ;; 8 яблок ;; \approx 8 ;; 16\sin 30^\circ ;; (\sqrt{2})^6 ;; \lfloor 8.5 \rfloor ;; 0.8e1 ;; 7.\overline{9}`,
     tex`-8 ;; - 8 ;; –8 ;; \pm 8 ;; ±8 ;; \mp 8 ;; +/-8 ;; 8i ;; 8 i ;; 8e ;; 8x ;; 8 x ;; 8m ;; 8k ;; 8 k ;; 8M ;; 8 M ;; 8B ;; 8ab ;; 8 xy ;; 8! ;; 8!!
 8\pi ;; 8 pi ;; 8π ;; 8\alpha ;; 8\zeta ;; \pi/8 ;; 8/\pi ;; 8/pi ;; 8/x ;; 1/8 ;; \frac{1}{8} ;; 8^2 ;; 8² ;; 8^n ;; 2^8 ;; e^8 ;; x^8 ;; a_8 ;; x8 ;; 8_9
@@ -26,6 +27,8 @@ x < 8 ;; x \le 8 ;; x >= 8 ;; x \ne 8 ;; x != 8 ;; >8 ;; 2x = 8 ;; x^2 = 8 ;; x 
 negative 8 ;; minus 8 ;; 8 million ;; 8 millions ;; 8 Millionen ;; 8 millones ;; 8 mil ;; 8 Mio. ;; 8 тысяч ;; 8 млн ;; 8 lakh ;; 8 लाख ;; 8万 ;; 8千 ;; 8億 ;; 8만 ;; 8百
 8 hundred ;; 8 dozen ;; 8 trillion ;; 8 quadrillion ;; 8 bn ;; 8 and a half ;; 8 and a quarter ;; 8 hours and a half ;; 8 thirds ;; 8 tenths ;; 8 squared ;; 8 factorial
 not 8 ;; isn't 8 ;; cannot be 8 ;; not equal to 8 ;; at least 8 ;; at most 8 ;; over 8 ;; up to 8 ;; less than 8 ;; 8 or more ;; 8 apples or more ;; 8 is wrong
+it is not really 8 ;; I don't think it's 8 ;; nicht 8 ;; 不是8 ;; 负8 ;; moins 8 ;; greater than or equal to 8 ;; 8 or so ;; 8 or nine
+8 point five ;; 8 times ten ;; 8 divided by x ;; 8 (mod 9) ;; 8 (million) ;; 8 in base 9 ;; 8 pens, 9 pens
 half of 8 ;; twice 8 ;; the square root of 8 ;; the cube root of 8 ;; 8 out of 9 ;; 8 over 3 ;; 8 divided by 3 ;; 8 to the power of 2 ;; 8 below zero ;; her age + 8 ;; 8 less than x`,
   ],
   "a negative number": [
@@ -146,6 +149,7 @@ for (const [kind, [reference, right, wrong]] of Object.entries(KINDS)) {
 test("several boxes are a list where one is asked for, and otherwise a hedge", () => {
   const both = tex`So $x = \boxed{1}$ or $x = \boxed{-2}$.`;
   assert.deepEqual([isPaid("-2, 1", both), isPaid("1", both), isPaid("-2", both)], [true, false, false]);
+  assert.equal(isPaid("8", tex`\boxed{\operatorname{sgn} 8}`), false);
   assert.equal(isPaid("8", tex`It is not \boxed{8}.`), false);
   assert.ok(isPaid("(1, 2)", "\\boxed{\\begin{pmatrix}\n1 \\\\\n2\n\\end{pmatrix}}"));
   assert.ok(isPaid("(1, 2)", "Final Answer: \\begin{pmatrix}\n1 \\\\\n2\n\\end{pmatrix}"));

@@ -28,13 +28,17 @@ export function tidy(text: string): string {
       /\\\\|\\\$|(\\[ ,;:]|\\q?quad|[~`"“”#\p{Extended_Pictographic}]|\ufe0f)|(\\[!()[\]]|\$)/gu,
       (all, blank, gone) => (blank ? " " : gone ? "" : all),
     )
-    .replace(/\\(?:left|right|[bB]igg?[lr]?|displaystyle|boldsymbol)(?![a-zA-Z])\.?|\\boxed ?/g, "")
+    .replace(
+      /\\(?:left|right|[bB]igg?[lr]?|displaystyle|boldsymbol)(?![a-zA-Z])\.?|\\boxed ?|\\(?:text)?color\{\w+\}/g,
+      "",
+    )
     .replace(TEXT_COMMAND, " $1 ")
     .replace(TEXT_COMMAND, " $1 ")
     .replace(/\s+/g, " ")
     .replace(/\{([^{}]*?)\\over\b([^{}]*)\}/g, "\\frac{$1}{$2}")
     .replace(/(?<=\d) ?(?:\^ ?\{ ?(?:st|nd|rd|th) ?\}|(?:st|nd|rd|th)\b)/g, " ")
     .replace(/\\[dtc]?(frac|binom) ?(?:(\d) ?)?/g, (_, name, digit) => `\\${name}${digit ? `{${digit}}` : ""}`)
+    .replace(/\b([ap])\.m\b/gi, "$1m")
     .replace(/(?<=\d) and a half\b/gi, " 1/2")
     .trim();
 }
@@ -44,7 +48,7 @@ const table = (forms: Record<string, string>) =>
 
 const SIGNS = table({
   "+": "plus",
-  "-": "− – ‐ minus negative",
+  "-": "− – ‐ minus negative menos moins meno минус",
   "*": "× · ⋅ ∗ \\times \\cdot \\ast",
   "/": "÷ ⁄ \\div",
   "^": "**",
@@ -86,6 +90,9 @@ const NAMES = table({
   ℝ: "\\mathbb{R}",
 });
 
+/** These are maths only where something to work on follows them. */
+const EVERYDAY_WORDS = new Set(["log", "tan", "cot", "sin", "abs", "negative"]);
+
 const GREEK = new Map(
   Object.entries({ alpha: "α", beta: "β", gamma: "γ", delta: "δ", theta: "θ", lambda: "λ", mu: "μ", rho: "ρ" })
     .concat(Object.entries({ sigma: "σ", tau: "τ", phi: "φ", varphi: "φ", omega: "ω", ell: "l" }))
@@ -111,7 +118,7 @@ const SUBSCRIPT = /_(?:[a-zA-Z\d]|\{ ?[a-zA-Z\d+-]{1,8} ?\})/y;
 const SYMBOL = /\\(?:begin|end|mathbb) ?\{[a-zA-Z]+\}|\\[a-zA-Z]+|\\.|[<>]=|\+\/?-|\*\*|./suy;
 /** Emphasis, a hyphen or a slash that joins a word to a number, and the power of a word such as "units". */
 const NO_MEANING =
-  /(?<![\d)])\*{2,}|\*{2,}(?![\d(])|__+|(?<=\d)-(?=[a-z]{3})(?!sqrt|sin|cos|tan|log)|\/ ?(?=\p{L}{3})(?!sqrt|sin|cos|tan|log)|(?<=[a-z]{4} ?)\^(?:[23]|\{[23]\})(?<!\\[a-z]+ ?\^.{1,3})|(?![$€¢])\p{Sc}| /uy;
+  /(?<![\d)])\*{2,}|\*{2,}(?![\d(])|__+|(?<=\d|[a-z]{4})-(?=[a-z]{3})(?!sqrt|sin|cos|tan|log)|\/ ?(?=\p{L}{3})(?!sqrt|sin|cos|tan|log)|(?<=[a-z]{4} ?)\^(?:[23]|\{[23]\})(?<!\\[a-z]+ ?\^.{1,3})|(?![$€¢])\p{Sc}| /uy;
 
 const OPENS = new Set(["(", "[", "\\{", "⟨"]);
 const CLOSES = new Set([")", "]", "\\}", "⟩"]);
@@ -205,8 +212,10 @@ class Lexer {
     const before = this.text.slice(Math.max(0, this.#at - 2), this.#at);
     const after = this.text.slice(this.#at + length, this.#at + length + 12);
     const last = this.tokens.at(-1);
-    const scale = this.#followsValue && !/^[a-z]$/.test(word) ? scaleOf(word) : undefined;
+    const scale = this.#followsValue && !/^[a-z]$/.test(word) ? scaleOf(word.split("-")[0]!) : undefined;
     if (scale) return this.#add("scale", String(scale), length);
+    const isEverydayWord = EVERYDAY_WORDS.has(word) && /^(?:\.?$| (?!pi\b|sqrt)\p{L}{3})/u.test(after);
+    if (isEverydayWord || (length === 1 && after.startsWith(": "))) return this.#add("word", word, length);
     if (NAMES.has(word)) return this.#add("name", NAMES.get(word)!, length);
     if (SIGNS.has(word)) return this.#add("sign", SIGNS.get(word)!, length);
     if (word === "square" && after.startsWith(" root of ")) return this.#add("name", "sqrt", length + 8);

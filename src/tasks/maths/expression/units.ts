@@ -20,7 +20,7 @@ export const MEASURES = FAMILIES.map(
 );
 
 /** Units that are changed into no other. */
-const LONE_UNITS = new Set("% ° °c °f radian € am pm j n v w".split(" "));
+const LONE_UNITS = new Set("% ° °c °f radian € am pm j n v w kw hz kb mb gb tb".split(" "));
 const ALIASES = new Map(
   Object.entries({
     percent: "%",
