@@ -14,7 +14,7 @@ import { reply, scorerOf, task } from "../scoring/helpers.js";
 
 const problems = await numberedProblems(4, 1);
 const GREEDY = {
-  "test-1": reply("Step 1: a\nStep 2: b\nFinal Answer: 1", 20),
+  "test-1": reply("Step 1: She has 3 - 1 = 2 pens.\nStep 2: Then 2 - 1 = 1 is left.\nFinal Answer: 1", 20),
   "test-2": reply("It is 2", 4),
   "test-3": reply("Final Answer: 12", 6),
   "test-4": reply("Final Answer: 4 and so", 30, "length"),
