@@ -51,8 +51,7 @@ async function askOnce(options: AnswerOptions, group: GroupOptions, i: number): 
   const { problem, temperature, key, maxNewTokens } = group;
   return (options.journal ?? NO_JOURNAL).remember(
     "reply",
-    // A greedy reply draws no random numbers, though its environment may.
-    () => [askedOf(options, problem), maxNewTokens, temperature, (temperature > 0 || group.task.agent) && [key, i]],
+    () => [askedOf(options, problem), maxNewTokens, temperature, key, i],
     async () => {
       const { text, tokenCount = null, finishReason = null, transcript } = await rollReply(group, i);
       if (typeof text !== "string") throw new RequestFailed("its reply has no text", false);
@@ -112,7 +111,15 @@ export function answerProblem(options: AnswerOptions, problem: Problem): Promise
   };
   return (options.journal ?? NO_JOURNAL).remember(
     "sample",
-    () => [askedOf(options, problem), problem.answer, problem.row, reply, others, settings, seed],
+    () => [
+      askedOf(options, problem),
+      problem.answer,
+      problem.row,
+      reply,
+      others,
+      { ...settings, max_samples: null },
+      seed,
+    ],
     async () => {
       const tries = await answer();
       if ("error" in tries) return unanswered(options, problem, tries.error);

@@ -1,5 +1,6 @@
 /** What an evaluation has got so far, kept as it comes, so that an interrupted one pays for nothing twice. */
 import { hash } from "node:crypto";
+import { jsonLines, writeFileAtomic } from "../support/files.js";
 import { openSampleJournal } from "../support/journal.js";
 import { masked } from "../support/masking.js";
 
@@ -16,11 +17,20 @@ export interface Journal {
   /** The value that was kept for `about` under the same conditions. Else that of `work`, which is kept if `isFinal`. */
   remember<T>(
     kind: keyof JournalConditions,
-    about: () => unknown,
+    about: () => [problem: unknown, ...details: unknown[]],
     work: () => Promise<T>,
     isFinal: (value: T) => boolean,
   ): Promise<T>;
+  /** Drops the entries of the problems that were asked about under these conditions. Returns how many others stay. */
+  finish(): Promise<number>;
   discard(): Promise<void>;
+}
+
+interface Entry {
+  /** Stands for the problem, as this model is asked it. */
+  problem: string;
+  key: string;
+  value: unknown;
 }
 
 /** Keeps nothing. */
@@ -34,24 +44,33 @@ export function digestOf(value: unknown): string {
 
 /** Entries that were made under other conditions stay in the file, for when those are in force again. */
 export async function openJournal(path: string, conditions: JournalConditions, goesOn = true): Promise<Journal> {
-  const file = await openSampleJournal<{ key: string; value: unknown }>(path, JOURNAL_MARK, goesOn);
+  const file = await openSampleJournal<Entry>(path, JOURNAL_MARK, goesOn);
   const earlier = new Map(file.earlier.map(({ key, value }) => [key, value]));
   const digests = { reply: digestOf(conditions.reply), sample: digestOf(conditions) };
+  const seen = new Set<string>();
   const journal = {
     size: earlier.size,
     reused: 0,
     async remember(kind, about, work, isFinal) {
       if (conditions[kind] === undefined) return work();
-      const key = digestOf([kind, digests[kind], about()]);
+      const [subject, ...details] = about();
+      const problem = digestOf([digests.reply, subject]);
+      const key = digestOf([kind, digests[kind], problem, details]);
+      seen.add(problem);
       if (earlier.has(key)) {
         journal.reused++;
         return earlier.get(key) as never;
       }
       const value = await work();
       if (!isFinal(value)) return value;
-      file.onSample({ key, value: masked(value) });
+      file.onSample({ problem, key, value: masked(value) });
       journal.size++;
       return value;
+    },
+    async finish() {
+      const others = file.earlier.filter(({ problem }) => !seen.has(problem));
+      await (others.length > 0 ? writeFileAtomic(path, jsonLines([JOURNAL_MARK, ...others])) : file.discard());
+      return others.length;
     },
     discard: file.discard,
   } satisfies Journal as Journal & { size: number; reused: number };

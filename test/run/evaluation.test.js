@@ -145,10 +145,16 @@ test("answers outlast an error that ends the evaluation, and serve only the sett
     return chatModel.asked.length - before;
   };
   assert.deepEqual([await askedBy(), await askedBy()], [4, 1]);
-  const others = [{ prompt: { system: "Other." } }, { prompt: { thinking: true } }, { eval: { max_new_tokens: 9 } }];
+  const others = [
+    { prompt: { system: "Other." } },
+    { prompt: { thinking: true } },
+    { eval: { max_new_tokens: 9 } },
+    { seed: 1 },
+  ];
   for (const settings of others) assert.equal(await askedBy(settings), 4);
   assert.equal(await askedBy({}, { chatModel: { ...chatModel } }), 4);
   assert.equal(await askedBy({ rewards: [{ type: "f1" }] }), 1);
+  await evaluate({ chatModel }, on(rowsOf(2), { prompt: { system: "A quick try." } }), { out });
   state.isMended = true;
   const before = chatModel.asked.length;
   const { summary } = await evaluate({ chatModel }, on(rowsOf(4)), { out });

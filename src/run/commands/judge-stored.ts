@@ -175,7 +175,7 @@ export async function judgePairs(
         const ask = () => judge.compare(pair, { criteria, reasons });
         const verdict = await remember(
           "sample",
-          () => pair,
+          () => [pair],
           ask,
           ({ error }) => !error,
         );

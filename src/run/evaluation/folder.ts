@@ -66,8 +66,8 @@ export function folderOfSamples({ files: [file] }: StoredAnswers): string | unde
 }
 
 /**
- * Lends `work` the journal in `out`, if there is a folder. The journal stays unless it is empty, or `work` says that
- * nothing is left to ask for. It must have written its results by then.
+ * Lends `work` the journal in `out`, if there is a folder. Its answers stay unless `work` says that nothing is left to
+ * ask for. It must have written its results by then.
  */
 export async function withJournal(
   out: string | undefined,
@@ -87,8 +87,10 @@ export async function withJournal(
     if (journal.reused > 0)
       observer.info?.(`${journal.reused} answers came from an earlier attempt with the same settings.`);
   } finally {
-    if (isFinished || journal.size === 0) await journal.discard();
-    else observer.warn?.(`The answers so far are kept in ${path}. The same command asks only for the rest.`);
+    if (!isFinished && journal.size > 0)
+      observer.warn?.(`The answers so far are kept in ${path}. The same command asks only for the rest.`);
+    else if ((await journal.finish()) > 0)
+      observer.info?.(`${path} stays, with the answers of another evaluation that did not finish.`);
     if (isNew && journal.size === 0) await rmdir(out).catch(() => {});
   }
 }

@@ -92,7 +92,7 @@ export interface Case extends WrittenCase {
 }
 
 /** Names are equal whatever their spacing, and however their accents are encoded. */
-export const plainName = (written: string) => oneLine(written).normalize();
+const plainName = (written: string) => oneLine(written).normalize();
 
 function faultOf(own: WrittenCase, whole: Case): string | undefined {
   const { answer, exact, min_f1, keywords, any_keywords, forbidden_keywords, length, min_judge_score, check } = whole;
