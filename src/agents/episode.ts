@@ -6,7 +6,7 @@ import type { Message, ToolCall, ToolSpec } from "../engine/text/message.js";
 import { parseToolCalls } from "../engine/text/tool-calls.js";
 import { mask } from "../support/masking.js";
 import { BrokenCall, Fault, isFault } from "./fault.js";
-import type { EpisodeSettings } from "./settings.js";
+import { type EpisodeSettings, episodeTokens } from "./settings.js";
 import type { ToolResult } from "./tools/tool.js";
 
 /** What one episode acts on. Any method may reject with a `Fault`. */
@@ -73,11 +73,21 @@ class Play {
     const { model, surroundings, sampling, limits, messages } = this;
     const { prompt, tools } = surroundings;
     const key = turn === 1 ? sampling.key : [...sampling.key, turn];
-    const options = { ...sampling, key, tools, episode: this, maxTokens: limits.max_tokens };
+    // The first reply tells how long the prompt is.
+    const [first] = this.replies;
+    const maxTokens = episodeTokens(
+      limits,
+      first ? (first.trace?.promptTokens.length ?? first.promptTokenCount ?? 0) : Infinity,
+    );
+    const options = { ...sampling, key, tools, episode: this, maxTokens };
     const reply = await model.reply([...prompt, ...messages], options);
     if (reply.finishReason === "length" && reply.tokenCount === 0) {
       if (turn > 1) return reply;
-      throw new Fault(`The prompt leaves no room for a reply within ${limits.max_tokens} tokens (episode.max_tokens)`);
+      const within =
+        limits.max_tokens === null
+          ? "the planned length. Set episode.max_tokens"
+          : `${maxTokens} tokens (episode.max_tokens)`;
+      throw new Fault(`The prompt leaves no room for a reply within ${within}`);
     }
     const isRead = reply.toolCalls !== undefined || tools.length === 0;
     const { content, calls } = isRead ? { content: reply.text, calls: reply.toolCalls } : parseToolCalls(reply.text);

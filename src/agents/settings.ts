@@ -76,8 +76,12 @@ const episodeSettings = z
     max_tokens: z
       .int()
       .min(2)
-      .default(2048)
-      .describe("The most tokens of an episode, prompt and results included. `max_new_tokens` limits each reply."),
+      .nullable()
+      .default(null)
+      .describe(
+        "The most tokens of an episode, prompt and results included. null is 2048, or twice the prompt if that is more. " +
+          "`max_new_tokens` limits each reply.",
+      ),
     max_calls_per_turn: z.int().min(1).max(1000).default(8).describe("Further calls of a reply are not run."),
     max_result_characters: z.int().positive().default(4000).describe("A longer result or observation is cut."),
     timeout_seconds: z
@@ -166,4 +170,9 @@ export function modulePaths({ tools, environment }: AgentSettings): string[] {
   return [...tools, environment?.module].filter(
     (entry): entry is string => typeof entry === "string" && !BUILT_IN_TOOLS.includes(entry),
   );
+}
+
+/** The most tokens of an episode whose prompt has `promptTokens`. The model's context limits it too. */
+export function episodeTokens({ max_tokens }: Pick<EpisodeSettings, "max_tokens">, promptTokens: number): number {
+  return max_tokens ?? Math.max(2048, 2 * promptTokens);
 }

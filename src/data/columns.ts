@@ -39,6 +39,9 @@ export const USUAL_COLUMNS: readonly string[] = [
 /** The name of the column at a position, counted from 1, in a file with no header. */
 export const nameAt = (position: number) => `column ${position}`;
 
+/** Under these names, plain text is something else than the question. */
+export const ONLY_CHATS = ["conversations", "conversation"];
+
 const topOf = (name: string) => name.split(".", 1)[0]!;
 
 export class Cells {
@@ -91,7 +94,7 @@ export class Cells {
       throw missingColumn(source, named, `Set data.columns.${key} to one of those.`);
     if (named) return named;
     for (const names of usual) {
-      const found = this.free(names);
+      const found = this.free(names).filter((name) => !ONLY_CHATS.includes(name) || this.#isChat(name));
       const [name, other] = found.length > 1 ? this.#rivals(key, found) : found;
       if (other !== undefined) throw this.#ambiguity(key, name!, other);
       if (name !== undefined) return name;
@@ -99,8 +102,16 @@ export class Cells {
     return undefined;
   }
 
+  #isChat(name: string): boolean {
+    const value = this.peek(name);
+    return Array.isArray(value) || /^\s*\[\s*\{/.test(String(value));
+  }
+
   /** Without the columns that only add to the question, or repeat it in another form. */
-  #rivals(key: keyof ColumnSettings, names: string[]): string[] {
+  #rivals(key: keyof ColumnSettings, all: string[]): string[] {
+    // A table of rows in several layouts gives each row the columns of all.
+    const filled = all.filter((name) => this.peek(name) !== null);
+    const names = filled.length > 0 ? filled : all.slice(0, 1);
     if (key !== "question") return names;
     const repeats = (whole: string, part: string) => {
       const [within, text] = [this.peek(whole), this.peek(part)];

@@ -18,7 +18,9 @@ export type Posed = Pick<Problem, "history" | "question" | "since" | "call" | "t
 export function listOf(value: unknown, where: string): unknown[] {
   const list = typeof value === "string" ? parseJson(value)?.value : value;
   if (Array.isArray(list)) return list;
-  throw new UnusableRow(`${where} is not a JSON list. Write it as [{"role": "user", "content": "…"}, …].`);
+  throw new UnusableRow(
+    `${where} is not a JSON list. Write it as [{"role": "user", "content": "…"}, …], with double quotes.`,
+  );
 }
 
 export function conversationOf(list: readonly unknown[], where: string): ReadMessages {

@@ -1,9 +1,9 @@
 /** Reads a row in any layout as a problem: question and answer, prompt and completion, Alpaca's, verl's, or messages. */
 import { isToolTurn, type Message } from "../engine/text/message.js";
 import { isJsonObject } from "../engine/text/tool-calls.js";
-import { BESIDE_QUESTION, Cells, NAMES } from "./columns.js";
+import { BESIDE_QUESTION, Cells, NAMES, ONLY_CHATS } from "./columns.js";
 import { conversationOf, listOf, type Posed, problemsIn } from "./conversation.js";
-import { isMessage, isOff, isPadded, messageListIn } from "./messages.js";
+import { isMessage, isOff, isPadded, messageListIn, roleOf } from "./messages.js";
 import type { Problem, SourceRow } from "./problem.js";
 import { columnsIn, renderTemplate } from "./prompt.js";
 import { type AgentUse, missingColumn, rowText, textOf, UnusableRow } from "./row.js";
@@ -27,13 +27,14 @@ export interface Reading {
 const REPLY_NAMES = ["completion", "response", "output", "chosen", "choices.0.message"];
 /** A value up to this long may stand in the question by chance. */
 const SHORT_TEXT = 20;
-const CHAT_NAMES = ["messages", "conversations", "conversation"];
+/** Messages as pandas writes them to a CSV file, which is no JSON, and no question either. */
+const PYTHON_MESSAGES = /^\[\{'(?:role|content|from)':/;
 
 /** The messages that an answer's cell holds: a list of them, one, or a response of OpenAI's API. */
 function repliesIn(cell: unknown): unknown[] | undefined {
   const response = isJsonObject(cell) ? ((cell.body ?? cell) as { choices?: { message?: unknown }[] }) : undefined;
   const message = response?.choices?.[0]?.message ?? cell;
-  return isMessage(message) && message.role === "assistant" ? [message] : messageListIn(cell);
+  return isMessage(message) && roleOf(message) === "assistant" ? [message] : messageListIn(cell);
 }
 
 class RowReader {
@@ -56,19 +57,16 @@ class RowReader {
     const isNamedChat = Boolean(cells.settings.messages);
     const name = cells.find(isNamedChat ? "messages" : "question", NAMES.question);
     const value = cells.read(name) ?? "";
-    const isUsualChat =
-      !cells.settings.question && (name === "messages" || (CHAT_NAMES.includes(name!) && typeof value !== "string"));
-    if (value !== "" && (isNamedChat || isUsualChat || messageListIn(value)))
+    const isUsualChat = !cells.settings.question && (name === "messages" || ONLY_CHATS.includes(name!));
+    if (
+      value !== "" &&
+      (isNamedChat || isUsualChat || messageListIn(value) || (typeof value === "string" && PYTHON_MESSAGES.test(value)))
+    )
       return this.#chat(listOf(value, this.#where(name)), name);
     const answerName = this.#answerName(name === "question" || cells.peek("question") !== undefined);
     const replies = repliesIn(answerName && cells.read(answerName));
     // Preference data may have whole conversations as its replies.
-    if (
-      replies &&
-      conversationOf([{ role: "user", content: "" }, ...replies], this.#where(answerName)).messages[1]!.role !==
-        "assistant"
-    )
-      return this.#withReplies([], replies, answerName);
+    if (replies && roleOf(replies[0]) !== "assistant") return this.#withReplies([], replies, answerName);
     const asked = this.#question(name, value);
     const history = asked.isUnasked ? [] : this.#history();
     if (replies) return this.#withReplies([...history, { role: "user", content: asked.question }], replies, answerName);
@@ -162,8 +160,7 @@ class RowReader {
   }
 
   #chat(list: unknown[], name: string | undefined): Problem {
-    const last = list.at(-1);
-    const isAnswered = isJsonObject(last) && !/^(?:user|human)$/i.test(String(last.role ?? last.from));
+    const isAnswered = roleOf(list.at(-1)) === "assistant";
     const answerName = isAnswered ? this.cells.find("answer", NAMES.answer.slice(0, 2)) : this.#answerName(false);
     const replies = repliesIn(answerName && this.cells.read(answerName));
     if (replies && !isAnswered) return this.#withReplies(list, replies, name);
@@ -248,8 +245,18 @@ class RowReader {
   }
 }
 
-export function noProblem({ row, origin }: SourceRow, id: string, unusable: Problem["unusable"]): Problem {
+function noProblem({ row, origin }: SourceRow, id: string, unusable: Problem["unusable"]): Problem {
   return { id, question: "", answer: null, writtenAnswer: null, solution: null, row, origin, unusable };
+}
+
+/** What `read` makes of a row, or else a problem that says why the row is of no use. */
+export function orUnusable(source: SourceRow, id: string, read: () => Problem): Problem {
+  try {
+    return read();
+  } catch (error) {
+    if (!(error instanceof UnusableRow)) throw error;
+    return noProblem(source, id, { kind: "unreadable", message: error.message });
+  }
 }
 
 /**
@@ -259,6 +266,9 @@ export function noProblem({ row, origin }: SourceRow, id: string, unusable: Prob
 export function problemOf(source: SourceRow, id: string, reading: Reading = {}): Problem {
   const reader = new RowReader(source, id, reading);
   const problem = reader.read();
+  // A row that lacks a column of the template is of no use.
+  if (reading.prompt && !problem.unusable && columnsIn(reading.prompt.template).some((name) => name !== "question"))
+    renderTemplate(reading.prompt.template, problem);
   if (problem.unusable || !reading.onUnread) return problem;
   for (const key of reader.cells.unread.values())
     if ((source.row[key] ?? "") !== "") reading.onUnread(key, true, problem);

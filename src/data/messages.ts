@@ -42,8 +42,25 @@ const READ_KEYS: Partial<Record<Message["role"], string[]>> = {
   tool: [...EVERY_KEY, "name", "tool_call_id"],
 };
 
-export function isMessage(item: unknown): item is Fields {
-  if (!isJsonObject(item)) return false;
+/** A message's keys count in any letter case. */
+function fieldsOf(item: unknown): Fields {
+  if (!isJsonObject(item)) return {};
+  if (!Object.keys(item).some((key) => /[A-Z]/.test(key))) return item;
+  return Object.fromEntries(Object.entries(item).map(([key, value]) => [key.toLowerCase(), value]));
+}
+
+/** The role of a message, under any of its names. */
+export function roleOf(item: unknown): Message["role"] | undefined {
+  return ROLE_OF.get(speakerOf(fieldsOf(item))) as Message["role"] | undefined;
+}
+
+const speakerOf = (fields: Fields) =>
+  String(fields.role ?? fields.from)
+    .trim()
+    .toLowerCase();
+
+export function isMessage(value: unknown): value is Fields {
+  const item = fieldsOf(value);
   return item.role
     ? ["content", "tool_calls", "function_call"].some((key) => key in item)
     : "from" in item && "value" in item;
@@ -75,14 +92,14 @@ class Reader implements ReadMessages {
 
   read(item: unknown, index: number): void {
     this.#index = index;
-    const fields = isJsonObject(item) ? item : {};
-    const speaker = String(fields.role ?? fields.from).toLowerCase();
-    const role = ROLE_OF.get(speaker) as Message["role"] | undefined;
+    const fields = fieldsOf(item);
+    const role = roleOf(fields);
     if (!role) throw this.#refusal('Give it the "role" system, user, assistant or tool, and text as "content".');
     for (const [key, value] of Object.entries(fields))
       if (isFilled(value) && !(READ_KEYS[role] ?? EVERY_KEY).includes(key)) this.unread.add(key);
     const content = fields.content ?? fields.value;
-    if (role === "assistant") this.#reply(speaker === "function_call" ? this.#asCalls(fields, content) : fields);
+    if (role === "assistant")
+      this.#reply(speakerOf(fields) === "function_call" ? this.#asCalls(fields, content) : fields);
     else if (role === "tool") this.#result(content, fields.tool_call_id, fields.name);
     else {
       const [results, rest] = take(content, "tool_result");
@@ -128,9 +145,10 @@ class Reader implements ReadMessages {
     const content = isApart ? withThinking(thinking as string, splitThinking(said).said) : said;
     const message: Message = { role: "assistant", content, ...(calls.length > 0 && { tool_calls: calls }) };
     this.messages.push(message);
-    for (const weight of WEIGHT_KEYS.map((key) => fields[key])) {
+    for (const key of WEIGHT_KEYS) {
+      const weight = fields[key];
       if (isOff(weight)) this.unwanted.add(message);
-      else if (typeof weight === "number" && weight !== 1) this.unread.add("weight");
+      else if (isFilled(weight) && !/^(?:1|true)$/i.test(String(weight))) this.unread.add(key);
     }
   }
 

@@ -6,10 +6,10 @@ import { USUAL_COLUMNS } from "./columns.js";
 import type { FileRow } from "./formats/format.js";
 import { EXTENSIONS, isDataFile, readDataFiles } from "./formats/index.js";
 import { fetchDataset, parseDatasetName } from "./hub-dataset.js";
-import { noProblem, problemOf, type Reading } from "./layouts.js";
+import { orUnusable, problemOf, type Reading } from "./layouts.js";
 import type { Problem, Row, SourceRow, Split } from "./problem.js";
 import { columnsIn, renderTemplate } from "./prompt.js";
-import { column, UnusableRow } from "./row.js";
+import { column } from "./row.js";
 
 /** A built-in name, a hub dataset, the path of a file, or the rows themselves. */
 export type DataSource = string | readonly Row[];
@@ -76,19 +76,14 @@ function unambiguousProblem({ doubtful = [], ...source }: FileRow, id: string, r
 }
 
 function problemsOfRows(rows: readonly FileRow[], split: Split, reading: Reading): Problem[] {
-  let unreadable = 0;
-  let first: UnusableRow | undefined;
+  const causes: string[] = [];
   return rows.map((row, i) => {
     const id = `${split}-${i + 1}`;
-    try {
-      return unambiguousProblem(row, id, reading);
-    } catch (error) {
-      if (!(error instanceof UnusableRow)) throw error;
-      first ??= error;
-      // A fault of most rows is one of the file or the settings.
-      if (++unreadable > rows.length / 2) throw first;
-      return noProblem(row, id, { kind: "unreadable", message: error.message });
-    }
+    const problem = orUnusable(row, id, () => unambiguousProblem(row, id, reading));
+    // A fault of most rows is one of the file or the settings.
+    if (problem.unusable?.kind === "unreadable" && causes.push(problem.unusable.message) > rows.length / 2)
+      throw new InputError(causes[0]);
+    return problem;
   });
 }
 
@@ -104,7 +99,7 @@ function isTargetGiven(rows: readonly FileRow[], split: Split, options: LoadOpti
   if (!targets.every((target) => /^-?[\d.]+$/.test(target))) return false;
   const prompts = problemsOfRows(sample, split, { ...options, onUnread: undefined }).map(
     (problem) =>
-      renderTemplate(options.prompt?.template ?? "{{question}}", problem)
+      (problem.unusable ? "" : renderTemplate(options.prompt?.template ?? "{{question}}", problem))
         .match(/-?\d+(?:\.\d+)?/g)
         ?.map(Number) ?? [],
   );

@@ -98,7 +98,9 @@ function workloadOf(
   const sampled = stages.includes("grpo") ? grpo.batch_size : 0;
   const { prompt, sequence } = prompts.measure(sampled ? data.train : [], grpo.max_new_tokens, "grpo.max_new_tokens");
   const groupTokens = prompt + grpo.num_generations * (sequence - prompt);
-  const exampleTokens = Math.max(sftTokens, sampled && sequence);
+  // With no limit set, an episode's first turn may take all the room that the sampler has.
+  const mayFill = config.episode.max_tokens === null && prompts.task.agent && (sampled || selfTokens);
+  const exampleTokens = Math.max(sftTokens, sampled && sequence, mayFill ? Math.max(evalTokens, selfTokens) : 0);
   const stepTokens = Math.max(sftTokens * config.sft.batch_size, groupTokens * sampled);
   return {
     lora: job.lora,

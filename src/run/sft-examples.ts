@@ -2,7 +2,9 @@
 
 import type { Problem } from "../data/problem.js";
 import type { Example } from "../engine/model/micro-batches.js";
+import type { Message } from "../engine/text/message.js";
 import { hasThought } from "../engine/text/sequences.js";
+import { splitThinking } from "../engine/text/thinking.js";
 import { InputError } from "../support/errors.js";
 import { Lessons } from "../tasks/lessons.js";
 import type { PreparedData } from "../tasks/prepare.js";
@@ -75,6 +77,12 @@ function notesOn(rows: readonly Problem[], config: Config, data: PreparedData, l
         "that way too, set prompt.thinking to true.",
     );
   }
+  const speaksAndCalls = (turn: Message) => turn.tool_calls && splitThinking(turn.content).said !== "";
+  const speaker = rows.find((row) => (row.call || row.earlier || row.turns) && turnsIn(row).some(speaksAndCalls));
+  if (speaker && files.chat.toolFormat.syntax === "json")
+    notes.push(
+      `This model's format has no place for text beside a call, as in ${speaker.origin}, so only the call is trained.`,
+    );
   return notes;
 }
 

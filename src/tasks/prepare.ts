@@ -1,3 +1,4 @@
+import { orUnusable } from "../data/layouts.js";
 import type { Problem } from "../data/problem.js";
 import { type PromptSettings, renderTemplate } from "../data/prompt.js";
 import { type DataReport, Findings } from "../data/report.js";
@@ -96,7 +97,7 @@ async function readGroups(data: DataSettings, options: PrepareOptions, findings:
           use,
         )
       : { task: given, odd: undefined };
-  const read = (problem: Problem) => readAs(task.kind, problem);
+  const read = (problem: Problem) => orUnusable(problem, problem.id, () => readAs(task.kind, problem));
   const splitter = new Splitter(identityOf(task.kind, options), options.seed, findings);
 
   const groupsOf = ({ problems, flawOf }: Source, name: string) => {
@@ -105,7 +106,7 @@ async function readGroups(data: DataSettings, options: PrepareOptions, findings:
       // In place, so that a large source is never held twice.
       problems[i] = read(written);
       const flaw = flawOf(problems[i]) ?? (odd?.has(written) ? "odd_answer" : undefined);
-      if (flaw) findings.add(flaw, written);
+      if (flaw) findings.add(flaw, problems[i]);
       else usable.push(problems[i]);
     }
     if (usable.length > 0) return splitter.grouped(usable);

@@ -1,3 +1,4 @@
+import { episodeTokens } from "../agents/settings.js";
 import type { Problem } from "../data/problem.js";
 import type { ChatFiles } from "../engine/model/files/open.js";
 import type { Draft, Message, PromptOptions } from "../engine/text/chat-format.js";
@@ -56,14 +57,15 @@ export class Prompts {
    */
   measure(problems: readonly Problem[], newTokens: number, setting: string): { prompt: number; sequence: number } {
     const { maxPositions } = this.files.architecture;
-    const limit = this.task.agent?.limits.max_tokens;
-    const room = Math.min(maxPositions, limit ?? Infinity);
+    const limit = this.task.agent?.limits;
+    const room = Math.min(maxPositions, limit?.max_tokens ?? Infinity);
     const needed = limit === undefined ? newTokens : Math.min(newTokens, LEAST_EPISODE_ROOM);
     const { longest, over } = this.lengths.measure(problems, room - needed, {
       texts: (problem) => [this.textOf(problem)],
       tokens: (problem) => this.of(problem).length,
     });
-    if (over.length === 0) return { prompt: longest, sequence: limit === undefined ? longest + newTokens : room };
+    if (over.length === 0)
+      return { prompt: longest, sequence: limit ? Math.min(room, episodeTokens(limit, longest)) : longest + newTokens };
     const episodeAdvice = room < maxPositions ? "Raise episode.max_tokens, or offer" : "Offer";
     throw new InputError(
       `${over.length} of ${problems.length} prompts are too long: ${this.#list(over)}. ` +

@@ -50,6 +50,10 @@ test("every layout of a conversation teaches the same", async () => {
     { messages: [said("developer", "S"), ...turns] },
     { messages: messages.map(({ role, content }) => said(role, [{ type: "text", text: content }])) },
     { prompt: "A", messages },
+    {
+      prompt: null,
+      messages: messages.map(({ role, content }) => ({ Role: `${role.toUpperCase()} `, Content: content })),
+    },
     { system: "S", conversations: shared },
     { Conversations: JSON.stringify([{ from: "system", value: "S" }, ...shared]) },
     { system: "S", history: [["A", "B"]], instruction: "C", input: "", output: "D" },
@@ -170,13 +174,31 @@ test("a value that the prompt gives away is no answer, and a label that it lists
   assert.equal(await answers((i) => ({ prompt: `Double ${i + 1}.`, target: 2 * i + 2 })), 17);
 });
 
+test("one row that lacks a column, or contradicts itself, does not refuse the file", async () => {
+  const rows = rowsOf((i) => ({
+    question: `A${i}`,
+    conversation: "Plain text",
+    solution: "So.\n#### 1",
+    answer: 1,
+    hint: "h",
+  }));
+  const odd = [
+    { ...rows[0], answer: 2 },
+    { question: "B", answer: 1 },
+    { ...rows[0], question: "[{'role': 'user', 'content': 'C'}]" },
+  ];
+  const { report } = await prepare([...rows, ...odd], { template: "{{question}} {{hint}}" });
+  assert.deepEqual([report.problems.train, report.findings.unreadable], [17, 3]);
+  assert.match(report.notes[0], /row 21: the solution ends in 1/);
+});
+
 test("replies of several kinds are text, and many odd answers among numbers are an error", async () => {
   const rows = (name, odd) => rowsOf((i) => ({ prompt: `A${i}`, [name]: i < odd ? "Many" : i }));
   assert.equal((await prepare(rows("completion", 1))).task.kind, "text");
   assert.equal((await prepare(rows("answer", 2))).report.findings.odd_answer, 2);
   await assert.rejects(
     prepare(rows("answer", 3)),
-    inputError(/row 1: .* not a number, though 17 of the 20 answers are/),
+    inputError(/row 1: .* not a number.*, though 17 of the 20 answers are/),
   );
 });
 

@@ -1,7 +1,9 @@
 /** What an evaluation's answers and scores depend on: for going on with it, and for comparing it with another. */
+
 import { randomUUID } from "node:crypto";
 import { readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
+import { episodeTokens } from "../../agents/settings.js";
 import type { OpenModel } from "../../chat/open.js";
 import { callSettings } from "../../chat/remote/calls.js";
 import type { ModelSpec } from "../../chat/spec.js";
@@ -97,7 +99,10 @@ function rewardsOf({ rewards }: EvalConfig): Conditions["rewards"] {
 
 export function limitsOf(config: EvalConfig, hasEpisodes: boolean): Conditions["limits"] {
   const { max_turns, max_tokens } = config.episode;
-  const ofEpisodes = hasEpisodes && { "episode.max_turns": max_turns, "episode.max_tokens": max_tokens };
+  const ofEpisodes = hasEpisodes && {
+    "episode.max_turns": max_turns,
+    "episode.max_tokens": episodeTokens({ max_tokens }, 0),
+  };
   return { "eval.max_new_tokens": config.eval.max_new_tokens, ...ofEpisodes };
 }
 

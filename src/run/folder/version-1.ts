@@ -33,6 +33,7 @@ const DEFAULTS: Tree = {
   "prompt.system": MATHS_PROMPT,
   "sft.train_on": "last",
   "sft.max_length": 1024,
+  "episode.max_tokens": 2048,
   "eval.metric": "accuracy",
 };
 

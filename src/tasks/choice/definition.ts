@@ -31,7 +31,11 @@ function choiceTask(prompt: PromptSettings): Task {
         .map((text, i) => `${LETTERS[i]}. ${text}`)
         .join("\n");
       if (place) return usual({ ...problem, row: { ...problem.row, [place]: list } });
-      return usual({ ...problem, question: `${problem.question}\n\n${list}`.trim(), joined: undefined });
+      const listed = <T extends { question: string }>(asked: T) => ({
+        ...asked,
+        question: `${asked.question}\n\n${list}`.trim(),
+      });
+      return usual({ ...listed(problem), joined: problem.joined && listed(problem.joined) });
     },
 
     grade(problem, completion) {

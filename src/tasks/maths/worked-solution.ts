@@ -1,7 +1,7 @@
 /** Reads a row's answer and working as maths. */
 
 import type { Problem } from "../../data/problem.js";
-import { InputError } from "../../support/errors.js";
+import { UnusableRow } from "../../data/row.js";
 import { readAnswer } from "./answer.js";
 import { parseNumber } from "./number.js";
 import { ANY_ANSWER, type Answer, readReference } from "./statement.js";
@@ -104,7 +104,7 @@ export function readMathAnswer(
   const isApart = working !== null && (prefersWorking || own.working === null);
   const [reached, expected] = apart ? [parseNumber(apart.written), parseNumber(answer)] : [null, null];
   if (isApart && reached !== null && expected !== null && reached !== expected && !/%/.test(apart!.written + answer)) {
-    throw new InputError(`${origin}: the solution ends in ${reached}, but the answer is ${answer}. Fix one of them.`);
+    throw new UnusableRow(`${origin}: the solution ends in ${reached}, but the answer is ${answer}. Fix one of them.`);
   }
   const text = isApart ? working : own.working;
   // The model is taught a fraction as it is written.
