@@ -1,7 +1,7 @@
 /** CSV and TSV, as spreadsheets save them and people type them. Every cell is text. */
 import { CsvError, parse } from "csv-parse/sync";
 import { InputError, oneLine } from "../../support/errors.js";
-import { readTextFile } from "../../support/files.js";
+import { readTextPieces } from "../../support/files.js";
 import { nameAt } from "../columns.js";
 import type { DataFile, FileRow } from "./format.js";
 import { findHeader, type Header } from "./header.js";
@@ -24,11 +24,40 @@ const CAUSES: Readonly<Record<string, string>> = {
   CSV_MAX_RECORD_SIZE: `the row is over the limit of ${MAX_ROW_CHARACTERS} characters. Shorten it, or close its quote.`,
 };
 
+/** A file with LF line ends. As bytes it takes half the memory, so only its start, where the header is, is also text. */
+interface Table {
+  start: string;
+  bytes: Buffer;
+}
+
+async function readTable(path: string): Promise<Table> {
+  const pieces: Buffer[] = [];
+  let [start, endsInCr] = ["", false];
+  for await (const piece of readTextPieces(path)) {
+    const text = (endsInCr ? piece.replace(/^\n/, "") : piece).replace(/\r\n?/g, "\n");
+    endsInCr = piece.endsWith("\r");
+    if (start.length < MAX_CELL_CHARACTERS) start += text;
+    pieces.push(Buffer.from(text));
+  }
+  return { start, bytes: Buffer.concat(pieces) };
+}
+
+function hasQuotedCell(table: Buffer, delimiter: string): boolean {
+  const mark = Buffer.from(delimiter);
+  for (let at = table.indexOf('"'); at >= 0; at = table.indexOf('"', at + 1)) {
+    let start = at;
+    while (table[start - 1] === 0x20 && delimiter !== " ") start--;
+    if (start === 0 || table[start - 1] === 0x0a || table.subarray(start - mark.length, start).equals(mark))
+      return true;
+  }
+  return false;
+}
+
 /** The header and the rows below it, without those that are empty. Each is named by the line that it starts on. */
-function parseLines(text: string, { index, delimiter }: Header, name: string): Line[] {
-  const above = text.split("\n", index).reduce((length, line) => length + line.length + 1, 0);
-  const table = text.slice(above);
-  const header = table.split("\n", 1)[0]!;
+function parseLines({ start, bytes }: Table, { index, delimiter }: Header, name: string): Line[] {
+  const above = start.split("\n", index).reduce((length, line) => length + Buffer.byteLength(line) + 1, 0);
+  const table = bytes.subarray(above);
+  const header = start.split("\n", index + 1)[index]!;
   const lines: Line[] = [];
   let number = index + 1;
   const collect = (cells: string[]) => {
@@ -42,7 +71,7 @@ function parseLines(text: string, { index, delimiter }: Header, name: string): L
       delimiter,
       record_delimiter: "\n",
       // Where no cell starts with a quote, nothing is quoted, and one like 5" is plain text.
-      quote: new RegExp(`(?:^|\\n|\\u{${delimiter.charCodeAt(0).toString(16)}}) *"`, "u").test(table) ? '"' : null,
+      quote: hasQuotedCell(table, delimiter) ? '"' : null,
       trim: header.includes(`${delimiter} `) || header.includes(` ${delimiter}`),
       relax_column_count: true,
       max_record_size: MAX_ROW_CHARACTERS,
@@ -126,10 +155,14 @@ function doubtfulTest(lines: readonly Line[], column: number, delimiter: string)
   return (cell) => TWO_READINGS.test(cell) || (delimiter !== "," && CONTINENTAL.test(cell));
 }
 
+async function readLines(file: DataFile): Promise<{ found: Header; lines: Line[] }> {
+  const table = await readTable(file.path);
+  const found = findHeader(table.start, file);
+  return { found, lines: parseLines(table, found, file.name) };
+}
+
 export async function read(file: DataFile): Promise<FileRow[]> {
-  const text = (await readTextFile(file.path)).replace(/\r\n?/g, "\n");
-  const found = findHeader(text, file);
-  const lines = parseLines(text, found, file.name);
+  const { found, lines } = await readLines(file);
   if (lines.length === 0) return [];
   const header = found.isMissing
     ? { ...lines[0]!, cells: lines[0]!.cells.map((_, i) => nameAt(i + 1)) }

@@ -1,7 +1,8 @@
 /** The file formats, by extension. A reader is loaded when it is first used. */
+import { stat } from "node:fs/promises";
 import { extname } from "node:path";
 import type { DataFile, FileRow, Reader } from "./format.js";
-import { checkBytes, checkCells, checkRowCount } from "./limits.js";
+import { checkBytes, checkCells, checkRowCount, makeRoomFor } from "./limits.js";
 
 const json = () => import("./json.js");
 const delimited = () => import("./delimited.js");
@@ -27,6 +28,7 @@ export async function readDataFiles(files: readonly DataFile[], source: string):
   let size = 0;
   for (const file of files) {
     const { read } = await FORMATS.get(extname(file.name).toLowerCase())!();
+    makeRoomFor(size + ((await stat(file.path).catch(() => undefined))?.size ?? 0));
     const more = await read(file);
     rows = rows.concat(more);
     size += checkCells(more);

@@ -1,7 +1,7 @@
 /** JSON and JSON Lines. People save each under the other's extension, so the content decides. */
 import { type JSONVisitor, printParseErrorCode, visit } from "jsonc-parser";
 import { InputError } from "../../support/errors.js";
-import { readTextPieces } from "../../support/files.js";
+import { readTextFile, readTextPieces } from "../../support/files.js";
 import { isRow, JsonLines, parseJsonLines } from "../json-lines.js";
 import type { SourceRow } from "../problem.js";
 import type { DataFile } from "./format.js";
@@ -54,15 +54,15 @@ function listIn(document: unknown, { name, isColumnName }: DataFile): unknown[] 
 }
 
 export async function read(file: DataFile): Promise<SourceRow[]> {
-  let text = "";
   let lines: JsonLines | undefined;
-  // The text of large JSON Lines would take more memory than their rows, so it is not kept.
+  // The text of large JSON Lines would take as much memory as their rows, so it is not kept.
   for await (const piece of readTextPieces(file.path)) {
-    if (text === "" && piece.trim() !== "" && isJsonLines(piece, file.name)) lines ??= new JsonLines(file.name);
-    if (lines) lines.push(piece);
-    else text += piece;
+    if (!lines && (piece.trim() === "" || !isJsonLines(piece, file.name))) break;
+    lines ??= new JsonLines(file.name);
+    lines.push(piece);
   }
   if (lines) return lines.end();
+  const text = await readTextFile(file.path);
   if (isJsonLines(text, file.name)) return parseJsonLines(text, file.name);
   const list = listIn(parseDocument(text, file.name), file);
   checkRowCount(list.length, file.name);

@@ -1,9 +1,11 @@
 /** How much data one source may hold. All of it is kept in memory. */
+import { setFlagsFromString } from "node:v8";
 import { InputError } from "../../support/errors.js";
 import { formatBytes } from "../../support/numbers.js";
 import type { SourceRow } from "../problem.js";
 
 const MAX_BYTES = 256 * 2 ** 20;
+const LARGE_BYTES = 16 * 2 ** 20;
 const MAX_ROWS = 1_000_000;
 export const MAX_CELL_CHARACTERS = 1_000_000;
 const MAX_DEPTH = 64;
@@ -14,6 +16,14 @@ const ADVICE = "Save a part of the data, and give that file.";
 export function checkBytes(bytes: number, what: string): void {
   if (bytes <= MAX_BYTES) return;
   throw new InputError(`${what} has ${formatBytes(bytes)}, over the limit of ${formatBytes(MAX_BYTES)}. ${ADVICE}`);
+}
+
+/**
+ * V8 lets its heap grow to four times what is in use before it collects. Rows stay for the whole run, so with many of
+ * them it is told to collect sooner.
+ */
+export function makeRoomFor(bytes: number): void {
+  if (bytes > LARGE_BYTES) setFlagsFromString("--heap-growing-percent=10");
 }
 
 export function checkRowCount(count: number, name: string): void {

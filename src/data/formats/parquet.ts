@@ -5,9 +5,10 @@ import { type FileMetaData, parquetMetadata, parquetReadObjects, parquetSchema, 
 import { compressors } from "hyparquet-compressors";
 import { InputError, messageOf, oneLine } from "../../support/errors.js";
 import { unreadable } from "../../support/files.js";
+import { sum } from "../../support/numbers.js";
 import type { SourceRow } from "../problem.js";
 import type { DataFile } from "./format.js";
-import { checkBytes, checkRowCount } from "./limits.js";
+import { checkBytes, checkRowCount, makeRoomFor } from "./limits.js";
 
 /** A list or a struct costs at least this for each value in it, however well the file packs them. */
 const BYTES_PER_VALUE = 8;
@@ -59,10 +60,8 @@ function checkSize({ num_rows, row_groups }: FileMetaData, name: string): void {
     .map(({ meta_data: it }) =>
       Math.max(Number(it?.total_uncompressed_size), BYTES_PER_VALUE * Number(it?.num_values)),
     );
-  checkBytes(
-    sizes.reduce((sum, size) => sum + size, 0),
-    `${name}, once decoded,`,
-  );
+  checkBytes(sum(sizes), `${name}, once decoded,`);
+  makeRoomFor(sum(sizes));
 }
 
 async function decode(file: ArrayBuffer, name: string): Promise<SourceRow[]> {
