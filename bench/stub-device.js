@@ -16,10 +16,12 @@ const schedstat = openSync("/proc/thread-self/schedstat");
 const line = Buffer.alloc(96);
 let ownMs = 0;
 
+const queuedMs = () => line.toString("latin1", 0, readSync(schedstat, line, 0, line.length, 0)).split(" ")[1] / 1e6;
+
 /** Milliseconds, without those that the stub took, and those in which this thread waited for a core. */
 function now() {
-  const queuedNs = Number(line.toString("latin1", 0, readSync(schedstat, line, 0, line.length, 0)).split(" ")[1]);
-  return performance.now() - queuedNs / 1e6 - ownMs;
+  const [before, time, after] = [queuedMs(), performance.now(), queuedMs()];
+  return before === after ? time - after - ownMs : now();
 }
 
 function offTheClock(work) {
