@@ -77,6 +77,7 @@ export class Passes {
   readonly #io: Mirror<ReturnType<typeof ioShapes>>;
   readonly #activations: ReturnType<ReturnType<typeof activationsLayout>>;
   readonly #scoring: (adapter: Adapter | undefined) => number;
+  #packed: { examples: readonly Example[]; batches: MicroBatch[] } = { examples: [], batches: [] };
 
   static bytes(shape: ModelShape, plan: PassPlan): { workspace: number; own: number } {
     return { workspace: layoutBytes(activationsLayout(shape, plan)), own: layoutBytes(Mirror.layout(ioShapes(plan))) };
@@ -166,6 +167,18 @@ export class Passes {
     ];
   }
 
+  /** A step scores its examples and then trains on them, and the device waits while they are laid out. So that is done once. */
+  #batchesOf(examples: readonly Example[]): MicroBatch[] {
+    const last = this.#packed.examples;
+    const isSame = ({ prompt, completion, mask }: Example, i: number) =>
+      prompt === last[i]!.prompt && completion === last[i]!.completion && mask === last[i]!.mask;
+    if (examples.length !== last.length || !examples.every(isSame)) {
+      const copies = examples.map(({ prompt, completion, mask }) => ({ prompt, completion, mask }));
+      this.#packed = { examples: copies, batches: microBatches(examples, this.plan.tokens) };
+    }
+    return this.#packed.batches;
+  }
+
   #eachBatch(
     examples: readonly Example[],
     forward: number,
@@ -175,7 +188,7 @@ export class Passes {
     const io = this.#io;
     const scores = examples.map((): Scores => ({ logProbs: new Float32Array(), entropies: new Float32Array() }));
     return this.workspace.use(async () => {
-      for (const batch of microBatches(examples, this.plan.tokens)) {
+      for (const batch of this.#batchesOf(examples)) {
         for (const name of ["tokens", "positions", "segments", "targetRows", "targets"] as const)
           io.host[name].set(batch[name]);
         io.host.targetOfRow.fill(-1);
