@@ -15,6 +15,7 @@ function configOf({ model, data, lora, grpo, sft, tools, steps, limit, breakTies
   return {
     model: { base_model: model },
     data: { ...data, train: data.train && "train.jsonl", test: "test.jsonl" },
+    prompt: { system: steps[0][0].messages[0].content },
     lora,
     grpo: grpo && { ...grpo, max_steps: steps.length, eval_steps: null },
     sft: sft && { ...sft, eval_steps: null },
