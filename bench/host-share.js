@@ -87,7 +87,11 @@ async function main({ steps }) {
     `Milliseconds that the device waited in a step, over ${steps} steps, by the programs that it waited for.`,
   );
   console.log(`Waking a thread was taken to cost ${(1000 * stub.handOverMs).toFixed(0)} µs, as measured here.`);
-  const summary = (values) => ({ median: +median(values).toFixed(1), mean: +mean(values).toFixed(1) });
+  const summary = (values) => ({
+    least: +Math.min(...values).toFixed(1),
+    median: +median(values).toFixed(1),
+    mean: +mean(values).toFixed(1),
+  });
   console.table(
     Object.fromEntries(Object.keys(timed[0]).map((name) => [name, summary(timed.map((each) => each[name]))])),
   );
