@@ -29,6 +29,7 @@ const HAS_MATHS = /[\p{N}∞∅π]|\\[a-z]/u;
 /** How an answer starts where prose may follow the marker too. */
 const STARTS_AS_MATHS =
   /^[\s*_`"']{0,8}(?:(?:about|approximately|exactly|therefore|negative|minus) \**)?(?:[\p{N}\p{Sc}\\([{√π∞±]|[-−+.] ?[\p{N}\p{Sc}\\a-z]|[a-z] ?[-+=^/<>≤≥(]|sqrt)/iu;
+const TAKEN_BACK = /^(?:actually|wait|no)[,.!]/i;
 const MOST_BOXES = 10;
 
 /** Reads the first line with any content, which may be below the marker. Of that, the first sentence with a number. */
@@ -43,6 +44,7 @@ function readLabelled(text: string, reference: Reference): Statement | null {
   const whole = `${isBelow ? line.replace(/^ {0,8}[-•] (?!\\)/, "") : line}${/^\W*or\b/i.test(next) ? ` ${next}` : ""}`;
   const sentences = whole.split(SENTENCE_END);
   const sentence = sentences.find((part) => HAS_MATHS.test(part)) ?? sentences[0]!;
+  if (TAKEN_BACK.test(sentences[sentences.indexOf(sentence) + 1] ?? "")) return "hedged";
   // Words are matched whole, so they are taken out of "The curve is an ellipse".
   const claim = reference?.value === null ? sentence.replace(/^[* ]{0,4}the [\w ]{1,40}? is(?: an?)? /i, "") : sentence;
   return readStatement(claim, { reference });

@@ -16,7 +16,7 @@ const FILLER = either(`be is es ist it it's that or equals? to just quite even \
 const BEFORE = pattern(String.raw`(?:${DENIAL}|\b${BOUND}|\b${OPERATION}s? of)(?: ${FILLER}){0,4}$`);
 
 const NUMBER_WORD = either(`two three four five six seven eight nine ten eleven twelve \\w+teen (?:twen|thir|for|fif)ty
-  (?:six|seven|eigh|nine)ty one zero a_half the_square [b-z]`);
+  (?:six|seven|eigh|nine)ty one zero a_half the_sqrt [b-z]`);
 const PART = either("half halve third quarter (?:four|fif|six|seven|eigh|nin|ten|hundred|thousand)th");
 const AT_ONCE = either(String.raw`or squared cubed \w+illions? below_zero in_base mod(?:ulo)? root(?!_[a-z]{3})
   (?!quarter)${PART}(?:s|(?!_[a-z]{3})) is_(?:not|wrong|incorrect|false) isn['’]t

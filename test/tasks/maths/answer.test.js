@@ -111,6 +111,7 @@ const NONE = [
   "Final Answer: 5 (or 6)",
   "Final Answer: 5, or perhaps 6",
   "Final Answer: 5. Or 6.",
+  "Final Answer: 5. Actually, 6.",
   "Final Answer: 5\nor 6",
   "Final Answer: x = 5 or x = 6",
   "Final Answer: between 5 and 7",
@@ -212,7 +213,7 @@ test("steps count once each, and only if they say something before the answer", 
   assert.equal(steps("Step 1: Then add 2.\nStep 2: then add  2\nStep 3: ...\nStep 4:\nFinal Answer: 3"), 1);
   assert.equal(steps("<think>Step 1: 1 + 2 = 3</think>It is 3.5 in all"), 0);
   assert.equal(steps("1. a\n2. b\n3. ok\n4. 4\n5. go go go\nFinal Answer: 18"), 0);
-  assert.equal(steps("1. this is no 1\n2. this is no 2\nFinal Answer: 18"), 1);
+  assert.equal(steps("1. one\n2. two words\n3. 1 2 3\n4. add 9\nFinal Answer: 18"), 1);
   for (const answer of ["Final Answer: 18", "\\boxed{18}", "#### 18", "The answer is 18."])
     assert.equal(steps(`1. 9 + 9 = 18\n${answer}\n2. 9 * 2 = 18\n3. That is all of it.`), 1, answer);
 });
