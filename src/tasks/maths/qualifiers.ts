@@ -27,6 +27,8 @@ const AFTER_NOUN =
   and_${either(`up above over more (?:a|one|two|three)[-_](?:${PART}|bit)s?`)}`);
 const AFTER = pattern(String.raw`^(?:[,(] )?(?:${AT_ONCE}|(?:[a-z]+ )?${AFTER_NOUN})\b(?!-)`);
 
+/** "She needs at least 21" answers a question for the least. */
+const NEED = /^(?:needs?|needed|must)$/;
 /** In a box, any other word before a number may be a function that is not known. */
 const BEFORE_IN_BOX = /^(?:about|approximately|exactly|therefore|thus|usd|rs)$/;
 
@@ -34,7 +36,8 @@ const BEFORE_IN_BOX = /^(?:about|approximately|exactly|therefore|thus|usd|rs)$/;
 export function isQualified(tokens: readonly Token[], from: number, to: number, isBoxed: boolean): boolean {
   const before = spelling(tokens.slice(Math.max(0, from - 6), from)).replace(/ [:*]/g, "");
   const after = tokens.slice(to, to + 5);
-  if (BEFORE.test(before) || AFTER.test(spelling(after))) return true;
+  const isMinimum = before.endsWith("at least") && tokens.slice(0, from).some(({ text }) => NEED.test(text));
+  if ((BEFORE.test(before) && !isMinimum) || AFTER.test(spelling(after))) return true;
   const [word, first, second] = [tokens[from - 1], tokens[from]!, tokens[from + 1]];
   if (word?.kind !== "word" || word.text === "is") return false;
   if (isBoxed && from === 1 && !BEFORE_IN_BOX.test(word.text)) return true;

@@ -55,6 +55,7 @@ const MARKED = [
   [tex`\boxed{12 \text{ cm}^2}`, 12],
   ["Final Answer: N = 7, since 14 / 2 = 7 and 7 + 1 = 8", 7],
   ["Final Answer: 15 (20 - 5)", 15],
+  ["Final Answer: She needs to eat at least 21 buns.", 21],
   ["Final Answer: 0", 0],
   ["Final Answer: -0", 0],
   ["Final Answer - 8", 8],
