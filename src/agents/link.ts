@@ -1,6 +1,6 @@
 /** Keeps a module's process or a server's connection going: times its calls, replaces it, and counts its faults. */
 import { setTimeout as sleep } from "node:timers/promises";
-import type { LimitFunction } from "p-limit";
+import pLimit, { type LimitFunction } from "p-limit";
 import { briefly } from "../support/errors.js";
 import type { Copy } from "../support/modules/copy.js";
 import type { Service } from "../support/modules/service.js";
@@ -24,12 +24,19 @@ export interface LinkOptions extends Pick<EpisodeSettings, "timeout_seconds" | "
 
 /** The pauses before each try at replacing a peer. A server that is being restarted needs a moment. */
 const RETRY_SECONDS = [0, 0.25, 1, 4];
+/** How many calls must work, one at a time, after a death that no one call could be blamed for. */
+const CALLS_ALONE = 100;
+
+const hasBegun = (peer: Peer, signal: AbortSignal) => peer.hasBegun?.(signal) ?? true;
 
 export class Link<P extends Peer> {
   #peer: P;
   #replacing: Promise<P> | undefined;
-  /** The peers whose death has been counted. However many calls it took with it, it is one fault. */
-  readonly #mourned = new WeakSet<P>();
+  readonly #queue = pLimit(Number.POSITIVE_INFINITY);
+  readonly #running = new Map<AbortSignal, P>();
+  /** For each dead peer, the calls that it took with it. However many they are, its death is one fault. */
+  readonly #suspects = new WeakMap<P, number>();
+  #callsAlone = 0;
   /** For each tool, and for each method of an environment: whether its recent calls were faults. */
   readonly #recent = new Map<string, RecentCalls>();
   #stopped: Error | undefined;
@@ -62,32 +69,57 @@ export class Link<P extends Peer> {
    * error once there have been too many or the link is closed. `what` names the call in messages.
    */
   call<T>(what: string, work: (peer: P, signal: AbortSignal) => Promise<T>, pinned?: P): Promise<T> {
-    const { limit, closed, timeout_seconds: seconds } = this.options;
-    return limit(async () => {
-      this.#throwIfStopped();
-      const peer = pinned ?? (await this.peer(what));
-      const controller = new AbortController();
-      const abort = () => controller.abort();
-      const timer = setTimeout(abort, seconds * 1000);
-      closed.addEventListener("abort", abort);
-      try {
-        const result = await untilAborted(work(peer, controller.signal), controller.signal);
-        this.#record(what, false);
-        return result;
-      } catch (error) {
-        const isLate = controller.signal.aborted;
-        const mayBeCaused = isLate || !(peer.isRemote || isFault(error));
-        const Kind = mayBeCaused && (peer.hasBegun?.(controller.signal) ?? true) ? BrokenCall : Fault;
-        if (isLate) throw new Kind(this.#fault(what, `timed out after ${seconds} s in ${what}`));
-        if (peer.death === undefined) throw new Kind(this.#fault(what, `failed in ${what}: ${briefly(error)}`));
-        const isNews = !this.#mourned.has(peer);
-        this.#mourned.add(peer);
-        throw new Kind(this.#fault(what, peer.death, isNews));
-      } finally {
-        clearTimeout(timer);
-        closed.removeEventListener("abort", abort);
+    return this.options.limit(() => this.#queue(() => this.#attempt(what, work, pinned)));
+  }
+
+  async #attempt<T>(what: string, work: (peer: P, signal: AbortSignal) => Promise<T>, pinned?: P): Promise<T> {
+    const { closed, timeout_seconds: seconds } = this.options;
+    this.#throwIfStopped();
+    const peer = pinned ?? (await this.peer(what));
+    const controller = new AbortController();
+    const { signal } = controller;
+    const abort = () => controller.abort();
+    const timer = setTimeout(abort, seconds * 1000);
+    closed.addEventListener("abort", abort);
+    this.#running.set(signal, peer);
+    try {
+      const result = await untilAborted(work(peer, signal), signal);
+      this.#record(what, false);
+      if (--this.#callsAlone === 0) this.#queue.concurrency = Number.POSITIVE_INFINITY;
+      return result;
+    } catch (error) {
+      const isLate = signal.aborted;
+      const mayBeCaused = (isLate || !(peer.isRemote || isFault(error))) && hasBegun(peer, signal);
+      // It may be late only because another call has blocked the peer.
+      if (isLate && !closed.aborted) await peer.checked;
+      const isNews = !this.#suspects.has(peer);
+      const isShared = peer.death !== undefined && this.#mourn(peer) > 1;
+      const failure =
+        isLate && !isShared
+          ? `timed out after ${seconds} s in ${what}`
+          : (peer.death ?? `failed in ${what}: ${briefly(error)}`);
+      throw new (mayBeCaused && !isShared ? BrokenCall : Fault)(this.#fault(what, failure, isNews));
+    } finally {
+      this.#running.delete(signal);
+      clearTimeout(timer);
+      closed.removeEventListener("abort", abort);
+    }
+  }
+
+  /**
+   * How many calls had begun on a peer when it died. Of several, none can be blamed. The next calls then run one at a
+   * time, so that a policy which keeps ending the peer cannot hide among the others.
+   */
+  #mourn(peer: P): number {
+    if (!this.#suspects.has(peer)) {
+      const { length } = [...this.#running].filter(([signal, at]) => at === peer && hasBegun(peer, signal));
+      this.#suspects.set(peer, length);
+      if (length > 1 || this.#callsAlone > 0) {
+        this.#callsAlone = CALLS_ALONE;
+        this.#queue.concurrency = 1;
       }
-    });
+    }
+    return this.#suspects.get(peer)!;
   }
 
   /** Call it once `closed` has fired. */

@@ -17,17 +17,18 @@ const [problem] = await numberedProblems(1, 7);
 const RUNS_ON = { reply: async () => ({ text: "la la", finishReason: "length", tokenCount: 9 }) };
 const ANSWER = "Final Answer: 7";
 
-/** A training group with an episode of each of `models`. */
-async function groupOf(t, settings, models) {
+/** Gives a function that plays a training group, with an episode of each of `models`. */
+async function rollerOf(t, settings, models) {
   const config = parseConfig({ model: { base_model: "none" }, ...settings });
   const plain = await openTask("math", config);
   const task = { ...plain, agent: await Agent.open(plain, config) };
   t.after(() => task.agent.close());
   const scorer = await openRewards(config, task);
   const model = { reply: (messages, options) => models[options.key[1]].reply(messages, options) };
-  const group = await rollGroup({ model, task, scorer, problem, size: models.length, key: [], training: true });
-  return group.episodes;
+  const options = { model, task, scorer, problem, size: models.length, key: [], training: true };
+  return async () => (await rollGroup(options)).episodes;
 }
+const groupOf = async (...args) => (await rollerOf(...args))();
 const rewardsOf = async (...args) => (await groupOf(...args)).map(({ reward }) => reward);
 
 /** Each wrong guess costs 1, and the fourth ends the game. */
@@ -80,8 +81,7 @@ test("an episode that makes a tool time out ranks last, whatever the rewards mak
 test("a call that crashes or blocks its module fails, and one that waited behind it is only left out", async (t) => {
   const module = fileWith(
     "tools.mjs",
-    `import { setImmediate } from "node:timers/promises";
-import { z } from "zod";
+    `import { z } from "zod";
     const tool = (name, run) => ({ name, description: "", parameters: z.object({}), run });
     export default [tool("ok", () => 1), tool("crash", () => process.exit(1)), tool("spin", () => { for (;;); })];`,
   );
@@ -100,6 +100,21 @@ import { z } from "zod";
       );
     }),
   );
+});
+
+test("a module that dies under several calls fails none of them, and the call that ends it again is found", async (t) => {
+  const module = fileWith(
+    "tools.mjs",
+    `import { setTimeout } from "node:timers/promises";
+    import { z } from "zod";
+    const tool = (name, run) => ({ name, description: "", parameters: z.object({}), run });
+    export default [tool("wait", () => setTimeout(500)), tool("crash", () => process.exit(1))];`,
+  );
+  const models = [scripted(call("wait"), ANSWER), scripted(call("crash"))];
+  const roll = await rollerOf(t, { tools: [module] }, models);
+  const rewards = async () => (await roll()).map(({ reward }) => reward);
+  assert.deepEqual(await rewards(), [null, null]);
+  assert.deepEqual(await rewards(), [1, 0]);
 });
 
 test("an environment can say that a failure is not the policy's", async (t) => {
