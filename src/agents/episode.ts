@@ -4,7 +4,7 @@ import type { ChatModel, Reply, ReplyOptions, Trace } from "../chat/chat-model.j
 import { discounted, type Ending, type Transcript } from "../chat/transcript.js";
 import type { Message, ToolCall, ToolSpec } from "../engine/text/message.js";
 import { parseToolCalls } from "../engine/text/tool-calls.js";
-import { mask } from "../support/masking.js";
+import { mask, maskFailure } from "../support/masking.js";
 import { BrokenCall, Fault, isFault } from "./fault.js";
 import { type EpisodeSettings, episodeTokens } from "./settings.js";
 import type { ToolResult } from "./tools/tool.js";
@@ -105,7 +105,7 @@ class Play {
         refusal === undefined
           ? await this.surroundings.call(call.name, call.arguments)
           : { text: refusal, isError: true };
-      const content = this.#clipped(isError ? `Error: ${text}` : text);
+      const content = this.#clipped(isError ? `Error: ${maskFailure(text)}` : text);
       this.messages.push({
         role: "tool",
         name: call.name,

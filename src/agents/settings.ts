@@ -2,7 +2,8 @@
 
 import { z } from "zod";
 import { InputError } from "../support/errors.js";
-import { hideKeys, keysIn } from "../support/masking.js";
+import { keysIn } from "../support/keys.js";
+import { hideKeys } from "../support/masking.js";
 import { type Environment, isEnvironment } from "./environment.js";
 import { isTool, type Tool } from "./tools/tool.js";
 

@@ -2,6 +2,7 @@
 import { setMaxListeners } from "node:events";
 import pLimit from "p-limit";
 import { briefly, InputError } from "../support/errors.js";
+import { maskFailure } from "../support/masking.js";
 import { alone, firstCopy, startCopy } from "../support/modules/copy.js";
 import { failureCounter } from "./failures.js";
 import maker, { failAll } from "./invoke.js";
@@ -46,9 +47,11 @@ export async function openCustomReward(settings: CustomSettings, context: Reward
   async function call(inputs: RewardInput[]): Promise<RewardOutcome[]> {
     if (stopped) throw stopped;
     const outcomes = await ask(inputs).catch((error) => failAll(inputs, briefly(error)));
-    stopped ??= count(outcomes.map(failureOf).find(Boolean));
+    // A module's process does not know the keys of the config.
+    const failures = outcomes.map(failureOf).map((failure) => failure && maskFailure(failure));
+    stopped ??= count(failures.find(Boolean));
     if (stopped) throw stopped;
-    return outcomes;
+    return failures.map((failure, i) => (failure ? { failure } : outcomes[i]!));
   }
 
   return {

@@ -1,4 +1,4 @@
-import { mask } from "./masking.js";
+import { maskFailure } from "./masking.js";
 
 /** Something the user gave is wrong. The message is one line: what, where, and what to do. The CLI exits with 2. */
 export class InputError extends Error {
@@ -16,7 +16,7 @@ export function oneLine(text: string): string {
 
 /** The start of an error's message, on one line and with no key. */
 export function briefly(error: unknown): string {
-  const text = oneLine(mask(messageOf(error)));
+  const text = oneLine(maskFailure(messageOf(error)));
   // A module's process does not know every key. One that is not cut in two is masked when it arrives.
   return text.length > 300 ? text.slice(0, 300).replace(/[^\s"']{1,200}$/, "") : text;
 }

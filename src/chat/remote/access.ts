@@ -1,7 +1,7 @@
 /** What the clients of remote models and agents share: addresses, credentials and error messages. */
 import { InputError, messageOf, oneLine } from "../../support/errors.js";
 import { httpFetch } from "../../support/http.js";
-import { mask } from "../../support/masking.js";
+import { maskFailure } from "../../support/masking.js";
 
 /** `text` as an HTTP address with no credentials or query in it. Otherwise `advice` is thrown. */
 export function httpUrl(text: string, advice: string): URL {
@@ -16,7 +16,7 @@ export function causeOf(error: unknown, secrets: readonly (string | undefined)[]
   if (error instanceof Error && error.cause instanceof Error) return causeOf(error.cause, secrets);
   let message = messageOf(error) || String((error as { code?: string }).code);
   for (const secret of secrets) if (secret) message = message.replaceAll(secret, "[key]");
-  return oneLine(mask(message)).slice(0, 300);
+  return oneLine(maskFailure(message)).slice(0, 300);
 }
 
 /** `fetch`, which signs each request as the DID that RL_TRAIN_DID and RL_TRAIN_DID_KEY name, if they are set. */

@@ -1,6 +1,7 @@
 /** The keys that are written out in a config. Where a config is stored, a variable stands for each. */
 import { InputError } from "../../support/errors.js";
-import { hideKeys, isKeyName, keysIn, mask } from "../../support/masking.js";
+import { isKeyName, keysIn } from "../../support/keys.js";
+import { hideKeys, mask } from "../../support/masking.js";
 import { hideDotEnv, secret } from "../../support/secrets.js";
 
 const SERVERS = ["mcpServers", "a2aAgents"];

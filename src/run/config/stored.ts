@@ -2,7 +2,7 @@
 
 import { isTool } from "../../agents/tools/tool.js";
 import { isCustom, termName } from "../../scoring/settings.js";
-import { isKeyName } from "../../support/masking.js";
+import { isKeyName } from "../../support/keys.js";
 import { GIVEN_IN_CODE } from "../../support/run-layout.js";
 import { ownEntries } from "../../train/objective-settings.js";
 import type { Config } from "./config.js";
