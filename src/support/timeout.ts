@@ -8,6 +8,6 @@ export function withTimeout<T>(work: Promise<T>, seconds: number, signal?: Abort
 }
 
 /** Rejects with the reason of `signal` once it fires. It does not stop the work. */
-export function untilAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
+export function untilAborted<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
   return withTimeout(work, Number.POSITIVE_INFINITY, signal);
 }

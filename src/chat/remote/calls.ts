@@ -1,9 +1,10 @@
 /** Calls to a model that may be slow, busy or wrong: a rate limit, a time-out, retries, and a record of it all. */
-import type PQueue from "p-queue";
+import pLimit from "p-limit";
 import { z } from "zod";
 import { type Failure, pause, TransferError, withRetries } from "../../support/http.js";
 import { known, meanOfKnown, sum } from "../../support/numbers.js";
 import { stopwatch } from "../../support/time.js";
+import { TimeoutError, untilAborted, withTimeout } from "../../support/timeout.js";
 
 export const callSettings = z.strictObject({
   key_env: z
@@ -86,7 +87,9 @@ const FIRST_WAIT_SECONDS = 0.5;
 export class Caller {
   readonly #calls: CallRecord[] = [];
   /** Every request passes through here before it starts. */
-  #gate: Promise<PQueue> | undefined;
+  readonly #gate = pLimit(1);
+  /** No request starts before this time of `performance.now()`. */
+  #notBefore = 0;
 
   constructor(private readonly settings: Pick<CallSettings, "requests_per_minute" | "timeout_seconds" | "retries">) {}
 
@@ -106,12 +109,13 @@ export class Caller {
     signal?: AbortSignal,
     isWorthRetrying?: (error: unknown) => boolean,
   ): Promise<T> {
-    this.#gate ??= this.#openGate();
-    const gate = await this.#gate;
     const record: CallRecord = { requests: 0, isFailed: false, answers: [] };
     let earlier: unknown;
     const attempt = async () => {
-      await gate.add(() => {}, { signal });
+      await untilAborted(
+        this.#gate(() => this.#waitForTurn(signal)),
+        signal,
+      );
       record.requests++;
       const seconds = stopwatch();
       const answered: Attempt["answered"] = (promptTokens, tokens) =>
@@ -122,10 +126,9 @@ export class Caller {
       });
     };
     const wait = (seconds: number, error: unknown) => {
-      const waited = pause(seconds, signal);
       // A server that asks for fewer requests means all of ours.
-      if ((error as Failure).status === 429) void gate.add(() => waited.catch(() => {}), { priority: 1 });
-      return waited;
+      if ((error as Failure).status === 429) this.#holdBack(seconds);
+      return pause(seconds, signal);
     };
     try {
       const retries = { retries: this.settings.retries, firstWaitSeconds: FIRST_WAIT_SECONDS };
@@ -139,21 +142,26 @@ export class Caller {
     }
   }
 
-  async #openGate(): Promise<PQueue> {
-    const { default: Queue } = await import("p-queue");
+  #holdBack(seconds: number): void {
+    this.#notBefore = Math.max(this.#notBefore, performance.now() + 1000 * seconds);
+  }
+
+  async #waitForTurn(signal: AbortSignal | undefined): Promise<void> {
+    signal?.throwIfAborted();
+    while (performance.now() < this.#notBefore) await pause((this.#notBefore - performance.now()) / 1000, signal);
     const { requests_per_minute: rate } = this.settings;
-    return new Queue({ concurrency: 1, ...(rate && { intervalCap: 1, interval: 60_000 / rate, strict: true }) });
+    if (rate) this.#holdBack(60 / rate);
   }
 
   /** Gives up on a request that does not heed its signal, too. */
   async #inTime<T>(request: (signal: AbortSignal) => Promise<T>, signal: AbortSignal | undefined): Promise<T> {
-    const { default: pTimeout } = await import("p-timeout");
     const { timeout_seconds: seconds } = this.settings;
     const own = new AbortController();
-    const message = new TransferError(`no reply came within ${seconds} s`, { status: 408 });
-    return pTimeout(request(own.signal), { milliseconds: 1000 * seconds, message, signal }).catch((error) => {
+    return withTimeout(request(own.signal), seconds, signal).catch((error) => {
       own.abort(error);
-      throw error;
+      throw error instanceof TimeoutError
+        ? new TransferError(`no reply came within ${seconds} s`, { status: 408 })
+        : error;
     });
   }
 }
