@@ -9,7 +9,7 @@ import { FILES } from "../engine/model/files/names.js";
 import { readTokenizerConfig } from "../engine/model/files/text-files.js";
 import { type TrainedPrompt, trainedPromptSchema } from "../engine/model/files/trained-prompt.js";
 import type { Message } from "../engine/text/message.js";
-import { InputError } from "../support/errors.js";
+import { InputError, oneLine } from "../support/errors.js";
 import type { Observer } from "../support/observer.js";
 import { isRun, RUN_FILES } from "../support/run-layout.js";
 
@@ -58,6 +58,14 @@ export function frameOf(template: string): string[] | undefined {
   }
 }
 
+/** Whether a sender has used the template. Shells and editors change spacing, so only its words count, if it has any. */
+function isFramed(content: string, frame: readonly string[]): boolean {
+  const plain = (text: string) => (frame.some((part) => part.trim()) ? oneLine(text) : text);
+  const rest = plain(content);
+  const [start, end] = [plain(frame[0]!), plain(frame.at(-1)!)];
+  return rest.startsWith(start) && rest.endsWith(end) && frame.every((part) => rest.includes(plain(part)));
+}
+
 /**
  * A conversation as training would have put it: with the system message if it has none, and with its last question in
  * the template. One whose sender has used the template is not put into it again.
@@ -65,10 +73,8 @@ export function frameOf(template: string): string[] | undefined {
 export function asTrained(given: readonly Message[], { system, template }: TrainedPrompt): Message[] {
   const messages = [...given];
   const frame = template === undefined ? undefined : frameOf(template);
-  const isFramed = ({ role, content }: Message) =>
-    role === "user" && content.startsWith(frame![0]!) && content.endsWith(frame!.at(-1)!);
   const last = messages.findLastIndex(({ role }) => role === "user");
-  if (frame && last >= 0 && !messages.some(isFramed))
+  if (frame && last >= 0 && !messages.some(({ role, content }) => role === "user" && isFramed(content, frame)))
     messages[last] = { ...given[last]!, content: frame.join(given[last]!.content) };
   const hasSystem = typeof system === "string" && system !== "auto";
   return hasSystem && given[0]?.role !== "system" ? [{ role: "system", content: system }, ...messages] : messages;

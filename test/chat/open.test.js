@@ -77,6 +77,16 @@ test("the last question goes into the template once, and is never read as one", 
   assert.deepEqual(asTrained(user("Why?"), { system: "auto", template: "{{context}} {{question}}" }), user("Why?"));
 });
 
+test("a sender that has used the template is left alone, whatever became of its spacing", () => {
+  const template = "Solve this.\n\n{{question}}\n\nAnswer:\n";
+  for (const sent of ["Solve this.\n\n1 + 2?\n\nAnswer:", " Solve this.\r\n\r\n1 + 2?\r\n\r\nAnswer:\r\n"]) {
+    const episode = [...user(sent), { role: "assistant", content: "4" }, ...user("Try again.")];
+    assert.deepEqual(asTrained(episode, { template }), episode);
+  }
+  assert.deepEqual(asTrained(user("Why?"), { template: "{{question}}\n" }), user("Why?\n"));
+  assert.deepEqual(asTrained(user("Why?"), { template: "{{question}} Again: {{question}}" }), user("Why? Again: Why?"));
+});
+
 test("a model loads itself when it is asked, and answers nothing once it is closed", async () => {
   const own = { reply: async () => ({ text: "", finishReason: "length", tokenCount: 3 }) };
   for (const spec of [{ model: tinyModelFolder }, { chatModel: own }]) {
