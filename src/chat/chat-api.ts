@@ -8,7 +8,7 @@ import { withoutKey } from "./endpoint-key.js";
 import { type Completion, type Echo, readCompletion, usageIn } from "./openai/completion.js";
 import { apiMessages, apiTools, type ChatApiRequest } from "./openai/request.js";
 import type { Attempt, Caller } from "./remote/calls.js";
-import { explain, isWorthRetrying, type Remote } from "./remote/failures.js";
+import { explain, explainOutage, isWorthRetrying, type Remote } from "./remote/failures.js";
 
 export interface ChatApi extends Remote {
   /** Makes one try. It also gets what `request` was made from, and the try's own `signal`. */
@@ -32,6 +32,10 @@ function isOverflow(error: Error): boolean {
   return [400, 413, 422].includes((error as Failure).status ?? 0) && OVERFLOW.test(error.message);
 }
 
+/** After so many failures in a row, a greeting shows whether the fault lies with those prompts or with the server. */
+const FAILURES_BEFORE_PROBE = 16;
+const GREETING: Message[] = [{ role: "user", content: "Hi" }];
+
 const CUT_OFF: Reply = { text: "", finishReason: "length", tokenCount: 0 };
 
 export function chatApiModel(api: ChatApi): ChatModel {
@@ -39,6 +43,7 @@ export function chatApiModel(api: ChatApi): ChatModel {
   /** Each episode's tokens up to its latest reply, where the server counts them, and what it wants back. */
   const episodes = new WeakMap<object, { tokens: number; echoes: Map<number, Echo> }>();
   let hasAnswered = false;
+  let failuresInARow = 0;
   let lastDoom: Error | undefined;
 
   async function ask(messages: readonly Message[], options: ReplyOptions): Promise<Reply> {
@@ -66,6 +71,7 @@ export function chatApiModel(api: ChatApi): ChatModel {
       const completion = await caller.call(attempt, options.signal, (error) => isWorthRetrying(error, hasAnswered));
       const { reply, echo } = completion;
       hasAnswered = true;
+      failuresInARow = 0;
       api.onCompletion?.(completion);
       const tokens = (reply.promptTokenCount ?? 0) + (reply.tokenCount ?? 0);
       if (episode) episodes.set(episode, { tokens, echoes: new Map(past?.echoes).set(messages.length, echo) });
@@ -74,17 +80,33 @@ export function chatApiModel(api: ChatApi): ChatModel {
       options.signal?.throwIfAborted();
       // An episode that outgrows the server's context has met a token limit, as it would in a local model.
       if (past && isOverflow(error as Error)) return { ...CUT_OFF };
-      const failure = explain(error, api, hasAnswered);
-      if (!(failure instanceof RequestFailed)) lastDoom = failure;
-      throw failure;
+      throw explain(error, api, hasAnswered);
     }
+  }
+
+  /** The error for a failed request, which is that of an outage if no prompt gets an answer. */
+  async function judged(error: Error, { episode: _, ...options }: ReplyOptions): Promise<Error> {
+    if (!(error instanceof RequestFailed) || ++failuresInARow < FAILURES_BEFORE_PROBE) return error;
+    failuresInARow = 0;
+    return ask(GREETING, options).then(
+      () => error,
+      (again) => (again instanceof RequestFailed ? explainOutage(again) : again),
+    );
   }
 
   return {
     reply(messages, options) {
       const doomBefore = lastDoom;
-      // What dooms one request also fails those queued behind it, which would cost time and money for no result.
-      return api.limit(() => (lastDoom === doomBefore ? ask(messages, options) : Promise.reject(lastDoom)));
+      return api.limit(async () => {
+        // What dooms one request also fails those queued behind it, which would cost time and money for no result.
+        if (lastDoom !== doomBefore) throw lastDoom;
+        return ask(messages, options).catch(async (thrown) => {
+          const error = await judged(thrown, options);
+          options.signal?.throwIfAborted();
+          if (!(error instanceof RequestFailed)) lastDoom = error;
+          throw error;
+        });
+      });
     },
   };
 }

@@ -17,8 +17,11 @@ export interface EndpointOptions extends Partial<CallSettings> {
   url: string;
   /** May be left out where the server lists exactly one model. */
   model?: string;
-  /** Whether the model is to think. Without it, the server decides. */
-  thinking?: boolean;
+  /**
+   * Whether the model is to think. Without it, the server decides. "auto" is false, as for a local model, unless the
+   * server refuses `chat_template_kwargs`, as OpenAI's and Gemini's do.
+   */
+  thinking?: boolean | "auto";
   /** Is told when the model refuses a setting that bears on its answers. */
   warn?(message: string): void;
 }
@@ -47,7 +50,8 @@ async function onlyModel(client: ApiClient, base: string, signal: AbortSignal): 
 }
 
 /** A model behind an OpenAI-compatible API. It has no cache: every reply is the model's own, now. */
-export function endpointModel({ url, model, warn, thinking, ...given }: EndpointOptions): EndpointModel {
+export function endpointModel({ url, model, warn, thinking: wish, ...given }: EndpointOptions): EndpointModel {
+  const thinking = wish === "auto" ? false : wish;
   const settings = callSettings.parse(given);
   const base = baseUrl(url);
   const key = endpointKey(settings.key_env);
@@ -57,6 +61,7 @@ export function endpointModel({ url, model, warn, thinking, ...given }: Endpoint
   const remote = { label: `The endpoint ${base}`, advice, key };
   const refused = new Set<Refusable>();
   const warned = new Set<string>();
+  let hasAnswered = false;
   let naming = model === undefined ? undefined : Promise.resolve(model);
 
   function warnOnce(topic: string, message: string): void {
@@ -80,18 +85,20 @@ export function endpointModel({ url, model, warn, thinking, ...given }: Endpoint
     const [request, model] = [without(whole, omitted), await name()];
     try {
       const body = await bodyOf(await client("/chat/completions", signal, { model, ...request }));
+      hasAnswered = true;
       for (const part of omitted) refused.add(part);
       if (refused.has("temperature")) {
         const effect = "so it answers at its own, and may answer differently each time";
         warnOnce("temperature", `${model} refuses a temperature, ${effect}.`);
       }
-      if (thinking !== undefined && !THINKING_FIELDS.some((field) => field in request))
+      if (typeof wish === "boolean" && !THINKING_FIELDS.some((field) => field in request))
         warnOnce("thinking", `${model} refuses to be told whether to think, so prompt.thinking has no effect on it.`);
       return body;
     } catch (error) {
-      const part = error instanceof TransferError && refusedPart(error, request);
-      if (part) return send(whole, signal, [...omitted, part]);
-      throw error;
+      const part = error instanceof TransferError && refusedPart(error, request, hasAnswered);
+      if (!part) throw error;
+      const parts = wish === "auto" && part === "chat_template_kwargs" ? THINKING_FIELDS : [part];
+      return send(whole, signal, [...omitted, ...parts]);
     }
   }
 
@@ -107,8 +114,14 @@ export function endpointModel({ url, model, warn, thinking, ...given }: Endpoint
     },
     onCompletion({ reply, hasReasoned }) {
       if (thinking !== false || !(hasReasoned || /^\s*<think>\s*[^\s<]/.test(reply.text))) return;
-      const cure = "Turn thinking off on the server, or set prompt.thinking to true and raise the token limit.";
-      warnOnce("thinking", `The model at ${base} thinks, though prompt.thinking is false and it was told so. ${cure}`);
+      const [fault, cure] =
+        wish === "auto" && refused.has("chat_template_kwargs")
+          ? ["which a local model by default does not", "Set prompt.thinking to false to tell it not to, or"]
+          : [
+              "though prompt.thinking is false and it was told so",
+              "Turn thinking off on the server, or set prompt.thinking",
+            ];
+      warnOnce("thinking", `The model at ${base} thinks, ${fault}. ${cure} to true and raise the token limit.`);
     },
   });
   return { reply, name, meter: () => caller.meter() };

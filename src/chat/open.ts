@@ -16,7 +16,7 @@ import { readTrainedPrompt } from "./trained-prompt.js";
 export interface OpenOptions {
   /** Only what the user set. It wins over the prompt that the model was trained with. */
   prompt?: Partial<PromptSettings>;
-  /** Leaves it to an endpoint whether it thinks. Otherwise it is told `prompt.thinking`. */
+  /** Unless `prompt.thinking` is set, leaves it to an endpoint whether it thinks. */
   ownThinking?: boolean;
   /** Where a local model runs. Other keys are passed over, so a whole config will do. */
   hardware?: Partial<DeviceSettings>;
@@ -117,7 +117,7 @@ async function openKind(spec: ModelSpec, options: Opening): Promise<OpenModel> {
   if ("chatModel" in spec) return ready(spec.chatModel, async () => "your own model", options);
   if ("endpoint" in spec) {
     const { endpoint: url, ...settings } = spec;
-    const thinking = options.ownThinking ? undefined : promptOf(options.prompt).thinking;
+    const thinking = options.prompt?.thinking ?? (options.ownThinking ? undefined : "auto");
     const model = endpointModel({ url, ...settings, thinking, warn });
     return ready(model, model.name, options);
   }

@@ -175,8 +175,7 @@ export async function synth(input: SynthSettings, { observer = {}, signal }: Syn
   checkKeyHosts([writer, solver, given.judge]);
   const read = await readReferences(given, observer);
   const { topics = read.style.topics, max_new_tokens = read.style.maxNewTokens } = given;
-  const { thinking } = given;
-  const asking = { prompt: { thinking }, ownThinking: thinking === undefined, hardware: given, observer, signal };
+  const asking = { prompt: { thinking: given.thinking }, ownThinking: true, hardware: given, observer, signal };
   const openedWriter = await openModel(writer, asking);
   const openedSolver = isDeepStrictEqual(solver, writer) ? openedWriter : await openModel(solver, asking);
   // A misspelt judge shows now, and not when all is written.

@@ -171,9 +171,38 @@ test("an endpoint is told not to think in each way that it takes, and the user i
   assert.deepEqual(await told(() => YES, { prompt: { thinking: true } }), [true, undefined, ""]);
   assert.deepEqual(await told(() => YES, { ownThinking: true }), [undefined, undefined, ""]);
   assert.deepEqual(await told(refusing(["reasoning_effort"])), [false, undefined, ""]);
-  assert.deepEqual(await told(refusing(["chat_template_kwargs"])), [undefined, "none", ""]);
-  const neither = await told(refusing(["chat_template_kwargs", "reasoning_effort"], "Unrecognized request argument"));
+  const off = { prompt: { thinking: false } };
+  assert.deepEqual(await told(refusing(["chat_template_kwargs"]), off), [undefined, "none", ""]);
+  const neither = await told(refusing(["chat_template_kwargs", "reasoning_effort"], "Bad request"), off);
   assert.match(neither.join(), /^,,tiny refuses to be told whether to think[^|]*$/);
-  const deaf = await told(() => [200, { choices: [{ message: { content: "Yes", reasoning: "Hm." } }] }]);
-  assert.match(deaf[2], /^[^|]* thinks, though prompt.thinking is false[^|]*$/);
+  const thought = [200, { choices: [{ message: { content: "Yes", reasoning: "Hm." } }] }];
+  assert.match((await told(() => thought))[2], /^[^|]* thinks, though prompt.thinking is false[^|]*$/);
+
+  // By default, a hosted model reasons as it does for any other client.
+  assert.deepEqual(await told(refusing(["chat_template_kwargs"])), [undefined, undefined, ""]);
+  const hosted = await told((body) => (body.chat_template_kwargs ? [400, { error: "Invalid argument" }] : thought));
+  assert.match(hosted.join(), /^,,[^|]* thinks, which a local model by default does not[^|]*$/);
+  // The temperature is kept where a refusal quotes it.
+  const quoting = (body) => (body.reasoning_effort ? [422, { detail: [{ input: body }] }] : YES);
+  assert.deepEqual(await told(quoting), [undefined, undefined, ""]);
+});
+
+test("a server that fails every prompt stops the others, and one that fails a stretch of them does not", async (t) => {
+  const outcomes = async (answer) => {
+    const { url, requests } = await mockApi(t, { answer });
+    const model = endpointModel({ url, model: "m", concurrency: 2, retries: 0 });
+    const options = { maxNewTokens: 1, temperature: 0, key: [] };
+    const replies = Array.from({ length: 40 }, (_, i) => model.reply([{ role: "user", content: `${i}` }], options));
+    return { last: (await Promise.allSettled(replies)).at(-1), requests: requests.length };
+  };
+  for (const [status, name] of [
+    [500, "Error"],
+    [400, "InputError"],
+  ]) {
+    const { last, requests } = await outcomes(() => [status, { error: "Broken" }]);
+    assert.match(String(last.reason), new RegExp(`^${name}: .* ${status} Broken. It fails every request`));
+    assert.ok(requests < 24, `${requests} requests`);
+  }
+  const stretch = await outcomes(({ messages }) => (messages[0].content < 20 ? [500, { error: "Too long" }] : YES));
+  assert.deepEqual([stretch.last.status, stretch.requests], ["fulfilled", 41]);
 });

@@ -44,6 +44,12 @@ export function explainDoom(error: unknown, { label, advice, key }: Remote): Inp
   return new InputError(`${label} failed: ${causeOf(error, [key]).replace(/\.$/, "")}. ${advice}`);
 }
 
+/** The error for a server that has failed many prompts in a row, and then a greeting. */
+export function explainOutage({ message, mayPass, status, retryAfter }: RequestFailed): Error {
+  const text = `${message.replace(/\.$/, "")}. It fails every request. Check it, then run this again.`;
+  return Object.assign(mayPass ? new Error(text) : new InputError(text), { mayPass, status, retryAfter });
+}
+
 /** The error that callers get, in one line and without the key: a RequestFailed, or an InputError if all are doomed. */
 export function explain(thrown: unknown, remote: Remote, hasAnswered: boolean): Error {
   const error = TransferError.from(thrown);

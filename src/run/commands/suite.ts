@@ -169,6 +169,8 @@ export async function runSuite(
     config,
     subject: model,
     prompt,
+    // A suite tests a server as its users meet it.
+    ownThinking: true,
     scoring,
     label: "answer",
     limitName: "max_new_tokens",

@@ -61,8 +61,13 @@ async function identityOf(spec: ModelSpec, model: OpenModel, { device, precision
   return [model.files.dir, filesIn(model.files.dir), adapter, device, precision];
 }
 
-/** All that a reply depends on besides its own messages, tools and sampling settings. */
-export async function replyConditions(spec: ModelSpec, model: OpenModel, config: EvalConfig): Promise<unknown> {
+/** All that a reply depends on besides its own messages, tools and sampling settings. `thinking` is as the user set it. */
+export async function replyConditions(
+  spec: ModelSpec,
+  model: OpenModel,
+  config: EvalConfig,
+  thinking?: boolean,
+): Promise<unknown> {
   const { environment, mcpServers, a2aAgents, episode } = config;
   const { tool_sources, server_sources } = await sourcesOf(config);
   const settings = [
@@ -72,7 +77,7 @@ export async function replyConditions(spec: ModelSpec, model: OpenModel, config:
     without(episode, FREE_KEYS),
   ];
   const agent = [settings, tool_sources, server_sources];
-  return [await identityOf(spec, model, config), model.prompt.thinking, agent];
+  return [await identityOf(spec, model, config), model.files ? model.prompt.thinking : thinking, agent];
 }
 
 /** All that a judge's verdict depends on besides what it is asked. */

@@ -1,6 +1,6 @@
 /** Takes an exam from its problems to its folder. Every evaluation outside a run goes through here. */
 import { withEpisodeLimit } from "../../chat/episode-limit.js";
-import { type OpenModel, openModel } from "../../chat/open.js";
+import { type OpenModel, type OpenOptions, openModel } from "../../chat/open.js";
 import type { ModelSpec } from "../../chat/spec.js";
 import type { Problem } from "../../data/problem.js";
 import type { PromptSettings } from "../../data/prompt.js";
@@ -43,6 +43,7 @@ export interface Sitting {
   subject?: ModelSpec;
   /** As much of the prompt as the user set. The rest is as the model was trained. */
   prompt?: Partial<PromptSettings>;
+  ownThinking?: OpenOptions["ownThinking"];
   /** What stands in for the config's rewards, and what its scores depend on if they are worth keeping. */
   scoring?: { open(): Promise<Scorer>; conditions?: unknown };
   /** What progress is reported as. */
@@ -105,7 +106,8 @@ async function sit(work: Work, task: Task, scorer: Scorer): Promise<Evaluation> 
   // Scores are kept only where a judge is paid for them.
   const judges = config.rewards.filter(isJudged).map(({ judge }) => judgeConditions(judge));
   const conditions = {
-    reply: model && out !== undefined ? await replyConditions(subject!, model, config) : undefined,
+    reply:
+      model && out !== undefined ? await replyConditions(subject!, model, config, work.prompt?.thinking) : undefined,
     sample: judges.length > 0 ? [scoring, exam.marking, judges, config.prompt] : work.scoring?.conditions,
   };
   let evaluation!: Evaluation;
@@ -150,7 +152,7 @@ async function withRewards(work: Work, task: Task): Promise<Evaluation> {
 
 /** The caller has checked `out` with `checkDestination`. */
 export async function conduct(sitting: Sitting, { observer = {}, ...options }: EvaluateOptions): Promise<Evaluation> {
-  const { exam, subject, prompt } = sitting;
+  const { exam, subject, prompt, ownThinking } = sitting;
   const config = exam.isUnrewarded ? { ...sitting.config, rewards: [] } : sitting.config;
   const work = { ...sitting, ...options, config, observer, problems: exam.problems };
   if (exam.stored && config.environment)
@@ -160,7 +162,7 @@ export async function conduct(sitting: Sitting, { observer = {}, ...options }: E
 
   const chosen = evaluatedProblems(exam.problems, config.eval);
   const problems = (await exam.prepare?.(chosen)) ?? chosen;
-  const model = await openModel(subject!, { prompt, hardware: config, observer, signal: options.signal });
+  const model = await openModel(subject!, { prompt, ownThinking, hardware: config, observer, signal: options.signal });
   try {
     const asking = { ...work, config: { ...config, prompt: model.prompt }, problems, model };
     return await withAgent(await exam.task(model.prompt), asking.config, problems, (task) => withRewards(asking, task));
