@@ -75,10 +75,8 @@ class Play {
     const key = turn === 1 ? sampling.key : [...sampling.key, turn];
     // The first reply tells how long the prompt is.
     const [first] = this.replies;
-    const maxTokens = episodeTokens(
-      limits,
-      first ? (first.trace?.promptTokens.length ?? first.promptTokenCount ?? 0) : Infinity,
-    );
+    const promptTokens = first?.trace?.promptTokens.length ?? first?.promptTokenCount ?? 0;
+    const maxTokens = first ? episodeTokens(limits, promptTokens) : (limits.max_tokens ?? undefined);
     const options = { ...sampling, key, tools, episode: this, maxTokens };
     const reply = await model.reply([...prompt, ...messages], options);
     if (reply.finishReason === "length" && reply.tokenCount === 0) {

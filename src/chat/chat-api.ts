@@ -1,6 +1,7 @@
 /** A `ChatModel` over anything that takes the request of an OpenAI chat completion, and gives its response. */
 import type { LimitFunction } from "p-limit";
 import type { Message } from "../engine/text/message.js";
+import { withOpeningTag } from "../engine/text/thinking.js";
 import { type Failure, TransferError } from "../support/http.js";
 import { streamWords } from "../support/random.js";
 import { type ChatModel, type Reply, type ReplyOptions, RequestFailed } from "./chat-model.js";
@@ -70,6 +71,7 @@ export function chatApiModel(api: ChatApi): ChatModel {
     try {
       const completion = await caller.call(attempt, options.signal, (error) => isWorthRetrying(error, hasAnswered));
       const { reply, echo } = completion;
+      reply.text = withOpeningTag(reply.text);
       hasAnswered = true;
       failuresInARow = 0;
       api.onCompletion?.(completion);

@@ -25,8 +25,8 @@ export function engineModel(sampler: TokenSampler, chat: ChatFormat, thinking: b
       const { temperature, key, tools, episode, maxTokens, signal } = options;
       const promptTokens = encode(messages, options);
       let { maxNewTokens } = options;
-      if (maxTokens !== undefined) {
-        const room = Math.min(maxTokens, sampler.maxPositions) - promptTokens.length;
+      if (maxTokens !== undefined || episode) {
+        const room = Math.min(maxTokens ?? Infinity, sampler.maxPositions) - promptTokens.length;
         if (room <= 0) return { text: "", finishReason: "length", tokenCount: 0 };
         maxNewTokens = Math.min(maxNewTokens, room);
       }

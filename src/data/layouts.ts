@@ -1,20 +1,19 @@
 /** Reads a row in any layout as a problem: question and answer, prompt and completion, Alpaca's, verl's, or messages. */
-import { isToolTurn, type Message } from "../engine/text/message.js";
+import { isDeepStrictEqual } from "node:util";
+import { isToolTurn } from "../engine/text/message.js";
 import { isJsonObject } from "../engine/text/tool-calls.js";
-import { BESIDE_QUESTION, Cells, NAMES, ONLY_CHATS } from "./columns.js";
+import { Cells, NAMES, ONLY_CHATS } from "./columns.js";
 import { conversationOf, listOf, type Posed, problemsIn } from "./conversation.js";
 import { isMessage, isOff, isPadded, messageListIn, roleOf } from "./messages.js";
 import type { Problem, SourceRow } from "./problem.js";
-import { columnsIn, renderTemplate } from "./prompt.js";
-import { type AgentUse, missingColumn, rowText, textOf, UnusableRow } from "./row.js";
+import { renderTemplate } from "./prompt.js";
+import { type Asking, historyOf, questionOf, shownBy, systemOf } from "./question.js";
+import { textOf, UnusableRow } from "./row.js";
 import { isHeldTool, isPlainlyTools, isRunnable, toolsIn } from "./row-tools.js";
 import type { ColumnSettings } from "./settings.js";
 
-export interface Reading {
+export interface Reading extends Asking {
   columns?: Partial<ColumnSettings>;
-  use?: AgentUse;
-  /** The columns that its template names are part of the prompt. */
-  prompt?: { template: string };
   /** The usual names that do not hold the answer in this data. */
   notAnswers?: readonly string[];
   /** Whether a "label" of 0 marks an unwanted reply, as one of false does. */
@@ -25,8 +24,6 @@ export interface Reading {
 
 /** The columns that hold one reply of many that would do, where others hold the one right answer. */
 const REPLY_NAMES = ["completion", "response", "output", "chosen", "choices.0.message"];
-/** A value up to this long may stand in the question by chance. */
-const SHORT_TEXT = 20;
 /** Messages as pandas writes them to a CSV file, which is no JSON, and no question either. */
 const PYTHON_MESSAGES = /^\[\{'(?:role|content|from)':/;
 
@@ -40,8 +37,6 @@ function repliesIn(cell: unknown): unknown[] | undefined {
 class RowReader {
   readonly cells: Cells;
   readonly unreadKeys = new Set<string>();
-  /** The columns that the template names. */
-  readonly #shown: readonly string[];
 
   constructor(
     readonly source: SourceRow,
@@ -49,7 +44,6 @@ class RowReader {
     readonly reading: Reading,
   ) {
     this.cells = new Cells(source, reading.columns ?? {});
-    this.#shown = reading.prompt ? columnsIn(reading.prompt.template) : [];
   }
 
   read(): Problem {
@@ -58,17 +52,14 @@ class RowReader {
     const name = cells.find(isNamedChat ? "messages" : "question", NAMES.question);
     const value = cells.read(name) ?? "";
     const isUsualChat = !cells.settings.question && (name === "messages" || ONLY_CHATS.includes(name!));
-    if (
-      value !== "" &&
-      (isNamedChat || isUsualChat || messageListIn(value) || (typeof value === "string" && PYTHON_MESSAGES.test(value)))
-    )
+    const holdsChat = messageListIn(value) || (typeof value === "string" && PYTHON_MESSAGES.test(value));
+    if (value !== "" && (isNamedChat || isUsualChat || holdsChat))
       return this.#chat(listOf(value, this.#where(name)), name);
-    const answerName = this.#answerName(name === "question" || cells.peek("question") !== undefined);
+    const answerName = this.#answerName(cells.peek("question") !== undefined);
     const replies = repliesIn(answerName && cells.read(answerName));
-    // Preference data may have whole conversations as its replies.
-    if (replies && roleOf(replies[0]) !== "assistant") return this.#withReplies([], replies, answerName);
-    const asked = this.#question(name, value);
-    const history = asked.isUnasked ? [] : this.#history();
+    if (replies && name === undefined) return this.#withReplies([], replies, answerName);
+    const asked = questionOf(cells, name, this.reading);
+    const history = historyOf(cells, this.reading);
     if (replies) return this.#withReplies([...history, { role: "user", content: asked.question }], replies, answerName);
     const hasTurns = history.some(({ role }) => role === "assistant");
     const answer = this.#answer(answerName);
@@ -88,7 +79,7 @@ class RowReader {
 
   /** A value that the prompt gives away is no answer. */
   #answerName(isLikelyForReward: boolean): string | undefined {
-    const barred = [...this.#shown, ...(this.reading.notAnswers ?? [])];
+    const barred = [...shownBy(this.reading), ...(this.reading.notAnswers ?? [])];
     const usual = isLikelyForReward ? NAMES.answer : [...NAMES.answer, ...NAMES.likelyAnswer];
     return this.cells.find(
       "answer",
@@ -103,67 +94,11 @@ class RowReader {
     return isForReward ? null : textOf(cell);
   }
 
-  /** Whether columns may be sent that nobody has named. Tools and environments may keep secrets in theirs. */
-  get #guesses(): boolean {
-    return !this.cells.settings.question && !this.reading.use?.environment;
-  }
-
-  #question(name: string | undefined, value: unknown): Pick<Problem, "question" | "joined" | "isUnasked"> {
-    const { source, reading, cells } = this;
-    if (reading.use?.environment && textOf(value) === null) return { question: rowText(source), isUnasked: true };
-    if (name === undefined && this.#shown.length > 0 && !this.#shown.includes("question"))
-      return { question: renderTemplate(reading.prompt!.template, { ...source, question: "" }) };
-    if (name === undefined) {
-      const advice =
-        "Set data.columns.question to the column that the model is asked (in a file with no header, to its position, " +
-        "such as 1), or name columns in prompt.template.";
-      throw missingColumn(source, "question", advice);
-    }
-    if (typeof value !== "string" && !Number.isFinite(value))
-      throw new UnusableRow(`${this.#where(name)} is neither text nor a number. Write it as a string.`);
-    const question = textOf(value) ?? "";
-    if (question === "" || !this.#guesses) return { question };
-    const beside = (names: string[]) =>
-      cells.free(reading.use?.tools && name !== "instruction" ? [] : names).flatMap((each) => {
-        const text = typeof cells.peek(each) === "string" ? textOf(cells.read(each)) : null;
-        return text === null || question === text || (text.length > SHORT_TEXT && question.includes(text))
-          ? []
-          : { name: each, text };
-      });
-    const [before, after] = [beside(BESIDE_QUESTION.before), beside(BESIDE_QUESTION.after)];
-    if (before.length + after.length === 0) return { question };
-    return {
-      question: [...before, { text: question }, ...after].map(({ text }) => text).join("\n\n"),
-      joined: { columns: [...before, ...after].map((each) => each.name), question },
-    };
-  }
-
-  #system(): Message[] {
-    const [name] = this.#guesses
-      ? this.cells.free(NAMES.system.flat()).filter((each) => !this.#shown.includes(each))
-      : [];
-    const content = name && typeof this.cells.peek(name) === "string" && textOf(this.cells.read(name));
-    return content ? [{ role: "system", content }] : [];
-  }
-
-  /** The messages that Alpaca's layout has in columns: `system`, and `history` as pairs of a question and its reply. */
-  #history(): Message[] {
-    const pairs = this.#guesses && !this.#shown.includes("history") ? this.cells.peek("history") : undefined;
-    const isPair = (pair: unknown) =>
-      Array.isArray(pair) && pair.length === 2 && pair.every((text) => typeof text === "string");
-    if (!Array.isArray(pairs) || !pairs.every(isPair)) return this.#system();
-    const texts = (this.cells.read("history") as string[][]).flat();
-    return [
-      ...this.#system(),
-      ...texts.map((content, i) => ({ role: i % 2 ? "assistant" : "user", content }) as const),
-    ];
-  }
-
   #chat(list: unknown[], name: string | undefined): Problem {
     const isAnswered = roleOf(list.at(-1)) === "assistant";
     const answerName = isAnswered ? this.cells.find("answer", NAMES.answer.slice(0, 2)) : this.#answerName(false);
     const replies = repliesIn(answerName && this.cells.read(answerName));
-    if (replies && !isAnswered) return this.#withReplies(list, replies, name);
+    if (replies && !isDeepStrictEqual(replies.at(-1), list.at(-1))) return this.#withReplies(list, replies, name);
     const answer = replies ? null : this.#answer(answerName);
     if (answer !== null && !isAnswered && REPLY_NAMES.includes(answerName!.toLowerCase()))
       return this.#withReplies(list, [{ role: "assistant", content: answer }], name);
@@ -173,6 +108,8 @@ class RowReader {
 
   /** A prompt and its completion. Only the completion is trained. */
   #withReplies(prompt: unknown[], replies: unknown[], name: string | undefined): Problem {
+    // Preference data may have the whole conversation in place of the completion.
+    if (roleOf(replies[0]) !== "assistant") return this.#conversation(replies, 0, null, name);
     return this.#conversation([...prompt, ...replies], prompt.length, null, name);
   }
 
@@ -181,11 +118,13 @@ class RowReader {
     const items = list.map((item, i) => (i < given && isJsonObject(item) ? { ...item, weight: 0 } : item));
     const conversation = conversationOf(items, this.#where(name));
     const { messages, unread } = conversation;
-    if (messages[0]!.role !== "system") messages.unshift(...this.#system());
+    if (messages[0]!.role !== "system") messages.unshift(...systemOf(this.cells, this.reading));
     for (const key of unread) this.unreadKeys.add(key);
     const own = this.#tools(messages.some(isToolTurn), isPadded(list));
     const { use } = this.reading;
     const player = use?.environment ? "environment" : use?.tools || own.tools?.some(isRunnable) ? "tools" : "data";
+    // A reference answer still answers the question that an unwanted reply got wrong.
+    if (answer !== null && conversation.unwanted.has(messages.at(-1)!)) messages.pop();
     return this.#problem(problemsIn(conversation, player), answer, own);
   }
 
@@ -208,6 +147,7 @@ class RowReader {
   /** Whether the row marks its reply as one not to give, as data for KTO does. */
   #isUnwanted(): boolean {
     return this.cells.free(["label", "kto_tag", "weight"]).some((name) => {
+      if (shownBy(this.reading).includes(name)) return false;
       const cell = String(this.cells.peek(name)).trim().toLowerCase();
       const isVerdict =
         /^(?:true|false)$/.test(cell) || (/^[01]$/.test(cell) && (name !== "label" || this.reading.hasVerdicts));
@@ -267,7 +207,7 @@ export function problemOf(source: SourceRow, id: string, reading: Reading = {}):
   const reader = new RowReader(source, id, reading);
   const problem = reader.read();
   // A row that lacks a column of the template is of no use.
-  if (reading.prompt && !problem.unusable && columnsIn(reading.prompt.template).some((name) => name !== "question"))
+  if (reading.prompt && !problem.unusable && shownBy(reading).some((name) => name !== "question"))
     renderTemplate(reading.prompt.template, problem);
   if (problem.unusable || !reading.onUnread) return problem;
   for (const key of reader.cells.unread.values())

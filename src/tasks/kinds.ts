@@ -11,7 +11,7 @@ export interface TaskChoice {
   reason?: string;
 }
 
-/** Answers of another kind than the rest are slips while they are at most this share. */
+/** Answers of another kind than the rest are slips while they are at most this share, or just one. */
 const MOST_ODD = 0.1;
 
 /** The task, and the problems whose answers it cannot use. */
@@ -43,7 +43,7 @@ function taskThatFits(problems: readonly Problem[]): Choice {
   const odd = rare.flatMap((group) => group.problems);
   if (odd.every(({ isReply }) => isReply)) return chosen(plain!.kind, "the replies are of several kinds");
   const count = usual.problems.length;
-  if (odd.length <= MOST_ODD * (count + odd.length))
+  if (odd.length <= MOST_ODD * (count + odd.length) || (odd.length === 1 && count >= 4))
     return chosen(usual.kind, `nearly every answer is ${usual.are}`, odd);
   const { origin, writtenAnswer } = rare.at(-1)!.problems[0]!;
   throw new InputError(

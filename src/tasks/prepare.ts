@@ -166,6 +166,13 @@ export async function prepareData(data: DataSettings, options: PrepareOptions): 
 
   for (const row of taught.train)
     if (row.solution === null && !row.turns && !row.earlier) findings.add("no_solution", row);
+  const worked =
+    !TASKS[task.kind].read &&
+    taught.train.find(({ working, solution, turns }) => working && !turns && working.text !== solution);
+  if (worked)
+    notes.push(
+      `The ${task.kind} task trains on the answer, and not on the solution or reply beside it (${worked.origin}).`,
+    );
   for (const { origin } of splitter.common.slice(0, 1))
     notes.push(`Many rows have the prompt of ${origin}, so it is both trained and tested.`);
   if (!testing) notes.push(`No data.test is given, so the test split (${splits.test.length}) is taken from ${name}.`);

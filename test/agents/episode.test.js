@@ -149,6 +149,21 @@ test("a row chooses its own tools, by name, by description or in code", async ()
   assert.deepEqual(resultsOf(samples[5]), []);
 });
 
+test("by default an episode has 2,048 tokens, or twice its prompt", async () => {
+  for (const [promptTokenCount, limit] of [
+    [100, 2048],
+    [3000, 6000],
+  ]) {
+    const limits = [];
+    const reply = async (_, { maxTokens }) => {
+      const text = limits.push(maxTokens) === 1 ? call("t") : "Done";
+      return { text, finishReason: "stop", tokenCount: 1, promptTokenCount };
+    };
+    await play({ reply }, { data: { test: questions(1) }, tools: [toolWith(() => 1)] });
+    assert.deepEqual(limits, [undefined, limit]);
+  }
+});
+
 test("tools that cannot be offered are refused before any episode", async () => {
   const withRow = (tools) => ({ tools: ["calculator"], data: { test: [{ ...questions(1)[0], tools }] } });
   for (const [settings, message] of [

@@ -58,6 +58,7 @@ test("every layout of a conversation teaches the same", async () => {
     { Conversations: JSON.stringify([{ from: "system", value: "S" }, ...shared]) },
     { system: "S", history: [["A", "B"]], instruction: "C", input: "", output: "D" },
     { chosen: messages, rejected: [] },
+    { prompt: messages.slice(0, 2), chosen: messages },
     { body: { model: "m", messages } },
   ]);
   const prompt = messages.slice(0, -1);

@@ -30,3 +30,9 @@ export function splitThinking(reply: string): { block: string; said: string; isE
   const [block = "", thinking = ""] = /^\s*<think>(.*?)<\/think>\s*/s.exec(reply) ?? [];
   return { block, said: reply.slice(block.length), isEmpty: thinking.trim() === "" };
 }
+
+/** The reply of a model whose prompt is not known. If it closes thinking that it did not open, that prompt did. */
+export function withOpeningTag(reply: string): string {
+  const close = reply.indexOf("</think>");
+  return close >= 0 && !reply.slice(0, close).includes("<think>") ? `<think>${reply}` : reply;
+}

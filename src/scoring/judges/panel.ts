@@ -1,4 +1,5 @@
 /** Opens the judges that a config's rewards name, and turns their verdicts into terms from 0 to 1. */
+
 import { isDeepStrictEqual } from "node:util";
 import { checkKeyHosts } from "../../chat/endpoint-key.js";
 import type { ModelSpec } from "../../chat/spec.js";
@@ -6,6 +7,7 @@ import { messageText } from "../../chat/transcript.js";
 import { parseJson } from "../../data/json-value.js";
 import type { Problem } from "../../data/problem.js";
 import { column, missingColumn } from "../../data/row.js";
+import { withOpeningTag } from "../../engine/text/thinking.js";
 import { InputError } from "../../support/errors.js";
 import { failureCounter } from "../failures.js";
 import { whyNoAnswer } from "../grade.js";
@@ -133,8 +135,7 @@ export async function openJudges(entries: readonly JudgedSettings[], options: Ju
     async score(entry, problem, input, training) {
       if (training && input.finishReason === "length" && !entry.reward_cut_off) return { outcome: 0 };
       const { judge, count } = terms.get(entry)!;
-      const isOpened = thinking && input.completion.includes("</think>");
-      const completion = isOpened ? `<think>${input.completion}` : input.completion;
+      const completion = thinking ? withOpeningTag(input.completion) : input.completion;
       const judgement = await ask(judge, entry, problem, { ...input, completion }, training);
       const failure = judgement.error && `got no verdict, as ${judgement.error.message}`;
       const stop = count(failure);

@@ -5,7 +5,7 @@ import { engineModel } from "#dist/chat/engine-model.js";
 import { ChatFormat } from "#dist/engine/text/chat-format.js";
 import { Sequences } from "#dist/engine/text/sequences.js";
 import { ChatTemplate } from "#dist/engine/text/template.js";
-import { withoutThought } from "#dist/engine/text/thinking.js";
+import { withOpeningTag, withoutThought } from "#dist/engine/text/thinking.js";
 import { openQwen3, QWEN3, user } from "./helpers.js";
 
 const { chat: qwen } = await openQwen3();
@@ -98,6 +98,8 @@ test("a reply to a prompt that opens the thinking shows where that lies, to grad
     return engineModel({ sample }, opens, false).reply([user("A")], { maxNewTokens: 9, tools });
   };
   assert.equal(withoutThought((await ask("Rome?\n</think>\n\nParis")).text), "Paris");
+  for (const remote of ["Rome?</think> Paris", "<think>Rome?</think> Paris", "Paris"])
+    assert.equal(withoutThought(withOpeningTag(remote)), "Paris");
   assert.equal(withoutThought((await ask("Paris")).text), "");
   const tools = [{ name: "add", description: "", parameters: {} }];
   assert.equal((await ask(`${CALL}</think>${CALL}`, tools)).toolCalls.length, 1);
