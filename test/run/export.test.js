@@ -1,9 +1,11 @@
 import assert from "node:assert/strict";
+import { spawnSync } from "node:child_process";
 import { cpSync, existsSync, readdirSync, readFileSync, renameSync } from "node:fs";
 import { join, relative } from "node:path";
 import { test } from "node:test";
 import { hasOnnxRuntime } from "#dist/chat/onnx/runtime.js";
 import { exportRun, generate, train } from "#dist/index.js";
+import { PACKAGE_ROOT } from "#dist/support/package.js";
 import { patchJson, tinyFolder } from "../engine/model/files/helpers.js";
 import { assertRefused } from "../helpers/refusals.js";
 import { cli, tinyModelFolder, tinyRunConfig } from "../helpers/runs.js";
@@ -36,6 +38,19 @@ test("the last stage writes each of export.formats, and the results still lead w
     bytes(run, "export-onnx", "README.md").toString(),
     /GRPO model \(step 3\), the best .*6 test problems.*Sum: {{question}}.*Add\./s,
   );
+});
+
+test("the next export removes what a killed one left", async () => {
+  const parent = scratchFolder();
+  const settings = { format: "hf", out: join(parent, "killed") };
+  const program = `import { exportRun } from "#dist/run/commands/export.js";
+    const signal = { throwIfAborted: () => process.kill(process.pid, "SIGKILL") };
+    await exportRun(${JSON.stringify(run)}, ${JSON.stringify(settings)}, { signal });`;
+  const killed = spawnSync(process.execPath, ["--input-type=module", "--eval", program], { cwd: PACKAGE_ROOT });
+  assert.equal(killed.signal, "SIGKILL");
+  assert.match(readdirSync(parent).join(), /^\.killed\.[^,]*\.partial$/);
+  await exportRun(run, { format: "peft", out: join(parent, "next") });
+  assert.deepEqual(readdirSync(parent), ["next"]);
 });
 
 test("the command writes the same files as the stage, from a run that has been moved", async () => {

@@ -171,6 +171,19 @@ test("a trial that dies after each new checkpoint goes on, and a sweep whose tri
   await assert.rejects(sweep(input, { resume: true }), /Trial 1 failed: Its process died 3 times/);
 });
 
+test("the command exits with 1 if every trial failed, or failed or was stopped", async () => {
+  const { file, out } = sweepProject({ space: rates(1e30, 1e31), stages: ["grpo"] });
+  const ending = async (...options) => {
+    const { code, stderr } = await cli(["sweep", "--config", file, ...options]);
+    return [code, /^error: ([\w ]+)/m.exec(stderr)?.[1]];
+  };
+  assert.deepEqual(await ending(), [1, "Every trial failed"]);
+  const path = join(out, "trials/trial-2.json");
+  const stopped = { error: undefined, is_stopped: true, checks: [{ step: 1, steps: 2, value: 0 }] };
+  writeFileSync(path, JSON.stringify({ ...readJson(path), ...stopped }));
+  assert.deepEqual(await ending("--resume"), [1, "No trial finished"]);
+});
+
 test("data that changes during a sweep ends it, and no trial is scored on other problems", async () => {
   const { dir, file, out } = sweepProject({
     space: rates(1e-3, 1e-2),
