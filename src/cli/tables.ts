@@ -27,7 +27,7 @@ export function summaryTable(summaries: readonly [string, Summary][]): string {
   return [table(scoreRows(summaries)), ...notes].join("\n\n");
 }
 
-export function resultsText(results: Results, metric: Summary["metric"], folder: string): string {
+export function resultsText(results: Results, folder: string): string {
   const tested = POLICIES.flatMap((policy): [string, Summary][] =>
     results.test[policy] ? [[POLICY_NAMES[policy], results.test[policy]]] : [],
   );
@@ -35,7 +35,7 @@ export function resultsText(results: Results, metric: Summary["metric"], folder:
   lines.push(...results.warnings.map((warning) => `Warning: ${warning}`));
   if (results.export) {
     const { policy, step, formats } = results.export;
-    const validation = describeValidation(results, metric);
+    const validation = describeValidation(results, results.metric!);
     if (validation) lines.push(validation);
     lines.push(`Exported ${describePolicy(policy, step)} to ${formats.map(({ path }) => path).join(", ")}`);
   }

@@ -58,7 +58,7 @@ async function run(file: string, given: Options, display: Display): Promise<void
     printResult(given, await dryRun(config, options), dryRunText);
   } else {
     const results = await train(config, { ...options, ...runControls() });
-    printResult(given, results, () => resultsText(results, config.eval.metric, config.output_dir));
+    printResult(given, results, () => resultsText(results, config.output_dir));
   }
 }
 

@@ -80,7 +80,9 @@ export function checkEvaluable({
     const why = task.whyUngradable(problem);
     if (why === null) continue;
     const advice = 'Fix the row, or give rewards that need no answer, and set eval.metric to "reward".';
-    throw new InputError(`${problem.origin}: ${settings.metric} cannot be measured, as ${why}. ${advice}`);
+    throw new InputError(
+      `${problem.origin}: ${settings.metric ?? "accuracy"} cannot be measured, as ${why}. ${advice}`,
+    );
   }
 }
 
@@ -119,7 +121,7 @@ export async function evaluate(options: EvaluateOptions): Promise<Evaluation> {
   const [elapsed, usage, records] = [stopwatch(), model?.meter?.(), scorer.judges?.meter()];
   const { problems, samples } = await answerInStages(options, chosen);
   const run = {
-    metric: settings.metric,
+    metric: settings.metric ?? "accuracy",
     k: stored ? 1 + largest(samples.map(({ tries = [] }) => tries.length)) : settings.k,
     seconds: stored && !records ? null : elapsed(),
     precision: model?.precision,

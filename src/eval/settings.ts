@@ -11,8 +11,12 @@ export const evalSettings = z
     max_new_tokens: z.int().positive().default(512).describe("The token limit of each reply."),
     metric: z
       .enum(["accuracy", "exact", "f1", "json", "reward"])
-      .default("accuracy")
-      .describe("What selection and thresholds go by. The default is reward where no reward checks the answer."),
+      .nullable()
+      .default(null)
+      .describe(
+        "What selection and thresholds go by. Null is accuracy, or reward where no reward checks the answer, or f1 " +
+          "on logs of free replies.",
+      ),
     k: z
       .int()
       .min(1)

@@ -25,7 +25,7 @@ interface MathSummary {
 
 /** The content of `summary.json`. Shares run from 0 to 1. Null marks what is unknown or does not apply. */
 export interface Summary extends Partial<MathSummary> {
-  metric: EvalSettings["metric"];
+  metric: NonNullable<EvalSettings["metric"]>;
   /** The value of `metric`. */
   score: number;
   total: number;

@@ -169,7 +169,7 @@ function cutOff({ recentBatches, settings }: History): string | false {
 /** Where accuracy is near its ceiling, or is not the aim, a reward that rises alone is as it should be. */
 function rewardWithoutAccuracy(history: History): string | false {
   const [reward, accuracy] = [changeOf(history, "reward"), changeOf(history, "accuracy")];
-  if (!reward || !accuracy || !["accuracy", "exact"].includes(history.settings.eval.metric)) return false;
+  if (!reward || !accuracy || !["accuracy", "exact"].includes(history.settings.eval.metric ?? "accuracy")) return false;
   // Adaptive prompts get harder as the model improves, so there only a fall in accuracy is a sign.
   const margin = Math.max(accuracy.error, 0.01) * (history.settings.grpo.prompt_choice === "adaptive" ? -1 : 1);
   return (

@@ -1,22 +1,28 @@
-/** The stages of a run that lists none. */
+/** The defaults that the data decides: the stages of a run that lists none, and the metric. */
 import { isDeepStrictEqual } from "node:util";
 import { namesTools } from "../agents/settings.js";
 import type { Problem } from "../data/problem.js";
+import type { Summary } from "../eval/summary.js";
 import type { PreparedData } from "../tasks/prepare.js";
-import { type Config, configSchema } from "./config/config.js";
+import { type Config, configSchema, type EvalConfig } from "./config/config.js";
 import { SFT_STAGES, STAGES, type Stage } from "./folder/results.js";
 
 /** A reply of up to so many words may be a label or a short answer, which a model can be paid for matching. */
 const MOST_LABEL_WORDS = 3;
 
-function isLogged({ isReply, history, earlier, since, call, answer }: Problem): boolean {
-  const isDialogue = Boolean(earlier?.length) || history?.some(({ role }) => role === "assistant");
+function isFreeReply({ isReply, call, answer }: Problem): boolean {
   const isLong = answer !== null && answer.split(/\s+/, MOST_LABEL_WORDS + 1).length > MOST_LABEL_WORDS;
-  return Boolean(call ?? since) || Boolean(isReply && (isDialogue || isLong));
+  return Boolean(isReply && !call && isLong);
+}
+
+function isLogged(problem: Problem): boolean {
+  const { isReply, history, earlier, since, call } = problem;
+  const isDialogue = Boolean(earlier?.length) || history?.some(({ role }) => role === "assistant");
+  return Boolean(call ?? since) || Boolean(isReply && isDialogue) || isFreeReply(problem);
 }
 
 /** Whether the config says anything of GRPO, or of what it could be paid for. */
-function asksForGrpo(config: Config): boolean {
+function asksForGrpo(config: EvalConfig): boolean {
   const isSet = (key: "grpo" | "rewards") => !isDeepStrictEqual(config[key], configSchema.shape[key].parse(undefined));
   return isSet("grpo") || isSet("rewards") || namesTools(config) || config.sft.source !== "data";
 }
@@ -31,4 +37,16 @@ export function defaultStages(config: Config, data: PreparedData): readonly Stag
       "the stages with --stages, to have it.",
   );
   return SFT_STAGES;
+}
+
+export type WithMetric<T extends EvalConfig> = T & { eval: Pick<Summary, "metric"> };
+
+/**
+ * The config with its metric settled. A free reply seldom matches the log word for word, so there the default is token
+ * F1, unless the model is paid for an exact match.
+ */
+export function withMetric<T extends EvalConfig>(config: T, kind: string, problems: readonly Problem[]): WithMetric<T> {
+  const mayDiffer = kind === "text" && (!asksForGrpo(config) || config.rewards.some(({ type }) => type === "f1"));
+  const usual = mayDiffer && 2 * problems.filter(isFreeReply).length > problems.length ? "f1" : "accuracy";
+  return { ...config, eval: { ...config.eval, metric: config.eval.metric ?? usual } };
 }

@@ -21,7 +21,7 @@ import { grpoStepCount } from "../train/grpo.js";
 import { type OwnObjective, openOwnObjective } from "../train/own-objective.js";
 import { totalSteps } from "../train/schedule.js";
 import type { Config } from "./config/config.js";
-import { defaultStages } from "./default-stages.js";
+import { defaultStages, type WithMetric, withMetric } from "./default-stages.js";
 import { NothingToTrain } from "./failures.js";
 import type { Stage, TrainingStage } from "./folder/results.js";
 import { testProblems } from "./folder/version-1.js";
@@ -30,7 +30,7 @@ import { limitedExamples } from "./sft-limit.js";
 import { dataOf, openTask, withAgent } from "./task.js";
 
 export interface TrainingJob {
-  config: Config;
+  config: WithMetric<Config>;
   stages: readonly Stage[];
   files: ModelFiles;
   data: PreparedData;
@@ -170,12 +170,13 @@ export function requireTraining({ stages, steps }: TrainingJob): void {
 
 /** Lends `work` a checked job, and closes its rewards and tools afterwards. Bad input is an InputError from here. */
 export async function withJob<T>(
-  config: Config,
+  given: Config,
   listed: readonly Stage[] | undefined,
   observer: Observer,
   work: (job: TrainingJob) => Promise<T>,
 ): Promise<T> {
-  const data = await dataOf(config, observer);
+  const data = await dataOf(given, observer);
+  const config = withMetric(given, data.task.kind, data.test);
   const stages = listed ?? defaultStages(config, data);
   if (config.data.columns.solution && data.task.kind !== "math") {
     throw new InputError(

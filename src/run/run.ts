@@ -109,6 +109,7 @@ export class Run {
     const { warning } = compute?.engine.model.device.info ?? {};
     if (warning && !this.results.warnings.includes(warning)) this.results.warnings.push(warning);
     this.results.data = job.data.report;
+    this.results.metric = job.config.eval.metric;
     this.results.system = sharedSystem(job.task, job.data.train);
     const prompt = promptOfRun(job.config.prompt, this.results.system);
     this.peftOptions = { architecture: job.files.architecture, baseModel: job.files.name, prompt };

@@ -55,7 +55,7 @@ export async function dryRunSweep(input: string | SweepInput, options: SweepOpti
   return {
     dir: plan.dir,
     method: settings.method,
-    metric: first.eval.metric,
+    metric: inputs.metric,
     validation_problems: inputs.validationProblems,
     seeds,
     stages,

@@ -53,6 +53,8 @@ function conflictOf(before: SweepState, now: SweepState): string | undefined {
 export class SweepFolder {
   constructor(
     readonly plan: Plan,
+    /** What every trial is judged by. */
+    readonly metric: Inputs["metric"],
     private readonly signal?: AbortSignal,
   ) {}
 

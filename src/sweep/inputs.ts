@@ -2,6 +2,7 @@
 
 import { withDevice } from "../chat/setup.js";
 import { checkEvaluable } from "../eval/evaluate.js";
+import type { Summary } from "../eval/summary.js";
 import type { Config } from "../run/config/config.js";
 import { asJson } from "../run/config/trees.js";
 import { fingerprintsOf } from "../run/folder/fingerprints.js";
@@ -17,6 +18,7 @@ import type { Plan } from "./plan.js";
 export interface Inputs {
   fingerprints: Fingerprints[];
   validationProblems: number;
+  metric: Summary["metric"];
   /** Of the space's first point. */
   steps: TrainingJob["steps"];
 }
@@ -44,7 +46,12 @@ export async function openInputs(plan: Plan, observer: Observer): Promise<Inputs
         );
       }
       if (!inputs) await withDevice(config, observer, async () => {});
-      inputs ??= { fingerprints: [], validationProblems: data.validation.length, steps };
+      inputs ??= {
+        fingerprints: [],
+        validationProblems: data.validation.length,
+        metric: job.config.eval.metric,
+        steps,
+      };
       // Another seed or max_samples trains on other rows.
       const whole = { ...config, data: { ...config.data, max_samples: null } };
       inputs.fingerprints.push(

@@ -110,9 +110,8 @@ function stagesToRepeat({ stages }: Plan): Stage[] {
 }
 
 export function rankingOf(folder: SweepFolder, records: readonly TrialRecord[]): SweepResults {
-  const { plan } = folder;
+  const { plan, metric } = folder;
   const { seeds, dir } = plan;
-  const { metric } = plan.config(plan.variations[0]!).eval;
   const common = onCommonProblems(records, seeds);
   const order = ranked(common.records, seeds);
   const trials = order.map((record, i) => rankedTrial(plan, record, i + 1));

@@ -59,7 +59,7 @@ export async function openSweep(input: string | SweepInput, options: SweepOption
   if (trials < (plan.settings.trials ?? 0)) observer.info?.(`The space has only ${trials} points, each tried once.`);
   warnOfNoChecks(plan, inputs, observer);
   return {
-    folder: new SweepFolder(plan, options.signal),
+    folder: new SweepFolder(plan, inputs.metric, options.signal),
     inputs,
     resume: Boolean(options.resume || options.retry || trial),
     asked: trial ? [trial] : Array.from({ length: trials }, (_, i) => i + 1),
@@ -97,9 +97,8 @@ function labelled(observer: Observer, record: TrialRecord): Observer {
   };
 }
 
-function announce(plan: Plan, record: TrialRecord, observer: Observer): void {
+function announce({ plan, metric }: SweepFolder, record: TrialRecord, observer: Observer): void {
   const { trial, status, score, note } = rankedTrial(plan, record);
-  const { metric } = plan.config(plan.variations[0]!).eval;
   if (status === "failed") observer.warn?.(`Trial ${trial} failed: ${note}`);
   else if (status === "stopped") observer.info?.(`Trial ${trial} is stopped ${note}, as it is below the median.`);
   else observer.info?.(`Trial ${trial} has finished, with validation ${metric} ${formatScore(metric, score!)}.`);
@@ -126,7 +125,7 @@ async function attempt(shared: SharedSft, trial: number, seconds: number, option
     await new Trial(folder, shared, record, controls).run().finally(async () => {
       if (!lock.lost.aborted) await folder.save({ ...record, deaths: 0 });
     });
-    announce(plan, record, observer);
+    announce(folder, record, observer);
   } finally {
     await lock.release();
   }

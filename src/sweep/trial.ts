@@ -87,7 +87,7 @@ export class Trial {
       const results = await train(config, { ...options, stages: [last], resume: true, onValidation });
       const { summary, samples } = await evaluate(
         { model: config.model.base_model, adapter: join(dir, last) },
-        { ...config, eval: { ...config.eval, k: 1, max_samples: null } },
+        { ...config, eval: { ...config.eval, metric: folder.metric, k: 1, max_samples: null } },
         { split: "validation", out: join(dir, "validation"), observer: options.observer, signal: options.signal },
       );
       const problem_scores = problemScores(samples, summary.metric);

@@ -25,7 +25,7 @@ async function writtenPage() {
     seeds: [1, 2],
     output_dir: scratchFolder(),
   });
-  const folder = new SweepFolder(plan);
+  const folder = new SweepFolder(plan, "accuracy");
   const result = (right) => ({ score: right / 20, problem_scores: Array.from({ length: 20 }, (_, i) => +(i < right)) });
   for (const [i, point] of plan.search.planned.entries()) {
     const trial = i + 1;

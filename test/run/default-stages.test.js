@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { dryRun, train } from "#dist/index.js";
+import { dryRun, dryRunSweep, evaluate, train } from "#dist/index.js";
 import { parseConfig } from "#dist/run/config/file.js";
 import { defaultStages } from "#dist/run/default-stages.js";
 import { dataOf } from "#dist/run/task.js";
@@ -11,6 +11,7 @@ import { sumRows, tinyRunConfig } from "../helpers/runs.js";
 const talk = (...texts) => ({ messages: texts.map((content, i) => ({ role: i % 2 ? "assistant" : "user", content })) });
 const twelve = (make) => Array.from({ length: 12 }, (_, i) => make(i));
 const logs = twelve((i) => talk(`I am guest ${i}`, "Welcome.", "Thanks", "Goodbye."));
+const sentences = twelve((i) => ({ instruction: `Describe room ${i}.`, output: `Room ${i} faces the sea.` }));
 
 function configOf(rows, changes) {
   const { grpo, rewards, ...config } = tinyRunConfig({ sft: { max_steps: 1 } });
@@ -18,7 +19,6 @@ function configOf(rows, changes) {
 }
 
 test("only logs with no reward and no GRPO settings leave GRPO out", async () => {
-  const sentences = twelve((i) => ({ instruction: `Describe room ${i}.`, output: `Room ${i} faces the sea.` }));
   for (const [rows, changes, hasGrpo] of [
     [logs, {}, false],
     [sentences, {}, false],
@@ -40,6 +40,22 @@ test("SFT on logs is evaluated and exported with no list of stages, and resumes 
   assert.ok(existsSync(join(config.output_dir, "export/model.safetensors")));
   assert.doesNotMatch(results.warnings.join(), /GRPO/);
   assert.deepEqual((await train(config, { resume: true })).stages, results.stages);
+});
+
+test("free replies go by token F1 in an evaluation, a run and a sweep, unless a metric is named", async () => {
+  const metricOf = async (test, settings) =>
+    (await evaluate({ predictions: twelve(() => "The sea.") }, { data: { test }, ...settings })).summary.metric;
+  assert.equal(await metricOf(sentences), "f1");
+  assert.equal(await metricOf(sentences, { eval: { metric: "accuracy" } }), "accuracy");
+  assert.equal(await metricOf(sentences, { rewards: [{ type: "exact" }] }), "accuracy");
+  assert.equal(await metricOf(twelve((i) => talk(`Ticket ${i}`, "lost parcel"))), "accuracy");
+
+  const base = configOf(sentences);
+  const searched = { base, space: { "lora.rank": [2, 4] }, stages: ["sft"], output_dir: base.output_dir };
+  assert.equal((await dryRunSweep(searched)).metric, "f1");
+  const results = await train(base);
+  assert.deepEqual([results.metric, results.test.sft.metric], ["f1", "f1"]);
+  assert.deepEqual((await train(base, { resume: true })).test, results.test);
 });
 
 test("a run that would train nothing is bad input, and makes no folder", async () => {

@@ -219,7 +219,7 @@ test("the metric is the reward where no reward checks the answer, unless one is 
   );
   assert.deepEqual(
     [metricOf(undefined), metricOf([own, { type: "exact" }]), metricOf([own], { metric: "accuracy" })],
-    Array(3).fill("accuracy"),
+    [null, null, "accuracy"],
   );
 });
 

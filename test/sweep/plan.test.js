@@ -139,7 +139,7 @@ async function rankingBy(...trials) {
     results: seeds.map(result),
     seconds: 1,
   }));
-  return rankingOf(new SweepFolder(plan), records);
+  return rankingOf(new SweepFolder(plan, "accuracy"), records);
 }
 
 test("a trial gains nothing by having no score on the hard problems", async () => {
@@ -148,7 +148,7 @@ test("a trial gains nothing by having no score on the hard problems", async () =
     return { trial, point: [trial - 1], checks: [], results: [{ score, problem_scores }], seconds: 1 };
   };
   const records = [record(1, 2 / 3, [1, 1, 0, null, null]), record(2, 0.6, [1, 1, 1, 0, 0])];
-  const { best, conclusion } = rankingOf(new SweepFolder(plan), records);
+  const { best, conclusion } = rankingOf(new SweepFolder(plan, "accuracy"), records);
   assert.deepEqual([best.trial, best.score], [2, 1]);
   assert.match(conclusion, /Scores leave out 2 problems/);
 });

@@ -22,6 +22,7 @@ import {
 import { ownSettings, TASKS, type TaskKind } from "../../tasks/table.js";
 import type { ConfigInput, EvalConfig } from "../config/config.js";
 import { parseEvalConfig } from "../config/file.js";
+import { withMetric } from "../default-stages.js";
 import { conduct, type EvaluateOptions } from "../evaluation/conduct.js";
 import { checkDestination } from "../evaluation/folder.js";
 import { testProblems } from "../folder/version-1.js";
@@ -153,7 +154,8 @@ export async function evaluate(
   const usual = async () => {
     const chosen = predictions === undefined ? { problems } : await answered(problems, predictions);
     const exam: Exam = { ...chosen, task: (prompt) => openTask(task.kind, { ...config, prompt }) };
-    return conduct({ exam, config, subject: model, prompt: input.prompt }, controls);
+    const settled = withMetric(config, task.kind, problems);
+    return conduct({ exam, config: settled, subject: model, prompt: input.prompt }, controls);
   };
   const evaluation = await (benchmark && format
     ? evaluateBenchmark(task.kind, subject, input, controls, problems)

@@ -70,8 +70,8 @@ function scoreEnvironment(config: EvalConfig, written: Tree, where: string): voi
 }
 
 /** Unless a metric is named, policies are judged by what they are trained for: accuracy only if a reward checks answers. */
-function chooseMetric(config: EvalConfig, written: Tree): void {
-  if ((written.eval as Tree | undefined)?.metric !== undefined) return;
+function chooseMetric(config: EvalConfig): void {
+  if (config.eval.metric !== null) return;
   const checksAnswers = config.rewards.some((entry) => {
     const kind = kindOf(entry, TASK_REWARDS);
     return kind && !kind.needsNoAnswer;
@@ -137,7 +137,7 @@ export function parseEvalConfig(input: Partial<ConfigInput> | Tree, where = "con
 function completed<T extends EvalConfig>(config: T, input: Tree, where: string): T {
   resolvePaths(config, process.cwd());
   scoreEnvironment(config, input, where);
-  chooseMetric(config, input);
+  chooseMetric(config);
   return config;
 }
 

@@ -86,6 +86,8 @@ export interface Results {
   /** Null if no problem had a worked solution. */
   sft?: TrainingResult | null;
   grpo?: TrainingResult;
+  /** `eval.metric`, or what the data made its default. Version 1 has it in its config only. */
+  metric?: Summary["metric"];
   /** `eval.metric` on the validation problems. The export is chosen by this alone. */
   validation: Partial<Record<Policy, number>>;
   /** The same for each problem, where a lead had to be told from noise. Null marks one with no score. */

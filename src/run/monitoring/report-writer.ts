@@ -26,6 +26,8 @@ import {
 } from "../folder/results.js";
 import { readStoredConfig } from "../folder/stored-run.js";
 
+const metricOf = (results: Results, config: Config) => results.metric ?? config.eval.metric ?? "accuracy";
+
 /** So many of the latest groups are shown, and as many from the rest of the run. */
 const GROUPS = 30;
 const MAX_GROUP_CHARACTERS = 4e6;
@@ -57,7 +59,7 @@ async function trainingOf(dir: string, results: Results, config: Config): Promis
         note: progress + noKl,
         lastStep,
         curves: curves.curves({
-          name: stage === "sft" && config.sft.source === "data" ? "loss" : config.eval.metric,
+          name: stage === "sft" && config.sft.source === "data" ? "loss" : metricOf(results, config),
           checks,
         }),
       };
@@ -165,7 +167,7 @@ export class ReportWriter {
     const review = await this.review(results).catch((error): Review => ({ findings: [], failure: messageOf(error) }));
     const training = await trainingOf(dir, results, config);
     const exported = results.export && `Exported ${describePolicy(results.export.policy, results.export.step)}.`;
-    const validation = describeValidation(results, config.eval.metric);
+    const validation = describeValidation(results, metricOf(results, config));
     return {
       name: basename(resolve(dir)),
       model: config.model.base_model,
