@@ -1,7 +1,9 @@
 import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
 import { appendFileSync, existsSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
+import { promisify } from "node:util";
 import { dataSettings } from "#dist/data/settings.js";
 import { openReview, review } from "#dist/index.js";
 import { loadProblems } from "#dist/tasks/load.js";
@@ -132,4 +134,14 @@ test("only the page itself, on loopback, can read problems or give verdicts", as
   assert.equal(readLines(verdictsFile)[0].comment, "Good\n");
   assert.equal((await call(`${url}/view`)).body.number, 2);
   assert.match((await call(url)).headers["content-security-policy"], /default-src 'none'.*frame-ancestors 'none'/);
+});
+
+const needsRoot = (process.platform !== "linux" || process.geteuid() !== 0) && "only root can act as another account";
+
+test("another account of the machine cannot open the page", { skip: needsRoot }, async (t) => {
+  const { url, close } = await review(await judgedFile(1));
+  t.after(close);
+  const script = `process.setuid(65534); fetch("${url}/view").then(({ status }) => console.log(String(status)))`;
+  assert.equal((await promisify(execFile)(process.execPath, ["-e", script])).stdout, "403\n");
+  assert.equal((await call(`${url}/view`)).status, 200);
 });

@@ -13,6 +13,7 @@ import { InputError, messageOf } from "../../support/errors.js";
 import type { Observer } from "../../support/observer.js";
 import { validated } from "../../support/validate.js";
 import { meanScore, PASS, qualityOf, reaches, standingOf } from "../quality.js";
+import { isOfAnotherAccount } from "./account.js";
 import type { View } from "./page/view.js";
 import type { Review } from "./review.js";
 import { REVIEW_STYLE } from "./style.js";
@@ -83,7 +84,9 @@ async function viewOf(review: Review, number: number | undefined): Promise<View>
 
 export function reviewApp(review: Review, observer: Observer): App {
   const app: App = new Hono();
-  app.use(ownPageOnly, (c, next) => {
+  app.use(ownPageOnly, async (c, next) => {
+    if (await isOfAnotherAccount(c.env.incoming.socket))
+      throw new Refusal(403, "account_not_allowed", "Only the account that started the review may open it.");
     for (const [header, value] of Object.entries(HEADERS)) c.header(header, value);
     return next();
   });
