@@ -5,7 +5,8 @@ import { asTrained } from "../chat/trained-prompt.js";
 import type { TrainedPrompt } from "../engine/model/files/trained-prompt.js";
 import type { Sampled, SampleRequest } from "../engine/sampling/sampler.js";
 import type { ChatFormat, Message, PromptOptions } from "../engine/text/chat-format.js";
-import { InputError, messageOf } from "../support/errors.js";
+import { TemplateError } from "../engine/text/template.js";
+import { messageOf } from "../support/errors.js";
 import { sum } from "../support/numbers.js";
 import type { Observer } from "../support/observer.js";
 import { invalid, Refusal } from "./refusal.js";
@@ -89,7 +90,7 @@ export class Service {
       return this.fitting(chat.encodePrompt(messages, { thinking: thinking ?? defaults.thinking, tools }), param);
     } catch (error) {
       // Where the server keeps its files is not the client's business.
-      throw error instanceof InputError ? invalid(param, error.message.replace(`${chat.template.where}: `, "")) : error;
+      throw error instanceof TemplateError ? invalid(param, error.reason) : error;
     }
   }
 

@@ -36,6 +36,11 @@ function nearestKey(schema: z.ZodType, parent: readonly PropertyKey[], key: stri
   return others.reduce((best, each) => (each.cost < best.cost ? each : best)).path.join(".");
 }
 
+/** What zod says of an issue, without its heading. */
+export function issueText({ message }: z.core.$ZodIssue): string {
+  return message.replace(/^(Invalid \w+|Too \w+): /, "");
+}
+
 function describe(schema: z.ZodType, issue: z.core.$ZodIssue): string {
   const path = issue.path.join(".");
   if (issue.code === "unrecognized_keys") {
@@ -47,7 +52,7 @@ function describe(schema: z.ZodType, issue: z.core.$ZodIssue): string {
   const value = "discriminator" in issue ? Reflect.get(Object(issue.input), String(issue.discriminator)) : issue.input;
   const isPlain = issue.code !== "custom" && ["string", "number", "boolean"].includes(typeof value);
   const given = isPlain ? ` is ${JSON.stringify(value).slice(0, 60)}` : "";
-  return `${path || "the top level"}${given}: ${issue.message.replace(/^(Invalid \w+|Too \w+): /, "")}.`;
+  return `${path || "the top level"}${given}: ${issueText(issue)}.`;
 }
 
 /** `where` names the source of `input` in the error. */

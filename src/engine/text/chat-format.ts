@@ -1,7 +1,6 @@
-import { InputError } from "../../support/errors.js";
 import { Disguise } from "./disguise.js";
 import { isToolTurn, type Message, type ToolSpec } from "./message.js";
-import type { ChatTemplate } from "./template.js";
+import { type ChatTemplate, TemplateError } from "./template.js";
 import { NO_THOUGHT, openingOf, THINKING_TAGS } from "./thinking.js";
 import type { AddedToken, Tokenizer } from "./tokenizer.js";
 import { writeToolCalls } from "./tool-calls.js";
@@ -129,8 +128,9 @@ export class ChatFormat {
     const sampled = text.lastIndexOf(SAMPLED);
     const start = sampled < 0 ? -1 : text.indexOf(endOfTurn, sampled);
     if (start >= 0) return text.slice(start) as Draft;
-    throw new InputError(
-      `${this.template.where}: the chat template does not end an earlier reply with ${endOfTurn}, so a conversation ` +
+    throw new TemplateError(
+      this.template.where,
+      `the chat template does not end an earlier reply with ${endOfTurn}, so a conversation ` +
         "cannot go on. Fix or replace it.",
     );
   }
@@ -178,7 +178,7 @@ export class ChatFormat {
 
   private render(hidden: readonly Message[], { thinking = false, tools = [] }: PromptOptions): string {
     if (thinking && !this.template.hasThinking && !this.template.alwaysThinks) {
-      throw new InputError(`${this.template.where}: this chat template has no thinking mode. Turn thinking off.`);
+      throw new TemplateError(this.template.where, `this chat template has no thinking mode. Turn thinking off.`);
     }
     const usesTools = tools.length > 0 || hidden.some(isToolTurn);
     const input: TemplateInput = usesTools ? templateInput(this.toolFormat, hidden, tools) : { messages: hidden };
@@ -189,11 +189,11 @@ export class ChatFormat {
   private findEndOfTurn(probe: string): AddedToken {
     const { where, tokens } = this.template;
     const start = probe.lastIndexOf(PROBE_REPLY);
-    if (start < 0) throw new InputError(`${where}: the chat template does not print the messages. Fix or replace it.`);
+    if (start < 0) throw new TemplateError(where, `the chat template does not print the messages. Fix or replace it.`);
     const [gap, next] = this.tokenizer.split(probe.slice(start + PROBE_REPLY.length));
     const text = next && gap!.trim() === "" ? next : tokens.eos_token;
     const token = this.tokenizer.addedTokens.get(text ?? "");
     if (token) return token;
-    throw new InputError(`${where}: no token ends the assistant's turn. Set eos_token in tokenizer_config.json.`);
+    throw new TemplateError(where, `no token ends the assistant's turn. Set eos_token in tokenizer_config.json.`);
   }
 }

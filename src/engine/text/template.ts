@@ -36,6 +36,16 @@ function quote(text: string): string {
   return `"${escaped.replace(/\{(?=[%#{-])/g, '" + "{" + "')}"`;
 }
 
+/** A chat template cannot do what is asked of it. `reason` is the message without the template's file. */
+export class TemplateError extends InputError {
+  readonly reason: string;
+
+  constructor(where: string, reason: string) {
+    super(oneLine(`${where}: ${reason}`));
+    this.reason = oneLine(reason);
+  }
+}
+
 /** A model's Jinja chat template, rendered as `transformers` does, but at a fixed date. */
 export class ChatTemplate {
   /** Whether `enable_thinking` changes the prompt. */
@@ -56,9 +66,7 @@ export class ChatTemplate {
     try {
       this.template = new Template(this.source);
     } catch (error) {
-      throw new InputError(
-        oneLine(`${where}: cannot read the chat template (${messageOf(error)}). Fix or replace it.`),
-      );
+      throw new TemplateError(where, `cannot read the chat template (${messageOf(error)}). Fix or replace it.`);
     }
     const prompt = (thinking: boolean) => this.render([{ role: "user", content: "Hello" }], { thinking, open: true });
     this.hasThinking = prompt(true) !== prompt(false);
@@ -76,7 +84,7 @@ export class ChatTemplate {
     } catch (error) {
       const roles = messages.map((message) => message.role).join(", ");
       const fault = `the chat template fails on messages with the roles [${roles}] (${messageOf(error)})`;
-      throw new InputError(oneLine(`${this.where}: ${fault}. Change the messages or the template.`));
+      throw new TemplateError(this.where, `${fault}. Change the messages or the template.`);
     }
   }
 

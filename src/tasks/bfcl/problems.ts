@@ -4,6 +4,7 @@ import { z } from "zod";
 import { plainJson } from "../../data/json-value.js";
 import type { Problem, Row, SourceRow } from "../../data/problem.js";
 import { InputError } from "../../support/errors.js";
+import { issueText } from "../../support/validate.js";
 import type { Entry, ExpectedCall, Parameter } from "./entry.js";
 import {
   answerFileOf,
@@ -70,9 +71,10 @@ type Described = z.output<typeof questionRow>["function"][number];
 function parsed<T>(schema: z.ZodType<T>, row: unknown, origin: string): T {
   const { data, error } = schema.safeParse(row);
   if (!error) return data;
-  const { path, message } = error.issues[0]!;
-  const cause = message.replace(/^(Invalid \w+|Too \w+): /, "");
-  throw new InputError(`${origin}: ${JSON.stringify(path.join("."))}: ${cause}. docs/bfcl.md shows the format.`);
+  const issue = error.issues[0]!;
+  throw new InputError(
+    `${origin}: ${JSON.stringify(issue.path.join("."))}: ${issueText(issue)}. docs/bfcl.md shows the format.`,
+  );
 }
 
 function expectedCall(call: Dict, functions: readonly Described[], origin: string): ExpectedCall {
