@@ -1,7 +1,7 @@
 /** Keeps a module's process or a server's connection going: times its calls, replaces it, and counts its faults. */
-import { setTimeout as sleep } from "node:timers/promises";
 import pLimit, { type LimitFunction } from "p-limit";
 import { briefly } from "../support/errors.js";
+import { pause, withRetries } from "../support/http.js";
 import type { Copy } from "../support/modules/copy.js";
 import type { Service } from "../support/modules/service.js";
 import { RecentCalls } from "../support/recent.js";
@@ -22,8 +22,8 @@ export interface LinkOptions extends Pick<EpisodeSettings, "timeout_seconds" | "
   closed: AbortSignal;
 }
 
-/** The pauses before each try at replacing a peer. A server that is being restarted needs a moment. */
-const RETRY_SECONDS = [0, 0.25, 1, 4];
+/** A peer is replaced within about five seconds. A server that is being restarted needs a moment. */
+const REOPENING = { retries: 4, firstWaitSeconds: 0.4, isWorthRetrying: () => true };
 /** How many calls must work, one at a time, after a death that no one call could be blamed for. */
 const CALLS_ALONE = 100;
 
@@ -130,17 +130,13 @@ export class Link<P extends Peer> {
 
   async #replace(): Promise<P> {
     await this.#peer.close();
-    let failure: unknown;
-    for (const pause of RETRY_SECONDS) {
-      await sleep(1000 * Math.min(pause, this.options.timeout_seconds), undefined, { signal: this.options.closed });
-      try {
-        this.#peer = await this.open();
-        return this.#peer;
-      } catch (error) {
-        failure = error;
-      }
-    }
-    throw failure;
+    const { timeout_seconds, closed: signal } = this.options;
+    const reopen = async () => {
+      this.#peer = await this.open();
+      return this.#peer;
+    };
+    const wait = (seconds: number) => pause(Math.min(seconds, timeout_seconds), signal);
+    return withRetries(reopen, { ...REOPENING, wait, signal });
   }
 
   #record(what: string, hasFailed: boolean) {
