@@ -3,6 +3,7 @@ import { setMaxListeners } from "node:events";
 import { type PromptSettings, promptSettings } from "../data/prompt.js";
 import { type DeviceSettings, deviceSettings } from "../engine/device/open.js";
 import type { TrainedPrompt } from "../engine/model/files/trained-prompt.js";
+import { defined } from "../support/defined.js";
 import type { Observer } from "../support/observer.js";
 import { validated } from "../support/validate.js";
 import { a2aModel } from "./a2a-model.js";
@@ -53,8 +54,7 @@ function usualSize({ architecture }: LocalFiles): Size {
 
 /** Each of `layers` wins over those before it, in what it defines. */
 function promptOf(...layers: (TrainedPrompt | undefined)[]): PromptSettings {
-  const defined = layers.flatMap((layer) => Object.entries(layer ?? {})).filter(([, value]) => value !== undefined);
-  return validated(promptSettings, Object.fromEntries(defined), "prompt");
+  return validated(promptSettings, Object.assign({}, ...layers.map((layer) => defined(layer ?? {}))), "prompt");
 }
 
 type Opening = OpenOptions & { observer: Observer; signal: AbortSignal };

@@ -1,5 +1,6 @@
 /** Which model is meant: a local one, an endpoint, several servers, an A2A agent or the caller's own. */
 import { z } from "zod";
+import { defined } from "../support/defined.js";
 import { validated } from "../support/validate.js";
 import type { ChatModel } from "./chat-model.js";
 import { callSettings } from "./remote/calls.js";
@@ -16,15 +17,17 @@ const SPECS = {
 
 export type ModelSpec = z.input<(typeof SPECS)[Exclude<keyof typeof SPECS, "chatModel">]> | { chatModel: ChatModel };
 
+function schemaOf(settings: unknown) {
+  return Object.entries(SPECS).find(([kind]) => kind in Object(settings))?.[1] ?? SPECS.model;
+}
+
 /** Throws an InputError that names `caller`, unless `spec` is one kind of model. */
 export function checkSpec(spec: ModelSpec, caller: string): void {
-  const [, schema = SPECS.model] = Object.entries(SPECS).find(([key]) => key in Object(spec)) ?? [];
-  validated(schema, spec, caller);
+  validated(schemaOf(spec), spec, caller);
 }
 
 /** The spec among settings that name a model and hold more, as a judge's do. */
 export function specIn(settings: object): ModelSpec {
-  const given = Object.entries(settings).filter(([, value]) => value !== undefined);
-  const [, { shape } = SPECS.model] = Object.entries(SPECS).find(([kind]) => given.some(([key]) => key === kind)) ?? [];
-  return Object.fromEntries(given.filter(([key]) => key in shape)) as ModelSpec;
+  const given = defined(settings);
+  return Object.fromEntries(Object.entries(given).filter(([key]) => key in schemaOf(given).shape)) as ModelSpec;
 }

@@ -48,7 +48,7 @@ export async function readTrainedPrompt(dir: string): Promise<TrainedPrompt> {
 }
 
 /** The texts around each `{{question}}` of a template. Undefined if it needs another column of a row. */
-export function frameOf(template: string): string[] | undefined {
+function frameOf(template: string): string[] | undefined {
   const MARK = "\0";
   try {
     return renderTemplate(template, { question: MARK, row: {}, origin: "" } as Problem).split(MARK);

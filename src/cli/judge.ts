@@ -6,12 +6,12 @@ import { judgedAnswers, judgedStage } from "../run/evaluation/settings.js";
 import type { Policy } from "../run/folder/results.js";
 import { CRITERIA, judgeSettings } from "../scoring/judges/settings.js";
 import { JUDGED } from "../scoring/rewards/judged.js";
+import { defined } from "../support/defined.js";
 import { InputError } from "../support/errors.js";
 import type { Display } from "./display.js";
 import {
   type DeviceOptions,
   deviceOf,
-  given,
   givenFor,
   type JsonOption,
   printJson,
@@ -47,8 +47,8 @@ function criteriaOf(written: string) {
 function settingsOf(options: Options): object {
   const { model, adapter, endpoint, servers, agent } = options;
   if (!(model ?? endpoint ?? servers ?? agent)) throw new InputError("Say who judges: --model M, or --endpoint URL.");
-  return given({
-    judge: given({ model, adapter, endpoint, servers, agent, ...givenFor(options, JUDGE), ...callsOf(options) }),
+  return defined({
+    judge: defined({ model, adapter, endpoint, servers, agent, ...givenFor(options, JUDGE), ...callsOf(options) }),
     ...givenFor(options, JUDGING),
     criteria: options.criterion?.flatMap<unknown>(criteriaOf),
     reasons: options.reasons && undefined,
@@ -105,7 +105,7 @@ export function addJudge(program: Command, display: Display): void {
     const { judgeAnswers, judgePairs } = await import("../run/commands/judge-stored.js");
     const controls = { out, observer: withProfile(display, options.profile) };
     if (b === undefined) {
-      const settings = { ...settingsOf(options), ...given({ type, stage }) } as JudgeAnswersSettings;
+      const settings = { ...settingsOf(options), ...defined({ type, stage }) } as JudgeAnswersSettings;
       const { summary } = await judgeAnswers(a, settings, controls);
       if (json) return printJson(summary);
       const sample = summary.sampled_from ? ` (a sample of ${describeTotal(summary)})` : "";

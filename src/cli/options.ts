@@ -2,6 +2,7 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { z } from "zod";
 import { type DeviceSettings, deviceSettings } from "../engine/device/open.js";
+import { defined } from "../support/defined.js";
 import type { FlagHint, FlagHints } from "../support/flags.js";
 import { masked } from "../support/masking.js";
 import { printable } from "./display.js";
@@ -84,7 +85,7 @@ export function withOptions<Shape extends Record<string, z.ZodType>>(
 
 /** Of a command's options, those that were given for the settings in `shape`. */
 export function givenFor<Options extends object, Shape extends object>(options: Options, shape: Shape) {
-  const entries = Object.entries(given(options)).filter(([key]) => Object.hasOwn(shape, key));
+  const entries = Object.entries(defined(options)).filter(([key]) => Object.hasOwn(shape, key));
   return Object.fromEntries(entries) as Pick<Options, keyof Shape & keyof Options>;
 }
 
@@ -144,12 +145,5 @@ export function withSetOption(command: Command): Command {
 
 /** The options that were given, as KEY=VALUE settings under the keys that they stand for. */
 export function asSettings(values: Record<string, unknown>): string[] {
-  return Object.entries(values).flatMap(([key, value]) =>
-    value === undefined ? [] : `${key}=${JSON.stringify(value)}`,
-  );
-}
-
-/** `values` without those of options that were left out. */
-export function given<T extends object>(values: T): Partial<T> {
-  return Object.fromEntries(Object.entries(values).filter(([, value]) => value !== undefined)) as Partial<T>;
+  return Object.entries(defined(values)).map(([key, value]) => `${key}=${JSON.stringify(value)}`);
 }

@@ -6,7 +6,7 @@ import { known, mean, meanOfKnown } from "../support/numbers.js";
 import { wilsonInterval } from "../support/statistics.js";
 
 export const PASS = 3.5;
-export const EXCELLENT = 4.5;
+const EXCELLENT = 4.5;
 const GATES = { mean_score: 4, pass_rate: 0.8, win_rate: 0.45, human_approval: 0.9 };
 
 /** A row's `judge` column. */

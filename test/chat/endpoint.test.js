@@ -111,6 +111,7 @@ const FAILURES = [
   [[403, { error: { message: "Not in your region" } }], "InputError", /region/, 1],
   [[400, [{ error: { message: "API key not valid." } }]], "InputError", /400 API key not valid\. Check/, 1],
   [[400, { message: "Invalid model: m" }], "InputError", /Invalid model/, 1],
+  [[400, { error: { message: "Your credit balance is too low" } }], "InputError", /credit balance/, 1],
   [[404, { error: { message: "No m" } }], "InputError", /404 No m/, 1],
   [[429, { error: { message: "No credit", code: "insufficient_quota" } }], "InputError", /No credit/, 1],
 ];

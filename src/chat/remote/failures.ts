@@ -20,6 +20,8 @@ const DOOMING_CODES = ["insufficient_quota", "invalid_api_key", "model_not_found
 /** Some servers answer 400 for a wrong key or name. */
 const WRONG_SETUP =
   /api[ _-]?key|(invalid|unknown|unsupported) model\b|not a valid model|\bmodel (\S+ )?(is )?(not (found|exist)|does not exist)/i;
+/** Anthropic answers 400 for a spent balance, at any time. */
+const NO_CREDIT = /credit balance/i;
 /** And some answer 403 for one prompt. */
 const MODERATED = /moderat|flagged|guardrail|content.(filter|policy)|safety/i;
 
@@ -27,7 +29,7 @@ function doomsAll({ status, code = "", message }: TransferError, hasAnswered: bo
   if (DOOMING_CODES.includes(code)) return true;
   if (code === NO_COMPLETION) return !hasAnswered;
   if (status === undefined) return !DROPPED.test(code);
-  if (status === 400) return !hasAnswered && WRONG_SETUP.test(message);
+  if (status === 400) return NO_CREDIT.test(message) || (!hasAnswered && WRONG_SETUP.test(message));
   if (status === 403) return !MODERATED.test(message);
   return [401, 402, 404, 405, 407, 410].includes(status);
 }
