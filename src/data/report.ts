@@ -20,6 +20,10 @@ const FINDINGS = {
 
 export type Finding = keyof typeof FINDINGS;
 
+export function isNoteOf(kind: Finding, note: string): boolean {
+  return note.includes(FINDINGS[kind]);
+}
+
 export interface DataReport {
   /** The rows of each source. `test` is 0 where the test split is taken from the training data. */
   rows_read: { train: number; test: number };

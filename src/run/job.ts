@@ -3,6 +3,7 @@
 import { readAdapterFor, warnIfMerged } from "../chat/adapter-base.js";
 import { openModelFiles } from "../chat/setup.js";
 import type { Problem } from "../data/problem.js";
+import { isNoteOf } from "../data/report.js";
 import { loraShapeOf } from "../engine/model/adapter.js";
 import type { ModelFiles } from "../engine/model/files/open.js";
 import { type AdapterWeights, type LoraShape, shapeOf } from "../engine/model/types.js";
@@ -120,7 +121,7 @@ async function withRewards<T>(
   work: (job: TrainingJob) => Promise<T>,
 ): Promise<T> {
   const isSelf = config.sft.source === "self";
-  if (isSelf) data.report.notes = data.report.notes.filter((note) => !note.includes("no worked solution"));
+  if (isSelf) data.report.notes = data.report.notes.filter((note) => !isNoteOf("no_solution", note));
   const sampled = isSelf && stages.includes("sft") ? problemsToSample(config, data, task) : [];
   const evaluated = heldOut({ config, stages, data });
   if (evaluated.length > 0) checkEvaluable({ task, problems: evaluated, settings: config.eval });

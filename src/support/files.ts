@@ -108,13 +108,15 @@ function temporarySibling(path: string, kind: "partial" | "old"): string {
 const spaceTag = () => createHash("sha256").update(processSpace()).digest("hex").slice(0, 6);
 
 /**
- * Removes what killed processes left half written beside `path`. Whether one on another machine still runs cannot be
+ * Removes what killed processes left half written or half deleted beside `path`. Whether one on another machine still runs cannot be
  * told, so its work goes only if it was for `path` too.
  */
 async function removeAbandoned(path: string): Promise<void> {
-  const names = await readdir(dirname(path)).catch(() => []);
-  for (const name of names.filter((each) => isLeftover(each) && each.endsWith(".partial"))) {
-    const [, target, space, pid] = /^\.(.+?)(?:\.(\w{6})-(\d+))?\.\w{8}\.partial$/.exec(name)!;
+  const names: string[] = await readdir(dirname(path)).catch(() => []);
+  for (const name of names.filter(isLeftover)) {
+    const [, target, space, pid, kind] = /^\.(.+?)(?:\.(\w{6})-(\d+))?\.\w{8}\.(partial|old)$/.exec(name)!;
+    // Until something has taken its place, an old folder is the only copy.
+    if (kind === "old" && !names.includes(target!)) continue;
     const isAbandoned = space === spaceTag() ? hasEnded(Number(pid)) : target === basename(path);
     // In a shared folder, it may be another user's.
     if (isAbandoned) await rm(join(dirname(path), name), { recursive: true, force: true }).catch(() => {});

@@ -11,7 +11,8 @@ const POINTER_NAME = /_(file|path|dir|env|name|ur[il]|host|region|backend|provid
 const KEY_FORM =
   /\b(?:sk|gsk|xai|hf|gh[pousr]|github_pat|glpat|xox[abprs])[-_](?=[\w-]*[A-Z\d])[\w-]{16,}|\b(?:AKIA|AIza|eyJ)[\w.-]{16,}/g;
 /** A word, a column's name, a phrase, a tag or a small number. */
-const PLAIN_TEXT = /^([a-z]{1,12}|[a-z]+([_.][a-z]+)+|.*\s.*|[<[].*[>\]]|[\d.]{1,7})$/is;
+const PLAIN_TEXT = /^([a-z]{1,12}|[a-z]+([_.][a-z]+)+(_?\d)?|.*\s.*|[<[].*[>\]]|[\d.]{1,7})$/is;
+const CAMEL_CASE = /^[a-z]{2,}([A-Z][a-z]{2,}){1,2}$/;
 const RANDOM_TEXT = /^(?![/.~])(?=\S*$).*?(?=[a-z]*\d)(?=\d*[a-z])[a-z\d]{20}/i;
 /** A key in base64 may begin with a slash too, but has capitals. */
 const PATH = /^((~|\.\.?)\/\S+|(\/[a-z\d_.-]+){2,}\/?|\S+\.(json|ya?ml|toml|txt|pem))$/;
@@ -38,7 +39,7 @@ export function isKeyName(name: string): boolean {
 function namedKey(name: string, value: string): string[] {
   if (!isKeyName(name)) return [];
   const key = value.replace(/^(bearer|basic|token) +/i, "");
-  const isPlain = PLAIN_TEXT.test(key) && !SURE_NAME.test(snakeCase(name));
+  const isPlain = (PLAIN_TEXT.test(key) || CAMEL_CASE.test(key)) && !SURE_NAME.test(snakeCase(name));
   // A path only leads to a key.
   return isPlain || PATH.test(key) || (key.startsWith("/") && existsSync(key)) ? [] : [key];
 }

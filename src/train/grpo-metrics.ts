@@ -43,7 +43,7 @@ export function rolloutMetrics({ groups, sampled, advantages }: GrpoBatch, setti
 }
 
 /** Means over the tokens that went through the model. */
-export function tokenMetrics({ examples }: GrpoBatch, { scores, tokens, clipped }: Gradient) {
+function tokenMetrics({ examples }: GrpoBatch, { scores, tokens, clipped }: Gradient) {
   let kl: number | null = null;
   let entropy = 0;
   let gap = 0;
@@ -71,7 +71,7 @@ export function tokenMetrics({ examples }: GrpoBatch, { scores, tokens, clipped 
  * the 0.01 that a GPU must stay under. A mean of few tokens gets more room, as one rounded logit can be off by 0.25,
  * and a temperature below 1 magnifies every error.
  */
-export function gapBound(tokens: number, temperature: number): number {
+function gapBound(tokens: number, temperature: number): number {
   return (0.1 + 1 / Math.sqrt(tokens)) / Math.min(1, temperature);
 }
 

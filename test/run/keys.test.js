@@ -9,7 +9,7 @@ import { z } from "zod";
 import { defineTool, evaluate, loadConfig, train } from "#dist/index.js";
 import { withoutKeys } from "#dist/run/config/keys.js";
 import { tinyProject, tinyRunConfig } from "../helpers/runs.js";
-import { readJson } from "../helpers/scratch.js";
+import { fileWith, readJson } from "../helpers/scratch.js";
 
 test("a variable stands for each key in options, arguments, URLs, variables and headers", () => {
   const config = {
@@ -77,6 +77,24 @@ test("a key that a reward or a tool gives away is in no file and no message of t
   const texts = files.map(({ parentPath, name }) => [name, readFileSync(join(parentPath, name), "latin1")]);
   for (const [name, text] of [...texts, ["messages", said.join()], ["results", JSON.stringify(results)]])
     assert.ok(!text.includes(fromEnv) && !text.includes(fromOptions), name);
+});
+
+test("a key that a module or a server prints is masked", async (t) => {
+  process.env.SHOP_API_KEY = "from-the-environment";
+  const printed = [];
+  t.mock.method(process.stderr, "write", (text) => printed.push(text));
+  const module = fileWith("loud.js", 'export default ({ options }) => (console.log("I have", options.token), 1);');
+  const rewards = [{ module, options: { token: "from-the-options-2" } }];
+  await evaluate({ predictions: ["7"] }, { data: { test: [{ question: "3 + 4?", answer: 7 }] }, rewards });
+  const shop = { command: "sh", args: ["-c", 'echo "Refused: $KEY" >&2'], env: { KEY: "${SHOP_API_KEY}" } };
+  await assert.rejects(
+    evaluate(
+      { chatModel: { reply() {} } },
+      { data: { test: [{ question: "3 + 4?", answer: 7 }] }, mcpServers: { shop } },
+    ),
+    /shop cannot be used/,
+  );
+  assert.match(printed.join(""), /I have \[key\]\n.*Refused: \[key\]\n/s);
 });
 
 test("a run resumes with a new key, and from its stored config once the variable is set", async () => {

@@ -32,6 +32,8 @@ test("keys are found by their name, their form or their place", () => {
     ["cache", "hf_hub_download_cache_folder"],
     ["answer_key", "solution"],
     ["key", "expected_output"],
+    ["key", "expectedOutput"],
+    ["answer_key", "gold_answer_2"],
     ["stop_token", "Final Answer:"],
     ["stop_token", "<|endoftext|>"],
     ["max_tokens", "512"],

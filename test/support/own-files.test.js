@@ -31,4 +31,7 @@ test("what a killed process left half written goes with the next folder, and a l
   assert.equal(readdirSync(dir).length, 2);
   await replaceFolder(join(dir, "slow"), () => replaceFolder(join(dir, "out"), async () => {}));
   assert.deepEqual(readdirSync(dir), ["out", "slow"]);
+  for (const name of [".out.0123abcd.old", ".gone.0123abcd.old"]) mkdirSync(join(dir, name));
+  for (const name of ["out", "gone"]) await replaceFolder(join(dir, name), async () => {});
+  assert.deepEqual(readdirSync(dir), [".gone.0123abcd.old", "gone", "out", "slow"]);
 });

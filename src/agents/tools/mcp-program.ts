@@ -5,6 +5,7 @@ import type { Readable, Writable } from "node:stream";
 import { getDefaultEnvironment } from "@modelcontextprotocol/client/stdio";
 import { StdioServerTransport } from "@modelcontextprotocol/server/stdio";
 import { signalGroup } from "../../support/process-group.js";
+import { relayOutput } from "../../support/relay.js";
 import { withTimeout } from "../../support/timeout.js";
 import type { ServerSettings } from "../settings.js";
 
@@ -18,7 +19,7 @@ const WATCHDOG = `read _; kill -s TERM -- "-$0" && sleep ${GRACE_SECONDS} && kil
  * only the process that it started, which under `npx`, `uvx` or a shell script is not the server.
  */
 export class ProgramTransport extends StdioServerTransport {
-  readonly #program: ChildProcessByStdio<Writable, Readable, null>;
+  readonly #program: ChildProcessByStdio<Writable, Readable, Readable>;
   readonly #exited: Promise<unknown>;
   /** Settles once no process holds its output. */
   readonly #silent: Promise<unknown>;
@@ -29,10 +30,11 @@ export class ProgramTransport extends StdioServerTransport {
     const program = spawn(command!, args, {
       cwd,
       env: { ...getDefaultEnvironment(), ...env },
-      stdio: ["pipe", "pipe", "inherit"],
+      stdio: ["pipe", "pipe", "pipe"],
       detached: true,
     });
     super(program.stdout, program.stdin);
+    relayOutput(program, ["stderr"]);
     this.#program = program;
     this.#exited = new Promise((resolve) => program.on("exit", resolve).on("error", resolve));
     this.#silent = new Promise((resolve) => program.on("close", resolve));

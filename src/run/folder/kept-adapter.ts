@@ -24,7 +24,7 @@ export function checkpointsDir(run: string, stage: TrainingStage): string {
 }
 
 /** Where a whole copy of a finished stage's adapter is: in its own folder, or else in a checkpoint. */
-export async function findAdapter(run: RunPlace, stage: TrainingStage): Promise<string | undefined> {
+async function findAdapter(run: RunPlace, stage: TrainingStage): Promise<string | undefined> {
   const own = adapterDir(run, stage);
   const { sha256, chosen_step } = run.results[stage]!;
   const found = await adapterChecksum(own);

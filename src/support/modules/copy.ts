@@ -7,6 +7,7 @@ import { type BirpcReturn, createBirpc } from "birpc";
 import { briefly, InputError } from "../errors.js";
 import { childEnvironment } from "../launch.js";
 import { signalGroup } from "../process-group.js";
+import { relayOutput } from "../relay.js";
 import { GIVEN_IN_CODE } from "../run-layout.js";
 import { withTimeout } from "../timeout.js";
 import type { HostMessage } from "./host.js";
@@ -62,12 +63,13 @@ class ProcessCopy<S extends Service> implements Copy<S> {
     // Standard output carries results, so whatever the module prints goes to standard error. Options such as
     // --input-type apply to the main script only. Detached, the process leads a group that can be ended as one.
     const child = fork(new URL("./host.js", import.meta.url), [path, url, role], {
-      stdio: ["ignore", 2, 2, "ipc"],
+      stdio: ["ignore", "pipe", "pipe", "ipc"],
       execArgv: [],
       env: childEnvironment(),
       detached: true,
       serialization: "advanced",
     });
+    relayOutput(child, ["stdout", "stderr"]);
     this.#process = child;
     this.rpc = createBirpc<WorkerFunctions>(
       {},

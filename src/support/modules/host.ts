@@ -7,10 +7,12 @@ import { briefly } from "../errors.js";
 
 export type HostMessage = { value: object } | { died: string };
 
-const send = (message: HostMessage) => process.stdout.write("", () => process.send!(message));
+const send = (message: HostMessage) => process.stderr.write("", () => process.send!(message));
 
 const [path, url, role] = process.argv.slice(2);
-const worker = new Worker(new URL("./worker.js", import.meta.url), { workerData: { path, url, role } });
+const worker = new Worker(new URL("./worker.js", import.meta.url), { workerData: { path, url, role }, stdout: true });
+// One pipe keeps the order of what it prints.
+worker.stdout.pipe(process.stderr, { end: false });
 worker.on("message", (value) => send({ value }));
 worker.on("error", (error) => send({ died: `threw: ${briefly(error)}` }));
 worker.on("exit", (code) => send({ died: `exited with code ${code}` }));
