@@ -179,7 +179,12 @@ test("the command exits with 1 if every trial failed, or failed or was stopped",
   };
   assert.deepEqual(await ending(), [1, "Every trial failed"]);
   const path = join(out, "trials/trial-2.json");
-  const stopped = { error: undefined, is_stopped: true, checks: [{ step: 1, steps: 2, value: 0 }] };
+  const stopped = {
+    error: undefined,
+    is_stopped: true,
+    measure: { name: "reward" },
+    checks: [{ step: 1, steps: 2, value: 0 }],
+  };
   writeFileSync(path, JSON.stringify({ ...readJson(path), ...stopped }));
   assert.deepEqual(await ending("--resume"), [1, "No trial finished"]);
 });
