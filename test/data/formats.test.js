@@ -3,6 +3,7 @@ import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
 import fc from "fast-check";
+import { readDataFiles } from "#dist/data/formats/index.js";
 import { loadProblems } from "#dist/tasks/load.js";
 import { assertRefused } from "../helpers/refusals.js";
 import { fileWith, jsonLines } from "../helpers/scratch.js";
@@ -162,4 +163,24 @@ test("a Parquet file that is cut short or decodes to too much is refused", async
   for (const name of ["large", "repeated"]) {
     await assertRefused(() => loadProblems(fixture(name), "train"), /once decoded, has 300.0 MiB, over the limit/);
   }
+});
+
+test("a file that is read in pieces gives the same rows wherever a piece ends", async () => {
+  const tricky = (i) => `${"é".repeat(i % 7)}"],\\{${i},\n日`;
+  const rows = Array.from({ length: 6000 }, (_, i) => ({ question: tricky(i), answer: `a${i}` }));
+  const cell = (text) => `"${text.replaceAll('"', '""').replaceAll("\n", "\r\n")}"`;
+  const files = {
+    "a.json": JSON.stringify(rows, null, 1),
+    "a.jsonl": rows.map((row) => `${JSON.stringify(row)}\r\n`).join(""),
+    "a.csv": `question,answer\r\n${rows.map((row) => `${Object.values(row).map(cell)}\r\n`).join("")}`,
+  };
+  const rowsIn = (name, text) => readDataFiles([{ path: fileWith(name, text), name, isColumnName: () => false }], name);
+  for (const [name, text] of Object.entries(files))
+    assert.deepEqual(
+      (await rowsIn(name, text)).map(({ row }) => row),
+      rows,
+      name,
+    );
+  assert.equal((await rowsIn("a.jsonl", files["a.jsonl"])).at(-1).origin, "a.jsonl line 6000");
+  await assert.rejects(rowsIn("a.json", files["a.json"].replace(/\s*\]$/, ",]")), /a\.json line \d+: not valid JSON/);
 });

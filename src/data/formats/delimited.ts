@@ -1,4 +1,5 @@
 /** CSV and TSV, as spreadsheets save them and people type them. Every cell is text. */
+import { stat } from "node:fs/promises";
 import { CsvError, parse } from "csv-parse/sync";
 import { InputError, oneLine } from "../../support/errors.js";
 import { readTextPieces } from "../../support/files.js";
@@ -31,15 +32,19 @@ interface Table {
 }
 
 async function readTable(path: string): Promise<Table> {
-  const pieces: Buffer[] = [];
-  let [start, endsInCr] = ["", false];
+  let bytes: Buffer | undefined;
+  let [start, size, endsInCr] = ["", 0, false];
   for await (const piece of readTextPieces(path)) {
     const text = (endsInCr ? piece.replace(/^\n/, "") : piece).replace(/\r\n?/g, "\n");
     endsInCr = piece.endsWith("\r");
     if (start.length < MAX_CELL_CHARACTERS) start += text;
-    pieces.push(Buffer.from(text));
+    bytes ??= Buffer.alloc((await stat(path)).size);
+    // A pipe has no size, and a file may grow.
+    if (size + Buffer.byteLength(text) > bytes.length)
+      bytes = Buffer.concat([bytes], 2 * (size + Buffer.byteLength(text)));
+    size += bytes.write(text, size);
   }
-  return { start, bytes: Buffer.concat(pieces) };
+  return { start, bytes: bytes!.subarray(0, size) };
 }
 
 function hasQuotedCell(table: Buffer, delimiter: string): boolean {

@@ -1,8 +1,10 @@
 /** JSON and JSON Lines. People save each under the other's extension, so the content decides. */
+import { text as textOf } from "node:stream/consumers";
 import { type JSONVisitor, printParseErrorCode, visit } from "jsonc-parser";
 import { InputError } from "../../support/errors.js";
 import { readTextFile, readTextPieces } from "../../support/files.js";
 import { isRow, JsonLines, parseJsonLines } from "../json-lines.js";
+import { parseJson } from "../json-value.js";
 import type { SourceRow } from "../problem.js";
 import type { DataFile } from "./format.js";
 import { checkRowCount } from "./limits.js";
@@ -53,18 +55,55 @@ function listIn(document: unknown, { name, isColumnName }: DataFile): unknown[] 
   return keys[0] === undefined ? [document] : (document[keys[0]] as unknown[]);
 }
 
-export async function read(file: DataFile): Promise<SourceRow[]> {
-  let lines: JsonLines | undefined;
-  // The text of large JSON Lines would take as much memory as their rows, so it is not kept.
-  for await (const piece of readTextPieces(file.path)) {
-    if (!lines && (piece.trim() === "" || !isJsonLines(piece, file.name))) break;
-    lines ??= new JsonLines(file.name);
-    lines.push(piece);
+/** The items of a file that is one list, parsed a few at a time. Undefined if it is not valid JSON. */
+async function readList(pieces: AsyncIterable<string>, name: string): Promise<unknown[] | undefined> {
+  const items: unknown[] = [];
+  let [rest, depth, isInString, isEscaped, skipped] = ["", 0, false, false, 0];
+  const take = (text: string) => {
+    const list = parseJson(text)?.value as unknown[] | undefined;
+    for (const item of list?.slice(skipped) ?? []) checkRowCount(items.push(item), name);
+    return list !== undefined;
+  };
+  for await (const piece of pieces) {
+    let cut = -1;
+    for (let at = 0; at < piece.length; at++) {
+      const character = piece[at];
+      if (isEscaped) isEscaped = false;
+      else if (character === '"') isInString = !isInString;
+      else if (isInString) isEscaped = character === "\\";
+      else if (character === "[" || character === "{") depth++;
+      else if (character === "]" || character === "}") depth--;
+      else if (character === "," && depth === 1) cut = at;
+    }
+    if (cut >= 0 && !take(`${rest}${piece.slice(0, cut)}]`)) return undefined;
+    // What follows a comma is a list again with any item in front.
+    if (cut >= 0) [rest, skipped] = [`[0${piece.slice(cut)}`, 1];
+    else rest += piece;
   }
-  if (lines) return lines.end();
-  const text = await readTextFile(file.path);
-  if (isJsonLines(text, file.name)) return parseJsonLines(text, file.name);
-  const list = listIn(parseDocument(text, file.name), file);
+  return take(rest) ? items : undefined;
+}
+
+/** The text of a large file would take as much memory as its rows, so lines and lists are read without keeping it. */
+export async function read(file: DataFile): Promise<SourceRow[]> {
+  const rest = readTextPieces(file.path);
+  const start: string = (await rest.next()).value ?? "";
+  const pieces = (async function* () {
+    yield start;
+    yield* rest;
+  })();
+  if (start.trim() !== "" && isJsonLines(start, file.name)) {
+    const lines = new JsonLines(file.name);
+    for await (const piece of pieces) lines.push(piece);
+    return lines.end();
+  }
+  const isList = /^\s*\[/.test(start);
+  let list = isList ? await readList(pieces, file.name) : undefined;
+  if (!list) {
+    // A list that is not valid is read again, to find the line of its fault.
+    const text = isList ? await readTextFile(file.path) : await textOf(pieces);
+    if (isJsonLines(text, file.name)) return parseJsonLines(text, file.name);
+    list = listIn(parseDocument(text, file.name), file);
+  }
   checkRowCount(list.length, file.name);
   return list.map((row, i) => {
     const origin = `${file.name} row ${i + 1}`;
