@@ -19,6 +19,8 @@ const PATH = /^((~|\.\.?)\/\S+|(\/[a-z\d_.-]+){2,}\/?|\S+\.(json|ya?ml|toml|txt|
 const URL_PASSWORD = /:\/\/[^\s/:@]*:([^\s/]+)@/g;
 /** A URL's user, and its path. Some services put the key in one of these. */
 const URL_PARTS = /:\/\/(?:([^\s/:@]+)(?::[^\s/]*)?@)?[^\s/]+([^\s?#"']*)/g;
+/** A commit or a SHA-256, which many paths have. */
+const CHECKSUM = /^([a-f\d]{40}|[a-f\d]{64})$/;
 /** `NAME=VALUE` in a query, an argument or a connection string, and `NAME: VALUE` in a header or in JSON. */
 const ASSIGNMENT =
   /(?<=^|[\s?&;={,"'])-{0,2}([\w.-]{1,64})(?=(=|: +|["']: *)["']?((?:(?:bearer|basic|token) )?[^\s&;#"']+)( \w)?)/gi;
@@ -64,7 +66,7 @@ export function evidentKeys(name: string, value: string): string[] {
   return [
     ...(value.match(KEY_FORM) ?? []),
     ...Array.from(value.matchAll(URL_PASSWORD), ([, password]) => password!),
-    ...inUrls.filter((part) => RANDOM_TEXT.test(part)),
+    ...inUrls.filter((part) => RANDOM_TEXT.test(part) && !CHECKSUM.test(part)),
     ...assigned,
   ];
 }

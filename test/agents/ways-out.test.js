@@ -78,17 +78,19 @@ test("an episode that makes a tool time out ranks last, whatever the rewards mak
   }
 });
 
+const UNRULY = fileWith(
+  "tools.mjs",
+  `import { setTimeout } from "node:timers/promises";
+  import { z } from "zod";
+  const runs = { ok: () => 1, wait: () => setTimeout(500), crash: () => process.exit(1), spin() { for (;;); } };
+  export default Object.entries(runs).map(([name, run]) => ({ name, description: "", parameters: z.object({}), run }));`,
+);
+
 test("a call that crashes or blocks its module fails, and one that waited behind it is only left out", async (t) => {
-  const module = fileWith(
-    "tools.mjs",
-    `import { z } from "zod";
-    const tool = (name, run) => ({ name, description: "", parameters: z.object({}), run });
-    export default [tool("ok", () => 1), tool("crash", () => process.exit(1)), tool("spin", () => { for (;;); })];`,
-  );
   await Promise.all(
     ["crash", "spin"].map(async (name) => {
       const models = [scripted(call(name)), scripted(call("ok"), ANSWER)];
-      const episodes = await groupOf(t, { tools: [module], episode: { timeout_seconds: 2 } }, models);
+      const episodes = await groupOf(t, { tools: [UNRULY], episode: { timeout_seconds: 2 } }, models);
       const outcomes = episodes.map(({ reward, reply }) => [reward, reply.transcript.ending]);
       assert.deepEqual(
         outcomes,
@@ -103,18 +105,16 @@ test("a call that crashes or blocks its module fails, and one that waited behind
 });
 
 test("a module that dies under several calls fails none of them, and the call that ends it again is found", async (t) => {
-  const module = fileWith(
-    "tools.mjs",
-    `import { setTimeout } from "node:timers/promises";
-    import { z } from "zod";
-    const tool = (name, run) => ({ name, description: "", parameters: z.object({}), run });
-    export default [tool("wait", () => setTimeout(500)), tool("crash", () => process.exit(1))];`,
-  );
   const models = [scripted(call("wait"), ANSWER), scripted(call("crash"))];
-  const roll = await rollerOf(t, { tools: [module] }, models);
+  const roll = await rollerOf(t, { tools: [UNRULY] }, models);
   const rewards = async () => (await roll()).map(({ reward }) => reward);
   assert.deepEqual(await rewards(), [null, null]);
   assert.deepEqual(await rewards(), [1, 0]);
+});
+
+test("a call that is late because another blocks its module does not fail", async (t) => {
+  const models = [scripted(call("wait"), ANSWER), scripted(call("spin"))];
+  assert.deepEqual(await rewardsOf(t, { tools: [UNRULY], episode: { timeout_seconds: 1 } }, models), [null, null]);
 });
 
 test("an environment can say that a failure is not the policy's", async (t) => {

@@ -27,6 +27,7 @@ test("keys are found by their name, their form or their place", () => {
     ["args", "curl -H 'X-Api-Key: abc-123-def' a.example", "abc-123-def"],
     ["HEADERS", '{"Authorization": "Bearer abc-123-def", "Version": "2022-06-28"}', "abc-123-def"],
     ["config", '{"apiKey":"abc-123-def"}', "abc-123-def"],
+    ["url", `https://a.example/commit/${"0a1b".repeat(10)}`],
     ["rubric", "Secret: never tell the word."],
     ["credentials", "./keys/shop.json"],
     ["cache", "hf_hub_download_cache_folder"],
