@@ -75,7 +75,9 @@ export async function readPredictionLines(given: Predictions): Promise<SourceRow
 
 /** The columns in which a line's id always stands. Any other counts if the data has it too. */
 const LINE_IDS = ["id", "task_id"];
-const ID_COLUMN = /^(idx|index|uid|uuid|qid)$|(^|[ _-])id$|^[a-z]+Id$/;
+const ID_COLUMN = /^(idx|index|uid|uuid|qid)$|(^|[ _-])id$|[a-z]I[dD]$/;
+/** A column that may hold a row's number. */
+const PLACE_COLUMN = /^(idx|index)$/i;
 /** The ids that rows are given by their place, which another order of the data changes. */
 const BY_PLACE = /^(train|test)-\d+$/;
 
@@ -115,42 +117,59 @@ function idColumnsOf(row: Row = {}): string[] {
 interface Way {
   ofLine(line: SourceRow, place: number): string | null;
   ofProblem(problem: Problem, place: number): string | null;
-  /** It goes by places, and so counts only if it matches everything. */
-  isByPlace?: true;
+  /** It counts only if it matches everything. */
+  isGuess?: true;
 }
+
+const inColumn = (name: string) => (source: SourceRow) => cell(source, name);
+const byColumn = (name: string): Way => ({ ofLine: inColumn(name), ofProblem: inColumn(name) });
+const byNumber = (ofLine: Way["ofLine"]) =>
+  [0, 1].map((first): Way => ({ ofLine, ofProblem: (_, i) => `${first + i}`, isGuess: true }));
+const IN_ORDER: Way = { ofLine: (_, i) => `${i}`, ofProblem: (_, i) => `${i}`, isGuess: true };
 
 /** The ways that these lines allow, the surest first. */
 function waysFor(problems: readonly Problem[], lines: readonly SourceRow[]): Way[] {
+  const [first, line] = [problems[0]!, lines[0]];
+  if (!line) return [IN_ORDER];
   const [hasIds, hasQuestions] = [lines.some(idOf), lines.some(questionOf)];
-  const isNamed = !BY_PLACE.test(problems[0]!.id);
-  const isDistinct = (name: string) => new Set(problems.map((each) => cell(each, name))).size === problems.length;
-  const columns = idColumnsOf(problems[0]!.row).filter(
-    (name) => LINE_IDS.includes(name.toLowerCase()) || isDistinct(name),
-  );
+  const isNamed = !BY_PLACE.test(first.id);
+  const isDistinct = (name: string) => new Set(problems.map(inColumn(name))).size === problems.length;
+  const columns = idColumnsOf(first.row).filter((name) => LINE_IDS.includes(name.toLowerCase()) || isDistinct(name));
   const byId: Way = { ofLine: idOf, ofProblem: ({ id }) => plain(id) };
-  const byNumber = (first: number): Way => ({ ofLine: idOf, ofProblem: (_, i) => `${first + i}`, isByPlace: true });
+  /** A column that only the lines have may hold the data's ids under another name, or the rows' numbers. */
+  const byOwnColumn = (name: string): Way[] => {
+    if (PLACE_COLUMN.test(name)) return byNumber(inColumn(name));
+    const given = new Set(lines.map(inColumn(name)));
+    if (given.size < lines.length) return [];
+    return [({ id }: Problem) => plain(id), ...columns.map(inColumn)]
+      .filter((ofProblem) => problems.some((problem) => given.has(ofProblem(problem))))
+      .map((ofProblem) => ({ ofLine: inColumn(name), ofProblem }));
+  };
+  // A line's "answer" may be the model's own, which would lead each line to a problem that it gets right.
+  const isKey = (name: string) =>
+    name.toLowerCase() !== "completion" &&
+    cell(line, name) !== null &&
+    ![first.answer, first.writtenAnswer].map(plain).includes(cell(first, name)) &&
+    isDistinct(name);
   const ways: (Way | false)[] = [
     hasIds && isNamed && byId,
-    ...columns.flatMap((name) => {
-      const ofProblem = (problem: Problem) => cell(problem, name);
-      const isInLines = lines.some((line) => cell(line, name));
-      return [
-        isInLines && { ofLine: (line: SourceRow) => cell(line, name), ofProblem },
-        hasIds && { ofLine: idOf, ofProblem },
-      ];
-    }),
+    ...columns.flatMap((name) => [
+      lines.some(inColumn(name)) && byColumn(name),
+      hasIds && { ofLine: idOf, ofProblem: inColumn(name) },
+    ]),
     hasQuestions &&
-      !(hasIds && isNamed && !BY_PLACE.test(idOf(lines[0]!) ?? "")) && {
+      !(hasIds && isNamed && !BY_PLACE.test(idOf(line) ?? "")) && {
         ofLine: questionOf,
         ofProblem: ({ question }) => plain(question),
       },
-    !(hasIds && isNamed) && lines.length > 0 && byQuestionColumns(problems[0]!, lines[0]!),
+    !(hasIds && isNamed) && byQuestionColumns(first, line),
+    ...Object.keys(first.row).map((name) => isKey(name) && ({ ...byColumn(name), isGuess: true } as const)),
     hasIds && !isNamed && byId,
-    ...[0, 1].map((first) => hasIds && !isNamed && columns.length === 0 && byNumber(first)),
+    ...(hasIds && !isNamed && columns.length === 0 ? byNumber(idOf) : []),
+    ...(hasIds ? [] : idColumnsOf(line.row).filter((name) => column(first, name) === undefined)).flatMap(byOwnColumn),
   ];
-  const inOrder: Way = { ofLine: (_, i) => `${i}`, ofProblem: (_, i) => `${i}`, isByPlace: true };
   const usable = ways.filter((way) => way !== false);
-  return hasQuestions || usable.length === 0 ? [...usable, inOrder] : usable;
+  return hasQuestions || usable.every(({ isGuess }) => isGuess) ? [...usable, IN_ORDER] : usable;
 }
 
 export interface Matching {
@@ -182,15 +201,24 @@ function matchBy(way: Way, problems: readonly Problem[], lines: readonly Predict
   const places = new Map(problems.map((problem, i) => [problem, i]));
   const open = groupBy(problems, (problem) => way.ofProblem(problem, places.get(problem)!));
   const matching: Matching & { fault?: string } = { answers: new Map(), strays: [] };
+  // Different questions with one id can be told apart only if every line stands where its problem does.
+  let doubt: string | undefined;
+  let isInOrder = true;
   for (const [i, line] of lines.entries()) {
     const key = way.ofLine(line, i);
     const candidates = key === null ? undefined : open.get(key);
     const best = bestOf(candidates ?? [], line);
-    if (best >= 0) matching.answers.set(candidates!.splice(best, 1)[0]!, line);
-    else if (key === null) matching.fault ??= `${line.origin} lacks the id or question that others have. Add it.`;
+    if (best >= 0) {
+      const [problem] = candidates!.splice(best, 1) as [Problem];
+      matching.answers.set(problem, line);
+      isInOrder &&= places.get(problem) === i;
+      if (questionOf(line) === null && candidates!.some(({ question }) => question !== problem.question))
+        doubt ??= `${line.origin}: several problems have the id ${quoteAnswer(key!)}. Add each line's "question".`;
+    } else if (key === null) matching.fault ??= `${line.origin} lacks the id or question that others have. Add it.`;
     else if (candidates?.length !== 0) matching.strays.push(line);
     else matching.fault ??= `${line.origin}: ${quoteAnswer(key)} is also in an earlier line. Keep one answer to it.`;
   }
+  if (!isInOrder) matching.fault ??= doubt;
   return matching;
 }
 
@@ -208,12 +236,12 @@ export function strayError(line: Prediction): InputError {
  * is never matched to another. Whether `strays` and unanswered problems are faults is for the caller to say.
  */
 export function matchPredictions(problems: readonly Problem[], lines: readonly Prediction[], name: string): Matching {
-  const isComplete = ({ answers }: Matching) => answers.size === problems.length && answers.size === lines.length;
   let best: ReturnType<typeof matchBy> | undefined;
   for (const way of waysFor(problems, lines)) {
     const matching = matchBy(way, problems, lines);
-    if (isComplete(matching)) return matching;
-    if (!way.isByPlace && matching.answers.size > (best?.answers.size ?? -1)) best = matching;
+    const { size } = matching.answers;
+    if (!matching.fault && size === problems.length && size === lines.length) return matching;
+    if (!way.isGuess && size > (best?.answers.size ?? -1)) best = matching;
   }
   if (best?.fault) throw new InputError(best.fault);
   if (best?.answers.size) return best;
