@@ -11,6 +11,8 @@ export interface Conditions {
   rewards?: Record<string, { weight?: number; settings?: string; is_own?: true }>;
   /** Hashes of the code of the user's own rewards. */
   reward_code?: Record<string, string>;
+  /** Of a suite: a hash of each case's checks, by its name. */
+  checks?: Record<string, string>;
 }
 
 /** The keys that both have, and under which they differ. */

@@ -177,7 +177,7 @@ test("bad input is refused in one line", async () => {
   for (const [action, pattern] of cases) await assertRefused(action, pattern);
 });
 
-test("compare leaves out the problems where one side was cut off at a length that the other goes beyond", async () => {
+test("compare refuses a side that was cut off at a length that the other goes beyond", async () => {
   /** An evaluation whose last reply is its longest. */
   const endingIn = async (tokens, finish_reason) => {
     const folder = await evalFolder(6);
@@ -195,9 +195,9 @@ test("compare leaves out the problems where one side was cut off at a length tha
   const cut = await endingIn(16, "length");
   const notesBeside = async (other) => (await compare(await other, cut)).notes.join("\n");
   for (const reason of ["stop", "length"]) {
-    assert.match(
-      await notesBeside(endingIn(17, reason)),
-      /limits differ.* is 1[67] in .* and (1[67]|higher) in .* only of the \d+ of/,
+    await assertRefused(
+      () => notesBeside(endingIn(17, reason)),
+      /limits differ.* is 16 in .* and (17|higher) in .* cut off 1 of/,
     );
     assert.doesNotMatch(await notesBeside(endingIn(16, reason)), /limits differ/);
   }

@@ -4,14 +4,14 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { RequestFailed } from "#dist/chat/chat-model.js";
-import { compare, evaluate, judgeAnswers, judgePairs } from "#dist/index.js";
+import { compare, evaluate, judgeAnswers, judgePairs, runSuite } from "#dist/index.js";
 import { parseEvalConfig } from "#dist/run/config/file.js";
 import { shuffled } from "#dist/support/random.js";
 import { fixedSample } from "#dist/tasks/selection.js";
 import { assertRefused } from "../helpers/refusals.js";
 import { reportData } from "../helpers/reports.js";
 import { fileWith, jsonLines, readJson, readLines, scratchFolder } from "../helpers/scratch.js";
-import { answering } from "../helpers/suites.js";
+import { answering, letterCases } from "../helpers/suites.js";
 
 const rowsOf = (count, more = () => ({})) =>
   Array.from({ length: count }, (_, n) => ({ question: `Say word${n}.`, answer: `word${n}`, ...more(n) }));
@@ -54,6 +54,11 @@ test("stored answers in any order find their problems, by any id or by question"
     [(n) => ({ unique_id: `u/${n}`, topic_id: 1 }), (n) => ({ id: `u/${n}` })],
     [() => ({}), (n) => ({ id: `test-${n + 1}` })],
     [() => ({}), (n) => ({ id: n })],
+    [(n) => ({ id: `q${n}` }), (n) => ({ question_id: `q${n}`, run_id: "r" })],
+    [(n) => ({ problemID: 9 - n }), (n) => ({ custom_id: 9 - n })],
+    [(n) => ({ id: 9 - n }), (n) => ({ index: n + 1 })],
+    [(n) => ({ sku: `s${n}` }), (n) => ({ SKU: `s${n}` })],
+    [(n) => ({ id: n % 3 }), (n) => ({ id: n % 3, question: `Say word${n}.` })],
     [() => ({}), (n) => ({ Question: ` Say  word${n}.\r\n` })],
     [() => ({}), (n) => ({ id: `test-${9 - n}`, question: `Say word${n}.` })],
     [(n) => ({ id: n }), (n) => ({ id: n, prompt: `Q: Say word${n}.\nA:` })],
@@ -81,6 +86,24 @@ test("stored answers in any order find their problems, by any id or by question"
   assert.equal((await evaluate(stored(lines), on(twins.toReversed()))).summary.correct, 3);
 });
 
+test("what does not name a problem leaves stored answers in their order", async () => {
+  const cases = [
+    [() => ({}), (n) => ({ request_id: `r${8 - n}`, index: 0 })],
+    [() => ({}), (n) => ({ answer: `word${8 - n}` })],
+    [(n) => ({ id: n % 3 }), (n) => ({ id: n % 3 })],
+  ];
+  for (const [ofRow, ofLine] of cases) {
+    const lines = rowsOf(9).map(({ answer }, n) => ({ ...ofLine(n), completion: answer }));
+    assert.equal((await evaluate(stored(lines), on(rowsOf(9, ofRow)))).summary.correct, 9, String(ofLine));
+  }
+});
+
+test("lines in another order are refused where different questions share an id", async () => {
+  const rows = rowsOf(6, (n) => ({ id: n % 3 }));
+  const lines = rows.map(({ id, answer }) => ({ id, completion: answer })).toReversed();
+  await assertRefused(() => evaluate(stored(lines), on(rows)), /line 1: several problems have the id "2".*"question"/);
+});
+
 test("stored answers that do not match are refused", async () => {
   const rows = rowsOf(2, (n) => ({ id: `q${n}` }));
   const line = (more) => ({ completion: "x", ...more });
@@ -90,6 +113,7 @@ test("stored answers that do not match are refused", async () => {
     [[line({ id: "q0" }), line({ id: "q7" })], /line 2: no problem has the id "q7"/],
     [[line({ id: 0 }), line({ id: 1 })], /line 1: no problem has the id "0"/],
     [[line({ id: "q0" }), line({ id: "q0" })], /line 2: "q0" is also in an earlier line/],
+    [[line({ qid: "q1" }), line({ qid: "q7" })], /line 2: no problem has its id/],
     [[line({ id: "q0" }), line()], /line 2 lacks the id/],
     [[line({ id: "q0" }), line({ id: "q1", question: "Other?" })], /line 2: .* the question "Other\?"/],
     [[line({ prompt: "Q: Say word1." }), line({ prompt: "Q: Say word0." })], /line 1: no problem has the question/],
@@ -249,14 +273,32 @@ test("rewards are compared only where they are the same", async () => {
   assert.deepEqual([other_metrics.own, /"own" is not compared/.test(notes[0])], [undefined, true]);
 });
 
-test("under different token limits, only the problems that neither touched are compared", async () => {
+test("evaluations with different token limits are compared only if the lower cut nothing off", async () => {
   const isLong = (prompt) => echo(prompt) < "word6";
-  const short = await folderOf(
-    (prompt) => (isLong(prompt) ? { text: "", tokenCount: 8, finishReason: "length" } : echo(prompt)),
-    { eval: { max_new_tokens: 8 } },
+  const shortOf = (answer) => folderOf(answer, { eval: { max_new_tokens: 8 } });
+  const cut = await shortOf((prompt) =>
+    isLong(prompt) ? { text: "", tokenCount: 8, finishReason: "length" } : echo(prompt),
   );
   const long = await folderOf((prompt) => ({ text: echo(prompt), tokenCount: isLong(prompt) ? 20 : 5 }));
-  const { total, verdict, notes } = await compare(short, long);
-  assert.deepEqual([total, verdict], [2, "noise"]);
-  assert.match(notes[0], /eval.max_new_tokens is 8 in .* and 512 in .* only of the 2 of 8 problems/);
+  await assertRefused(() => compare(long, cut), /max_new_tokens is 8 in .* and 512 in .* cut off 6 of 8 replies/);
+  const { total, fixed, notes } = await compare(
+    await shortOf((prompt) => (isLong(prompt) ? "No." : echo(prompt))),
+    long,
+  );
+  assert.deepEqual([total, fixed], [8, 6]);
+  assert.match(notes[0], /max_new_tokens is 8 in .* and 512 in .* cut off no reply/);
+});
+
+test("suites are compared only if the cases that they share have the same checks", async () => {
+  const folderWith = async (cases, more) => {
+    const out = scratchFolder();
+    await runSuite({ cases, subject: { chatModel: answering(() => "yes a") }, ...more }, { out });
+    return out;
+  };
+  const a = await folderWith(letterCases("ab"));
+  assert.equal((await compare(a, await folderWith(letterCases("cba"), { system: "Other." }))).total, 2);
+  const looser = await folderWith(letterCases("ab").map((each) => ({ ...each, keywords: ["yes", "a"] })));
+  await assertRefused(() => compare(a, looser), /the case "b" has other checks/);
+  const stricter = await folderWith(letterCases("ab"), { forbidden_keywords: ["yes"] });
+  await assertRefused(() => compare(a, stricter), /the case "a" has other checks/);
 });

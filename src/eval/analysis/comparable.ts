@@ -1,7 +1,6 @@
 /** Keeps a comparison to what was measured in the same way. */
 import { isDeepStrictEqual } from "node:util";
 import { InputError } from "../../support/errors.js";
-import { sum } from "../../support/numbers.js";
 import type { Sample } from "../../tasks/sample.js";
 import { type Conditions, differingKeys, scoringDifference } from "../conditions.js";
 import type { Comparison } from "./compare.js";
@@ -25,52 +24,36 @@ function limitsOf({ samples, conditions }: Recorded): Record<string, number> {
   return isLimit ? { [REPLY_LIMIT]: limit } : {};
 }
 
-/** How the evaluations' limits differ, if they do. A reply beyond one limit shows that its own was higher. */
-function limitDifference(runs: readonly Recorded[]): string | undefined {
-  for (const one of runs) {
-    const limits = limitsOf(one);
-    for (const other of runs) {
-      const theirs = limitsOf(other);
-      const [key] = differingKeys(limits, theirs);
-      if (key) return `${key} is ${limits[key]} in ${one.name} and ${theirs[key]} in ${other.name}`;
-      const isHigher = other.samples.some(({ tokens, episode }) => !episode && (tokens ?? 0) > limits[REPLY_LIMIT]!);
-      if (isHigher && !(REPLY_LIMIT in theirs))
-        return `${REPLY_LIMIT} is ${limits[REPLY_LIMIT]} in ${one.name} and higher in ${other.name}`;
-    }
-  }
-  return undefined;
+const isCutOff = ({ finish_reason, episode }: Sample) =>
+  episode ? episode.ending.endsWith("_limit") : finish_reason === "length";
+
+/** How a limit of `one` is lower than that of `other`, if it is. A reply beyond a limit shows that its own was higher. */
+function lowerLimit(one: Recorded, other: Recorded): string | undefined {
+  const [limits, theirs] = [limitsOf(one), limitsOf(other)];
+  const isLonger = other.samples.some(({ tokens, episode }) => !episode && (tokens ?? 0) > limits[REPLY_LIMIT]!);
+  const key = Object.keys(limits).find((name) =>
+    name in theirs ? limits[name]! < theirs[name]! : name === REPLY_LIMIT && isLonger,
+  );
+  return key && `${key} is ${limits[key]} in ${one.name} and ${theirs[key] ?? "higher"} in ${other.name}`;
 }
 
 /**
- * Each evaluation's samples. If their limits differ, these are only of the problems whose replies all kept within the
- * lowest, and `note` says so.
+ * Refuses evaluations of which one was held back by a limit that is higher in another. Leaving out the problems that
+ * were cut off would be no remedy: it chooses them by the replies, and so favours the model that gives up early.
  */
-export function withinLimits(runs: readonly Recorded[]): { samples: Sample[][]; note?: string; isPart?: true } {
-  const all = runs.map(({ samples }) => samples);
-  const difference = limitDifference(runs);
-  if (!difference) return { samples: all };
-  const limits = runs.map(limitsOf);
-  const lowest = (key: string) => Math.min(...limits.map((each) => each[key] ?? Infinity));
-  const [mostTokens, mostTurns] = [lowest(REPLY_LIMIT), lowest("episode.max_turns")];
-  const isWithin = ({ finish_reason, tokens, episode }: Sample) => {
-    if (!episode) return finish_reason !== "length" && (tokens ?? 0) <= mostTokens;
-    const turns = sum(episode.messages.map(({ role }) => Number(role === "assistant")));
-    return !episode.ending.endsWith("_limit") && turns <= mostTurns;
-  };
-  const shared = pairProblems(all);
-  const kept = shared.filter((samples) => samples.every(isWithin));
-  if (kept.length === shared.length)
-    return { samples: all, note: `The limits differ (${difference}), but no reply reached the lower.` };
-  const advice = "Evaluate all with the same limits";
-  if (kept.length === 0)
-    throw new InputError(`The limits differ (${difference}), and every problem reached the lower. ${advice}.`);
-  return {
-    samples: runs.map((_, run) => kept.map((samples) => samples[run]!)),
-    isPart: true,
-    note:
-      `The limits differ (${difference}), so this is only of the ${kept.length} of ${shared.length} problems on which ` +
-      `no reply reached the lower. ${advice} to compare the rest.`,
-  };
+export function requireSameLimits(runs: readonly Recorded[], { notes }: Comparison): void {
+  const shared = pairProblems(runs.map(({ samples }) => samples));
+  const differences = runs.map((one) => runs.map((other) => lowerLimit(one, other)).find(Boolean));
+  for (const [run, difference] of differences.entries()) {
+    const cut = difference ? shared.filter((samples) => isCutOff(samples[run]!)).length : 0;
+    if (cut === 0) continue;
+    throw new InputError(
+      `The limits differ (${difference}), and the lower cut off ${cut} of ${shared.length} replies. Evaluate ` +
+        "both with the same limits.",
+    );
+  }
+  const difference = differences.find(Boolean);
+  if (difference) notes.unshift(`The limits differ (${difference}), but the lower cut off no reply.`);
 }
 
 /** Where weights are not on record, other ones show in equal terms with unequal sums. */
@@ -90,6 +73,14 @@ function weightDifference(runs: readonly Recorded[]): string | undefined {
 
 /** Refuses a comparison whose metric the evaluations measured in different ways, and takes any other such out of it. */
 export function requireSameScoring(runs: readonly Recorded[], comparison: Comparison): void {
+  for (const one of runs) {
+    const [name] = runs.flatMap((other) => differingKeys(one.conditions.checks, other.conditions.checks));
+    if (name === undefined) continue;
+    throw new InputError(
+      `The evaluations cannot be compared, as the case ${JSON.stringify(name)} has other checks in each. Score their ` +
+        "samples.jsonl with one suite: rl-train suite FILE --predictions SAMPLES --out DIR.",
+    );
+  }
   const differenceIn = (metric: string) =>
     runs
       .flatMap((one) => runs.map((other) => scoringDifference(one.conditions, other.conditions, metric)))

@@ -2,7 +2,7 @@
 import { realpathSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
-import { type Recorded, requireSameScoring, withinLimits } from "../../eval/analysis/comparable.js";
+import { type Recorded, requireSameLimits, requireSameScoring } from "../../eval/analysis/comparable.js";
 import { type Comparison, compareSamples, type Metric } from "../../eval/analysis/compare.js";
 import { InputError } from "../../support/errors.js";
 import { validated } from "../../support/validate.js";
@@ -87,15 +87,11 @@ export async function compare(
   const evaluations = await choose(sides.a, sides.b, options);
   const metric = options.metric ?? (await sharedMetric([...evaluations.a, ...evaluations.b]));
   const runs = { a: await loadSide(evaluations.a, options), b: await loadSide(evaluations.b, options) };
+  const samplesOf = (side: Recorded[]) => side.map(({ samples }) => samples);
+  const comparison = compareSamples(samplesOf(runs.a), samplesOf(runs.b), { metric, by: options.by });
   const all = [...runs.a, ...runs.b];
-  const { samples, note, isPart } = withinLimits(all);
-  const comparison = compareSamples(samples.slice(0, runs.a.length), samples.slice(runs.a.length), {
-    metric,
-    by: options.by,
-  });
   requireSameScoring(all, comparison);
-  if (note) comparison.notes.unshift(note);
-  if (isPart) comparison.conclusion += " That is only on the problems that kept within the lower limit.";
+  requireSameLimits(all, comparison);
   for (const name of ["b", "a"] as const) {
     const [listed, distinct] = [evaluations[name].length, runs[name].length];
     if (distinct === listed) continue;

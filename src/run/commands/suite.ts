@@ -20,10 +20,10 @@ import type { Sample } from "../../tasks/sample.js";
 import { type Baseline, compareWithBaseline, readBaseline, writeBaseline } from "../../tasks/suite/baseline.js";
 import { suiteExam } from "../../tasks/suite/exam.js";
 import { objectionsTo, type SuiteResult, tagTallies, tallyOf } from "../../tasks/suite/results.js";
-import { casesOf, casesTagged, suiteSettings } from "../../tasks/suite/settings.js";
+import { type Case, casesOf, casesTagged, suiteSettings } from "../../tasks/suite/settings.js";
 import { parseEvalConfig } from "../config/file.js";
 import { readSuiteFile } from "../config/suite-file.js";
-import { judgeConditions } from "../evaluation/conditions.js";
+import { judgeConditions, judgeOnRecord, settingsHash } from "../evaluation/conditions.js";
 import { conduct } from "../evaluation/conduct.js";
 import { checkDestination } from "../evaluation/folder.js";
 import { suiteChoices } from "../evaluation/settings.js";
@@ -90,6 +90,16 @@ async function checkFolder(out: string, baseline: string | undefined): Promise<v
   const written = Object.keys({ ...EVALUATION.marks, ...SUITE.marks }).map((name) => resolve(out, name));
   if (baseline && written.includes(resolve(baseline)))
     throw new InputError(`${baseline} is one of the files that each run writes. Choose another for the baseline.`);
+}
+
+/** A hash of what decides whether each case passes, which leaves out how it is asked. */
+function checksOf(cases: readonly Case[], judge: unknown): Record<string, string> {
+  return Object.fromEntries(
+    cases.map(({ name, origin, tags, prompt, system, history, ...checks }) => [
+      name,
+      settingsHash({ ...checks, judge: checks.min_judge_score && judge }),
+    ]),
+  );
 }
 
 /** Runs a suite, or the one in a file. A suite that does not pass is a result with `ok: false`, and no rejection. */
@@ -163,7 +173,11 @@ export async function runSuite(
     prompt,
     eval: { max_samples: null, max_new_tokens: suite.max_new_tokens },
   });
-  const scoring = { open, conditions: judging && [all, suite.judge_repeats, judgeConditions(judging)] };
+  const scoring = {
+    open,
+    conditions: { checks: checksOf(cases, judging && [suite.judge_repeats, judgeOnRecord(judging)]) },
+    journalled: judging && [all, suite.judge_repeats, judgeConditions(judging)],
+  };
   const sitting = {
     exam: { ...exam, files },
     config,

@@ -83,20 +83,24 @@ export async function replyConditions(
 /** All that a judge's verdict depends on besides what it is asked. */
 export function judgeConditions(judge: { chatModel?: object; adapter?: string }): unknown {
   const { chatModel, adapter } = judge;
-  return [
-    without(judge, [...FREE_KEYS, "chatModel"]),
-    chatModel && nameOfObject(chatModel),
-    adapter && filesIn(adapter),
-  ];
+  return [judgeOnRecord(judge), chatModel && nameOfObject(chatModel), adapter && filesIn(adapter)];
+}
+
+/** What is compared of a judge, in this process or another. */
+export const judgeOnRecord = (judge: object) => without(judge, [...FREE_KEYS, "chatModel"]);
+
+/** A short hash, whatever the order of the keys. */
+export function settingsHash(settings: object): string {
+  const given = Object.entries(settings).filter(([, value]) => value !== undefined);
+  return digestOf(given.sort(([a], [b]) => (a < b ? -1 : 1))).slice(0, 12);
 }
 
 function rewardsOf({ rewards }: EvalConfig): Conditions["rewards"] {
   const terms = withImpliedAccuracy(withoutKeys({ rewards }).rewards, TASK_REWARDS).map((entry) => {
     const settings = without(entry, [...FREE_KEYS, "name", "weight", "module", "reward_cut_off", "reasons"]);
     if (isCustom(entry)) settings.type = "custom";
-    if (settings.judge) settings.judge = without(settings.judge, [...FREE_KEYS, "chatModel"]);
-    const sorted = Object.entries(settings).sort(([a], [b]) => (a < b ? -1 : 1));
-    const term = { weight: entry.weight, settings: digestOf(sorted).slice(0, 12) };
+    if (settings.judge) settings.judge = judgeOnRecord(settings.judge);
+    const term = { weight: entry.weight, settings: settingsHash(settings) };
     return [termName(entry), { ...term, ...(isCustom(entry) && { is_own: true }) }];
   });
   return Object.fromEntries(terms);

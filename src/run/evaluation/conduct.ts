@@ -44,8 +44,8 @@ export interface Sitting {
   /** As much of the prompt as the user set. The rest is as the model was trained. */
   prompt?: Partial<PromptSettings>;
   ownThinking?: OpenOptions["ownThinking"];
-  /** What stands in for the config's rewards, and what its scores depend on if they are worth keeping. */
-  scoring?: { open(): Promise<Scorer>; conditions?: unknown };
+  /** What stands in for the config's rewards. Its scores are kept only if `journalled` says what they depend on. */
+  scoring?: { open(): Promise<Scorer>; conditions: Conditions; journalled?: unknown };
   /** What progress is reported as. */
   label?: string;
   /** The name of the token limit in messages. */
@@ -101,14 +101,14 @@ async function sit(work: Work, task: Task, scorer: Scorer): Promise<Evaluation> 
   const { stored, episodesAtOnce } = exam;
   const isInPlace = out !== undefined && stored !== undefined && (await checkSources(out, stored, scorer.terms));
   await load(work, task, scorer);
-  const scoring = work.scoring ? {} : await scoringOf(config);
+  const scoring = work.scoring?.conditions ?? (await scoringOf(config));
   const provenance = await provenanceOf(work, task, scoring, isInPlace);
   // Scores are kept only where a judge is paid for them.
   const judges = config.rewards.filter(isJudged).map(({ judge }) => judgeConditions(judge));
   const conditions = {
     reply:
       model && out !== undefined ? await replyConditions(subject!, model, config, work.prompt?.thinking) : undefined,
-    sample: judges.length > 0 ? [scoring, exam.marking, judges, config.prompt] : work.scoring?.conditions,
+    sample: judges.length > 0 ? [scoring, exam.marking, judges, config.prompt] : work.scoring?.journalled,
   };
   let evaluation!: Evaluation;
   await withJournal(out, conditions, observer, async (journal) => {

@@ -82,7 +82,8 @@ test("analyze and compare work on a suite's folder, and its samples can be score
   const length = { max: 10, unit: "tokens" };
   const [a, b] = [scratchFolder(), scratchFolder()];
   const first = await runSuite({ cases, length, subject: { chatModel: answering(() => "yes a") } }, { out: a });
-  await runSuite({ cases, subject: { predictions: { a: "yes a", b: "yes b" } } }, { out: b });
+  const lines = ["a", "b"].map((id) => ({ id, completion: `yes ${id}`, tokens: 2 }));
+  await runSuite({ cases, length, subject: { predictions: fileWith("p.jsonl", jsonLines(lines)) } }, { out: b });
   assert.deepEqual(readdirSync(a), [
     "junit.xml",
     "report.html",
