@@ -9,7 +9,7 @@ import { type GroupOptions, type GroupPlayer, rollGroup, rollReply } from "../ta
 import { bareCompletion, type Prediction } from "../tasks/predictions.js";
 import { hasFault, isUnscored, type Sample, type Scored, sampleOf } from "../tasks/sample.js";
 import type { Task } from "../tasks/task.js";
-import { type Journal, NO_JOURNAL } from "./journal.js";
+import { NO_JOURNAL, type Remembering } from "./journal.js";
 import type { EvalSettings } from "./settings.js";
 
 export interface AnswerOptions {
@@ -20,7 +20,7 @@ export interface AnswerOptions {
   /** Who answers, unless the answers are `stored`. */
   model?: ChatModel & GroupPlayer;
   stored?: ReadonlyMap<Problem, Prediction>;
-  journal?: Pick<Journal, "remember">;
+  journal?: Remembering;
   /** Whether an error of the model's costs only its own problem. By default, a failed request does. */
   isOwnFailure?(error: unknown): boolean;
 }

@@ -33,8 +33,10 @@ interface Entry {
   value: unknown;
 }
 
+export type Remembering = Pick<Journal, "remember">;
+
 /** Keeps nothing. */
-export const NO_JOURNAL: Pick<Journal, "remember"> = { remember: (_kind, _about, work) => work() };
+export const NO_JOURNAL: Remembering = { remember: (_kind, _about, work) => work() };
 
 /** A hash of settings or rows. Code counts by its text. */
 export function digestOf(value: unknown): string {

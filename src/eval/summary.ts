@@ -5,23 +5,12 @@ import type { Metrics } from "../scoring/grade.js";
 import { emptiness } from "../scoring/judges/item.js";
 import type { JudgeSummary } from "../scoring/judges/report.js";
 import { InputError } from "../support/errors.js";
-import { known, meanOfKnown, median } from "../support/numbers.js";
+import { known, meanOfKnown } from "../support/numbers.js";
 import { wilsonInterval } from "../support/statistics.js";
+import type { MathSummary } from "../tasks/maths/summary.js";
 import { hasFault, isUnscored, type Sample } from "../tasks/sample.js";
 import type { Conditions } from "./conditions.js";
 import type { EvalSettings } from "./settings.js";
-
-/** What only an evaluation on maths has. */
-interface MathSummary {
-  /** By the marked answer, or else the last number. */
-  lenient_accuracy: number | null;
-  /** The share of completions with a marked answer. */
-  format_rate: number;
-  /** Over the completions with a marked answer. */
-  mean_absolute_error: number | null;
-  median_absolute_error: number | null;
-  mean_steps: number;
-}
 
 /** The content of `summary.json`. Shares run from 0 to 1. Null marks what is unknown or does not apply. */
 export interface Summary extends Partial<MathSummary> {
@@ -67,17 +56,6 @@ export interface Summary extends Partial<MathSummary> {
   conditions?: Conditions;
   /** The time to get and score every reply. */
   seconds: number | null;
-}
-
-function mathSummary(samples: readonly Sample[]): MathSummary {
-  const errors = samples.map((sample) => sample.absolute_error);
-  return {
-    lenient_accuracy: meanOfKnown(samples.map((sample) => sample.lenient_correct)),
-    format_rate: meanOfKnown(samples.map((sample) => sample.predicted !== null))!,
-    mean_absolute_error: meanOfKnown(errors),
-    median_absolute_error: meanOfKnown(errors, median),
-    mean_steps: meanOfKnown(samples.map((sample) => sample.steps))!,
-  };
 }
 
 function meanMetrics(samples: readonly Sample[]): Metrics {
@@ -127,7 +105,7 @@ export function summarize(
     correct: accuracy === null ? null : correct,
     accuracy,
     accuracy_interval: accuracy === null ? null : wilsonInterval(correct, graded.length),
-    ...(all[0]!.metrics ? { metrics } : mathSummary(samples)),
+    ...(all[0]!.metrics && { metrics }),
     k: run.k,
     accuracy_at_k: average((sample) =>
       hasFault(sample) ? null : sample.tries?.some((one) => one.correct) || sample.correct,

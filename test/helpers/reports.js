@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { summarize } from "#dist/eval/summary.js";
 import { writeEvaluation } from "#dist/eval/write.js";
 import { STAGES } from "#dist/run/folder/results.js";
+import { mathSummary } from "#dist/tasks/maths/summary.js";
 import { mathTask } from "#dist/tasks/maths/task.js";
 import { sampleOf } from "#dist/tasks/sample.js";
 import { jsonLines, scratchFolder } from "./scratch.js";
@@ -95,7 +96,7 @@ export async function writtenRun({
   const test = {};
   for (const policy of ["base", "sft", "grpo"]) {
     const samples = samplesOf(problems, policy);
-    test[policy] = summarize(samples, { metric: "accuracy", k: 1, seconds: 1 });
+    test[policy] = { ...summarize(samples, { metric: "accuracy", k: 1, seconds: 1 }), ...mathSummary(samples) };
     await writeEvaluation(join(dir, "eval", policy), { samples, summary: test[policy] });
   }
   const trained = { steps, chosen_step: steps, validation: [{ step: steps, value: 0.6 }] };

@@ -139,6 +139,18 @@ test("stored answers are all scored, and what they do not tell stays unknown", a
   );
 });
 
+test("a stored token count may be text, and a finish reason in any letter case", async () => {
+  const lines = [
+    { completion: "a", tokens: "7", finish_reason: " LENGTH" },
+    { completion: "b", tokens: [7], finish_reason: "Stop" },
+  ];
+  const { samples } = await evaluate(stored(lines), on(rowsOf(2)));
+  assert.deepEqual(
+    samples.flatMap(({ tokens, finish_reason }) => [tokens, finish_reason]),
+    [7, "length", null, "stop"],
+  );
+});
+
 /** A model that refuses `word3` until `state.isMended`. */
 function flaky(error = new RequestFailed("400 filtered", false)) {
   const state = { isMended: false };

@@ -1,6 +1,5 @@
 /** An evaluation outside a run: of a local model, an endpoint, the caller's own model, or stored completions. */
 import { z } from "zod";
-import { checkSpec, type ModelSpec } from "../../chat/spec.js";
 import type { Problem } from "../../data/problem.js";
 import type { Evaluation } from "../../eval/evaluate.js";
 import { InputError } from "../../support/errors.js";
@@ -9,44 +8,21 @@ import { validated } from "../../support/validate.js";
 import type { Exam } from "../../tasks/exam.js";
 import { readAs, type TaskChoice, taskOfAnswers } from "../../tasks/kinds.js";
 import { readSource, wholeSource } from "../../tasks/load.js";
-import {
-  isSampleOf,
-  matchPredictions,
-  nameOf,
-  type Predictions,
-  predictionIn,
-  readPredictionLines,
-  storedAnswers,
-  strayError,
-} from "../../tasks/predictions.js";
+import { isSampleOf, matchPredictions, strayError } from "../../tasks/matching.js";
+import { nameOf, type Predictions, predictionIn, readPredictionLines } from "../../tasks/predictions.js";
 import { ownSettings, TASKS, type TaskKind } from "../../tasks/table.js";
 import type { ConfigInput, EvalConfig } from "../config/config.js";
 import { parseEvalConfig } from "../config/file.js";
 import { withMetric } from "../default-stages.js";
-import { conduct, type EvaluateOptions } from "../evaluation/conduct.js";
+import { checkedSubject, conduct, type EvaluateOptions, type Subject } from "../evaluation/conduct.js";
 import { checkDestination } from "../evaluation/folder.js";
 import { testProblems } from "../folder/version-1.js";
 import { agentUse, announceTask, dataOf, namedTask, openTask, refuseAgent } from "../task.js";
 
-export type { EvaluateOptions };
-
-const stored = z.strictObject({
-  predictions: z.union([z.string().min(1), z.array(z.string()).readonly()], {
-    error: "must be a file or a list of texts",
-  }),
-});
-
-/** What is evaluated. `predictions` is a JSON Lines file, or the completions themselves in the data's order. */
-export type Subject = ModelSpec | z.input<typeof stored>;
+export type { EvaluateOptions, Subject };
 
 /** The sections of a config that say what to evaluate on, and how. Its training settings are passed over. */
 export type EvaluateSettings = Partial<ConfigInput>;
-
-function checkedSubject(subject: Subject, caller: string): { model?: ModelSpec; predictions?: Predictions } {
-  if ("predictions" in Object(subject)) return validated(stored, subject, caller);
-  checkSpec(subject as ModelSpec, caller);
-  return { model: subject as ModelSpec };
-}
 
 interface TestData {
   problems: Problem[];
@@ -87,7 +63,8 @@ async function testData(
 /** There must be an answer to every problem, or to just the sample that a limit takes. */
 async function answered(problems: readonly Problem[], predictions: Predictions): Promise<Omit<Exam, "task">> {
   const lines = (await readPredictionLines(predictions)).map(predictionIn);
-  const { answers, strays } = matchPredictions(problems, lines, nameOf(predictions));
+  const stored = matchPredictions(problems, lines, predictions);
+  const { answers, strays } = stored;
   if (strays[0]) throw strayError(strays[0]);
   const missing = problems.filter((problem) => !answers.has(problem));
   if (missing[0] && !isSampleOf(problems, answers)) {
@@ -97,7 +74,7 @@ async function answered(problems: readonly Problem[], predictions: Predictions):
     );
   }
   const chosen = problems.filter((problem) => answers.has(problem));
-  return { problems: chosen, sampledFrom: problems.length, stored: storedAnswers(predictions, answers, lines) };
+  return { problems: chosen, sampledFrom: problems.length, stored };
 }
 
 /**

@@ -4,8 +4,10 @@ import { z } from "zod";
 import type { Problem } from "../../data/problem.js";
 import { deviceSettings } from "../../engine/device/open.js";
 import type { Message } from "../../engine/text/message.js";
+import { isMath } from "../../eval/analysis/diagnose.js";
 import { pairProblems } from "../../eval/analysis/pairing.js";
 import type { Evaluation } from "../../eval/evaluate.js";
+import type { Remembering } from "../../eval/journal.js";
 import { PAIRS, writePairs } from "../../eval/write.js";
 import { openJudge } from "../../scoring/judges/open.js";
 import type { PairResult } from "../../scoring/judges/pairwise.js";
@@ -17,6 +19,7 @@ import { problemProgress } from "../../support/observer.js";
 import { requireOwn } from "../../support/own-files.js";
 import { validated } from "../../support/validate.js";
 import type { Exam } from "../../tasks/exam.js";
+import { mathSummary } from "../../tasks/maths/summary.js";
 import { predictionIn } from "../../tasks/predictions.js";
 import type { Sample } from "../../tasks/sample.js";
 import { fixedSample } from "../../tasks/selection.js";
@@ -106,13 +109,14 @@ export async function judgeAnswers(
   const exam: Exam = {
     problems,
     sampledFrom: answers.length,
-    stored: { answers: new Map(problems.map((problem) => [problem, replyTo(problem)])), files: [], isPart: false },
+    stored: { answers: new Map(problems.map((problem) => [problem, replyTo(problem)])), files: [], lines: [] },
     needsNoScore: true,
     task: () => ({
       kind: "text",
       messages: askedIn,
       grade: () => ({ answer: null, correct: null }),
       whyUngradable: () => null,
+      summarize: (samples) => (isMath(samples[0]!) ? mathSummary(samples) : {}),
     }),
     amend({ reward, reward_terms, reward_error, judgements }, problem) {
       const { reward_error: _, ...kept } = earlier.get(problem)!;
@@ -166,8 +170,7 @@ export async function judgePairs(
   const warning = models.map((model) => judge.warnIfSelf({ model })).find(Boolean);
   const progress = problemProgress(observer, "judge");
   const conditions = { sample: [judgeConditions(settings.judge), criteria, reasons] };
-  let judged!: JudgedPairs;
-  await withJournal(out, conditions, observer, async ({ remember }) => {
+  const judgeAll = async ({ remember }: Remembering): Promise<JudgedPairs> => {
     let done = 0;
     progress(done, items.length);
     const pairs = await Promise.all(
@@ -185,9 +188,10 @@ export async function judgePairs(
     );
     requireAny(pairs);
     const record = { type: "pairwise", judge: judge.name, usage: judge.usage(), ...(warning && { warning }) } as const;
-    judged = { summary: summarizeVerdicts(pairs, record) as JudgedPairs["summary"], pairs };
-    if (out !== undefined) await writePairs(out, judged.summary, pairs);
-    return { isFinished: pairs.every(({ error }) => error?.kind !== "request") };
-  }).finally(judge.close);
-  return judged;
+    const summary = summarizeVerdicts(pairs, record) as JudgedPairs["summary"];
+    if (out !== undefined) await writePairs(out, summary, pairs);
+    return { summary, pairs };
+  };
+  const isWhole = ({ pairs }: JudgedPairs) => pairs.every(({ error }) => error?.kind !== "request");
+  return withJournal(out, conditions, observer, judgeAll, isWhole).finally(judge.close);
 }

@@ -3,7 +3,6 @@ import { existsSync } from "node:fs";
 import { join, parse, resolve } from "node:path";
 import { z } from "zod";
 import { checkKeyHosts } from "../../chat/endpoint-key.js";
-import { checkSpec, type ModelSpec } from "../../chat/spec.js";
 import { deviceSettings } from "../../engine/device/open.js";
 import type { Evaluation } from "../../eval/evaluate.js";
 import { EVALUATION } from "../../eval/write.js";
@@ -15,7 +14,6 @@ import type { Observer } from "../../support/observer.js";
 import { requireOwn } from "../../support/own-files.js";
 import { stopwatch } from "../../support/time.js";
 import { validated } from "../../support/validate.js";
-import type { Predictions } from "../../tasks/predictions.js";
 import type { Sample } from "../../tasks/sample.js";
 import { type Baseline, compareWithBaseline, readBaseline, writeBaseline } from "../../tasks/suite/baseline.js";
 import { suiteExam } from "../../tasks/suite/exam.js";
@@ -24,19 +22,14 @@ import { type Case, casesOf, casesTagged, suiteSettings } from "../../tasks/suit
 import { parseEvalConfig } from "../config/file.js";
 import { readSuiteFile } from "../config/suite-file.js";
 import { judgeConditions, judgeOnRecord, settingsHash } from "../evaluation/conditions.js";
-import { conduct } from "../evaluation/conduct.js";
+import { checkedSubject, conduct, type Subject } from "../evaluation/conduct.js";
 import { checkDestination } from "../evaluation/folder.js";
 import { suiteChoices } from "../evaluation/settings.js";
 
-export type SuiteSubject = ModelSpec | { predictions: Predictions };
+export type SuiteSubject = Subject;
 
 const subjectSetting = z.looseObject({}).optional() as unknown as z.ZodOptional<z.ZodType<SuiteSubject, SuiteSubject>>;
 const suiteSchema = suiteSettings.extend({ subject: subjectSetting });
-const stored = z.strictObject({
-  predictions: z.union([z.string().min(1), z.array(z.string()), z.record(z.string(), z.string())], {
-    error: "must be a file, a list of texts, or texts by their cases' names",
-  }),
-});
 
 /** A suite as it is written. It is the default export of a TypeScript suite. */
 export type Suite = z.input<typeof suiteSchema>;
@@ -54,17 +47,6 @@ export type SuiteOptions = z.input<typeof suiteOptions> & { observer?: Observer;
 /** `samples` and `summary` are those of an evaluation, where a case is right if it passed. */
 export interface SuiteRun extends Evaluation {
   result: SuiteResult;
-}
-
-function checkedSubject(subject: SuiteSubject | undefined, where: string): SuiteSubject {
-  if (!subject) {
-    throw new InputError(
-      `${where} has no "subject". Add one, or give --model M, --endpoint URL or --predictions FILE.`,
-    );
-  }
-  if ("predictions" in subject) validated(stored, subject, `${where}: subject`);
-  else checkSpec(subject, `${where}: subject`);
-  return subject;
 }
 
 /** The baseline's path, and what it holds if it is there to compare with. */
@@ -112,8 +94,13 @@ export async function runSuite(
   const file = typeof source === "string" ? source : undefined;
   const where = file ?? "suite";
   const suite = validated(suiteSchema, file === undefined ? source : await readSuiteFile(file), where);
-  const subject = checkedSubject(options.subject ?? suite.subject, where);
-  const [model, predictions] = "predictions" in subject ? [undefined, subject.predictions] : [subject, undefined];
+  const subject = options.subject ?? suite.subject;
+  if (!subject) {
+    throw new InputError(
+      `${where} has no "subject". Add one, or give --model M, --endpoint URL or --predictions FILE.`,
+    );
+  }
+  const { model, predictions } = checkedSubject(subject, `${where}: subject`);
   const all = casesOf(suite, where);
   const cases = casesTagged(all, options.tags);
   const names = new Set(all.map(({ name }) => name));

@@ -1,17 +1,21 @@
 /** Takes an exam from its problems to its folder. Every evaluation outside a run goes through here. */
+import { z } from "zod";
 import { withEpisodeLimit } from "../../chat/episode-limit.js";
 import { type OpenModel, type OpenOptions, openModel } from "../../chat/open.js";
-import type { ModelSpec } from "../../chat/spec.js";
+import { checkSpec, type ModelSpec } from "../../chat/spec.js";
 import type { Problem } from "../../data/problem.js";
 import type { PromptSettings } from "../../data/prompt.js";
 import type { Conditions } from "../../eval/conditions.js";
 import { checkEvaluable, type Evaluation, evaluate, evaluatedProblems, rewardFailures } from "../../eval/evaluate.js";
+import type { Remembering } from "../../eval/journal.js";
 import type { Summary } from "../../eval/summary.js";
 import type { Scorer } from "../../scoring/scorer.js";
 import { isJudged } from "../../scoring/settings.js";
 import { InputError } from "../../support/errors.js";
 import { type Observer, problemProgress } from "../../support/observer.js";
+import { validated } from "../../support/validate.js";
 import type { Exam } from "../../tasks/exam.js";
+import type { Predictions } from "../../tasks/predictions.js";
 import { Prompts } from "../../tasks/prompts.js";
 import { openRewards } from "../../tasks/rewards.js";
 import { hasFault, type Sample } from "../../tasks/sample.js";
@@ -34,6 +38,21 @@ export interface EvaluateOptions {
   observer?: Observer;
   /** The call then rejects with the signal's reason. The answers so far stay in `out`, for the same call to go on from. */
   signal?: AbortSignal;
+}
+
+/** What is evaluated. `predictions` is a JSON Lines file, or the completions themselves: in order, or by their ids. */
+export type Subject = ModelSpec | { predictions: Predictions };
+
+const storedSubject = z.strictObject({
+  predictions: z.union([z.string().min(1), z.array(z.string()), z.record(z.string(), z.string())], {
+    error: "must be a file, a list of texts, or texts by their ids",
+  }),
+});
+
+export function checkedSubject(subject: Subject, where: string): { model?: ModelSpec; predictions?: Predictions } {
+  if ("predictions" in Object(subject)) return validated(storedSubject, subject, where);
+  checkSpec(subject as ModelSpec, where);
+  return { model: subject as ModelSpec };
 }
 
 export interface Sitting {
@@ -82,19 +101,20 @@ async function provenanceOf(
   const before = source === undefined ? {} : await storedConditions(source);
   const limits = exam.stored ? before.limits : limitsOf(config, task.agent !== undefined);
   const marking = work.source ? before.marking : { ...markingOf(config, task.kind), ...exam.marking };
+  const checks = work.source ? before.checks : scoring.checks;
   const model = subject && "model" in subject ? subject.model : earlier.model;
   const { precision, usage, seconds } = earlier;
   const known = {
     model,
     precision,
     ...(isInPlace && { usage, seconds }),
-    conditions: { ...scoring, ...(limits && { limits }), marking },
+    conditions: { ...scoring, ...(limits && { limits }), ...(checks && { checks }), marking },
   };
   return Object.fromEntries(Object.entries(known).filter(([, value]) => value !== undefined));
 }
 
-const lacksVerdict = ({ judgements = {} }: Sample) =>
-  Object.values(judgements).some(({ error }) => error?.kind === "request");
+const isWorthAskingAgain = (sample: Sample) =>
+  hasFault(sample) || Object.values(sample.judgements ?? {}).some(({ error }) => error?.kind === "request");
 
 async function sit(work: Work, task: Task, scorer: Scorer): Promise<Evaluation> {
   const { exam, config, subject, problems, model, out, observer, signal, label = "evaluate" } = work;
@@ -110,9 +130,8 @@ async function sit(work: Work, task: Task, scorer: Scorer): Promise<Evaluation> 
       model && out !== undefined ? await replyConditions(subject!, model, config, work.prompt?.thinking) : undefined,
     sample: judges.length > 0 ? [scoring, exam.marking, judges, config.prompt] : work.scoring?.journalled,
   };
-  let evaluation!: Evaluation;
-  await withJournal(out, conditions, observer, async (journal) => {
-    evaluation = await evaluate({
+  const answerAll = async (journal: Remembering) => {
+    const evaluation = await evaluate({
       ...exam,
       task,
       scorer,
@@ -132,9 +151,9 @@ async function sit(work: Work, task: Task, scorer: Scorer): Promise<Evaluation> 
     if (out !== undefined) await writeFolder(out, evaluation, files, observer);
     const failures = work.scoring ? undefined : rewardFailures(evaluation);
     if (failures) observer.warn?.(failures);
-    return { isFinished: !evaluation.samples.some((sample) => hasFault(sample) || lacksVerdict(sample)) };
-  });
-  return evaluation;
+    return evaluation;
+  };
+  return withJournal(out, conditions, observer, answerAll, ({ samples }) => !samples.some(isWorthAskingAgain));
 }
 
 /** The rewards are opened before the model is asked, so that a fault in their settings costs no answers. */

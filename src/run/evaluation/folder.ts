@@ -3,7 +3,7 @@ import { existsSync, realpathSync } from "node:fs";
 import { mkdir, rm, rmdir } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import type { Evaluation } from "../../eval/evaluate.js";
-import { type Journal, type JournalConditions, NO_JOURNAL, openJournal } from "../../eval/journal.js";
+import { type JournalConditions, NO_JOURNAL, openJournal, type Remembering } from "../../eval/journal.js";
 import { EVALUATION, EVALUATION_FILES, removeOutput, writeEvaluation } from "../../eval/write.js";
 import { SUITE } from "../../report/suite/output.js";
 import { InputError, messageOf } from "../../support/errors.js";
@@ -44,7 +44,7 @@ export async function checkDestination(out: string, benchmark?: TaskKind): Promi
  */
 export async function checkSources(
   out: string,
-  { files, isPart, answers }: StoredAnswers,
+  { files, lines, answers }: StoredAnswers,
   terms: readonly string[],
 ): Promise<boolean> {
   const names = [EVALUATION_FILES.samples, ...(await benchmarkFiles(out))];
@@ -56,7 +56,8 @@ export async function checkSources(
   if (source === undefined) return false;
   const verdicts = [...answers.values()].flatMap(({ row }) => Object.keys(Object(row.judgements)));
   const isSamples = basename(realpathSync(source)) === EVALUATION_FILES.samples;
-  if (isSamples && !isPart && verdicts.every((name) => terms.includes(name))) return true;
+  const used = new Set(answers.values());
+  if (isSamples && lines.every((line) => used.has(line)) && verdicts.every((name) => terms.includes(name))) return true;
   throw new InputError(`${source} holds the answers, and would be replaced. Choose another folder to write to.`);
 }
 
@@ -66,16 +67,17 @@ export function folderOfSamples({ files: [file] }: StoredAnswers): string | unde
 }
 
 /**
- * Lends `work` the journal in `out`, if there is a folder. Its answers stay unless `work` says that nothing is left to
- * ask for. It must have written its results by then.
+ * Lends `work` the journal in `out`, if there is a folder. Its answers stay unless the result `isWhole`, with nothing
+ * left to ask for. `work` must have written its results by then.
  */
-export async function withJournal(
+export async function withJournal<T>(
   out: string | undefined,
   conditions: JournalConditions,
   observer: Observer,
-  work: (journal: Pick<Journal, "remember">) => Promise<{ isFinished: boolean }>,
-): Promise<void> {
-  if (out === undefined || (conditions.reply ?? conditions.sample) === undefined) return void (await work(NO_JOURNAL));
+  work: (journal: Remembering) => Promise<T>,
+  isWhole: (result: T) => boolean,
+): Promise<T> {
+  if (out === undefined || (conditions.reply ?? conditions.sample) === undefined) return work(NO_JOURNAL);
   const path = join(out, EVALUATION_FILES.journal);
   const unwritable = (error: unknown) =>
     Promise.reject(new InputError(`Cannot write ${path}: ${messageOf(error)}. Choose another folder.`));
@@ -83,9 +85,11 @@ export async function withJournal(
   const journal = await openJournal(path, conditions).catch(unwritable);
   let isFinished = false;
   try {
-    ({ isFinished } = await work(journal));
+    const result = await work(journal);
+    isFinished = isWhole(result);
     if (journal.reused > 0)
       observer.info?.(`${journal.reused} answers came from an earlier attempt with the same settings.`);
+    return result;
   } finally {
     if (!isFinished && journal.size > 0)
       observer.warn?.(`The answers so far are kept in ${path}. The same command asks only for the rest.`);

@@ -6,6 +6,7 @@ import { problemOf } from "../../data/layouts.js";
 import type { Problem, Row, SourceRow } from "../../data/problem.js";
 import { column, missingColumn } from "../../data/row.js";
 import { InputError } from "../../support/errors.js";
+import { finishReasonIn } from "../../tasks/predictions.js";
 import { isUnscored, referenceOf, type Sample } from "../../tasks/sample.js";
 import { storedSummary } from "../evaluation/conditions.js";
 import type { Policy } from "./results.js";
@@ -47,9 +48,6 @@ function answerIn(source: SourceRow, index: number): Judgeable["answers"][number
   if (problem.question === "")
     throw new InputError(`${source.origin}: the question is empty. Fill it in, or remove the row.`);
   const { id, question, answer } = problem;
-  const ending = String(column(source, "finish_reason") ?? "")
-    .trim()
-    .toLowerCase();
   const sample: Sample = {
     id,
     question,
@@ -60,7 +58,7 @@ function answerIn(source: SourceRow, index: number): Judgeable["answers"][number
     correct: null,
     metrics: {},
     tokens: null,
-    finish_reason: ending === "length" || ending === "stop" ? ending : null,
+    finish_reason: finishReasonIn(source),
     reward: null,
     reward_terms: {},
   };

@@ -5,16 +5,15 @@ import type { Problem } from "../../data/problem.js";
 import { InputError } from "../../support/errors.js";
 import { readJsonFile, readTextFile } from "../../support/files.js";
 import { groupBy } from "../../support/groups.js";
+import { matchPredictions, strayError } from "../matching.js";
 import {
   bareCompletion,
-  matchPredictions,
   nameOf,
   type Prediction,
   type Predictions,
   predictionIn,
   readPredictionLines,
   type StoredAnswers,
-  strayError,
 } from "../predictions.js";
 import { isFixedSample } from "../selection.js";
 import { apiName, entryOf } from "./entry.js";
@@ -124,16 +123,17 @@ export async function readResults(
   const lines = found
     ? await readOfficial(found, nameOf(given), official)
     : (await readPredictionLines(given)).map(predictionIn);
-  const { answers, strays } = matchPredictions(problems, lines, nameOf(given));
+  const matched = matchPredictions(problems, lines, given);
+  const { answers, strays } = matched;
   const categories = new Set<string>(problems.map((problem) => entryOf(problem).category));
   const stray = strays.find(({ row }) => categories.has(String(row.id).replace(/_\d+$/, "")));
   if (stray) throw strayError(stray);
   if (!isPartial) requireWhole(problems, answers);
-  const files = found ?? (typeof given === "string" ? [given] : []);
+  const files = found ?? matched.files;
   const results = Array.from(answers, ([problem, { reply }]): [Problem, Value] => [
     problem,
     official.get(problem.id)?.get("result") ?? reply.text,
   ]);
   const protocol = (await recordedProtocol(files[0])) ?? protocolOfResults(results);
-  return { stored: { answers, files, isPart: strays.length > 0 }, official, protocol };
+  return { stored: { answers, files, lines }, official, protocol };
 }

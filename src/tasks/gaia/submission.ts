@@ -4,18 +4,15 @@ import type { SourceRow } from "../../data/problem.js";
 import { column, missingColumn } from "../../data/row.js";
 import { InputError } from "../../support/errors.js";
 import type { Observer } from "../../support/observer.js";
+import { isSampleOf, matchPredictions, strayError } from "../matching.js";
 import {
   bareCompletion,
-  isSampleOf,
-  matchPredictions,
   nameOf,
   type Prediction,
   type Predictions,
   predictionIn,
   readPredictionLines,
   type StoredAnswers,
-  storedAnswers,
-  strayError,
 } from "../predictions.js";
 import type { Sample } from "../sample.js";
 import { gaiaAnswer, markedAnswer } from "./answer.js";
@@ -61,7 +58,8 @@ export async function readStoredAnswers(
 ): Promise<StoredAnswers> {
   const idOf = (line: SourceRow) => cellText(line, "task_id") || cellText(line, "id");
   const lines = (await readPredictionLines(given)).filter((line) => idOf(line) !== PLACEHOLDER_ID).map(predictionOf);
-  const { answers, strays } = matchPredictions(lines.some(idOf) ? questions : chosen, lines, nameOf(given));
+  const stored = matchPredictions(lines.some(idOf) ? questions : chosen, lines, given);
+  const { answers, strays } = stored;
   if (strays[0]) throw strayError(strays[0]);
   const isChosen = new Set<unknown>(chosen);
   for (const question of answers.keys()) if (!isChosen.has(question)) answers.delete(question);
@@ -76,5 +74,5 @@ export async function readStoredAnswers(
     for (const question of missing)
       answers.set(question, { row: {}, origin: question.origin, reply: bareCompletion("") });
   }
-  return storedAnswers(given, answers, lines);
+  return stored;
 }

@@ -5,6 +5,7 @@ import { messagesWith, quoteAnswer, type Task } from "../task.js";
 import { readAnswer } from "./answer.js";
 import { type Answer, isSameAnswer, numberOf, readReference } from "./statement.js";
 import { countSteps } from "./steps.js";
+import { mathSummary } from "./summary.js";
 
 /** It shows no sample answer or placeholder, since small models copy either. docs/answers.md has its scores. */
 export const MATH_SYSTEM =
@@ -39,6 +40,7 @@ export function mathTask(prompt: PromptSettings): Task {
   return {
     kind: "math",
     messages: messagesWith(prompt, MATH_SYSTEM),
+    summarize: mathSummary,
 
     grade(problem, completion) {
       const { question } = problem;

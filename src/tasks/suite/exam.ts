@@ -5,15 +5,14 @@ import { withoutThought } from "../../engine/text/thinking.js";
 import type { Completion } from "../../scoring/reward.js";
 import type { Score, Scorer } from "../../scoring/scorer.js";
 import type { Exam } from "../exam.js";
+import { matchPredictions } from "../matching.js";
 import {
   bareCompletion,
-  matchPredictions,
   nameOf,
   type Predictions,
   predictionIn,
   readPredictionLines,
   type StoredAnswers,
-  storedAnswers,
 } from "../predictions.js";
 import type { Sample } from "../sample.js";
 import { type CaseResult, type CheckOptions, checkCase, faultsOf } from "./checks.js";
@@ -35,14 +34,14 @@ async function readAnswers(
   chosen: readonly Problem[],
 ): Promise<StoredAnswers> {
   const lines = (await readPredictionLines(given)).map(predictionIn);
-  const { answers } = matchPredictions(all, lines, nameOf(given));
+  const stored = matchPredictions(all, lines, given);
   const absent = {
     row: {},
     origin: nameOf(given),
     reply: bareCompletion(""),
     error: `${nameOf(given)} has none of this name`,
   };
-  return storedAnswers(given, new Map(chosen.map((problem) => [problem, answers.get(problem) ?? absent])), lines);
+  return { ...stored, answers: new Map(chosen.map((problem) => [problem, stored.answers.get(problem) ?? absent])) };
 }
 
 /** A case is right if it passed. Its score is the reward, and its checks are the terms. */
