@@ -31,7 +31,8 @@ async function replayTurn(slot, request, sample) {
   const sampled = await sample({ ...request, prompt: slot.history, maxNewTokens: tokens.length });
   slot.history = [...slot.history, ...sampled.tokens];
   slot.length = (slot.length ?? 0) + sampled.tokens.length;
-  return { ...sampled, tokens, finishReason: "stop" };
+  // The planned tokens were not sampled, so they have no log-probabilities, and the step has no `sampler_gap`.
+  return { tokens, logProbs: tokens.map(() => Number.NaN), finishReason: "stop" };
 }
 
 function install(job) {
