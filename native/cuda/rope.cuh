@@ -63,9 +63,15 @@ RL_DEVICE const float* angles_of(const Rotation& op, int row) {
   return position < -1 || max(position, 0) >= op.table.rows ? nullptr : op.table.row<float>(max(position, 0));
 }
 
+// Each product is rounded by itself. Left free, the compiler fuses one of a sum's two products into it, and may pick
+// another in each kernel, so that joining kernels would change bits.
 RL_DEVICE void rotate(Pairs& x, const Pairs& angles, float direction) {
 #pragma unroll
-  for (int i = 0; i < 8; i++) rotate_pair(x.first[i], x.second[i], angles.first[i], direction * angles.second[i]);
+  for (int i = 0; i < 8; i++) {
+    const float first = x.first[i], second = x.second[i], cosine = angles.first[i], sine = direction * angles.second[i];
+    x.first[i] = __fmul_rn(first, cosine) - __fmul_rn(second, sine);
+    x.second[i] = __fmul_rn(second, cosine) + __fmul_rn(first, sine);
+  }
 }
 
 RL_DEVICE void scale_by(Pairs& x, const Pairs& gains, float factor) {
