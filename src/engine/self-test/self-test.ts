@@ -11,7 +11,7 @@ import { type Card, type Device, SHORTCUTS, type Shortcut } from "../device/devi
 import { PROJECTIONS } from "../model/types.js";
 import type { MemoryPlan } from "../sampling/memory-plan.js";
 import { type TestShape, testShapeOf } from "./exercise.js";
-import { runApart } from "./trial.js";
+import { openReference, runApart } from "./trial.js";
 import { findVerdict, type Verdict } from "./verdict.js";
 
 const storedVerdict = z.object({ off: z.array(z.enum(SHORTCUTS)), cause: z.string().optional(), worst: z.number() });
@@ -62,6 +62,8 @@ async function verdictOn(card: Card, threads: number, shape: TestShape, observer
   const kept = storedVerdict.safeParse(await readJsonFile(path).catch(() => undefined));
   if (kept.success) return kept.data;
   observer.info?.("Testing the GPU against the CPU, once for this shape of model.");
+  // If they must be compiled, neither the time nor a failure is put down to the card.
+  await (await openReference(1)).close();
   const verdict = await findVerdict(
     (off, seconds) => runApart({ backend: card.backend, threads, shape, off }, seconds),
     unwanted,

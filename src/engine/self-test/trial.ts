@@ -1,9 +1,9 @@
 /** One run of the self-test's work, on devices of its own. */
 import { execFile } from "node:child_process";
 import { fileURLToPath } from "node:url";
-import { briefly } from "../../support/errors.js";
+import { briefly, messageOf } from "../../support/errors.js";
 import { errorCode } from "../../support/files.js";
-import { openBackend } from "../device/backends.js";
+import { cpuBackends, openBackend } from "../device/backends.js";
 import { type Card, type Device, SHORTCUTS, type Shortcut } from "../device/device.js";
 import { deviceSettings, openDevice } from "../device/open.js";
 import { ownSeat } from "../ranks/seats.js";
@@ -35,6 +35,19 @@ export interface Outcome {
 /** A program's third pass is its first as a graph. */
 const ROUNDS = 3;
 
+/** Any of the CPU's kernels will do, so a node with no compiler takes those that another node has built. */
+export async function openReference(threads: number): Promise<Device> {
+  try {
+    return (await openDevice(deviceSettings.parse({ device: "cpu", threads }))).device;
+  } catch (error) {
+    for (const name of await cpuBackends()) {
+      const device = await openBackend(name, { threads }).catch(() => undefined);
+      if (device) return device;
+    }
+    throw new Error(`The GPU's self-test needs the CPU's kernels to compare with. ${messageOf(error)}`);
+  }
+}
+
 export async function runTrial({ backend, threads, shape, off }: Trial, onOp?: (op: string) => void): Promise<Outcome> {
   const outcome: Outcome = {};
   const opened: Device[] = [];
@@ -43,7 +56,7 @@ export async function runTrial({ backend, threads, shape, off }: Trial, onOp?: (
     opened.push(gpu);
     gpu.card!.turnOff(off ?? SHORTCUTS);
     if (off) return { digests: await exercise(gpu, shape, ROUNDS) };
-    const { device: cpu } = await openDevice(deviceSettings.parse({ device: "cpu", threads }));
+    const cpu = await openReference(threads);
     opened.push(cpu);
     const both = twin(gpu, cpu, {
       onOp(op) {
@@ -68,6 +81,8 @@ export async function runTrial({ backend, threads, shape, off }: Trial, onOp?: (
   }
 }
 
+/** A kernel's fault sends none of these. They come from a user, a scheduler, or a system that is out of memory. */
+const OUTSIDE_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR2", "SIGXCPU", "SIGKILL"];
 const PROGRAM = fileURLToPath(new URL("trial-process.js", import.meta.url));
 
 /**
@@ -83,9 +98,10 @@ export async function runApart(trial: Trial, seconds: number): Promise<Outcome> 
       const last: Outcome = JSON.parse(said ?? "{}");
       if (last.digests || last.failure) return resolve(last);
       const end = error?.signal ?? error?.code;
-      // A signal to the whole job says nothing about the card.
-      if (["SIGINT", "SIGTERM", "SIGHUP"].includes(`${end}`))
-        return reject(new Error(`The GPU's self-test was stopped by ${end}.`));
+      if (!error?.killed && OUTSIDE_SIGNALS.includes(`${end}`)) {
+        const hint = end === "SIGKILL" ? " The host may have run out of memory." : "";
+        return reject(new Error(`The GPU's self-test was stopped by ${end}.${hint}`));
+      }
       resolve({
         ...last,
         failure: error?.killed ? `it did not end in ${Math.round(seconds)} s` : `its process ended with ${end}`,

@@ -29,7 +29,7 @@ export class SelfTestError extends Error {
 /** Runs the work without the shortcuts in `off`, or with none given, op by op beside the CPU. */
 export type Attempt = (off: Shortcut[] | undefined, seconds: number) => Promise<Outcome>;
 
-/** The first trial may have to compile the CPU's kernels, and the driver the GPU's. */
+/** In the first trial, the driver may have to compile the kernels. */
 const FIRST_SECONDS = 1800;
 
 /** Every choice from `items`, the smallest first. */

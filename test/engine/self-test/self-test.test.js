@@ -92,3 +92,21 @@ test("running out of memory is no verdict on the card", async (t) => {
     /needs more memory/,
   );
 });
+
+test("a trial that is killed from outside is no verdict on the card", async (t) => {
+  const trial = { backend: "cuda-emulated", threads: 1, shape: testShapeOf((await open(t)).plan), off: [] };
+  const env = process.env;
+  process.env = { ...env, NODE_OPTIONS: "--import=data:text/javascript,process.kill(process.pid,9)" };
+  const outcome = runApart(trial, 600);
+  process.env = env;
+  await assert.rejects(outcome, /stopped by SIGKILL. The host may have run out of memory/);
+});
+
+test("where the CPU's first kernels cannot be had, the card is compared with others", async (t) => {
+  const env = process.env;
+  process.env = { ...env, RL_TRAIN_CPU_KERNELS: "absent" };
+  t.after(() => {
+    process.env = env;
+  });
+  assert.deepEqual((await load(t)).warnings, []);
+});
