@@ -67,9 +67,9 @@ function tokenMetrics({ examples }: GrpoBatch, { scores, tokens, clipped }: Grad
 
 /**
  * The most `sampler_gap` that rounding explains. Both sides have the same weights, quantised or not, and the gap is
- * taken before a batch's first update, so a healthy run's is that of bf16 sums in another order. The bound is ten times
- * the 0.01 that a GPU must stay under. A mean of few tokens gets more room, as one rounded logit can be off by 0.25,
- * and a temperature below 1 magnifies every error.
+ * taken before a batch's first update, so a healthy run's is that of bf16 sums in another order. With real weights that
+ * is of the order of 0.01 (docs/cuda.md has the figures), and the bound is an order above. A mean of few tokens gets more
+ * room, as one rounded logit can be off by 0.25, and a temperature below 1 magnifies every error.
  */
 function gapBound(tokens: number, temperature: number): number {
   return (0.1 + 1 / Math.sqrt(tokens)) / Math.min(1, temperature);
