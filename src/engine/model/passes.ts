@@ -95,7 +95,7 @@ export class Passes {
 
   /** The examples' log-probabilities at `temperature`, under the base model with `adapter`. */
   score(examples: readonly Example[], adapter: Adapter | undefined, temperature: number): Promise<Scores[]> {
-    return this.#eachBatch(examples, this.#scoring(adapter), temperature, async () => {});
+    return this.#eachBatch(examples, this.#scoring(adapter), temperature);
   }
 
   /**
@@ -121,7 +121,7 @@ export class Passes {
       this.#eachBatch(examples, forward, temperature, async (batch, scores) => {
         for (const { example, first } of batch.spans)
           host.weights.set(await weigh(example, scores[example]!.logProbs), first);
-        await Promise.all([this.#io.upload(), this.#run(backward, batch, batch.passedOn)]);
+        return [this.#io.upload(), this.#run(backward, batch, batch.passedOn)];
       });
   }
 
@@ -179,28 +179,36 @@ export class Passes {
     return this.#packed.batches;
   }
 
+  /** `afterForward` gives the work that it has queued. The next micro-batch is laid out and queued while that runs. */
   #eachBatch(
     examples: readonly Example[],
     forward: number,
     temperature: number,
-    afterForward: (batch: MicroBatch, scores: Scores[]) => Promise<void>,
+    afterForward?: (batch: MicroBatch, scores: Scores[]) => Promise<Promise<void>[]>,
   ): Promise<Scores[]> {
     const io = this.#io;
     const scores = examples.map((): Scores => ({ logProbs: new Float32Array(), entropies: new Float32Array() }));
     return this.workspace.use(async () => {
+      let queued: Promise<void>[] = [];
       for (const batch of this.#batchesOf(examples)) {
         for (const name of ["tokens", "positions", "segments", "targetRows", "targets"] as const)
           io.host[name].set(batch[name]);
         io.host.targetOfRow.fill(-1);
         for (let i = 0; i < batch.targetRows.length; i++) io.host.targetOfRow[batch.targetRows[i]!] = i;
         io.host.temperature[0] = temperature;
-        await Promise.all([io.upload(), this.#run(forward, batch, batch.inherited), io.download("logProbs")]);
+        await Promise.all([
+          ...queued,
+          io.upload(),
+          this.#run(forward, batch, batch.inherited),
+          io.download("logProbs"),
+        ]);
         for (const { example, first, count } of batch.spans) {
           const own = (values: Float32Array) => values.slice(first, first + count);
           scores[example] = { logProbs: own(io.host.logProbs), entropies: own(io.host.entropies) };
         }
-        await afterForward(batch, scores);
+        queued = (await afterForward?.(batch, scores)) ?? [];
       }
+      await Promise.all(queued);
       return scores;
     });
   }

@@ -162,6 +162,7 @@ export class Scheduler<R extends Row> {
 
   next(): Round<R> {
     this.#queueArrivals();
+    this.#waiting.sort(oldestFirst);
     this.#growRunning();
     const waves = new Waves();
     while (this.#waiting.length > 0) {
@@ -188,15 +189,18 @@ export class Scheduler<R extends Row> {
   }
 
   #queueArrivals(): void {
+    if (this.#arrived.length === 0) return;
     const clans = clansOf(this.#arrived.splice(0), ({ prompt }) => prompt);
     for (const { members, shared } of clans.flatMap(({ families }) => families)) {
+      const common = members[0]!.prompt.slice(0, shared);
       for (const row of members) {
-        const known = Math.min(this.#shared.find(row.prompt.slice(0, -1)).length * PAGE_TOKENS, row.prompt.length - 1);
-        const prefix = row.prompt.slice(0, Math.max(shared, known));
+        const most = row.prompt.length - 1;
+        const known =
+          shared < most ? Math.min(this.#shared.find(row.prompt.slice(0, -1)).length * PAGE_TOKENS, most) : 0;
+        const prefix = known > shared ? row.prompt.slice(0, known) : common;
         this.#waiting.push({ row, order: this.#entries++, prefix, shared: [], own: [], cached: [] });
       }
     }
-    this.#waiting.sort(oldestFirst);
   }
 
   /** The row's own cells after this round. */

@@ -11,8 +11,14 @@ export interface SharedPage {
   users: number;
 }
 
+/** A group's rows come with one array as their prefix, whose keys are then made once. */
+const keys = new WeakMap<readonly number[], string[]>();
+
 function keyAt(prefix: readonly number[], index: number): string {
-  return prefix.slice(index * PAGE_TOKENS, (index + 1) * PAGE_TOKENS).join();
+  if (!keys.has(prefix)) keys.set(prefix, []);
+  const made = keys.get(prefix)!;
+  made[index] ??= prefix.slice(index * PAGE_TOKENS, (index + 1) * PAGE_TOKENS).join();
+  return made[index];
 }
 
 /** The pages of prompts, as a tree by their tokens, so that prefixes which begin alike hold the same pages. */
@@ -58,10 +64,11 @@ export class SharedPages {
 
   /** Gives the pool the pages that have no user, and returns whether there were any. */
   sweep(): boolean {
+    if (this.#unused.size === 0) return false;
     const unused = [...this.#unused];
     this.#unused.clear();
     for (const { key, siblings } of unused) siblings.delete(key);
     this.pool.giveBack(unused.map(({ page }) => page));
-    return unused.length > 0;
+    return true;
   }
 }

@@ -1,7 +1,7 @@
 /** A run's folder on disk. One process writes to it at a time, and nothing that is not the run's own is replaced. */
 
-import { createReadStream, existsSync } from "node:fs";
-import { appendFile, mkdir, mkdtemp, readdir, rm, rmdir, truncate } from "node:fs/promises";
+import { appendFileSync, createReadStream, existsSync } from "node:fs";
+import { mkdir, mkdtemp, readdir, rm, rmdir, truncate } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
 import { createInterface } from "node:readline";
 import { type PeftOptions, writePeftAdapter } from "../../engine/model/files/peft.js";
@@ -194,7 +194,8 @@ export class RunFolder {
 
   async append(name: (typeof LOGS)[number], lines: readonly { stage: TrainingStage }[]): Promise<void> {
     this.lost?.throwIfAborted();
-    return appendFile(this.path(name), jsonLines(masked(lines)));
+    // The device waits for this, and a few lines are written sooner than they are handed to another thread.
+    appendFileSync(this.path(name), jsonLines(masked(lines)));
   }
 
   /** A checkpoint must not outlast the lines of its steps, if the machine goes down. */
