@@ -64,17 +64,24 @@ export class Mirror<Shapes extends SmallShapes> {
     this.host = Object.fromEntries(Object.entries(tensors).map(([name, t]) => [name, view(t)])) as Views<Shapes>;
   }
 
-  upload(): Promise<void> {
-    return this.device.write(this.#start, this.#bytes);
+  /** Writes the tensors from `first` on, or all. */
+  upload(first?: keyof Shapes): Promise<void> {
+    const to = this.#placeOf(first);
+    return this.device.write(to, this.#bytes.subarray(to.offset));
   }
 
   /** Reads the tensors from `first` on, or all. */
   async download(first?: keyof Shapes): Promise<void> {
-    const { buffer, offset } = first === undefined ? this.#start : this.tensors[first];
+    const { buffer, offset } = this.#placeOf(first);
     this.#bytes.set(new Uint8Array(await this.device.read({ buffer, offset }, this.#bytes.length - offset)), offset);
   }
 
   free(): void {
     this.device.free(this.#start.buffer);
+  }
+
+  #placeOf(first: keyof Shapes | undefined): { buffer: number; offset: number } {
+    const { buffer, offset } = first === undefined ? this.#start : this.tensors[first];
+    return { buffer, offset };
   }
 }

@@ -10,13 +10,13 @@ export interface Example {
 }
 
 export interface MicroBatch {
-  tokens: number[];
-  positions: number[];
+  tokens: Int32Array;
+  positions: Int32Array;
   /** `start, length, parent` for each segment, as the `attention` op takes them. */
   segments: number[];
   /** For each trained token: the row that predicts it, and the token. */
-  targetRows: number[];
-  targets: number[];
+  targetRows: Int32Array;
+  targets: Int32Array;
   /** The examples inside, by their index, and where their trained tokens lie among the targets. */
   spans: { example: number; first: number; count: number }[];
   /** The first rows that are the same as in the micro-batch before, and as in the one after. */
@@ -33,24 +33,32 @@ function inputLength({ prompt, completion }: Example): number {
   return prompt.length + completion.length - 1;
 }
 
+/** Lengthens a list within its buffer, and gives the new part. The device waits while lists are made, and pushing is slow. */
+function extend(batch: MicroBatch, list: "tokens" | "positions" | "targetRows" | "targets", count: number): Int32Array {
+  const { buffer, length } = batch[list];
+  batch[list] = new Int32Array(buffer, 0, length + count);
+  return batch[list].subarray(length);
+}
+
 function addSegment(batch: MicroBatch, tokens: readonly number[], position: number, parent: number): number {
   batch.segments.push(batch.tokens.length, tokens.length, parent);
-  for (let i = 0; i < tokens.length; i++) {
-    batch.tokens.push(tokens[i]!);
-    batch.positions.push(position + i);
-  }
+  extend(batch, "tokens", tokens.length).set(tokens);
+  const positions = extend(batch, "positions", tokens.length);
+  for (let i = 0; i < tokens.length; i++) positions[i] = position + i;
   return batch.segments.length / 3 - 1;
 }
 
 function addExample(batch: MicroBatch, example: Example, index: number, shared: number, parent: number): void {
   const { prompt, completion, mask } = example;
   const firstRow = batch.tokens.length + prompt.length - 1 - shared;
-  batch.spans.push({ example: index, first: batch.targets.length, count: trainedTokens(example) });
+  const count = trainedTokens(example);
+  batch.spans.push({ example: index, first: batch.targets.length, count });
   addSegment(batch, prompt.slice(shared).concat(completion.slice(0, -1)), shared, parent);
-  for (let i = 0; i < completion.length; i++) {
+  const [targetRows, targets] = [extend(batch, "targetRows", count), extend(batch, "targets", count)];
+  for (let i = 0, at = 0; i < completion.length; i++) {
     if (mask && !mask[i]) continue;
-    batch.targetRows.push(firstRow + i);
-    batch.targets.push(completion[i]!);
+    targetRows[at] = firstRow + i;
+    targets[at++] = completion[i]!;
   }
 }
 
@@ -118,8 +126,9 @@ class Packer {
   #begin(shared: number): void {
     const inherited = shared - (shared % ROW_UNIT);
     if (inherited > 0) this.batches.at(-1)!.passedOn = inherited;
-    const empty = { tokens: [], positions: [], segments: [], targetRows: [], targets: [], spans: [] };
-    this.batches.push({ ...empty, inherited, passedOn: 0 });
+    const list = () => new Int32Array(this.capacity).subarray(0, 0);
+    const lists = { tokens: list(), positions: list(), targetRows: list(), targets: list() };
+    this.batches.push({ ...lists, segments: [], spans: [], inherited, passedOn: 0 });
   }
 }
 
@@ -129,8 +138,8 @@ class Packer {
  * no trained token are left out.
  */
 export function microBatches(examples: readonly Example[], capacity: number): MicroBatch[] {
-  const packer = new Packer(examples, capacity);
   const trained = [...examples.keys()].filter((index) => trainedTokens(examples[index]!) > 0);
+  const packer = new Packer(examples, Math.min(capacity, sum(trained.map((index) => inputLength(examples[index]!)))));
   for (const clan of clansOf(trained, (index) => examples[index]!.prompt)) packer.addClan(clan);
   return packer.batches;
 }

@@ -121,7 +121,7 @@ export class Passes {
       this.#eachBatch(examples, forward, temperature, async (batch, scores) => {
         for (const { example, first } of batch.spans)
           host.weights.set(await weigh(example, scores[example]!.logProbs), first);
-        return [this.#io.upload(), this.#run(backward, batch, batch.passedOn)];
+        return [this.#io.upload("weights"), this.#run(backward, batch, batch.passedOn)];
       });
   }
 

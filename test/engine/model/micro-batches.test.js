@@ -30,9 +30,9 @@ function assertWellFormed(batches) {
     assert.equal(batch.passedOn, batches[i + 1]?.inherited ?? 0);
     const kept = Math.max(batch.inherited, batch.passedOn);
     assert.ok(batch.targetRows.every((row) => row >= kept));
-    assert.deepEqual(batch.positions.slice(0, kept), [...Array(kept).keys()]);
+    assert.deepEqual([...batch.positions.slice(0, kept)], [...Array(kept).keys()]);
     if (batch.inherited > 0) {
-      assert.deepEqual(contextOf(batch, batch.inherited - 1), batches[i - 1].tokens.slice(0, batch.inherited));
+      assert.deepEqual(contextOf(batch, batch.inherited - 1), [...batches[i - 1].tokens.slice(0, batch.inherited)]);
     }
   }
 }
@@ -93,7 +93,7 @@ test("a group's prompt stands once, and there is no padding", () => {
     100,
   );
   assert.deepEqual(
-    batches.map(({ tokens, segments }) => ({ tokens, segments })),
+    batches.map(({ tokens, segments }) => ({ tokens: [...tokens], segments })),
     [{ tokens: [1, 2, 3, 4, 5, 6, 4], segments: [0, 3, -1, 3, 3, 0, 6, 1, 0] }],
   );
 });
@@ -106,7 +106,7 @@ test("different prompts share the system prompt that they begin with", () => {
     ],
     100,
   );
-  assert.deepEqual(batch.tokens, [1, 2, 3, 9, 4, 9]);
+  assert.deepEqual([...batch.tokens], [1, 2, 3, 9, 4, 9]);
 });
 
 test("a group that fits one micro-batch is not split to fill another", () => {
