@@ -31,8 +31,8 @@ async function replayTurn(slot, request, sample) {
   const sampled = await sample({ ...request, prompt: slot.history, maxNewTokens: tokens.length });
   slot.history = [...slot.history, ...sampled.tokens];
   slot.length = (slot.length ?? 0) + sampled.tokens.length;
-  // The planned tokens were not sampled, so they have no log-probabilities, and the step has no `sampler_gap`.
-  return { tokens, logProbs: tokens.map(() => Number.NaN), finishReason: "stop" };
+  // The planned tokens were not sampled, so they have no log-probabilities.
+  return { tokens, logProbs: [], finishReason: "stop" };
 }
 
 function install(job) {

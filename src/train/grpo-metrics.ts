@@ -50,10 +50,8 @@ function tokenMetrics({ examples }: GrpoBatch, { scores, tokens, clipped }: Grad
   for (const [e, { logProbs, entropies }] of scores.entries()) {
     const { referenceLogProbs, sampledLogProbs, oldLogProbs = logProbs } = examples[e]!;
     if (referenceLogProbs) kl = (kl ?? 0) + klSum(referenceLogProbs, logProbs);
-    for (let i = 0; i < logProbs.length; i++) {
-      entropy += entropies[i]!;
-      gap += Math.abs(sampledLogProbs[i]! - oldLogProbs[i]!);
-    }
+    for (let i = 0; i < logProbs.length; i++) entropy += entropies[i]!;
+    for (let i = 0; i < sampledLogProbs.length; i++) gap += Math.abs(sampledLogProbs[i]! - oldLogProbs[i]!);
   }
   const perToken = (total: number | null) => (total === null || tokens === 0 ? null : total / tokens);
   return {
@@ -79,7 +77,8 @@ function gapBound(tokens: number, temperature: number): number {
 export function checkedMetrics(batch: GrpoBatch, gradient: Gradient, settings: GrpoSettings) {
   const metrics = { ...rolloutMetrics(batch, settings), ...tokenMetrics(batch, gradient) };
   const [gap, bound] = [metrics.sampler_gap ?? 0, gapBound(gradient.tokens, settings.temperature)];
-  if (gap > bound) {
+  // NaN from the sampler fails too. A loss that is not finite is the update's to refuse.
+  if (gap > bound || (Number.isNaN(gap) && Number.isFinite(gradient.loss))) {
     throw new Error(
       `The sampler and the trainer disagree: sampler_gap is ${gap.toFixed(3)}, and rounding explains at most ` +
         `${bound.toFixed(3)}. This step's update was not applied. Run rl-train doctor to test the kernels, and go on ` +

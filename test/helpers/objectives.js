@@ -13,12 +13,12 @@ export function scriptedJob(episodeOf) {
     model: {
       async reply([{ problem }], { key }) {
         const { prompt = [5, 6], completion = [7, 8], mask, cutOff, reward } = episodeOf(problem, key.at(-1), key);
-        const logProbs = completion.filter((_, i) => mask?.[i] ?? true).map(() => -1);
-        const trace = { promptTokens: prompt, tokens: completion, mask, logProbs };
+        // These tokens were not sampled, so they have no log-probabilities.
+        const trace = { promptTokens: prompt, tokens: completion, mask, logProbs: [] };
         return {
           text: JSON.stringify(reward),
           finishReason: cutOff ? "length" : "stop",
-          tokenCount: logProbs.length,
+          tokenCount: completion.filter((_, i) => mask?.[i] ?? true).length,
           trace,
         };
       },

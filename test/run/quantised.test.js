@@ -1,6 +1,6 @@
 /** A run over a quantised base, and what is done with its adapter afterwards. */
 import assert from "node:assert/strict";
-import { cpSync, readFileSync, writeFileSync } from "node:fs";
+import { cpSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { evaluate, exportRun, generate, InputError, serve, train } from "#dist/index.js";
@@ -91,11 +91,16 @@ test("a run neither exports nor goes on with an adapter of another precision in 
   cpSync(run, copy, { recursive: true });
   const swapped = { ...readJson(adapter, "adapter_config.json"), base_precision: "int8" };
   writeFileSync(join(copy, "grpo/adapter_config.json"), JSON.stringify(swapped));
-  const notItsOwn = refusal(/has base_precision int8, and its run was at nf4/);
-  await assert.rejects(exportRun(copy, { format: "hf", policy: "grpo", out: join(copy, "../out") }), notItsOwn);
+  const out = join(copy, "../out");
+  await exportRun(copy, { format: "peft", policy: "grpo", out });
+  assert.equal(readJson(out, "adapter_config.json").base_precision, "nf4");
   writeFileSync(join(copy, "sft/adapter_config.json"), JSON.stringify(swapped));
-  const longer = { ...config, output_dir: copy, grpo: { ...config.grpo, max_steps: 4 } };
-  await assert.rejects(train(longer, { resume: true }), notItsOwn);
+  await train({ ...config, output_dir: copy, grpo: { ...config.grpo, max_steps: 4 } }, { resume: true });
+  assert.equal(readJson(copy, "sft/adapter_config.json").base_precision, "nf4");
+
+  rmSync(join(copy, "checkpoints"), { recursive: true });
+  writeFileSync(join(copy, "grpo/adapter_config.json"), JSON.stringify(swapped));
+  await assert.rejects(exportRun(copy, { format: "hf", policy: "grpo", out: `${out}-2` }), refusal(/damaged or gone/));
 });
 
 test("a PEFT export keeps the precision, and its card says how to load the base", async () => {

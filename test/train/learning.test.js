@@ -103,6 +103,7 @@ test("a sampler that disagrees with the trainer stops the step before its update
     };
     return grpoSteps({ trainer, model: { reply }, task, scorer, problems, settings, seed: 0 }).next();
   };
+  await assert.rejects(firstStep(Number.NaN), /sampler_gap is NaN/);
   await assert.rejects(firstStep(0.3), /sampler_gap is 0.300.*was not applied.*rl-train doctor/);
   assert.deepEqual([(await trainer.state()).updates, (await adapter.read()).matrices], [0, start.matrices]);
   assert.ok(Math.abs((await firstStep(0.05)).value.metrics.sampler_gap - 0.05) < 1e-6);

@@ -11,13 +11,19 @@ import { readPeftAdapter } from "#dist/engine/model/files/peft.js";
 import { assertAtMost, relativeError } from "../../helpers/compare.js";
 import { valuesOf } from "../../helpers/engine.js";
 import { tinyModelFolder } from "../../helpers/runs.js";
-import { readJson, readLines } from "../../helpers/scratch.js";
+import { readJson, readLines, scratchFolder } from "../../helpers/scratch.js";
 
 /** The options of a test that needs Open MPI. */
 export const NEEDS_MPI = { skip: !(findMpi() && findProgram("ompi_info")) && "Open MPI is not installed" };
 
-/** Naming the transport spares each rank a search for network cards. */
-export const MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "pml", "ob1"];
+/**
+ * Naming the transport spares each rank a search for network cards. Test files run side by side, and two copies of
+ * mpirun race to make a temporary folder that they share.
+ */
+export const MPIRUN = [
+  ...["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "pml", "ob1"],
+  ...["--mca", "orte_tmpdir_base", scratchFolder()],
+];
 export const onOneHost = (ranks) => [
   ...[...MPIRUN, "--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"],
   ...["-n", String(ranks)],
@@ -72,7 +78,9 @@ export async function assertSameRun(dir, single) {
   const [actual, expected] = [dir, single].map((each) => readJson(each, "results.json"));
   for (const key of ["validation", "test", "sampling"]) assertAlike(actual[key], expected[key], key);
   for (const stage of ["sft", "grpo"].filter((each) => expected[each])) {
-    assertAlike({ ...actual[stage], adapter: null }, { ...expected[stage], adapter: null }, stage);
+    // Rounding changes a checksum, so the adapters themselves are compared.
+    const unlike = { adapter: null, sha256: null };
+    assertAlike({ ...actual[stage], ...unlike }, { ...expected[stage], ...unlike }, stage);
     const read = async (each) => valuesOf(await readPeftAdapter(join(each, stage), architecture));
     assertAtMost(relativeError(await read(dir), await read(single)), BOUND, `the ${stage} adapter`);
   }
