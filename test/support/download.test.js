@@ -91,18 +91,23 @@ test("an unreachable server is named, with the caller's advice", async (t) => {
   );
 });
 
-/** Sends the next `size` bytes of the body, and drops the connection. */
+let sent;
+/** A download's `onProgress` that drops the connection once all has arrived. An earlier drop could lose those bytes. */
+const dropWhenRead = ({ received }) => received === sent.end && sent.response.destroy();
+
+/** Sends the next `size` bytes of the body. */
 function sendMore({ headers }, response, size) {
   const from = Number(/\d+/.exec(headers.range ?? "0")[0]);
   response.writeHead(from > 0 ? 206 : 200, { "content-length": BODY.length - from });
-  response.write(BODY.subarray(from, from + size), () => response.destroy());
+  sent = { response, end: from + size };
+  response.write(BODY.subarray(from, sent.end));
 }
 
 test("a connection may drop any number of times while it makes progress", async (t) => {
   const server = await serve(t, (request, response, count) =>
     count % 2 ? sendMore(request, response, 15_000) : response.writeHead(503).end(),
   );
-  const download = request(server, { attempts: 2 });
+  const download = request(server, { attempts: 2, onProgress: dropWhenRead });
   await downloadFile(download);
   assert.deepEqual(readFileSync(download.to), BODY);
   assert.ok(server.requests.length > 12);
@@ -113,7 +118,7 @@ test("what a failed download has received is kept for the next", async (t) => {
   const server = await serve(t, (request, response) =>
     ++count === 1 || isUp ? sendMore(request, response, isUp ? Infinity : 1000) : response.writeHead(503).end(),
   );
-  const download = request(server);
+  const download = request(server, { onProgress: dropWhenRead });
   await assertRefused(() => downloadFile(download), /HTTP 503\. The next try goes on from where/);
   isUp = true;
   server.requests.length = 0;
