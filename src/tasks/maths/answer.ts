@@ -29,7 +29,7 @@ const HAS_MATHS = /[\p{N}∞∅π]|\\[a-z]/u;
 /** How an answer starts where prose may follow the marker too. */
 const STARTS_AS_MATHS =
   /^[\s*_`"']{0,8}(?:(?:about|approximately|exactly|therefore|negative|minus) \**)?(?:[\p{N}\p{Sc}\\([{√π∞±]|[-−+.] ?[\p{N}\p{Sc}\\a-z]|[a-z] ?[-+=^/<>≤≥(]|sqrt)/iu;
-const TAKEN_BACK = /^(?:actually|wait|no)[,.!]/i;
+const TAKEN_BACK = /^(?:actually|wait|no|nope|wrong)(?:[,.!]|$)/i;
 const MOST_BOXES = 10;
 
 /** Reads the first line with any content, which may be below the marker. Of that, the first sentence with a number. */
@@ -58,6 +58,13 @@ function readDirect(text: string, reference: Reference): Statement | null {
   return isMaths || statement === reference ? statement : null;
 }
 
+/** A box that is part of a larger expression, as in "-\boxed{2}" and "\boxed{2}\pi", is not the whole answer. */
+const OPERATION_BEFORE_BOX =
+  /(?:[-−±√/^\d]|[=$] ?[-−] |\^\{|\\(?:pm|sqrt|ln|log|sin|cos|tan|[dt]?frac) ?[{(]?|\\[dt]?frac\{[^{}]{1,20}\}\{)(?=\\boxed)/g;
+const OPERATION_AFTER_BOX =
+  /^(?: ?(?:\\(?:pi|sqrt|times|cdot|[dt]?frac)(?![a-z])|[π√×]|\^(?!\{?\\circ)|[-+*/] ?\d)|[a-z](?![a-z])|!\$)/;
+const STRUCK_OUT = /(?<!\S)~~[^\s~][^~\n]{0,200}~~|<(s|del)>[^<\n]{1,200}<\/\1>/g;
+
 const BOX = /\\(?:boxed|fbox) ?\{/g;
 
 /** What the box that ends at the start of `text` holds, and what follows it. Undefined if it is never closed. */
@@ -75,9 +82,10 @@ function readBoxes(text: string, reference: Reference): Statement | null {
   const parts = text.split(BOX).slice(1);
   const boxes = parts.flatMap((part) => openedBox(part) ?? []);
   if (boxes.length > MOST_BOXES || sum(boxes.map(({ inside }) => inside.length)) > MOST_CHARACTERS) return "hedged";
-  const alternative = /^[ ,(*$\\)]{0,8}or\b([^\n]{0,200})/i
-    .exec(boxes.at(-1)?.after ?? "")?.[1]
-    ?.split(SENTENCE_END)[0];
+  const after = boxes.at(-1)?.after.slice(0, MOST_CHARACTERS) ?? "";
+  if (OPERATION_AFTER_BOX.test(after)) return "unclear";
+  if (TAKEN_BACK.test(/^[$\\)*]{0,4}\? (.*)/.exec(after)?.[1] ?? "")) return "hedged";
+  const alternative = /^[ ,(*$\\)]{0,8}or\b([^\n]{0,200})/i.exec(after)?.[1]?.split(SENTENCE_END)[0];
   const given = boxes.map(({ inside }) => inside).concat(alternative && HAS_MATHS.test(alternative) ? alternative : []);
   const read = (inside: string) => readStatement(inside, { isBoxed: true, reference });
   const stated = given.flatMap((inside) => {
@@ -107,6 +115,7 @@ const TIERS: readonly (readonly Marker[])[] = [
     },
     { pattern: new RegExp(`^.*?(?=${BOX.source})`, "gm"), read: readBoxes },
     { pattern: /(?:\bnot|n['’]t)(?: be| equal(?: to)?)? [$\\(]{0,2}(?=\\boxed)/gi, read: () => "unclear" },
+    { pattern: OPERATION_BEFORE_BOX, read: () => "unclear" },
   ],
   [
     { pattern: /\banswer[*_ ]{0,4}(?:is[*_ ]{0,4})?[:：=]|^[#* ]{0,8}answer[* ]{0,4}$|^A:/gim, read: readLabelled },
@@ -146,7 +155,9 @@ function lastNumber(text: string): Answer | null {
 
 /** The answer of a completion. The reference says only what kind of answer is looked for: one number by default. */
 export function readAnswer(completion: string, reference?: Reference): Reading {
-  const text = withoutThinking(completion).replace(/\\boxed (\d+)/g, "\\boxed{$1}");
+  const text = withoutThinking(completion)
+    .replace(STRUCK_OUT, "")
+    .replace(/\\boxed (\d+)/g, "\\boxed{$1}");
   const marked = TIERS.reduce<Marked | undefined>(
     (found, tier) => found ?? lastMarked(text, tier, reference),
     undefined,

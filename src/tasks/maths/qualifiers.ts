@@ -18,7 +18,8 @@ const BEFORE = pattern(String.raw`(?:${DENIAL}|\b${BOUND}|\b${OPERATION}s? of)(?
 const NUMBER_WORD = either(`two three four five six seven eight nine ten eleven twelve \\w+teen (?:twen|thir|for|fif)ty
   (?:six|seven|eigh|nine)ty one zero a_half the_sqrt [b-z]`);
 const PART = either("half halve third quarter (?:four|fif|six|seven|eigh|nin|ten|hundred|thousand)th");
-const AT_ONCE = either(String.raw`or squared cubed \w+illions? below_zero in_base mod(?:ulo)? root(?!_[a-z]{3})
+const AT_ONCE =
+  either(String.raw`or squared cubed \w+illions? below_zero grand(?!_[a-z]{3}) in_(?:hundreds|thousands|\w+illions) in_base mod(?:ulo)? root(?!_[a-z]{3})
   (?!quarter)${PART}(?:s|(?!_[a-z]{3})) is_(?:not|wrong|incorrect|false) isn['’]t
   ${either("point times over divided_by multiplied_by more_than less_than")}_${NUMBER_WORD}`);
 /** These count after a noun too: "8 apples or more". */

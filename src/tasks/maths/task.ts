@@ -3,7 +3,7 @@ import type { PromptSettings } from "../../data/prompt.js";
 import { type Grade, whyNoAnswer } from "../../scoring/grade.js";
 import { messagesWith, quoteAnswer, type Task } from "../task.js";
 import { readAnswer } from "./answer.js";
-import { type Answer, isSameAnswer, numberOf, readReference } from "./statement.js";
+import { type Answer, isSameAnswer, numberOf, readReference, readStatement } from "./statement.js";
 import { countSteps } from "./steps.js";
 import { mathSummary } from "./summary.js";
 
@@ -29,6 +29,16 @@ function isUndone({ value }: Answer, reference: Answer, question: string): boole
   return operands.every((operand) => given.has(operand));
 }
 
+const TO_REWRITE =
+  /\b(?:simplify|expand|factor(?:i[sz]e)?|rationali[sz]e|reduce|evaluate|compute|calculate)\b(.{1,300}?)(?:[.?](?=\s)|$)/is;
+
+/** Whether the answer is the very expression that the question asks to have rewritten. */
+function isCopied({ spelling }: Answer, reference: Answer, question: string): boolean {
+  const asked = spelling !== reference.spelling && spelling.includes(" ") && TO_REWRITE.exec(question)?.[1];
+  const given = asked ? readStatement(asked, { reference }) : null;
+  return typeof given === "object" && given?.spelling === spelling;
+}
+
 function errorOf(value: number | null, reference: number | null): Grade["error"] {
   if (value === null || reference === null) return null;
   const absolute = Math.abs(value - reference);
@@ -50,7 +60,8 @@ export function mathTask(prompt: PromptSettings): Task {
       const { strict: marked, lenient, working } = readAnswer(text, reference);
       const isRight = (answer: Answer | null) => reference && answer !== null && isSameAnswer(reference, answer);
       const hasValue = isRight(marked);
-      const strict = hasValue && isUndone(marked!, reference!, question) ? null : marked;
+      const isRepeat = hasValue && [isUndone, isCopied].some((is) => is(marked!, reference!, question));
+      const strict = isRepeat ? null : marked;
       const correct = hasValue && strict !== null;
       const error = errorOf(numberOf(strict), numberOf(reference));
       return {

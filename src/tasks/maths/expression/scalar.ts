@@ -66,12 +66,13 @@ function rounded(f: (...args: Complex[]) => Complex, ...args: Scalar[]): Scalar 
   return z.isFinite() && Number.isFinite(error) ? { z, error } : noValue();
 }
 
-/** A decimal such as `12.5e3`. One with 15 digits or more may be a double that was printed, and counts as rounded. */
+/** A decimal such as `12.5e3`. One with 15 to 17 digits may be a double that was printed, and counts as rounded. */
 export function decimal(text: string): Scalar {
   const [digits = "", exponent = "0"] = text.split("e");
   const [whole = "", places = ""] = digits.split(".");
   const given = places.replace(/0{1,64}$/, "");
-  if (given.length >= 6 && BigInt(whole + given) >= 10n ** 14n) return constant(Number(text), 0, 5e-15);
+  const mayBeDouble = given.length - Number(exponent) >= 6 && /^0*[1-9]\d{14,16}$/.test(whole + given);
+  if (mayBeDouble) return constant(Number(text), 0, 5e-15);
   const shift = BigInt(Number(exponent) - places.length);
   const value = BigInt(whole + places);
   return bounded(shift < 0n ? new Fraction(value, 10n ** -shift) : new Fraction(value * 10n ** shift));
