@@ -69,7 +69,8 @@ const LEAST_GAIN = 0.02;
  * answers that are not marked count too.
  */
 export function formatGainNotes([first, ...later]: readonly [string, Summary][]): string[] {
-  const lenientOf = ({ lenient_accuracy, metrics }: Summary) => lenient_accuracy ?? metrics?.lenient ?? Number.NaN;
+  const lenientOf = ({ lenient_accuracy, metrics }: Summary) =>
+    lenient_accuracy ?? metrics?.lenient ?? metrics?.json_inside ?? Number.NaN;
   const points = (share: number) => `${share < 0 ? "" : "+"}${(100 * share).toFixed(1)}`;
   return later.flatMap(([name, summary]) => {
     const [baseName, base] = first!;
@@ -78,7 +79,9 @@ export function formatGainNotes([first, ...later]: readonly [string, Summary][])
     if (!(gain >= LEAST_GAIN && lenientGain < gain / 2)) return [];
     return (
       `The gain of ${name} over ${baseName} is mostly format: ${points(gain)} points, but ${points(lenientGain)} ` +
-      "when right answers that are not marked count too (lenient)."
+      (summary.metrics?.json_inside === undefined
+        ? "when right answers that are not marked count too (lenient)."
+        : "when right values inside a fence or prose count too.")
     );
   });
 }

@@ -6,7 +6,16 @@ import type { Message } from "../engine/text/message.js";
 /** What a task other than maths measures, each from 0 to 1. */
 export type Metrics = Partial<
   Record<
-    "exact" | "f1" | "json" | "json_valid" | "json_schema" | "json_fields" | "partial" | "lenient" | "answered",
+    | "exact"
+    | "f1"
+    | "json"
+    | "json_valid"
+    | "json_schema"
+    | "json_fields"
+    | "json_inside"
+    | "partial"
+    | "lenient"
+    | "answered",
     number
   >
 >;

@@ -45,7 +45,8 @@ test("json gives partial credit, and hedging earns less than one answer", async 
   ];
   for (const [text, parts, expected] of cases) {
     const { total, grade } = await score(JSON_REWARD, REFERENCE, text);
-    const { json_valid, json_schema, json_fields } = grade.metrics;
+    const { json_valid, json_schema, json_fields, json_inside } = grade.metrics;
+    assert.equal(json_inside, Number(parts[1] === 1 && parts[2] === 1), text);
     assert.deepEqual(
       [[json_valid, json_schema, json_fields], total, grade.correct],
       [parts, expected, expected === 1],

@@ -121,7 +121,8 @@ export function jsonTask(prompt: PromptSettings, { schema, ...options }: JsonOpt
       const fields = rightShare(exactValue(problem.answer!), given && exactValue(json));
       const score = (valid + fits + 8 * fields) / 10;
       const metrics = { json: score, json_valid: valid, json_schema: fits, json_fields: fields };
-      return { answer, correct: score === 1, metrics: { ...metrics, exact: asText.metrics!.exact } };
+      const json_inside = Number(fits === 1 && fields === 1);
+      return { answer, correct: score === 1, metrics: { ...metrics, exact: asText.metrics!.exact, json_inside } };
     },
 
     whyUngradable(problem) {
