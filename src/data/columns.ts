@@ -8,18 +8,28 @@ import type { ColumnSettings } from "./settings.js";
 /** The usual names for each job, in lower case. A list counts only in a row that has no name of an earlier one. */
 export const NAMES = {
   question: [
+    ["question.stem"],
     ["question", "prompt", "messages", "conversations", "conversation"],
     ["request.messages", "body.messages", "input.messages"],
     ["problem", "instruction", "input", "text"],
+    ["question_stem", "ctx"],
   ],
-  answer: [["answer", "completion"], ["answerkey", "reward_model.ground_truth", "choices.0.message"], ["chosen"]],
+  answer: [
+    ["answer", "completion"],
+    ["answerkey", "reward_model.ground_truth", "choices.0.message"],
+    ["chosen", "preferred_output"],
+    ["final_answer"],
+  ],
   /** Beside a question or a reply, such a column is more likely to be meant for a reward. */
-  likelyAnswer: [["response", "output", "target", "label"]],
-  solution: [["solution"]],
+  likelyAnswer: [
+    ["response", "output", "target", "label"],
+    ["reference_answer", "expected_answer", "ideal"],
+  ],
+  solution: [["solution"], ["generated_solution"]],
   system: [["system", "system_prompt"]],
   tools: [
     ["tools", "functions"],
-    ["request.tools", "body.tools", "input.tools"],
+    ["request.tools", "body.tools", "input.tools", "request.functions", "body.functions"],
   ],
 };
 

@@ -23,9 +23,19 @@ export function listOf(value: unknown, where: string): unknown[] {
   );
 }
 
+const TAGGED_RESULT = /\s*<tool_response>(.*?)<\/tool_response>\s*/gsy;
+
+/** Some data sets put a tool's results in the tags that the template will put around them. */
+function withoutResultTags(message: Message): Message[] {
+  const tagged = message.role === "tool" ? [...message.content.matchAll(TAGGED_RESULT)] : [];
+  const isWhole = tagged.length > 0 && tagged.map(([text]) => text).join("") === message.content;
+  return isWhole ? tagged.map(([, result]) => ({ ...message, content: result!.trim() })) : [message];
+}
+
 export function conversationOf(list: readonly unknown[], where: string): ReadMessages {
   try {
     const read = readMessages(list);
+    read.messages = read.messages.flatMap(withoutResultTags);
     checkTeachable(read);
     // A reply is trained without its outer blanks, so later turns see it that way too.
     for (const message of read.messages) if (message.role === "assistant") message.content = tidy(message.content);

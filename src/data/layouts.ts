@@ -27,12 +27,15 @@ const REPLY_NAMES = ["completion", "response", "output", "chosen", "choices.0.me
 /** Messages as pandas writes them to a CSV file, which is no JSON, and no question either. */
 const PYTHON_MESSAGES = /^\[\{'(?:role|content|from)':/;
 
-/** The messages that an answer's cell holds: a list of them, one, or a response of OpenAI's API. */
-function repliesIn(cell: unknown): unknown[] | undefined {
-  const response = isJsonObject(cell) ? ((cell.body ?? cell) as { choices?: { message?: unknown }[] }) : undefined;
-  const message = response?.choices?.[0]?.message ?? cell;
-  return isMessage(message) && roleOf(message) === "assistant" ? [message] : messageListIn(cell);
+interface ApiResponse {
+  choices?: { message?: unknown; finish_reason?: string }[];
+  error?: unknown;
 }
+
+/** A reply that ended for one of these reasons would teach the model to stop halfway. */
+const UNFINISHED = ["length", "content_filter", "error"];
+/** A "solution" that is the answer itself, as in TRL's maths sets: short, and with no sentence, box or equation. */
+const BARE_SOLUTION = /^(?!.*(?:\\boxed|####|(?<![\\a-z])[a-z]{2,} |=))[^\n]{1,120}$/i;
 
 class RowReader {
   readonly cells: Cells;
@@ -56,7 +59,7 @@ class RowReader {
     if (value !== "" && (isNamedChat || isUsualChat || holdsChat))
       return this.#chat(listOf(value, this.#where(name)), name);
     const answerName = this.#answerName(cells.peek("question") !== undefined);
-    const replies = repliesIn(answerName && cells.read(answerName));
+    const replies = this.#repliesIn(answerName);
     if (replies && name === undefined) return this.#withReplies([], replies, answerName);
     const asked = questionOf(cells, name, this.reading);
     const history = historyOf(cells, this.reading);
@@ -77,6 +80,20 @@ class RowReader {
     return `${this.source.origin}: "${name}"`;
   }
 
+  /** The messages that an answer's cell holds: a list of them, one, or a response of OpenAI's API. */
+  #repliesIn(name: string | undefined): unknown[] | undefined {
+    const cell = this.cells.read(name);
+    const isLog = name === "choices.0.message" || name === "response";
+    const logged = name === "choices.0.message" ? this.source.row : cell;
+    const response = isJsonObject(logged) ? ((logged.body ?? logged) as ApiResponse) : undefined;
+    const { message = cell, finish_reason: end = "" } = response?.choices?.[0] ?? {};
+    if (UNFINISHED.includes(end) || (isLog && isJsonObject(response?.error)))
+      throw new UnusableRow(
+        `${this.#where(name)} is no finished reply: it ended with ${JSON.stringify(end || "error")}.`,
+      );
+    return isMessage(message) && roleOf(message) === "assistant" ? [message] : messageListIn(cell);
+  }
+
   /** A value that the prompt gives away is no answer. */
   #answerName(isLikelyForReward: boolean): string | undefined {
     const barred = [...shownBy(this.reading), ...(this.reading.notAnswers ?? [])];
@@ -91,13 +108,14 @@ class RowReader {
     const cell = this.cells.read(name);
     // verl's may be anything that its reward needs, such as the numbers of a puzzle.
     const isForReward = name === "reward_model.ground_truth" && !this.cells.settings.answer && typeof cell === "object";
+    if (name === "final_answer" && Array.isArray(cell)) return textOf(cell.join(", "));
     return isForReward ? null : textOf(cell);
   }
 
   #chat(list: unknown[], name: string | undefined): Problem {
     const isAnswered = roleOf(list.at(-1)) === "assistant";
     const answerName = isAnswered ? this.cells.find("answer", NAMES.answer.slice(0, 2)) : this.#answerName(false);
-    const replies = repliesIn(answerName && this.cells.read(answerName));
+    const replies = this.#repliesIn(answerName);
     if (replies && !isDeepStrictEqual(replies.at(-1), list.at(-1))) return this.#withReplies(list, replies, name);
     const answer = replies ? null : this.#answer(answerName);
     if (answer !== null && !isAnswered && REPLY_NAMES.includes(answerName!.toLowerCase()))
@@ -175,9 +193,12 @@ class RowReader {
       if (given === null && reply !== null) problem.isReply = true;
       return problem;
     };
+    const solution = textOf(cells.read(cells.find("solution", NAMES.solution)));
+    const isBare =
+      answer === null && last.reply === null && !cells.settings.solution && BARE_SOLUTION.test(solution ?? "");
     // An answer belongs to the end of a conversation, which a call is not.
-    const problem = problemOf(last, id, last.call ? null : answer);
-    const working = textOf(cells.read(cells.find("solution", NAMES.solution))) ?? (problem.isReply ? null : last.reply);
+    const problem = problemOf(last, id, last.call ? null : isBare ? solution : answer);
+    const working = (isBare ? null : solution) ?? (problem.isReply ? null : last.reply);
     if (working !== null) problem.working = { text: working, isNamed: Boolean(cells.settings.solution) };
     if (posed.length > 1)
       problem.earlier = posed.slice(0, -1).map((each, i) => problemOf(each, `${id}.${i + 1}`, null));

@@ -53,6 +53,8 @@ export interface Problem {
   writtenAnswer: string | null;
   /** The answer is a reply, of which a prompt may have many good ones, and not a reference. */
   isReply?: true;
+  /** Its reply is no answer to the task, as a proof is none in maths. SFT trains it, and nothing asks for it. */
+  isUngraded?: true;
   /** The working that the row has apart from its answer. `isNamed` if `data.columns.solution` names its column. */
   working?: { text: string; isNamed: boolean };
   /** What SFT trains on, if anything: the answer, unless the task makes more of it. */

@@ -23,7 +23,9 @@ export const promptSettings = z
     thinking: z
       .boolean()
       .default(false)
-      .describe("Lets a model that can think, such as Qwen3, do so before it answers."),
+      .describe(
+        "Lets a model that can think, such as Qwen3, do so before it answers. SFT on replies that think turns it on.",
+      ),
   })
   .prefault({})
   .describe("The one prompt that all stages use.");

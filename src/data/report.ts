@@ -15,6 +15,7 @@ const FINDINGS = {
   continued: "dropped for being the start of a longer conversation in the data",
   overlap: "dropped from training for being in the test data too",
   shared_turn: "with a turn that is not trained, as a held-out conversation has it too",
+  ungraded: "with a reply that marks no answer, which only SFT uses",
   no_solution: "with no worked solution, which SFT skips and GRPO still uses",
 } as const;
 
@@ -29,10 +30,12 @@ export interface DataReport {
   rows_read: { train: number; test: number };
   /** The problems of each split, after `max_samples`. A conversation may pose several. */
   problems: { train: number; validation: number; test: number };
-  /** Counts of rows. All but `shared_turn` and `no_solution` were dropped. */
+  /** Counts of rows. All but `shared_turn`, `ungraded` and `no_solution` were dropped. */
   findings: Record<Finding, number>;
   /** The most tokens that an example may have, if SFT on the data is among the stages. */
   sft_max_length?: number;
+  /** Present if most training rows have a reply that thinks. SFT on those turns `prompt.thinking` on. */
+  replies_think?: true;
   /** A sentence for each thing that the user should know. */
   notes: string[];
 }

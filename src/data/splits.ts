@@ -39,9 +39,17 @@ const lessonOf = ({ since, turns, solution, answer }: Problem) =>
 
 export const rowsOf = ({ first, others }: Group) => [first, ...(others ?? [])];
 
+function join(group: Group, row: Problem): void {
+  group.others ??= [];
+  group.others.push(row);
+}
+
+const byPlace = (a: Group, b: Group) => a.place - b.place;
+const SPLITS = 3;
+
 export class Splitter {
-  /** The prompts of so many rows that no split can do without them, such as a greeting. */
-  readonly common: Problem[] = [];
+  /** The prompts of so many rows that training cannot do without them, such as a greeting. */
+  readonly #common = new Set<number>();
 
   constructor(
     readonly identity: Identity,
@@ -63,7 +71,7 @@ export class Splitter {
       const place = rankOf("split", text);
       const group = groups.get(place);
       if (!group) {
-        groups.set(place, { first: row, others: undefined, place, order: rankOf(this.seed, text) });
+        groups.set(place, this.#groupOf(row, text, place));
         continue;
       }
       if (!group.others) lessons.add(this.#lessonKey(group.first));
@@ -74,47 +82,55 @@ export class Splitter {
       else if (lessons.has(lesson) || (row.solution === null && !row.turns)) this.findings.add("duplicate", row);
       else {
         lessons.add(lesson);
-        group.others ??= [];
-        group.others.push(row);
+        join(group, row);
       }
     }
     return groups;
   }
 
-  /** In the order in which they are held out. Each row of a common prompt is a group of its own. */
-  pool(groups: readonly Group[]): Group[] {
+  /**
+   * Parts the groups into those that may be held out, in that order, and those that are always trained, as they have
+   * nothing to test on. Rows that only begin alike are parted where they differ.
+   */
+  pool(groups: readonly Group[]): { open: Group[]; kept: Group[] } {
     const limit = mostSharing(groups);
-    return groups
-      .flatMap((group) => {
-        if ((group.others?.length ?? 0) < limit) return group;
-        this.common.push(group.first);
-        return rowsOf(group).map((first) => {
-          const text = this.identity.prompt(first) + lessonOf(first);
-          return { first, others: undefined, place: rankOf("split", text), order: rankOf(this.seed, text) };
-        });
-      })
-      .sort((a, b) => a.place - b.place);
+    const counts = new Map<number, number>();
+    for (const group of groups)
+      if (group.others || group.first.earlier)
+        for (const key of rowsOf(group).flatMap((row) => this.#promptKeys(row))) {
+          counts.set(key, (counts.get(key) ?? 0) + 1);
+          if (counts.get(key)! > limit) this.#common.add(key);
+        }
+    const parted = groups.flatMap((group) =>
+      (group.others?.length ?? 0) < limit ? group : this.#parted(group, (row) => spoken(row.since).join("\n")),
+    );
+    const isOpen = ({ first }: Group) => this.isTestable(first);
+    const [open, kept] = [parted.filter(isOpen), parted.filter((group) => !isOpen(group))];
+    if (open.length >= SPLITS) return { open: open.sort(byPlace), kept };
+    // With hardly another prompt in the data, only replies can be held out.
+    const replies = parted.flatMap((group) => (isOpen(group) ? group : this.#parted(group, lessonOf)));
+    return { open: replies.sort(byPlace), kept: [] };
   }
 
-  /** The rows of `training` without any turn whose prompt is one of `heldOut`'s, unless that prompt is common. */
+  isTestable(problem: Problem): boolean {
+    return !problem.isUngraded && !this.isCommon(problem);
+  }
+
+  isCommon(problem: Problem): boolean {
+    return this.#common.size > 0 && this.#common.has(this.#promptKey(problem));
+  }
+
+  /** The rows of `training` without any turn whose prompt is one that `heldOut` is tested on. */
   trainedRows(training: readonly Group[], heldOut: readonly Group[]): Problem[] {
-    const all = [...training, ...heldOut];
-    if (!all.some(({ first }) => first.earlier) && !all.some(({ others }) => others?.some(({ earlier }) => earlier)))
-      return training.flatMap((group) => (group.others ? rowsOf(group) : group.first));
-    const rows = training.flatMap(rowsOf);
-    const keys = rows.map((row) => turnsOf(row).map((turn) => this.#promptKey(turn)));
-    const held = heldOut.flatMap(rowsOf).flatMap((row) => turnsOf(row).map((turn) => this.#promptKey(turn)));
-    const counts = new Map(held.map((key) => [key, 0]));
-    for (const key of [...held, ...keys.flat()]) if (counts.has(key)) counts.set(key, counts.get(key)! + 1);
-    const limit = mostSharing(all);
-    const isHeldOut = (key: number) => counts.has(key) && counts.get(key)! <= limit;
-    return rows.flatMap((row, i) => {
-      const own = keys[i]!;
-      if (!own.some(isHeldOut)) return row;
-      this.findings.add(isHeldOut(own.at(-1)!) ? "overlap" : "shared_turn", row);
-      return isHeldOut(own.at(-1)!)
-        ? []
-        : { ...row, earlier: row.earlier!.filter((_, turn) => !isHeldOut(own[turn]!)) };
+    const rows = training.flatMap((group) => (group.others ? rowsOf(group) : group.first));
+    const heldRows = heldOut.flatMap(rowsOf);
+    if (![rows, heldRows].some((each) => each.some(({ earlier }) => earlier))) return rows;
+    const held = new Set(heldRows.flatMap((row) => this.#promptKeys(row)).filter((key) => !this.#common.has(key)));
+    return rows.flatMap((row) => {
+      const isHeld = this.#promptKeys(row).map((key) => held.has(key));
+      if (!isHeld.includes(true)) return row;
+      this.findings.add(isHeld.at(-1) ? "overlap" : "shared_turn", row);
+      return isHeld.at(-1) ? [] : { ...row, earlier: row.earlier!.filter((_, turn) => !isHeld[turn]) };
     });
   }
 
@@ -122,6 +138,26 @@ export class Splitter {
   distinct(problems: readonly Problem[]): Problem[] {
     const seen = new Set<number>();
     return problems.filter((problem) => seen.size < seen.add(this.#promptKey(problem)).size);
+  }
+
+  #groupOf(first: Problem, text: string, place = rankOf("split", text)): Group {
+    return { first, others: undefined, place, order: rankOf(this.seed, text) };
+  }
+
+  /** A group for each text that `by` gives of the rows. */
+  #parted(group: Group, by: (row: Problem) => string): Group[] {
+    const parts = new Map<string, Group>();
+    for (const row of rowsOf(group)) {
+      const text = this.identity.prompt(row) + by(row);
+      const part = parts.get(text);
+      if (part) join(part, row);
+      else parts.set(text, this.#groupOf(row, text));
+    }
+    return [...parts.values()];
+  }
+
+  #promptKeys(row: Problem): number[] {
+    return turnsOf(row).map((turn) => this.#promptKey(turn));
   }
 
   #promptKey(problem: Problem): number {

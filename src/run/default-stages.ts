@@ -1,7 +1,8 @@
-/** The defaults that the data decides: the stages of a run that lists none, and the metric. */
+/** The defaults that the data decides: the stages of a run that lists none, the metric, and thinking. */
 import { isDeepStrictEqual } from "node:util";
 import { namesTools } from "../agents/settings.js";
-import type { Problem } from "../data/problem.js";
+import { type Problem, turnsOf } from "../data/problem.js";
+import { hasThought } from "../engine/text/sequences.js";
 import type { Summary } from "../eval/summary.js";
 import type { PreparedData } from "../tasks/prepare.js";
 import { type Config, configSchema, type EvalConfig } from "./config/config.js";
@@ -37,6 +38,24 @@ export function defaultStages(config: Config, data: PreparedData): readonly Stag
       "the stages with --stages, to have it.",
   );
   return SFT_STAGES;
+}
+
+function thinks({ solution, turns = [] }: Problem): boolean {
+  return hasThought({ role: "assistant", content: solution ?? "" }) || turns.some(hasThought);
+}
+
+/** A reply that thinks is trained with thinking on. Where most do, the model is asked and exported that way too. */
+export function withThinking<T extends Config>(config: T, stages: readonly Stage[], data: PreparedData): T {
+  const { train } = data.taught ?? data;
+  if (config.format_version === 1 || 2 * train.filter((row) => turnsOf(row).some(thinks)).length <= train.length)
+    return config;
+  data.report.replies_think = true;
+  if (config.prompt.thinking || !stages.includes("sft") || config.sft.source !== "data") return config;
+  data.report.notes.push(
+    "Most replies think, so the run turns prompt.thinking on and asks the model as it is trained. Thinking counts " +
+      "towards max_new_tokens.",
+  );
+  return { ...config, prompt: { ...config.prompt, thinking: true } };
 }
 
 export type WithMetric<T extends EvalConfig> = T & { eval: Pick<Summary, "metric"> };

@@ -22,7 +22,7 @@ import { grpoStepCount } from "../train/grpo.js";
 import { type OwnObjective, openOwnObjective } from "../train/own-objective.js";
 import { totalSteps } from "../train/schedule.js";
 import type { Config } from "./config/config.js";
-import { defaultStages, type WithMetric, withMetric } from "./default-stages.js";
+import { defaultStages, type WithMetric, withMetric, withThinking } from "./default-stages.js";
 import { NothingToTrain } from "./failures.js";
 import type { Stage, TrainingStage } from "./folder/results.js";
 import { testProblems } from "./folder/version-1.js";
@@ -177,8 +177,8 @@ export async function withJob<T>(
   work: (job: TrainingJob) => Promise<T>,
 ): Promise<T> {
   const data = await dataOf(given, observer);
-  const config = withMetric(given, data.task.kind, data.test);
-  const stages = listed ?? defaultStages(config, data);
+  const stages = listed ?? defaultStages(given, data);
+  const config = withThinking(withMetric(given, data.task.kind, data.test), stages, data);
   if (config.data.columns.solution && data.task.kind !== "math") {
     throw new InputError(
       `data.columns.solution is for maths, and the ${data.task.kind} task trains on the answer itself. Remove it.`,

@@ -77,6 +77,10 @@ function notesOn(rows: readonly Problem[], config: Config, data: PreparedData, l
         "that way too, set prompt.thinking to true.",
     );
   }
+  const greets = ({ history = [] }: Problem) => history.find(({ role }) => role !== "system")?.role === "assistant";
+  const greeter = rows.find(greets);
+  if (greeter)
+    notes.push(`A greeting before the first user message, as in ${greeter.origin}, is context, and is not trained.`);
   const speaksAndCalls = (turn: Message) => turn.tool_calls && splitThinking(turn.content).said !== "";
   const speaker = rows.find((row) => (row.call || row.earlier || row.turns) && turnsIn(row).some(speaksAndCalls));
   if (speaker && files.chat.toolFormat.syntax === "json")

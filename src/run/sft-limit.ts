@@ -2,6 +2,8 @@
 import { withDevice } from "../chat/setup.js";
 import { planMemory, type Workload } from "../engine/sampling/memory-plan.js";
 import { InputError } from "../support/errors.js";
+import { checkpointSteps } from "./folder/checkpoints.js";
+import { checkpointsDir } from "./folder/kept-adapter.js";
 import { readResults } from "./folder/results.js";
 import { type Limit, type SftExamples, type SftJob, sftExamples } from "./sft-examples.js";
 
@@ -26,6 +28,13 @@ function fittingTokens({ config, prompts }: SftJob, longest: number, workloadAt:
   });
 }
 
+/** The limit of the run in `dir`, once SFT has trained with it. */
+async function limitBegunWith(dir: string): Promise<number | undefined> {
+  const results = await readResults(dir).catch(() => undefined);
+  const hasBegun = results && (results.stages.sft || checkpointSteps(checkpointsDir(dir, "sft")).length > 0);
+  return hasBegun ? results.data?.sft_max_length : undefined;
+}
+
 /**
  * The examples within the limit, which goes into the data's report. A run keeps the limit that it began with, as other
  * examples would change its batches. `workloadAt` gives the job's workload if its longest example has so many tokens.
@@ -42,10 +51,7 @@ export async function limitedExamples(job: SftJob, workloadAt: (tokens: number) 
   let limit: Limit = { tokens: maxPositions, cause: "the model's context", cure: "The model's context holds no more." };
   if (max_length !== null && max_length < maxPositions)
     limit = { tokens: max_length, cause: "sft.max_length", cure: "Raise sft.max_length." };
-  const earlier =
-    max_length === null
-      ? (await readResults(config.output_dir).catch(() => undefined))?.data?.sft_max_length
-      : max_length;
+  const earlier = max_length ?? (await limitBegunWith(config.output_dir));
   if (earlier !== undefined && earlier < limit.tokens) limit = ofMemory(earlier);
 
   let examples = sftExamples(job, limit);

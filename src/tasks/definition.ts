@@ -28,6 +28,9 @@ export interface TaskSettings<Own = undefined, Kind extends RewardKind = never> 
   own: Own;
 }
 
+/** Why data is for a task, as the rest of "The task is …, as", and any problems whose answers it cannot use. */
+export type Claim = { reason: string; odd?: Problem[] };
+
 /** A kind of problem. Only `open` is needed. Code that few runs need is best imported where it is called. */
 export interface TaskDefinition<Own = undefined, Kind extends RewardKind = never> {
   /** Its section of the config, which has the task's name. */
@@ -39,8 +42,10 @@ export interface TaskDefinition<Own = undefined, Kind extends RewardKind = never
   /** Built-in data sets, by the names that `data.train` takes. */
   datasets?: Record<string, Dataset>;
   format?: OwnFormat<Own>;
-  /** Why this data is for this task, as the rest of "The task is …, as". It goes before what the answers look like. */
-  claims?(problems: readonly Problem[], use?: AgentUse): string | undefined;
+  /** Whether this data is for this task. That goes before what the answers look like. */
+  claims?(problems: readonly Problem[], use?: AgentUse): Claim | undefined;
+  /** Gives the rows of a source the `detail` that only all of them together tell, whichever task will read them. */
+  survey?(problems: readonly Problem[]): void;
   /** How to tell its answers, for a config that names no task. `are` ends "every answer is …". */
   answers?: { are: string; fit(answer: string): boolean };
   /** Makes `answer`, `solution` and `detail` of what the row has. Without it, the first two are the written answer. */

@@ -59,8 +59,8 @@ export function chooseTask(rows: readonly Problem[], use?: AgentUse): Choice {
   const problems = rows.filter(({ unusable }) => !unusable).flatMap((row) => (row.earlier ? askedOf(row) : row));
   if (problems.some(({ call }) => call)) return chosen("text", "the rows are logs of tools that are not run");
   for (const kind of TASK_KINDS.toReversed()) {
-    const reason = TASKS[kind].claims?.(problems, use);
-    if (reason) return chosen(kind, reason);
+    const claim = TASKS[kind].claims?.(problems, use);
+    if (claim) return chosen(kind, claim.reason, claim.odd);
   }
   return taskThatFits(problems);
 }

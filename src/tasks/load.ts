@@ -48,7 +48,9 @@ async function problemsIn(source: DataSource, split: Split, options: LoadOptions
     if (problems) return problems.map((problem) => ({ ...problem, format: kind }));
   }
   const use = { tools: false, environment: false, ...options.use, builtIn: BUILT_IN_TOOLS };
-  return readProblems(await rows(), split, { ...options, use });
+  const problems = readProblems(await rows(), split, { ...options, use });
+  for (const kind of TASK_KINDS) TASKS[kind].survey?.(problems);
+  return problems;
 }
 
 /** A problem as it is read where no task is chosen, as in a review: by the task of its format, or else as maths. */

@@ -104,8 +104,9 @@ async function readGroups(data: DataSettings, options: PrepareOptions, findings:
     const usable: Problem[] = [];
     for (const [i, written] of problems.entries()) {
       // In place, so that a large source is never held twice.
-      problems[i] = read(written);
-      const flaw = flawOf(problems[i]) ?? (odd?.has(written) ? "odd_answer" : undefined);
+      const isOdd = odd?.has(written);
+      problems[i] = isOdd && written.isReply ? { ...written, isUngraded: true } : read(written);
+      const flaw = flawOf(problems[i]) ?? (isOdd && !written.isReply ? "odd_answer" : undefined);
       if (flaw) findings.add(flaw, problems[i]);
       else usable.push(problems[i]);
     }
@@ -138,34 +139,40 @@ export async function prepareData(data: DataSettings, options: PrepareOptions): 
     throw new InputError(`Every problem of ${name} is in the test data too. Leave data.test out to have it split off.`);
   }
 
-  const pool = splitter.pool([...training.values()]);
-  const usable = pool.length;
+  const { open: pool, kept } = splitter.pool([...training.values()]);
+  const usable = pool.length + kept.length;
   const test = testing ? [...testing.values()] : pool.splice(0, aTenth(pool.length, MOST_TEST));
   const validation = pool.splice(0, data.validation_samples ?? aTenth(pool.length, MOST_VALIDATION));
-  const chosen = pool.sort((a, b) => a.order - b.order).slice(0, data.max_samples ?? undefined);
+  const chosen = pool
+    .concat(kept)
+    .sort((a, b) => a.order - b.order)
+    .slice(0, data.max_samples ?? undefined);
   const taught = {
     train: splitter.trainedRows(chosen, [...validation, ...test]),
     validation: validation.flatMap(rowsOf),
   };
-  if (taught.train.length === 0) {
+  if (validation.length === 0 || taught.train.length === 0) {
     throw new InputError(
       `${name} has too few usable problems (${usable}): none is left to train on after the held-out ` +
         `ones. Add rows${data.validation_samples === null ? "" : ", or lower data.validation_samples"}.`,
     );
   }
-  const asked = (rows: Problem[], groups: readonly Group[]) => {
-    const isPlain =
-      splitter.common.length === 0 && rows.length === groups.length && !rows.some(({ earlier }) => earlier);
-    return isPlain ? rows : splitter.distinct(rows.flatMap(askedOf));
+  const asked = (rows: Problem[], groups: readonly Group[], isAsked: (problem: Problem) => boolean) => {
+    const isPlain = rows.length === groups.length && rows.every((row) => !row.earlier && splitter.isTestable(row));
+    if (isPlain) return rows;
+    const all = splitter.distinct(rows.flatMap(askedOf));
+    return all.some(isAsked) ? all.filter(isAsked) : all;
   };
+  const isTestable = (problem: Problem) => splitter.isTestable(problem);
   const splits = {
-    train: asked(taught.train, chosen),
-    validation: asked(taught.validation, validation),
-    test: asked(test.flatMap(rowsOf), test),
+    train: asked(taught.train, chosen, ({ isUngraded }) => !isUngraded),
+    validation: asked(taught.validation, validation, isTestable),
+    test: asked(test.flatMap(rowsOf), test, isTestable),
   };
 
   for (const row of taught.train)
-    if (row.solution === null && !row.turns && !row.earlier) findings.add("no_solution", row);
+    if (row.isUngraded) findings.add("ungraded", row);
+    else if (row.solution === null && !row.turns && !row.earlier) findings.add("no_solution", row);
   const worked =
     !TASKS[task.kind].read &&
     taught.train.find(({ working, solution, turns }) => working && !turns && working.text !== solution);
@@ -173,8 +180,14 @@ export async function prepareData(data: DataSettings, options: PrepareOptions): 
     notes.push(
       `The ${task.kind} task trains on the answer, and not on the solution or reply beside it (${worked.origin}).`,
     );
-  for (const { origin } of splitter.common.slice(0, 1))
-    notes.push(`Many rows have the prompt of ${origin}, so it is both trained and tested.`);
+  const isCommon = (problem: Problem) => splitter.isCommon(problem);
+  const [common, seen] = [splits.train.find(isCommon), splits.validation.find(isCommon) ?? splits.test.find(isCommon)];
+  if (seen)
+    notes.push(
+      `Nearly all rows have the prompt of ${seen.origin}, so only replies are held out, and the scores say nothing of ` +
+        "new prompts. Add rows with other prompts.",
+    );
+  else if (common) notes.push(`Many rows share a prompt of ${common.origin}, so it is trained and never tested.`);
   if (!testing) notes.push(`No data.test is given, so the test split (${splits.test.length}) is taken from ${name}.`);
   const summary = findings.summary();
   const problems = { train: splits.train.length, validation: splits.validation.length, test: splits.test.length };

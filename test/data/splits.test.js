@@ -41,6 +41,23 @@ test("no held-out prompt is trained, however conversations branch, repeat and go
   await fc.assert(property, { seed: 1, numRuns: 30 });
 });
 
+test("a prompt that many rows share is trained, and never tested", async () => {
+  const shared = [
+    (i) => chat("Hi", "Hello", `Q${i}`, `A${i}`),
+    (i) => chat(i % 2 ? "Hi" : `Q${i}`, `A${i}`),
+    (i) => ({ question: i % 2 ? "Hi" : `Q${i}`, answer: `Way ${i}.\n#### 4` }),
+  ];
+  for (const make of shared) {
+    const data = await prepare(rowsOf(make));
+    assert.ok(trainedTurns(data).filter(({ question }) => question === "Hi").length >= 15);
+    for (const split of [data.validation, data.test])
+      assert.ok(split.length > 0 && split.every(({ question }) => question !== "Hi"));
+  }
+  const alone = await prepare(rowsOf((i) => chat("A joke?", `Joke ${i}`)));
+  assert.ok(!trainedTurns(alone).some(({ answer }) => answer === alone.test[0].answer));
+  assert.match(alone.report.notes.join(" "), /only replies are held out/);
+});
+
 test("SFT keeps every reply to a prompt, and only equal conversations are repeats", async () => {
   const data = await prepare(rowsOf((i) => [chat(`Q${i}`, "Yes"), chat(`Q${i}`, "Sure"), chat(`Q${i}`, "Yes")]));
   assert.deepEqual([data.train.length, trainedTurns(data).length, data.report.findings.duplicate], [25, 50, 30]);
@@ -58,7 +75,8 @@ test("a common opening is trained in every row, and logged calls are marked with
   const tools = [{ name: "dim", parameters: { type: "object" } }];
   const data = await prepare(rowsOf((i) => ({ messages: [...chat("Dim it").messages, ...turns(i)], tools })));
   assert.equal(trainedTurns(data).length, 50);
-  const [calling, ending] = data.test;
+  const [calling, ending] = [data.train.find(({ call }) => call), data.test[0]];
+  assert.ok([...data.validation, ...data.test].every(({ since }) => since));
   assert.equal(task.offered(calling)[0].name, "dim");
   assert.equal(task.messages(ending).at(-1).content, ending.answer);
   const written = (...given) =>

@@ -88,7 +88,9 @@ async function readPast(dir: string): Promise<Past> {
 export async function continuing(config: Config): Promise<Config> {
   const past = await readPast(config.output_dir).catch(() => undefined);
   if (!past || !hasBegun(past)) return config;
-  return parseConfig(withSettings(config, earlierDefaults(config, [past.config]), "config"));
+  const thinks = past.results.data?.replies_think && (past.config as Config).prompt.thinking;
+  const earlier = { ...earlierDefaults(config, [past.config]), ...(thinks && { "prompt.thinking": true }) };
+  return parseConfig(withSettings(config, earlier, "config"));
 }
 
 export class RunFolder {
@@ -131,7 +133,12 @@ export class RunFolder {
     const lock = await takeLock(this.path(LOCK), LOCK_SECONDS);
     if (!lock) throw new InputError(`The run in ${this.dir} is in use by another process. ${ELSEWHERE}.`);
     try {
-      const folder = await RunFolder.open(this.config, job.stages, this.resume, lock.lost);
+      const folder = await RunFolder.open(
+        { ...this.config, prompt: job.config.prompt },
+        job.stages,
+        this.resume,
+        lock.lost,
+      );
       await folder.#begin(job, fingerprints);
       return await work(folder);
     } finally {

@@ -29,8 +29,8 @@ export function problemsOf({ data }: TrainingJob) {
 }
 
 /** What ranks must agree on. */
-export function identityOf({ config, stages }: TrainingJob, { info }: Device, fingerprints: Fingerprints) {
-  return { settings: storedForm(config), stages, fingerprints, kind: info.kind };
+export function identityOf({ config, stages, sft }: TrainingJob, { info }: Device, fingerprints: Fingerprints) {
+  return { settings: storedForm(config), stages, fingerprints, kind: info.kind, longestExample: sft.longest };
 }
 export type Identity = ReturnType<typeof identityOf>;
 

@@ -20,8 +20,14 @@ export function disagreement(own: Identity, { identity, choice }: Answer<"descri
   const names = Object.keys({ ...own.fingerprints, ...identity.fingerprints }) as (keyof Fingerprints)[];
   const content = names.find((name) => own.fingerprints[name] !== identity.fingerprints[name]);
   if (content) return `differs from rank 0 in its ${content.replace("_", " ")}. Give every host the same files`;
-  if (own.kind === identity.kind) return undefined;
-  return `has another kind of device than rank 0. ${choice} Start one rank for each GPU, or set device to "cpu"`;
+  if (own.kind !== identity.kind)
+    return `has another kind of device than rank 0. ${choice} Start one rank for each GPU, or set device to "cpu"`;
+  if (identity.longestExample < own.longestExample)
+    return (
+      `has less memory than rank 0, too little for its SFT examples of ${own.longestExample} tokens. ` +
+      `Set sft.max_length to ${identity.longestExample}`
+    );
+  return undefined;
 }
 
 export class Team {

@@ -4,7 +4,15 @@ import { columnsIn, type PromptSettings } from "../../data/prompt.js";
 import { whyNoAnswer } from "../../scoring/grade.js";
 import type { TaskDefinition } from "../definition.js";
 import { messagesWith, quoteAnswer, type Task } from "../task.js";
-import { answerAmong, LETTERS, OPTION_COLUMNS, type Options, optionsOf } from "./options.js";
+import {
+  answerAmong,
+  haveOptions,
+  LETTERS,
+  OPTION_COLUMNS,
+  type Options,
+  optionsOf,
+  surveyNumbers,
+} from "./options.js";
 import { readChoice } from "./reply.js";
 
 const SYSTEM = "Answer with the letter of the right option.";
@@ -58,13 +66,16 @@ function choiceTask(prompt: PromptSettings): Task {
 
 export const choice: TaskDefinition = {
   claims(problems, use) {
-    if (use?.environment || !problems.slice(0, 20).some(optionsOf)) return undefined;
+    if (use?.environment || !haveOptions(problems)) return undefined;
     const fits = (problem: Problem) => {
       const options = optionsOf(problem);
       return options && (problem.writtenAnswer === null || typeof referenceOf(problem, options) === "number");
     };
-    return problems.filter(fits).length > problems.length / 2 ? "the rows have options to choose from" : undefined;
+    return problems.filter(fits).length > problems.length / 2
+      ? { reason: "the rows have options to choose from" }
+      : undefined;
   },
+  survey: surveyNumbers,
   read(problem) {
     const detail = optionsOf(problem);
     const reference = referenceOf(problem, detail);

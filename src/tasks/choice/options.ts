@@ -10,6 +10,8 @@ export interface Options {
   texts: string[];
   /** What the data calls them, where it does. The model always sees letters. */
   labels?: string[];
+  /** What an answer that is a whole number means in this data, where its rows together tell. */
+  numbers?: "text" | "from 0" | "from 1";
 }
 
 const isText = (value: unknown) => ["string", "number", "bigint", "boolean"].includes(typeof value);
@@ -29,12 +31,18 @@ function listed(cell: unknown): { texts: unknown[]; labels?: unknown[] } | undef
   return { texts: entries.map(([, text]) => text), labels: entries.map(([label]) => label) };
 }
 
+/** How columns of options are named: what comes before each one's label, and those labels. */
+const COLUMN_SETS = [
+  ...["", "option_", "choice_", "option ", "answer"].map((prefix) => ({ prefix, labels: [...LETTERS] })),
+  ...["option", "option_", "choice", "choice_", "sol"].map((prefix) => ({ prefix, labels: [..."123456789"] })),
+];
+
 /** The values of the columns A, B, C and so on. Columns a and b alone are more likely the numbers of a sum. */
 function inColumns(problem: Problem): ReturnType<typeof listed> {
-  for (const prefix of ["", "option_", "choice_"]) {
+  for (const { prefix, labels } of COLUMN_SETS) {
     const texts: unknown[] = [];
-    for (const letter of LETTERS) {
-      const cell = column(problem, prefix + letter);
+    for (const label of labels) {
+      const cell = column(problem, prefix + label);
       if (!isText(cell) || cell === "") break;
       texts.push(cell);
     }
@@ -52,6 +60,7 @@ export function optionsOf(problem: Problem): Options | undefined {
   return {
     texts: bare.every((text, i) => text !== texts[i]) ? bare : texts,
     labels: found.labels?.every(isText) ? found.labels.map((label) => String(label).trim()) : undefined,
+    numbers: (problem.detail as Partial<Options> | undefined)?.numbers,
   };
 }
 
@@ -59,17 +68,44 @@ export function optionsOf(problem: Problem): Options | undefined {
 export const plain = (text: string) => text.normalize().toLowerCase().replace(/\s+/g, " ").trim().replace(/\.$/, "");
 
 /** The place of the option that a problem's answer names, or why it names none. */
-export function answerAmong({ texts, labels }: Options, problem: Problem): number | string {
+export function answerAmong({ texts, labels, numbers }: Options, problem: Problem): number | string {
   const answer = problem.writtenAnswer ?? "";
   const name = /^\(?(\w)[.)]?$/.exec(answer)?.[1]?.toUpperCase() ?? answer;
   const byLabel = (labels ?? [...LETTERS.slice(0, texts.length)]).findIndex((label) => label.toUpperCase() === name);
   if (byLabel >= 0) return byLabel;
   const byText = texts.includes(answer) ? texts.indexOf(answer) : texts.map(plain).indexOf(plain(answer));
-  const index = /^\d+$/.test(answer) && Number(answer) < texts.length ? Number(answer) : -1;
+  const place = /^\d+$/.test(answer) && numbers !== "text" ? Number(answer) - Number(numbers === "from 1") : -1;
+  const index = place < texts.length ? place : -1;
+  if (index >= 0 && numbers) return index;
   if (index < 0 && byText < 0)
     return `is not the letter, the index (counted from 0) or the text of one of its ${texts.length} options`;
   if (index < 0 || byText < 0 || index === byText) return Math.max(index, byText);
   // In MMLU the options are texts and the answer is a number, which is an index even if it spells an option.
   const isNumber = Object.values(problem.row).some((cell) => typeof cell !== "string" && String(cell) === answer);
   return isNumber ? index : "may be an option's index or its text, so write it as a letter";
+}
+
+/** How many rows are looked at to tell whether a source has options. */
+const SAMPLE = 20;
+
+export const haveOptions = (problems: readonly Problem[]) => problems.slice(0, SAMPLE).some(optionsOf);
+
+/**
+ * Settles what the answers that are whole numbers mean. They are the options' texts if nearly all spell one and some are
+ * no index. Otherwise they count from 1 if none is 0 and some name the last option that way.
+ */
+export function surveyNumbers(problems: readonly Problem[]): void {
+  if (!haveOptions(problems)) return;
+  const rows = problems.flatMap((problem) => {
+    const options = /^\d+$/.test(problem.writtenAnswer ?? "") ? optionsOf(problem) : undefined;
+    return options && !options.labels ? { problem, options, answer: Number(problem.writtenAnswer) } : [];
+  });
+  const spelt = rows.filter(({ problem, options }) => options.texts.includes(problem.writtenAnswer!));
+  const areTexts = spelt.length >= 0.9 * rows.length;
+  const isPastEnd = rows.some(({ options, answer }) => answer >= options.texts.length);
+  if (areTexts && !isPastEnd) return;
+  const isFromOne =
+    isPastEnd && rows.length > 1 && rows.every(({ options, answer }) => answer > 0 && answer <= options.texts.length);
+  const numbers = areTexts ? "text" : isFromOne ? "from 1" : "from 0";
+  for (const { problem } of rows) problem.detail = { numbers };
 }

@@ -14,7 +14,7 @@ export const math: TaskDefinition = {
     const isUnanswered = problems.every(
       (each) => each.writtenAnswer === null && column(each, "question") !== undefined,
     );
-    return whyMaths(problems) ?? (isUnanswered ? "the rows are questions with no answers" : undefined);
+    return whyMaths(problems) ?? (isUnanswered ? { reason: "the rows are questions with no answers" } : undefined);
   },
   answers: { are: "a number or an expression", fit: isMathAnswer },
   read(problem) {

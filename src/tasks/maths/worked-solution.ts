@@ -14,6 +14,8 @@ const MARKUP = /<\/?[a-z][\w-]*>|\\(?:[a-z]{3}|[[(])|\$\$\D|```|^#{1,3} |^\|.*\|
 export const CALCULATOR_NOTE = /<<[^<>\n]*>>/g;
 const STEP_LABEL = /^(?:step \d+[:.]|\d+[.)](?=\s))/i;
 
+export const YES_OR_NO = /^(?:yes|no|true|false)$/i;
+
 const withoutNotes = (text: string) => text.replace(CALCULATOR_NOTE, "");
 
 function stepsOf(working: string, keepsNotes = false): string[] {
@@ -58,6 +60,7 @@ export function markedIn(solution: string): Answer | null {
 /** An answer as a problem keeps it: a plain number in its one form, and anything else as it is written. */
 function keptForm(written: string): string {
   if (/^[1-9]\d*$/.test(written)) return written;
+  if (YES_OR_NO.test(written)) return `\\text{${written}}`;
   const answer = readReference(written);
   return answer?.value?.kind === "formula" && !answer.value.unit && parseNumber(written) !== null
     ? answer.text
@@ -101,7 +104,9 @@ export function readMathAnswer(
   const own = field === null ? apart : splitAnswer(field);
   if (!own?.written || (field === null && own.written === working)) return { answer: null, solution: null };
   const answer = keptForm(own.written);
-  const isApart = working !== null && (prefersWorking || own.working === null);
+  // A "solution" that only repeats the answer works nothing out.
+  const isRepeat = working?.replaceAll("$", "") === own.written.replaceAll("$", "");
+  const isApart = working !== null && !isRepeat && (prefersWorking || own.working === null);
   const [reached, expected] = apart ? [parseNumber(apart.written), parseNumber(answer)] : [null, null];
   if (isApart && reached !== null && expected !== null && reached !== expected && !/%/.test(apart!.written + answer)) {
     throw new UnusableRow(`${origin}: the solution ends in ${reached}, but the answer is ${answer}. Fix one of them.`);
