@@ -58,7 +58,9 @@ async function folderOf({ identity, library }: Card): Promise<string> {
 /** A failure is not kept, so the next run tries again. */
 async function verdictOn(card: Card, threads: number, shape: TestShape, observer: Observer): Promise<Verdict> {
   const unwanted = unwantedShortcuts();
-  const path = join(await folderOf(card), `${digestOf([shape, unwanted])}.json`);
+  // Launches that block hide any fault of kernels that run at once.
+  const blocking = process.env.CUDA_LAUNCH_BLOCKING;
+  const path = join(await folderOf(card), `${digestOf([shape, unwanted, blocking])}.json`);
   const kept = storedVerdict.safeParse(await readJsonFile(path).catch(() => undefined));
   if (kept.success) return kept.data;
   observer.info?.("Testing the GPU against the CPU, once for this shape of model.");

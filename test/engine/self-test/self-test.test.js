@@ -46,6 +46,9 @@ test("a verdict is kept for its card and shape, until it is damaged or the card 
   const meetsFault = (work) => withSwitch("SPOIL", "cublasLt", () => assert.rejects(work(), { op: "linear" }));
   await meetsFault(() => load(t, "int8"));
   await meetsFault(() => withSwitch("CARD", "large", () => load(t)));
+  process.env.CUDA_LAUNCH_BLOCKING = "1";
+  await meetsFault(() => load(t));
+  delete process.env.CUDA_LAUNCH_BLOCKING;
   const folder = join(process.env.XDG_CACHE_HOME, "rl-train", "self-test");
   const kept = () => readdirSync(folder, { recursive: true }).filter((name) => name.endsWith(".json"));
   assert.equal(kept().length, 1);
