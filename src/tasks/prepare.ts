@@ -105,7 +105,8 @@ async function readGroups(data: DataSettings, options: PrepareOptions, findings:
     for (const [i, written] of problems.entries()) {
       // In place, so that a large source is never held twice.
       const isOdd = odd?.has(written);
-      problems[i] = isOdd && written.isReply ? { ...written, isUngraded: true } : read(written);
+      const problem = read(written);
+      problems[i] = isOdd && written.isReply ? { ...written, earlier: problem.earlier, isUngraded: true } : problem;
       const flaw = flawOf(problems[i]) ?? (isOdd && !written.isReply ? "odd_answer" : undefined);
       if (flaw) findings.add(flaw, problems[i]);
       else usable.push(problems[i]);

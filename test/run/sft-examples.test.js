@@ -22,7 +22,7 @@ const jobOf = (config, stages = ["sft"]) => withJob(parseConfig(config), stages,
 test("a model that is trained on replies that think is asked and exported with thinking on", async () => {
   const config = configOf(twelve((i) => talk(i, { reasoning_content: "Hm." })));
   assert.equal((await jobOf(config, ["grpo"])).prompts.thinking, false);
-  await train(config, { stages: ["prepare", "sft"] });
+  await train(config, { stages: ["sft"] });
   await train(config, { stages: ["export"], resume: true });
   assert.equal(readJson(config.output_dir, "config.json").prompt.thinking, true);
   assert.equal(readJson(config.output_dir, "export/tokenizer_config.json").rl_train.thinking, true);
@@ -46,7 +46,7 @@ test("the memory limits an example, and a run keeps that limit once it has train
   assert.match(data.report.notes.join(" "), /the most that the memory holds/);
   const whole = await longestOf(ample);
   assert.ok(whole > 15000);
-  await train(tight, { stages: ["prepare", "sft"], resume: true });
+  await train(tight, { stages: ["sft"], resume: true });
   const kept = await longestOf(ample);
   assert.ok(kept < 100);
 
