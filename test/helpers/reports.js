@@ -36,10 +36,11 @@ export function sumProblems(count, text = "") {
     const n = 10 + i;
     const reply = (isRight) =>
       `${text}\nSo ${n} + 2 = ${n + (isRight ? 2 : 5)}.\nFinal Answer: ${n + (isRight ? 2 : 5)}`;
+    const steps = [...Array(2 * (i % 3)).fill("Think."), `${n} + 2 = ${n + 2}`];
     return {
       question: `${text}What is ${n} + 2?`,
       answer: String(n + 2),
-      solution: `${"Think.\n".repeat(2 * (i % 3))}${n} + 2 = ${n + 2}\nFinal Answer: ${n + 2}`,
+      solution: [...steps.map((step, at) => `Step ${at + 1}: ${step}`), `Final Answer: ${n + 2}`].join("\n"),
       base: reply(i % 4 < 1),
       sft: reply(i % 4 < 2),
       grpo: reply(i % 4 < 3),

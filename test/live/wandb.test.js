@@ -97,7 +97,7 @@ test("a missing client is reported before training, and the run goes on", async 
 test("the client's own complaint is passed on, without the key", async () => {
   const { code, stderr } = await run(projectWith(null), ["--stages", "prepare"], { WANDB_PROJECT: `${KEY}/#` });
   assert.equal(code, 0);
-  assert.match(stderr, /the wandb client says: .*\(WANDB_API_KEY\)\/#/);
+  assert.match(stderr, /the wandb client says: .*\[key\]\/#/);
   assert.ok(!stderr.includes(KEY));
 });
 
