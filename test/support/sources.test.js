@@ -60,6 +60,7 @@ test("a program's sources are its scripts with their imports, and not the data t
     "shop/tax.py": "",
     "bin/server": "",
     ".venv/bin/python": "",
+    "package.json": JSON.stringify({ main: "stock.js", scripts: { mcp: "npm run serve", serve: "tsx server" } }),
   });
   const shop = ["shop/__init__.py", "shop/orders.py", "shop/tax.py"];
   for (const [[command, ...args], expected] of [
@@ -81,6 +82,8 @@ test("a program's sources are its scripts with their imports, and not the data t
     ],
     [["./bin/server"], ["bin/server"]],
     [["npx", "-y", "some-server"], []],
+    [["node", "--no-warnings", "."], ["stock.js"]],
+    ...["npm start", "pnpm run --silent mcp"].map((line) => [line.split(" "), ["server.js", "stock.js"]]),
   ]) {
     assert.deepEqual(namesIn(dir, await programFiles(command, args, dir)), expected.sort());
   }

@@ -65,7 +65,6 @@ export const JUDGED = {
   }),
 };
 
-export type JudgedInput = z.input<(typeof JUDGED)[keyof typeof JUDGED]>;
 export type JudgedSettings = z.output<(typeof JUDGED)[keyof typeof JUDGED]>;
 
 export type JudgedAnswer = Pick<RewardInput, "completion" | "messages" | "episode" | "finishReason">;

@@ -1,13 +1,16 @@
 /** The user's own code behind a module, a program or a function, so that a change to any of it can be noticed. */
 import { createHash } from "node:crypto";
 import { readFileSync, realpathSync, statSync } from "node:fs";
+import { createRequire } from "node:module";
 import { dirname, isAbsolute, join, resolve, sep } from "node:path";
 import { fileURLToPath } from "node:url";
-import { hashFiles } from "../files.js";
+import { hashFiles, readJsonFile } from "../files.js";
 import { PACKAGE_ROOT } from "../package.js";
 
 const JAVASCRIPT = /\.[cm]?[jt]sx?$/;
 const SCRIPT = /\.([cm]?[jt]sx?|py|sh|bash|rb|pl|php|lua|go|jar)$/;
+const PACKAGE_MANAGER = /(^|\/)(npm|pnpm|yarn|bun)$/;
+const RUNTIME = /(^|\/)(node|tsx|bun)$/;
 const INSTALLED = /[\\/](node_modules|site-packages|\.?venv)[\\/]/;
 
 /** These find more than a parser would, as in comments. What names no file is passed over. */
@@ -68,12 +71,37 @@ export async function sourceFiles(entries: readonly string[], cwd = "."): Promis
   return [...files];
 }
 
+/** An argument may be a shell's command line. */
+const wordsOf = (args: readonly string[]) => args.flatMap((arg) => [arg, ...arg.split(/[\s"';=]+/)]);
+
+/** The words of a command line, and of the scripts in `package.json` that it runs, at any depth. */
+async function withPackageScripts(line: readonly string[], cwd: string): Promise<string[]> {
+  const words = new Set(wordsOf(line));
+  if (![...words].some((word) => PACKAGE_MANAGER.test(word))) return [...words];
+  const manifest = await readJsonFile(join(cwd, "package.json")).catch(() => undefined);
+  const scripts = new Map(Object.entries({ start: "node server.js", ...Object(manifest).scripts }));
+  for (const word of words)
+    if (scripts.has(word)) for (const each of wordsOf([`${scripts.get(word)}`])) words.add(each);
+  return [...words];
+}
+
+/** What Node would run for a word such as `.` or `server`. */
+function nodeEntry(word: string, cwd: string): string[] {
+  try {
+    return [createRequire(join(cwd, "any")).resolve(resolve(cwd, word))].filter((path) => JAVASCRIPT.test(path));
+  } catch {
+    return [];
+  }
+}
+
 /** The scripts that a command line runs, and its program if that lies in its folder. Other files that it names are data. */
-export function programFiles(command: string, args: readonly string[], folder = "."): Promise<string[]> {
+export async function programFiles(command: string, args: readonly string[], folder = "."): Promise<string[]> {
   const cwd = realpathSync(folder);
-  // An argument may be a shell's command line.
-  const words = args.flatMap((arg) => [arg, ...arg.split(/[\s"';=]+/)]);
-  const scripts = [command, ...words].filter((word) => SCRIPT.test(word)).map((word) => resolve(cwd, word));
+  const words = await withPackageScripts([command, ...args], cwd);
+  const scripts = words.filter((word) => SCRIPT.test(word)).map((word) => resolve(cwd, word));
+  const runtime = words.findIndex((word) => RUNTIME.test(word));
+  const entry = runtime < 0 ? undefined : words.slice(runtime + 1).find((word) => /^[^-]/.test(word));
+  if (entry) scripts.push(...nodeEntry(entry, cwd));
   const module = args.includes("-m") ? (args[args.indexOf("-m") + 1] ?? "") : "";
   const modules = [cwd, join(cwd, "src")].flatMap((root) => pythonFiles(root, module && `${module}.__main__`));
   const program = command.includes(sep) && !isAbsolute(command) ? ownFile(resolve(cwd, command)) : [];
