@@ -1,5 +1,5 @@
-// Messages and sums between ranks, for `src/engine/ranks/world.ts`. One thread makes every MPI call, and none of them blocks:
-// a blocking call spins on a core that the kernels need, and never returns if its peer has died.
+// Messages and sums between ranks, for `src/engine/ranks/world.ts`. One thread makes every MPI call, and none of them
+// blocks: a blocking call spins on a core that the kernels need, and never returns if its peer has died.
 #include <mpi.h>
 #include <napi.h>
 
