@@ -31,19 +31,15 @@ export { analyze } from "./run/commands/analyze.js";
 export { compare } from "./run/commands/compare.js";
 export { doctor } from "./run/commands/doctor.js";
 export { evaluate } from "./run/commands/evaluate.js";
-export { exportRun } from "./run/commands/export.js";
 export { fetchInputs } from "./run/commands/fetch.js";
 export { generate } from "./run/commands/generate.js";
 export { init } from "./run/commands/init.js";
-export { judgeAnswers, judgePairs } from "./run/commands/judge-stored.js";
 export { report } from "./run/commands/report.js";
-export { runSuite, type Suite } from "./run/commands/suite.js";
+export type { Suite } from "./run/commands/suite.js";
 export { openTools } from "./run/commands/tools.js";
 export { type Config, type ConfigInput, configJsonSchema } from "./run/config/config.js";
 export { loadConfig } from "./run/config/file.js";
 export type { Results } from "./run/folder/results.js";
-export { dryRun } from "./run/planning/dry-run.js";
-export { train } from "./run/train.js";
 export { openJudge } from "./scoring/judges/open.js";
 export { winRates } from "./scoring/judges/win-rates.js";
 export { exactMatch } from "./scoring/metrics/exact.js";
@@ -54,12 +50,7 @@ export type { GroupReward, RewardFunction, RewardInput, UserReward as Reward } f
 export { serve } from "./serve/serve.js";
 export { InputError } from "./support/errors.js";
 export type { Observer } from "./support/observer.js";
-export { dryRunSweep } from "./sweep/dry-run.js";
 export type { SweepInput } from "./sweep/settings.js";
-export { sweep } from "./sweep/sweep.js";
-export { openReview } from "./synth/review/review.js";
-export { review } from "./synth/review/server.js";
-export { synth } from "./synth/synth.js";
 export { gaiaAnswer } from "./tasks/gaia/answer.js";
 export { gaiaMatch, gaiaPartialMatch } from "./tasks/gaia/match.js";
 export { GAIA_PROMPT } from "./tasks/gaia/task.js";
@@ -72,6 +63,23 @@ export type {
   LossInput,
   LossOutput,
 } from "./train/objective-types.js";
+
+/** A function whose code is loaded at its first call, so that programs which never call it start sooner. */
+function lazily<Work extends (...args: never[]) => Promise<unknown>>(load: () => Promise<Work>): Work {
+  return (async (...args) => (await load())(...args)) as Work;
+}
+
+export const train = lazily(async () => (await import("./run/train.js")).train);
+export const dryRun = lazily(async () => (await import("./run/planning/dry-run.js")).dryRun);
+export const exportRun = lazily(async () => (await import("./run/commands/export.js")).exportRun);
+export const dryRunSweep = lazily(async () => (await import("./sweep/dry-run.js")).dryRunSweep);
+export const sweep = lazily(async () => (await import("./sweep/sweep.js")).sweep);
+export const synth = lazily(async () => (await import("./synth/synth.js")).synth);
+export const openReview = lazily(async () => (await import("./synth/review/review.js")).openReview);
+export const review = lazily(async () => (await import("./synth/review/server.js")).review);
+export const runSuite = lazily(async () => (await import("./run/commands/suite.js")).runSuite);
+export const judgeAnswers = lazily(async () => (await import("./run/commands/judge-stored.js")).judgeAnswers);
+export const judgePairs = lazily(async () => (await import("./run/commands/judge-stored.js")).judgePairs);
 
 type BfclEvaluation = Evaluation & { summary: Summary & { bfcl: BfclScores } };
 
