@@ -17,14 +17,17 @@ test("memory stays flat over 2,000 steps", async () => {
     eval_steps: 100,
     save_steps: 100,
   };
-  const used = new Map();
+  // One reading can be 20 MiB high, as V8 gives pages back some time after a collection. So the least of ten counts.
+  const used = { 1000: [], 2000: [] };
   const progress = ({ unit, done }) => {
-    if (unit !== "steps" || (done !== 1000 && done !== 2000)) return;
+    const mark = Math.ceil(done / 1000) * 1000;
+    if (unit !== "steps" || done === 0 || mark - done >= 50 || done % 5 !== 0) return;
     collectGarbage();
-    used.set(done, process.memoryUsage());
+    used[mark].push(process.memoryUsage());
   };
   await train(tinyRunConfig({ grpo, threads: 1 }), { stages: ["grpo"], observer: { progress } });
-  const growth = (kind) => (used.get(2000)[kind] - used.get(1000)[kind]) / 2 ** 20;
+  const least = (mark, kind) => Math.min(...used[mark].map((reading) => reading[kind]));
+  const growth = (kind) => (least(2000, kind) - least(1000, kind)) / 2 ** 20;
   // Losing 2 KiB of heap a step, or one adapter of 32 KiB, would fail this. The bounds
   // leave room for compiled code and for the allocators' own slack.
   assert.ok(
