@@ -5,13 +5,14 @@ import { type StreamKey, streamWords } from "../../support/random.js";
 import type { Precision } from "../device/open.js";
 import type { Adapter } from "../model/adapter.js";
 import { precisionOf } from "../model/weights.js";
+import type { ChoiceOptions, TopLogProbs } from "./choice.js";
 import type { DecodeRow, Decoder } from "./decoder.js";
 import { Scheduler } from "./scheduler.js";
 
-export interface SampleRequest {
+export interface SampleRequest extends ChoiceOptions {
   prompt: readonly number[];
   maxNewTokens: number;
-  /** 0 is greedy. Otherwise tokens come from the whole distribution, with no top-k or top-p. */
+  /** 0 is greedy. */
   temperature: number;
   /** The same key gives the same random numbers. */
   key: StreamKey;
@@ -23,7 +24,7 @@ export interface SampleRequest {
   /** Frees the request's place in the batch, and rejects it with the signal's reason. */
   signal?: AbortSignal;
   /** Called with the new tokens after each decode call, the last included. If it throws, the request fails. */
-  onTokens?(tokens: number[], logProbs: number[]): void;
+  onTokens?(tokens: number[], logProbs: number[], topLogProbs?: TopLogProbs[]): void;
 }
 
 export interface Sampled {
@@ -31,6 +32,8 @@ export interface Sampled {
   tokens: number[];
   /** At the sampling temperature, or at 1 when greedy. */
   logProbs: number[];
+  /** One for each token, if the request asked for any. */
+  topLogProbs?: TopLogProbs[];
   finishReason: "stop" | "length";
 }
 
