@@ -145,35 +145,46 @@ Op rope_backward(const Fields& f) {
   return RopeBackward{op, f.tensor("grad", written_like(op.qkv))};
 }
 
-FlatAttention flat_attention_of(const Fields& f, bool forward) {
-  FlatAttention op;
-  op.heads = heads_of(f);
-  op.qkv = f.tensor("qkv", any_float(kAny, op.heads.width()));
-  op.segments = f.tensor("segments", {i32, kAny, 3});
-  op.y = f.tensor("y", Want(op.qkv.type, op.qkv.rows, op.heads.key_column(0)).written(forward));
-  op.log_sums = f.tensor("logSums", Want(f32, op.qkv.rows, op.heads.query).written(forward));
-  op.skipped = std::min(op.qkv.rows, f.tensor("skipped", Want(i32, kAny, 1).optional()).rows);
+Attending attending_of(const Fields& f, bool forward, bool paged) {
+  Attending op;
+  const Heads& heads = op.heads = heads_of(f);
+  const bool borrows = f.has("queries");
+  require(!(paged && borrows && f.has("qkv")), "qkv and queries must not come together");
+  op.queries = op.qkv = f.tensor("qkv", any_float(kAny, heads.width()).optional(paged && borrows));
+  if (borrows)
+    op.queries = f.tensor(
+        "queries", paged ? any_float(kAny, heads.key_column(0)) : Want(op.qkv.type, op.qkv.rows, heads.key_column(0)));
+  op.y = f.tensor("y", Want(op.queries.type, op.queries.rows, heads.key_column(0)).written(forward));
+  op.log_sums = f.tensor("logSums", Want(f32, op.y.rows, heads.query).written(forward).optional(paged));
+  op.scale = f.has("scale") ? f.number("scale") : 1 / sqrtf(float(heads.dim));
+  require(op.scale > 0, "scale must be above 0");
+  op.window = f.has("window") ? int32_t(f.integer("window", 1, INT32_MAX)) : Attending::kNoWindow;
   return op;
+}
+
+FlatAttention flat_attention_of(const Fields& f, bool forward) {
+  const Attending op = attending_of(f, forward, false);
+  return {op, f.tensor("segments", {i32, kAny, 3}),
+          std::min(op.y.rows, f.tensor("skipped", Want(i32, kAny, 1).optional()).rows)};
 }
 
 Op attention(const Fields& f) { return Attention{flat_attention_of(f, true)}; }
 
 Op attention_backward(const Fields& f) {
   const FlatAttention op = flat_attention_of(f, false);
-  return AttentionBackward{op, f.tensor("dy", {op.y.type, op.y.rows, op.y.cols}),
-                           f.tensor("dQkv", written_like(op.qkv))};
+  require(f.has("queries") == f.has("dQueries"), "queries and dQueries must come together");
+  const Tensor dy = f.tensor("dy", {op.y.type, op.y.rows, op.y.cols}), d_qkv = f.tensor("dQkv", written_like(op.qkv));
+  return AttentionBackward{op, dy, d_qkv, f.has("queries") ? f.tensor("dQueries", written_like(op.queries)) : d_qkv,
+                           f.has("accumulate") && f.flag("accumulate")};
 }
 
 Op paged_attention(const Fields& f) {
-  PagedAttention op;
-  const Heads& heads = op.heads = heads_of(f);
-  const Tensor& qkv = op.qkv = f.tensor("qkv", any_float(kAny, heads.width()));
-  op.positions = f.tensor("positions", {i32, qkv.rows, 1});
-  op.sequences = f.tensor("sequences", {i32, kAny, 3});
-  op.page_table = f.tensor("pageTable", {i32, op.sequences.rows, kAny});
-  op.cache = f.tensor("cache", Want(qkv.type, kAny, int64_t{2} * heads.kv * heads.dim * kPageTokens).written());
-  op.y = f.tensor("y", Want(qkv.type, qkv.rows, heads.key_column(0)).written());
-  return op;
+  const Attending op = attending_of(f, true, true);
+  const Tensor sequences = f.tensor("sequences", {i32, kAny, 3});
+  const int64_t page = int64_t{2} * op.heads.kv * op.heads.dim * kPageTokens;
+  return PagedAttention{op, f.tensor("positions", {i32, op.y.rows, 1}), sequences,
+                        f.tensor("pageTable", {i32, sequences.rows, kAny}),
+                        f.tensor("cache", Want(op.y.type, kAny, page).written(f.has("qkv")))};
 }
 
 Op swiglu_forward(const Fields& f) {

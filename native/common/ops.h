@@ -76,7 +76,7 @@ struct RmsNormBackward {
 };
 
 struct Heads {
-  static constexpr int kMaxDim = 256;
+  static constexpr int kMaxDim = 512;
   int query, kv, dim;
 
   RL_SHARED int group() const { return query / kv; }
@@ -106,9 +106,20 @@ struct Segment {
   int32_t start, length, parent;
 };
 
-struct FlatAttention {
+struct Attending {
+  static constexpr int32_t kNoWindow = INT32_MAX;
   Heads heads;
-  Tensor qkv, segments, y, log_sums;
+  // `queries` is `qkv` unless the op has a tensor of queries alone.
+  Tensor qkv, queries, y, log_sums;
+  float scale;
+  int32_t window;
+
+  // The first position that a query sees.
+  RL_SHARED int64_t first_seen(int64_t position) const { return position < window ? 0 : position + 1 - window; }
+};
+
+struct FlatAttention : Attending {
+  Tensor segments;
   int64_t skipped;
 };
 
@@ -118,7 +129,8 @@ struct Attention : FlatAttention {
 
 struct AttentionBackward : FlatAttention {
   static constexpr const char* name = "attentionBackward";
-  Tensor dy, d_qkv;
+  Tensor dy, d_qkv, d_queries;
+  bool accumulate;
 };
 
 // A row of `sequences`.
@@ -126,10 +138,10 @@ struct Sequence {
   int32_t start, length, prefix_length;
 };
 
-struct PagedAttention {
+// Without `qkv`, it stores nothing.
+struct PagedAttention : Attending {
   static constexpr const char* name = "pagedAttention";
-  Heads heads;
-  Tensor qkv, positions, sequences, page_table, cache, y;
+  Tensor positions, sequences, page_table, cache;
 };
 
 struct Swiglu {

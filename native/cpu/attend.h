@@ -14,7 +14,7 @@ namespace rl {
 // rows go on past the page, `run` counts them.
 template <class T> struct KeyPage {
   const T *columns, *rows;
-  int64_t count, run = count;
+  int64_t first, count, run = count;
 };
 
 // The queries of `tokens` consecutive tokens that share a key head: a row for each token and head.
@@ -28,16 +28,18 @@ struct Queries {
     return most_rows(heads) * (2 * heads.dim + score_stride(keys) + 16);
   }
 
-  const Heads& heads;
+  const Attending& op;
   int kv_head;
   int64_t first_token, tokens, first_position;
+  const Heads& heads = op.heads;
 
   int64_t rows() const { return tokens * heads.group(); }
   int64_t keys() const { return first_position + tokens; }
   int64_t token(int64_t row) const { return first_token + row / heads.group(); }
   int64_t head(int64_t row) const { return kv_head * heads.group() + row % heads.group(); }
   int64_t visible_keys(int64_t row) const { return first_position + row / heads.group() + 1; }
-  float scale() const { return 1 / sqrtf(float(heads.dim)); }
+  int64_t first_key(int64_t row = 0) const { return op.first_seen(visible_keys(row) - 1); }
+  float scale() const { return op.scale; }
 
   template <class T> T* in(const Tensor& tensor, int64_t row) const {
     return tensor.row<T>(token(row)) + head(row) * heads.dim;
@@ -49,30 +51,30 @@ struct Queries {
   }
 };
 
-// scores[rows, keys] = x[rows, dim] · columns. `page_at(position)` gives the page that starts there. Pages lie
+// scores[rows, keys] = x[rows, dim] · columns. `page_at(position)` gives the page that holds it. Pages lie
 // anywhere, so each product fetches the next one's.
 template <class Pages> void score(float* scores, const float* x, const Queries& q, const Pages& page_at) {
-  const int64_t dim = q.heads.dim, stride = Queries::score_stride(q.keys());
-  for (int64_t position = 0; position < q.keys();) {
+  const int64_t dim = q.heads.dim, stride = Queries::score_stride(q.keys()), first = page_at(q.first_key()).first;
+  for (int64_t position = first; position < q.keys();) {
     const auto page = page_at(position);
     constexpr int64_t size = sizeof *page.columns;
     const int64_t vectors = ceil_div(std::min(page.count, q.keys() - position), kLanes), end = position + page.count;
     multiply<kRowsOf<decltype(*page.columns)>>({x, dim, 1, page.columns, kPageTokens * size, dim, scores + position,
                                                 stride, false, q.rows(), vectors,
-                                                end < q.keys() ? page_at(end).columns : page_at(0).rows});
+                                                end < q.keys() ? page_at(end).columns : page_at(first).rows});
     position = end;
   }
 }
 
 // y[rows, dim] = weights[rows, keys] · rows.
 template <class Pages> void mix(float* y, const float* weights, const Queries& q, const Pages& page_at) {
-  const int64_t dim = q.heads.dim, stride = Queries::score_stride(q.keys());
-  for (int64_t position = 0; position < q.keys();) {
+  const int64_t dim = q.heads.dim, stride = Queries::score_stride(q.keys()), first = page_at(q.first_key()).first;
+  for (int64_t position = first; position < q.keys();) {
     const auto page = page_at(position);
     constexpr int64_t size = sizeof *page.rows;
     const int64_t count = std::min(page.run, q.keys() - position), end = position + count;
     multiply<kRowsOf<decltype(*page.rows)>>({weights + position, stride, 1, page.rows, dim * size, count, y, dim,
-                                             position > 0, q.rows(), dim / kLanes,
+                                             position > first, q.rows(), dim / kLanes,
                                              end < q.keys() ? page_at(end).rows : nullptr});
     position = end;
   }
@@ -83,6 +85,13 @@ inline int64_t mask_last(float* scores, int64_t visible) {
   const int64_t last = (visible - 1) / kLanes * kLanes;
   store(scores + last, first_lanes(load(scores + last), int(visible - last), -INFINITY));
   return last + kLanes;
+}
+
+// Fills the scores before a row's window with −∞, and returns where the first vector of those starts.
+inline int64_t mask_first(float* scores, const Queries& q, int64_t row) {
+  const int64_t from = std::max<int64_t>(0, q.first_key() - kPageTokens) / kLanes * kLanes;
+  std::fill(scores + from, scores + q.first_key(row), -INFINITY);
+  return from;
 }
 
 // Replaces a row's first `whole` scores by exp(score − shift) and the rest by zeros, and returns their sum.
@@ -98,19 +107,19 @@ inline float exponentiate(float* scores, int64_t whole, int64_t keys, float shif
   return sum_lanes(total);
 }
 
-// Pages hold keys as columns and values as rows. `memory` has `Queries::floats`. `log_sums` may be absent.
-template <class T, class Pages>
-void attend(const Queries& q, const Pages& page_at, const Tensor& qkv, const Tensor& y, const Tensor& log_sums,
-            float* memory) {
+// Pages hold keys as columns and values as rows. `memory` has `Queries::floats`.
+template <class T, class Pages> void attend(const Queries& q, const Pages& page_at, float* memory) {
+  const Tensor &y = q.op.y, &log_sums = q.op.log_sums;
   const int64_t dim = q.heads.dim, stride = Queries::score_stride(q.keys());
   float *x = memory, *mixed = x + q.rows() * dim, *scores = mixed + q.rows() * dim,
         *totals = scores + q.rows() * stride;
-  q.read<T>(x, qkv, q.scale());
+  q.read<T>(x, q.op.queries, q.scale());
   score(scores, x, q, page_at);
   for (int64_t row = 0; row < q.rows(); row++) {
     const int64_t whole = mask_last(scores + row * stride, q.visible_keys(row));
-    const float most = largest(scores + row * stride, whole);
-    totals[row] = exponentiate(scores + row * stride, whole, q.keys(), most);
+    const int64_t from = mask_first(scores + row * stride, q, row);
+    const float most = largest(scores + row * stride + from, whole - from);
+    totals[row] = exponentiate(scores + row * stride + from, whole - from, q.keys() - from, most);
     if (log_sums) log_sums.row<float>(q.token(row))[q.head(row)] = most + logf(totals[row]);
   }
   mix(mixed, scores, q, page_at);

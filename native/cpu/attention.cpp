@@ -59,6 +59,7 @@ template <class T> struct Context {
       : op(op),
         piece(pieces[task / op.heads.kv]),
         kv_head(int(task % op.heads.kv)),
+        first(op.first_seen(piece.earlier()) / kPageTokens * kPageTokens),
         keys(piece.keys()),
         dim(op.heads.dim) {}
 
@@ -71,10 +72,10 @@ template <class T> struct Context {
 
   // Copies one head of every position as rows, and as pages of columns if `columns` is given.
   void read(int64_t column, float* rows, float* columns) const {
-    for (int64_t p = 0; p < keys; p++) convert(rows + p * dim, op.qkv.row<T>(token(p)) + column, dim);
+    for (int64_t p = first; p < keys; p++) convert(rows + p * dim, op.qkv.row<T>(token(p)) + column, dim);
     if (!columns) return;
     std::fill(rows + keys * dim, rows + round_up(keys, kLanes) * dim, 0.0f);
-    for (int64_t p = 0; p < keys; p += kLanes) {
+    for (int64_t p = first; p < keys; p += kLanes) {
       float* page = columns + p / kPageTokens * kPageTokens * dim + p % kPageTokens;
       for (int64_t d = 0; d < dim; d += kLanes)
         transpose_square(page + d * kPageTokens, kPageTokens, rows + p * dim + d, dim);
@@ -82,20 +83,22 @@ template <class T> struct Context {
   }
 
   auto pages(const float* columns, const float* rows) const {
-    return
-        [=, dim = dim](int64_t p) { return KeyPage<float>{columns + p * dim, rows + p * dim, kPageTokens, INT32_MAX}; };
+    return [=, dim = dim](int64_t p) {
+      p -= p % kPageTokens;
+      return KeyPage<float>{columns + p * dim, rows + p * dim, p, kPageTokens, INT32_MAX};
+    };
   }
 
   template <class Body> void for_queries(const Body& body) const {
     const int64_t step = Queries::most_tokens(op.heads);
     for (int64_t p = piece.earlier(); p < keys; p += step)
-      body(Queries{op.heads, kv_head, token(p), std::min(step, keys - p), p});
+      body(Queries{op, kv_head, token(p), std::min(step, keys - p), p});
   }
 
   const FlatAttention& op;
   Piece piece;
   int kv_head;
-  int64_t keys, dim;
+  int64_t first, keys, dim;
 };
 
 // Writes the queries' gradients, and leaves every visible position's in `d_keys` and `d_values`.
@@ -106,29 +109,33 @@ void differentiate(const AttentionBackward& op, const Context<T>& context, float
   float *key_columns = memory, *value_columns = key_columns + size, *key_rows = value_columns + size;
   context.read(op.heads.value_column(context.kv_head), key_rows, value_columns);
   context.read(op.heads.key_column(context.kv_head), key_rows, key_columns);
-  std::fill_n(d_keys, context.keys * dim, 0.0f);
-  std::fill_n(d_values, context.keys * dim, 0.0f);
+  for (float* sums : {d_keys, d_values}) std::fill(sums + context.first * dim, sums + context.keys * dim, 0.0f);
   context.for_queries([&](const Queries& q) {
     const int64_t rows = q.rows(), stride = Queries::score_stride(q.keys());
+    const int64_t first = q.first_key() / kPageTokens * kPageTokens, keys = q.keys() - first;
     float *x = key_rows + size, *dy = x + rows * dim, *dx = dy + rows * dim;
     float *weights = dx + rows * dim, *d_scores = weights + rows * stride;
-    q.read<T>(x, op.qkv, q.scale());
+    q.read<T>(x, op.queries, q.scale());
     q.read<T>(dy, op.dy, 1);
     score(weights, x, q, context.pages(key_columns, key_rows));
     score(d_scores, dy, q, context.pages(value_columns, key_rows));
     for (int64_t row = 0; row < rows; row++) {
-      float *p = weights + row * stride, *d = d_scores + row * stride;
-      exponentiate(p, mask_last(p, q.visible_keys(row)), q.keys(), op.log_sums.row<float>(q.token(row))[q.head(row)]);
+      mask_first(weights + row * stride, q, row);
+      float *p = weights + row * stride + first, *d = d_scores + row * stride + first;
+      exponentiate(p, mask_last(p, q.visible_keys(row) - first), keys,
+                   op.log_sums.row<float>(q.token(row))[q.head(row)]);
       Vec dot{};
-      for_lanes(q.keys(), [&](int64_t i, int n) { dot += first_lanes(load(p + i) * load(d + i), n); });
+      for_lanes(keys, [&](int64_t i, int n) { dot += first_lanes(load(p + i) * load(d + i), n); });
       const float expected = sum_lanes(dot);
-      for (int64_t i = 0; i < q.keys(); i += kLanes) store(d + i, load(p + i) * (load(d + i) - expected));
+      for (int64_t i = 0; i < keys; i += kLanes) store(d + i, load(p + i) * (load(d + i) - expected));
     }
     mix(dx, d_scores, q, context.pages(key_columns, key_rows));
-    for (int64_t row = 0; row < rows; row++) convert_scaled(q.in<T>(op.d_qkv, row), dx + row * dim, dim, q.scale());
+    for (int64_t row = 0; row < rows; row++) convert_scaled(q.in<T>(op.d_queries, row), dx + row * dim, dim, q.scale());
     const int64_t row_bytes = dim * sizeof(float);
-    multiply<Form::floats>({d_scores, 1, stride, x, row_bytes, rows, d_keys, dim, true, q.keys(), dim / kLanes});
-    multiply<Form::floats>({weights, 1, stride, dy, row_bytes, rows, d_values, dim, true, q.keys(), dim / kLanes});
+    multiply<Form::floats>(
+        {d_scores + first, 1, stride, x, row_bytes, rows, d_keys + first * dim, dim, true, keys, dim / kLanes});
+    multiply<Form::floats>(
+        {weights + first, 1, stride, dy, row_bytes, rows, d_values + first * dim, dim, true, keys, dim / kLanes});
   });
 }
 
@@ -145,9 +152,7 @@ void run(Pool& pool, const Attention& op) {
                float *columns = memory, *rows = columns + size;
                context.read(op.heads.key_column(context.kv_head), rows, columns);
                context.read(op.heads.value_column(context.kv_head), rows, nullptr);
-               context.for_queries([&](const Queries& q) {
-                 attend<T>(q, context.pages(columns, rows), op.qkv, op.y, op.log_sums, rows + size);
-               });
+               context.for_queries([&](const Queries& q) { attend<T>(q, context.pages(columns, rows), rows + size); });
              });
   });
 }
@@ -164,7 +169,7 @@ void run(Pool& pool, const AttentionBackward& op) {
   with_type(op.qkv.type, [&](auto type) {
     using T = decltype(type);
     std::fill_n(totals, op.skipped * width, 0.0f);
-    std::fill_n(op.d_qkv.row<T>(), op.skipped * heads.width(), T{});
+    for (int64_t t = 0; t < op.skipped; t++) std::fill_n(op.d_queries.row<T>(t), heads.key_column(0), T{});
     pool.run(tasks, 5 * size + 2 * Queries::floats(heads, keys), [&](int64_t task, float* memory) {
       const Context<T> context(op, pieces, task);
       differentiate(op, context, memory, memory + size, memory + 2 * size);
@@ -173,7 +178,7 @@ void run(Pool& pool, const AttentionBackward& op) {
       for (int spins = 0; earlier > 0 && task >= heads.kv && !done[task - heads.kv]; spins += spins < 4096)
         relax(spins);
       for (const int64_t column : {heads.key_column(context.kv_head), heads.value_column(context.kv_head)}) {
-        for (int64_t p = 0; p < context.keys; p++) {
+        for (int64_t p = context.first; p < context.keys; p++) {
           const float* gradient = memory + (column < heads.value_column(0) ? 0 : size) + p * dim;
           float* total = totals + context.token(p) * width + column - heads.key_column(0);
           for (int64_t i = 0; i < dim; i += kLanes)
@@ -182,8 +187,11 @@ void run(Pool& pool, const AttentionBackward& op) {
       }
       done[task] = true;
     });
-    pool.for_rows(op.qkv.rows, width,
-                  [&](int64_t t) { convert(op.d_qkv.row<T>(t) + heads.key_column(0), totals + t * width, width); });
+    pool.for_rows(op.qkv.rows, width, [&](int64_t t) {
+      T* to = op.d_qkv.row<T>(t) + heads.key_column(0);
+      for (int64_t i = 0; i < width; i += kLanes)
+        store(to + i, op.accumulate ? load(to + i) + load(totals + t * width + i) : load(totals + t * width + i));
+    });
   });
 }
 

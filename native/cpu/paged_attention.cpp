@@ -25,15 +25,17 @@ template <class T> struct Cached {
   }
 
   KeyPage<T> operator()(int64_t position) const {
-    const T* start = page(cache_cell(position, sequence.prefix_length));
+    const int64_t cell = cache_cell(position, sequence.prefix_length);
+    const T* start = page(cell);
+    position -= cell % kPageTokens;
     const int64_t left = sequence.prefix_length - position;
-    return {start, start + half(), left > 0 ? std::min<int64_t>(left, kPageTokens) : kPageTokens};
+    return {start, start + half(), position, left > 0 ? std::min<int64_t>(left, kPageTokens) : kPageTokens};
   }
 };
 
 // Returns the most keys that any query sees.
 int64_t check_sequences(const PagedAttention& op) {
-  require_cover<Sequence>(op.sequences, op.qkv.rows);
+  require_cover<Sequence>(op.sequences, op.y.rows);
   int64_t most = 0;
   for (int64_t s = 0; s < op.sequences.rows; s++) {
     const Sequence& sequence = static_cast<const Sequence*>(op.sequences.data)[s];
@@ -57,21 +59,23 @@ int64_t check_sequences(const PagedAttention& op) {
 void run(Pool& pool, const PagedAttention& op) {
   const Heads& heads = op.heads;
   const int64_t floats = Queries::floats(heads, check_sequences(op)), sequences = op.sequences.rows;
-  with_type(op.qkv.type, [&](auto type) {
+  with_type(op.y.type, [&](auto type) {
     using T = decltype(type);
     // Neighbouring tasks have the same head, so a group's shared pages are still in the cache for its next row.
     pool.run(sequences * heads.kv, floats, [&](int64_t task, float* memory) {
       const int kv_head = int(task / sequences);
       const Sequence& sequence = static_cast<const Sequence*>(op.sequences.data)[task % sequences];
       const int64_t first = *op.positions.row<int32_t>(sequence.start), width = heads.group() * heads.dim;
+      if (first < 0 && op.log_sums)
+        std::fill_n(op.log_sums.row<float>(sequence.start) + kv_head * heads.group(), heads.group(), 0.0f);
       if (first < 0) return void(std::fill_n(op.y.row<T>(sequence.start) + kv_head * width, width, T{}));
       const Cached<T> cached{op, sequence, op.page_table.row<int32_t>(task % sequences), kv_head};
       Region{cached.page(0), 1, cached.half() * int64_t{sizeof(T)}}.fetch(INT32_MAX);
-      for (int64_t i = 0; i < sequence.length; i++) cached.put(sequence.start + i, first + i);
+      for (int64_t i = 0; op.qkv && i < sequence.length; i++) cached.put(sequence.start + i, first + i);
       const int64_t step = Queries::most_tokens(heads);
       for (int64_t i = 0; i < sequence.length; i += step) {
-        const Queries queries{heads, kv_head, sequence.start + i, std::min(step, sequence.length - i), first + i};
-        attend<T>(queries, cached, op.qkv, op.y, Tensor{}, memory);
+        const Queries queries{op, kv_head, sequence.start + i, std::min(step, sequence.length - i), first + i};
+        attend<T>(queries, cached, memory);
       }
     });
   });

@@ -7,7 +7,10 @@
 namespace rl::gpu {
 
 // Turns a dot product into a power of two.
-inline float score_rate(const Heads& heads) { return kLog2E / sqrtf(float(heads.dim)); }
+inline float score_rate(const Attending& op) {
+  require(op.window == Attending::kNoWindow && is_same(op.queries, op.qkv), "a window and shared keys need the CPU");
+  return kLog2E * op.scale;
+}
 
 // Up to 32 keys and their values. Query row `i` sees key `j` if `j < count` and `j ≤ i + lead`.
 struct KeyTile {

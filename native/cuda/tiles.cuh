@@ -13,7 +13,8 @@ template <class Use> void with_head_size(int dim, Use use) {
   if (dim <= 32) return use(Constant<32>());
   if (dim <= 64) return use(Constant<64>());
   if (dim <= 128) return use(Constant<128>());
-  use(Constant<Heads::kMaxDim>());
+  require(dim <= 256, "heads of more than 256 need the CPU");
+  use(Constant<256>());
 }
 
 // Blocks are smaller for the largest heads, to fit in shared memory.

@@ -24,8 +24,7 @@ void add_steps(Plan& plan, const Attention& op) {
     constexpr int D = decltype(size)::value;
     const FlatWork work = add_flat_work(plan, op, kBlockRows<D>, 0);
     const dim3 grid = grid_of(int64_t{work.block_count} * op.heads.query);
-    plan.launch(attention_forward<D>, {grid, kThreads<D>, sizeof(AttendShared<D>)}, op, score_rate(op.heads),
-                work.blocks);
+    plan.launch(attention_forward<D>, {grid, kThreads<D>, sizeof(AttendShared<D>)}, op, score_rate(op), work.blocks);
   });
 }
 

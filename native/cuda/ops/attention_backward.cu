@@ -214,7 +214,7 @@ void add_steps(Plan& plan, const AttentionBackward& op) {
     const int64_t pieces =
         std::min({kPieceBytes / int64_t(heads.kv * sizeof(PieceSums<D>)), kMostPieces, op.qkv.rows / kBlockRows<D>});
     const FlatWork work = add_flat_work(plan, op, kBlockRows<D>, int(pieces));
-    const Backward all{op, work, score_rate(heads), plan.scratch<QueryTerms>(op.qkv.rows * heads.query),
+    const Backward all{op, work, score_rate(op), plan.scratch<QueryTerms>(op.qkv.rows * heads.query),
                        plan.scratch<float>(pieces * heads.kv * kFloats)};
     const int64_t blocks = work.block_count;
     plan.launch(query_gradients<D>, {grid_of(blocks * heads.query), kThreads<D>, sizeof(QueryGradientShared<D>)}, all);

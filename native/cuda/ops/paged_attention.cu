@@ -29,7 +29,7 @@ __global__ void __launch_bounds__(kThreads<D>, kResident<D>)
   const Keys<Pages> keys{Pages(op, rows.index, kv_head, first_position),
                          KeyRun(op.qkv, op.heads, kv_head, start, rows.offset + rows.count), rows.offset};
   if (blockIdx.y % op.heads.group() == 0) keys.context.append(keys.own.all, rows.offset);
-  attend<D>(op.heads, blockIdx.y, rate, op.qkv, rows, keys, op.y, Tensor());
+  attend<D>(op.heads, blockIdx.y, rate, op.qkv, rows, keys, op.y, op.log_sums);
 }
 
 }  // namespace
@@ -41,8 +41,7 @@ void add_steps(Plan& plan, const PagedAttention& op) {
     constexpr int D = decltype(size)::value;
     const dim3 grid = grid_of(blocks_over(op.sequences, op.qkv.rows, kBlockRows<D>), op.heads.query);
     plan.launch(check_sequences, {grid_of(op.sequences.rows), kLanes}, op, faults);
-    plan.launch(paged_prefill<D>, {grid, kThreads<D>, sizeof(AttendShared<D>)}, op, score_rate(op.heads),
-                faults.sequences);
+    plan.launch(paged_prefill<D>, {grid, kThreads<D>, sizeof(AttendShared<D>)}, op, score_rate(op), faults.sequences);
   });
 }
 

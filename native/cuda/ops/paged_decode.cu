@@ -191,8 +191,7 @@ void add_steps(Plan& plan, const PagedAttention& op, const FusedRope& rope) {
          {&op.positions, &op.sequences, &op.page_table, &op.cache, &rope.op.positions, &rope.op.table, &rope.op.gains})
       launch.reads_pending |= early->pending;
     const int64_t page_bytes = op.cache.cols * sizeof(bf16) * std::max<int64_t>(1, op.qkv.rows);
-    plan.launch(paged_decode<D>, launch,
-                Decoding{op, rope, faults, score_rate(op.heads), int(kBytesAhead / page_bytes)});
+    plan.launch(paged_decode<D>, launch, Decoding{op, rope, faults, score_rate(op), int(kBytesAhead / page_bytes)});
   });
 }
 

@@ -128,7 +128,7 @@ export interface RmsNormBackward {
   rounded: Tensor;
 }
 
-/** A `qkv` row holds `heads` queries, then `kvHeads` keys, then `kvHeads` values. `headDim` is a multiple of 16, ≤ 256. */
+/** A `qkv` row holds `heads` queries, then `kvHeads` keys, then `kvHeads` values. `headDim` is a multiple of 16, ≤ 512. */
 export interface Heads {
   heads: number;
   kvHeads: number;
@@ -159,7 +159,19 @@ export interface RopeBackward extends Rotation {
   grad: Tensor;
 }
 
-interface FlatAttention extends Heads {
+/** What flat and paged attention share. A score is `scale · q·k`. */
+export interface Attending extends Heads {
+  /** Above 0, and `1 / sqrt(headDim)` if absent. */
+  scale?: number;
+  /** A row attends only to its last `window` positions, its own among them. */
+  window?: number;
+  /** `[T, heads·headDim]` act: queries that attend to another op's keys and values, in place of those in its `qkv`. */
+  queries?: Tensor;
+  /** `[T, heads·headDim]` act. */
+  y: Tensor;
+}
+
+interface FlatAttention extends Attending {
   qkv: Tensor;
   /**
    * `[S, 3]` i32: `start, length, parent`. Segments are not empty, and cover rows 0…T in order. `parent` is a segment's
@@ -167,9 +179,7 @@ interface FlatAttention extends Heads {
    * to itself. A segment has at most two ancestors, and a segment's descendants directly follow it.
    */
   segments: Tensor;
-  /** `[T, heads·headDim]` act. */
-  y: Tensor;
-  /** `[T, heads]` fp32: the natural log of the sum of `exp(q·k / sqrt(headDim))`. */
+  /** `[T, heads]` fp32: the natural log of the sum of `exp(score)`. */
   logSums: Tensor;
   /**
    * `[n, 1]` i32, of which only `n` matters. A back end may pass over the first `n` rows' queries: going forward, `y`
@@ -188,17 +198,22 @@ export interface AttentionBackward extends FlatAttention {
   op: "attentionBackward";
   dy: Tensor;
   dQkv: Tensor;
+  /** Comes with `queries`, and gets their gradient. The query columns of `dQkv` are then left alone. */
+  dQueries?: Tensor;
+  /** Adds the key and value gradients to those that `dQkv` holds. */
+  accumulate?: boolean;
 }
 
 /**
- * Stores each row's key and value in the cache, and attends to its sequence's positions up to its own.
+ * Stores each row's key and value in the cache, and attends to its sequence's positions up to its own. With `queries`
+ * in place of `qkv`, it stores nothing, and attends to what an earlier op has stored for the same rows.
  *
  * A sequence's first `prefixLength` positions fill its first pages, which other sequences may share. The rest start on a
  * fresh page, so a shared page is never copied. No sequence reads a page that another writes in the same run.
  */
-export interface PagedAttention extends Heads {
+export interface PagedAttention extends Attending {
   op: "pagedAttention";
-  qkv: Tensor;
+  qkv?: Tensor;
   /** `[T, 1]` i32, consecutive within a sequence. A sequence of one row may be masked by −1: it stores nothing, and gets zeros. */
   positions: Tensor;
   /** `[S, 3]` i32: `start, length, prefixLength`. Sequences are not empty, and cover rows 0…T in order. So `S = T` means decoding. */
@@ -207,7 +222,8 @@ export interface PagedAttention extends Heads {
   pageTable: Tensor;
   /** `[pages, 2·kvHeads·headDim·PAGE_TOKENS]` act, in the back end's own layout. Unwritten cells may hold anything, NaN too. */
   cache: Tensor;
-  y: Tensor;
+  /** As `attention` writes it. A masked row gets zeros. */
+  logSums?: Tensor;
 }
 
 /** `y = silu(gate) · up`, where a row of `gateUp [T, 2·I]` is the gate and then up. All act. */

@@ -75,7 +75,13 @@ test("attentionBackward, with a shared prefix", () => {
   const visible = visibleRows([[0, 2, -1], [2, 2, 0], [4, 1, 0], [5, 2, -1]]);
   assert.deepEqual(visible, [[0], [0, 1], [0, 1, 2], [0, 1, 2, 3], [0, 1, 4], [5], [5, 6]]);
   const op = { heads: 4, kvHeads: 2, headDim: 3, qkv: matrix(7, 24), dy: matrix(7, 12), visible };
-  assertGradient("dQkv", attentionBackward(op), { input: op.qkv, dy: op.dy, forward: () => attention(op).y });
+  assertGradient("dQkv", attentionBackward(op).dQkv, { input: op.qkv, dy: op.dy, forward: () => attention(op).y });
+
+  const borrower = { ...op, queries: matrix(7, 12), dQkv: new Matrix(7, 24), window: 2, scale: 0.7 };
+  const { dQkv, dQueries } = attentionBackward(borrower);
+  const outputs = { dy: op.dy, forward: () => attention(borrower).y };
+  assertGradient("dQkv", dQkv, { input: op.qkv, ...outputs });
+  assertGradient("dQueries", dQueries, { input: borrower.queries, ...outputs });
 });
 
 test("swigluBackward", () => {

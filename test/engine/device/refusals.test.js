@@ -22,7 +22,7 @@ const FREE = {
   sample: ["logits.cols", "stopTokens.rows"],
   gradNorm: ["grad.cols"],
 };
-const OPTIONAL = ["scales", "bias", "gains", "dHidden", "linearBackward.dx"];
+const OPTIONAL = ["scales", "bias", "gains", "dHidden", "linearBackward.dx", "pagedAttention.logSums"];
 
 const TENSOR_FAULTS = {
   rows: (tensor) => ({ ...tensor, rows: tensor.rows - 1 }),
@@ -39,6 +39,7 @@ const FIELD_FAULTS = {
   pack: [{ firstRow: 1 }, { firstRow: -1 }, { firstRow: 0.5 }],
   rmsNorm: [{ eps: Number.NaN }, { eps: "small" }],
   rope: [{ heads: 0 }, { heads: 1, kvHeads: 2 }, { heads: 4, kvHeads: 1, headDim: 40 }],
+  attention: [{ window: 0 }, { window: 1.5 }, { scale: 0 }, { scale: Number.NaN }],
   groupAdvantage: [{ scale: undefined }],
 };
 

@@ -8,7 +8,7 @@ import { normal, roundedTo } from "../rig.js";
 const { range } = reference;
 
 // A group is the length of a parent, and then each child: a length, or a group of its own.
-// Scores have a deviation of `spread`.
+// Scores have a deviation of `spread`, at the default scale. An op that `borrows` has `queries` of its own.
 // biome-ignore format: one case a line
 const FLAT_SHAPES = [
   { groups: [[5, 3, 1], [7]], heads: 3, kvHeads: 1, headDim: 48 },
@@ -46,14 +46,18 @@ function segmentsOf(groups) {
   return segments;
 }
 
-function flatAttentionOf(rig, { groups, heads, kvHeads, headDim, spread = 2 }) {
+function headsOf({ heads, kvHeads, headDim, window, scale }) {
+  return { heads, kvHeads, headDim, ...(window && { window }), ...(scale && { scale }) };
+}
+
+function flatAttentionOf(rig, settings) {
+  const { groups, heads, kvHeads, headDim, spread = 2, borrows } = settings;
   const segments = segmentsOf(groups);
   const rows = rig.batch(sum(groups.flat(2)));
   const op = {
-    heads,
-    kvHeads,
-    headDim,
+    ...headsOf(settings),
     qkv: rig.input(rig.act, rows, (heads + 2 * kvHeads) * headDim, Math.sqrt(spread)),
+    ...(borrows && { queries: rig.input(rig.act, rows, heads * headDim, Math.sqrt(spread)) }),
     segments: rig.input("i32", rig.batch(segments.length), 3, segments.flat()),
   };
   const visible = reference.visibleRows(segments);
@@ -76,6 +80,7 @@ export const attention = {
 };
 
 export const attentionBackward = {
+  // biome-ignore format: one case a line
   cases: [
     ...FLAT_SHAPES,
     { groups: [[19, 7, 5], [6]], heads: 4, kvHeads: 2, headDim: 16, skipped: 16 },
@@ -86,7 +91,7 @@ export const attentionBackward = {
   ],
   async check(rig, settings) {
     const { op: shared, rows, visible, forward } = flatAttentionOf(rig, settings);
-    const { skipped = 0 } = settings;
+    const { skipped = 0, borrows, accumulate } = settings;
     const op = {
       op: "attentionBackward",
       ...(skipped && { skipped: rig.input("i32", skipped, 1, range(0, skipped)) }),
@@ -94,12 +99,16 @@ export const attentionBackward = {
       y: rig.input(rig.act, rows, forward.y.cols, forward.y.values),
       logSums: rig.input("f32", rows, shared.heads, forward.logSums.values),
       dy: rig.input(rig.act, rows, forward.y.cols, skipped ? (random, row) => (row < skipped ? 0 : random() - 0.5) : 1),
-      dQkv: rig.output(rig.act, rows, shared.qkv.cols),
+      dQkv: rig.state(rig.act, rows, shared.qkv.cols, borrows || accumulate ? 1 : undefined),
+      ...(borrows && { dQueries: rig.output(rig.act, rows, forward.y.cols) }),
+      ...(accumulate && { accumulate }),
     };
     await rig.run([op], settings);
     // `y` comes rounded, and the scores' gradients may be rounded for their products.
     const errors = { roundings: 2, terms: op.headDim, exponent: forward.exponent };
-    await rig.expect("dQkv", op.dQkv, reference.attentionBackward({ ...rig.host(op), visible }), errors);
+    const expected = reference.attentionBackward({ ...rig.host(op), visible });
+    await rig.expect("dQkv", op.dQkv, expected.dQkv, errors);
+    if (borrows) await rig.expect("dQueries", op.dQueries, expected.dQueries, errors);
   },
 };
 
@@ -160,12 +169,12 @@ export const pagedAttention = {
   ],
   /** Feeds the rows of a flat attention problem through the cache, run by run. Returns every row's result. */
   async check(rig, settings) {
-    const { groups, heads, kvHeads, headDim, spread = 2 } = settings;
+    const { groups, heads, kvHeads, headDim, spread = 2, borrows } = settings;
     const segments = segmentsOf(groups);
     const random = randomStream(["paged attention"]);
     const all = Matrix.of(sum(groups.flat()), (heads + 2 * kvHeads) * headDim, () => normal(random) * spread ** 0.5);
     const qkv = new Matrix(all.rows, all.cols, roundedTo(rig.act, all.values));
-    const forward = reference.attention({ qkv, heads, kvHeads, headDim, visible: reference.visibleRows(segments) });
+    const forward = reference.attention({ qkv, ...headsOf(settings), visible: reference.visibleRows(segments) });
     const { sequences, pageCount, width } = sequencesOf(segments);
     const cache = rig.scratch(rig.act, pageCount, 2 * kvHeads * headDim * PAGE_TOKENS);
     const results = new Matrix(qkv.rows, forward.y.cols);
@@ -178,19 +187,19 @@ export const pagedAttention = {
       }
       const [rows, sequenceRows] = [rig.batch(sources.length), rig.batch(run.length)];
       const qkvAt = (_, row, col) => (sources[row] < 0 ? Number.NaN : qkv.at(sources[row], col));
+      const keysAndValuesAt = (_, row, col) => (col < forward.y.cols ? 0 : qkvAt(_, row, col));
       const op = {
         op: "pagedAttention",
-        heads,
-        kvHeads,
-        headDim,
-        qkv: rig.input(rig.act, rows, qkv.cols, qkvAt),
+        ...headsOf(settings),
+        qkv: rig.input(rig.act, rows, qkv.cols, borrows ? keysAndValuesAt : qkvAt),
         positions: rig.input("i32", rows, 1, positions),
         sequences: rig.input("i32", sequenceRows, 3, table),
         pageTable: rig.input("i32", sequenceRows, width, (_, row, col) => run[row][0].pages[col]),
         cache,
         y: rig.output(rig.act, rows, forward.y.cols),
       };
-      await rig.run([op], settings);
+      const borrower = borrows && { ...op, qkv: undefined, queries: rig.input(rig.act, rows, forward.y.cols, qkvAt) };
+      await rig.run(borrows ? [op, borrower] : [op], settings);
       await rig.expect(`y at ${positions}`.slice(0, 40), op.y, forward.y.pick(sources), forwardErrors(op, forward));
       const y = await rig.read(op.y);
       for (const [row, source] of sources.entries()) if (source >= 0) results.slice(source).set(y.slice(row));

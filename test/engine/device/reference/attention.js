@@ -14,14 +14,15 @@ export function visibleRows(segments) {
   return segments.flatMap((segment) => range(1, segment[1]).map((count) => upTo(segment, count)));
 }
 
-function eachHead({ qkv, heads, kvHeads, headDim, visible }, visit) {
-  const scale = 1 / Math.sqrt(headDim);
-  visible.forEach((sources, row) => {
+function eachHead(op, visit) {
+  const { qkv, queries = qkv, heads, kvHeads, headDim, visible, scale = 1 / Math.sqrt(headDim) } = op;
+  visible.forEach((all, row) => {
+    const sources = op.window ? all.slice(-op.window) : all;
     for (let head = 0; head < heads; head++) {
       const query = head * headDim;
       const key = (heads + Math.floor(head / (heads / kvHeads))) * headDim;
       const value = key + kvHeads * headDim;
-      const q = qkv.slice(row, query, headDim);
+      const q = queries.slice(row, query, headDim);
       const scores = sources.map((source) => scale * dot(q, qkv.slice(source, key, headDim)));
       visit({ row, head, sources, query, key, value, scale, scores, ...softmax(scores) });
     }
@@ -44,10 +45,13 @@ export function attention(op) {
   return { y, logSums, exponent };
 }
 
+/** With `accumulate`, it adds to the key and value gradients in `op.dQkv`. */
 export function attentionBackward(op) {
-  const { qkv, dy, headDim } = op;
+  const { qkv, queries = qkv, dy, heads, headDim } = op;
   const { y } = attention(op);
-  const dQkv = new Matrix(qkv.rows, qkv.cols);
+  const isKept = (col) => (col < heads * headDim ? op.queries : op.accumulate);
+  const dQkv = Matrix.of(qkv.rows, qkv.cols, (row, col) => (isKept(col) ? op.dQkv.at(row, col) : 0));
+  const dQueries = op.queries ? new Matrix(queries.rows, queries.cols) : dQkv;
   eachHead(op, ({ row, sources, query, key, value, scale, probabilities }) => {
     const dOut = dy.slice(row, query, headDim);
     const average = dot(dOut, y.slice(row, query, headDim));
@@ -60,15 +64,15 @@ export function attentionBackward(op) {
       const dScore = scale * p * excess;
       const size = scale * p * Math.hypot(excess, averageSize);
       for (let i = 0; i < headDim; i++) {
-        const q = qkv.at(row, query + i);
+        const q = queries.at(row, query + i);
         const k = qkv.at(source, key + i);
         averageKey[i] += p * k;
-        dQkv.add(row, query + i, dScore * k, size * k);
+        dQueries.add(row, query + i, dScore * k, size * k);
         dQkv.add(source, key + i, dScore * q, size * q);
         dQkv.add(source, value + i, p * dOut[i]);
       }
     });
-    for (let i = 0; i < headDim; i++) dQkv.add(row, query + i, 0, scale * averageSize * averageKey[i]);
+    for (let i = 0; i < headDim; i++) dQueries.add(row, query + i, 0, scale * averageSize * averageKey[i]);
   });
-  return dQkv;
+  return { dQkv, dQueries };
 }
