@@ -2,12 +2,12 @@
 import { randomUUID } from "node:crypto";
 import { Artifact, type Part, TaskState, TaskStatus } from "@a2a-js/sdk";
 import { AgentEvent, type AgentExecutor, type ExecutionEventBus, type RequestContext } from "@a2a-js/sdk/server";
+import { invalid, parseRequest, Refusal } from "../chat/answering/refusal.js";
+import { type ChatDelta, startChat } from "../chat/openai/server/chat.js";
+import { chatRequest } from "../chat/openai/server/chat-request.js";
 import { CHAT_EXTENSION, partText } from "../chat/remote/a2a-agent.js";
 import { isJsonObject } from "../engine/text/tool-calls.js";
 import type { RecentTasks } from "./a2a-tasks.js";
-import { type ChatDelta, startChat } from "./chat.js";
-import { invalid, parseRequest, Refusal } from "./refusal.js";
-import { chatRequest } from "./requests.js";
 import type { Service } from "./service.js";
 
 /** In a call's state: the signal that fires when its client leaves. */

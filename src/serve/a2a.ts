@@ -3,11 +3,11 @@ import { A2A_VERSION_HEADER, AGENT_CARD_PATH, AgentCard, type SendMessageRequest
 import { LegacyJsonRpcTransportHandler } from "@a2a-js/sdk/compat/v0_3/server";
 import { ContentTypeNotSupportedError, RequestMalformedError, UnsupportedOperationError } from "@a2a-js/sdk/errors";
 import { DefaultRequestHandler, JsonRpcTransportHandler, ServerCallContext, validateVersion } from "@a2a-js/sdk/server";
+import { type Exchange, eventStream, type Front, jsonBody } from "../chat/openai/server/exchange.js";
 import { CHAT_EXTENSION } from "../chat/remote/a2a-agent.js";
 import { packageVersion } from "../support/package.js";
 import { LEFT, ModelExecutor } from "./a2a-executor.js";
 import { RecentTasks } from "./a2a-tasks.js";
-import { type Exchange, eventStream, type Front, jsonBody } from "./exchange.js";
 import type { Service } from "./service.js";
 import type { Settings } from "./settings.js";
 

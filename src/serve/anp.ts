@@ -1,10 +1,10 @@
 /** ANP: the server lists its agent, describes it, and answers the one method of that description. */
 import { z } from "zod";
+import { parseRequest, Refusal } from "../chat/answering/refusal.js";
 import { DISCOVERY_PATH } from "../chat/discovery.js";
+import { type Exchange, type Front, jsonBody } from "../chat/openai/server/exchange.js";
 import { packageVersion } from "../support/package.js";
-import { type Exchange, type Front, jsonBody } from "./exchange.js";
 import { startGeneration } from "./generation.js";
-import { parseRequest, Refusal } from "./refusal.js";
 import { generateRequest } from "./requests.js";
 import type { Service } from "./service.js";
 import type { Settings } from "./settings.js";

@@ -1,7 +1,10 @@
 /** OpenAI's text completions: the prompt goes on as it stands, with no chat template. */
+
+import type { Piece, ScoredToken } from "../chat/answering/text-stream.js";
+import { usageOf } from "../chat/openai/server/chat.js";
+import { sum } from "../support/numbers.js";
 import type { CompletionRequest } from "./requests.js";
-import { type Service, usageOf } from "./service.js";
-import type { Piece, ScoredToken } from "./text-stream.js";
+import type { Service } from "./service.js";
 
 export interface CompletionChoice {
   index: number;
@@ -18,7 +21,7 @@ export function startCompletion(
   onDelta: (delta: CompletionChoice) => void = () => {},
 ) {
   const { chat } = service.model;
-  const { prompt: written, n } = request;
+  const { prompt: written, n, temperature, seed, stop } = request;
   const isOne = typeof written === "string" || written.every((item) => typeof item === "number");
   const given = (isOne ? [written] : written) as (string | number[])[];
   service.requireModel(request.model);
@@ -52,8 +55,12 @@ export function startCompletion(
   };
 
   const jobs = Array.from({ length: given.length * n }, (_, index) => choiceAt(index));
-  const replies = service.start(jobs, { ...request, maxNewTokens: request.max_tokens }, signal);
-  return Promise.all(replies.map(async (reply, i) => jobs[i]!.finish((await reply).finishReason))).then(
-    async (choices) => ({ choices, usage: usageOf(prompts, await Promise.all(replies)) }),
-  );
+  const replies = service.start(jobs, { temperature, seed, stop, maxNewTokens: request.max_tokens }, signal);
+  return Promise.all(replies).then((sampled) => ({
+    choices: jobs.map(({ finish }, i) => finish(sampled[i]!.finishReason)),
+    usage: usageOf({
+      promptTokens: sum(prompts.map((prompt) => prompt.length)),
+      replyTokens: sum(sampled.map(({ tokens }) => tokens.length)),
+    }),
+  }));
 }

@@ -2,6 +2,8 @@
 import type { KeyObject } from "node:crypto";
 import { isIP } from "node:net";
 import { isInnerList, parseDictionary } from "structured-headers";
+import { Refusal } from "../chat/answering/refusal.js";
+import { type Exchange, readUpTo } from "../chat/openai/server/exchange.js";
 import { causeOf } from "../chat/remote/access.js";
 import {
   contentDigest,
@@ -16,8 +18,6 @@ import { parseWith, readJsonWith } from "../engine/model/files/json.js";
 import { InputError } from "../support/errors.js";
 import { httpFetch } from "../support/http.js";
 import type { Observer } from "../support/observer.js";
-import { type Exchange, readUpTo } from "./exchange.js";
-import { Refusal } from "./refusal.js";
 import type { Settings } from "./settings.js";
 
 type Keys = ReadonlyMap<string, KeyObject>;

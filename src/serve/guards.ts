@@ -4,9 +4,9 @@ import { isIP } from "node:net";
 import { hostname } from "node:os";
 import type { MiddlewareHandler } from "hono";
 import { cors } from "hono/cors";
+import { Refusal } from "../chat/answering/refusal.js";
+import { type Env, type Exchange, keyOf, readBody, wrongKey } from "../chat/openai/server/exchange.js";
 import type { DidGate } from "./did-gate.js";
-import { type Env, type Exchange, readBody } from "./exchange.js";
-import { Refusal } from "./refusal.js";
 import type { Settings } from "./settings.js";
 
 /**
@@ -49,10 +49,9 @@ const digestOf = (text: string) => createHash("sha256").update(text).digest();
 export function admit({ api_key, max_body_bytes }: Settings, dids: DidGate | undefined): MiddlewareHandler<Env> {
   const isKey = (given = "") => api_key !== undefined && timingSafeEqual(digestOf(given), digestOf(api_key));
   return async (c, next) => {
-    const hasKey = isKey(/^Bearer +(\S+)$/i.exec(c.req.header("authorization") ?? "")?.[1]);
+    const hasKey = isKey(keyOf(c));
     if (api_key !== undefined && !hasKey && !(dids && c.req.header("signature-input"))) {
-      const message = "The API key is missing or wrong. Send it as Authorization: Bearer KEY.";
-      throw new Refusal(401, "invalid_api_key", message, { headers: { "WWW-Authenticate": "Bearer" } });
+      throw wrongKey();
     }
     const signed = hasKey ? undefined : await dids?.admit(c);
     const body = await readBody(c, max_body_bytes);

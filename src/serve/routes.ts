@@ -1,52 +1,14 @@
 /** `POST /generate`, and OpenAI's API. */
 import { z } from "zod";
-import { envelope, startChat } from "./chat.js";
+import { parseRequest } from "../chat/answering/refusal.js";
+import { type App, eventStream, jsonBody } from "../chat/openai/server/exchange.js";
+import { addChatRoutes, completionResponse } from "../chat/openai/server/routes.js";
 import { startCompletion } from "./completions.js";
-import { type App, type Exchange, eventStream, jsonBody } from "./exchange.js";
 import { startGeneration } from "./generation.js";
-import { parseRequest } from "./refusal.js";
-import { chatRequest, completionRequest, generateRequest } from "./requests.js";
+import { completionRequest, generateRequest } from "./requests.js";
 import type { Service } from "./service.js";
 
 const streamedGenerateRequest = generateRequest.extend({ stream: z.boolean().default(false) });
-
-interface Api<Request> {
-  schema: z.ZodType<Request>;
-  start(
-    service: Service,
-    request: Request,
-    signal: AbortSignal,
-    onDelta?: (delta: object) => void,
-  ): Promise<{ choices: object[]; usage: object }>;
-  prefix: string;
-  /** The `object` of a whole response, and of a chunk. */
-  whole: string;
-  chunk: string;
-}
-
-function route<Request extends { stream: boolean; stream_options?: { include_usage?: boolean } }>(
-  service: Service,
-  { schema, start, prefix, whole, chunk }: Api<Request>,
-) {
-  return async (c: Exchange) => {
-    const request = parseRequest(schema, jsonBody(c));
-    const head = envelope(service, prefix);
-    if (!request.stream) return c.json({ ...head, object: whole, ...(await start(service, request, c.var.left)) });
-    const withUsage = request.stream_options?.include_usage;
-    const chunkOf = (choices: object[], usage: object | null) => ({
-      ...head,
-      object: chunk,
-      choices,
-      ...(withUsage && { usage }),
-    });
-    return eventStream((send) =>
-      start(service, request, c.var.left, (delta) => send(chunkOf([delta], null))).then(({ usage }) => {
-        if (withUsage) send(chunkOf([], usage));
-        send("[DONE]");
-      }),
-    );
-  };
-}
 
 export function addRoutes(app: App, service: Service): void {
   const { name, context } = service.model;
@@ -58,10 +20,12 @@ export function addRoutes(app: App, service: Service): void {
     return c.json(model);
   });
 
-  const chat = { prefix: "chatcmpl", whole: "chat.completion", chunk: "chat.completion.chunk" };
-  app.post("/v1/chat/completions", route(service, { schema: chatRequest, start: startChat, ...chat }));
-  const text = { prefix: "cmpl", whole: "text_completion", chunk: "text_completion" };
-  app.post("/v1/completions", route(service, { schema: completionRequest, start: startCompletion, ...text }));
+  addChatRoutes(app, () => service);
+  app.post("/v1/completions", (c) => {
+    const request = parseRequest(completionRequest, jsonBody(c));
+    const names = { model: name, prefix: "cmpl", whole: "text_completion", chunk: "text_completion" };
+    return completionResponse(request, names, (onDelta) => startCompletion(service, request, c.var.left, onDelta));
+  });
 
   app.post("/generate", async (c) => {
     const request = parseRequest(streamedGenerateRequest, jsonBody(c));

@@ -2,10 +2,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
+import { CallStream } from "#dist/chat/answering/call-stream.js";
+import { TextStream } from "#dist/chat/answering/text-stream.js";
 import { Tokenizer, tokenizerSchema } from "#dist/engine/text/tokenizer.js";
 import { parseToolCalls } from "#dist/engine/text/tool-calls.js";
-import { CallStream } from "#dist/serve/call-stream.js";
-import { TextStream } from "#dist/serve/text-stream.js";
 import { tinyTokenizerJson } from "../helpers/tiny-chat-model.js";
 
 const SEEDED = { seed: 9, numRuns: 500 };

@@ -17,7 +17,10 @@ export interface ReviewServer extends Review {
 export async function review(path: string, { observer = {}, ...input }: ReviewOptions = {}): Promise<ReviewServer> {
   const { port, columns } = validated(pageSettings, input, "review");
   const opened = await openReview(path, { columns });
-  const [{ reviewApp }, { listenOn }] = await Promise.all([import("./app.js"), import("../../serve/listen.js")]);
+  const [{ reviewApp }, { listenOn }] = await Promise.all([
+    import("./app.js"),
+    import("../../chat/openai/server/listen.js"),
+  ]);
   const { url, close } = await listenOn(reviewApp(opened, observer), { host: "127.0.0.1", port });
   const { problems, review: counts } = await opened.quality();
   observer.info?.(

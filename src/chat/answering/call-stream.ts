@@ -1,5 +1,5 @@
 /** Keeps tool calls out of a reply's text as it streams. */
-import { type CallSyntax, type ParsedReply, writtenCalls } from "../engine/text/tool-calls.js";
+import { type CallSyntax, type ParsedReply, writtenCalls } from "../../engine/text/tool-calls.js";
 import { openEnd } from "./text-stream.js";
 
 const OPENINGS: Record<CallSyntax, string[]> = { tags: ["<tool_call>"], json: ["{", "<|python_tag|>"] };

@@ -1,7 +1,7 @@
 /** One request and its response, as every route sees them. */
 import type { HttpBindings } from "@hono/node-server";
 import type { Context, Hono } from "hono";
-import { Refusal } from "./refusal.js";
+import { Refusal } from "../../answering/refusal.js";
 
 export interface Env {
   Bindings: HttpBindings;
@@ -28,6 +28,15 @@ export interface Front {
 const MAX_DEPTH = 64;
 /** Proxies and clients drop a stream that is silent for long, as one in the queue is. */
 const PING_SECONDS = 15;
+
+export function keyOf(c: Exchange): string | undefined {
+  return /^Bearer +(\S+)$/i.exec(c.req.header("authorization") ?? "")?.[1];
+}
+
+export function wrongKey(): Refusal {
+  const message = "The API key is missing or wrong. Send it as Authorization: Bearer KEY.";
+  return new Refusal(401, "invalid_api_key", message, { headers: { "WWW-Authenticate": "Bearer" } });
+}
 
 /** All the bytes, or undefined as soon as there are more than `limit`. */
 export async function readUpTo(source: AsyncIterable<Uint8Array>, limit: number): Promise<Buffer | undefined> {

@@ -1,8 +1,8 @@
 /** Why a request gets no answer. */
 import type { z } from "zod";
-import { errorBody } from "../chat/openai/errors.js";
-import { InputError, messageOf } from "../support/errors.js";
-import { validated } from "../support/validate.js";
+import { InputError, messageOf } from "../../support/errors.js";
+import { validated } from "../../support/validate.js";
+import { errorBody } from "../openai/errors.js";
 
 export class Refusal extends Error {
   /** `code` is for programs, and `param` names the key at fault. */

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { type AddressInfo, isIPv6 } from "node:net";
 import { getRequestListener } from "@hono/node-server";
-import { InputError, messageOf } from "../support/errors.js";
+import { InputError, messageOf } from "../../../support/errors.js";
 import type { App } from "./exchange.js";
 
 /** For a client to send its request, and to read on in a response that is ready. */

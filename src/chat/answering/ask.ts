@@ -1,0 +1,106 @@
+/** A client's request and its answer, whichever API carried them. */
+import type { Message, ToolSpec } from "../../engine/text/message.js";
+
+export interface Sampling {
+  /** The reply also ends where the context does. */
+  maxNewTokens?: number;
+  temperature: number;
+  /** Without one, each request gets its own. */
+  seed?: number;
+  stop: readonly string[];
+}
+
+export interface Ask {
+  /** The name that the client gave. */
+  model?: string;
+  /** An assistant's thinking stands in front of its text, as in every `Message`. */
+  messages: Message[];
+  /** The tools that the model is told of. */
+  tools: ToolSpec[];
+  /** The names of those whose arguments must fit their schemas. */
+  strictTools: string[];
+  /** Present if the reply must be a call: the names of the tools that it may call. */
+  mustCall?: string[];
+  /** Whether a reply may have several calls. */
+  parallelCalls: boolean;
+  /** The JSON Schema that the reply's text must fit. */
+  schema?: Record<string, unknown>;
+  /** Without it, the model's own setting holds. */
+  thinking?: boolean;
+  /** How many replies. */
+  n: number;
+  sampling: Sampling;
+  /** Present if tokens are to be scored: how many of the likeliest go with each. */
+  logprobs?: number;
+}
+
+export interface Score {
+  token: string;
+  logprob: number;
+  bytes: number[];
+}
+export type TokenScore = Score & { top_logprobs: Score[] };
+
+/** A call with its arguments as the model wrote them, which is JSON text. */
+export interface MadeCall {
+  id: string;
+  name: string;
+  arguments: string;
+}
+
+/** Some of a reply's words. */
+export interface Words {
+  /** Without its tags. All of it comes before any of `text`. */
+  thinking?: string;
+  /** Without the thinking and the calls. */
+  text: string;
+  scores?: TokenScore[];
+}
+
+export interface Said extends Words {
+  calls: MadeCall[];
+  finishReason: "stop" | "length";
+}
+
+export interface Answer {
+  /** One for each of `n`. */
+  replies: Said[];
+  promptTokens: number;
+  /** Of all the replies together, and how many of those were thinking. */
+  replyTokens: number;
+  thinkingTokens?: number;
+}
+
+/** Is told how the reply at `index` goes on. What it has been told is always the start of that reply. */
+export type OnWords = (words: Words, index: number) => void;
+
+/** A model as the routes of an API see it. */
+export interface Answerer {
+  /** What responses call the model. */
+  readonly name: string;
+  /**
+   * Starts the replies. A `Refusal` or an `InputError` that is thrown at once sets the status even of a stream. Calling
+   * `onWords` is optional, and must wait until this has returned. `signal` fires when the client leaves.
+   */
+  answer(ask: Ask, signal: AbortSignal, onWords: OnWords): Promise<Answer>;
+}
+
+/** Asks so that `onWords` is told all the words, whether or not the model streams them. */
+export function streamAnswer(answerer: Answerer, ask: Ask, signal: AbortSignal, onWords: OnWords): Promise<Answer> {
+  const told = Array.from({ length: ask.n }, () => ({ thinking: 0, text: 0, scores: 0 }));
+  const tell: OnWords = (words, index) => {
+    const { thinking = "", text, scores = [] } = words;
+    told[index]!.thinking += thinking.length;
+    told[index]!.text += text.length;
+    told[index]!.scores += scores.length;
+    if (thinking !== "" || text !== "" || scores.length > 0) onWords(words, index);
+  };
+  return answerer.answer(ask, signal, tell).then((answer) => {
+    for (const [index, { thinking, text, scores }] of answer.replies.entries()) {
+      const had = told[index]!;
+      const rest = { thinking: thinking?.slice(had.thinking), text: text.slice(had.text) };
+      tell({ ...rest, scores: scores?.slice(had.scores) }, index);
+    }
+    return answer;
+  });
+}
