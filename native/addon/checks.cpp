@@ -45,6 +45,24 @@ Op gather(const Fields& f) {
   return op;
 }
 
+StoredRows stored_rows_of(const Fields& f, bool stashes) {
+  StoredRows op;
+  op.store = f.tensor("store", Want(f32, kAny, kAny).written(stashes));
+  require(op.store.cols * 4 % StoredRows::kAlignment == 0, "a row of store must be a multiple of 64 bytes");
+  op.slots = f.tensor("slots", {i32, kAny, 1});
+  int64_t end = 0;
+  for (const Fields& part : f.objects("parts")) {
+    const Tensor rows = part.tensor("rows", any_float(op.slots.rows, kAny).written(!stashes));
+    op.parts.push_back({static_cast<char*>(rows.data), rows.cols * element_bytes(rows.type), end});
+    end += round_up(op.parts.back().bytes, StoredRows::kAlignment);
+  }
+  require(end <= op.store.cols * 4, "the parts do not fit in a row of store");
+  return op;
+}
+
+Op stash(const Fields& f) { return Stash{stored_rows_of(f, true)}; }
+Op fetch(const Fields& f) { return Fetch{stored_rows_of(f, false)}; }
+
 Lora lora_of(const Fields& op, const Tensor& weight, int64_t tokens, bool backward) {
   Lora lora;
   for (const Fields& f : op.objects("lora")) {
@@ -205,12 +223,13 @@ Op swiglu_backward(const Fields& f) {
 Op log_probs(const Fields& f) {
   LogProbs op;
   const Tensor& w = op.weight = f.tensor("weight", any_weight());
-  op.hidden = f.tensor("hidden", {w.type, kAny, w.cols});
-  const int64_t n = op.hidden.rows;
-  op.targets = f.tensor("targets", {i32, n, 1});
+  op.hidden = f.tensor("hidden", Want(w.type, kAny, w.cols).optional());
+  op.targets = f.tensor("targets", {i32, op.hidden ? op.hidden.rows : kAny, 1});
+  const int64_t n = op.targets.rows;
   op.temperature = f.tensor("temperature", {f32, 1, 1});
   op.logits = f.tensor("logits", Want(f32, kAny, w.rows).written());
   require(op.logits.rows > 0, "logits needs at least one row");
+  require(op.hidden || op.logits.rows >= n, "with no hidden, logits needs a row for each target");
   op.log_probs = f.tensor("logProbs", Want(f32, n, 1).written());
   op.entropies = f.tensor("entropies", Want(f32, n, 1).written());
   op.d_hidden = f.tensor("dHidden", Want(f32, n, w.cols).optional().written());
@@ -259,6 +278,8 @@ constexpr std::pair<const char*, Op (*)(const Fields&)> kReaders[] = {
     {Expand::name, expand},
     {Embed::name, embed},
     {Gather::name, gather},
+    {Stash::name, stash},
+    {Fetch::name, fetch},
     {Linear::name, linear},
     {LinearBackward::name, linear_backward},
     {RmsNorm::name, rms_norm},

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <variant>
+#include <vector>
 
 #include "tensor.h"
 
@@ -33,6 +34,25 @@ struct Gather {
   static constexpr const char* name = "gather";
   Tensor x, index, scales, y;
   bool accumulate;
+};
+
+struct StoredRows {
+  static constexpr int64_t kAlignment = 64;
+  // A tensor's first row, the bytes in each row, and where they lie in a row of the store.
+  struct Part {
+    char* data;
+    int64_t bytes, offset;
+  };
+  Tensor store, slots;
+  std::vector<Part> parts;
+};
+
+struct Stash : StoredRows {
+  static constexpr const char* name = "stash";
+};
+
+struct Fetch : StoredRows {
+  static constexpr const char* name = "fetch";
 };
 
 struct Lora {
@@ -185,9 +205,9 @@ struct AdamW {
   Tensor params, grad, mean, variance, norm, settings;
 };
 
-using Op = std::variant<Pack, Quantise, Expand, Embed, Gather, Linear, LinearBackward, RmsNorm, RmsNormBackward, Rope,
-                        RopeBackward, Attention, AttentionBackward, PagedAttention, Swiglu, SwigluBackward, LogProbs,
-                        Sample, GroupAdvantage, GradNorm, AdamW>;
+using Op = std::variant<Pack, Quantise, Expand, Embed, Gather, Stash, Fetch, Linear, LinearBackward, RmsNorm,
+                        RmsNormBackward, Rope, RopeBackward, Attention, AttentionBackward, PagedAttention, Swiglu,
+                        SwigluBackward, LogProbs, Sample, GroupAdvantage, GradNorm, AdamW>;
 
 inline const char* name_of(const Op& op) {
   return std::visit([](const auto& each) { return each.name; }, op);

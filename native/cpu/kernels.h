@@ -12,6 +12,8 @@ void run(Pool& pool, const Quantise& op);
 void run(Pool& pool, const Expand& op);
 void run(Pool& pool, const Embed& op);
 void run(Pool& pool, const Gather& op);
+void run(Pool& pool, const Stash& op);
+void run(Pool& pool, const Fetch& op);
 void run(Pool& pool, const Linear& op);
 void run(Pool& pool, const LinearBackward& op);
 void run(Pool& pool, const RmsNorm& op);

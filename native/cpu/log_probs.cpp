@@ -16,14 +16,14 @@ Tensor rows_of(Tensor tensor, int64_t first, int64_t count) {
 }  // namespace
 
 void run(Pool& pool, const LogProbs& op) {
-  const int64_t vocab = op.weight.rows, rows = op.hidden.rows, chunks = ceil_div(rows, op.logits.rows);
+  const int64_t vocab = op.weight.rows, rows = op.targets.rows, chunks = ceil_div(rows, op.logits.rows);
   const float temperature = *op.temperature.row<float>();
   require(temperature > 0 && is_finite(temperature), "the temperature must be above 0");
   require_indices(op.targets, 0, vocab, "a target is outside the vocabulary");
   for (int64_t chunk = 0; chunk < chunks; chunk++) {
     const int64_t first = rows * chunk / chunks, count = rows * (chunk + 1) / chunks - first;
     const Tensor logits = rows_of(op.logits, 0, count);
-    matmul(pool, {{logits, {{rows_of(op.hidden, first, count), View(op.weight).transposed()}}}});
+    if (op.hidden) matmul(pool, {{logits, {{rows_of(op.hidden, first, count), View(op.weight).transposed()}}}});
     pool.for_rows(count, vocab, [&](int64_t i) {
       float* row = logits.row<float>(i);
       const int32_t target = *op.targets.row<int32_t>(first + i);

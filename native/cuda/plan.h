@@ -149,6 +149,8 @@ void add_steps(Plan& plan, const Quantise& op);
 void add_steps(Plan& plan, const Expand& op);
 void add_steps(Plan& plan, const Embed& op);
 void add_steps(Plan& plan, const Gather& op);
+void add_steps(Plan& plan, const Stash& op);
+void add_steps(Plan& plan, const Fetch& op);
 void add_steps(Plan& plan, const Linear& op);
 void add_steps(Plan& plan, const LinearBackward& op);
 void add_steps(Plan& plan, const RmsNorm& op);

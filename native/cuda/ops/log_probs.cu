@@ -73,9 +73,10 @@ void add_steps(Plan& plan, const LogProbs& op) {
   const Fault bad_target = plan.fault("a target is out of range");
   const Fault bad_temperature = plan.fault("the temperature must be finite and above 0");
   const int64_t cols = op.logits.cols;
-  for (int64_t first = 0; first < op.hidden.rows; first += op.logits.rows) {
-    const int64_t rows = std::min(op.logits.rows, op.hidden.rows - first);
-    plan.multiply({op.weight, false, op.hidden.row<bf16>(first), op.hidden.cols, rows_of(op.logits, 0, rows)});
+  for (int64_t first = 0; first < op.targets.rows; first += op.logits.rows) {
+    const int64_t rows = std::min(op.logits.rows, op.targets.rows - first);
+    if (op.hidden)
+      plan.multiply({op.weight, false, op.hidden.row<bf16>(first), op.hidden.cols, rows_of(op.logits, 0, rows)});
     with_width(cols, [&](auto width) {
       const Launch launch{grid_of(rows), threads_for(cols / width, kLogitThreads), 3 * kLanes * sizeof(float)};
       plan.launch(reduce_logits<decltype(width)::value>, launch, op, first, bad_target, bad_temperature);

@@ -60,6 +60,28 @@ export interface Gather {
   y: Tensor;
 }
 
+/** A row of a store, and each part of it, takes a multiple of this many bytes. */
+export const STORE_ALIGNMENT = 64;
+
+interface StoredRows {
+  /** `[n, W]` fp32, as plain bytes. A row holds a row of each part, in order. */
+  store: Tensor;
+  /** `[T, 1]` i32: each row's place in the store, or −1 if it is left alone. */
+  slots: Tensor;
+  /** Each `[T, any]`, act or fp32. */
+  parts: { rows: Tensor }[];
+}
+
+/** Copies rows of the parts into the store. No two rows may have the same slot. */
+export interface Stash extends StoredRows {
+  op: "stash";
+}
+
+/** Copies them back. */
+export interface Fetch extends StoredRows {
+  op: "fetch";
+}
+
 /**
  * The adapters of up to three projections that share an input. All tensors are fp32. With rank `r` and
  * `R = r · parts.length`, `down [K, R]` holds each part's Aᵀ side by side. A part's `up [r, n]` is its Bᵀ, and acts on
@@ -244,10 +266,11 @@ export interface SwigluBackward {
  * The output head on `hidden [n, H]` act and `weight [V, H]` packed, with `p = softmax(hidden·Wᵀ / temperature)`.
  * Writes `log p[targets]` and the entropy of `p` to `[n, 1]` fp32 tensors, and, if `dHidden [n, H]` fp32 is given, each
  * log-probability's gradient to its hidden state. Rows are taken `C` at a time through the scratch `logits [C, V]` fp32.
+ * With no `hidden`, the first `n` rows of `logits` hold `hidden·Wᵀ` already, and are overwritten.
  */
 export interface LogProbs {
   op: "logProbs";
-  hidden: Tensor;
+  hidden?: Tensor;
   weight: Tensor;
   targets: Tensor;
   /** `[1, 1]` fp32, above 0. */
@@ -326,6 +349,8 @@ export type Op =
   | Expand
   | Embed
   | Gather
+  | Stash
+  | Fetch
   | Linear
   | LinearBackward
   | RmsNorm

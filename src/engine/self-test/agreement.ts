@@ -32,9 +32,12 @@ export function outputsOf(op: Op): Output[] {
     case "pack":
     case "quantise":
     case "expand":
+    case "stash":
       return [];
     case "embed":
       return within(EXACT, { y: op.y });
+    case "fetch":
+      return op.parts.flatMap(({ rows }) => within(EXACT, { rows }));
     case "linear": {
       const hidden = op.forwardOnly ? undefined : op.lora?.hidden;
       return within(op.y.dtype === "f32" && !op.lora ? SUMMED : ROUNDED, { hidden, y: op.y });

@@ -12,6 +12,8 @@ const FREE = {
   pack: ["source.rows"],
   quantise: ["source.rows"],
   embed: ["weight.rows"],
+  stash: ["store.rows", "rows.cols"],
+  fetch: ["store.rows", "rows.cols"],
   linear: ["up.cols"],
   rope: ["table.rows"],
   ropeBackward: ["table.rows"],
@@ -63,6 +65,8 @@ const badPositions = [{ positions: [41] }, { positions: [-2] }];
 const BAD_VALUES = {
   embed: [{ tokens: [131] }, { tokens: [0, -1] }, { tokens: [2 ** 31 - 1] }],
   gather: [{ index: [5] }, { index: [0, -2] }],
+  stash: [{ slots: [9] }, { slots: [0, -2] }],
+  fetch: [{ slots: [5] }, { slots: [0, -2] }],
   rope: badPositions,
   ropeBackward: badPositions,
   attention: badSegments,

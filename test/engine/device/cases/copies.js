@@ -1,3 +1,4 @@
+import { roundUp, sum } from "#dist/support/numbers.js";
 import { Matrix } from "../reference/matrix.js";
 import { normal, roundedTo } from "../rig.js";
 
@@ -80,3 +81,35 @@ export const gather = {
     await rig.expectExactly("y", op.y, expected.values);
   },
 };
+
+/** A store's row is the ops' own business, so rows go in by `stash` and come out by `fetch`, in another order. */
+async function checkStored(rig, { T, widths }) {
+  const rows = rig.batch(T);
+  const dtypeOf = (i) => (i % 2 ? "f32" : rig.act);
+  const store = rig.scratch("f32", T + 2, sum(widths.map((cols) => roundUp(cols, 16))));
+  const slotOf = (row) => (row % 4 === 2 ? -1 : T + 1 - row);
+  const slotsOf = (sourceOf) => rig.input("i32", rows, 1, (_, row) => slotOf(sourceOf(row)));
+  const from = widths.map((cols, i) => ({ rows: rig.input(dtypeOf(i), rows, cols, 1) }));
+  const to = widths.map((cols, i) => ({ rows: rig.state(dtypeOf(i), rows, cols, 1) }));
+  const reversed = (row) => T - 1 - row;
+  await rig.run([
+    { op: "stash", store, slots: slotsOf((row) => row), parts: from },
+    { op: "fetch", store, slots: slotsOf(reversed), parts: to },
+  ]);
+  for (const [i, cols] of widths.entries()) {
+    const [x, before] = [rig.host(from[i].rows), rig.host(to[i].rows)];
+    const valueAt = (row, col) => (slotOf(reversed(row)) < 0 ? before.at(row, col) : x.at(reversed(row), col));
+    await rig.expectExactly(`part ${i}`, to[i].rows, Matrix.of(T, cols, valueAt).values);
+  }
+}
+
+export const stash = {
+  cases: [
+    { T: 7, widths: [47, 9, 64, 2] },
+    { T: 0, widths: [16] },
+    { T: 33, widths: [1160, 577], extents: true },
+  ],
+  check: checkStored,
+};
+
+export const fetch = { cases: [{ T: 3, widths: Array.from({ length: 19 }, (_, i) => i + 2) }], check: checkStored };

@@ -112,8 +112,9 @@ export const logProbs = {
     { T: 5, H: 530, V: 75, C: 2, temperature: 0.7, spread: 2, gradient: true, repeat: 2 },
     { T: 3, H: 16, V: 4611, C: 2, temperature: 1, spread: 1, gradient: true },
     { T: 7, H: 24, V: 101, C: 7, temperature: 0.5, spread: 40, gradient: true },
+    { T: 7, H: 24, V: 101, C: 9, temperature: 0.7, spread: 2, gradient: true, given: true },
   ],
-  async check(rig, { T, H, V, C, temperature, spread, gradient, repeat }) {
+  async check(rig, { T, H, V, C, temperature, spread, gradient, repeat, given }) {
     const rows = rig.batch(T);
     const op = {
       op: "logProbs",
@@ -126,7 +127,8 @@ export const logProbs = {
       entropies: rig.output("f32", rows, 1),
       ...(gradient && { dHidden: rig.output("f32", rows, H) }),
     };
-    await rig.run([op], { repeat });
+    const head = { op: "linear", x: op.hidden, weight: op.weight, y: { ...op.logits, rows: T } };
+    await rig.run(given ? [head, { ...op, hidden: undefined }] : [op], { repeat });
     const { exponent, ...expected } = reference.logProbs({ ...rig.host(op), temperature: Math.fround(temperature) });
     await rig.expect("logProbs", op.logProbs, expected.logProbs, { terms: H + V, exponent });
     await rig.expect("entropies", op.entropies, expected.entropies, { terms: H, exponent });
