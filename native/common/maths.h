@@ -55,6 +55,10 @@ RL_SHARED int64_t cache_cell(int64_t position, int64_t prefix_length) {
   return position < prefix_length ? position : position - prefix_length + round_up(prefix_length, kPageTokens);
 }
 
+template <class T> RL_SHARED T position_of_cell(T cell, T prefix_length) {
+  return cell < prefix_length ? cell : cell - (-prefix_length & (kPageTokens - 1));
+}
+
 // One row's state between decode steps. The `sample` op's contract says what a step does to it.
 struct RowState {
   int32_t *token, *position, *count, *sampled;

@@ -1,5 +1,5 @@
-// What flat and paged attention share: a query's keys come as some context, all of it visible, and then the rows of its
-// own segment or sequence, up to itself. They are taken in that order, 32 at a time, with a running softmax.
+// What flat and paged attention share: a query's keys come as some context, and then the rows of its own segment or
+// sequence, up to itself. They are taken in that order, 32 at a time, with a running softmax.
 #pragma once
 
 #include "tiles.cuh"
@@ -7,25 +7,27 @@
 namespace rl::gpu {
 
 // Turns a dot product into a power of two.
-inline float score_rate(const Attending& op) {
-  require(op.window == Attending::kNoWindow && is_same(op.queries, op.qkv), "a window and shared keys need the CPU");
-  return kLog2E * op.scale;
-}
+inline float score_rate(const Attending& op) { return kLog2E * op.scale; }
 
-// Up to 32 keys and their values. Query row `i` sees key `j` if `j < count` and `j ≤ i + lead`.
+// Up to 32 keys and their values. The block's first query is `lead` positions after the first key.
 struct KeyTile {
   HeadRows keys;
   bf16* values;
-  int lead = kTileRows;
+  int lead = 0, window = 0;
 
   RL_DEVICE HeadRows value_rows() const { return {values, keys.stride, keys.count}; }
-  RL_DEVICE bool visible(int query, int key) const { return key < keys.count && key <= query + lead; }
+  RL_DEVICE bool visible(int query, int key) const {
+    return key < keys.count && unsigned(query + lead - key) < unsigned(window);
+  }
+  RL_DEVICE bool is_seen_by_warp(int first_query) const {
+    return first_query + kWarpRows + lead > 0 && first_query + lead - keys.count + 1 < window;
+  }
 
-  // Sets the scores that a warp's queries do not see to −∞.
-  RL_DEVICE void mask(Scores& scores, int first_query) const {
-    if (visible(first_query, kTileRows - 1)) return;
+  // Sets the scores that a warp's queries do not see to −∞. Its rows are `kStep` positions apart.
+  template <int kStep = 1> RL_DEVICE void mask(Scores& scores, int first_query) const {
+    if (visible(first_query, kTileRows - 1) && visible(first_query + kStep * (kWarpRows - 1), 0)) return;
     scores.each([&](float& score, Cell cell) {
-      if (!visible(first_query + cell.row(), cell.column())) score = -INFINITY;
+      if (!visible(first_query + kStep * cell.row(), cell.column())) score = -INFINITY;
     });
   }
 };
@@ -47,19 +49,27 @@ struct KeyRun {
   }
 };
 
-// All that a block's queries see. They are rows `first_query…` of `own`, which ends with the last of them.
+// All that a block's queries see, the first of which is at `position`. The tiles before its window are left out.
+// A context has `size()` positions in `tiles()` tiles, and `tile_of` and `start_of` turn one into the other.
 template <class Context> struct Keys {
   Context context;
   KeyRun own;
-  int first_query;
+  int position, window, skipped;
 
-  RL_DEVICE int tiles() const { return context.tiles() + own.tiles(); }
+  RL_DEVICE Keys(const Attending& op, const Context& context, const KeyRun& own, int position)
+      : context(context), own(own), position(position), window(op.window) {
+    const int first = int(op.first_seen(position));
+    skipped = first < context.size() ? context.tile_of(first) : context.tiles() + (first - context.size()) / kTileRows;
+  }
+
+  RL_DEVICE int tiles() const { return context.tiles() + own.tiles() - skipped; }
 
   RL_DEVICE KeyTile tile(int index) const {
+    index += skipped;
     const int own_index = index - context.tiles();
-    if (own_index < 0) return context.tile(index);
-    KeyTile tile = own.tile(own_index);
-    tile.lead = first_query - own_index * kTileRows;
+    KeyTile tile = own_index < 0 ? context.tile(index) : own.tile(own_index);
+    tile.lead = position - (own_index < 0 ? context.start_of(index) : context.size() + own_index * kTileRows);
+    tile.window = window;
     return tile;
   }
 };
@@ -110,10 +120,9 @@ template <int D> struct Attended {
   Sums<D> values;
   float top[2] = {Max::kNothing, Max::kNothing}, mass[2] = {};
 
-  // Turns dot products into weights, relative to `top`.
-  RL_DEVICE void weigh(Scores& scores, const KeyTile& tile, int first_query, float rate) {
+  // Turns masked dot products into weights, relative to `top`.
+  RL_DEVICE void weigh(Scores& scores, float rate) {
     float new_top[2] = {Max::kNothing, Max::kNothing};
-    tile.mask(scores, first_query);
     scores.each([&](float score, Cell cell) { new_top[cell.half()] = fmaxf(new_top[cell.half()], score); });
 #pragma unroll
     for (int half = 0; half < 2; half++) new_top[half] = fmaxf(top[half], warp_reduce<Max>(new_top[half], 4) * rate);
@@ -144,49 +153,50 @@ template <int D> struct KeyStage {
 
 // Calls `use(tile, stage)` in each warp that has one of the block's `count` queries, for the key tiles that it can see.
 template <int D, class Context, class Use>
-RL_DEVICE void stream_keys(KeyStage<D> (&stages)[2], const Keys<Context>& keys, int dim, int count, Use use) {
+RL_DEVICE void stream_keys(KeyStage<D> (&stages)[kStages<D>], const Keys<Context>& keys, int dim, int count, Use use) {
   const int first_query = warp_index() * kWarpRows;
-  stream_tiles(
+  stream_tiles<D>(
       keys.tiles(),
       [&](int i) {
         const KeyTile tile = keys.tile(i);
-        copy_tile<kThreads<D>>(stages[i % 2].keys, tile.keys, dim);
-        copy_tile<kThreads<D>>(stages[i % 2].values, tile.value_rows(), dim);
+        copy_tile<kThreads<D>>(stages[i % kStages<D>].keys, tile.keys, dim);
+        copy_tile<kThreads<D>>(stages[i % kStages<D>].values, tile.value_rows(), dim);
       },
       [&](int i) {
         const KeyTile tile = keys.tile(i);
-        if (first_query < count && tile.visible(first_query + kWarpRows - 1, 0)) use(tile, stages[i % 2]);
+        if (first_query < count && tile.is_seen_by_warp(first_query)) use(tile, stages[i % kStages<D>]);
       });
 }
 
 template <int D> struct AttendShared {
   TileRow<D> queries[kBlockRows<D>];
-  KeyStage<D> stages[2];
+  KeyStage<D> stages[kStages<D>];
 };
 
 // Attention for a block's rows in one query head. Writes `y`, and `log_sums` if it is given.
 template <int D, class Context>
-RL_DEVICE void attend(const Heads& heads, int head, float rate, const Tensor& qkv, const BlockRows& rows,
-                      const Keys<Context>& keys, const Tensor& y, const Tensor& log_sums) {
+RL_DEVICE void attend(const Attending& op, int head, float rate, const BlockRows& rows, const Keys<Context>& keys) {
+  const Heads& heads = op.heads;
   AttendShared<D>& shared = *shared_memory<AttendShared<D>>();
-  const int column = head * heads.dim, first_query = warp_index() * kWarpRows;
-  copy_tile<kThreads<D>>(shared.queries, HeadRows::of(qkv, rows.first, rows.count, column), heads.dim);
-  Attended<D> attended;
+  const int column = head * heads.dim, first_query = warp_index() * kWarpRows, slice = first_sum_column<D>();
+  copy_tile<kThreads<D>>(shared.queries, HeadRows::of(op.queries, rows.first, rows.count, column), heads.dim);
+  Attended<kSumCols<D>> attended;
   stream_keys(shared.stages, keys, heads.dim, rows.count, [&](const KeyTile& tile, const KeyStage<D>& stage) {
     Scores scores = dot_rows(shared.queries + first_query, stage.keys);
-    attended.weigh(scores, tile, first_query, rate);
-    add_weighted_rows(attended.values, scores, stage.values);
+    tile.mask(scores, first_query);
+    attended.weigh(scores, rate);
+    add_weighted_rows(attended.values, scores, stage.values, slice);
   });
   if (first_query >= rows.count) return;
   attended.join_masses();
   const float inverse[2] = {1 / attended.mass[0], 1 / attended.mass[1]};
   attended.values.each([&](float& value, Cell cell) { value *= inverse[cell.half()]; });
-  attended.values.write(HeadRows::of(y, rows.first, rows.count, column), heads.dim);
+  attended.values.write(HeadRows::of(op.y, rows.first, rows.count, column + slice), heads.dim - slice);
 #pragma unroll
   for (int half = 0; half < 2; half++) {
     const int row = first_query + 8 * half + quad_index();
-    if (log_sums && row < rows.count && quad_lane() == 0)
-      log_sums.row<float>(rows.first + row)[head] = attended.top[half] * kLn2 + logf(attended.mass[half]);
+    if (op.log_sums && slice == 0 && row < rows.count && quad_lane() == 0)
+      op.log_sums.row<float>(rows.first + row)[head] = attended.top[half] * kLn2 + logf(attended.mass[half]);
   }
 }
 

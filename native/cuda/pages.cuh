@@ -17,8 +17,7 @@ struct PagedFaults {
 RL_DEVICE Fault check_sequence(const PagedAttention& op, int index, int32_t first_position, const PagedFaults& faults) {
   const Sequence sequence = op.sequences.row<Sequence>()[index];
   const auto all = [](bool good) { return __ballot_sync(kAllLanes, !good) == 0; };
-  if (!covers_its_rows<Sequence>(op.sequences, index, op.qkv.rows) || sequence.prefix_length < 0)
-    return faults.sequences;
+  if (!covers_its_rows<Sequence>(op.sequences, index, op.y.rows) || sequence.prefix_length < 0) return faults.sequences;
   if (first_position == -1 && sequence.length == 1) return {};
 
   const int64_t last_slot =
@@ -44,17 +43,20 @@ struct Pages {
   int64_t page_stride, cells;
   int dim, prefix_length, cached;
 
-  RL_DEVICE Pages(const PagedAttention& op, int index, int kv_head, int first_position)
+  RL_DEVICE Pages(const PagedAttention& op, int index, int kv_head, int cached)
       : head(op.cache.row<bf16>() + kv_head * 2 * kPageTokens * op.heads.dim),
         table(op.page_table.row<int32_t>(index)),
         page_stride(op.cache.cols),
         dim(op.heads.dim),
         prefix_length(op.sequences.row<Sequence>()[index].prefix_length),
-        cached(first_position) {
+        cached(cached) {
     cells = cached == 0 ? 0 : cache_cell(cached - 1, prefix_length) + 1;
   }
 
+  RL_DEVICE int size() const { return cached; }
   RL_DEVICE int tiles() const { return int(ceil_div(cells, kPageTokens)); }
+  RL_DEVICE int tile_of(int position) const { return int(cache_cell(position, prefix_length) / kPageTokens); }
+  RL_DEVICE int start_of(int slot) const { return position_of_cell(slot * kPageTokens, prefix_length); }
 
   RL_DEVICE KeyTile tile(int slot) const {
     const int64_t first = int64_t{slot} * kPageTokens, end = first < prefix_length ? min(cached, prefix_length) : cells;
@@ -78,20 +80,35 @@ struct Pages {
   }
 };
 
-// By the block, for a masked row.
-RL_DEVICE void write_zeros(bf16* to, int count) {
-  for (int i = threadIdx.x * 8; i < count; i += blockDim.x * 8) store(to + i, Floats<8>{});
+// The keys of a sequence whose rows in this run start at `position`. Those rows' own are read from `qkv` if it is
+// given.
+RL_DEVICE Keys<Pages> keys_of(const PagedAttention& op, const BlockRows& rows, int kv_head, int position) {
+  const int seen = rows.offset + rows.count, own = op.qkv ? seen : 0;
+  return {op, Pages(op, rows.index, kv_head, position + seen - own),
+          KeyRun(op.queries, op.heads, kv_head, rows.first - rows.offset, own), position + rows.offset};
+}
+
+// By the block, for `count` heads of a masked row.
+RL_DEVICE void write_zeros(const PagedAttention& op, int row, int head, int count) {
+  bf16* y = op.y.row<bf16>(row) + head * op.heads.dim;
+  for (int i = threadIdx.x * 8; i < count * op.heads.dim; i += blockDim.x * 8) store(y + i, Floats<8>{});
+  if (op.log_sums && int(threadIdx.x) < count) op.log_sums.row<float>(row)[head + threadIdx.x] = 0;
 }
 
 inline PagedFaults paged_faults(Plan& plan, const PagedAttention& op) {
   constexpr const char* kBadSequences = "sequences must cover the rows in order, with no negative prefix length";
-  require_bf16(op.qkv);
-  require(op.sequences.rows > 0 || op.qkv.rows == 0, kBadSequences);
+  require_bf16(op.y);
+  require(op.sequences.rows > 0 || op.y.rows == 0, kBadSequences);
   return {plan.fault(kBadSequences),
           plan.fault("a sequence's positions must be consecutive, and within its page table"),
           plan.fault("a page is out of range")};
 }
 
-inline bool is_decoding(const PagedAttention& op) { return op.sequences.rows == op.qkv.rows; }
+// The decoding kernel keeps a whole head's sums in registers, so larger heads go the way of a prompt.
+constexpr int kMaxDecodingDim = 256;
+
+inline bool is_decoding(const PagedAttention& op) {
+  return op.sequences.rows == op.y.rows && op.heads.dim <= kMaxDecodingDim;
+}
 
 }  // namespace rl::gpu

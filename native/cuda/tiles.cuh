@@ -13,12 +13,16 @@ template <class Use> void with_head_size(int dim, Use use) {
   if (dim <= 32) return use(Constant<32>());
   if (dim <= 64) return use(Constant<64>());
   if (dim <= 128) return use(Constant<128>());
-  require(dim <= 256, "heads of more than 256 need the CPU");
-  use(Constant<256>());
+  if (dim <= 256) return use(Constant<256>());
+  use(Constant<Heads::kMaxDim>());
 }
 
-// Blocks are smaller for the largest heads, to fit in shared memory.
-template <int D> constexpr int kWarps = D > 128 ? 2 : 4;
+// To fit in shared memory, blocks are smaller for large heads, and the largest copy no tile ahead.
+template <int D> constexpr int kWarps = D > 256 ? 1 : D > 128 ? 2 : 4;
+template <int D> constexpr int kStages = D > 256 ? 1 : 2;
+// The columns of one set of sums that fit in registers. The grid's z counts slices of this width.
+template <int D> constexpr int kSumCols = D > 256 ? 128 : D;
+template <int D> RL_DEVICE int first_sum_column() { return D > kSumCols<D> ? blockIdx.z * kSumCols<D> : 0; }
 template <int D> constexpr int kThreads = kWarps<D> * kLanes;
 // The blocks that should share a multiprocessor's registers, in kernels with one set of sums.
 template <int D> constexpr int kResident = D > 128 ? 1 : 3;
@@ -43,13 +47,17 @@ struct HeadRows {
 // Starts to copy rows into a tile, shared among `kCopiers` threads. The rest of the tile gets zeros.
 template <int kCopiers, int D, int kRows>
 RL_DEVICE void copy_tile(TileRow<D> (&tile)[kRows], const HeadRows& from, int dim) {
-  constexpr int kPerRow = D / 8, kStep = kCopiers / kPerRow;
-  const int column = threadIdx.x % kPerRow * 8, count = column < dim ? from.count : 0;
-  int row = threadIdx.x % kCopiers / kPerRow;
-  const bf16* source = from.data + row * from.stride + column;
+  constexpr int kPerRow = D / 8 < kCopiers ? D / 8 : kCopiers, kStep = kCopiers / kPerRow;
+#pragma unroll 1
+  for (int first = 0; first < D; first += 8 * kPerRow) {
+    const int column = first + threadIdx.x % kPerRow * 8, count = column < dim ? from.count : 0;
+    int row = threadIdx.x % kCopiers / kPerRow;
+    const bf16* source = from.data + row * from.stride + column;
 #pragma unroll
-  for (int done = 0; done < kRows; done += kStep, row += kStep, source += kStep * from.stride)
-    if (kStep <= kRows || row < kRows) copy_async(tile[row].at + column, row < count ? source : from.data, row < count);
+    for (int done = 0; done < kRows; done += kStep, row += kStep, source += kStep * from.stride)
+      if (kStep <= kRows || row < kRows)
+        copy_async(tile[row].at + column, row < count ? source : from.data, row < count);
+  }
 }
 
 // Where one of a lane's sums lies in its warp's 16 rows. Unrolled loops make all but `row` and `column` constants.
@@ -83,6 +91,14 @@ template <int kCols> struct Sums {
       if (row < rows)
         *reinterpret_cast<float2*>(to + row * stride + Cell{i}.column()) = {at[i / 4][i % 4], at[i / 4][i % 4 + 1]};
     }
+  }
+
+  // Adds what `write` would replace.
+  RL_DEVICE void add(const HeadRows& from, int cols) {
+    each([&](float& value, Cell cell) {
+      const int row = warp_index() * kWarpRows + cell.row();
+      if (row < from.count && cell.column() < cols) value += to_float(from.data[row * from.stride + cell.column()]);
+    });
   }
 
   // Rounds and stores the warp's rows of a block's `to`, and their columns below `cols`.
@@ -137,15 +153,20 @@ RL_DEVICE void add_weighted_rows(Sums<kCols>& sums, const Scores& weights, const
 }
 
 // Runs a block through `count` tiles, at least one, copying each while the one before it is in use. Both functions take
-// a tile's index, and keep it in stage `index % 2`. Copies that were started earlier are done before the first use.
-template <class Copy, class Use> RL_DEVICE void stream_tiles(int count, Copy copy, Use use) {
+// a tile's index, and keep it in stage `index % kStages`. Copies that were started earlier are done before the first
+// use.
+template <int D, class Copy, class Use> RL_DEVICE void stream_tiles(int count, Copy copy, Use use) {
   copy(0);
   for (int i = 0; i < count; i++) {
     commit_copies();
     wait_copies<0>();
     __syncthreads();
-    if (i + 1 < count) copy(i + 1);
+    if (kStages<D> > 1 && i + 1 < count) copy(i + 1);
     use(i);
+    if (kStages<D> == 1 && i + 1 < count) {
+      __syncwarp();
+      copy(i + 1);
+    }
   }
 }
 

@@ -14,7 +14,7 @@ __global__ void __launch_bounds__(kThreads<D>, kResident<D>)
   const FlatBlock block = blocks[blockIdx.x / op.heads.query];
   const int head = blockIdx.x % op.heads.query;
   if (block.rows.count <= 0 || block.rows.first + block.rows.count <= op.skipped) return;
-  attend<D>(op.heads, head, rate, op.qkv, block.rows, keys_of(op, block, head), op.y, op.log_sums);
+  attend<D>(op, head, rate, block.rows, keys_of(op, block, head));
 }
 
 }  // namespace
@@ -23,7 +23,7 @@ void add_steps(Plan& plan, const Attention& op) {
   with_head_size(op.heads.dim, [&](auto size) {
     constexpr int D = decltype(size)::value;
     const FlatWork work = add_flat_work(plan, op, kBlockRows<D>, 0);
-    const dim3 grid = grid_of(int64_t{work.block_count} * op.heads.query);
+    const dim3 grid = grid_of(int64_t{work.block_count} * op.heads.query, 1, D / kSumCols<D>);
     plan.launch(attention_forward<D>, {grid, kThreads<D>, sizeof(AttendShared<D>)}, op, score_rate(op), work.blocks);
   });
 }

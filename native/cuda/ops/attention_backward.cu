@@ -23,6 +23,8 @@ struct Backward {
   float rate;
   // `[heads, T]`.
   QueryTerms* terms;
+  // `[T]`, with a window: each row's position.
+  int* positions;
   // `[pieces, kvHeads, 2, block rows, D]`: the keys' sums and then the values'.
   float* piece_sums;
 };
@@ -44,7 +46,7 @@ template <int D> RL_DEVICE QueryTerms terms_of(const AttentionBackward& op, int 
 
 template <int D> struct QueryGradientShared {
   TileRow<D> queries[kBlockRows<D>], dy[kBlockRows<D>];
-  KeyStage<D> stages[2];
+  KeyStage<D> stages[kStages<D>];
 };
 
 template <int D>
@@ -56,7 +58,8 @@ __global__ void __launch_bounds__(kThreads<D>, kResident<D>) query_gradients(con
   if (rows.count <= 0) return;
   auto& shared = *shared_memory<QueryGradientShared<D>>();
   const int head = blockIdx.x % op.heads.query, dim = op.heads.dim, first_query = warp_index() * kWarpRows;
-  copy_tile<kThreads<D>>(shared.queries, HeadRows::of(op.qkv, rows.first, rows.count, head * dim), dim);
+  const int slice = first_sum_column<D>();
+  copy_tile<kThreads<D>>(shared.queries, HeadRows::of(op.queries, rows.first, rows.count, head * dim), dim);
   copy_tile<kThreads<D>>(shared.dy, HeadRows::of(op.dy, rows.first, rows.count, head * dim), dim);
   QueryTerms terms[2];
 #pragma unroll
@@ -67,10 +70,12 @@ __global__ void __launch_bounds__(kThreads<D>, kResident<D>) query_gradients(con
 #pragma unroll
   for (int half = 0; half < 2; half++) {
     const int row = first_query + 8 * half + quad_index();
-    if (row < rows.count && quad_lane() == 0) all.terms[head * op.qkv.rows + rows.first + row] = terms[half];
+    if (row >= rows.count || quad_lane() > 0 || slice > 0) continue;
+    all.terms[head * op.qkv.rows + rows.first + row] = terms[half];
+    if (all.positions && head == 0) all.positions[rows.first + row] = block.position() + row;
   }
 
-  Sums<D> d_queries;
+  Sums<kSumCols<D>> d_queries;
   const auto add_tile = [&](const KeyTile& tile, const KeyStage<D>& stage) {
     Scores scores = dot_rows(shared.queries + first_query, stage.keys);
     Scores d_weights = dot_rows(shared.dy + first_query, stage.values);
@@ -79,21 +84,21 @@ __global__ void __launch_bounds__(kThreads<D>, kResident<D>) query_gradients(con
       const QueryTerms& term = terms[cell.half()];
       score = term.probability(score, all.rate) * (d_weights[cell] - term.mean);
     });
-    add_weighted_rows(d_queries, scores, stage.keys);
+    add_weighted_rows(d_queries, scores, stage.keys, slice);
   };
   stream_keys(shared.stages, keys_of(op, block, head), dim, rows.count, add_tile);
   d_queries.each([&](float& value, Cell) { value *= all.rate * kLn2; });
-  d_queries.write(HeadRows::of(op.d_qkv, rows.first, rows.count, head * dim), dim);
+  d_queries.write(HeadRows::of(op.d_queries, rows.first, rows.count, head * dim + slice), dim - slice);
 }
 
 template <int D> struct KeyGradientShared {
   TileRow<D> keys[kBlockRows<D>], values[kBlockRows<D>];
   struct {
     TileRow<D> queries[kTileRows], dy[kTileRows];
-  } stages[2];
+  } stages[kStages<D>];
 };
 
-// Two sets of sums must fit in registers, so the largest heads are done in two slices of columns.
+// Two sets of sums must fit in registers, so large heads are done in slices of columns.
 template <int D> constexpr int kSliceCols = D > 128 ? 128 : D;
 // An alias of this array would crash CUDA 12.4's compiler.
 template <int D> struct PieceSums {
@@ -132,20 +137,26 @@ template <int D> __global__ void __launch_bounds__(kThreads<D>) key_gradients(co
     return now;
   };
   Sums<kSliceCols<D>> d_keys, d_values;
-  stream_tiles(
+  stream_tiles<D>(
       ceil_div(piece.count, kTileRows) * heads.group(),
       [&](int i) {
         const Place at = advance(copied);
         const int row = rows.first + at.first, column = at.head * heads.dim;
-        auto& stage = shared.stages[i % 2];
-        copy_tile<kThreads<D>>(stage.queries, HeadRows::of(op.qkv, row, end - at.first, column), heads.dim);
+        auto& stage = shared.stages[i % kStages<D>];
+        copy_tile<kThreads<D>>(stage.queries, HeadRows::of(op.queries, row, end - at.first, column), heads.dim);
         copy_tile<kThreads<D>>(stage.dy, HeadRows::of(op.dy, row, end - at.first, column), heads.dim);
       },
       [&](int i) {
         const Place at = advance(used);
         const int first = at.first;
         if (first_key >= rows.count || first_key >= first + kTileRows) return;
-        const auto& stage = shared.stages[i % 2];
+        // Each lane has one query's distance from the warp's first key.
+        int distance = 0;
+        if (all.positions) {
+          distance = all.positions[rows.first + min(first + lane_index(), end - 1)] - block.position() - first_key;
+          if (!__ballot_sync(kAllLanes, distance - kWarpRows + 1 < op.window)) return;
+        }
+        const auto& stage = shared.stages[i % kStages<D>];
         const QueryTerms* head_terms = all.terms + at.head * op.qkv.rows + rows.first;
         // Asked for before the products, which hide the wait.
         QueryTerms terms[kTileRows / 4];
@@ -158,6 +169,11 @@ template <int D> __global__ void __launch_bounds__(kThreads<D>) key_gradients(co
           weights.each([&](float& weight, Cell cell) {
             const int query = first + cell.column();
             if (first_key + cell.row() > query || query >= end) weight = -INFINITY;
+          });
+        }
+        if (all.positions) {
+          weights.each([&](float& weight, Cell cell) {
+            if (__shfl_sync(kAllLanes, distance, cell.column()) - cell.row() >= op.window) weight = -INFINITY;
           });
         }
         weights.each([&](float& weight, Cell cell) {
@@ -177,6 +193,10 @@ template <int D> __global__ void __launch_bounds__(kThreads<D>) key_gradients(co
   const auto rows_at = [&](int64_t column) {
     return HeadRows::of(op.d_qkv, rows.first, rows.count, column + first_column);
   };
+  if (op.accumulate) {
+    d_keys.add(rows_at(heads.key_column(kv_head)), heads.dim - first_column);
+    d_values.add(rows_at(heads.value_column(kv_head)), heads.dim - first_column);
+  }
   d_keys.write(rows_at(heads.key_column(kv_head)), heads.dim - first_column);
   d_values.write(rows_at(heads.value_column(kv_head)), heads.dim - first_column);
 }
@@ -192,15 +212,16 @@ template <int D> __global__ void join_pieces(const __grid_constant__ Backward al
   const int column = i % D, row = i / D % kBlockRows<D>, kind = i / D / kBlockRows<D>;
   if (row >= block.rows.count || column >= heads.dim) return;
   const auto* sums = reinterpret_cast<const PieceSums<D>*>(all.piece_sums) + blockIdx.x;
-  Floats<8> total{};
+  const int64_t first = kind == 0 ? heads.key_column(kv_head) : heads.value_column(kv_head);
+  bf16* to = all.op.d_qkv.row<bf16>(block.rows.first + row) + first + column;
+  Floats<8> total = all.op.accumulate ? load<8>(to) : Floats<8>{};
 #pragma unroll 4
   for (int p = 0; p < block.pieces; p++) {
     const Floats<8> share = load<8>(&sums[p * heads.kv].at[kind][row][column]);
 #pragma unroll
     for (int j = 0; j < 8; j++) total[j] += share[j];
   }
-  const int64_t first = kind == 0 ? heads.key_column(kv_head) : heads.value_column(kv_head);
-  store(all.op.d_qkv.row<bf16>(block.rows.first + row) + first + column, total);
+  store(to, total);
 }
 
 }  // namespace
@@ -214,10 +235,15 @@ void add_steps(Plan& plan, const AttentionBackward& op) {
     const int64_t pieces =
         std::min({kPieceBytes / int64_t(heads.kv * sizeof(PieceSums<D>)), kMostPieces, op.qkv.rows / kBlockRows<D>});
     const FlatWork work = add_flat_work(plan, op, kBlockRows<D>, int(pieces));
-    const Backward all{op, work, score_rate(op), plan.scratch<QueryTerms>(op.qkv.rows * heads.query),
+    const Backward all{op,
+                       work,
+                       score_rate(op),
+                       plan.scratch<QueryTerms>(op.qkv.rows * heads.query),
+                       op.window < op.qkv.rows ? plan.scratch<int>(op.qkv.rows) : nullptr,
                        plan.scratch<float>(pieces * heads.kv * kFloats)};
     const int64_t blocks = work.block_count;
-    plan.launch(query_gradients<D>, {grid_of(blocks * heads.query), kThreads<D>, sizeof(QueryGradientShared<D>)}, all);
+    plan.launch(query_gradients<D>,
+                {grid_of(blocks * heads.query, 1, D / kSumCols<D>), kThreads<D>, sizeof(QueryGradientShared<D>)}, all);
     plan.launch(key_gradients<D>,
                 {grid_of((pieces + blocks) * heads.kv, D / kSliceCols<D>), kThreads<D>, sizeof(KeyGradientShared<D>)},
                 all);

@@ -12,7 +12,7 @@ namespace {
 __global__ void check_sequences(const PagedAttention op, PagedFaults faults) {
   take_turn();
   const int32_t start = op.sequences.row<Sequence>()[blockIdx.x].start;
-  const int32_t position = start >= 0 && start < op.qkv.rows ? *op.positions.row<int32_t>(start) : -1;
+  const int32_t position = start >= 0 && start < op.y.rows ? *op.positions.row<int32_t>(start) : -1;
   if (const Fault fault = check_sequence(op, blockIdx.x, position, faults); fault.code) report(fault);
 }
 
@@ -25,11 +25,10 @@ __global__ void __launch_bounds__(kThreads<D>, kResident<D>)
   if (rows.count <= 0) return;
   const int start = rows.first - rows.offset, kv_head = blockIdx.y / op.heads.group();
   const int32_t first_position = *op.positions.row<int32_t>(start);
-  if (first_position < 0) return write_zeros(op.y.row<bf16>(start) + blockIdx.y * op.heads.dim, op.heads.dim);
-  const Keys<Pages> keys{Pages(op, rows.index, kv_head, first_position),
-                         KeyRun(op.qkv, op.heads, kv_head, start, rows.offset + rows.count), rows.offset};
-  if (blockIdx.y % op.heads.group() == 0) keys.context.append(keys.own.all, rows.offset);
-  attend<D>(op.heads, blockIdx.y, rate, op.qkv, rows, keys, op.y, op.log_sums);
+  if (first_position < 0) return write_zeros(op, start, blockIdx.y, blockIdx.z == 0);
+  const Keys<Pages> keys = keys_of(op, rows, kv_head, first_position);
+  if (blockIdx.y % op.heads.group() == 0 && blockIdx.z == 0) keys.context.append(keys.own.all, rows.offset);
+  attend<D>(op, blockIdx.y, rate, rows, keys);
 }
 
 }  // namespace
@@ -39,7 +38,7 @@ void add_steps(Plan& plan, const PagedAttention& op) {
   const PagedFaults faults = paged_faults(plan, op);
   with_head_size(op.heads.dim, [&](auto size) {
     constexpr int D = decltype(size)::value;
-    const dim3 grid = grid_of(blocks_over(op.sequences, op.qkv.rows, kBlockRows<D>), op.heads.query);
+    const dim3 grid = grid_of(blocks_over(op.sequences, op.y.rows, kBlockRows<D>), op.heads.query, D / kSumCols<D>);
     plan.launch(check_sequences, {grid_of(op.sequences.rows), kLanes}, op, faults);
     plan.launch(paged_prefill<D>, {grid, kThreads<D>, sizeof(AttendShared<D>)}, op, score_rate(op), faults.sequences);
   });

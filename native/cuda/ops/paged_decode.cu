@@ -74,7 +74,8 @@ RL_DEVICE void decode_tiles(Attended<D>& attended, const TileRow<D>* queries, Ke
     __syncwarp();
     if (more) copy_tile<kLanes>(stage.keys, next.keys, dim);
     commit_copies();
-    attended.weigh(scores, tile, 0, rate);
+    tile.mask<0>(scores, 0);
+    attended.weigh(scores, rate);
     wait_copies<1>();
     __syncwarp();
     add_weighted_rows(attended.values, scores, stage.values);
@@ -84,7 +85,8 @@ RL_DEVICE void decode_tiles(Attended<D>& attended, const TileRow<D>* queries, Ke
   }
 }
 
-template <int D> RL_DEVICE void join_warps(const DecodeWarp<D>* warps, int busy_warps, bf16* y, int heads, int dim) {
+template <int D>
+RL_DEVICE void join_warps(const DecodeWarp<D>* warps, int busy_warps, bf16* y, float* log_sums, int heads, int dim) {
   for (int i = 8 * threadIdx.x; i < heads * dim; i += 8 * blockDim.x) {
     const int head = i / dim;
     float top = Max::kNothing, mass = 0;
@@ -106,6 +108,7 @@ template <int D> RL_DEVICE void join_warps(const DecodeWarp<D>* warps, int busy_
 #pragma unroll
     for (int j = 0; j < 8; j++) values[j] *= inverse;
     store(y + i, values);
+    if (log_sums && i == head * dim) log_sums[head] = top * kLn2 + logf(mass);
   }
 }
 
@@ -117,12 +120,14 @@ __global__ void __launch_bounds__(kThreads<D>, kResident<D>) paged_decode(const 
   const int row = blockIdx.x, dim = op.heads.dim, group = op.heads.group(), warps = blockDim.x / kLanes;
   const int32_t position = *op.positions.row<int32_t>(row);
   const Fault fault = check_sequence(op, row, position, all.faults);
-  const Pages pages(op, row, blockIdx.y, fault.code ? 0 : max(position, 0));
+  const bool is_idle = fault.code || position < 0;
+  const Keys<Pages> keys = keys_of(op, {row, 0, row, !is_idle}, blockIdx.y, is_idle ? 0 : position);
+  const int cached_tiles = keys.context.tiles() - keys.skipped;
   DecodeShared<D>& shared = *shared_memory<DecodeShared<D>>();
   DecodeWarp<D>& mine = shared.warps[warp_index()];
-  if (warp_index() < pages.tiles()) copy_stage(mine.stage, pages.tile(warp_index()), dim);
-  for (int i = warps + threadIdx.x; i < min(pages.tiles(), all.tiles_ahead); i += blockDim.x)
-    prefetch(pages.tile(i).keys.data, 2 * kPageTokens * dim * sizeof(bf16));
+  if (warp_index() < cached_tiles) copy_stage(mine.stage, keys.context.tile(keys.skipped + warp_index()), dim);
+  for (int i = warps + threadIdx.x; i < min(cached_tiles, all.tiles_ahead); i += blockDim.x)
+    prefetch(keys.context.tile(keys.skipped + i).keys.data, 2 * kPageTokens * dim * sizeof(bf16));
 
   if (all.rope.op.y)
     await_and_rotate(all.rope);
@@ -130,15 +135,13 @@ __global__ void __launch_bounds__(kThreads<D>, kResident<D>) paged_decode(const 
     await_earlier_kernels();
   if (fault.code) return report(fault);
   const int count = min(kWarpRows, group - int(blockIdx.z) * kWarpRows);
-  const int column = (blockIdx.y * group + blockIdx.z * kWarpRows) * dim;
-  bf16* y = op.y.row<bf16>(row) + column;
-  if (position < 0) return write_zeros(y, count * dim);
+  const int head = blockIdx.y * group + blockIdx.z * kWarpRows, column = head * dim;
+  if (position < 0) return write_zeros(op, row, head, count);
 
-  const Keys<Pages> keys{pages, KeyRun(op.qkv, op.heads, blockIdx.y, row, 1), 0};
-  if (warp_index() == 0) copy_tile<kLanes>(shared.queries, {op.qkv.row<bf16>(row) + column, dim, count}, dim);
+  if (warp_index() == 0) copy_tile<kLanes>(shared.queries, {op.queries.row<bf16>(row) + column, dim, count}, dim);
   commit_copies();
-  if (warp_index() == pages.tiles()) copy_stage(mine.stage, keys.own.tile(0), dim);
-  if (blockIdx.z == 0) pages.append(keys.own.all, 0);
+  if (op.qkv && warp_index() == cached_tiles) copy_stage(mine.stage, keys.own.tile(0), dim);
+  if (blockIdx.z == 0) keys.context.append(keys.own.all, 0);
   wait_copies<0>();
   __syncthreads();
 
@@ -156,7 +159,8 @@ __global__ void __launch_bounds__(kThreads<D>, kResident<D>) paged_decode(const 
     });
   }
   __syncthreads();
-  join_warps(shared.warps, busy_warps, y, count, dim);
+  join_warps(shared.warps, busy_warps, op.y.row<bf16>(row) + column,
+             op.log_sums ? op.log_sums.row<float>(row) + head : nullptr, count, dim);
 }
 
 bool overlap(const Tensor& a, const Tensor& b) {
@@ -169,7 +173,7 @@ bool can_fuse(const Rope& rope, const PagedAttention& op) {
   const Heads &a = rope.heads, &b = op.heads;
   // One block would otherwise write what another has yet to read.
   for (const Tensor* read : {&rope.qkv, &rope.positions, &rope.table, &rope.gains})
-    if (overlap(*read, op.y) || overlap(*read, op.cache)) return false;
+    if (overlap(*read, op.y) || overlap(*read, op.cache) || overlap(*read, op.log_sums)) return false;
   return is_decoding(op) && is_same(rope.y, op.qkv) && a.query == b.query && a.kv == b.kv && b.group() <= kWarpRows;
 }
 
@@ -178,8 +182,8 @@ void add_steps(Plan& plan, const PagedAttention& op, const FusedRope& rope) {
   constexpr int64_t kBytesAhead = 24 << 20;
   const PagedFaults faults = paged_faults(plan, op);
   with_head_size(op.heads.dim, [&](auto size) {
-    constexpr int D = decltype(size)::value;
-    Launch launch{grid_of(op.qkv.rows, op.heads.kv, ceil_div(op.heads.group(), kWarpRows)), kThreads<D>,
+    constexpr int D = std::min(decltype(size)::value, kMaxDecodingDim);
+    Launch launch{grid_of(op.y.rows, op.heads.kv, ceil_div(op.heads.group(), kWarpRows)), kThreads<D>,
                   sizeof(DecodeShared<D>)};
     launch.leaves_room = true;
     // With many sequences, blocks have fewer warps, so that all of them run at once.
@@ -190,7 +194,7 @@ void add_steps(Plan& plan, const PagedAttention& op, const FusedRope& rope) {
     for (const Tensor* early :
          {&op.positions, &op.sequences, &op.page_table, &op.cache, &rope.op.positions, &rope.op.table, &rope.op.gains})
       launch.reads_pending |= early->pending;
-    const int64_t page_bytes = op.cache.cols * sizeof(bf16) * std::max<int64_t>(1, op.qkv.rows);
+    const int64_t page_bytes = op.cache.cols * sizeof(bf16) * std::max<int64_t>(1, op.y.rows);
     plan.launch(paged_decode<D>, launch, Decoding{op, rope, faults, score_rate(op), int(kBytesAhead / page_bytes)});
   });
 }

@@ -56,8 +56,10 @@ __global__ void __launch_bounds__(kListThreads, 1)
     const Segment inner = family.at(parent), outer = family.at(family.parent(parent));
     const Segment last =
         family.at(last_passing(rows.index, count, [&](int s) { return family.descends(s, rows.index); }));
-    work.blocks[b] = {rows, outer.start, outer.length, inner.start, inner.length, last.start + last.length - rows.first,
-                      0};
+    const int64_t reach = int64_t{rows.count} - 1 + op.window;
+    const bool ends_within = rows.offset + reach <= family.at(rows.index).length;
+    const int queries = ends_within ? int(reach) : last.start + last.length - rows.first;
+    work.blocks[b] = {rows, outer.start, outer.length, inner.start, inner.length, queries, 0};
   });
   if (work.piece_count == 0) return;
 

@@ -53,16 +53,16 @@ export function outputsOf(op: Op): Output[] {
     case "gather":
     case "rope":
     case "swiglu":
-    case "pagedAttention":
       return within(ROUNDED, { y: op.y });
     case "ropeBackward":
       return within(ROUNDED, { grad: op.grad });
     case "swigluBackward":
       return within(ROUNDED, { dGateUp: op.dGateUp });
     case "attention":
+    case "pagedAttention":
       return within(ROUNDED, { y: op.y, logSums: op.logSums });
     case "attentionBackward":
-      return within(CANCELLING, { dQkv: op.dQkv });
+      return within(CANCELLING, { dQkv: op.dQkv, dQueries: op.dQueries });
     case "logProbs": {
       const { logProbs, entropies, dHidden } = op;
       return [...within(SUMMED, { logProbs, entropies }), ...within(ROUNDED, { dHidden })];

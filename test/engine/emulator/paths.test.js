@@ -31,6 +31,7 @@ const PATHS = [
   ["a parent in pieces", ["attentionBackward"], { groups: [[70, ...Array(11).fill(50)], [5, 3]], heads: 2, kvHeads: 1, headDim: 16 }],
   ["too many pieces", ["attentionBackward"], { groups: [[600, 400]], heads: 1, kvHeads: 1, headDim: 16, spread: 1 }],
   ["pieces in two slices of columns", ["attentionBackward"], { groups: [[3, ...Array(40).fill(13)]], heads: 2, kvHeads: 2, headDim: 144 }],
+  ["a window over a parent in pieces", ["attentionBackward"], { groups: [[70, ...Array(11).fill(50)]], heads: 1, kvHeads: 1, headDim: 16, window: 20, accumulate: true }],
   ["several rounds of a wide row", ["rmsNorm", "rmsNormBackward"], { T: 2, H: 4104 }],
   ["several blocks to a row", ["rope", "ropeBackward"], { T: 2, heads: 32, kvHeads: 8, headDim: 80, gains: true }],
   ["a padded head", FLAT, { groups: [[40, 37]], heads: 1, kvHeads: 1, headDim: 80 }],
@@ -66,9 +67,17 @@ const linearShapes = fc
   });
 
 const attentionShapes = fc
-  .tuple(someOf(someOf(between(1, 70))), between(1, 3), between(1, 5), between(1, 70), fc.boolean())
-  .map(([groups, heads, dim, chunk, masked]) => {
-    return { groups, heads, kvHeads: 1, headDim: 16 * dim, chunks: [chunk, 1, 40, 1, 70], masked };
+  .tuple(
+    someOf(someOf(between(1, 70))),
+    between(1, 3),
+    between(1, 5),
+    between(1, 70),
+    fc.boolean(),
+    between(0, 150),
+    fc.boolean(),
+  )
+  .map(([groups, heads, dim, chunk, masked, window, borrows]) => {
+    return { groups, heads, kvHeads: 1, headDim: 16 * dim, chunks: [chunk, 1, 40, 1, 70], masked, window, borrows };
   });
 
 const RANDOM = [

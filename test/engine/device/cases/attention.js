@@ -30,6 +30,12 @@ const FLAT_SHAPES = [
   { groups: [[64, [64, 64], [32, 16]]], heads: 1, kvHeads: 1, headDim: 32 },
   { groups: [[17, [20, 3, 9]]], heads: 2, kvHeads: 1, headDim: 128 },
   { groups: [[50, [53, 51, 2], 3]], heads: 16, kvHeads: 1, headDim: 16 },
+  { groups: [[5, 3, 1], [7]], heads: 2, kvHeads: 1, headDim: 16, window: 1 },
+  { groups: [[70, [33, 5, 67], 9], [40]], heads: 2, kvHeads: 1, headDim: 16, window: 37, scale: 0.4 },
+  { groups: [[150, 140, 3]], heads: 1, kvHeads: 1, headDim: 32, window: 64 },
+  { groups: [[35, [9, 4], 34]], heads: 4, kvHeads: 2, headDim: 16, window: 7, borrows: true, extents: true },
+  { groups: [[33, 3, 2]], heads: 2, kvHeads: 1, headDim: 512, borrows: true },
+  { groups: [[9, 9]], heads: 1, kvHeads: 1, headDim: 272, window: 5 },
 ];
 
 /** `[start, length, parent]` for each segment. */
@@ -88,6 +94,8 @@ export const attentionBackward = {
     { groups: [[19, [14, 7, 5], [6, 2]]], heads: 4, kvHeads: 2, headDim: 16, skipped: 16 },
     { groups: [[19, [14, 7, 5], [6, 2]]], heads: 4, kvHeads: 2, headDim: 16, skipped: 32 },
     { groups: [[70, [66, 9]]], heads: 2, kvHeads: 1, headDim: 16, skipped: 136 },
+    { groups: [[19, 7, 5], [6]], heads: 4, kvHeads: 2, headDim: 16, skipped: 16, accumulate: true },
+    { groups: [[70, 66, 9]], heads: 2, kvHeads: 1, headDim: 16, skipped: 64, window: 9, borrows: true, accumulate: true },
   ],
   async check(rig, settings) {
     const { op: shared, rows, visible, forward } = flatAttentionOf(rig, settings);
@@ -166,6 +174,10 @@ export const pagedAttention = {
     { groups: [[35, 3]], chunks: [35, 1], heads: 2, kvHeads: 1, headDim: 16, spread: 40 },
     { groups: [[9, 2]], chunks: [9, 1], heads: 1, kvHeads: 1, headDim: 256 },
     { groups: [[3, ...Array(33).fill(2)]], chunks: [3, 1], heads: 10, kvHeads: 1, headDim: 16 },
+    { groups: [[5, 3, 1], [7]], chunks: [5, 2, 1], heads: 2, kvHeads: 1, headDim: 16, window: 1, masked: true },
+    { groups: [[170, 45, 3]], chunks: [99, 71, 40, 1], heads: 2, kvHeads: 1, headDim: 16, window: 37, scale: 0.4 },
+    { groups: [[35, 34, 2]], chunks: [35, 31, 1], heads: 4, kvHeads: 2, headDim: 16, window: 33, borrows: true, masked: true },
+    { groups: [[33, 2]], chunks: [33, 1], heads: 2, kvHeads: 1, headDim: 512, borrows: true },
   ],
   /** Feeds the rows of a flat attention problem through the cache, run by run. Returns every row's result. */
   async check(rig, settings) {
@@ -197,9 +209,12 @@ export const pagedAttention = {
         pageTable: rig.input("i32", sequenceRows, width, (_, row, col) => run[row][0].pages[col]),
         cache,
         y: rig.output(rig.act, rows, forward.y.cols),
+        logSums: rig.output("f32", rows, heads),
       };
       const borrower = borrows && { ...op, qkv: undefined, queries: rig.input(rig.act, rows, forward.y.cols, qkvAt) };
       await rig.run(borrows ? [op, borrower] : [op], settings);
+      const errors = { terms: headDim, exponent: forward.exponent };
+      await rig.expect("logSums", op.logSums, forward.logSums.pick(sources), errors);
       await rig.expect(`y at ${positions}`.slice(0, 40), op.y, forward.y.pick(sources), forwardErrors(op, forward));
       const y = await rig.read(op.y);
       for (const [row, source] of sources.entries()) if (source >= 0) results.slice(source).set(y.slice(row));
