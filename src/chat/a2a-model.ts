@@ -2,7 +2,7 @@
 
 import pLimit from "p-limit";
 import type { Message, ToolSpec } from "../engine/text/message.js";
-import { templateInput } from "../engine/text/tool-format.js";
+import { inPlainMessages } from "../engine/text/tool-format.js";
 import { InputError } from "../support/errors.js";
 import { TransferError } from "../support/http.js";
 import { secret } from "../support/secrets.js";
@@ -23,7 +23,7 @@ export interface A2aOptions {
 
 /** A2A has no system message, no tools and no way to hand over earlier turns, so all of them go into one text. */
 function asOneText(messages: readonly Message[], tools: readonly ToolSpec[] = []): string {
-  const turns = templateInput({ kind: "plain", syntax: "tags" }, messages, tools).messages;
+  const turns = inPlainMessages(messages, tools);
   const isDialogue = turns.some(({ role }) => role === "assistant");
   return turns
     .map(({ role, content }) => (isDialogue && role !== "system" ? `${role}: ${content}` : content))

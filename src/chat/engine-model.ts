@@ -37,8 +37,9 @@ export function engineModel(sampler: TokenSampler, chat: ChatFormat, thinking: b
       const text = chat.openedThinking(promptTokens) + chat.decode(tokens);
       const reply = { text, finishReason, tokenCount: tokens.length, trace };
       if (!tools?.length) return reply;
-      if (options.verbatim) return { ...reply, text: translateCalls(reply.text, chat.toolFormat.syntax, "tags") };
-      const { content, calls } = parseToolCalls(text, chat.toolFormat.syntax);
+      if (options.verbatim)
+        return { ...reply, text: translateCalls(reply.text, chat.toolFormat.syntax, "tags", tools) };
+      const { content, calls } = parseToolCalls(text, chat.toolFormat.syntax, tools);
       return { ...reply, text: content, toolCalls: calls };
     },
     sample: (request) => sampler.sample(request),

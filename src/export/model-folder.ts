@@ -62,7 +62,7 @@ export const TEXT_MARK = { file: FILES.tokenizerConfig, text: '"rl_train"' };
 
 /** Writes the tokenizer, the chat template and the stop tokens of an export into `dir`. */
 export async function writeTextFiles(dir: string, { model, defaults, prompt = defaults }: Source): Promise<void> {
-  const template = model.chat.template.sourceWith(defaults);
+  const template = model.chat.templateSource(defaults);
   const files = {
     [FILES.generationConfig]: jsonText(await generationConfig(model)),
     [FILES.tokenizer]: await readTextFile(join(model.dir, FILES.tokenizer)),

@@ -2,6 +2,7 @@
 
 import type { Problem } from "../data/problem.js";
 import type { Example } from "../engine/model/micro-batches.js";
+import { SYNTAXES } from "../engine/text/call-syntaxes.js";
 import type { Message } from "../engine/text/message.js";
 import { hasThought } from "../engine/text/sequences.js";
 import { splitThinking } from "../engine/text/thinking.js";
@@ -83,7 +84,7 @@ function notesOn(rows: readonly Problem[], config: Config, data: PreparedData, l
     notes.push(`A greeting before the first user message, as in ${greeter.origin}, is context, and is not trained.`);
   const speaksAndCalls = (turn: Message) => turn.tool_calls && splitThinking(turn.content).said !== "";
   const speaker = rows.find((row) => (row.call || row.earlier || row.turns) && turnsIn(row).some(speaksAndCalls));
-  if (speaker && files.chat.toolFormat.syntax === "json")
+  if (speaker && SYNTAXES[files.chat.toolFormat.syntax].gap === undefined)
     notes.push(
       `This model's format has no place for text beside a call, as in ${speaker.origin}, so only the call is trained.`,
     );

@@ -1,13 +1,12 @@
 /** Keeps tool calls out of a reply's text as it streams. */
+import { SYNTAXES } from "../../engine/text/call-syntaxes.js";
 import { type CallSyntax, type ParsedReply, writtenCalls } from "../../engine/text/tool-calls.js";
 import { openEnd } from "./text-stream.js";
 
-const OPENINGS: Record<CallSyntax, string[]> = { tags: ["<tool_call>"], json: ["{", "<|python_tag|>"] };
-
 /** The text that starts a call, up to its arguments. With no `name`, up to where the model writes one. */
 export function callOpening(syntax: CallSyntax, name: string | undefined): string {
-  const start = `${syntax === "tags" ? "<tool_call>\n" : ""}{"name": "`;
-  return name === undefined ? start : `${start}${name}", "${syntax === "tags" ? "arguments" : "parameters"}":`;
+  const { first, afterName } = SYNTAXES[syntax];
+  return name === undefined ? first : (first + name + afterName).trimEnd();
 }
 
 /** A call as OpenAI's API gives it. */
@@ -44,7 +43,7 @@ export class CallStream {
   push(text: string): string {
     this.#held += text;
     if (this.#isInCall) return "";
-    const openings = OPENINGS[this.syntax];
+    const openings = this.syntax === "json" ? ["{", "<|python_tag|>"] : [SYNTAXES[this.syntax].open];
     const found = openings.map((opening) => this.#held.indexOf(opening)).filter((at) => at >= 0);
     this.#isInCall = found.length > 0;
     const end = Math.min(...found, this.#held.length - openEnd(this.#held, openings));

@@ -43,7 +43,7 @@ export const newCallId = () => `call_${randomUUID().replaceAll("-", "")}`;
 
 /** Reads one reply as it comes. */
 function replyReader(chat: ChatFormat, ask: Ask, opening: string, onWords: (words: Parameters<OnWords>[0]) => void) {
-  const parse = (text: string) => parseToolCalls(text, chat.toolFormat.syntax);
+  const parse = (text: string) => parseToolCalls(text, chat.toolFormat.syntax, ask.tools);
   const calls = ask.tools.length > 0 ? new CallStream(chat.toolFormat.syntax, parse, opening) : undefined;
   const scoreOf = ({ id, logProb }: ScoredToken): TokenScore => {
     const score = { token: chat.tokenText(id), logprob: logProb, bytes: chat.tokenBytes(id) };

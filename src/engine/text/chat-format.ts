@@ -1,10 +1,20 @@
+import { SYNTAXES } from "./call-syntaxes.js";
 import { Disguise } from "./disguise.js";
 import { isToolTurn, type Message, type ToolSpec } from "./message.js";
-import { type ChatTemplate, TemplateError } from "./template.js";
-import { NO_THOUGHT, openingOf, THINKING_TAGS } from "./thinking.js";
+import { type ChatTemplate, type PromptDefaults, TemplateError } from "./template.js";
+import {
+  inOwnTags,
+  inUsualTags,
+  NO_THOUGHT,
+  OWN_TAGS,
+  type OwnTags,
+  openingOf,
+  splitThinking,
+  THINKING_TAGS,
+} from "./thinking.js";
 import type { AddedToken, Tokenizer } from "./tokenizer.js";
 import { writeToolCalls } from "./tool-calls.js";
-import { type TemplateInput, type ToolFormat, templateInput, toolFormatOf } from "./tool-format.js";
+import { type ToolFormat, templateInput, toolFormatOf } from "./tool-format.js";
 
 export type { Message };
 
@@ -28,6 +38,12 @@ const PROBE: Message[] = [
 /** Stands for a reply that has been sampled already. No disguised text can hold it. */
 const SAMPLED = `${Disguise.MARK}sampled`;
 
+/** A template that does not know the usual tags takes a turn's thinking as `reasoning_content`. */
+function withThinkingApart(message: { role: string; content: string }) {
+  const { block, said, thinking } = splitThinking(message.content);
+  return message.role === "assistant" && block ? { ...message, content: said, reasoning_content: thinking } : message;
+}
+
 /**
  * Turns conversations into a model's token ids, and ids into text. Only the template can place a control token (a
  * special token, a stop token or a turn marker): in a message or a reply, its text is encoded as plain text. What
@@ -38,8 +54,15 @@ export class ChatFormat {
   readonly endOfTurn: number;
   /** Every token that ends a reply. */
   readonly stopTokens: readonly number[];
+  /** The tokens that open and close the model's thinking. Text from `decode` and for `encodeReply` has the usual tags. */
+  readonly thinkingTags: readonly string[];
+  private readonly ownTags: OwnTags | undefined;
   private readonly disguise: Disguise;
-  private knownToolFormat: ToolFormat | undefined;
+  private readonly tools: ToolFormat | TemplateError;
+  /** The template, after what it needs for tools. */
+  private readonly toolTemplate: () => ChatTemplate;
+  /** The token that closes a turn with calls, and the text before it, if it is not `endOfTurn`. */
+  private readonly endOfCalls: { id: number; after: string } | undefined;
 
   /** `endTokens` are the stop tokens that the model's configs list. */
   constructor(
@@ -49,7 +72,16 @@ export class ChatFormat {
   ) {
     const probe = template.render(PROBE, { thinking: false, open: false });
     this.endOfTurn = this.findEndOfTurn(probe).id;
-    this.stopTokens = [...new Set([...endTokens, this.endOfTurn])];
+    const isToken = (text: string) => tokenizer.addedTokens.has(text);
+    this.ownTags = OWN_TAGS.find(({ tags }) => tags.every((tag) => isToken(tag) && template.mentions(tag)));
+    this.thinkingTags = this.ownTags?.tags ?? THINKING_TAGS;
+    this.tools = toolFormatOf(template, isToken);
+    let toolTemplate: ChatTemplate | undefined;
+    this.toolTemplate = () => (toolTemplate ??= template.after(this.toolFormat.prelude));
+    const { open, close, afterName, parameters, stop } = SYNTAXES["syntax" in this.tools ? this.tools.syntax : "tags"];
+    const stopsCalls = stop && tokenizer.addedTokens.get(stop);
+    this.endOfCalls = stopsCalls ? { id: stopsCalls.id, after: close } : undefined;
+    this.stopTokens = [...new Set([...endTokens, this.endOfTurn, this.endOfCalls?.id ?? this.endOfTurn])];
     // Templates print the thinking tags, yet those belong to a reply's text.
     const markers = tokenizer.split(probe).filter((part) => part.trim() !== "" && !THINKING_TAGS.includes(part));
     const controls = [...tokenizer.addedTokens.values()].filter(
@@ -60,12 +92,19 @@ export class ChatFormat {
     this.disguise = new Disguise(
       controls.map((token) => token.content),
       added,
+      [open, close, afterName, ...(parameters?.quotes ?? []), ...this.thinkingTags],
     );
   }
 
+  /** Throws if the template has a format that cannot be followed. */
   get toolFormat(): ToolFormat {
-    this.knownToolFormat ??= toolFormatOf(this.template);
-    return this.knownToolFormat;
+    if (this.tools instanceof TemplateError) throw this.tools;
+    return this.tools;
+  }
+
+  /** The source of a template that renders in other runtimes as this format does, with `defaults` where they give none. */
+  templateSource(defaults: PromptDefaults): string {
+    return (this.tools instanceof TemplateError ? this.template : this.toolTemplate()).sourceWith(defaults);
   }
 
   /** The prompt as text, up to where the assistant's reply starts. */
@@ -83,9 +122,15 @@ export class ChatFormat {
     return this.tokenizer.encode(text);
   }
 
-  /** A completion to train on: the ids of `text`, then the end-of-turn token. */
+  /** A completion to train on: the ids of `text`, then the token that ends it. */
   encodeReply(text: string): number[] {
-    return [...this.tokenizer.encode(this.disguise.hide(text), this.disguise.restore), this.endOfTurn];
+    const draft = this.draftReply({ role: "assistant", content: text });
+    return [...this.encodeDraft(draft), this.endOf(draft)];
+  }
+
+  /** The stop token that follows a reply. */
+  endOf(reply: Draft): number {
+    return this.endOfCalls && reply.endsWith(this.endOfCalls.after) ? this.endOfCalls.id : this.endOfTurn;
   }
 
   /**
@@ -112,19 +157,21 @@ export class ChatFormat {
   /** An assistant's turn with its calls, without the token that ends it. */
   draftReply(turn: Message): Draft {
     const { content, tool_calls = [] } = this.hidden(turn);
-    return (tool_calls.length > 0 ? writeToolCalls(content, tool_calls, this.toolFormat.syntax) : content) as Draft;
+    if (tool_calls.length === 0) return inOwnTags(content, this.ownTags) as Draft;
+    const { block, said } = splitThinking(content);
+    return (inOwnTags(block, this.ownTags) + writeToolCalls(said, tool_calls, this.toolFormat.syntax)) as Draft;
   }
 
   /** It begins with the token that ends the reply before it. */
   draftFollowUp(messages: readonly Message[], { thinking }: PromptOptions = {}): Draft {
-    const [first] = messages;
-    const call = { id: first?.tool_call_id, name: "probe", arguments: { value: SAMPLED } };
-    const reply: Message =
-      first?.role === "tool"
-        ? { role: "assistant", content: "", tool_calls: [call] }
-        : { role: "assistant", content: SAMPLED };
-    const text = this.render([PROBE[0]!, reply, ...messages.map((each) => this.hidden(each, true))], { thinking });
-    const endOfTurn = this.tokenText(this.endOfTurn);
+    const hidden = messages.map((each) => this.hidden(each, true));
+    const tool_calls = (hidden[0]?.role === "tool" ? hidden : [])
+      .filter(({ role }) => role === "tool")
+      .map(({ tool_call_id: id, name = "probe" }) => ({ id, name, arguments: { value: SAMPLED } }));
+    const hasCalls = tool_calls.length > 0;
+    const reply: Message = { role: "assistant", ...(hasCalls ? { content: "", tool_calls } : { content: SAMPLED }) };
+    const text = this.render([PROBE[0]!, reply, ...hidden], { thinking });
+    const endOfTurn = this.tokenText((hasCalls ? this.endOfCalls?.id : undefined) ?? this.endOfTurn);
     const sampled = text.lastIndexOf(SAMPLED);
     const start = sampled < 0 ? -1 : text.indexOf(endOfTurn, sampled);
     if (start >= 0) return text.slice(start) as Draft;
@@ -140,17 +187,21 @@ export class ChatFormat {
    * With that in front, a reply shows by itself where its thinking lies, and no reader of it needs the prompt.
    */
   openedThinking(prompt: readonly number[]): string {
-    return openingOf(this.tokenizer.decode(prompt.slice(-8)));
+    return openingOf(this.inUsualTags(this.tokenizer.decode(prompt.slice(-8))));
+  }
+
+  inUsualTags(text: string): string {
+    return inUsualTags(text, this.ownTags);
   }
 
   /** `prompt` with any thinking that it opens closed, for a reply that must begin with its answer. */
   withoutOpenThinking(prompt: readonly number[]): number[] {
-    return [...prompt, ...(this.openedThinking(prompt) ? this.encodeRaw(NO_THOUGHT) : [])];
+    return [...prompt, ...(this.openedThinking(prompt) ? this.encodeRaw(inOwnTags(NO_THOUGHT, this.ownTags)) : [])];
   }
 
   /** A reply's exact text, without stop tokens or ids past the tokenizer's vocabulary. */
   decode(ids: Iterable<number>): string {
-    return this.tokenizer.decode([...ids].filter((id) => !this.stopTokens.includes(id)));
+    return this.inUsualTags(this.tokenizer.decode([...ids].filter((id) => !this.stopTokens.includes(id))));
   }
 
   /** The text of `ids` for display, stop tokens included. */
@@ -170,8 +221,12 @@ export class ChatFormat {
 
   private hidden(message: Message, isForeign = false): Message {
     const { role, content } = message;
-    const own = isToolTurn(message) ? this.disguise.hideIn(message) : { role, content: this.disguise.hide(content) };
-    if (role !== "tool" && !isForeign) return own;
+    const own = isToolTurn(message) ? this.disguise.hideIn(message) : { role };
+    if (role !== "tool" && !isForeign)
+      return {
+        ...own,
+        content: role === "assistant" ? this.disguise.hideInReply(content) : this.disguise.hide(content),
+      };
     // Most vocabularies spell this tag in plain tokens, so hiding it would not keep a result from ending itself.
     return { ...own, content: this.disguise.hideAll(content.replaceAll("</tool_response>", "<\\/tool_response>")) };
   }
@@ -181,8 +236,15 @@ export class ChatFormat {
       throw new TemplateError(this.template.where, `this chat template has no thinking mode. Turn thinking off.`);
     }
     const usesTools = tools.length > 0 || hidden.some(isToolTurn);
-    const input: TemplateInput = usesTools ? templateInput(this.toolFormat, hidden, tools) : { messages: hidden };
-    return this.template.render(input.messages, { thinking, open: true, tools: input.tools });
+    const input = usesTools
+      ? templateInput(this.toolFormat.syntax, hidden, tools)
+      : { messages: hidden, tools: undefined };
+    const messages = this.ownTags ? input.messages.map(withThinkingApart) : input.messages;
+    return (usesTools ? this.toolTemplate() : this.template).render(messages, {
+      thinking,
+      open: true,
+      tools: input.tools,
+    });
   }
 
   /** The added token that the template prints right after a reply, or else the tokenizer's `eos_token`. */

@@ -8,12 +8,18 @@ export class Disguise {
   private readonly texts: string[];
   private readonly usual: RegExp;
   private readonly all: RegExp;
+  private readonly inReply: RegExp;
 
-  /** `hide` hides `usual`, and `hideAll` hides `others` too. */
-  constructor(usual: readonly string[], others: readonly string[]) {
+  /** `hide` hides `usual`, `hideAll` hides `others` too, and `hideInReply` leaves the marks that replies are written with. */
+  constructor(usual: readonly string[], others: readonly string[], replyMarks: readonly string[]) {
     this.texts = [...new Set([Disguise.MARK, ...usual, ...others])];
     this.usual = anyOf([Disguise.MARK, ...usual]);
     this.all = anyOf(this.texts);
+    this.inReply = anyOf([Disguise.MARK, ...usual.filter((text) => !replyMarks.includes(text))]);
+  }
+
+  hideInReply(text: string): string {
+    return text.replace(this.inReply, this.standIn);
   }
 
   hide(text: string): string {

@@ -22,12 +22,10 @@ export function hasThought({ role, content }: Message): boolean {
 }
 
 export class Sequences {
-  readonly #endOfTurn: string;
   /** The empty thinking that the template puts before a reply that has none, with thinking on. */
   readonly #emptyThinking: string;
 
   constructor(readonly chat: ChatFormat) {
-    this.#endOfTurn = chat.tokenText(chat.endOfTurn);
     const question = { role: "user", content: "Probe question" };
     const messages = [question, { role: "assistant", content: "Probe reply" }];
     const prompt = chat.template.render([question], { thinking: true, open: true });
@@ -41,13 +39,13 @@ export class Sequences {
    */
   of(shown: readonly Demonstration[], options: PromptOptions = {}): Sequence[] {
     const sequences: Sequence[] = [];
-    let before: string | undefined;
+    let before: Draft | undefined;
     for (const { prompt, turns, draft, isVerbatim } of shown) {
       // With thinking off the prompt has closed the block, so a turn that thinks gets the prompt that lets it.
       const thinking = options.thinking || (!isVerbatim && this.chat.template.hasThinking && turns.some(hasThought));
       const text =
         (thinking === Boolean(options.thinking) && draft) || this.chat.draftPrompt(prompt, { ...options, thinking });
-      const goesOn = before !== undefined && text.startsWith(before + this.#endOfTurn);
+      const goesOn = before !== undefined && text.startsWith(before + this.chat.tokenText(this.chat.endOf(before)));
       if (!goesOn) sequences.push([]);
       const sequence = sequences.at(-1)!;
       sequence.push(goesOn ? (text.slice(before!.length) as Draft) : text);
@@ -58,7 +56,7 @@ export class Sequences {
         sequence.push(isVerbatim ? this.chat.draftReply(turn) : this.#reply(turn, sequence.at(-1)!, thinking));
         next = i + 1;
       }
-      before = sequence.join("");
+      before = sequence.join("") as Draft;
     }
     return sequences;
   }
@@ -67,7 +65,7 @@ export class Sequences {
   encode([prompt, ...rest]: Sequence): { prompt: number[]; completion: number[]; mask?: boolean[] } {
     const { chat } = this;
     const parts = rest.map((draft, i) =>
-      i % 2 === 0 ? [...chat.encodeDraft(draft), chat.endOfTurn] : chat.encodeDraft(draft).slice(1),
+      i % 2 === 0 ? [...chat.encodeDraft(draft), chat.endOf(draft)] : chat.encodeDraft(draft).slice(1),
     );
     const mask = parts.length > 1 && parts.flatMap((ids, i) => ids.map(() => i % 2 === 0));
     return { prompt: chat.encodeDraft(prompt!), completion: parts.flat(), ...(mask && { mask }) };
@@ -77,10 +75,11 @@ export class Sequences {
   #reply(turn: Message, prompt: string, thinking: boolean): Draft {
     const { block, said } = splitThinking(turn.content);
     let start = block && said === "" ? `${block.trimEnd()}\n\n` : block;
-    if (openingOf(prompt)) {
+    const ending = this.chat.inUsualTags(prompt.slice(-32));
+    if (openingOf(ending)) {
       // Logs of such a model may lack the tag that its prompt wrote.
       start = block ? start.replace(/^\s*<think>\s*/, "") : said.includes("</think>") ? "" : NO_THOUGHT;
-    } else if (/<\/think>\s*$/.test(prompt.slice(-32))) start = "";
+    } else if (/<\/think>\s*$/.test(ending)) start = "";
     else if (thinking && !block) start = this.#emptyThinking;
     const draft = (content: string) => this.chat.draftReply({ role: "assistant", content });
     return (draft(start) + this.chat.draftReply({ ...turn, content: said })) as Draft;

@@ -1,5 +1,5 @@
-import { Template } from "@huggingface/jinja";
 import { InputError, messageOf, oneLine } from "../../support/errors.js";
+import { compileJinja, quote } from "./jinja.js";
 import { openingOf } from "./thinking.js";
 
 /** What a template does when its caller does not say. */
@@ -29,12 +29,8 @@ const FIXED_CLOCK = `{% macro strftime_now(format) %}{{ format${Object.entries(F
   .map(([code, text]) => `.replace("%${code}", "${text}")`)
   .join("")} }}{% endmacro %}\n`;
 
-/** A Jinja expression for `text`, using only the escapes that Python and JavaScript both read. */
-function quote(text: string): string {
-  const escaped = text.replace(/[\\"]/g, "\\$&").replaceAll("\n", "\\n").replaceAll("\r", "\\r");
-  // Some readers look for tags before they look for strings, so no tag may open inside one.
-  return `"${escaped.replace(/\{(?=[%#{-])/g, '" + "{" + "')}"`;
-}
+/** Granite 3's switch is called `thinking`. */
+const THINKING_ALIAS = "{% if enable_thinking %}{% set thinking = true %}{% endif %}\n";
 
 /** A chat template cannot do what is asked of it. `reason` is the message without the template's file. */
 export class TemplateError extends InputError {
@@ -53,7 +49,7 @@ export class ChatTemplate {
   /** Whether the prompt opens the reply's thinking even with thinking off, as DeepSeek-R1's does. */
   readonly alwaysThinks: boolean;
   private readonly source: string;
-  private readonly template: Template;
+  private readonly run: ReturnType<typeof compileJinja>;
 
   /** `tokens` holds `bos_token`, `eos_token` and the like. `where` names the template's file in errors. */
   constructor(
@@ -61,10 +57,12 @@ export class ChatTemplate {
     readonly tokens: Readonly<Record<string, string>>,
     readonly where: string,
   ) {
+    const needsClock = source.includes("strftime_now") && !source.includes(FIXED_CLOCK);
+    const needsAlias = /if thinking -?%\}/.test(source) && !/enable_thinking|set thinking/.test(source);
     // Python's Jinja reads every kind of line end as a line feed.
-    this.source = (source.includes("strftime_now") ? FIXED_CLOCK : "") + source.replace(/\r\n?/g, "\n");
+    this.source = (needsClock ? FIXED_CLOCK : "") + (needsAlias ? THINKING_ALIAS : "") + source.replace(/\r\n?/g, "\n");
     try {
-      this.template = new Template(this.source);
+      this.run = compileJinja(this.source);
     } catch (error) {
       throw new TemplateError(where, `cannot read the chat template (${messageOf(error)}). Fix or replace it.`);
     }
@@ -80,12 +78,21 @@ export class ChatTemplate {
   ): string {
     const settings = { add_generation_prompt: open, enable_thinking: thinking, tools: tools ?? null, documents: null };
     try {
-      return this.template.render({ ...this.tokens, ...settings, messages });
+      return this.run({ ...this.tokens, ...settings, messages });
     } catch (error) {
       const roles = messages.map((message) => message.role).join(", ");
       const fault = `the chat template fails on messages with the roles [${roles}] (${messageOf(error)})`;
       throw new TemplateError(this.where, `${fault}. Change the messages or the template.`);
     }
+  }
+
+  mentions(text: string): boolean {
+    return this.source.includes(text);
+  }
+
+  /** This template, after the statements of `prelude`. */
+  after(prelude: string): ChatTemplate {
+    return prelude === "" ? this : new ChatTemplate(`${prelude}\n${this.source}`, this.tokens, this.where);
   }
 
   /** The source of a template that renders as this one does, with `defaults` where its caller gives no setting. */

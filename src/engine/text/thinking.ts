@@ -12,6 +12,33 @@ export function withoutThought(text: string, thinking = false): string {
 
 export const THINKING_TAGS = ["<think>", "</think>"];
 
+/** The tags of a family that has its own. Its replies are shown with the usual ones, so no reader of them knows the family. */
+export interface OwnTags {
+  /** The two tokens. */
+  tags: readonly [string, string];
+  /** A word that follows the first, as a token of its own. */
+  label: string;
+}
+
+/** Gemma 4's, and Mistral's. */
+export const OWN_TAGS: readonly OwnTags[] = [
+  { tags: ["<|channel>", "<channel|>"], label: "thought" },
+  { tags: ["[THINK]", "[/THINK]"], label: "" },
+];
+
+export function inUsualTags(text: string, own: OwnTags | undefined): string {
+  if (!own) return text;
+  const [open, close] = own.tags;
+  return text
+    .replaceAll(open + own.label, "<think>")
+    .replaceAll(open, "<think>")
+    .replaceAll(close, "</think>");
+}
+
+export function inOwnTags(text: string, own: OwnTags | undefined): string {
+  return own ? text.replace("<think>", own.tags[0] + own.label).replace(/<\/think>\s*/, own.tags[1]) : text;
+}
+
 /** What ends thinking that a prompt has opened, with nothing in it. */
 export const NO_THOUGHT = "\n</think>\n\n";
 
@@ -26,9 +53,9 @@ export function withThinking(thinking: string, said: string): string {
 }
 
 /** Splits off the thinking that a reply begins with. `block` has its tags and the blanks after them. */
-export function splitThinking(reply: string): { block: string; said: string; isEmpty: boolean } {
+export function splitThinking(reply: string): { block: string; thinking: string; said: string; isEmpty: boolean } {
   const [block = "", thinking = ""] = /^\s*<think>(.*?)<\/think>\s*/s.exec(reply) ?? [];
-  return { block, said: reply.slice(block.length), isEmpty: thinking.trim() === "" };
+  return { block, thinking: thinking.trim(), said: reply.slice(block.length), isEmpty: thinking.trim() === "" };
 }
 
 /** The reply of a model whose prompt is not known. If it closes thinking that it did not open, that prompt did. */

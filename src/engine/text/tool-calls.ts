@@ -1,10 +1,11 @@
 /** Reads and writes the tool calls in a reply's text. Reading takes linear time, and never throws. */
-import { Template } from "@huggingface/jinja";
-import { findNodeAtLocation, parseTree } from "jsonc-parser";
-import type { ToolCall } from "./message.js";
+import { findNodeAtLocation, type Node, parseTree } from "jsonc-parser";
+import { blockAsJson } from "./call-blocks.js";
+import { byKey, type CallSyntax, isAllJson, type Parameters, SYNTAXES, type Syntax } from "./call-syntaxes.js";
+import { compileJinja } from "./jinja.js";
+import type { ToolCall, ToolSpec } from "./message.js";
 
-/** `tags` is JSON inside `<tool_call>`, as Qwen writes it. `json` is a reply that is nothing but JSON, as Llama 3's. */
-export type CallSyntax = "tags" | "json";
+export type { CallSyntax };
 
 export interface ParsedReply {
   /** The reply without its calls. With no calls, it is the reply as it stands. */
@@ -15,7 +16,6 @@ export interface ParsedReply {
   sources: string[];
 }
 
-const [OPEN, CLOSE] = ["<tool_call>", "</tool_call>"];
 /** Deeper values would overflow the stack of whatever walks them. */
 const MAX_DEPTH = 64;
 
@@ -78,20 +78,43 @@ function callsIn(source: string): ToolCall[] {
   );
 }
 
-function parseTags(text: string, from: number): ParsedReply {
+/** Where the block that goes on at `start` ends, without its closing mark. */
+function endOfBlock(text: string, start: number, syntax: Syntax): number {
+  const { open, close, parameters } = syntax;
+  const isMark = (at: number) => text.startsWith(open, at) || (close !== "" && text.startsWith(close, at));
+  if (!parameters) return scan(text, start, (at) => isMark(at)).end;
+  let at = start;
+  while (at < text.length && !isMark(at)) at++;
+  return at;
+}
+
+function readBlock(inside: string, isClosed: boolean, syntax: Syntax, tools: readonly ToolSpec[]) {
+  const source = inside.trim();
+  const unread = (reason: string) => ({ source, calls: [invalid(source, reason)] });
+  if (!isClosed) return unread(`it does not end with ${syntax.close}`);
+  if (isAllJson(syntax)) return { source, calls: callsIn(source) };
+  try {
+    const json = blockAsJson(syntax.open + inside + syntax.close, syntax, tools);
+    const calls = callsIn(json);
+    return calls.some((call) => call.invalid) ? unread("a value is not valid") : { source: json, calls };
+  } catch (error) {
+    return unread(error instanceof SyntaxError && !/JSON/.test(error.message) ? error.message : "it is not valid");
+  }
+}
+
+function parseBlocks(text: string, from: number, syntax: Syntax, tools: readonly ToolSpec[]): ParsedReply {
+  const { open, close } = syntax;
   const parsed: ParsedReply = { content: "", calls: [], sources: [] };
-  const isTag = (at: number) => text[at] === "<" && (text.startsWith(CLOSE, at) || text.startsWith(OPEN, at));
   const said: string[] = [];
   let done = 0;
-  for (let open = text.indexOf(OPEN, from); open >= 0; open = text.indexOf(OPEN, done)) {
-    said.push(text.slice(done, open));
-    const { end } = scan(text, open + OPEN.length, isTag);
-    const source = text.slice(open + OPEN.length, end).trim();
-    const isClosed = text.startsWith(CLOSE, end);
-    for (const call of isClosed ? callsIn(source) : [invalid(source, `it does not end with ${CLOSE}`)])
-      parsed.calls.push(call);
+  for (let start = text.indexOf(open, from); start >= 0; start = text.indexOf(open, done)) {
+    said.push(text.slice(done, start));
+    const end = endOfBlock(text, start + open.length, syntax);
+    const isClosed = text.startsWith(close, end);
+    const { source, calls } = readBlock(text.slice(start + open.length, end), isClosed, syntax, tools);
+    for (const call of calls) parsed.calls.push(call);
     parsed.sources.push(source);
-    done = isClosed ? end + CLOSE.length : end;
+    done = isClosed ? end + close.length : end;
   }
   const parts = [...said, text.slice(done)].map((part) => part.trim()).filter(Boolean);
   return { ...parsed, content: parsed.calls.length > 0 ? parts.join("\n") : text };
@@ -119,26 +142,54 @@ function endOfThinking(text: string): number {
   return close < 0 ? text.length : close + "</think>".length;
 }
 
-/** Splits a reply into its text and its calls. A call that the model only thinks about is none. */
-export function parseToolCalls(text: string, syntax: CallSyntax = "tags"): ParsedReply {
-  return (syntax === "tags" ? parseTags : parseBareJson)(text, endOfThinking(text));
+/**
+ * Splits a reply into its text and its calls. A call that the model only thinks about is none. Where a syntax has no
+ * quotes, the schemas of `tools` tell 5 from "5".
+ */
+export function parseToolCalls(
+  text: string,
+  syntax: CallSyntax = "tags",
+  tools: readonly ToolSpec[] = [],
+): ParsedReply {
+  const from = endOfThinking(text);
+  return syntax === "json" ? parseBareJson(text, from) : parseBlocks(text, from, SYNTAXES[syntax], tools);
 }
 
-let toJson: Template | undefined;
+let toJson: ReturnType<typeof compileJinja> | undefined;
 
 /** JSON with the spaces that chat templates put in it. */
 export function spacedJson(value: unknown): string {
-  toJson ??= new Template("{{ value | tojson }}");
-  return toJson.render({ value });
+  toJson ??= compileJinja("{{ value | tojson }}");
+  return toJson({ value });
+}
+
+/** A call whose arguments are JSON text. */
+export interface WrittenCall {
+  name: string;
+  arguments: string;
+}
+
+function writeParameters(json: string, { before, afterKey, after, between, isSorted, value }: Parameters): string {
+  const entries = parseTree(json)?.children ?? [];
+  const sourceOf = ({ offset, length }: Node) => json.slice(offset, offset + length);
+  return (isSorted ? entries.toSorted(byKey) : entries)
+    .map(({ children }) => before + children![0]!.value + afterKey + value(children![1]!, sourceOf) + after)
+    .join(between);
+}
+
+function write(calls: readonly WrittenCall[], { first, afterName, next, last, parameters }: Syntax): string {
+  const each = ({ name, arguments: json }: WrittenCall) =>
+    JSON.stringify(name).slice(1, -1) + afterName + (parameters ? writeParameters(json, parameters) : json);
+  return first + calls.map(each).join(next) + last;
 }
 
 /** A `<tool_call>` block around arguments that are JSON text already. */
 export function taggedCall(name: string, given: string): string {
-  return `${OPEN}\n{"name": ${JSON.stringify(name)}, "arguments": ${given}}\n${CLOSE}`;
+  return write([{ name, arguments: given }], SYNTAXES.tags);
 }
 
 /** The readable calls, each with its arguments as the model wrote them, so that 5.0 stays 5.0. */
-export function writtenCalls({ sources }: ParsedReply): { name: string; arguments: string }[] {
+export function writtenCalls({ sources }: ParsedReply): WrittenCall[] {
   return sources.flatMap((source) => {
     const calls = callsIn(source);
     const root = calls.some((call) => !call.invalid) ? parseTree(source) : undefined;
@@ -153,17 +204,22 @@ export function writtenCalls({ sources }: ParsedReply): { name: string; argument
 }
 
 /** A text's calls alone in the other syntax, with their arguments as they stand. One with no call stays as it is. */
-export function translateCalls(text: string, from: CallSyntax, to: CallSyntax): string {
-  const calls = from === to ? [] : writtenCalls(parseToolCalls(text, from));
-  if (calls.length === 0) return text;
-  if (to === "tags") return calls.map((call) => taggedCall(call.name, call.arguments)).join("\n");
-  return calls.map((call) => `{"name": ${JSON.stringify(call.name)}, "parameters": ${call.arguments}}`).join("; ");
+export function translateCalls(text: string, from: CallSyntax, to: CallSyntax, tools?: readonly ToolSpec[]): string {
+  const calls = from === to ? [] : writtenCalls(parseToolCalls(text, from, tools));
+  return calls.length === 0 ? text : write(calls, SYNTAXES[to]);
 }
 
 /** The text of a reply with calls: the reverse of `parseToolCalls`. */
-export function writeToolCalls(content: string, calls: readonly ToolCall[], syntax: CallSyntax = "tags"): string {
-  const key = syntax === "tags" ? "arguments" : "parameters";
-  const sources = calls.map((call) => call.invalid?.text ?? spacedJson({ name: call.name, [key]: call.arguments }));
-  if (syntax === "json") return calls.length > 0 ? sources.join("; ") : content;
-  return [content, ...sources.map((source) => `${OPEN}\n${source}\n${CLOSE}`)].filter(Boolean).join("\n");
+export function writeToolCalls(content: string, calls: readonly ToolCall[], name: CallSyntax = "tags"): string {
+  if (calls.length === 0) return content;
+  const syntax = SYNTAXES[name];
+  const { open, close, first, gap } = syntax;
+  const written = (call: ToolCall) => ({ name: call.name, arguments: spacedJson(call.arguments) });
+  const pad = first[open.length] === "\n" ? "\n" : "";
+  const alone = (call: ToolCall) =>
+    call.invalid ? open + pad + call.invalid.text + pad + close : write([written(call)], syntax);
+  const text = calls.some((call) => call.invalid)
+    ? calls.map(alone).join(open ? pad : "; ")
+    : write(calls.map(written), syntax);
+  return gap === undefined || content === "" ? text : content + gap + text;
 }

@@ -73,7 +73,7 @@ function ropeDivisors({ architecture: { headDim, ropeFrequencies: scaled } }: Mo
  * never apply, so they are overridden.
  */
 function templateOf({ model: { chat }, defaults }: Source): string {
-  const source = chat.template.sourceWith(defaults);
+  const source = chat.templateSource(defaults);
   const overrides = ["date_string", "datetime"]
     .filter((name) => source.includes(name))
     .map((name) => `${name} = not_given`);

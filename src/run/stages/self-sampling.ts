@@ -60,7 +60,9 @@ async function journaled(run: Run, model: ChatModel): Promise<(problem: Problem)
       const finishReason = files.stopTokens.includes(tokens.at(-1)!) ? "stop" : "length";
       const trace = { promptTokens, tokens, logProbs: [] };
       const written = files.chat.openedThinking(promptTokens) + files.chat.decode(tokens);
-      const text = options.verbatim ? translateCalls(written, files.chat.toolFormat.syntax, "tags") : written;
+      const text = options.verbatim
+        ? translateCalls(written, files.chat.toolFormat.syntax, "tags", options.tools)
+        : written;
       return { text, finishReason, tokenCount: tokens.length, trace };
     },
   });

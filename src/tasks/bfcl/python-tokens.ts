@@ -1,4 +1,5 @@
 /** The values of Python's literals and names. Each function throws on a token that Python would refuse. */
+import { unescaped } from "../../engine/text/python-strings.js";
 import { Foreign, MAX_DIGITS, type Value } from "./values.js";
 
 const KEYWORDS = new Set(
@@ -22,23 +23,12 @@ export function numberOf(token: string): Value {
   return /j/i.test(token) ? new Foreign(token) : Number(plain);
 }
 
-const ESCAPES: Record<string, string> = { a: "\x07", b: "\b", f: "\f", n: "\n", r: "\r", t: "\t", v: "\v", "\n": "" };
-const ESCAPE = /\\(?:([0-7]{1,3})|(x[\da-fA-F]{2}|u[\da-fA-F]{4}|U[\da-fA-F]{8})|N\{[\w -]+\}|(.))/gs;
-
-function unescaped(whole: string, octal?: string, hex?: string, other?: string): string {
-  if (octal || hex) return String.fromCodePoint(Number.parseInt(octal ?? hex!.slice(1), octal ? 8 : 16));
-  // A character's name would take Unicode's tables, and stays as it is written.
-  if (other === undefined) return whole;
-  if ("xuUN".includes(other)) throw new SyntaxError("an escape is not valid");
-  return ESCAPES[other] ?? (`\\'"`.includes(other) ? other : whole);
-}
-
 export function stringOf(token: string): Value {
   const [start, prefix, quote] = /^(\w*)("""|'''|"|')/.exec(token)! as unknown as [string, string, string];
   if (token.length < start.length + quote.length || !token.endsWith(quote) || !/^(?:u|r|b|br|rb)?$/i.test(prefix))
     throw new SyntaxError("a string is not closed, or has an unknown prefix");
   const body = token.slice(start.length, -quote.length);
-  if (!/b/i.test(prefix)) return /r/i.test(prefix) ? body : body.replace(ESCAPE, unescaped);
+  if (!/b/i.test(prefix)) return /r/i.test(prefix) ? body : unescaped(body);
   if (/\P{ASCII}/u.test(body)) throw new SyntaxError("bytes are not ASCII");
   return new Foreign(token);
 }

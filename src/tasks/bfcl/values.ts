@@ -1,4 +1,5 @@
 /** Python's values, which BFCL's checker tells apart by type. An int is a bigint here, and a float a number. */
+import { stringLiteral } from "../../engine/text/python-strings.js";
 
 export class Tuple {
   constructor(readonly items: readonly Value[]) {}
@@ -104,12 +105,9 @@ export function writeIndentedJson(value: Value): string {
 }
 
 export function writePython(value: Value): string {
-  return write(value, (leaf) => {
-    if (typeof leaf !== "string") return leaf === null ? "None" : leaf ? "True" : "False";
-    const quoted = JSON.stringify(leaf);
-    if (leaf.includes("'") && !leaf.includes('"')) return quoted;
-    return `'${quoted.slice(1, -1).replaceAll('\\"', '"').replaceAll("'", "\\'")}'`;
-  });
+  return write(value, (leaf) =>
+    typeof leaf === "string" ? stringLiteral(leaf) : leaf === null ? "None" : leaf ? "True" : "False",
+  );
 }
 
 /** As `JSON.parse` would have read it. */

@@ -18,7 +18,7 @@ const calling = (content, ...values) => ({
 const CALL = '<tool_call>\n{"name": "add", "arguments": {"x": 1}}\n</tool_call>';
 
 test("Qwen3 is told of tools and results by its own template", () => {
-  assert.deepEqual(chat.toolFormat, { kind: "template", syntax: "tags" });
+  assert.deepEqual(chat.toolFormat, { kind: "template", syntax: "tags", prelude: "" });
   assert.match(
     chat.renderPrompt([user("Hi")], { tools }),
     /<tools>\n\{"type": "function", "function": \{"name": "add"/,
