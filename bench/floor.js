@@ -6,7 +6,6 @@
  * With tools, `inserted` counts the tokens of each completion's results, which are fed and never predicted.
  * Ceilings are `{ flops, bandwidth, cacheBytes }`, in operations a second, bytes a second, and bytes.
  */
-import { PROJECTIONS, projectionShape } from "#dist/engine/model/types.js";
 import { largest, sum } from "#dist/support/numbers.js";
 
 const VALUE_BYTES = 2;
@@ -16,10 +15,11 @@ const VALUE_BYTES = 2;
  * `head` for each token predicted, and `attention` for each pair of a query and a key.
  */
 export function costsOf(shape, rank = 0) {
-  const { layers, hidden, heads, kvHeads, headDim, vocab } = shape;
-  const sizes = PROJECTIONS.map((name) => projectionShape(shape, name));
-  const weights = layers * sum(sizes.map(({ rows, cols }) => rows * cols));
-  const adapter = layers * sum(sizes.map(({ rows, cols }) => rank * (rows + cols)));
+  const { layers, hidden, intermediate, heads, kvHeads, headDim, vocab } = shape;
+  // Each projection has the hidden size on one side, and one of these on the other.
+  const widths = [...[heads, kvHeads, kvHeads, heads].map((count) => count * headDim), ...Array(3).fill(intermediate)];
+  const weights = layers * hidden * sum(widths);
+  const adapter = layers * rank * sum(widths.map((width) => width + hidden));
   return {
     dense: 2 * weights,
     lora: 2 * adapter,

@@ -2,9 +2,9 @@
 import { existsSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { portableRope } from "../engine/model/files/config.js";
 import { FILES } from "../engine/model/files/names.js";
 import type { ModelFiles } from "../engine/model/files/open.js";
+import { portableRope } from "../engine/model/files/rope.js";
 import { readTokenizerConfig } from "../engine/model/files/text-files.js";
 import type { TrainedPrompt } from "../engine/model/files/trained-prompt.js";
 import type { StoredType } from "../engine/model/files/values.js";

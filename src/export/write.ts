@@ -8,7 +8,8 @@ import { withDequantised } from "../engine/model/dequantised.js";
 import { FILES } from "../engine/model/files/names.js";
 import type { ModelFiles } from "../engine/model/files/open.js";
 import type { StoredType } from "../engine/model/files/values.js";
-import { type AdapterWeights, projectionName, projectionShape } from "../engine/model/types.js";
+import { adaptedProjections, projectionsOf } from "../engine/model/parts.js";
+import type { AdapterWeights } from "../engine/model/types.js";
 import { InputError } from "../support/errors.js";
 import { replaceFolder } from "../support/files.js";
 import { isReplaceable } from "../support/own-files.js";
@@ -78,15 +79,11 @@ async function requireReplaceable({ out, model, format, quantize }: WriteOptions
   throw new InputError(`${out} holds files that are not an rl-train export in this format. Export to a new folder.`);
 }
 
-function requireFit({ rank, targets, matrices }: AdapterWeights, { architecture, name }: ModelFiles): void {
-  for (let layer = 0; layer < architecture.layers; layer++) {
-    for (const target of targets) {
-      const { rows, cols } = projectionShape(architecture, target);
-      const module = projectionName(layer, target);
-      const { a, b } = matrices.get(module) ?? {};
-      if (a?.length !== rank * cols || b?.length !== rows * rank) {
-        throw new InputError(`The adapter does not fit ${module} of ${name}. Use the model that it was trained on.`);
-      }
+function requireFit(adapter: AdapterWeights, { architecture, name }: ModelFiles): void {
+  for (const { name: module, rows, cols } of adaptedProjections(architecture, adapter)) {
+    const { a, b } = adapter.matrices.get(module) ?? {};
+    if (a?.length !== adapter.rank * cols || b?.length !== rows * adapter.rank) {
+      throw new InputError(`The adapter does not fit ${module} of ${name}. Use the model that it was trained on.`);
     }
   }
 }
@@ -118,7 +115,8 @@ function reasonFor(
 async function writeDraft(dir: string, source: Source, options: WriteOptions): Promise<Written & { check: Check }> {
   const { model, adapter, quantised } = source;
   const format: Format = FORMATS[options.format];
-  const base = model.tensors.layouts.find(({ name }) => name === `${projectionName(0, "q_proj")}.weight`)!.dtype;
+  const first = `${projectionsOf(model.architecture)[0]!.name}.weight`;
+  const base = model.tensors.layouts.find(({ name }) => name === first)!.dtype;
   const types = options.quantize ? [options.quantize] : [...new Set(format.types(base))];
   let refused: Parameters<typeof reasonFor>[1];
   for (;;) {

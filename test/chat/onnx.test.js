@@ -7,7 +7,7 @@ import { chooseToken, OnnxSampler } from "#dist/chat/onnx/sampler.js";
 import { assertAtMost, largestError } from "../helpers/compare.js";
 import { assertRefused } from "../helpers/refusals.js";
 
-const architecture = { layers: 1, kvHeads: 2, headDim: 2, vocab: 23, maxPositions: 1000 };
+const architecture = { layers: [[{ kind: "attention", kvHeads: 2, headDim: 2 }]], vocab: 23, maxPositions: 1000 };
 const STOP = 0;
 
 /** The token that follows `[token, position]` pairs. Any pair that is lost, moved or added changes it. */

@@ -1,4 +1,5 @@
 /** Sequences that an ONNX graph decodes together. Their keys and values are padded on the left to one length. */
+import { attentionsOf } from "../../engine/model/blocks/attention.js";
 import type { Architecture } from "../../engine/model/types.js";
 import { largest } from "../../support/numbers.js";
 import type { Session, Tensor } from "./runtime.js";
@@ -22,7 +23,10 @@ export class Batch {
 
   /** A batch of one row that has been fed `tokens`. */
   static async of(session: Session, architecture: Architecture, tokens: readonly number[]): Promise<Batch> {
-    const names = Array.from({ length: architecture.layers }, (_, layer) => [`${layer}.key`, `${layer}.value`]).flat();
+    const names = Array.from({ length: architecture.layers.length }, (_, layer) => [
+      `${layer}.key`,
+      `${layer}.value`,
+    ]).flat();
     const batch = new Batch(session, architecture, [0], new Map(names.map((name) => [name, new Float32Array(0)])));
     for (let first = 0; first < tokens.length; first += FILL_TOKENS) {
       await batch.feed([tokens.slice(first, first + FILL_TOKENS)]);
@@ -33,7 +37,7 @@ export class Batch {
   /** A new batch of one or more rows of others. */
   static join(rows: readonly { batch: Batch; index: number }[]): Batch {
     const { session, architecture, cache } = rows[0]!.batch;
-    const { kvHeads, headDim } = architecture;
+    const { kvHeads, headDim } = attentionsOf(architecture)[0]!;
     const lengths = rows.map(({ batch, index }) => batch.lengths[index]!);
     const span = largest(lengths) * headDim;
     const gathered = (name: string) => {
@@ -56,7 +60,8 @@ export class Batch {
 
   /** Feeds each row the same number of tokens, and gives each row's logits for the token after them. */
   async feed(tokens: readonly (readonly number[])[]): Promise<Float32Array[]> {
-    const { kvHeads, headDim, vocab } = this.architecture;
+    const { vocab } = this.architecture;
+    const { kvHeads, headDim } = attentionsOf(this.architecture)[0]!;
     const [rows, count, past] = [tokens.length, tokens[0]!.length, largest(this.lengths)];
     const mask = this.lengths.flatMap((length) =>
       Array.from({ length: past + count }, (_, i) => Number(i >= past - length)),

@@ -1,10 +1,12 @@
 /** Samples from an ONNX graph. Whoever is waiting is batched together, and a finished row leaves at once. */
+
 import { setImmediate } from "node:timers/promises";
 import type { DeviceSettings } from "../../engine/device/open.js";
+import { attentionsOf } from "../../engine/model/blocks/attention.js";
 import type { OnnxFiles } from "../../engine/model/files/onnx.js";
 import { checkRequest, type Sampled, type SampleRequest, type TokenSampler } from "../../engine/sampling/sampler.js";
 import { InputError } from "../../support/errors.js";
-import { largest } from "../../support/numbers.js";
+import { largest, sum } from "../../support/numbers.js";
 import { randomStream } from "../../support/random.js";
 import { Batch } from "./batch.js";
 import { openSession, type Session } from "./runtime.js";
@@ -89,9 +91,9 @@ export class OnnxSampler implements TokenSampler {
   }
 
   #hasRoom(rows: readonly Row[]): boolean {
-    const { layers, kvHeads, headDim } = this.files.architecture;
+    const width = sum(attentionsOf(this.files.architecture).map(({ kvHeads, headDim }) => 2 * kvHeads * headDim));
     const longest = largest(rows.map(({ request }) => request.prompt.length + request.maxNewTokens));
-    const bytes = rows.length * longest * 2 * layers * kvHeads * headDim * Float32Array.BYTES_PER_ELEMENT;
+    const bytes = rows.length * longest * width * Float32Array.BYTES_PER_ELEMENT;
     return rows.length === 1 || (this.files.takesPadding && rows.length <= MOST_ROWS && bytes <= CACHE_BYTES);
   }
 

@@ -1,10 +1,5 @@
 /** The tensors that a pass through the model works in. */
-import type { Place } from "../device/memory.js";
 import type { Tensor } from "../device/tensor.js";
-import { adaptedParts } from "./adapter.js";
-import { type LinearName, perLinear, stackOf } from "./linears.js";
-import type { LoraShape } from "./types.js";
-import type { ModelShape } from "./weights.js";
 
 /**
  * What each of a program's extents counts. A group that is too large for one micro-batch leaves its prompt in the first
@@ -24,85 +19,44 @@ export function fromStart(tensor: Tensor, extent: number = EXTENT.tokens): Tenso
   return { ...tensor, extent, skip: undefined };
 }
 
-/** What one layer computes that its backward pass reads. */
-export interface LayerState {
-  /** The residual stream on entering the layer, and before its MLP. */
+export type Tensors = Record<string, Tensor>;
+
+/** One block's tensors. Blocks may share any of them: `states.ts` decides which. */
+export interface BlockState {
+  /** The residual stream on entering the block. */
   input: Tensor;
-  middle: Tensor;
-  qkv: Tensor;
-  attended: Tensor;
-  logSums: Tensor;
-  gateUp: Tensor;
-  /** Room for each adapter's low-rank activations. */
-  low: Record<LinearName, Tensor | undefined>;
-  /** Present if the layer keeps these too, in place of the temporaries. */
-  operands?: Operands;
+  /** With `input` and `low`, all that its backward pass reads: each product's output, and what its kind adds. */
+  kept: Tensors;
+  /** The low-rank activations of each product that may have an adapter. */
+  low: Tensors;
+  /** What is cheap to compute again from those, such as the normalised stream `normed`. */
+  cheap: Tensors;
+  /** Whether the cheap tensors too are the block's own, and so need not be computed again. */
+  keepsAll: boolean;
 }
 
-/** What a layer's products and attention take. Each is cheap to compute again. */
-export interface Operands {
-  normed: Tensor;
-  mlpNormed: Tensor;
-  rotated: Tensor;
-  gated: Tensor;
+/** What one block's backward pass writes. */
+export interface BlockGradients {
+  /** The gradients to its tensors, by their names. */
+  d: Tensors;
+  /** What it keeps of a shared prompt from one micro-batch to the next. Empty under recomputation. */
+  carried: Tensors;
 }
 
-/** Every layer uses the same ones. */
-export interface Temporaries extends Operands {
+export interface States {
+  /** In the order of `blocksOf`. */
+  blocks: BlockState[];
   /** What a block adds to the residual stream. */
   delta: Tensor;
+  /** The last residual stream, and its normalised form. */
+  output: Tensor;
+  normed: Tensor;
 }
 
-/** Places tensors that have a row for each of up to `tokens` tokens. */
-export function perToken(
-  { architecture, dtype }: ModelShape,
-  tokens: number,
-  lora: LoraShape | undefined,
-  place: Place,
-) {
-  const act = (cols: number) => place({ dtype, rows: tokens, cols, ...TOKEN_ROWS });
-  const floats = (cols: number) => place({ dtype: "f32", rows: tokens, cols, ...TOKEN_ROWS });
-  const { hidden, intermediate, heads, headDim } = architecture;
-  const qkvWidth = stackOf(architecture, "qkv").rows;
-  const stream = () => floats(hidden);
-  const low = (): LayerState["low"] =>
-    perLinear((name) => {
-      const width = lora ? adaptedParts(architecture, name, lora).length * lora.rank : 0;
-      return width > 0 ? floats(width) : undefined;
-    });
-  const operands = (normed: Tensor, mlpNormed: Tensor): Operands => ({
-    normed,
-    mlpNormed,
-    rotated: act(qkvWidth),
-    gated: act(intermediate),
-  });
-  return {
-    stream,
-    low,
-    qkv: () => act(qkvWidth),
-    /** The part of a layer's state that recomputation does without. */
-    interior: () => ({
-      middle: stream(),
-      qkv: act(qkvWidth),
-      attended: act(heads * headDim),
-      logSums: floats(heads),
-      gateUp: act(2 * intermediate),
-    }),
-    operands: () => operands(act(hidden), act(hidden)),
-    temporaries(): Temporaries {
-      const normed = act(hidden);
-      return { ...operands(normed, normed), delta: act(hidden) };
-    },
-    gradients: () => ({
-      stream: stream(),
-      rounded: act(hidden),
-      normed: act(hidden),
-      qkv: act(qkvWidth),
-      attended: act(heads * headDim),
-      gateUp: act(2 * intermediate),
-      gated: act(intermediate),
-    }),
-  };
+export interface Gradients {
+  blocks: BlockGradients[];
+  /** To the residual stream, in fp32 and rounded, and to its normalised form. */
+  stream: Tensor;
+  rounded: Tensor;
+  normed: Tensor;
 }
-
-export type Gradients = ReturnType<ReturnType<typeof perToken>["gradients"]>;

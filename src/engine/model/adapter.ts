@@ -1,21 +1,12 @@
 /** A LoRA adapter on a device: every matrix in one flat fp32 tensor, so that the optimiser sees a single vector. */
 import { z } from "zod";
-import { sum } from "../../support/numbers.js";
+import { largest, sum } from "../../support/numbers.js";
 import { randomStream } from "../../support/random.js";
 import type { Device } from "../device/device.js";
 import { allocate, type Layout, layOut, layoutBytes, readFloats } from "../device/memory.js";
 import type { Quantisation, Tensor } from "../device/tensor.js";
-import { LINEARS, type LinearName, perLinear, stackOf } from "./linears.js";
-import {
-  type AdapterWeights,
-  type Architecture,
-  type LoraShape,
-  PROJECTIONS,
-  type Projection,
-  projectionName,
-  projectionShape,
-  shapeOf,
-} from "./types.js";
+import { adaptedParts, adaptedProjections, blocksOf, stackOf, targetOf } from "./parts.js";
+import { type AdapterWeights, type Architecture, type LoraShape, PROJECTIONS, shapeOf } from "./types.js";
 
 export const loraSettings = z
   .strictObject({
@@ -38,21 +29,17 @@ export function loraShapeOf({ rank, alpha, target_modules }: z.output<typeof lor
   return { rank, alpha: alpha ?? 2 * rank, targets: PROJECTIONS.filter((name) => target_modules.includes(name)) };
 }
 
-export function trainableParameters(architecture: Architecture, { rank, targets }: LoraShape): number {
-  const shapes = targets.map((target) => projectionShape(architecture, target));
-  return architecture.layers * rank * sum(shapes.map(({ rows, cols }) => rows + cols));
+export function trainableParameters(architecture: Architecture, shape: LoraShape): number {
+  return shape.rank * sum(adaptedProjections(architecture, shape).map(({ rows, cols }) => rows + cols));
 }
 
 /** A new adapter, as PEFT starts one: A is uniform within ±1/√inputs, and B is zero, so the model is unchanged. */
 export function initialAdapter(architecture: Architecture, shape: LoraShape, seed: number): AdapterWeights {
   const matrices: AdapterWeights["matrices"] = new Map();
-  for (let layer = 0; layer < architecture.layers; layer++) {
-    for (const target of shape.targets) {
-      const { rows, cols } = projectionShape(architecture, target);
-      const random = randomStream([seed, "lora", layer, target]);
-      const a = new Float32Array(shape.rank * cols).map(() => (2 * random() - 1) / Math.sqrt(cols));
-      matrices.set(projectionName(layer, target), { a, b: new Float32Array(rows * shape.rank) });
-    }
+  for (const { name, rows, cols, layer } of adaptedProjections(architecture, shape)) {
+    const random = randomStream([seed, "lora", layer, targetOf(name)]);
+    const a = new Float32Array(shape.rank * cols).map(() => (2 * random() - 1) / Math.sqrt(cols));
+    matrices.set(name, { a, b: new Float32Array(rows * shape.rank) });
   }
   return { ...shape, matrices };
 }
@@ -60,30 +47,29 @@ export function initialAdapter(architecture: Architecture, shape: LoraShape, see
 /** The adapters of one stacked product, laid out as the `linear` op takes them. */
 export interface StackAdapter {
   down: Tensor;
-  parts: { projection: Projection; column: number; up: Tensor }[];
+  parts: { name: string; column: number; up: Tensor }[];
 }
-export type LayerAdapter = Record<LinearName, StackAdapter | undefined>;
+/** By the name of each product that has any. */
+export type BlockAdapter = Record<string, StackAdapter>;
 
-export function adaptedParts(architecture: Architecture, name: LinearName, shape: LoraShape) {
-  return stackOf(architecture, name).parts.filter(({ projection }) => shape.targets.includes(projection));
-}
-
-export function adapterLayout(architecture: Architecture, shape: LoraShape): Layout<LayerAdapter[]> {
+export function adapterLayout(architecture: Architecture, shape: LoraShape): Layout<BlockAdapter[]> {
   return (place) =>
-    Array.from({ length: architecture.layers }, () =>
-      perLinear((name) => {
-        const parts = adaptedParts(architecture, name, shape);
-        if (parts.length === 0) return undefined;
-        return {
-          down: place({ dtype: "f32", rows: stackOf(architecture, name).cols, cols: shape.rank * parts.length }),
-          parts: parts.map(({ projection, first, rows }) => ({
-            projection,
+    blocksOf(architecture).map(({ products }) => {
+      const stacks: BlockAdapter = {};
+      for (const [product, projections] of Object.entries(products)) {
+        const parts = adaptedParts(projections, shape);
+        if (parts.length === 0) continue;
+        stacks[product] = {
+          down: place({ dtype: "f32", rows: stackOf(projections).cols, cols: shape.rank * parts.length }),
+          parts: parts.map(({ name, first, rows }) => ({
+            name,
             column: first,
             up: place({ dtype: "f32", rows: shape.rank, cols: rows }),
           })),
         };
-      }),
-    );
+      }
+      return stacks;
+    });
 }
 
 interface Strided {
@@ -99,7 +85,8 @@ function copyTransposed(to: Strided, from: Strided, rows: number, cols: number):
 
 export class Adapter {
   readonly shape: LoraShape;
-  readonly layers: LayerAdapter[];
+  /** In the order of `blocksOf`. */
+  readonly blocks: BlockAdapter[];
   /** Every value, with zeros in the gaps between matrices. */
   readonly flat: Tensor;
 
@@ -116,46 +103,50 @@ export class Adapter {
       place({ dtype: "f32", rows: 1, cols: layoutBytes(layout) / 4 }),
     );
     this.flat = tensors;
-    this.layers = layOut(buffer, layout).tensors;
+    this.blocks = layOut(buffer, layout).tensors;
   }
 
-  /** Where a layer's values lie. They move a layer at a time, so the host never holds a second copy of them all. */
-  #span(index: number): Tensor {
-    const cols = this.flat.cols / this.layers.length;
-    return { ...this.flat, offset: 4 * cols * index, cols };
+  /** Where each block's values lie. They move a block at a time, so the host never holds a second copy of them all. */
+  #spans(): { stacks: StackAdapter[]; span: Tensor }[] {
+    const adapted = this.blocks.map((block) => Object.values(block)).filter((stacks) => stacks.length > 0);
+    const starts = [...adapted.map(([first]) => first!.down.offset), 4 * this.flat.cols];
+    return adapted.map((stacks, i) => ({
+      stacks,
+      span: { ...this.flat, offset: starts[i]!, cols: (starts[i + 1]! - starts[i]!) / 4 },
+    }));
   }
 
-  /** Visits each projection's Aᵀ `[cols, rank]` and Bᵀ `[rank, rows]` inside a host copy of one layer's span. */
+  /** Visits each projection's Aᵀ `[cols, rank]` and Bᵀ `[rank, rows]` inside a host copy of one block's span. */
   #visit(
-    index: number,
-    span: Float32Array,
+    stacks: readonly StackAdapter[],
+    values: Float32Array,
     visit: (name: string, down: Strided, up: Strided, rows: number, cols: number) => void,
   ) {
     const at = (tensor: Tensor, column = 0) => ({
-      values: span.subarray(tensor.offset / 4 - span.length * index + column),
+      values: values.subarray((tensor.offset - stacks[0]!.down.offset) / 4 + column),
       stride: tensor.cols,
     });
-    for (const stack of LINEARS.flatMap((name) => this.layers[index]![name] ?? [])) {
-      stack.parts.forEach(({ projection, up }, part) => {
-        const down = at(stack.down, part * this.shape.rank);
-        visit(projectionName(index, projection), down, at(up), up.cols, stack.down.rows);
-      });
+    for (const { down, parts } of stacks) {
+      for (const [part, { name, up }] of parts.entries())
+        visit(name, at(down, part * this.shape.rank), at(up), up.cols, down.rows);
     }
   }
 
   /** `weights` must have this adapter's rank and targets. If a sampler has it, write in a turn at the workspace. */
   async write(weights: AdapterWeights): Promise<void> {
     const { rank } = this.shape;
-    const span = new Float32Array(this.#span(0).cols);
-    for (const index of this.layers.keys()) {
-      this.#visit(index, span, (name, down, up, rows, cols) => {
+    const spans = this.#spans();
+    const room = new Float32Array(largest(spans.map(({ span }) => span.cols)));
+    for (const { stacks, span } of spans) {
+      const values = room.subarray(0, span.cols).fill(0);
+      this.#visit(stacks, values, (name, down, up, rows, cols) => {
         const { a, b } = weights.matrices.get(name) ?? {};
         if (a?.length !== rank * cols || b?.length !== rows * rank)
           throw new Error(`The adapter's ${name} has the wrong size.`);
         copyTransposed(down, { values: a, stride: cols }, rank, cols);
         copyTransposed(up, { values: b, stride: rank }, rows, rank);
       });
-      await this.device.write(this.#span(index), span);
+      await this.device.write(span, values);
     }
   }
 
@@ -163,8 +154,8 @@ export class Adapter {
   async read(): Promise<AdapterWeights> {
     const { rank } = this.shape;
     const matrices: AdapterWeights["matrices"] = new Map();
-    for (const index of this.layers.keys()) {
-      this.#visit(index, await readFloats(this.device, this.#span(index)), (name, down, up, rows, cols) => {
+    for (const { stacks, span } of this.#spans()) {
+      this.#visit(stacks, await readFloats(this.device, span), (name, down, up, rows, cols) => {
         const [a, b] = [new Float32Array(rank * cols), new Float32Array(rows * rank)];
         copyTransposed({ values: a, stride: cols }, down, cols, rank);
         copyTransposed({ values: b, stride: rank }, up, rank, rows);

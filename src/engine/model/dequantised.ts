@@ -6,7 +6,8 @@ import type { Quantisation } from "../device/tensor.js";
 import type { ModelFiles } from "./files/open.js";
 import { widen } from "./files/values.js";
 import type { StoredTensors } from "./files/weights.js";
-import { PROJECTIONS, type StoredValues } from "./types.js";
+import { projectionsOf } from "./parts.js";
+import type { StoredValues } from "./types.js";
 
 /** Quantises rows of `cols` values, and gives what they then stand for. */
 async function roundTrip(device: Device, values: StoredValues, cols: number, quantised: Quantisation) {
@@ -39,8 +40,7 @@ export async function withDequantised<T>(
   if (!form) return work(model);
   const { device } = await openDevice(deviceSettings.parse({ device: "cpu", threads: 1 }));
   const { layouts } = model.tensors;
-  const projections = layouts.filter(({ name }) => PROJECTIONS.some((each) => name.endsWith(`.${each}.weight`)));
-  const widths = new Map(projections.map(({ name, shape }) => [name, shape[1]!]));
+  const widths = new Map(projectionsOf(model.architecture).map(({ name, cols }) => [`${name}.weight`, cols]));
   const read: StoredTensors["read"] = async (name, rows) => {
     const [values, cols] = [await model.tensors.read(name, rows), widths.get(name)];
     return cols ? roundTrip(device, values, cols, form) : values;

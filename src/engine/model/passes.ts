@@ -1,10 +1,11 @@
 /** Log-probabilities of given tokens, and their gradient to an adapter, a micro-batch at a time. */
 import { type Layout, layOut, layoutBytes, Mirror } from "../device/memory.js";
 import type { Op } from "../device/ops.js";
-import { EXTENT, extentsOf, fromStart, type LayerState, perToken, TOKEN_ROWS } from "./activations.js";
+import { EXTENT, extentsOf, fromStart, TOKEN_ROWS } from "./activations.js";
 import type { Adapter } from "./adapter.js";
 import { type Example, type MicroBatch, microBatches } from "./micro-batches.js";
 import { programPerAdapter } from "./programs.js";
+import { gradientsLayout, type StatesPlan, statesLayout } from "./states.js";
 import { backwardOps, forwardOps, type Pass } from "./transformer.js";
 import type { LoraShape } from "./types.js";
 import type { Model, ModelShape } from "./weights.js";
@@ -29,28 +30,16 @@ export interface Scores {
 }
 
 function activationsLayout(shape: ModelShape, plan: PassPlan) {
-  const { layers, hidden, vocab } = shape.architecture;
+  const { hidden, vocab } = shape.architecture;
+  const states: StatesPlan = { ...plan, keeps: plan.recompute ? "inputs" : plan.keepAll ? "all" : "kept" };
   return ((place) => {
-    const make = perToken(shape, plan.tokens, plan.lora, place);
     const perTarget = { rows: plan.tokens, cols: hidden, extent: EXTENT.targets };
-    const shared = plan.recompute ? make.interior() : undefined;
     return {
-      temporaries: make.temporaries(),
-      gradients: make.gradients(),
-      output: make.stream(),
+      states: statesLayout(shape, states)(place),
+      gradients: gradientsLayout(shape, states)(place),
       targetHidden: place({ dtype: shape.dtype, ...perTarget }),
       targetGradient: place({ dtype: "f32", ...perTarget }),
       logits: place({ dtype: "f32", rows: plan.headRows, cols: vocab }),
-      carried: plan.recompute ? undefined : Array.from({ length: layers }, make.qkv),
-      states: Array.from(
-        { length: layers },
-        (): LayerState => ({
-          ...(shared ?? make.interior()),
-          input: make.stream(),
-          low: make.low(),
-          operands: plan.keepAll ? make.operands() : undefined,
-        }),
-      ),
     };
   }) satisfies Layout<unknown>;
 }
@@ -105,14 +94,15 @@ export class Passes {
   differentiator(adapter: Adapter, gradient: Adapter) {
     const { device } = this.model;
     const { tensors, host } = this.#io;
-    const { carried, gradients, output, targetGradient } = this.#activations;
+    const { gradients, targetGradient } = this.#activations;
     const pass = this.#pass(adapter);
     const forward = device.compile(this.#forwardOps(pass, true), "forward");
-    const { segments, targetOfRow } = tensors;
+    const { targetOfRow } = tensors;
+    const { recompute } = this.plan;
     const backward = device.compile(
       [
         { op: "gather", x: targetGradient, index: targetOfRow, scales: tensors.weights, y: gradients.normed },
-        ...backwardOps({ ...pass, segments, targetOfRow, gradients, carried, adapterGradient: gradient }, output),
+        ...backwardOps({ ...pass, targetOfRow, gradients, recompute, adapterGradient: gradient }),
       ],
       "backward",
     );
@@ -135,34 +125,19 @@ export class Passes {
     return this.model.device.run(program, { extents });
   }
 
-  #pass(adapter: Adapter | undefined): Pass {
-    const { states } = this.#activations;
+  #pass(adapter: Adapter | undefined) {
     const { tokens, positions, segments } = this.#io.tensors;
-    return {
-      model: this.model,
-      adapter,
-      tokens,
-      positions,
-      states,
-      temporaries: this.#activations.temporaries,
-      attention: (layer, operands) => ({
-        op: "attention",
-        ...operands,
-        segments,
-        logSums: fromStart(states[layer]!.logSums),
-        skipped: fromStart(positions, EXTENT.skipped),
-      }),
-    };
+    return { model: this.model, adapter, tokens, positions, batch: { segments }, states: this.#activations.states };
   }
 
   #forwardOps(pass: Pass, withGradient: boolean): Op[] {
     const { targetRows, targets, temperature, logProbs, entropies } = this.#io.tensors;
-    const { output, targetHidden: hidden, targetGradient, logits } = this.#activations;
+    const { targetHidden: hidden, targetGradient, logits } = this.#activations;
     const dHidden = withGradient ? targetGradient : undefined;
     const weight = this.model.weights.head;
     return [
-      ...forwardOps(pass, output),
-      { op: "gather", x: fromStart(pass.temporaries.normed), index: targetRows, y: hidden },
+      ...forwardOps(pass),
+      { op: "gather", x: fromStart(pass.states.normed), index: targetRows, y: hidden },
       { op: "logProbs", hidden, weight, targets, temperature, logits, logProbs, entropies, dHidden },
     ];
   }

@@ -1,9 +1,11 @@
-/** The decoder-only transformer, forward and backward, as lists of ops. Llama, Qwen2 and Qwen3 differ only in weights. */
-import type { Heads, Linear, LinearBackward, Lora, Op } from "../device/ops.js";
+/** A decoder, forward and backward, as lists of ops. This file has what all blocks share, and `blocks/` the rest. */
+import type { Linear, LinearBackward, Lora, Op } from "../device/ops.js";
 import type { Tensor } from "../device/tensor.js";
-import { EXTENT, fromStart, type Gradients, type LayerState, type Operands, type Temporaries } from "./activations.js";
+import type { BlockState, Gradients, States, Tensors } from "./activations.js";
 import type { Adapter } from "./adapter.js";
-import type { LinearName } from "./linears.js";
+import type { BackwardSite, Batch, BlockKind, Site } from "./blocks/kind.js";
+import { kindOf } from "./blocks/table.js";
+import type { Block } from "./types.js";
 import type { Model } from "./weights.js";
 
 export interface Pass {
@@ -11,54 +13,67 @@ export interface Pass {
   adapter: Adapter | undefined;
   tokens: Tensor;
   positions: Tensor;
-  temporaries: Temporaries;
-  /** Each layer's state. A pass with no backward gives every layer the same one. */
-  states: readonly LayerState[];
-  /** Set for sampling. */
+  batch: Batch;
+  states: States;
+  /** For sampling: each block's cache. */
+  caches?: readonly Tensors[];
+  /** Set if no backward pass will read the adapters' low-rank activations. */
   forwardOnly?: boolean;
-  /** The op that turns `qkv` into the state's `attended`: over a flat batch, or over the KV cache. */
-  attention(layer: number, operands: Heads & { qkv: Tensor; y: Tensor }): Op;
+  /** Ops to run when a layer is done, and its state still whole. */
+  afterLayer?(layer: number): Op[];
 }
 
 export interface BackwardPass extends Pass {
-  segments: Tensor;
+  batch: { segments: Tensor };
   gradients: Gradients;
   /** Where the adapter's gradient is summed. */
   adapterGradient: Adapter;
   /** −1 for each row that predicts no trained token. */
   targetOfRow: Tensor;
-  /**
-   * For each layer, the gradient that a shared prompt has had from earlier micro-batches. Absent if the layers shared
-   * their interior state, so that each must compute it again.
-   */
-  carried: readonly Tensor[] | undefined;
+  /** Whether the layers shared their kept tensors, so that each must compute them again. */
+  recompute: boolean;
+  /** Ops to run before anything of a layer's state is read. */
+  beforeLayer?(layer: number): Op[];
 }
 
-/** One layer's ops, and the operands that its forward and backward share. */
-class Layer {
-  readonly state: LayerState;
-  readonly operands: Operands;
-  readonly weights;
-  readonly heads: Heads;
-  readonly eps: number;
+/** Normalises `stream`, after making it the sum of the `previous` block's input and what that block adds. */
+function norm({ model, states }: Pass, gain: Tensor, y: Tensor, stream: Tensor, previous?: Step): Op {
+  const input = previous ? { x: previous.state.input, add: states.delta, sum: stream } : { x: stream };
+  return { op: "rmsNorm", ...input, gain, eps: model.architecture.normEps, y };
+}
+
+function normBackward({ model, gradients: d }: BackwardPass, x: Tensor, gain: Tensor, accumulate = true): Op {
+  const eps = model.architecture.normEps;
+  return { op: "rmsNormBackward", x, gain, eps, dy: d.normed, dx: d.stream, accumulate, rounded: d.rounded };
+}
+
+/** One block's ops. */
+class Step {
+  readonly kind: BlockKind<Block>;
+  readonly state: BlockState;
+  readonly site: Site<Block>;
+  /** The products that take the normalised stream. */
+  readonly inputs: string[];
 
   constructor(
     readonly pass: Pass,
+    block: Block,
     readonly index: number,
   ) {
-    const { heads, kvHeads, headDim, normEps } = pass.model.architecture;
-    this.state = pass.states[index]!;
-    this.operands = this.state.operands ?? pass.temporaries;
-    this.weights = pass.model.weights.layers[index]!;
-    this.heads = { heads, kvHeads, headDim };
-    this.eps = normEps;
+    const { model, positions, batch } = pass;
+    this.kind = kindOf(block);
+    this.state = pass.states.blocks[index]!;
+    this.inputs = Object.keys(block.products).filter((name) => name !== "out");
+    const t = { ...this.state.kept, ...this.state.cheap };
+    const [weights, cache] = [model.weights.blocks[index]!, pass.caches?.[index] ?? {}];
+    this.site = { block, weights, eps: model.architecture.normEps, t, positions, batch, cache };
   }
 
-  lora(name: LinearName, gradient?: Adapter): Lora | undefined {
+  #lora(name: string, gradient?: Adapter): Lora | undefined {
     const { adapter } = this.pass;
-    const stack = adapter?.layers[this.index]?.[name];
+    const stack = adapter?.blocks[this.index]?.[name];
     if (!adapter || !stack) return undefined;
-    const grads = gradient?.layers[this.index]?.[name];
+    const grads = gradient?.blocks[this.index]?.[name];
     return {
       down: stack.down,
       dDown: grads?.down,
@@ -69,7 +84,7 @@ class Layer {
   }
 
   /** A product, after expanding its weight if the model needs that. */
-  product(op: Linear | LinearBackward): Op[] {
+  #product(op: Linear | LinearBackward): Op[] {
     const { room } = this.pass.model.weights;
     if (!room) return [op];
     const { weight } = op;
@@ -80,157 +95,126 @@ class Layer {
     ];
   }
 
-  linear(name: LinearName, x: Tensor, y: Tensor): Op[] {
+  #linear(name: string, x: Tensor, y: Tensor): Op[] {
     const { forwardOnly } = this.pass;
-    return this.product({ op: "linear", x, ...this.weights.linears[name], lora: this.lora(name), y, forwardOnly });
+    const product = this.site.weights.products[name]!;
+    return this.#product({ op: "linear", x, ...product, lora: this.#lora(name), y, forwardOnly });
   }
 
-  /** Normalises `stream`, after making it `previous + delta` if `previous` is given. */
-  norm(gain: Tensor, y: Tensor, stream: Tensor, previous?: Tensor): Op {
-    const { delta } = this.pass.temporaries;
-    const input = previous ? { x: previous, add: delta, sum: stream } : { x: stream };
-    return { op: "rmsNorm", ...input, gain, eps: this.eps, y };
+  #norm(previous?: Step): Op {
+    return norm(this.pass, this.site.weights.norm, this.site.t.normed!, this.state.input, previous);
   }
 
-  get rotation() {
-    const { positions, model } = this.pass;
-    const { headGains: gains } = this.weights;
-    return { ...this.heads, qkv: this.state.qkv, positions, table: model.weights.ropeTable, gains, eps: this.eps };
+  #finish(): Op[] {
+    return this.kind.finish?.(this.site) ?? [];
   }
 
-  get rope(): Op {
-    const { qkv, positions, ...rest } = this.rotation;
-    return {
-      op: "rope",
-      ...rest,
-      qkv: fromStart(qkv),
-      positions: fromStart(positions),
-      y: fromStart(this.operands.rotated),
+  /** All up to the kept tensors and the cache. Without `previous`, the block's input is in place already. */
+  open(previous?: Step): Op[] {
+    const { t } = this.site;
+    const products = this.inputs.flatMap((name) => this.#linear(name, t.normed!, t[name]!));
+    return [this.#norm(previous), ...products, ...this.kind.forward(this.site)];
+  }
+
+  /** The rest, which leaves what the block adds in `delta`. */
+  close(): Op[] {
+    return [...this.#finish(), ...this.#linear("out", this.site.t.result!, this.pass.states.delta)];
+  }
+
+  backwardSite({ batch, gradients, targetOfRow }: BackwardPass): BackwardSite<Block> {
+    const again = (...ops: Op[]) => (this.state.keepsAll ? [] : ops);
+    return { ...this.site, ...gradients.blocks[this.index]!, batch, targetOfRow, again };
+  }
+
+  /** Takes the gradient to the residual stream from after the block to before it. */
+  backward(pass: BackwardPass): Op[] {
+    const at = this.backwardSite(pass);
+    const { t, d, weights } = at;
+    const through = (name: string, x: Tensor, dy: Tensor, dx?: Tensor): Op[] => {
+      const lora = this.#lora(name, pass.adapterGradient);
+      return this.#product({
+        op: "linearBackward",
+        dy,
+        weight: weights.products[name]!.weight,
+        x: lora && x,
+        lora,
+        dx,
+      });
     };
-  }
-
-  get swiglu(): Op {
-    return { op: "swiglu", gateUp: this.state.gateUp, y: this.operands.gated };
-  }
-
-  attend(previous?: Tensor): Op[] {
-    const { state, operands, pass } = this;
+    // Only an adapter's gradient needs a product's input, so only then is that computed again.
+    const restore = (names: string[], ops: Op[]) => (names.some((name) => this.#lora(name)) ? at.again(...ops) : []);
+    // The embedding is frozen, so the gradient goes no further than the first block's adapters.
+    const isFirst = this.index === 0;
+    const { rounded, normed } = pass.gradients;
     return [
-      this.norm(this.weights.attentionGain, operands.normed, state.input, previous),
-      ...this.linear("qkv", operands.normed, state.qkv),
-      this.rope,
-      pass.attention(this.index, {
-        ...this.heads,
-        qkv: fromStart(operands.rotated),
-        y: fromStart(state.attended),
-      }),
+      ...restore(["out"], this.#finish()),
+      ...through("out", t.result!, rounded, d.result),
+      ...this.kind.backward(at),
+      ...restore(this.inputs, [this.#norm()]),
+      // A norm's gradient is linear in what comes to it, so each product's share goes through on its own.
+      ...this.inputs.flatMap((name) => [
+        ...through(name, t.normed!, d[name]!, isFirst ? undefined : normed),
+        ...(isFirst ? [] : [normBackward(pass, this.state.input, weights.norm)]),
+      ]),
     ];
   }
-
-  expand(): Op[] {
-    const { state, operands, pass } = this;
-    return [
-      ...this.linear("out", state.attended, pass.temporaries.delta),
-      this.norm(this.weights.mlpGain, operands.mlpNormed, state.middle, state.input),
-      ...this.linear("gateUp", operands.mlpNormed, state.gateUp),
-    ];
-  }
-
-  contract(): Op[] {
-    return [this.swiglu, ...this.linear("down", this.operands.gated, this.pass.temporaries.delta)];
-  }
 }
 
-function layersOf(pass: Pass): Layer[] {
-  return pass.states.map((_, index) => new Layer(pass, index));
+function layersOf(pass: Pass): Step[][] {
+  let index = 0;
+  return pass.model.architecture.layers.map((blocks) => blocks.map((block) => new Step(pass, block, index++)));
 }
 
-/** Everything up to the last layer's attention: all that filling the KV cache needs. */
-export function fillOps(pass: Pass): Op[] {
-  const ops: Op[] = [
-    { op: "embed", tokens: pass.tokens, weight: pass.model.weights.embedding, y: pass.states[0]!.input },
-  ];
-  let previous: Layer | undefined;
-  for (const layer of layersOf(pass)) {
-    if (previous) ops.push(...previous.expand(), ...previous.contract());
-    ops.push(...layer.attend(previous?.state.middle));
-    previous = layer;
-  }
-  return ops;
+/** Runs a layer's `steps` up to the last one's kept tensors. */
+function openAll(steps: readonly Step[], previous?: Step): Op[] {
+  return steps.flatMap((step, i) => [...(steps[i - 1]?.close() ?? []), ...step.open(steps[i - 1] ?? previous)]);
 }
 
-/** Leaves the last residual stream in `output`, and its normalised form in `temporaries.normed`. */
-export function forwardOps(pass: Pass, output: Tensor): Op[] {
-  const last = layersOf(pass).at(-1)!;
-  const finalNorm = last.norm(pass.model.weights.finalGain, pass.temporaries.normed, output, last.state.middle);
-  return [...fillOps(pass), ...last.expand(), ...last.contract(), finalNorm];
-}
-
-/** Adds what a shared prompt's keys and values got in earlier micro-batches, and keeps the sum if more are to come. */
-function carryOps({ carried, gradients: { qkv }, positions }: BackwardPass, layer: number): Op[] {
-  // A prompt's positions are also its row numbers.
-  const copy = (x: Tensor, y: Tensor, rows: number, accumulate: boolean): Op => {
-    return {
-      op: "gather",
-      x: fromStart(x, rows),
-      index: fromStart(positions, rows),
-      y: fromStart(y, rows),
-      accumulate,
-    };
-  };
-  const kept = carried?.[layer];
-  return kept ? [copy(kept, qkv, EXTENT.inherited, true), copy(qkv, kept, EXTENT.skipped, false)] : [];
-}
-
-/** From `gradients.normed`, the gradient to the normalised `output`, adds to the adapter's gradient. */
-export function backwardOps(pass: BackwardPass, output: Tensor): Op[] {
-  const { gradients: d, model } = pass;
-  const throughNorm = (x: Tensor, gain: Tensor, accumulate = true): Op => {
-    const eps = model.architecture.normEps;
-    return { op: "rmsNormBackward", x, gain, eps, dy: d.normed, dx: d.stream, accumulate, rounded: d.rounded };
-  };
-  const throughLayer = (layer: Layer): Op[] => {
-    const { state, operands, weights } = layer;
-    const again = (op: Op): Op[] => (state.operands ? [] : [op]);
-    // Only an adapter's gradient needs a product's input, so only then does `restore` compute it again.
-    const through = (name: LinearName, restore: Op[], x: Tensor, dy: Tensor, dx?: Tensor): Op[] => {
-      const lora = layer.lora(name, pass.adapterGradient);
-      const op = { op: "linearBackward", dy, weight: weights.linears[name].weight, x: lora && x, lora, dx } as const;
-      return [...(lora ? restore : []), ...layer.product(op)];
-    };
-    const isFirst = layer.index === 0;
-    const outputs = { y: fromStart(state.attended), logSums: fromStart(state.logSums), dy: fromStart(d.attended) };
-    const rows = { segments: pass.segments, skipped: fromStart(pass.positions, EXTENT.skipped) };
-    const attention = { ...layer.heads, ...outputs, ...rows, qkv: fromStart(operands.rotated) };
-    const attentionNorm = layer.norm(weights.attentionGain, operands.normed, state.input);
-    const mlpNorm = layer.norm(weights.mlpGain, operands.mlpNormed, state.middle);
-    return [
-      ...(pass.carried ? [] : [...layer.attend(), ...layer.expand()]),
-      ...through("down", again(layer.swiglu), operands.gated, d.rounded, d.gated),
-      { op: "swigluBackward", gateUp: state.gateUp, dy: d.gated, dGateUp: d.gateUp },
-      ...through("gateUp", again(mlpNorm), operands.mlpNormed, d.gateUp, d.normed),
-      throughNorm(state.middle, weights.mlpGain),
-      ...through("out", [], state.attended, d.rounded, d.attended),
-      ...again(layer.rope),
-      { op: "attentionBackward", ...attention, dQkv: fromStart(d.qkv) },
-      ...carryOps(pass, layer.index),
-      { op: "ropeBackward", ...layer.rotation, grad: d.qkv },
-      // The embedding is frozen, so the gradient goes no further than the first layer's adapters.
-      ...through("qkv", again(attentionNorm), operands.normed, d.qkv, isFirst ? undefined : d.normed),
-      ...(isFirst ? [] : [throughNorm(state.input, weights.attentionGain)]),
-    ];
-  };
-  // No gradient comes to the skipped rows' own queries until their group's last micro-batch.
-  const index = fromStart(pass.targetOfRow, EXTENT.skipped);
-  const clear: Op = {
-    op: "gather",
-    x: fromStart(pass.states[0]!.attended),
-    index,
-    y: fromStart(d.attended, EXTENT.skipped),
-  };
+/** Runs whole layers from the embedding on. */
+function runAll(pass: Pass, layers: readonly Step[][]): Op[] {
   return [
-    clear,
-    throughNorm(output, model.weights.finalGain, false),
-    ...layersOf(pass).reverse().flatMap(throughLayer),
+    { op: "embed", tokens: pass.tokens, weight: pass.model.weights.embedding, y: pass.states.blocks[0]!.input },
+    ...layers.flatMap((steps, layer) => [
+      ...openAll(steps, layers[layer - 1]?.at(-1)),
+      ...steps.at(-1)!.close(),
+      ...(pass.afterLayer?.(layer) ?? []),
+    ]),
+  ];
+}
+
+/** Everything up to the last block that has a cache: all that filling the cache needs. */
+export function fillOps(pass: Pass): Op[] {
+  const hasCache = ({ site }: Step) => Object.keys(site.cache).length > 0;
+  const layers = layersOf(pass);
+  const last = layers.findLastIndex((steps) => steps.some(hasCache));
+  const steps = layers[last]!.slice(0, layers[last]!.findLastIndex(hasCache) + 1);
+  return [...runAll(pass, layers.slice(0, last)), ...openAll(steps, layers[last - 1]?.at(-1))];
+}
+
+/** Leaves the last residual stream in `states.output`, and its normalised form in `states.normed`. */
+export function forwardOps(pass: Pass): Op[] {
+  const { model, states } = pass;
+  const layers = layersOf(pass);
+  const finalNorm = norm(pass, model.weights.finalNorm, states.normed, states.output, layers.at(-1)!.at(-1));
+  return [...runAll(pass, layers), finalNorm];
+}
+
+/** From `gradients.normed`, the gradient to `states.normed`, adds to the adapter's gradient. */
+export function backwardOps(pass: BackwardPass): Op[] {
+  const layers = layersOf(pass);
+  const resultOf = ({ index }: Step) => pass.gradients.blocks[index]!.d.result;
+  const firsts = layers
+    .flat()
+    .filter((step, i, all) => all.findIndex((each) => resultOf(each) === resultOf(step)) === i);
+  return [
+    ...firsts.flatMap((step) => step.kind.prepare?.(step.backwardSite(pass)) ?? []),
+    normBackward(pass, pass.states.output, pass.model.weights.finalNorm, false),
+    ...[...layers.entries()]
+      .reverse()
+      .flatMap(([layer, steps]) => [
+        ...(pass.beforeLayer?.(layer) ?? []),
+        ...(pass.recompute ? openAll(steps) : []),
+        ...steps.toReversed().flatMap((step) => step.backward(pass)),
+      ]),
   ];
 }

@@ -1,53 +1,71 @@
 /** What the engine needs to know of a model and an adapter, whatever files they came from. */
 import type { Quantisation } from "../device/tensor.js";
 
+/** A linear module of the checkpoint, which an adapter may target. Its tensors are `name.weight` and `name.bias`. */
+export interface Projection {
+  /** As in `transformers`, such as `model.layers.0.self_attn.q_proj`. */
+  name: string;
+  /** Its outputs and its inputs. */
+  rows: number;
+  cols: number;
+  bias?: boolean;
+}
+
+/** A small tensor of the checkpoint, such as a norm's gains. It is held in fp32, as `(stored + plus) · times`. */
+export interface Vector {
+  name: string;
+  shape: readonly number[];
+  plus?: number;
+  times?: number;
+  /** Whether it is held as `[rest, shape[0]]`. It is then alone in its tensor. */
+  isTransposed?: boolean;
+}
+
+export interface Rope {
+  /** `rope_type` and `rope_theta` in the config. */
+  type: string;
+  theta: number;
+  /** Radians per position for each pair that is rotated, with any scaling applied. */
+  frequencies: readonly number[];
+  /** Multiplies the cosines and the sines. */
+  factor: number;
+}
+
+/**
+ * A part of a layer that reads the residual stream and adds to it: a norm, products of the normalised stream, whatever
+ * its kind does with them, and the product `out`. Each kind is a file in `blocks/`, and has more fields of its own.
+ */
+export interface Block {
+  kind: string;
+  /** As in `transformers`, such as `model.layers.0.self_attn`. */
+  name: string;
+  norm: Vector;
+  /** The matrix products, in the order in which they run. Each stacks its projections, in the order of its rows. */
+  products: Readonly<Record<string, readonly Projection[]>> & { out: readonly Projection[] };
+  /** The kind's other weights. Each is a tensor with a row for each of its vectors. */
+  vectors?: Readonly<Record<string, readonly Vector[]>>;
+  rope?: Rope;
+}
+
+/** Plain data, from which the passes, the cache, the memory plan, an adapter's matrices and the exports follow. */
 export interface Architecture {
-  family: "llama" | "qwen2" | "qwen3";
-  layers: number;
+  /** The `model_type` of its text model. */
+  family: string;
   hidden: number;
-  intermediate: number;
-  heads: number;
-  kvHeads: number;
-  headDim: number;
   vocab: number;
   maxPositions: number;
   normEps: number;
   tiedEmbeddings: boolean;
-  /** Whether each query and key head is RMS-normalised before RoPE. */
-  qkNorm: boolean;
-  /** The projections that have a bias. */
-  biases: readonly Projection[];
-  /** `headDim / 2` radians per position, with any RoPE scaling applied. */
-  ropeFrequencies: Float32Array;
+  /** Each layer is its blocks, in order. */
+  layers: readonly (readonly Block[])[];
+  finalNorm: Vector;
 }
 
+export const EMBEDDING = "model.embed_tokens.weight";
+export const HEAD = "lm_head.weight";
+
+/** The targets of most families. */
 export const PROJECTIONS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"] as const;
-export type Projection = (typeof PROJECTIONS)[number];
-
-/** The rows (outputs) and columns (inputs) of a projection's weight. */
-export function projectionShape(architecture: Architecture, projection: Projection): { rows: number; cols: number } {
-  const { hidden, intermediate, heads, kvHeads, headDim } = architecture;
-  switch (projection) {
-    case "q_proj":
-      return { rows: heads * headDim, cols: hidden };
-    case "k_proj":
-    case "v_proj":
-      return { rows: kvHeads * headDim, cols: hidden };
-    case "o_proj":
-      return { rows: hidden, cols: heads * headDim };
-    case "gate_proj":
-    case "up_proj":
-      return { rows: intermediate, cols: hidden };
-    case "down_proj":
-      return { rows: hidden, cols: intermediate };
-  }
-}
-
-/** A projection's name in `transformers`, such as `model.layers.0.self_attn.q_proj`. */
-export function projectionName(layer: number, projection: Projection): string {
-  const block = PROJECTIONS.indexOf(projection) < 4 ? "self_attn" : "mlp";
-  return `model.layers.${layer}.${block}.${projection}`;
-}
 
 /** Row-major numbers as a file stores them. bf16 and fp16 values are their bits. */
 export type StoredValues = { dtype: "bf16" | "f16"; data: Uint16Array } | { dtype: "f32"; data: Float32Array };
@@ -70,7 +88,8 @@ export interface LoraShape {
   rank: number;
   /** The update is scaled by `alpha / rank`. */
   alpha: number;
-  targets: readonly Projection[];
+  /** The last part of each adapted projection's name. */
+  targets: readonly string[];
 }
 
 /** An adapter's shape alone, which does not keep its matrices alive. */
@@ -80,7 +99,7 @@ export function shapeOf({ rank, alpha, targets }: LoraShape): LoraShape {
 
 /** An adapter in host memory, laid out as PEFT does. */
 export interface AdapterWeights extends LoraShape {
-  /** By `projectionName`, for every layer and target: `a` is `[rank, cols]` and `b` is `[rows, rank]`. */
+  /** By the name of each adapted projection: `a` is `[rank, cols]` and `b` is `[rows, rank]`. */
   matrices: Map<string, { a: Float32Array; b: Float32Array }>;
   /** The form of the base's weights in training, if they were quantised. */
   trainedOn?: Quantisation;

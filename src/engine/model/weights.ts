@@ -1,12 +1,23 @@
 /** The frozen base model on a device. Nothing writes to it after loading. */
 
+import { isDeepStrictEqual } from "node:util";
 import { fromBf16, fromF16 } from "../../support/floats.js";
+import { sum } from "../../support/numbers.js";
 import type { Device } from "../device/device.js";
 import { allocate, type Layout } from "../device/memory.js";
 import type { Precision } from "../device/open.js";
 import { byteSize, type Quantisation, type Tensor } from "../device/tensor.js";
-import { LINEARS, type LinearName, perLinear, stackOf } from "./linears.js";
-import { type Architecture, type ModelSource, projectionName, type StoredValues } from "./types.js";
+import { blocksOf, mapValues, sizeOf, stackOf } from "./parts.js";
+import {
+  type Architecture,
+  type Block,
+  EMBEDDING,
+  HEAD,
+  type ModelSource,
+  type Rope,
+  type StoredValues,
+  type Vector,
+} from "./types.js";
 
 /** The sizes and types that every layout starts from. */
 export interface ModelShape {
@@ -25,19 +36,22 @@ export function precisionOf({ dtype, quantised }: ModelShape): Precision {
   return quantised ?? (dtype === "f32" ? "fp32" : dtype);
 }
 
-export interface LayerWeights {
-  attentionGain: Tensor;
-  mlpGain: Tensor;
-  headGains?: Tensor;
-  linears: Record<LinearName, { weight: Tensor; bias?: Tensor }>;
+/** The tensors of a `Block`, under the same names. */
+export interface BlockWeights {
+  norm: Tensor;
+  products: Record<string, { weight: Tensor; bias?: Tensor }>;
+  vectors: Record<string, Tensor>;
+  /** Blocks that rotate alike share one table. */
+  rope?: Tensor;
 }
 
 export interface Weights {
   embedding: Tensor;
-  layers: LayerWeights[];
-  finalGain: Tensor;
+  /** In the order of `blocksOf`. */
+  blocks: BlockWeights[];
+  finalNorm: Tensor;
   head: Tensor;
-  ropeTable: Tensor;
+  ropeTables: { rope: Rope; table: Tensor }[];
   /** Room for any one expanded weight, if the model `expands`. */
   room?: Tensor;
 }
@@ -48,41 +62,52 @@ export interface Model extends ModelShape {
 }
 
 export function weightsLayout({ architecture, dtype, positions, quantised, expands }: ModelShape): Layout<Weights> {
-  const { hidden, vocab, headDim } = architecture;
-  const stacks = LINEARS.map((name) => {
-    const { rows, cols } = stackOf(architecture, name);
-    return { dtype, rows, cols, packed: true };
-  });
+  const { hidden, vocab } = architecture;
+  const stacks = blocksOf(architecture)
+    .flatMap(({ products }) => Object.values(products).map(stackOf))
+    .map(({ rows, cols }) => ({ dtype, rows, cols, packed: true }));
   const largest = stacks.reduce((most, each) => (byteSize(each) > byteSize(most) ? each : most));
   return (place) => {
     const floats = (rows: number, cols: number) => place({ dtype: "f32", rows, cols });
     const packed = (rows: number, cols: number, quantised?: Quantisation) =>
       place({ dtype, rows, cols, packed: true, quantised });
+    const ropeTables: Weights["ropeTables"] = [];
+    const tableOf = (rope: Rope) => {
+      const known = ropeTables.find((each) => isDeepStrictEqual(each.rope, rope));
+      if (!known) ropeTables.push({ rope, table: floats(positions, 2 * rope.frequencies.length) });
+      return (known ?? ropeTables.at(-1)!).table;
+    };
     const embedding = packed(vocab, hidden);
-    const layers = Array.from({ length: architecture.layers }, () => ({
-      attentionGain: floats(1, hidden),
-      mlpGain: floats(1, hidden),
-      headGains: architecture.qkNorm ? floats(2, headDim) : undefined,
-      linears: perLinear((name) => {
-        const { rows, cols, parts } = stackOf(architecture, name);
-        const biased = parts.some(({ projection }) => architecture.biases.includes(projection));
-        return { weight: packed(rows, cols, quantised), bias: biased ? floats(1, rows) : undefined };
+    const blocks = blocksOf(architecture).map(
+      (block): BlockWeights => ({
+        norm: floats(1, hidden),
+        vectors: mapValues(block.vectors ?? {}, (vectors) => {
+          const cols = vectors[0]!.isTransposed ? vectors[0]!.shape[0]! : sizeOf(vectors[0]!);
+          return floats(sum(vectors.map(sizeOf)) / cols, cols);
+        }),
+        products: mapValues(block.products, (projections) => {
+          const { rows, cols } = stackOf(projections);
+          const biased = projections.some(({ bias }) => bias);
+          return { weight: packed(rows, cols, quantised), bias: biased ? floats(1, rows) : undefined };
+        }),
+        rope: block.rope && tableOf(block.rope),
       }),
-    }));
+    );
     const head = architecture.tiedEmbeddings ? embedding : packed(vocab, hidden);
     const room = expands ? place(largest) : undefined;
-    return { embedding, layers, finalGain: floats(1, hidden), head, ropeTable: floats(positions, headDim), room };
+    return { embedding, blocks, finalNorm: floats(1, hidden), head, ropeTables, room };
   };
 }
 
 /** Angles are rounded to fp32 before the cosine, as `transformers` rounds them. */
-function ropeTable({ architecture: { ropeFrequencies, headDim }, positions }: ModelShape): Float32Array {
-  const table = new Float32Array(positions * headDim);
+function ropeTable({ frequencies, factor }: Rope, positions: number): Float32Array {
+  const pairs = frequencies.length;
+  const table = new Float32Array(positions * 2 * pairs);
   for (let position = 0; position < positions; position++) {
-    ropeFrequencies.forEach((frequency, i) => {
+    frequencies.forEach((frequency, i) => {
       const angle = Math.fround(position * frequency);
-      table[position * headDim + i] = Math.cos(angle);
-      table[position * headDim + headDim / 2 + i] = Math.sin(angle);
+      table[2 * position * pairs + i] = factor * Math.cos(angle);
+      table[(2 * position + 1) * pairs + i] = factor * Math.sin(angle);
     });
   }
   return table;
@@ -108,8 +133,14 @@ class Loader {
     this.#staging = device.allocate(STAGING_BYTES);
   }
 
-  async vector(name: string, to: Tensor, first = 0): Promise<void> {
-    const values = floatsOf(await this.source.tensors.read(name));
+  async vector(
+    { name, plus = 0, times = 1, isTransposed }: Omit<Vector, "shape">,
+    to: Tensor,
+    first = 0,
+  ): Promise<void> {
+    const stored = floatsOf(await this.source.tensors.read(name));
+    const from = (i: number) => (isTransposed ? (i % to.cols) * to.rows + Math.floor(i / to.cols) : i);
+    const values = stored.map((_, i) => (stored[from(i)]! + plus) * times);
     await this.device.write({ buffer: to.buffer, offset: to.offset + first * 4 }, values);
   }
 
@@ -131,6 +162,21 @@ class Loader {
     }
   }
 
+  async block(block: Block, weights: BlockWeights): Promise<void> {
+    await this.vector(block.norm, weights.norm);
+    for (const [name, vectors] of Object.entries(block.vectors ?? {})) {
+      const to = weights.vectors[name]!;
+      for (const [row, vector] of vectors.entries()) await this.vector(vector, to, row * to.cols);
+    }
+    for (const [product, projections] of Object.entries(block.products)) {
+      const { weight, bias } = weights.products[product]!;
+      for (const part of stackOf(projections).parts) {
+        if (part.bias) await this.vector({ name: `${part.name}.bias` }, bias!, part.first);
+        await this.matrix(`${part.name}.weight`, weight, part.first, part.rows);
+      }
+    }
+  }
+
   async finish(): Promise<void> {
     await this.#packing;
     this.device.free(this.#staging);
@@ -141,27 +187,11 @@ export async function loadModel(device: Device, source: ModelSource, shape: Mode
   const { architecture } = shape;
   const weights = allocate(device, weightsLayout(shape)).tensors;
   const load = new Loader(device, source);
-  await load.vector("model.norm.weight", weights.finalGain);
-  await device.write(weights.ropeTable, ropeTable(shape));
-  await load.matrix("model.embed_tokens.weight", weights.embedding);
-  if (!architecture.tiedEmbeddings) await load.matrix("lm_head.weight", weights.head);
-  for (const [index, layer] of weights.layers.entries()) {
-    const prefix = `model.layers.${index}`;
-    await load.vector(`${prefix}.input_layernorm.weight`, layer.attentionGain);
-    await load.vector(`${prefix}.post_attention_layernorm.weight`, layer.mlpGain);
-    if (layer.headGains) {
-      await load.vector(`${prefix}.self_attn.q_norm.weight`, layer.headGains);
-      await load.vector(`${prefix}.self_attn.k_norm.weight`, layer.headGains, architecture.headDim);
-    }
-    for (const linear of LINEARS) {
-      const { weight, bias } = layer.linears[linear];
-      for (const { projection, first, rows } of stackOf(architecture, linear).parts) {
-        const name = projectionName(index, projection);
-        if (bias && architecture.biases.includes(projection)) await load.vector(`${name}.bias`, bias, first);
-        await load.matrix(`${name}.weight`, weight, first, rows);
-      }
-    }
-  }
+  await load.vector(architecture.finalNorm, weights.finalNorm);
+  for (const { rope, table } of weights.ropeTables) await device.write(table, ropeTable(rope, shape.positions));
+  await load.matrix(EMBEDDING, weights.embedding);
+  if (!architecture.tiedEmbeddings) await load.matrix(HEAD, weights.head);
+  for (const [index, block] of blocksOf(architecture).entries()) await load.block(block, weights.blocks[index]!);
   await load.finish();
   return { ...shape, device, weights };
 }

@@ -1,10 +1,10 @@
 /** The device's side of sampling: programs that fill the KV cache, and programs that decode and sample. */
 import { allocate, type Layout, layOut, layoutBytes, Mirror } from "../device/memory.js";
-import { PAGE_TOKENS } from "../device/ops.js";
 import { firstRows, type Tensor } from "../device/tensor.js";
-import { EXTENT, extentsOf, perToken } from "../model/activations.js";
+import { EXTENT, extentsOf } from "../model/activations.js";
 import type { Adapter } from "../model/adapter.js";
 import { programPerAdapter } from "../model/programs.js";
+import { cacheLayout, statesLayout } from "../model/states.js";
 import { fillOps, forwardOps, type Pass } from "../model/transformer.js";
 import type { LoraShape } from "../model/types.js";
 import type { Model, ModelShape } from "../model/weights.js";
@@ -26,18 +26,10 @@ export interface DecodeRow extends Row {
   readonly logProbs: number[];
 }
 
-function cacheLayout({ architecture, dtype }: ModelShape, pages: number): Layout<Tensor[]> {
-  const cols = 2 * architecture.kvHeads * architecture.headDim * PAGE_TOKENS;
-  return (place) => Array.from({ length: architecture.layers }, () => place({ dtype, rows: pages, cols }));
-}
-
 function activationsLayout(shape: ModelShape, plan: DecodePlan) {
   return ((place) => {
-    const make = perToken(shape, plan.fillTokens, plan.lora, place);
-    const interior = make.interior();
     return {
-      state: { ...interior, input: interior.middle, low: make.low() },
-      temporaries: make.temporaries(),
+      states: statesLayout(shape, { tokens: plan.fillTokens, lora: plan.lora, keeps: "nothing" })(place),
       logits: place({ dtype: "f32", rows: plan.rows, cols: shape.architecture.vocab, extent: EXTENT.tokens }),
     };
   }) satisfies Layout<unknown>;
@@ -79,7 +71,7 @@ export class Decoder {
 
   static bytes(shape: ModelShape, plan: DecodePlan): { workspace: number; own: number } {
     const own = layoutBytes(activationsLayout(shape, plan)) + layoutBytes(Mirror.layout(ioShapes(shape, plan, 1)));
-    return { workspace: layoutBytes(cacheLayout(shape, plan.pages)), own };
+    return { workspace: layoutBytes(cacheLayout(shape, plan)), own };
   }
 
   constructor(
@@ -92,30 +84,23 @@ export class Decoder {
     this.#io.host.stopTokens.set(stopTokens);
     const { sequences, pageTable, ...sampling } = this.#io.tensors;
     const { tokens, positions } = sampling;
-    const cache = layOut(workspace.buffer, cacheLayout(model, plan.pages)).tensors;
-    const { state, temporaries, logits } = allocate(model.device, activationsLayout(model, plan)).tensors;
+    const caches = layOut(workspace.buffer, cacheLayout(model, plan)).tensors;
+    const { states, logits } = allocate(model.device, activationsLayout(model, plan)).tensors;
     const pass = (adapter: Adapter | undefined): Pass => ({
       model,
       adapter,
       tokens,
       positions,
-      temporaries,
-      states: cache.map(() => state),
+      batch: { sequences, pageTable },
+      states,
+      caches,
       forwardOnly: true,
-      attention: (layer, operands) => ({
-        op: "pagedAttention",
-        ...operands,
-        positions,
-        sequences,
-        pageTable,
-        cache: cache[layer]!,
-      }),
     });
     const perRow = (tensor: Tensor) => firstRows(tensor, plan.rows);
     this.#filling = programPerAdapter(model.device, "prompt", (adapter) => fillOps(pass(adapter)));
     this.#decoding = programPerAdapter(model.device, "decode", (adapter) => [
-      ...forwardOps(pass(adapter), state.input),
-      { op: "linear", x: perRow(temporaries.normed), weight: model.weights.head, y: logits },
+      ...forwardOps(pass(adapter)),
+      { op: "linear", x: perRow(states.normed), weight: model.weights.head, y: logits },
       { op: "sample", ...sampling, logits, tokens: perRow(tokens), positions: perRow(positions) },
     ]);
   }

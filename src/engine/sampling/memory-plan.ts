@@ -1,12 +1,13 @@
 /** Decides batch sizes, cache size and recomputation from a memory budget, before anything is allocated. */
 
 import { InputError } from "../../support/errors.js";
-import { formatBytes } from "../../support/numbers.js";
+import { formatBytes, largest } from "../../support/numbers.js";
 import { layoutBytes } from "../device/memory.js";
 import { type DeviceSettings, quantisationOf } from "../device/open.js";
 import { QUANTISATIONS } from "../device/tensor.js";
 import type { DeviceTraits } from "../device/traits.js";
 import { adapterLayout } from "../model/adapter.js";
+import { attentionsOf } from "../model/blocks/attention.js";
 import { Passes, type PassPlan } from "../model/passes.js";
 import type { Architecture, LoraShape } from "../model/types.js";
 import { type ModelShape, STAGING_BYTES, weightsLayout } from "../model/weights.js";
@@ -89,11 +90,12 @@ export function planMemory(
   const weights = layoutBytes(weightsLayout(shape));
   const adapters = lora ? layoutBytes(adapterLayout(architecture, lora)) * (training ? TRAINING_COPIES : 1) : 0;
 
+  const headDim = largest(attentionsOf(architecture).map((block) => block.headDim));
+
   const planOf = (decode: DecodePlan, passes: PassPlan | undefined): MemoryPlan => {
     const sampling = Decoder.bytes(shape, decode);
     const scoring = passes ? Passes.bytes(shape, passes) : { workspace: 0, own: 0 };
-    const buffers =
-      sampling.own + scoring.own + STAGING_BYTES + device.scratchBytes(sequenceTokens, architecture.headDim);
+    const buffers = sampling.own + scoring.own + STAGING_BYTES + device.scratchBytes(sequenceTokens, headDim);
     const total = weights + adapters + buffers + Math.max(sampling.workspace, scoring.workspace);
     const bytes = { weights, adapters, buffers, cache: sampling.workspace, activations: scoring.workspace, total };
     return { shape, decode, passes, budget, bytes };

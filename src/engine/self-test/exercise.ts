@@ -1,29 +1,25 @@
-/** The self-test's work: two layers and the head of a job's model, with seeded weights, trained and sampled from. */
+/** The self-test's work: a layer of each kind and the head of a job's model, with seeded weights, trained and sampled from. */
 import { createHash } from "node:crypto";
 import { fromBf16, toBf16 } from "../../support/floats.js";
-import { sum } from "../../support/numbers.js";
+import { largest, sum } from "../../support/numbers.js";
 import { randomStream } from "../../support/random.js";
 import type { Device } from "../device/device.js";
 import { Mirror, readFloats } from "../device/memory.js";
 import type { Precision } from "../device/open.js";
 import { Adapter, initialAdapter } from "../model/adapter.js";
 import type { Example } from "../model/micro-batches.js";
+import { projectionsOf, tensorShapes } from "../model/parts.js";
 import { Passes } from "../model/passes.js";
-import { type Architecture, type LoraShape, type ModelSource, PROJECTIONS, projectionShape } from "../model/types.js";
+import type { Architecture, LoraShape, ModelSource } from "../model/types.js";
 import { loadModel, precisionOf, STAGING_BYTES } from "../model/weights.js";
 import { Workspace } from "../model/workspace.js";
 import { Decoder } from "../sampling/decoder.js";
 import { type MemoryPlan, planMemory } from "../sampling/memory-plan.js";
 import { Sampler } from "../sampling/sampler.js";
 
-type Widths = Pick<
-  Architecture,
-  "hidden" | "intermediate" | "heads" | "kvHeads" | "headDim" | "vocab" | "qkNorm" | "biases"
->;
-
 /** All that the work depends on. */
 export interface TestShape {
-  widths: Widths;
+  architecture: Architecture;
   precision: Precision;
   lora: Omit<LoraShape, "alpha"> | undefined;
   /** Whether given tokens are scored too, and with an adapter trained on. */
@@ -33,28 +29,25 @@ export interface TestShape {
   rows: number;
 }
 
-/** The first layer passes no gradient further down, so it takes two to run every op. */
-const LAYERS = 2;
 const NEW_TOKENS = 2;
 /** Weights times rows, in one pass. A few cores take about a second over it. */
 const WORK = 2.5e10;
 
-function architectureOf(widths: Widths): Architecture {
-  const { headDim } = widths;
-  const ropeFrequencies = Float32Array.from({ length: headDim / 2 }, (_, i) => 1e4 ** ((-2 * i) / headDim));
-  const rest = { family: "llama", layers: LAYERS, maxPositions: 2 ** 16, normEps: 1e-6, tiedEmbeddings: true } as const;
-  return { ...widths, ...rest, ropeFrequencies };
+/** The first layer passes no gradient further down, so to run every op it takes that and then one of each kind. */
+function someLayers({ layers: [first, ...rest] }: Architecture): Architecture["layers"] {
+  const kinds = rest.map((layer) => JSON.stringify(layer).replace(/layers\.\d+/g, ""));
+  return [first!, ...rest.filter((_, i) => kinds.indexOf(kinds[i]!) === i)];
 }
 
 /** Batches are the job's, as far as the CPU can follow. They are powers of two, so that like jobs share a verdict. */
 export function testShapeOf({ shape, decode, passes }: MemoryPlan): TestShape {
-  const { hidden, intermediate, heads, kvHeads, headDim, vocab, qkNorm, biases } = shape.architecture;
-  const sizes = PROJECTIONS.map((name) => projectionShape(shape.architecture, name));
-  const weights = LAYERS * sum(sizes.map(({ rows, cols }) => rows * cols));
+  const { hidden, vocab } = shape.architecture;
+  const layers = someLayers(shape.architecture);
+  const weights = sum(projectionsOf({ layers }).map(({ rows, cols }) => rows * cols));
   const batch = (least: number, ...limits: number[]) =>
     Math.max(least, 2 ** Math.floor(Math.log2(Math.min(...limits))));
   return {
-    widths: { hidden, intermediate, heads, kvHeads, headDim, vocab, qkNorm, biases },
+    architecture: { ...shape.architecture, layers, maxPositions: 2 ** 16, tiedEmbeddings: true },
     precision: precisionOf(shape),
     lora: decode.lora && { rank: decode.lora.rank, targets: decode.lora.targets },
     trains: passes !== undefined,
@@ -71,20 +64,18 @@ function noise(count: number, deviation: number, key: string): Float32Array {
 
 /** Weights that keep activations near 1. Matrices are cut from a pool, since drawing each value would take seconds. */
 function seededModel(architecture: Architecture): ModelSource {
-  const { hidden, vocab, headDim } = architecture;
+  const shapes = tensorShapes(architecture);
+  const count = (shape: readonly number[]) => shape.reduce((product, size) => product * size);
   const random = randomStream(["self-test", "cuts"]);
   const pools = new Map<number, Uint16Array>();
-  const largestPiece = Math.min(
-    STAGING_BYTES / 4,
-    hidden * Math.max(vocab, architecture.intermediate, architecture.heads * headDim),
-  );
+  const largestPiece = Math.min(STAGING_BYTES / 4, largest([...shapes.values()].map(count)));
   const read: ModelSource["tensors"]["read"] = async (name, piece) => {
-    const projection = PROJECTIONS.find((each) => name.includes(each));
-    const { rows, cols } = projection ? projectionShape(architecture, projection) : { rows: vocab, cols: hidden };
+    const shape = shapes.get(name)!;
     if (!piece) {
-      const gains = noise(name.includes("self_attn") ? headDim : hidden, 0.1, name).map((value) => 1 + value);
-      return { dtype: "f32", data: projection ? noise(rows, 0.2, name) : gains };
+      const gains = () => noise(count(shape), 0.1, name).map((value) => 1 + value);
+      return { dtype: "f32", data: name.endsWith("bias") ? noise(count(shape), 0.2, name) : gains() };
     }
+    const cols = shape[1]!;
     if (!pools.has(cols)) pools.set(cols, toBf16(noise(2 * largestPiece, cols ** -0.5, "pool")));
     const start = Math.floor(random() * largestPiece);
     return { dtype: "bf16", data: pools.get(cols)!.subarray(start, start + piece.count * cols) };
@@ -111,10 +102,10 @@ function randomTokens(count: number, vocab: number, ...key: (string | number)[])
 }
 
 /** A group of four under one prompt, of ragged lengths. Few tokens are trained, as the head is the largest product. */
-function groupOf(prompt: number[], { tokens, widths }: TestShape): Example[] {
+function groupOf(prompt: number[], { tokens, architecture }: TestShape): Example[] {
   const longest = Math.floor((tokens - prompt.length) / 4);
   return [0, 1, 2, 3].map((i) => {
-    const completion = randomTokens(longest - i, widths.vocab, "completion", i);
+    const completion = randomTokens(longest - i, architecture.vocab, "completion", i);
     const mask = completion.map((_, at) => (completion.length - 1 - at) % Math.ceil(longest / 8) === 0);
     return { prompt, completion, mask };
   });
@@ -160,8 +151,7 @@ function firstStep(passes: Passes, adapter: Adapter, examples: Example[]): () =>
 
 /** Does the same work `rounds` times, and gives a digest of each round's results. The device keeps what it allocates. */
 export async function exercise(device: Device, test: TestShape, rounds: number): Promise<string[]> {
-  const { widths, tokens, rows } = test;
-  const architecture = architectureOf(widths);
+  const { architecture, tokens, rows } = test;
   const lora = test.lora && { ...test.lora, alpha: 2 * test.lora.rank };
   const training = test.trains ? { exampleTokens: tokens, stepTokens: tokens } : undefined;
   const workload = { lora, sequenceTokens: tokens, replies: rows, training };
@@ -175,14 +165,14 @@ export async function exercise(device: Device, test: TestShape, rounds: number):
   const adapter = lora && new Adapter(device, architecture, lora);
 
   // At its longest, the prompt has more pages than a decoding block has warps.
-  const prompt = randomTokens(Math.min(171, tokens / 2 + 3), widths.vocab, "prompt");
+  const prompt = randomTokens(Math.min(171, tokens / 2 + 3), architecture.vocab, "prompt");
   const examples = groupOf(prompt, test);
   const train = passes && adapter && firstStep(passes, adapter, examples);
   const sample = async (policy: Adapter | undefined, count: number): Promise<Results> => {
     const sampler = new Sampler(decoder, policy);
     const replies = Array.from({ length: count }, (_, i) =>
       sampler.sample({
-        prompt: i % 2 === 0 ? prompt : randomTokens(5, widths.vocab, "short", i % 8),
+        prompt: i % 2 === 0 ? prompt : randomTokens(5, architecture.vocab, "short", i % 8),
         maxNewTokens: NEW_TOKENS,
         temperature: [0.3, 0, 1][i % 3]!,
         key: ["self-test", i],

@@ -8,6 +8,7 @@ import { hashFiles, jsonText, readJsonFile, writeFileAtomic } from "../../suppor
 import type { Observer } from "../../support/observer.js";
 import { cacheDir, packageVersion } from "../../support/package.js";
 import { type Card, type Device, SHORTCUTS, type Shortcut } from "../device/device.js";
+import { parseArchitecture } from "../model/files/config.js";
 import { PROJECTIONS } from "../model/types.js";
 import type { MemoryPlan } from "../sampling/memory-plan.js";
 import { type TestShape, testShapeOf } from "./exercise.js";
@@ -18,16 +19,20 @@ const storedVerdict = z.object({ off: z.array(z.enum(SHORTCUTS)), cause: z.strin
 
 /** Training Qwen3-0.6B, with biases added so that their path runs too. */
 const USUAL_SHAPE: TestShape = {
-  widths: {
-    hidden: 1024,
-    intermediate: 3072,
-    heads: 16,
-    kvHeads: 8,
-    headDim: 128,
-    vocab: 151936,
-    qkNorm: true,
-    biases: ["q_proj", "k_proj", "v_proj"],
-  },
+  architecture: parseArchitecture(
+    {
+      model_type: "qwen3",
+      num_hidden_layers: 2,
+      hidden_size: 1024,
+      intermediate_size: 3072,
+      num_attention_heads: 16,
+      num_key_value_heads: 8,
+      vocab_size: 151936,
+      tie_word_embeddings: true,
+      attention_bias: true,
+    },
+    "the self-test",
+  ),
   precision: "bf16",
   lora: { rank: 16, targets: PROJECTIONS },
   trains: true,

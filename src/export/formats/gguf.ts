@@ -2,14 +2,15 @@
 import { writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { z } from "zod";
-import { portableRope, unsupported } from "../../engine/model/files/config.js";
-import { parseWith } from "../../engine/model/files/json.js";
+import { attentionsOf } from "../../engine/model/blocks/attention.js";
+import { parseWith, unsupported } from "../../engine/model/files/json.js";
 import { FILES } from "../../engine/model/files/names.js";
 import type { ModelFiles } from "../../engine/model/files/open.js";
 import { ropeFrequencies } from "../../engine/model/files/rope.js";
 import { bytesOf } from "../../engine/model/files/values.js";
+import { projectionsOf, stackOf } from "../../engine/model/parts.js";
+import type { Rope } from "../../engine/model/types.js";
 import { ChatTemplate } from "../../engine/text/template.js";
-import { readJsonFile } from "../../support/files.js";
 import { fenced } from "../card.js";
 import { type Format, misread, type Source } from "../format.js";
 import { ALIGNMENT, as, GGML_TYPES, ggufHeader, type Metadata } from "../gguf/header.js";
@@ -39,32 +40,28 @@ async function samplingOf(model: ModelFiles): Promise<Sampling> {
   };
 }
 
-function shapeOf({ architecture }: ModelFiles, ropeBase: number): Metadata {
+function shapeOf({ architecture }: ModelFiles): Metadata {
+  const { heads, kvHeads, headDim, rope } = attentionsOf(architecture)[0]!;
   const own = {
     vocab_size: as.u32(architecture.vocab),
-    block_count: as.u32(architecture.layers),
+    block_count: as.u32(architecture.layers.length),
     context_length: as.u32(architecture.maxPositions),
     embedding_length: as.u32(architecture.hidden),
-    feed_forward_length: as.u32(architecture.intermediate),
-    "attention.head_count": as.u32(architecture.heads),
-    "attention.head_count_kv": as.u32(architecture.kvHeads),
-    "attention.key_length": as.u32(architecture.headDim),
-    "attention.value_length": as.u32(architecture.headDim),
+    feed_forward_length: as.u32(stackOf(architecture.layers[0]![1]!.products.out).cols),
+    "attention.head_count": as.u32(heads),
+    "attention.head_count_kv": as.u32(kvHeads),
+    "attention.key_length": as.u32(headDim),
+    "attention.value_length": as.u32(headDim),
     "attention.layer_norm_rms_epsilon": as.f32(architecture.normEps),
-    "rope.dimension_count": as.u32(architecture.headDim),
-    "rope.freq_base": as.f32(ropeBase),
+    "rope.dimension_count": as.u32(headDim),
+    "rope.freq_base": as.f32(rope.theta),
   };
   return Object.fromEntries(Object.entries(own).map(([key, entry]) => [`${architecture.family}.${key}`, entry]));
 }
 
-async function ropeOf({ dir }: ModelFiles) {
-  const path = join(dir, FILES.config);
-  return portableRope(await readJsonFile(path), path);
-}
-
 /** llama.cpp scales RoPE by dividing each frequency by a number from this tensor. */
-function ropeDivisors({ architecture: { headDim, ropeFrequencies: scaled } }: ModelFiles, base: number): PendingTensor {
-  const data = ropeFrequencies(headDim, base).map((plain, pair) => plain / scaled[pair]!);
+function ropeDivisors({ theta, frequencies: scaled }: Rope): PendingTensor {
+  const data = ropeFrequencies(2 * scaled.length, theta).map((plain, pair) => plain / scaled[pair]!);
   return { name: "rope_freqs.weight", dtype: "f32", shape: [data.length], parts: [bytesOf({ dtype: "f32", data })] };
 }
 
@@ -91,12 +88,13 @@ export const gguf: Format = {
   usage: fenced(`llama-server --model ${WEIGHTS}\nollama create my-model --file ${MODELFILE}`, "sh"),
 
   async requireSupported(model) {
-    const { family, biases, heads, headDim, hidden } = model.architecture;
+    const { family, hidden } = model.architecture;
+    const { heads, headDim, rope } = attentionsOf(model.architecture)[0]!;
     const refuse = (what: string) =>
       unsupported(join(model.dir, FILES.config), `in GGUF, a ${family} model with ${what}`, "Export as hf or onnx.");
-    const { rope_scaling } = await ropeOf(model);
-    if (family !== "llama" && rope_scaling) throw refuse("Llama 3's RoPE scaling");
-    if (family === "qwen3" && biases.length > 0) throw refuse("attention_bias");
+    if (family !== "llama" && rope.type !== "default") throw refuse("Llama 3's RoPE scaling");
+    if (family === "qwen3" && projectionsOf(model.architecture).some(({ bias }) => bias))
+      throw refuse("attention_bias");
     if (family === "qwen2" && heads * headDim !== hidden) throw refuse("heads that do not add up to hidden_size");
     await vocabularyOf(model);
     modelfile({ model, adapter: undefined, defaults: { thinking: false } }, WEIGHTS, await samplingOf(model));
@@ -104,7 +102,7 @@ export const gguf: Format = {
 
   async write(draft) {
     const { dir, dtype, model } = draft;
-    const { rope_theta, rope_scaling } = await ropeOf(model);
+    const { rope } = attentionsOf(model.architecture)[0]!;
     const sampling = await samplingOf(model);
     const metadata = {
       "general.architecture": as.text(model.architecture.family),
@@ -114,11 +112,11 @@ export const gguf: Format = {
       "general.sampling.temp": as.f32(sampling.temperature),
       "general.sampling.top_k": as.i32(sampling.top_k),
       "general.sampling.top_p": as.f32(sampling.top_p),
-      ...shapeOf(model, rope_theta),
+      ...shapeOf(model),
       ...(await vocabularyOf(model)),
       "tokenizer.chat_template": as.text(templateOf(draft)),
     };
-    const tensors = [...ggufTensors(draft), ...(rope_scaling ? [ropeDivisors(model, rope_theta)] : [])];
+    const tensors = [...ggufTensors(draft), ...(rope.type === "default" ? [] : [ropeDivisors(rope)])];
     const path = join(dir, WEIGHTS);
     const layout = { header: await ggufHeader(metadata, tensors), alignment: ALIGNMENT };
     const file = await TensorFile.write(path, layout, async (file) => {

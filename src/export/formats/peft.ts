@@ -4,6 +4,7 @@ import { initialAdapter } from "../../engine/model/adapter.js";
 import { FILES } from "../../engine/model/files/names.js";
 import { readPeftAdapter, writePeftAdapter } from "../../engine/model/files/peft.js";
 import { openChat } from "../../engine/model/files/text-files.js";
+import { targetsOf } from "../../engine/model/parts.js";
 import { fenced } from "../card.js";
 import { type Format, misread } from "../format.js";
 import { TEXT_FILES, TEXT_MARK, writeTextFiles } from "../model-folder.js";
@@ -32,7 +33,8 @@ export const peft: Format<"f32"> = {
     const { dir, model } = draft;
     const { architecture } = model;
     // A new adapter changes nothing, so it stands for the base.
-    const adapter = draft.adapter ?? initialAdapter(architecture, { rank: 1, alpha: 1, targets: ["q_proj"] }, 0);
+    const targets = targetsOf(architecture).slice(0, 1);
+    const adapter = draft.adapter ?? initialAdapter(architecture, { rank: 1, alpha: 1, targets }, 0);
     await writePeftAdapter(dir, { ...adapter, trainedOn: draft.quantised }, { architecture, baseModel: model.name });
     await writeTextFiles(dir, draft);
     return async () => {

@@ -1,4 +1,5 @@
 /** A model's tensors under llama.cpp's names, and in its layouts. */
+import { attentionsOf } from "../../engine/model/blocks/attention.js";
 import type { TensorLayout } from "../../engine/model/files/safetensors.js";
 import { bytesOf } from "../../engine/model/files/values.js";
 import type { Draft } from "../format.js";
@@ -53,7 +54,8 @@ function interleaved(bytes: Uint8Array, rows: number, headDim: number): Uint8Arr
 }
 
 function pending(layout: TensorLayout, { model, weights, dtype: wanted }: Draft<WeightType>): PendingTensor {
-  const { family, headDim } = model.architecture;
+  const { family } = model.architecture;
+  const { headDim } = attentionsOf(model.architecture)[0]!;
   const { shape } = layout;
   const [module, kind] = layout.name.split(".").slice(-2) as [string, string];
   const layer = /^model\.layers\.(\d+)\./.exec(layout.name)?.[1];

@@ -1,8 +1,7 @@
 /** A `tokenizer.json` as GGUF metadata. llama.cpp knows tokenizers by name, so any other is refused. */
 import { join } from "node:path";
 import { z } from "zod";
-import { unsupported } from "../../engine/model/files/config.js";
-import { readJsonWith } from "../../engine/model/files/json.js";
+import { readJsonWith, unsupported } from "../../engine/model/files/json.js";
 import { FILES } from "../../engine/model/files/names.js";
 import type { ModelFiles } from "../../engine/model/files/open.js";
 import { BYTE_LEVEL_WORDS, tokenizerSchema, wordSteps } from "../../engine/text/tokenizer.js";

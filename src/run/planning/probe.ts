@@ -36,13 +36,13 @@ function fedTokens(examples: readonly Example[]): number {
 export class Probe {
   static async open({ files, workload, lora, config }: TrainingJob, device: Device, plan: MemoryPlan): Promise<Probe> {
     const whole = files.architecture;
-    const layers = Math.min(whole.layers, Math.ceil((whole.layers * SLICE_BYTES) / plan.bytes.weights));
-    const architecture = { ...whole, layers, vocab: Math.ceil((whole.vocab * layers) / whole.layers) };
+    const layers = whole.layers.slice(0, Math.ceil((whole.layers.length * SLICE_BYTES) / plan.bytes.weights));
+    const scale = whole.layers.length / layers.length;
+    const architecture = { ...whole, layers, vocab: Math.ceil((whole.vocab * layers.length) / whole.layers.length) };
     const slice = planMemory(architecture, workload, device.info, config, choicesOf(plan));
     const seconds = stopwatch();
     // A self-test at the slice's shape would prove nothing of the job, and would count as loading.
     const engine = await Engine.load({ ...device, card: undefined }, { ...files, architecture, stopTokens: [] }, slice);
-    const scale = whole.layers / layers;
     const loading = seconds() * scale;
     const adapter = await engine.adapter(initialAdapter(architecture, lora, 0));
     return new Probe(engine, adapter, plan.passes && new Trainer(engine, adapter), scale, loading);

@@ -6,7 +6,7 @@ import { LORA, randomAdapter, randomTokens, tinyEngine, tinyModel, valuesOf } fr
 const files = await tinyModel();
 
 test("rank 8 on a 4096 × 4096 matrix is 65,536 parameters", () => {
-  const architecture = { layers: 1, hidden: 4096, heads: 32, kvHeads: 32, headDim: 128, intermediate: 1 };
+  const architecture = { layers: [[{ products: { qkv: [{ name: "q_proj", rows: 4096, cols: 4096 }] } }]] };
   assert.equal(trainableParameters(architecture, { rank: 8, alpha: 16, targets: ["q_proj"] }), 65536);
 });
 

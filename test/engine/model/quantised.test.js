@@ -5,6 +5,7 @@ import fc from "fast-check";
 import { QUANTISATIONS } from "#dist/engine/device/tensor.js";
 import { CUDA_TRAITS, cpuTraits } from "#dist/engine/device/traits.js";
 import { withDequantised } from "#dist/engine/model/dequantised.js";
+import { parseArchitecture } from "#dist/engine/model/files/config.js";
 import { widen } from "#dist/engine/model/files/values.js";
 import { planMemory } from "#dist/engine/sampling/memory-plan.js";
 import { sftObjective } from "#dist/train/objectives.js";
@@ -12,6 +13,7 @@ import { Trainer } from "#dist/train/trainer.js";
 import { SHAPES } from "../../../bench/shapes.js";
 import { testBackends } from "../../helpers/backends.js";
 import { LORA, randomAdapter, randomTokens, tinyEngine, tinyModel, valuesOf } from "../../helpers/engine.js";
+import { tinyConfig } from "../../helpers/tiny-chat-model.js";
 import { dequantised } from "../device/reference/quantised.js";
 
 // Rows of one and a half blocks, and biases.
@@ -90,7 +92,7 @@ for (const form of QUANTISATIONS) {
 }
 
 test("Qwen3-8B's plan fits 9 GB in nf4 alone, and recomputes where it must", () => {
-  const architecture = { ...files.architecture, ...SHAPES["Qwen3-8B"], biases: [], qkNorm: true };
+  const architecture = parseArchitecture(tinyConfig({ ...SHAPES["Qwen3-8B"], maxPositions: 40960 }), "Qwen3-8B");
   const training = { exampleTokens: 640, stepTokens: 17_000 };
   const workload = { lora: { ...LORA, rank: 16 }, sequenceTokens: 640, replies: 32, training };
   const plan = (kind, precision, freeBytes) =>

@@ -5,7 +5,7 @@ import { fileURLToPath } from "node:url";
 import { createJiti } from "jiti";
 import { cpuBackends } from "#dist/engine/device/backends.js";
 import { widen } from "#dist/engine/model/files/values.js";
-import { projectionName, projectionShape } from "#dist/engine/model/types.js";
+import { projectionsOf } from "#dist/engine/model/parts.js";
 import { sum } from "#dist/support/numbers.js";
 import { assertAtMost, relativeError } from "../../helpers/compare.js";
 import { matricesOf, readRecording, Subject } from "./recording.js";
@@ -22,13 +22,14 @@ const TOLERANCE = 1e-3;
 
 /** The summed negative log-probability of a completion under a Qwen3 model with tied embeddings. */
 function lossOf({ prompt, completion }, { architecture, weights, lora, scale }) {
-  const { layers, heads, kvHeads, headDim, vocab, normEps, ropeFrequencies } = architecture;
+  const { layers, vocab, normEps } = architecture;
+  const { heads, kvHeads, headDim, rope } = layers[0][0];
   const tokens = [...prompt, ...completion.slice(0, -1)];
   const length = tokens.length;
   const times = (x, matrix) => tf.matMul(x, matrix, false, true);
   const norm = (x, name) =>
     tf.mul(tf.mul(x, tf.rsqrt(tf.add(tf.mean(tf.square(x), -1, true), normEps))), weights.get(`${name}.weight`));
-  const angles = tf.outerProduct(tf.range(0, length), tf.tensor1d([...ropeFrequencies, ...ropeFrequencies]));
+  const angles = tf.outerProduct(tf.range(0, length), tf.tensor1d([...rope.frequencies, ...rope.frequencies]));
   const rotate = (x) => {
     const [first, second] = tf.split(x, 2, 1);
     return tf.add(tf.mul(x, tf.cos(angles)), tf.mul(tf.concat([tf.neg(second), first], 1), tf.sin(angles)));
@@ -37,10 +38,10 @@ function lossOf({ prompt, completion }, { architecture, weights, lora, scale }) 
 
   const embedding = weights.get("model.embed_tokens.weight");
   let stream = tf.gather(embedding, tokens);
-  for (let layer = 0; layer < layers; layer++) {
+  for (let layer = 0; layer < layers.length; layer++) {
     const block = `model.layers.${layer}`;
     const project = (x, projection) => {
-      const name = projectionName(layer, projection);
+      const name = `${block}.${/^[qkvo]_/.test(projection) ? "self_attn" : "mlp"}.${projection}`;
       const update = times(times(x, lora.get(`${name}.A`)), lora.get(`${name}.B`));
       return tf.add(times(x, weights.get(`${name}.weight`)), tf.mul(update, scale));
     };
@@ -84,8 +85,8 @@ test("the SFT gradient equals that of TensorFlow.js, for prompts that share only
   const { policy } = recording.adapters;
   const lora = new Map();
   for (const [name, values] of matricesOf(policy)) {
-    const [projection, matrix] = name.split(".").slice(-2);
-    const { rows, cols } = projectionShape(architecture, projection);
+    const [module, matrix] = [name.slice(0, -2), name.at(-1)];
+    const { rows, cols } = projectionsOf(architecture).find((each) => each.name === module);
     lora.set(
       name,
       tf.variable(tf.tensor2d(values, matrix === "A" ? [policy.rank, cols] : [rows, policy.rank]), true, name),

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { after, before, describe, test } from "node:test";
 import { cpuBackends } from "#dist/engine/device/backends.js";
 import { parseArchitecture } from "#dist/engine/model/files/config.js";
+import { projectionsOf, targetOf } from "#dist/engine/model/parts.js";
 import { largest, sum } from "#dist/support/numbers.js";
 import { groupAdvantages } from "#dist/train/advantages.js";
 import { sftObjective } from "#dist/train/objectives.js";
@@ -133,12 +134,17 @@ function describeBf16(recording, exact, current) {
 
 /** Architectures that each lack one feature of the recorded model. */
 function lesserArchitectures({ source: { architecture }, config }) {
-  const { biases, qkNorm } = architecture;
-  const lesser = biases.map((bias) => [`the bias of ${bias}`, { biases: biases.filter((each) => each !== bias) }]);
-  if (qkNorm) lesser.push(["the QK norm", { qkNorm: false }]);
+  const without = (change) => ({ layers: JSON.parse(JSON.stringify(architecture.layers), change) });
+  const biased = projectionsOf(architecture).filter(({ bias }) => bias);
+  const lesser = [...new Set(biased.map(({ name }) => targetOf(name)))].map((target) => [
+    `the bias of ${target}`,
+    without((_, value) => (value?.bias && value.name.endsWith(target) ? { ...value, bias: false } : value)),
+  ]);
+  if (architecture.layers[0][0].vectors.gains)
+    lesser.push(["the QK norm", without((key, value) => (key === "gains" ? undefined : value))]);
   if (config.rope_parameters.rope_type !== "default") {
     const plain = { ...config, rope_parameters: { rope_theta: config.rope_parameters.rope_theta } };
-    lesser.push(["RoPE scaling", { ropeFrequencies: parseArchitecture(plain, "the config").ropeFrequencies }]);
+    lesser.push(["RoPE scaling", parseArchitecture(plain, "the config")]);
   }
   if (!architecture.tiedEmbeddings) lesser.push(["a head of its own", { tiedEmbeddings: true }]);
   return lesser;

@@ -3,27 +3,18 @@ import { test } from "node:test";
 import fc from "fast-check";
 import { deviceSettings, openDevice } from "#dist/engine/device/open.js";
 import { CUDA_TRAITS, cpuTraits } from "#dist/engine/device/traits.js";
+import { parseArchitecture } from "#dist/engine/model/files/config.js";
 import { PROJECTIONS } from "#dist/engine/model/types.js";
 import { Engine } from "#dist/engine/sampling/engine.js";
 import { planMemory } from "#dist/engine/sampling/memory-plan.js";
 import { pagesToFinish } from "#dist/engine/sampling/scheduler.js";
 import { InputError } from "#dist/support/errors.js";
 import { Trainer } from "#dist/train/trainer.js";
+import { SHAPES } from "../../../bench/shapes.js";
 import { LORA, randomAdapter, tinyModel } from "../../helpers/engine.js";
+import { tinyConfig } from "../../helpers/tiny-chat-model.js";
 
-const QWEN3_SMALL = {
-  layers: 28,
-  hidden: 1024,
-  intermediate: 3072,
-  heads: 16,
-  kvHeads: 8,
-  headDim: 128,
-  vocab: 151936,
-  maxPositions: 40960,
-  tiedEmbeddings: true,
-  qkNorm: true,
-  biases: [],
-};
+const QWEN3_SMALL = parseArchitecture(tinyConfig({ ...SHAPES["Qwen3-0.6B"], maxPositions: 40960 }), "Qwen3-0.6B");
 const WORKLOAD = {
   lora: { rank: 16, alpha: 32, targets: PROJECTIONS },
   sequenceTokens: 712,

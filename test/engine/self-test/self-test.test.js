@@ -89,7 +89,7 @@ test("a card that admits no second process is tested in this one", async (t) => 
 
 test("running out of memory is no verdict on the card", async (t) => {
   const shape = testShapeOf((await open(t)).plan);
-  const huge = { ...shape, widths: { ...shape.widths, hidden: 4096, vocab: 2 ** 20 } };
+  const huge = { ...shape, architecture: { ...shape.architecture, vocab: 2 ** 26 } };
   await assert.rejects(
     runApart({ backend: "cuda-emulated", threads: 1, shape: huge, off: [] }, 600),
     /needs more memory/,

@@ -3,24 +3,32 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
 import { SHORTCUTS } from "#dist/engine/device/device.js";
+import { parseArchitecture } from "#dist/engine/model/files/config.js";
 import { PROJECTIONS } from "#dist/engine/model/types.js";
 import { runTrial } from "#dist/engine/self-test/trial.js";
 import { findVerdict } from "#dist/engine/self-test/verdict.js";
 import { addressesOf } from "../emulator/kernels.js";
 import { withSwitch } from "../emulator/switches.js";
 
-const widths = {
-  hidden: 16,
-  intermediate: 24,
-  heads: 2,
-  kvHeads: 1,
-  headDim: 16,
-  vocab: 67,
-  qkNorm: true,
-  biases: ["q_proj"],
-};
+const architectureOf = (config) =>
+  parseArchitecture(
+    {
+      model_type: "qwen3",
+      num_hidden_layers: 2,
+      hidden_size: 16,
+      intermediate_size: 24,
+      num_attention_heads: 2,
+      num_key_value_heads: 1,
+      head_dim: 16,
+      vocab_size: 67,
+      tie_word_embeddings: true,
+      attention_bias: true,
+      ...config,
+    },
+    "the test",
+  );
 const TRAINING = {
-  widths,
+  architecture: architectureOf(),
   precision: "bf16",
   lora: { rank: 4, targets: PROJECTIONS },
   trains: true,
@@ -48,12 +56,13 @@ for (const [name, shape] of Object.entries({
 test("at random shapes, rounding leaves half of each tolerance unused", async () => {
   const between = (min, max) => fc.integer({ min, max });
   const shapes = fc.record({
-    hidden: between(16, 160),
-    intermediate: between(16, 160),
-    heads: between(1, 3),
-    vocab: between(50, 300),
-    qkNorm: fc.boolean(),
-    biases: fc.subarray([...PROJECTIONS]),
+    model_type: fc.constantFrom("llama", "qwen2", "qwen3"),
+    hidden_size: between(16, 160),
+    intermediate_size: between(16, 160),
+    num_attention_heads: between(1, 3),
+    vocab_size: between(50, 300),
+    attention_bias: fc.boolean(),
+    mlp_bias: fc.boolean(),
   });
   const holds = fc.asyncProperty(
     shapes,
@@ -61,7 +70,7 @@ test("at random shapes, rounding leaves half of each tolerance unused", async ()
     fc.constantFrom(64, 128),
     async (own, rank, tokens) => {
       const lora = { rank, targets: PROJECTIONS };
-      const { failure, worst } = await trial({ ...TRAINING, widths: { ...widths, ...own }, lora, tokens });
+      const { failure, worst } = await trial({ ...TRAINING, architecture: architectureOf(own), lora, tokens });
       assert.ok(worst < 0.5, failure ?? `rounding took ${worst} of a tolerance`);
     },
   );

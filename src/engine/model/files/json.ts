@@ -14,3 +14,8 @@ export function parseWith<T>(schema: z.ZodType<T>, value: unknown, where: string
 export async function readJsonWith<T>(schema: z.ZodType<T>, path: string): Promise<T> {
   return parseWith(schema, await readJsonFile(path), path);
 }
+
+/** The error for a feature that rl-train would otherwise run wrongly. */
+export function unsupported(where: string, what: string, advice: string): InputError {
+  return new InputError(oneLine(`${where}: ${what} is not supported. ${advice}`));
+}

@@ -6,16 +6,9 @@ import { z } from "zod";
 import { InputError } from "../../../support/errors.js";
 import { jsonText, replaceFolder } from "../../../support/files.js";
 import { QUANTISATIONS } from "../../device/tensor.js";
-import {
-  type AdapterWeights,
-  type Architecture,
-  type LoraShape,
-  PROJECTIONS,
-  projectionName,
-  projectionShape,
-} from "../types.js";
-import { unsupported } from "./config.js";
-import { parseWith, readJsonWith } from "./json.js";
+import { adaptedProjections, targetsOf } from "../parts.js";
+import { type AdapterWeights, type Architecture, type LoraShape, PROJECTIONS } from "../types.js";
+import { parseWith, readJsonWith, unsupported } from "./json.js";
 import { FILES } from "./names.js";
 import { readSafetensorsHeader, readTensor, type TensorEntry, writeSafetensors } from "./safetensors.js";
 import type { TrainedPrompt } from "./trained-prompt.js";
@@ -65,29 +58,25 @@ function tensorName(module: string, half: "a" | "b"): string {
 }
 
 /** The adapter's tensors, layer by layer. */
-function adapterLayouts(architecture: Architecture, { rank, targets }: Omit<LoraShape, "alpha">) {
-  return Array.from({ length: architecture.layers }, (_, layer) =>
-    PROJECTIONS.filter((projection) => targets.includes(projection)).flatMap((projection) => {
-      const module = projectionName(layer, projection);
-      const { rows, cols } = projectionShape(architecture, projection);
-      return (["a", "b"] as const).map((half) => {
-        const shape = half === "a" ? [rank, cols] : [rows, rank];
-        return { name: tensorName(module, half), dtype: "f32" as const, shape, module, half };
-      });
+function adapterLayouts(architecture: Architecture, lora: Omit<LoraShape, "alpha">) {
+  return adaptedProjections(architecture, lora).flatMap(({ name: module, rows, cols }) =>
+    (["a", "b"] as const).map((half) => {
+      const shape = half === "a" ? [lora.rank, cols] : [rows, lora.rank];
+      return { name: tensorName(module, half), dtype: "f32" as const, shape, module, half };
     }),
-  ).flat();
+  );
 }
 
 /** The targets, by the tensors that were saved: `target_modules` may be a pattern, and other keys narrow it. */
-function savedTargets(entries: readonly TensorEntry[], path: string): LoraShape["targets"] {
+function savedTargets(entries: readonly TensorEntry[], known: readonly string[], path: string): LoraShape["targets"] {
   const targets = entries.map(({ name }) => {
     const module = /\.(\w+)\.lora_[AB]\.weight$/.exec(name)?.[1];
-    const target = PROJECTIONS.find((projection) => projection === module);
+    const target = known.find((projection) => projection === module);
     if (!target) throw unsupported(path, `tensor ${name}`, ADVICE);
     return target;
   });
   if (targets.length === 0) throw new InputError(`${path} has no tensors. Save the adapter again.`);
-  return PROJECTIONS.filter((projection) => targets.includes(projection));
+  return known.filter((projection) => targets.includes(projection));
 }
 
 /** Throws if a list in `target_modules` and the tensors disagree, since PEFT would then run another adapter. */
@@ -114,7 +103,7 @@ export async function readPeftAdapter(dir: string, architecture: Architecture): 
   }
   const saved = await readSafetensorsHeader(path);
   const rank = config.r;
-  const targets = savedTargets(saved, path);
+  const targets = savedTargets(saved, targetsOf(architecture), path);
   requireListed(config.target_modules, targets, configPath);
   const layouts = adapterLayouts(architecture, { rank, targets });
   const narrowing = ["layers_to_transform", "exclude_modules"].find((key) => config[key] != null);
@@ -153,7 +142,7 @@ export async function writePeftAdapter(dir: string, weights: AdapterWeights, opt
     base_precision: weights.trainedOn,
     r: weights.rank,
     lora_alpha: weights.alpha,
-    target_modules: PROJECTIONS.filter((projection) => weights.targets.includes(projection)),
+    target_modules: targetsOf(options.architecture).filter((projection) => weights.targets.includes(projection)),
     lora_dropout: 0,
     bias: "none",
     inference_mode: true,

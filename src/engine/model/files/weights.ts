@@ -2,42 +2,18 @@ import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { z } from "zod";
 import { InputError, oneLine } from "../../../support/errors.js";
-import { type Architecture, PROJECTIONS, projectionName, projectionShape, type TensorSource } from "../types.js";
-import { unsupported } from "./config.js";
-import { readJsonWith } from "./json.js";
+import { tensorShapes } from "../parts.js";
+import { type Architecture, EMBEDDING, HEAD, type TensorSource } from "../types.js";
+import { readJsonWith, unsupported } from "./json.js";
 import { FILES } from "./names.js";
 import { readSafetensorsHeader, readTensor, type TensorEntry, type TensorLayout } from "./safetensors.js";
 import { widen } from "./values.js";
 
-const EMBEDDING = "model.embed_tokens.weight";
-const HEAD = "lm_head.weight";
+export { tensorShapes };
 
 export interface StoredTensors extends TensorSource {
   /** The model's tensors, in the order of `tensorShapes`. */
   layouts: readonly TensorLayout[];
-}
-
-/** Every tensor of an architecture, by its name in `transformers`. A tied model has no `lm_head.weight`. */
-export function tensorShapes(architecture: Architecture): Map<string, number[]> {
-  const { vocab, hidden, headDim } = architecture;
-  const shapes = new Map([[EMBEDDING, [vocab, hidden]]]);
-  for (let layer = 0; layer < architecture.layers; layer++) {
-    const prefix = `model.layers.${layer}`;
-    shapes.set(`${prefix}.input_layernorm.weight`, [hidden]);
-    shapes.set(`${prefix}.post_attention_layernorm.weight`, [hidden]);
-    if (architecture.qkNorm) {
-      shapes.set(`${prefix}.self_attn.q_norm.weight`, [headDim]);
-      shapes.set(`${prefix}.self_attn.k_norm.weight`, [headDim]);
-    }
-    for (const projection of PROJECTIONS) {
-      const { rows, cols } = projectionShape(architecture, projection);
-      shapes.set(`${projectionName(layer, projection)}.weight`, [rows, cols]);
-      if (architecture.biases.includes(projection)) shapes.set(`${projectionName(layer, projection)}.bias`, [rows]);
-    }
-  }
-  shapes.set("model.norm.weight", [hidden]);
-  if (!architecture.tiedEmbeddings) shapes.set(HEAD, [vocab, hidden]);
-  return shapes;
 }
 
 /** Throws unless `entries` are exactly the tensors of `shapes`, which were worked out from `basis`. */

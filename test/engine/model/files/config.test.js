@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { parseArchitecture } from "#dist/engine/model/files/open.js";
+import { projectionsOf, targetOf } from "#dist/engine/model/parts.js";
 import { PROJECTIONS } from "#dist/engine/model/types.js";
 import { assertAtMost } from "../../../helpers/compare.js";
 import { assertRefused } from "../../../helpers/refusals.js";
@@ -18,8 +19,9 @@ const LLAMA3 = {
 
 test("each family has its own biases, norms and default head size", () => {
   const traits = (config, family) => {
-    const { biases, qkNorm, headDim } = parse({ head_dim: undefined, ...config }, family);
-    return [biases, qkNorm, headDim];
+    const [layer] = parse({ head_dim: undefined, ...config }, family).layers;
+    const biased = projectionsOf({ layers: [layer] }).filter(({ bias }) => bias);
+    return [biased.map(({ name }) => targetOf(name)), "gains" in layer[0].vectors, layer[0].headDim];
   };
   assert.deepEqual(traits({}, "llama"), [[], false, 16]);
   assert.deepEqual(traits({ attention_bias: true, head_dim: 32 }, "llama"), [PROJECTIONS.slice(0, 4), false, 32]);
@@ -41,7 +43,7 @@ test("RoPE frequencies are those of transformers, from a version 4 or 5 config",
     [{ rope_theta: undefined, rope_parameters: { ...LLAMA3, rope_theta: 5e5 } }, scaled],
   ];
   for (const [config, expected] of cases) {
-    const actual = parse(config).ropeFrequencies;
+    const actual = parse(config).layers[0][0].rope.frequencies;
     assert.equal(actual.length, 8);
     // PyTorch's vectorised power function may be one fp32 step from the rounded true value.
     for (const [i, value] of expected.entries()) assertAtMost(Math.abs(actual[i] / value - 1), 2 ** -23, `pair ${i}`);
@@ -54,7 +56,7 @@ test("a sliding window that no layer uses is accepted", () => {
     { sliding_window: 16, use_sliding_window: true, max_window_layers: 2 },
     { layer_types: ["full_attention", "full_attention"] },
   ]) {
-    assert.equal(parse(config, "qwen2").layers, 2);
+    assert.equal(parse(config, "qwen2").layers.length, 2);
   }
 });
 
@@ -83,9 +85,7 @@ for (const [config, pattern] of [
 
 const data = process.env.RL_TRAIN_TEST_DATA;
 test("reads the published config of Qwen3-0.6B", { skip: !data && "RL_TRAIN_TEST_DATA is not set" }, () => {
-  const { headDim, hidden, heads, kvHeads, tiedEmbeddings } = parseArchitecture(
-    readJson(data, "model-configs/Qwen3-0.6B.json"),
-    "",
-  );
+  const { layers, hidden, tiedEmbeddings } = parseArchitecture(readJson(data, "model-configs/Qwen3-0.6B.json"), "");
+  const { headDim, heads, kvHeads } = layers[0][0];
   assert.deepEqual([headDim, hidden, heads, kvHeads, tiedEmbeddings], [128, 1024, 16, 8, true]);
 });

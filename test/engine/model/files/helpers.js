@@ -1,7 +1,8 @@
 import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { readSafetensorsHeader, readTensor, writeSafetensors } from "#dist/engine/model/files/safetensors.js";
-import { PROJECTIONS, projectionName, projectionShape } from "#dist/engine/model/types.js";
+import { adaptedProjections } from "#dist/engine/model/parts.js";
+import { PROJECTIONS } from "#dist/engine/model/types.js";
 import { randomStream } from "#dist/support/random.js";
 import { readJson, scratchFolder } from "../../../helpers/scratch.js";
 import { writeTinyChatModel } from "../../../helpers/tiny-chat-model.js";
@@ -47,11 +48,7 @@ export function seededAdapter(architecture, { rank = 3, alpha = 6, targets = [..
   const random = randomStream(["adapter"]);
   const values = (length) => Float32Array.from({ length }, () => reach * (2 * random() - 1));
   const matrices = new Map();
-  for (let layer = 0; layer < architecture.layers; layer++) {
-    for (const target of targets) {
-      const { rows, cols } = projectionShape(architecture, target);
-      matrices.set(projectionName(layer, target), { a: values(rank * cols), b: values(rows * rank) });
-    }
-  }
+  for (const { name, rows, cols } of adaptedProjections(architecture, { targets }))
+    matrices.set(name, { a: values(rank * cols), b: values(rows * rank) });
   return { rank, alpha, targets, matrices };
 }
