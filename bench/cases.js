@@ -11,16 +11,18 @@
  * `limit` is the most new tokens, and `meanLength` their mean if not the usual share of it. `warmUp` GRPO steps or SFT
  * epochs go untimed on every side. `randomWeights` replaces a model's own, `kernels` holds every side to an instruction
  * set, `replay: false` lets each side sample its own lengths, and `firstToken` times from the command to the first token.
+ * `budget` is rl-train's `memory_budget`, and a case that is `like` another is set beside that one's peers.
  * `heldOut` cases are not for tuning, and `optional` ones run only when named in full.
  */
 import picomatch from "picomatch";
 import { InputError } from "#dist/support/errors.js";
 import { hasOwnWeights } from "./models.js";
 
-const [SMALL, MEDIUM, QWEN] = ["SmolLM2-135M", "SmolLM2-360M", "Qwen3-0.6B"];
+const [SMALL, MEDIUM, LARGE, QWEN] = ["SmolLM2-135M", "SmolLM2-360M", "SmolLM2-1.7B", "Qwen3-0.6B"];
 
+/** A run has many steps, and only its first pays for fresh memory, which takes seconds on some virtual machines. */
 const grpo = (model, prompts, generations, limit, rest) => {
-  return { work: "grpo", model, prompts, generations, limit, peers: ["trl"], ...rest };
+  return { work: "grpo", model, prompts, generations, limit, warmUp: 1, peers: ["trl"], ...rest };
 };
 const sft = (model, steps, rest) => ({ work: "sft", model, batch: 8, steps, peers: ["trl"], ...rest });
 const evaluation = (model, problems, limit, rest) => {
@@ -29,20 +31,26 @@ const evaluation = (model, problems, limit, rest) => {
 const single = (model, limit, rest) => {
   return { work: "generate", model, limit, meanLength: limit, peers: ["llama.cpp", "transformers.js"], ...rest };
 };
-const FIRST_TOKEN = { firstToken: true, rounds: 3 };
+const FIRST_TOKEN = { firstToken: true, rounds: 3, warmUp: 0 };
 const start = (model) => ({ work: "generate", model, limit: 1, peers: ["transformers"], ...FIRST_TOKEN });
 const heldOut = true;
+/** For a case that is set beside its floor alone, as it would take a peer many minutes. */
+const peers = [];
 
 export const CASES = {
   "grpo-reference": grpo(SMALL, 4, 8, 256, { reference: true }),
   "grpo-reference-sampled": grpo(SMALL, 4, 8, 256, { reference: true, replay: false, optional: true }),
-  "grpo-avx2": grpo(SMALL, 4, 8, 256, { kernels: "avx2" }),
+  "grpo-small-budget": grpo(SMALL, 4, 8, 256, { budget: 0.7, like: "grpo-reference", peers }),
+  "grpo-avx2": grpo(SMALL, 4, 8, 256, { kernels: "avx2", peers }),
   "grpo-small": grpo(SMALL, 1, 4, 256),
   "grpo-large": grpo(SMALL, 8, 8, 256, { heldOut }),
   "grpo-long-prompts": grpo(SMALL, 2, 4, 128, { promptTokens: 600 }),
+  "grpo-prompt-8000": grpo(SMALL, 1, 4, 128, { promptTokens: 8000, peers }),
+  "grpo-replies-2000": grpo(SMALL, 1, 4, 2000, { meanLength: 2000, peers }),
   "grpo-group-4": grpo(SMALL, 4, 4, 128, { heldOut }),
   "grpo-group-16": grpo(SMALL, 1, 16, 128),
   "grpo-360m": grpo(MEDIUM, 2, 4, 96, { heldOut }),
+  "grpo-1.7b": grpo(LARGE, 1, 4, 64),
   "grpo-qwen": grpo(QWEN, 2, 4, 64),
   // SmolLM2's own template has no tools, so TRL refuses it. Random weights come with Qwen3's.
   "grpo-tools": grpo(SMALL, 4, 4, 96, { turns: 3, meanLength: 56, randomWeights: true }),
@@ -51,6 +59,7 @@ export const CASES = {
   "sft-qwen": sft(QWEN, 1, { warmUp: 1 }),
   "eval-135m": evaluation(SMALL, 200, 256),
   "eval-360m": evaluation(MEDIUM, 64, 48, { heldOut }),
+  "eval-1.7b": evaluation(LARGE, 16, 32, { peers }),
   "eval-qwen": evaluation(QWEN, 64, 32),
   "serve-135m": evaluation(SMALL, 128, 128, { work: "serve", clients: 32, peers: ["llama.cpp"] }),
   "single-135m": single(SMALL, 256),
@@ -89,6 +98,7 @@ export function describeCase(spec) {
     SIZES[spec.work](spec),
     spec.dataRows && `${spec.dataRows} problems loaded`,
     spec.kernels && `${spec.kernels.toUpperCase()} only`,
+    spec.budget && `a memory budget of ${spec.budget} GiB`,
     spec.replay === false && "no replay",
   ]
     .filter(Boolean)
@@ -99,4 +109,13 @@ export function describeCase(spec) {
 export function inTableOrder(byName) {
   const names = Object.keys(CASES);
   return Object.entries(byName).sort(([a], [b]) => names.indexOf(a) - names.indexOf(b));
+}
+
+/** Results, in which each case that is `like` another has that one's peers too. */
+export function withLentPeers(results) {
+  const lend = (result) => {
+    const lent = results[result.spec?.like]?.sides;
+    return lent ? { ...result, sides: { ...lent, ...result.sides } } : result;
+  };
+  return Object.fromEntries(Object.entries(results).map(([name, result]) => [name, lend(result)]));
 }

@@ -1,6 +1,6 @@
 /** Results as Markdown tables. */
 import { formatBytes, largest } from "#dist/support/numbers.js";
-import { describeCase, inTableOrder } from "./cases.js";
+import { describeCase, inTableOrder, withLentPeers } from "./cases.js";
 import { peerTitle } from "./sides/peers.js";
 import { judge, speedRatio } from "./targets.js";
 
@@ -14,7 +14,9 @@ function table(header, rows) {
 
 const peersOf = ({ sides: { ours: _, ...peers } }) => Object.entries(peers);
 
-function timeOf({ work, firstToken }, { seconds, tokens }) {
+function timeOf({ work, firstToken }, { seconds, tokens, firstStep, isCold }) {
+  if (isCold) return `${figure(seconds)} s (its first step)`;
+  if (firstStep) return `${figure(seconds)} s (${figure(firstStep)} s for the first step)`;
   const isRate = work === "sft" || (work === "generate" && !firstToken);
   return `${figure(seconds)} s${isRate ? ` (${figure(tokens / seconds)} tokens/s)` : ""}`;
 }
@@ -39,17 +41,17 @@ function timeRows([name, result]) {
 
 export function timesTable(cases) {
   const header = ["Case", "Work", "rl-train", "Floor", "Over the floor", "Peer", "Its time", "Speed-up"];
-  return table(header, inTableOrder(cases).flatMap(timeRows));
+  return table(header, inTableOrder(withLentPeers(cases)).flatMap(timeRows));
 }
 
-function memoryTable(measured) {
-  const rows = measured
-    .filter(([, { spec, sides }]) => spec.work === "grpo" && sides.ours.peakBytes && sides.trl?.peakBytes)
+function memoryTable(cases) {
+  const rows = inTableOrder(withLentPeers(cases))
+    .filter(([, { spec, sides }]) => ["grpo", "eval"].includes(spec?.work) && sides.ours.peakBytes)
     .map(([name, { sides }]) => {
-      const [ours, trl] = [sides.ours.peakBytes, sides.trl.peakBytes];
-      return [name, formatBytes(ours), formatBytes(trl), times(ours / trl)];
+      const [ours, peer] = [sides.ours.peakBytes, (sides.trl ?? sides.transformers)?.peakBytes];
+      return [name, formatBytes(ours), peer && formatBytes(peer), peer && times(ours / peer)];
     });
-  return rows.length > 0 && table(["Peak memory", "rl-train", "TRL", "Ratio"], rows);
+  return rows.length > 0 && table(["Peak memory", "rl-train", "TRL or transformers", "Ratio"], rows);
 }
 
 function targetsTable(machine, cases) {
@@ -104,6 +106,6 @@ function conditions(measured) {
 export function machineMarkdown(machine, cases) {
   const measured = inTableOrder(cases).filter(([, { error }]) => !error);
   const onCpu = measured.some(([, { device }]) => device === "cpu");
-  const parts = [onCpu && targetsTable(machine, cases), timesTable(cases), memoryTable(measured)];
+  const parts = [onCpu && targetsTable(machine, cases), timesTable(cases), memoryTable(cases)];
   return [`### ${machine}`, conditions(measured), ...parts, settingsTable(measured)].filter(Boolean).join("\n\n");
 }

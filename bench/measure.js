@@ -49,14 +49,18 @@ async function openPeer(name, job, spec, options) {
     options.log(`  Finding ${peer.name}'s fastest settings`);
     return peer.probe(job, () => shallowJob(job, spec.model), options);
   };
-  const given = options.peerSettings?.[name];
+  const recorded = options.recorded?.[name];
+  const given = options.peerSettings?.[name] ?? (recorded?.version === version ? recorded.settings : undefined);
   const { trlMicroBatch: microBatch } = options;
   const method = peer.probeFile && [await readFile(peer.probeFile, "utf8"), microBatch];
   const { settings: found, tried } = given
-    ? { settings: given, tried: [] }
+    ? { settings: given, tried: given === recorded?.settings ? recorded.tried : [] }
     : await cachedValue("settings", [name, version, options.machine, job, ...(method ?? [])], probe);
   const settings = name === "trl" && microBatch ? { ...found, microBatch } : found;
-  return { name, about: { version, settings, tried }, run: () => peer.run(job, settings, options) };
+  const isCold = options.coldPeers && job.work === "grpo" && job.untimedSteps > 0;
+  const own = isCold ? { ...job, untimedSteps: 0, steps: job.steps.slice(job.untimedSteps) } : job;
+  const about = { version, settings, tried, ...(isCold && { isCold }) };
+  return { name, job: own, about, run: () => peer.run(own, settings, options) };
 }
 
 /** The timed steps as a side did them. It throws if that is not the work that was planned. */
@@ -92,7 +96,9 @@ export function summaryOf(job, shape, name, rounds, ceilings) {
       throw new Error(`${name} took ${round.seconds} s, below the floor of ${floor} s. The benchmark is at fault.`);
     }
     const count = job.work === "grpo" ? steps.length : 1;
-    return { seconds: round.seconds / count, tokens: sum(lengthsOf(steps).flat()) / count, floor: floor / count };
+    const tokens = sum(lengthsOf(steps).flat()) / count;
+    const first = job.work === "grpo" && job.untimedSteps > 0 && { firstStep: round.firstStep };
+    return { seconds: round.seconds / count, tokens, floor: floor / count, ...first };
   });
   const ordered = summaries.toSorted((a, b) => a.seconds / a.tokens - b.seconds / b.tokens);
   const peakBytes = job.device === "cpu" ? largest(rounds.map((round) => round.peakBytes ?? 0)) : 0;
@@ -104,7 +110,8 @@ export function summaryOf(job, shape, name, rounds, ceilings) {
  * its `settings` and those `tried`. A peer that fails has an `error` instead. Any other failure throws.
  *
  * Options: `device`, `threads`, `machine` (its name), `problems` ("gsm8k" or "generated"), `rounds`, `log`, `verbose`,
- * `cliArgs` for rl-train, and `peerSettings` by peer in place of the probe. `ceilings()` gives those of `floor.js`; it is
+ * `cliArgs` for rl-train, and `coldPeers`, which spares them GRPO's untimed steps. In place of the probe, a peer takes its
+ * `peerSettings`, or those of its `recorded` side if that had its version. `ceilings()` gives those of `floor.js`; it is
  * called before and after the runs, and the higher figures count.
  */
 export async function measureCase(spec, options) {
@@ -120,7 +127,7 @@ export async function measureCase(spec, options) {
       log(`  ${PEERS[name].name} failed: ${error.message}`);
       results[name] = { error: error.message.trim().split("\n").at(-1) };
     });
-  const sides = [{ name: "ours", run: () => runOurs(job, options), rounds: [] }];
+  const sides = [{ name: "ours", job, run: () => runOurs(job, options), rounds: [] }];
   for (const name of spec.peers) {
     await attempt(name, async () => sides.push({ ...(await openPeer(name, job, spec, options)), rounds: [] }));
   }
@@ -139,7 +146,7 @@ export async function measureCase(spec, options) {
   const after = await options.ceilings();
   const ceilings = Object.fromEntries(Object.keys(before).map((key) => [key, Math.max(before[key], after[key])]));
 
-  for (const { name, about, rounds } of sides) {
+  for (const { name, job, about, rounds } of sides) {
     results[name] ??= { ...summaryOf(job, files.architecture, name, rounds, ceilings), ...about };
   }
   return { spec, device: job.device, problems: options.problems, ceilings, sides: results };

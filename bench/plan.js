@@ -119,7 +119,7 @@ async function planSampling(spec, files, source) {
 const PLANS = { grpo: planGrpo, sft: planSft, eval: planSampling, serve: planSampling, generate: planSampling };
 
 export async function planJob(spec, files, { device, threads, problems }) {
-  const { work, limit, kernels, replay = true, firstToken = false } = spec;
-  const common = { work, model: files.dir, device, threads, kernels, seed: SEED, limit, replay, firstToken };
+  const { work, limit, kernels, budget, replay = true, firstToken = false } = spec;
+  const common = { work, model: files.dir, device, threads, kernels, budget, seed: SEED, limit, replay, firstToken };
   return { ...common, ...(await PLANS[work](spec, files, problems)) };
 }

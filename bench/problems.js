@@ -34,7 +34,12 @@ export function lengthened(rows, count, isLongEnough) {
   return rows.slice(0, count).map((row) => {
     const first = used;
     const question = () => [...words.slice(first, used), row.question].join(" ");
-    while (used < words.length && !isLongEnough(question())) used += 4;
+    // Each try encodes the whole prompt, so the words come in ever smaller steps, and the last step of each size is undone.
+    for (const step of [1024, 64, 4]) {
+      const start = used;
+      while (used < words.length && !isLongEnough(question())) used += step;
+      if (step > 4) used = Math.max(start, used - step);
+    }
     return { ...row, question: question() };
   });
 }

@@ -28,7 +28,10 @@ function adjusted(spec, options) {
   const keys = Object.keys(SIZES).filter((key) => key in spec || (key === "steps" && spec.work === "grpo"));
   const asked = ["model", "randomWeights", "warmUp", ...keys].filter((key) => options[key] !== undefined);
   const changed = { ...spec, ...Object.fromEntries(asked.map((key) => [key, options[key]])) };
-  if (asked.some((key) => key !== "steps" && key !== "warmUp")) delete changed.reference;
+  if (asked.some((key) => key !== "steps" && key !== "warmUp")) {
+    delete changed.reference;
+    delete changed.like;
+  }
   if (spec.meanLength) changed.meanLength = (spec.meanLength / spec.limit) * changed.limit;
   const peers = spec.peers.filter((peer) => options.device === "cpu" || GPU_PEERS.includes(peer));
   return { ...changed, peers: options.side === "ours" ? [] : peers };
@@ -40,6 +43,14 @@ function measure(spec, options) {
   return withCeilings({ threads, kernels: spec.kernels ?? process.env.RL_TRAIN_CPU_KERNELS }, (measured) =>
     measureCase(spec, { ...options, ceilings: measured }),
   );
+}
+
+/** The sides whose settings a case may reuse: its own, or else those of the reference step, with every row sampled at once. */
+function recordedSides(results, name, { work, firstToken, prompts, generations }) {
+  const { trl } = results["grpo-reference"]?.sides ?? {};
+  const fits = trl?.settings && work === "grpo" && !firstToken;
+  const borrowed = fits && { ...trl, tried: [], settings: { ...trl.settings, batch: prompts * generations } };
+  return { ...(borrowed && { trl: borrowed }), ...results[name]?.sides };
 }
 
 async function main(options) {
@@ -58,7 +69,7 @@ async function main(options) {
     throw new InputError("A GPU's ceilings are not measured here. Give them as --ceilings GFLOPS,GB_PER_SECOND.");
   }
   const records = options.side === "all";
-  if (records) await readResults(options.results);
+  const earlier = records ? await readResults(options.results) : {};
   const machine = await describeMachine(options);
   const cases = selectCases(options.case, (spec) => !spec.kernels || machine.includes("AVX-512"));
   const settings = { ...options, machine, log, problems: options.data, cliArgs: options.cliArg };
@@ -66,7 +77,8 @@ async function main(options) {
   for (const [name, listed] of cases) {
     const spec = adjusted(listed, options);
     log(`${name}: ${describeCase(spec)}`);
-    const result = await measure(spec, settings).catch((error) => {
+    const recorded = options.reuseSettings && recordedSides(earlier[machine] ?? {}, name, spec);
+    const result = await measure(spec, { ...settings, recorded }).catch((error) => {
       log(`  Failed: ${error.message}`);
       return { error: error.message.trim().split("\n").at(-1) };
     });
@@ -118,6 +130,11 @@ const command = new Command("npm run bench --")
     "the sequences in each of TRL's passes, in place of the probe's choice",
     wholeNumber(1),
   )
+  .option(
+    "--reuse-settings",
+    "no probe: peers take the settings in the results file, the case's or the reference step's",
+  )
+  .option("--cold-peers", "peers skip GRPO's untimed step, which halves their time; the table says so")
   .option("--verbose", "show what each side prints")
   .optionsGroup("To change the chosen cases:")
   .addOption(new Option("--model <shape>", "the model").choices(Object.keys(SHAPES)))

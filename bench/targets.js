@@ -1,4 +1,5 @@
 /** Ratios between the sides, and the CPU targets that they are held to. */
+import { withLentPeers } from "./cases.js";
 
 /** How many times as fast as a peer rl-train is, by the token. */
 export function speedRatio(ours, peer) {
@@ -7,7 +8,7 @@ export function speedRatio(ours, peer) {
 
 /** A row for each peer of each case that both it and rl-train finished. */
 export function comparisonsOf(cases) {
-  return Object.entries(cases).flatMap(([name, { spec, sides: { ours, ...peers } = {} }]) =>
+  return Object.entries(withLentPeers(cases)).flatMap(([name, { spec, sides: { ours, ...peers } = {} }]) =>
     Object.entries(peers)
       .filter(([, peer]) => !peer.error)
       .map(([peerName, peer]) => ({
@@ -16,7 +17,6 @@ export function comparisonsOf(cases) {
         peerName,
         speed: speedRatio(ours, peer),
         memory: spec.work === "grpo" && ours.peakBytes && peer.peakBytes ? ours.peakBytes / peer.peakBytes : undefined,
-        overFloor: ours.seconds / ours.floor,
       })),
   );
 }
@@ -25,27 +25,33 @@ const isWork = (work, peer) => (row) =>
   row.spec.work === work && !row.spec.firstToken && (peer === undefined || row.peerName === peer);
 const hasTools = (row) => row.spec.turns !== undefined;
 const isReference = (row) => row.spec.reference === true;
+const hasBudget = (row) => row.spec.budget !== undefined;
+const isOtherGrpo = (row) => isWork("grpo")(row) && !isReference(row) && !hasBudget(row);
+const of135m = (covers) => (row) => covers(row) && row.spec.model === "SmolLM2-135M";
 
-function referenceTarget(machine) {
-  const [, family, model] = /AMD.*family (\d+) model (\d+)/.exec(machine)?.map(Number) ?? [];
-  const isZen3 = family === 25 && (model < 16 || (model >= 32 && model < 96));
-  if (isZen3 || family === 26) {
-    return { title: "Reference GRPO step, speed over TRL's", measure: "speed", least: isZen3 ? 4 : 8 };
-  }
-  return { title: "Reference GRPO step, time over the floor", measure: "overFloor", most: 1.6 };
-}
+/** The least speed-ups that depend on the kind of processor. The first kind that fits a machine's name counts. */
+const KINDS = [
+  [/AVX-512 BF16.*family 26 /, { reference: 10, grpo: 8, budget: 6.5, sft: 5.5, evaluation: 6 }],
+  [/AVX-512 BF16/, { reference: 7, grpo: 6, sft: 4, evaluation: 5 }],
+  [/AVX2/, { reference: 5, grpo: 4.5, budget: 3.9, sft: 3, evaluation: 4.4 }],
+];
 
 const speed = (title, covers, least) => ({ title, covers, measure: "speed", least });
 
 /** Each has a `measure` of the rows that it `covers`, and the `least` or `most` that this may be, if it is a target. */
 function targetsOn(machine) {
+  const least = KINDS.find(([kind]) => kind.test(machine))?.[1] ?? {};
+  const isEvaluation = isWork("eval", "transformers");
   return [
-    { ...referenceTarget(machine), covers: isReference },
-    speed("All GRPO steps, speed over TRL's", isWork("grpo")),
+    speed("Reference GRPO step, speed over TRL's", isReference, least.reference),
+    speed("Every other GRPO step, speed over TRL's", isOtherGrpo, least.grpo),
     { title: "GRPO with tools, speed-up over the best single-turn one", covers: hasTools, measure: "lead", least: 1 },
-    { title: "GRPO, peak memory over TRL's", covers: isWork("grpo"), measure: "memory", most: 1 / 3 },
-    speed("SFT, speed over TRL's", isWork("sft"), 2),
-    speed("Evaluation, speed over transformers'", isWork("eval", "transformers"), 4),
+    speed("GRPO with a small budget, speed over TRL's", hasBudget, least.budget),
+    { title: "GRPO with a small budget, peak memory over TRL's", covers: hasBudget, measure: "memory", most: 1 / 3 },
+    speed("SFT of 135M, speed over TRL's", of135m(isWork("sft")), least.sft),
+    speed("All SFT, speed over TRL's", isWork("sft"), 2),
+    speed("Evaluating 135M, speed over transformers'", of135m(isEvaluation), least.evaluation),
+    speed("All evaluation, speed over transformers'", isEvaluation, 4),
     speed("Evaluation, speed over llama.cpp's", isWork("eval", "llama.cpp"), 1.5),
     speed("Serving, speed over llama.cpp's", isWork("serve", "llama.cpp"), 1.5),
     speed("One sequence, speed over llama.cpp's", isWork("generate", "llama.cpp"), 1),

@@ -88,7 +88,7 @@ def train(job, settings, sampled=True):
                 scripted(trainer, turns_of(job) if "tools" in job else invented_turns(job, model), sampled)
             )
         trainer.train()
-    return {"seconds": sum(times.seconds[job["untimedSteps"] :]), "lengths": lengths}
+    return {"seconds": sum(times.seconds[job["untimedSteps"] :]), "firstStep": times.seconds[0], "lengths": lengths}
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ function agentOf({ turns, completionTokens }, steps) {
   return { tools: [benchPath("sides/tools.js")], episode: { max_turns: turns, max_tokens: prompt + completionTokens } };
 }
 
-function configOf({ model, data, lora, grpo, sft, tools, steps, limit, breakTies, seed, device, threads }) {
+function configOf({ model, data, lora, grpo, sft, tools, steps, limit, breakTies, seed, device, threads, budget }) {
   const tieBreaker = breakTies ? [{ module: benchPath("sides/tie-breaker.js") }] : [];
   return {
     model: { base_model: model },
@@ -25,6 +25,7 @@ function configOf({ model, data, lora, grpo, sft, tools, steps, limit, breakTies
     seed,
     device,
     threads,
+    memory_budget: budget,
     output_dir: "run",
   };
 }
@@ -33,8 +34,9 @@ const training = (stage) => ({
   args: () => ["--config", "config.json", "--stages", `prepare,${stage}`],
   async result(job, dir) {
     const lines = wholeJsonLines(await readTextFile(join(dir, "run", "metrics.jsonl")));
-    const timed = lines.filter((line) => line.stage === stage).slice(job.untimedSteps);
-    return { seconds: sum(timed.map(({ seconds }) => seconds)), tokens: sum(timed.map(({ tokens }) => tokens)) };
+    const steps = lines.filter((line) => line.stage === stage);
+    const total = (key) => sum(steps.slice(job.untimedSteps).map((line) => line[key]));
+    return { seconds: total("seconds"), tokens: total("tokens"), firstStep: steps[0].seconds };
   },
 });
 

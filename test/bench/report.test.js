@@ -18,7 +18,8 @@ const entry = (name, sides) => [
 const RESULTS = Object.fromEntries([
   entry("sft-135m", { ours: side(10), trl: side(30) }),
   entry("sft-qwen", { ours: side(10), trl: side(15) }),
-  entry("grpo-reference", { ours: side(10, { peakBytes: 1 }), trl: side(100, { tokens: 200, peakBytes: 4 }) }),
+  entry("grpo-reference", { ours: side(10, { peakBytes: 5 }), trl: side(100, { tokens: 200, peakBytes: 4 }) }),
+  entry("grpo-small-budget", { ours: side(20, { peakBytes: 1 }) }),
   entry("eval-135m", { ours: side(10), transformers: side(50), "llama.cpp": { error: "no | server" } }),
   ["grpo-small", { error: "out of memory" }],
 ]);
@@ -28,12 +29,15 @@ test("a target is judged by its worst case, by the token", () => {
     const { worst, best, met } = judge(machine, RESULTS).find(({ title }) => title.startsWith(start));
     return [worst?.value, best?.value, met];
   };
-  assert.deepEqual(outcome(ZEN_3, "SFT"), [1.5, 3, false]);
-  assert.deepEqual(outcome(ZEN_3, "GRPO, peak"), [0.25, 0.25, true]);
+  assert.deepEqual(outcome(ZEN_3, "All SFT"), [1.5, 3, false]);
+  assert.deepEqual(outcome(ZEN_3, "SFT of 135M"), [3, 3, true]);
+  assert.deepEqual(outcome(ZEN_3, "GRPO with a small budget, peak"), [0.25, 0.25, true]);
+  assert.deepEqual(outcome(ZEN_3, "GRPO with a small budget, speed"), [2.5, 2.5, false]);
   assert.deepEqual(outcome(ZEN_3, "Evaluation, speed over llama"), [undefined, undefined, undefined]);
   assert.deepEqual(outcome(ZEN_3, "Reference"), [5, 5, true]);
-  assert.deepEqual(outcome("AMD EPYC, family 26 model 2", "Reference"), [5, 5, false]);
-  assert.deepEqual(outcome("AMD EPYC, family 25 model 17", "Reference"), [2, 2, false]);
+  const leastOn = (name) => judge(`AMD EPYC (${name}`, RESULTS)[0].least;
+  const names = ["AVX-512 BF16), family 26 model 2", "AVX-512 BF16), family 25 model 17", "AVX2), family 26 model 2"];
+  assert.deepEqual([...names, "portable)"].map(leastOn), [10, 7, 5, undefined]);
 });
 
 test("a step with tools is held to the best single-turn step", () => {
@@ -53,7 +57,7 @@ test("the tables state sizes, floors and failures, and the chart has a bar for e
   for (const text of [reference, "failed: out of memory", "failed: no \\| server"])
     assert.ok(markdown.includes(text), text);
   const labels = chartSvg(ZEN_3, RESULTS).match(/\d\.\d×/g);
-  assert.deepEqual(labels.toSorted(), ["1.5×", "3.0×", "5.0×", "5.0×"]);
+  assert.deepEqual(labels.toSorted(), ["1.5×", "2.5×", "3.0×", "5.0×", "5.0×"]);
 });
 
 test("results add up over calls and machines, and a case can be run again", async () => {

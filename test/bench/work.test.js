@@ -52,6 +52,12 @@ test("the middle round counts, with the highest peak", () => {
   assert.deepEqual({ seconds, tokens, peakBytes }, { seconds: 2, tokens: 8, peakBytes: 9 });
 });
 
+test("a step after an untimed one counts, and the first is given beside it", () => {
+  const job = { ...JOB, untimedSteps: 1, steps: [[{ prompt: [1], lengths: [9] }], ...JOB.steps] };
+  const { seconds, tokens, firstStep } = summary([{ seconds: 2, firstStep: 3 }], job);
+  assert.deepEqual({ seconds, tokens, firstStep }, { seconds: 2, tokens: 8, firstStep: 3 });
+});
+
 test("a side that did other work, or beat its floor, fails", () => {
   assert.throws(() => summary([{ seconds: 1, lengths: [[4, 4]] }]), /differ from the planned/);
   assert.throws(() => summary([{ seconds: 1, tokens: 7 }]), /trained 7 tokens, not 8/);
