@@ -48,13 +48,13 @@ Op gather(const Fields& f) {
 StoredRows stored_rows_of(const Fields& f, bool stashes) {
   StoredRows op;
   op.store = f.tensor("store", Want(f32, kAny, kAny).written(stashes));
-  require(op.store.cols * 4 % StoredRows::kAlignment == 0, "a row of store must be a multiple of 64 bytes");
   op.slots = f.tensor("slots", {i32, kAny, 1});
   int64_t end = 0;
   for (const Fields& part : f.objects("parts")) {
     const Tensor rows = part.tensor("rows", any_float(op.slots.rows, kAny).written(!stashes));
-    op.parts.push_back({static_cast<char*>(rows.data), rows.cols * element_bytes(rows.type), end});
-    end += round_up(op.parts.back().bytes, StoredRows::kAlignment);
+    const int64_t bytes = rows.cols * element_bytes(rows.type), offset = round_up(end, StoredRows::kAlignment);
+    op.parts.push_back({static_cast<char*>(rows.data), bytes, offset});
+    end = offset + bytes;
   }
   require(end <= op.store.cols * 4, "the parts do not fit in a row of store");
   return op;

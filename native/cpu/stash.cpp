@@ -12,7 +12,7 @@ namespace {
 void write_through(char* to, const char* from, int64_t bytes) {
   int64_t done = 0;
 #ifdef __SSE2__
-  for (; done + 16 <= bytes; done += 16)
+  for (; done + 16 <= bytes && uintptr_t(to) % 16 == 0; done += 16)
     _mm_stream_si128(reinterpret_cast<__m128i*>(to + done), load_bits<__m128i>(from + done));
 #endif
   memcpy(to + done, from + done, bytes - done);

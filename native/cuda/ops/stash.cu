@@ -28,7 +28,7 @@ __global__ void copy_stored_rows(const Tensor store, const Tensor slots, const S
   char *stored = reinterpret_cast<char*>(store.row<float>(slot)) + part.offset,
        *row = part.data + blockIdx.x * part.bytes;
   char *to = kStashes ? stored : row, *from = kStashes ? row : stored;
-  if (part.bytes % 16 == 0)
+  if (part.bytes % 16 == 0 && store.cols % 4 == 0)
     copy_words<uint4>(to, from, part.bytes);
   else
     copy_words<uint16_t>(to, from, part.bytes);

@@ -60,7 +60,7 @@ export interface Gather {
   y: Tensor;
 }
 
-/** A row of a store, and each part of it, takes a multiple of this many bytes. */
+/** In a row of a store, each part starts at the next multiple of this many bytes. */
 export const STORE_ALIGNMENT = 64;
 
 interface StoredRows {

@@ -83,10 +83,10 @@ export const gather = {
 };
 
 /** A store's row is the ops' own business, so rows go in by `stash` and come out by `fetch`, in another order. */
-async function checkStored(rig, { T, widths }) {
+async function checkStored(rig, { T, widths, spare = 0 }) {
   const rows = rig.batch(T);
   const dtypeOf = (i) => (i % 2 ? "f32" : rig.act);
-  const store = rig.scratch("f32", T + 2, sum(widths.map((cols) => roundUp(cols, 16))));
+  const store = rig.scratch("f32", T + 2, spare + sum(widths.map((cols) => roundUp(cols, 16))));
   const slotOf = (row) => (row % 4 === 2 ? -1 : T + 1 - row);
   const slotsOf = (sourceOf) => rig.input("i32", rows, 1, (_, row) => slotOf(sourceOf(row)));
   const from = widths.map((cols, i) => ({ rows: rig.input(dtypeOf(i), rows, cols, 1) }));
@@ -105,7 +105,7 @@ async function checkStored(rig, { T, widths }) {
 
 export const stash = {
   cases: [
-    { T: 7, widths: [47, 9, 64, 2] },
+    { T: 7, widths: [47, 9, 64, 2], spare: 3 },
     { T: 0, widths: [16] },
     { T: 33, widths: [1160, 577], extents: true },
   ],
