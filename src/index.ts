@@ -15,6 +15,7 @@ import { type GaiaSubmissionLine, submissionLine } from "./tasks/gaia/submission
 
 export type { Environment } from "./agents/environment.js";
 export { Fault } from "./agents/fault.js";
+export type { RolloutFunction, RolloutInput, RolloutResult } from "./agents/rollout/function.js";
 export { defineTool, type Tool, type ToolContext } from "./agents/tools/tool.js";
 export { a2aModel } from "./chat/a2a-model.js";
 export { type ChatModel, type Reply, type ReplyOptions, RequestFailed } from "./chat/chat-model.js";

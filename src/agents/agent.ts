@@ -1,7 +1,8 @@
-/** Gives a task its tools and its environment, so that its episodes take several turns. */
+/** Gives a task its tools and its environment, or the user's own agent, so that its episodes take several turns. */
 
 import type { ChatModel, Reply } from "../chat/chat-model.js";
 import type { Problem } from "../data/problem.js";
+import type { TrainedPrompt } from "../engine/model/files/trained-prompt.js";
 import type { Message, ToolSpec } from "../engine/text/message.js";
 import { withoutThinking } from "../engine/text/thinking.js";
 import { InputError } from "../support/errors.js";
@@ -12,6 +13,7 @@ import { playEpisode, type Sampling, type Surroundings } from "./episode.js";
 import { isFault } from "./fault.js";
 import { inlineModule, startModule, type UserModule } from "./module.js";
 import { Outages } from "./outages.js";
+import type { Opening, Rollout } from "./rollout/rollout.js";
 import type { AgentService } from "./service.js";
 import type { AgentSettings, EpisodeSettings } from "./settings.js";
 import type { ToolResult } from "./tools/tool.js";
@@ -22,14 +24,19 @@ interface Asking {
   messages(problem: Problem): Message[];
 }
 
+/** On so many rows a user's agent is tried, as it may answer some without the model. */
+const TRIED_ROWS = 8;
+
 export class Agent {
   readonly limits: EpisodeSettings;
+  /** The first request of a user's own agent, which shows how much it adds to a row's prompt. `checkStart` sets it. */
+  specimen: Opening | undefined;
   readonly #outages: Outages;
   #episodes = 0;
   #closing: Promise<unknown> | undefined;
 
   /** Loads the modules and connects to the servers. One that cannot be used is an InputError. */
-  static async open(task: Asking, settings: AgentSettings): Promise<Agent> {
+  static async open(task: Asking, settings: AgentSettings & { prompt: TrainedPrompt }): Promise<Agent> {
     const toolbox = await Toolbox.open(settings);
     const { options } = toolbox;
     try {
@@ -38,7 +45,9 @@ export class Agent {
         typeof module === "string"
           ? await startModule("environment", module, settings.episode.processes, options)
           : module && inlineModule("environment", module, "environment.module", options);
-      return new Agent(task, settings, toolbox, environment);
+      const rollout =
+        settings.rollout && (await (await import("./rollout/rollout.js")).Rollout.open(settings, options));
+      return new Agent(task, settings, toolbox, environment, rollout ?? undefined);
     } catch (error) {
       await toolbox.close();
       throw error;
@@ -50,6 +59,7 @@ export class Agent {
     private readonly settings: AgentSettings,
     private readonly toolbox: Toolbox,
     private readonly environment: UserModule | undefined,
+    private readonly rollout: Rollout | undefined,
   ) {
     this.limits = settings.episode;
     this.#outages = new Outages(settings.episode.max_tool_errors);
@@ -70,6 +80,7 @@ export class Agent {
 
   /** Refuses problems that cannot be played, as they have a tool that is only described. */
   checkPlayable(problems: readonly Problem[]): void {
+    if (this.rollout) return;
     for (const problem of problems) {
       this.toolsOf(problem);
       const described = this.toolbox.offeredTo(problem).find(({ call }) => !call);
@@ -81,31 +92,48 @@ export class Agent {
     }
   }
 
-  /** The messages that an episode of `problem` begins with. */
-  async opening(problem: Problem, key: StreamKey): Promise<Message[]> {
-    const { prompt, environment } = await this.#start(problem, key);
+  /** What the model is first sent in an episode of `problem`. Undefined if a user's agent answers without it. */
+  async opening(problem: Problem, key: StreamKey): Promise<Opening | undefined> {
+    if (this.rollout) return this.rollout.opening(this.#startOf(problem, key));
+    const { prompt, tools, environment } = await this.#start(problem, key);
     await environment?.end();
-    return prompt;
+    return { messages: prompt, tools: [...tools] };
   }
 
-  /** Refuses an environment that cannot start `problem`. */
-  async checkStart(problem: Problem): Promise<void> {
-    await this.opening(problem, ["check"]).catch((error) => {
-      throw isFault(error)
-        ? new InputError(`${problem.origin}: ${error.message}. Fix the environment or the row.`)
-        : error;
-    });
+  /** Refuses an environment that cannot start an episode, and a user's agent that does not reach the model. */
+  async checkStart(problems: readonly Problem[]): Promise<void> {
+    const unasked = !this.rollout && problems.find(({ isUnasked }) => isUnasked);
+    for (const problem of unasked ? [unasked] : problems.slice(0, TRIED_ROWS)) {
+      const opening = await this.opening(problem, ["check"]).catch((error) => {
+        const advice = `Fix the ${this.rollout ? "function" : "environment"} or the row.`;
+        throw isFault(error)
+          ? new InputError(`${problem.origin}: ${error.message.replace(/\.$/, "")}. ${advice}`)
+          : error;
+      });
+      if (this.rollout) this.specimen = opening;
+      if (opening) return;
+    }
+    throw new InputError(
+      `${problems[0]!.origin}: the rollout returned without calling the model. Give llm.baseURL and llm.apiKey to the ` +
+        "agent's client, and await the agent.",
+    );
   }
 
   /** Plays one episode. `startKey` names the environment's random numbers. */
   play(model: ChatModel, problem: Problem, sampling: Sampling, startKey: StreamKey): Promise<Reply> {
+    if (this.rollout) return this.rollout.play(model, this.#startOf(problem, startKey), sampling);
     return playEpisode(model, () => this.#start(problem, startKey), this.limits, sampling);
   }
 
   /** Ends the processes and connections. Episodes that wait for one reject. */
   async close(): Promise<void> {
-    this.#closing ??= Promise.all([this.toolbox.close(), this.environment?.close()]);
+    this.#closing ??= Promise.all([this.toolbox.close(), this.environment?.close(), this.rollout?.close()]);
     await this.#closing;
+  }
+
+  /** A row with no question has no messages. */
+  #startOf(problem: Problem, key: StreamKey) {
+    return { row: problem.row, messages: problem.isUnasked ? [] : this.task.messages(problem), key };
   }
 
   async #start(problem: Problem, key: StreamKey): Promise<Surroundings> {
@@ -129,7 +157,7 @@ export class Agent {
       method: M,
       request: RequestOf<AgentService, M>,
       what: string = method,
-    ) => link.call(what, (peer, signal) => peer.ask(method, request, signal), home);
+    ) => link.call(what, (peer, signal) => peer.ask(method, request, signal), { pinned: home });
     const end = () => ask("end", { episode }, "succeeded or close");
     const observation = await ask("start", { episode, row, options, key });
     if (observation === undefined && problem.isUnasked) {

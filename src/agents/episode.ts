@@ -28,10 +28,13 @@ export interface Surroundings {
 }
 
 export type Limits = Pick<EpisodeSettings, "max_turns" | "max_tokens" | "max_calls_per_turn" | "max_result_characters">;
-export type Sampling = Pick<ReplyOptions, "maxNewTokens" | "temperature" | "key">;
+export interface Sampling extends Pick<ReplyOptions, "maxNewTokens" | "temperature" | "key"> {
+  /** Whether the replies will be trained on. A user's agent then has no say in how they are sampled. */
+  training?: boolean;
+}
 
 /** The turns as one sequence. Each prompt extends the turn before, so the last one holds every token. */
-function joinedTrace(traces: readonly Trace[]): Trace {
+export function joinedTrace(traces: readonly Trace[]): Trace {
   const promptTokens = traces[0]?.promptTokens ?? [];
   const last = traces.at(-1);
   const tokens = last ? [...last.promptTokens.slice(promptTokens.length), ...last.tokens] : [];
@@ -77,7 +80,8 @@ class Play {
     const [first] = this.replies;
     const promptTokens = first?.trace?.promptTokens.length ?? first?.promptTokenCount ?? 0;
     const maxTokens = first ? episodeTokens(limits, promptTokens) : (limits.max_tokens ?? undefined);
-    const options = { ...sampling, key, tools, episode: this, maxTokens };
+    const { maxNewTokens, temperature } = sampling;
+    const options = { maxNewTokens, temperature, key, tools, episode: this, maxTokens };
     const reply = await model.reply([...prompt, ...messages], options);
     if (reply.finishReason === "length" && reply.tokenCount === 0) {
       if (turn > 1) return reply;

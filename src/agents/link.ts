@@ -27,6 +27,16 @@ const REOPENING = { retries: 4, firstWaitSeconds: 0.4, isWorthRetrying: () => tr
 /** How many calls must work, one at a time, after a death that no one call could be blamed for. */
 const CALLS_ALONE = 100;
 
+/** While a promise that was given to `waitsFor` is pending, the call's time stands still. It starts anew after the last. */
+type Work<P, T> = (peer: P, signal: AbortSignal, waitsFor: (promise: Promise<unknown>) => void) => Promise<T>;
+
+interface CallOptions<P> {
+  /** The peer to run on. By default, any live one. */
+  pinned?: P;
+  /** Is passed on to the work, and is no time-out. */
+  ending?: AbortSignal;
+}
+
 const hasBegun = (peer: Peer, signal: AbortSignal) => peer.hasBegun?.(signal) ?? true;
 
 export class Link<P extends Peer> {
@@ -65,30 +75,35 @@ export class Link<P extends Peer> {
   }
 
   /**
-   * Runs `work` within the time limit, on `pinned` or else on a live peer. It rejects with a `Fault`, and with another
+   * Runs `work` within the time limit. It rejects with a `Fault`, and with another
    * error once there have been too many or the link is closed. `what` names the call in messages.
    */
-  call<T>(what: string, work: (peer: P, signal: AbortSignal) => Promise<T>, pinned?: P): Promise<T> {
-    return this.options.limit(() => this.#queue(() => this.#attempt(what, work, pinned)));
+  call<T>(what: string, work: Work<P, T>, options: CallOptions<P> = {}): Promise<T> {
+    return this.options.limit(() => this.#queue(() => this.#attempt(what, work, options)));
   }
 
-  async #attempt<T>(what: string, work: (peer: P, signal: AbortSignal) => Promise<T>, pinned?: P): Promise<T> {
+  async #attempt<T>(what: string, work: Work<P, T>, { pinned, ending }: CallOptions<P>): Promise<T> {
     const { closed, timeout_seconds: seconds } = this.options;
     this.#throwIfStopped();
     const peer = pinned ?? (await this.peer(what));
     const controller = new AbortController();
-    const { signal } = controller;
+    const signal = ending ? AbortSignal.any([controller.signal, ending]) : controller.signal;
     const abort = () => controller.abort();
-    const timer = setTimeout(abort, seconds * 1000);
+    let waits = 0;
+    const timer = setTimeout(() => waits === 0 && abort(), seconds * 1000);
+    const waitsFor = (promise: Promise<unknown>) => {
+      waits++;
+      void promise.catch(() => {}).then(() => --waits === 0 && this.#running.has(signal) && timer.refresh());
+    };
     closed.addEventListener("abort", abort);
     this.#running.set(signal, peer);
     try {
-      const result = await untilAborted(work(peer, signal), signal);
+      const result = await untilAborted(work(peer, signal, waitsFor), controller.signal);
       this.#record(what, false);
       if (--this.#callsAlone === 0) this.#queue.concurrency = Number.POSITIVE_INFINITY;
       return result;
     } catch (error) {
-      const isLate = signal.aborted;
+      const isLate = controller.signal.aborted;
       const mayBeCaused = (isLate || !(peer.isRemote || isFault(error))) && hasBegun(peer, signal);
       // It may be late only because another call has blocked the peer.
       if (isLate && !closed.aborted) await peer.checked;

@@ -5,6 +5,7 @@ import { InputError } from "../support/errors.js";
 import { keysIn } from "../support/keys.js";
 import { hideKeys } from "../support/masking.js";
 import { type Environment, isEnvironment } from "./environment.js";
+import type { RolloutFunction } from "./rollout/function.js";
 import { isTool, type Tool } from "./tools/tool.js";
 
 /** No JSON value has a function in it, which is what `not: {}` says in the JSON Schema. */
@@ -71,6 +72,26 @@ const environmentSettings = z
   .default(null)
   .describe("A game, a simulator or a simulated user that answers the model: its `module`, `options` and `gamma`.");
 
+const rolloutSettings = z
+  .strictObject({
+    module: z
+      // biome-ignore lint/suspicious/noExplicitAny: each function declares the types of its own rows and options.
+      .union([z.string().min(1), inline<RolloutFunction<any, any>>((value) => typeof value === "function")], {
+        error: "must be the path of a module whose default export is a function",
+      })
+      .describe("A TypeScript or JavaScript file whose default export plays an episode. From code, the function."),
+    options: z.record(z.string(), z.unknown()).default({}).describe("Passed to the function as `options`."),
+    max_sequences: z
+      .int()
+      .min(1)
+      .max(1000)
+      .default(32)
+      .describe("The most conversations that an episode may begin, those of sub-agents included."),
+  })
+  .nullable()
+  .default(null)
+  .describe("An agent of your own that plays the episodes: its `module`, `options` and `max_sequences`.");
+
 const episodeSettings = z
   .strictObject({
     max_turns: z.int().min(1).max(1000).default(8).describe("The most replies of the model in an episode."),
@@ -112,7 +133,7 @@ const episodeSettings = z
       .describe("The run stops when a tool gives nothing but errors in more episodes in a row. Null never stops it."),
   })
   .prefault({})
-  .describe("The limits of episodes with tools or an environment.");
+  .describe("The limits of episodes with tools, an environment or a rollout.");
 export type EpisodeSettings = z.output<typeof episodeSettings>;
 
 export const agentSettings = z.strictObject({
@@ -132,6 +153,7 @@ export const agentSettings = z.strictObject({
     .default({})
     .describe("A2A agents by name, each with a `url`. Each is offered as one tool of that name."),
   environment: environmentSettings,
+  rollout: rolloutSettings,
   episode: episodeSettings,
 });
 export type AgentSettings = z.output<typeof agentSettings>;
@@ -166,9 +188,9 @@ export function namesTools(settings: AgentSettings): boolean {
   return settings.tools.length + activeServers(settings).length + Object.keys(settings.a2aAgents).length > 0;
 }
 
-/** The paths of the tools' and the environment's modules. */
-export function modulePaths({ tools, environment }: AgentSettings): string[] {
-  return [...tools, environment?.module].filter(
+/** The paths of the modules of the tools, the environment and the rollout. */
+export function modulePaths({ tools, environment, rollout }: AgentSettings): string[] {
+  return [...tools, environment?.module, rollout?.module].filter(
     (entry): entry is string => typeof entry === "string" && !BUILT_IN_TOOLS.includes(entry),
   );
 }

@@ -54,7 +54,7 @@ export function chatApiModel(api: ChatApi): ChatModel {
     if (room <= 0) return { ...CUT_OFF };
     const request = {
       messages: apiMessages(messages, past?.echoes),
-      ...apiTools(tools),
+      ...apiTools(tools, options.mustCall),
       max_tokens: Math.min(options.maxNewTokens, room),
       temperature: options.temperature,
       seed: streamWords(options.key)[0] >>> 1,

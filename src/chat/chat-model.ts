@@ -1,5 +1,6 @@
 import type { Precision } from "../engine/device/open.js";
 import type { Sampled, SampleRequest } from "../engine/sampling/sampler.js";
+import type { ChatFormat } from "../engine/text/chat-format.js";
 import type { Message, ToolCall, ToolSpec } from "../engine/text/message.js";
 import { InputError } from "../support/errors.js";
 import type { StreamKey } from "../support/random.js";
@@ -14,6 +15,8 @@ export interface ReplyOptions {
   key: StreamKey;
   /** The tools that the reply may call. */
   tools?: readonly ToolSpec[];
+  /** The names of those tools of which the reply must call one. A model may pass over it. */
+  mustCall?: readonly string[];
   /** Asks for calls as `<tool_call>` blocks in the text, where 5.0 stays 5.0. A model may give `toolCalls` all the same. */
   verbatim?: boolean;
   /** The same object in every turn of one episode, whose messages only grow. */
@@ -34,6 +37,8 @@ export interface Trace {
   logProbs: readonly number[];
   /** Of a whole episode: which of `tokens` were sampled. The rest came from tools, the environment or the template. */
   mask?: readonly boolean[];
+  /** The episode's other sequences. Each sampled token is in just one. */
+  more?: readonly Trace[];
 }
 
 export interface Reply {
@@ -60,6 +65,10 @@ export interface Reply {
 export interface ChatModel {
   /** Known for a model on our own engine. Evaluations record it. */
   readonly precision?: Precision;
+  /** How many replies it works on at once, where that is known. */
+  readonly batch?: number;
+  /** Goes with `sample`: its template, the most tokens of a prompt and its reply, and whether it thinks unless told. */
+  readonly tokens?: { chat: ChatFormat; context: number; thinking: boolean };
   reply(messages: readonly Message[], options: ReplyOptions): Promise<Reply>;
   /** Says that an episode has ended, so that what was kept for it can go. */
   release?(episode: object): void;

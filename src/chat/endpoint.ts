@@ -124,5 +124,5 @@ export function endpointModel({ url, model, warn, thinking: wish, ...given }: En
       warnOnce("thinking", `The model at ${base} thinks, ${fault}. ${cure} to true and raise the token limit.`);
     },
   });
-  return { reply, name, meter: () => caller.meter() };
+  return { reply, name, batch: settings.concurrency, meter: () => caller.meter() };
 }

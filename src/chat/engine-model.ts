@@ -1,4 +1,4 @@
-import type { TokenSampler } from "../engine/sampling/sampler.js";
+import type { Sampler, TokenSampler } from "../engine/sampling/sampler.js";
 import type { ChatFormat, Message } from "../engine/text/chat-format.js";
 import { parseToolCalls, translateCalls } from "../engine/text/tool-calls.js";
 import type { ChatModel, ReplyOptions } from "./chat-model.js";
@@ -7,7 +7,12 @@ import type { ChatModel, ReplyOptions } from "./chat-model.js";
  * Our own engine as a `ChatModel`. Its replies carry the sampled token ids. An episode goes on from those ids, and only
  * the messages that came after them are encoded.
  */
-export function engineModel(sampler: TokenSampler, chat: ChatFormat, thinking: boolean): ChatModel {
+export function engineModel(
+  sampler: TokenSampler & Partial<Pick<Sampler, "decoder">>,
+  chat: ChatFormat,
+  thinking: boolean,
+): ChatModel {
+  const context = sampler.decoder?.model.positions ?? sampler.maxPositions;
   /** Each episode's tokens so far, and how many messages they stand for. */
   const episodes = new WeakMap<object, { tokens: readonly number[]; messages: number }>();
   // A group asks with one list of messages, back to back, which is then encoded once.
@@ -21,12 +26,14 @@ export function engineModel(sampler: TokenSampler, chat: ChatFormat, thinking: b
   };
   return {
     precision: sampler.precision,
+    batch: sampler.decoder?.plan.rows,
+    tokens: { chat, context, thinking },
     async reply(messages, options) {
       const { temperature, key, tools, episode, maxTokens, signal } = options;
       const promptTokens = encode(messages, options);
       let { maxNewTokens } = options;
       if (maxTokens !== undefined || episode) {
-        const room = Math.min(maxTokens ?? Infinity, sampler.maxPositions) - promptTokens.length;
+        const room = Math.min(maxTokens ?? Infinity, context) - promptTokens.length;
         if (room <= 0) return { text: "", finishReason: "length", tokenCount: 0 };
         maxNewTokens = Math.min(maxNewTokens, room);
       }

@@ -99,6 +99,8 @@ function ready(model: ChatModel, name: OpenModel["name"], { prompt, signal }: Op
     prompt: promptOf(prompt),
     memory: {},
     precision: model.precision,
+    batch: model.batch,
+    tokens: model.tokens,
     release: model.release?.bind(model),
     sample: model.sample?.bind(model),
     weigh: model.weigh?.bind(model),

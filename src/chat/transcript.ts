@@ -1,4 +1,4 @@
-/** The record of an episode with tools or an environment, as rewards see it and as files hold it. */
+/** The record of an episode with tools, an environment or a user's agent, as rewards see it and as files hold it. */
 import type { Message } from "../engine/text/message.js";
 import { writeToolCalls } from "../engine/text/tool-calls.js";
 import { meanOfKnown, sum } from "../support/numbers.js";
@@ -10,12 +10,21 @@ import { meanOfKnown, sum } from "../support/numbers.js";
 export const ENDINGS = ["done", "turn_limit", "token_limit", "failed", "fault"] as const;
 export type Ending = (typeof ENDINGS)[number];
 
-export interface Transcript {
+/** One conversation with the model. */
+export interface Thread {
   /** The messages before the model's first reply. */
   prompt: Message[];
   /** Its replies, and the results and observations between them. */
   messages: Message[];
+}
+
+/** Of a user's agent, `prompt` and `messages` are the conversation that ends with the answer, or else the longest. */
+export interface Transcript extends Thread {
   ending: Ending;
+  /** With a user's agent: its other conversations, its replies in all, and the reward that it returned. */
+  others?: Thread[];
+  model_calls?: number;
+  reward?: number;
   /** With an environment: what each step earned, and their discounted sum. */
   step_rewards?: number[];
   return?: number;
@@ -34,8 +43,15 @@ export function discounted(rewards: readonly number[], gamma: number): number {
   return sum(rewards.map((reward, step) => gamma ** step * reward));
 }
 
-export function repliesOf({ messages }: Pick<Transcript, "messages">): Message[] {
-  return messages.filter(({ role }) => role === "assistant");
+type Messages = Pick<Transcript, "messages" | "others">;
+
+/** What follows the prompt in each of an episode's conversations. The main one comes last. */
+export function allMessages({ messages, others = [] }: Messages): Message[] {
+  return [...others.flatMap((thread) => thread.messages), ...messages];
+}
+
+export function repliesOf(episode: Messages): Message[] {
+  return allMessages(episode).filter(({ role }) => role === "assistant");
 }
 
 /** Whether an outage may have had a part in an episode. Work that is taken up again plays such an episode afresh. */
@@ -67,8 +83,8 @@ export function episodeStats(transcripts: readonly (Transcript | undefined)[]): 
   const all = transcripts.filter((transcript) => transcript !== undefined);
   if (all.length === 0) return undefined;
   const whole = all.filter(({ ending }) => ending !== "fault");
-  const calls = whole.map(({ messages }) => sum(messages.map(({ tool_calls }) => tool_calls?.length ?? 0)));
-  const results = whole.flatMap(({ messages }) => messages.filter(({ role }) => role === "tool"));
+  const calls = whole.map((episode) => sum(allMessages(episode).map(({ tool_calls }) => tool_calls?.length ?? 0)));
+  const results = whole.flatMap(allMessages).filter(({ role }) => role === "tool");
   const failed = whole.filter(({ ending }) => ending === "failed").length;
   return {
     faults: all.length - whole.length,

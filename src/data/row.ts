@@ -6,6 +6,7 @@ import type { Row, SourceRow } from "./problem.js";
 /** What the config has that changes how rows are read. */
 export interface AgentUse {
   tools: boolean;
+  /** An environment or a rollout: the user's code is given each row, and may write its own prompt. */
   environment: boolean;
   /** The tools that need no settings, so that a row may name one although the config has none. */
   builtIn?: readonly string[];

@@ -91,6 +91,8 @@ mark { padding: 1px 2px; border-radius: 3px; color: inherit; background: var(--m
 .episode .turns { max-height: 22em; }
 .turn + .turn { margin-top: 6px; }
 .turn-result, .turn-error { padding-left: 8px; border-left: 2px solid var(--line); color: var(--muted); }
+.turn-prompt { color: var(--muted); }
+.turn + .turn-prompt { padding-top: 6px; border-top: 1px solid var(--line); }
 .turn-error { border-color: var(--bad); }
 .speaker { display: block; color: var(--muted); font: 600 11px/1.6 system-ui, sans-serif; }
 .figures { display: grid; grid-template-columns: minmax(0, 1fr) auto; gap: 0 12px; margin: 0; align-content: start; }

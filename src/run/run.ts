@@ -110,7 +110,12 @@ export class Run {
     if (warning && !this.results.warnings.includes(warning)) this.results.warnings.push(warning);
     this.results.data = job.data.report;
     this.results.metric = job.config.eval.metric;
-    this.results.system = sharedSystem(job.task, job.data.train);
+    // A user's agent writes its own system messages, so only one that the config sets is put around its requests.
+    const {
+      rollout,
+      prompt: { system },
+    } = job.config;
+    this.results.system = rollout ? (system === "auto" ? null : system) : sharedSystem(job.task, job.data.train);
     const prompt = promptOfRun(job.config.prompt, this.results.system);
     this.peftOptions = { architecture: job.files.architecture, baseModel: job.files.name, prompt };
     for (const note of job.data.report.notes) this.info(note);

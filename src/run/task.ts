@@ -46,13 +46,13 @@ export function markingOf(config: EvalConfig, named?: string): Record<string, un
 }
 
 export function agentUse(config: EvalConfig): AgentUse {
-  return { tools: namesTools(config), environment: config.environment !== null };
+  return { tools: namesTools(config), environment: Boolean(config.environment ?? config.rollout) };
 }
 
 export function refuseAgent(kind: string, config: EvalConfig): void {
   const why = TASKS[kind as TaskKind]?.refusesAgent;
-  if (why && (namesTools(config) || config.environment))
-    throw new InputError(`The ${kind} task ${why}. Remove the tools or environment.`);
+  if (why && (namesTools(config) || agentUse(config).environment))
+    throw new InputError(`The ${kind} task ${why}. Remove the ${config.rollout ? "rollout" : "tools or environment"}.`);
 }
 
 /** The splits of a run with this config. */
@@ -106,7 +106,7 @@ export async function withAgent<T>(
   const agent = await (await import("../agents/agent.js")).Agent.open(task, config);
   try {
     for (const problem of problems) agent.toolsOf(problem);
-    await agent.checkStart(problems.find(({ isUnasked }) => isUnasked) ?? problems[0]!);
+    await agent.checkStart(problems);
     return await work({ ...task, agent, whyUngradable: agent.judges ? () => null : task.whyUngradable });
   } finally {
     await agent.close();

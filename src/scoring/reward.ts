@@ -61,6 +61,8 @@ export interface RewardContext {
   messages(problem: Problem): Message[];
   /** The weight of `accuracy` in the same list. */
   accuracyWeight: number;
+  /** Whether that list has just one term. */
+  isAlone?: boolean;
 }
 
 /** A `type` of entry in the config's `rewards`. */

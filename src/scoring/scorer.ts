@@ -51,8 +51,11 @@ export interface ScorerOptions {
 
 /** An episode is judged by its environment, or else by its last reply. Steps of reasoning count in every turn. */
 function gradeOf(task: Grader, problem: Problem, { text, transcript }: Completion): Grade {
-  const grade = task.grade(problem, text);
+  let grade = task.grade(problem, text);
   if (!transcript) return grade;
+  // A number that a user's agent returns is its answer, with no mark.
+  const isBare = transcript.model_calls && grade.answer === null && grade.lenientAnswer && !/\s/.test(text.trim());
+  if (isBare) grade = task.grade(problem, `Final Answer: ${text.trim()}`);
   if (transcript.ending === "fault") return { ...task.grade({ ...problem, answer: null }, ""), correct: null };
   const correct = transcript.succeeded ?? grade.correct;
   if (transcript.ending === "failed") return { ...grade, correct: task.whyUngradable(problem) === null ? false : null };
@@ -93,7 +96,11 @@ export async function openScorer(listed: readonly Entry[], options: ScorerOption
   const { task, problems = [], thinking, kinds, judging } = options;
   const entries = withImpliedAccuracy(listed, kinds);
   const accuracy: (Entry & { reward_cut_off?: boolean }) | undefined = entries.find(({ type }) => type === "accuracy");
-  const context = { messages: (problem: Problem) => task.messages(problem), accuracyWeight: accuracy?.weight ?? 0 };
+  const context = {
+    messages: (problem: Problem) => task.messages(problem),
+    accuracyWeight: accuracy?.weight ?? 0,
+    isAlone: entries.length === 1,
+  };
   const needsAnswers = entries.find((entry) => kindOf(entry, kinds) && !kindOf(entry, kinds)!.needsNoAnswer);
   const rewards = new Map<Entry, Reward>();
   const graded = new WeakMap<Completion, { problem: Problem; grade: Grade }>();

@@ -52,9 +52,9 @@ function withCallsInText({ toolCalls = [], ...reply }: Reply): Reply {
 
 /** Episode `i` of a group, before it is scored. */
 export function rollReply(options: GroupOptions, i: number): Promise<Reply> {
-  const { model, task, problem, maxNewTokens, temperature, key, startKey = key } = options;
+  const { model, task, problem, maxNewTokens, temperature, key, startKey = key, training } = options;
   const sampling = { maxNewTokens, temperature, key: [...key, problem.id, i] };
-  if (task.agent) return task.agent.play(model, problem, sampling, [...startKey, problem.id]);
+  if (task.agent) return task.agent.play(model, problem, { ...sampling, training }, [...startKey, problem.id]);
   const [messages, tools] = [task.messages(problem), task.offered?.(problem)];
   return tools
     ? model.reply(messages, { ...sampling, tools, verbatim: true }).then(withCallsInText)

@@ -64,8 +64,11 @@ export class Prompts {
       texts: (problem) => [this.textOf(problem)],
       tokens: (problem) => this.of(problem).length,
     });
-    if (over.length === 0)
-      return { prompt: longest, sequence: limit ? Math.min(room, episodeTokens(limit, longest)) : longest + newTokens };
+    if (over.length === 0 && !limit) return { prompt: longest, sequence: longest + newTokens };
+    if (over.length === 0) {
+      const prompt = longest && Math.min(longest + this.#addedByAgent(room - needed), room - needed);
+      return { prompt, sequence: Math.min(room, episodeTokens(limit!, prompt)) };
+    }
     const episodeAdvice = room < maxPositions ? "Raise episode.max_tokens, or offer" : "Offer";
     throw new InputError(
       `${over.length} of ${problems.length} prompts are too long: ${this.#list(over)}. ` +
@@ -73,6 +76,17 @@ export class Prompts {
           ? `${this.files.name} has room for ${room} tokens in all, and ${setting} is ${newTokens}. Lower ${setting}, `
           : `An episode has room for ${room} tokens in all. ${episodeAdvice} fewer tools, `) +
         "or shorten or remove those rows.",
+    );
+  }
+
+  /** A user's agent writes its own prompts, so one of its requests stands for what it adds to each. It may have `most`. */
+  #addedByAgent(most: number): number {
+    const { messages, tools } = this.task.agent?.specimen ?? {};
+    const tokens = messages ? this.files.chat.encodePrompt(messages, { thinking: this.thinking, tools }).length : 0;
+    if (tokens <= most) return tokens;
+    throw new InputError(
+      `The rollout's first request has ${tokens} tokens, and there is room for ${most}. Shorten the agent's prompt, ` +
+        "or raise episode.max_tokens if the model's context holds more.",
     );
   }
 

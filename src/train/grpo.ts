@@ -1,10 +1,9 @@
 /** Group relative policy optimisation. The objective is in `objectives.ts`, and what a step reports in `grpo-metrics.ts`. */
 
 import type { Adapter } from "../engine/model/adapter.js";
-import { trainedTokens } from "../engine/model/micro-batches.js";
 import { known, sum } from "../support/numbers.js";
 import { groupAdvantages } from "./advantages.js";
-import { exampleOf } from "./examples.js";
+import { exampleOf, tokensIn } from "./examples.js";
 import { checkedMetrics, type GrpoBatch, type GrpoMetrics } from "./grpo-metrics.js";
 import type { GrpoSettings } from "./grpo-settings.js";
 import { coefficientsOf } from "./objective-settings.js";
@@ -44,7 +43,7 @@ async function sampleBatch(job: GrpoJob, index: number): Promise<GrpoBatch> {
       isTrained(episode, settings) ? { ...exampleOf(episode), advantage: advantages[g]![i]! } : [],
     ),
   );
-  const [tokens, completions] = [sum(examples.map(trainedTokens)), known(rewards.flat()).length];
+  const [tokens, completions] = [sum(examples.map(tokensIn)), known(rewards.flat()).length];
   const batch = { groups, sampled, advantages, tokens, completions };
   // With no KL term, a built-in loss and its gradient are exactly 0 at an advantage of 0, so a tied group needs no pass.
   if (settings.kl_coef === 0)

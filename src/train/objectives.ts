@@ -1,6 +1,7 @@
 /** Losses, as plain functions of log-probabilities. They run between the forward and the backward pass. */
 import type { Example } from "../engine/model/micro-batches.js";
 import { sum } from "../support/numbers.js";
+import type { WholeExample } from "./examples.js";
 
 /** An example's part of a loss. */
 export interface Term {
@@ -16,13 +17,16 @@ export interface Objective<E extends Example> {
   (example: E, logProbs: Float32Array): Term | Promise<Term>;
   /** In GRPO, what it was made from, so that another rank can make the same. */
   context?: LossContext;
+  /** Says that a token's weight depends on no other token's log-probability. */
+  isTokenwise?: boolean;
 }
 
 export function sftObjective(_: Example, logProbs: Float32Array): Term {
   return { loss: -sum(logProbs), weights: new Float32Array(logProbs.length).fill(-1) };
 }
+sftObjective.isTokenwise = true;
 
-export interface GrpoExample extends Example {
+export interface GrpoExample extends WholeExample {
   advantage: number;
   /** Under the reference policy. Not needed when the KL coefficient is 0. */
   referenceLogProbs?: Float32Array;
@@ -124,15 +128,23 @@ export interface LossContext extends Required<Coefficients> {
 
 export type StepLoss = (context: LossContext) => { objective: Objective<GrpoExample>; divisor: number };
 
-const perToken: StepLoss = (context) => ({ objective: grpoObjective(context), divisor: context.totalTokens });
+const tokenwise = (objective: BuiltInObjective) => Object.assign(objective, { isTokenwise: true });
+
+const perToken: StepLoss = (context) => ({
+  objective: tokenwise(grpoObjective(context)),
+  divisor: context.totalTokens,
+});
 
 /** `objective-settings.ts` has the defaults that go with each. They are all that sets DAPO apart. */
 export const LOSSES = {
   grpo: perToken,
-  grpo_paper: (context) => ({ objective: perCompletion(grpoObjective(context)), divisor: context.totalCompletions }),
+  grpo_paper: (context) => ({
+    objective: tokenwise(perCompletion(grpoObjective(context))),
+    divisor: context.totalCompletions,
+  }),
   dapo: perToken,
   dr_grpo: (context) => ({
-    objective: grpoObjective(context),
+    objective: tokenwise(grpoObjective(context)),
     divisor: context.totalCompletions * context.maxNewTokens,
   }),
   gspo: (context) => ({ objective: perCompletion(gspoObjective(context)), divisor: context.totalCompletions }),

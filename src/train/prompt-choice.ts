@@ -16,14 +16,19 @@ export interface GroupRecord {
   right: number;
 }
 
-/** For each episode, whether it is right and not cut off. With no answer to go by, whether it beats the group's mean. */
+/**
+ * For each episode, whether it is right and not cut off. With no answer to go by, whether it beats the group's mean.
+ * That will also do where a rollout gives the reward and no term checks the answer.
+ */
 export function successes({ episodes }: Group): boolean[] {
   const rewards = known(episodes.map(({ reward }) => reward));
   // The mean of equal rewards may round to less than they are.
   const bar = Math.max(mean(rewards), Math.min(...rewards));
-  return episodes.map(
-    ({ reply, grade, reward }) => reward !== null && reply.finishReason === "stop" && (grade.correct ?? reward > bar),
-  );
+  return episodes.map(({ reply, grade, reward, terms }) => {
+    if (reward === null || reply.finishReason !== "stop") return false;
+    const goesByReward = reply.transcript?.reward !== undefined && !("accuracy" in terms);
+    return grade.correct === true || ((grade.correct === null || goesByReward) && reward > bar);
+  });
 }
 
 export function outcomeOf(group: Group, step: number): GroupRecord {

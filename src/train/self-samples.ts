@@ -1,5 +1,6 @@
 /** Which of a model's own replies to a problem SFT trains on. */
 import { z } from "zod";
+import { allMessages } from "../chat/transcript.js";
 import type { Problem } from "../data/problem.js";
 import type { ChatFormat } from "../engine/text/chat-format.js";
 import { withoutThinking } from "../engine/text/thinking.js";
@@ -68,6 +69,8 @@ export interface KeptSample {
   /** Of an episode, whose `completion` holds every turn: its prompt, and which of `token_ids` were sampled. */
   prompt_token_ids?: readonly number[];
   mask?: readonly boolean[];
+  /** The other sequences of a user's agent. */
+  more?: Pick<KeptSample, "completion" | "token_ids" | "prompt_token_ids" | "mask">[];
 }
 
 export interface Choice {
@@ -140,18 +143,26 @@ export function chooseSamples(group: Group, { task, chat, settings, room }: Choi
     const marked = min_reward === null && !transcript ? withAnswerLine(problem, episode, task) : undefined;
     if (!(min_reward === null ? marked || succeeded[index] : reward >= min_reward)) return "wrong";
     choice.right++;
-    const working = transcript?.messages.map(({ content }) => content).join("\n") ?? reply.text;
+    const working = transcript
+      ? allMessages(transcript)
+          .map(({ content }) => content)
+          .join("\n")
+      : reply.text;
     if (drop_guesses && grade.lenientCorrect && isGuess(working, problem.answer!)) return "guess";
-    const { promptTokens, mask } = reply.trace!;
+    const { promptTokens, mask, more: traces = [] } = reply.trace!;
     const own = marked?.slice(chat.openedThinking(promptTokens).length);
     const ids = own ? idsOf(own, reply.trace!.tokens, chat) : [...reply.trace!.tokens];
     if (ids.length + (transcript ? promptTokens.length : 0) > room) return "too_long";
+    if (traces.some((each) => each.promptTokens.length + each.tokens.length > room)) return "too_long";
     const completion = chat.decode(ids);
-    const words = completion.trim().replace(/\s+/g, " ");
+    const more = traces.map(({ promptTokens: prompt_token_ids, tokens, mask }) => {
+      return { completion: chat.decode(tokens), token_ids: [...tokens], prompt_token_ids, mask };
+    });
+    const words = [completion, ...more.map((each) => each.completion)].join("\n").trim().replace(/\s+/g, " ");
     if (seen.has(words)) return "duplicate";
     seen.add(words);
     if (choice.kept.length === keep_per_problem) return "surplus";
-    const turns = transcript && { prompt_token_ids: promptTokens, mask };
+    const turns = transcript && { prompt_token_ids: promptTokens, mask, ...(more.length > 0 && { more }) };
     choice.kept.push({ completion, reward, answer_added: marked !== undefined, token_ids: ids, ...turns });
     return "kept";
   }

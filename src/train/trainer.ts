@@ -2,13 +2,14 @@
 
 import { Mirror } from "../engine/device/memory.js";
 import { Adapter } from "../engine/model/adapter.js";
-import { type Example, trainedTokens } from "../engine/model/micro-batches.js";
 import type { Passes, Scores } from "../engine/model/passes.js";
 import type { AdapterWeights } from "../engine/model/types.js";
 import type { Engine } from "../engine/sampling/engine.js";
-import { sum } from "../support/numbers.js";
+import { known, sum } from "../support/numbers.js";
 import { stopwatch } from "../support/time.js";
-import type { Objective } from "./objectives.js";
+import { tokensIn, type WholeExample } from "./examples.js";
+import type { Objective, Term } from "./objectives.js";
+import { SequenceList } from "./sequence-list.js";
 
 export interface Gradient {
   /** 0 if no token is trained. */
@@ -43,6 +44,16 @@ export interface StepTime {
 
 const [BETA1, BETA2, EPSILON] = [0.9, 0.999, 1e-8];
 const IO = { settings: { dtype: "f32", rows: 1, cols: 8 }, norm: { dtype: "f32", rows: 1, cols: 1 } } as const;
+
+export async function scoreWhole(
+  passes: Passes,
+  examples: readonly WholeExample[],
+  adapter: Adapter | undefined,
+  temperature: number,
+): Promise<Scores[]> {
+  const list = new SequenceList(examples);
+  return list.joined(await passes.score(list.sequences, adapter, temperature));
+}
 
 export class Trainer {
   /** What `accumulate` has summed since the last update. */
@@ -86,33 +97,55 @@ export class Trainer {
   }
 
   /** The examples' log-probabilities under any adapter, with no gradient. */
-  score(examples: readonly Example[], adapter: Adapter | undefined, temperature: number): Promise<Scores[]> {
-    return this.engine.passes.score(examples, adapter, temperature);
+  score(examples: readonly WholeExample[], adapter: Adapter | undefined, temperature: number): Promise<Scores[]> {
+    return scoreWhole(this.engine.passes, examples, adapter, temperature);
   }
 
   /**
    * Adds the gradient of the examples' summed losses over `divisor`, however they are split into micro-batches. By
    * default that is the mean over their trained tokens.
    */
-  async accumulate<E extends Example>(
+  async accumulate<E extends WholeExample>(
     examples: readonly E[],
     objective: Objective<E>,
     temperature = 1,
     divisor?: number,
   ): Promise<Gradient> {
-    const tokens = sum(examples.map(trainedTokens));
+    const tokens = sum(examples.map(tokensIn));
     const by = divisor ?? tokens;
-    let loss = 0;
-    let clipped: number | null = null;
-    const scores = await this.#differentiate(examples, temperature, async (index, logProbs) => {
-      const term = await objective(examples[index]!, logProbs);
-      loss += term.loss / by;
-      if (term.clipped !== undefined) clipped = (clipped ?? 0) + term.clipped;
-      const weights = new Float32Array(term.weights);
+    const list = new SequenceList(examples);
+    const terms = await this.#termsAhead(examples, objective, temperature);
+    const isAhead = new Set(terms.keys());
+    const seen: Float32Array[] = [];
+    const scores = await this.#differentiate(list.sequences, temperature, async (index, logProbs) => {
+      const { example, start, end } = list.places[index]!;
+      if (!isAhead.has(example)) {
+        // The sequences still to come stand as zeros, so only an example's last term is whole.
+        seen[example] ??= new Float32Array(tokensIn(examples[example]!));
+        seen[example].set(logProbs, start);
+        terms.set(example, await objective(examples[example]!, seen[example]));
+      }
+      const weights = new Float32Array(terms.get(example)!.weights).subarray(start, end);
       for (let i = 0; i < weights.length; i++) weights[i]! /= by;
       return weights;
     });
-    return { loss, tokens, clipped, scores };
+    const clipped = known(Array.from(terms.values(), (term) => term.clipped));
+    const loss = sum(Array.from(terms.values(), (term) => term.loss / by));
+    return { loss, tokens, clipped: clipped.length > 0 ? sum(clipped) : null, scores: list.joined(scores) };
+  }
+
+  /**
+   * An example's sequences may go backward in different micro-batches. Where a token's weight depends on other tokens,
+   * such an example is scored whole beforehand.
+   */
+  async #termsAhead<E extends WholeExample>(examples: readonly E[], objective: Objective<E>, temperature: number) {
+    const terms = new Map<number, Term>();
+    const indices = objective.isTokenwise ? [] : [...examples.keys()].filter((index) => examples[index]!.more);
+    if (indices.length === 0) return terms;
+    const several = indices.map((index) => examples[index]!);
+    const scores = await scoreWhole(this.engine.passes, several, this.adapter, temperature);
+    for (const [i, index] of indices.entries()) terms.set(index, await objective(several[i]!, scores[i]!.logProbs));
+    return terms;
   }
 
   /** Takes an AdamW step and clears the gradient. Returns its norm before clipping: if that is not finite, nothing moved. */

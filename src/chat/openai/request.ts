@@ -13,8 +13,18 @@ export function apiToolCall(id: string, call: { name: string; arguments: string 
   return { id, type: "function" as const, function: call };
 }
 
-export function apiTools(tools: readonly ToolSpec[]): Pick<ChatApiRequest, "tools"> {
-  return tools.length > 0 ? { tools: tools.map((tool) => ({ type: "function", function: tool })) } : {};
+/** With `mustCall`, the reply has to call one of the tools of those names. */
+export function apiTools(
+  tools: readonly ToolSpec[],
+  mustCall?: readonly string[],
+): Pick<ChatApiRequest, "tools" | "tool_choice"> {
+  if (tools.length === 0) return {};
+  // Every server knows "required", and not all know a choice by name.
+  const offered = tools.filter(({ name }) => mustCall?.includes(name) ?? true);
+  return {
+    tools: offered.map((tool) => ({ type: "function", function: tool })),
+    ...(mustCall && { tool_choice: "required" }),
+  };
 }
 
 /**

@@ -40,9 +40,9 @@ export interface Tested {
 
 /** A message of an episode. */
 export interface Turn {
-  /** `model`, `environment`, or a tool's name. */
+  /** `model`, `environment`, a tool's name, or with a user's agent a role or `prompt`. */
   speaker: string;
-  kind: "reply" | "result" | "error";
+  kind: "prompt" | "reply" | "result" | "error";
   text: string;
 }
 

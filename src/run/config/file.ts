@@ -3,7 +3,7 @@
 import { existsSync } from "node:fs";
 import { dirname, join, parse, resolve } from "node:path";
 import { type ParseError, parse as parseWithComments, printParseErrorCode, visit } from "jsonc-parser";
-import { BUILT_IN_TOOLS } from "../../agents/settings.js";
+import { BUILT_IN_TOOLS, namesTools } from "../../agents/settings.js";
 import { kindOf } from "../../scoring/settings.js";
 import { InputError } from "../../support/errors.js";
 import { readTextFile } from "../../support/files.js";
@@ -48,7 +48,7 @@ export function resolvePaths(config: Tree, base: string): void {
     fix(judge, "model", (name) => Boolean(judge.endpoint ?? judge.servers) || isHubName(name));
     for (const key of ["adapter", "cache"]) fix(judge, key);
   }
-  fix(config.environment, "module");
+  for (const section of [config.environment, config.rollout]) fix(section, "module");
   if (Array.isArray(config.tools))
     for (const i of config.tools.keys()) fix(config.tools, String(i), (name) => BUILT_IN_TOOLS.includes(name));
   for (const server of Object.values(isTree(config.mcpServers) ? config.mcpServers : {})) {
@@ -57,16 +57,16 @@ export function resolvePaths(config: Tree, base: string): void {
   }
 }
 
-/** An environment's step rewards are always a term. By default they are the only one. */
-function scoreEnvironment(config: EvalConfig, written: Tree, where: string): void {
-  const isNamed = config.rewards.some(({ type }) => type === "environment");
-  if (!config.environment) {
-    if (isNamed)
-      throw new InputError(`${where}: the environment reward needs an "environment". Add one, or remove it.`);
+/** What an environment or a rollout pays is always a term. By default it is the only one. */
+function scoreOwn(config: EvalConfig, key: "environment" | "rollout", written: Tree, where: string): void {
+  const isNamed = config.rewards.some(({ type }) => type === key);
+  if (!config[key]) {
+    const needed = key === "rollout" ? 'a "rollout"' : 'an "environment"';
+    if (isNamed) throw new InputError(`${where}: the ${key} reward needs ${needed}. Add one, or remove it.`);
     return;
   }
   if (written.rewards === undefined) config.rewards = [];
-  if (!isNamed) config.rewards.push({ type: "environment", weight: 1 });
+  if (!isNamed) config.rewards.push(kindOf({ type: key })!.settings.parse({ type: key }) as EvalConfig["rewards"][0]);
 }
 
 /** Unless a metric is named, policies are judged by what they are trained for: accuracy only if a reward checks answers. */
@@ -136,7 +136,12 @@ export function parseEvalConfig(input: Partial<ConfigInput> | Tree, where = "con
 
 function completed<T extends EvalConfig>(config: T, input: Tree, where: string): T {
   resolvePaths(config, process.cwd());
-  scoreEnvironment(config, input, where);
+  if (config.rollout && (config.environment || namesTools(config))) {
+    throw new InputError(
+      `${where}: a rollout runs its own tools and its own loop. Remove "tools", "mcpServers", "a2aAgents" and "environment".`,
+    );
+  }
+  for (const key of ["environment", "rollout"] as const) scoreOwn(config, key, input, where);
   chooseMetric(config);
   return config;
 }

@@ -44,6 +44,7 @@ export function sharedConfig(config: Config): object {
     mcpServers: Object.fromEntries(servers),
     a2aAgents: JSON.parse(JSON.stringify(stored.a2aAgents, hidden)),
     environment: stored.environment && masked(stored.environment),
+    rollout: stored.rollout && masked(stored.rollout),
     grpo: { ...stored.grpo, ...Object.fromEntries(own) },
     rewards,
   };

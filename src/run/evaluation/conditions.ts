@@ -68,13 +68,14 @@ export async function replyConditions(
   config: EvalConfig,
   thinking?: boolean,
 ): Promise<unknown> {
-  const { environment, mcpServers, a2aAgents, episode } = config;
+  const { environment, rollout, mcpServers, a2aAgents, episode } = config;
   const { tool_sources, server_sources } = await sourcesOf(config);
   const settings = [
     environment && without(environment, ["module"]),
     mcpServers,
     a2aAgents,
     without(episode, FREE_KEYS),
+    ...(rollout ? [without(rollout, ["module"]), config.prompt] : []),
   ];
   const agent = [settings, tool_sources, server_sources];
   return [await identityOf(spec, model, config), model.files ? model.prompt.thinking : thinking, agent];

@@ -174,8 +174,9 @@ export async function conduct(sitting: Sitting, { observer = {}, ...options }: E
   const { exam, subject, prompt, ownThinking } = sitting;
   const config = exam.isUnrewarded ? { ...sitting.config, rewards: [] } : sitting.config;
   const work = { ...sitting, ...options, config, observer, problems: exam.problems };
-  if (exam.stored && config.environment)
-    throw new InputError("An environment's episodes must be played. Give a model or an endpoint, not predictions.");
+  const player = config.rollout ? "A rollout" : config.environment && "An environment";
+  if (exam.stored && player)
+    throw new InputError(`${player}'s episodes must be played. Give a model or an endpoint, not predictions.`);
   // A stored completion is an episode's last reply, which needs no tool.
   if (exam.stored) return withRewards(work, await exam.task(config.prompt));
 

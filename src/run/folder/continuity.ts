@@ -23,6 +23,7 @@ const SHARED_KEYS = [
   "prompt",
   ...Object.keys(TASK_SECTIONS),
   "environment",
+  "rollout",
   "episode",
   "seed",
   "precision",
@@ -46,7 +47,7 @@ export const IDLE_KEYS = [
 const FREE_KEYS = [
   ...IDLE_KEYS,
   /^(sft|grpo)\.(max_steps|num_epochs)$/,
-  /^(model\.(base_model|adapter)|(rewards\.\d+|grpo\.(advantage|loss)|environment)\.module)$/,
+  /^(model\.(base_model|adapter)|(rewards\.\d+|grpo\.(advantage|loss)|environment|rollout)\.module)$/,
   /^data\.(train|test)\b/,
 ];
 /** A training stage cannot come after these: their outcome would no longer follow from it. */
@@ -119,10 +120,10 @@ export function settingsConflict(past: Past, config: Config): string | undefined
 const CONTENTS: Record<keyof Fingerprints, [key: keyof Config, name: string]> = {
   data: ["data", "the data"],
   base_model: ["model", "the base model"],
-  tools: ["episode", "the tools or the environment"],
+  tools: ["episode", "the tools, the environment or the rollout"],
   reward_code: ["rewards", "the reward code"],
   objective_code: ["grpo", "the objective code"],
-  tool_sources: ["episode", "a function or an imported file of the tools or the environment"],
+  tool_sources: ["episode", "a function or an imported file of the tools, the environment or the rollout"],
   server_sources: ["episode", "the code of an MCP server"],
   reward_sources: ["rewards", "a function or an imported file of the rewards"],
   objective_sources: ["grpo", "a function or an imported file of the objective"],

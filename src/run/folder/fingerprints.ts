@@ -46,6 +46,7 @@ type Sourced = AgentSettings & Pick<Config, "rewards" | "grpo">;
 export async function sourcesOf(config: Sourced, problems: readonly Problem[] = []): Promise<Partial<Fingerprints>> {
   const environment = config.environment?.module;
   const ofEnvironment = typeof environment === "object" ? [environment, ...(environment.tools ?? [])] : [];
+  const ofRollout = [config.rollout?.module].filter((module) => typeof module === "function");
   const ofRows = new Set(problems.flatMap(({ tools = [] }) => tools.filter(isTool)));
   const programs = activeServers(config).map(([name, written]) => {
     const { command, args = [], cwd } = withVariables(written, `mcpServers.${name}`);
@@ -54,7 +55,7 @@ export async function sourcesOf(config: Sourced, problems: readonly Problem[] = 
   const modules = {
     reward_sources: config.rewards.filter(isCustom).map(({ module }) => module),
     objective_sources: ownEntries(config.grpo).map(([, { module }]) => module),
-    tool_sources: [...modulePaths(config), ...config.tools.filter(isTool), ...ofEnvironment, ...ofRows],
+    tool_sources: [...modulePaths(config), ...config.tools.filter(isTool), ...ofEnvironment, ...ofRollout, ...ofRows],
   };
   const hashes: Partial<Fingerprints> = {};
   for (const [key, list] of Object.entries(modules))

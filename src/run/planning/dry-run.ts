@@ -79,8 +79,9 @@ async function exampleOf({ config, data, task, files: { chat }, prompts }: Train
   const examples = config.sft.source === "self" || turnsIn(problem) === 0 ? [] : lessons.examplesOf(problem);
   const [example, ...later] = examples;
   if (!example) {
-    const messages = (await task.agent?.opening(problem, [config.seed, "dry run"])) ?? task.messages(problem);
-    const options = prompts.optionsOf(problem);
+    const opening = (await task.agent?.opening(problem, [config.seed, "dry run"])) ?? task.agent?.specimen;
+    const messages = opening?.messages ?? task.messages(problem);
+    const options = { ...prompts.optionsOf(problem), ...(opening && { tools: opening.tools }) };
     const [prompt, promptTokens] = [chat.renderPrompt(messages, options), chat.encodePrompt(messages, options).length];
     return { prompt, promptTokens, completion: null, completionTokens: 0, parts: [] };
   }
@@ -102,9 +103,8 @@ async function exampleOf({ config, data, task, files: { chat }, prompts }: Train
 
 function toolsOf({ data, task, files, prompts }: TrainingJob): DryRun["tools"] {
   const problems = task.agent ? data.train : data.train.filter(({ tools }) => tools);
-  const specs = new Map(
-    problems.flatMap((problem) => prompts.optionsOf(problem).tools ?? []).map((spec) => [spec.name, spec]),
-  );
+  const offered = task.agent?.specimen?.tools ?? problems.flatMap((problem) => prompts.optionsOf(problem).tools ?? []);
+  const specs = new Map(offered.map((spec) => [spec.name, spec]));
   return specs.size === 0 ? undefined : { format: files.chat.toolFormat.kind, offered: [...specs.values()] };
 }
 
@@ -116,8 +116,8 @@ async function referenceRewards({
   prompts,
   scorer,
 }: TrainingJob): Promise<DryRun["referenceRewards"]> {
-  // Only play shows what an environment pays.
-  if (config.environment) return [];
+  // Only play shows what an environment or a rollout pays.
+  if (config.environment || config.rollout) return [];
   const lessons = new Lessons(prompts, "all");
   const problems = data.train.filter(({ answer }) => answer !== null).slice(0, SCORED_PROBLEMS);
   return Promise.all(

@@ -12,7 +12,7 @@ import type { Message } from "../../engine/text/message.js";
 import { type GroupOptions, rollGroup, rollReplies } from "../../tasks/group.js";
 import { lossIn } from "../../train/grpo.js";
 import { type LossContext, type Objective, sftObjective } from "../../train/objectives.js";
-import { Trainer, type UpdateSettings } from "../../train/trainer.js";
+import { scoreWhole, Trainer, type UpdateSettings } from "../../train/trainer.js";
 import { Compute } from "../compute.js";
 import { storedForm } from "../config/stored.js";
 import type { Fingerprints } from "../folder/results.js";
@@ -112,7 +112,7 @@ export class Member {
   }
 
   score(handle: Handle | undefined, examples: readonly Example[], temperature: number) {
-    return this.#compute.engine.passes.score(examples, this.#adapters.get(handle), temperature);
+    return scoreWhole(this.#compute.engine.passes, examples, this.#adapters.get(handle), temperature);
   }
 
   /** With no `context`, the objective is SFT's. */

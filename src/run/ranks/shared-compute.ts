@@ -6,13 +6,14 @@
 import type { ChatModel } from "../../chat/chat-model.js";
 import type { Problem } from "../../data/problem.js";
 import type { Adapter } from "../../engine/model/adapter.js";
-import { type Example, trainedTokens } from "../../engine/model/micro-batches.js";
+import type { Example } from "../../engine/model/micro-batches.js";
 import type { Scores } from "../../engine/model/passes.js";
 import type { AdapterWeights } from "../../engine/model/types.js";
 import type { Engine } from "../../engine/sampling/engine.js";
 import type { Message } from "../../engine/text/message.js";
 import { known, mean, sum } from "../../support/numbers.js";
 import { type GroupOptions, type GroupPlayer, rollGroup, rollReplies } from "../../tasks/group.js";
+import { tokensIn, type WholeExample } from "../../train/examples.js";
 import type { Objective } from "../../train/objectives.js";
 import { type Gradient, type StepTime, Trainer, type TrainerState, type UpdateSettings } from "../../train/trainer.js";
 import { Compute } from "../compute.js";
@@ -68,7 +69,7 @@ class SharedTrainer extends Trainer {
     examples: readonly E[],
     objective: Objective<E>,
     temperature = 1,
-    divisor = sum(examples.map(trainedTokens)),
+    divisor = sum(examples.map(tokensIn)),
   ): Promise<Gradient> {
     const { shares, answers } = await this.#share<E, "accumulate">(
       examples,
@@ -99,15 +100,15 @@ class SharedTrainer extends Trainer {
     super.free();
   }
 
-  async #share<E extends Example, M extends "score" | "accumulate">(
+  async #share<E extends WholeExample, M extends "score" | "accumulate">(
     examples: readonly E[],
     here: (examples: E[]) => Promise<Answer<M>>,
     there: (examples: Example[]) => Call<M>,
   ) {
-    const pieces = examples.map(({ prompt, completion }) => ({
+    const pieces = examples.map(({ prompt, completion, more = [] }) => ({
       family: prompt.join(),
       shared: prompt.length,
-      own: completion.length,
+      own: completion.length + sum(more.map((each) => each.prompt.length + each.completion.length)),
     }));
     const pick = (indices: number[]) => indices.map((index) => examples[index]!);
     const shares = this.team.share<M>(

@@ -4,7 +4,6 @@ import { createHash } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import type { ChatModel } from "../../chat/chat-model.js";
 import type { Problem } from "../../data/problem.js";
-import type { Example } from "../../engine/model/micro-batches.js";
 import { translateCalls } from "../../engine/text/tool-calls.js";
 import { hashFiles, jsonLines, wholeJsonLines, writeFileAtomic } from "../../support/files.js";
 import { openSampleJournal } from "../../support/journal.js";
@@ -20,6 +19,7 @@ import {
   nothingKeptAdvice,
   SAMPLE_FATES,
 } from "../../train/self-samples.js";
+import type { Lesson } from "../../train/sft.js";
 import { NothingToTrain } from "../failures.js";
 import { checkpointSteps } from "../folder/checkpoints.js";
 import type { SamplingResult } from "../folder/results.js";
@@ -129,7 +129,7 @@ async function sampleAndWrite(run: Run): Promise<SamplingResult> {
 }
 
 /** The examples of `sft.source: "self"`. Once SFT has a checkpoint they are read back, and not scored again. */
-export async function selfExamples(run: Run): Promise<Example[]> {
+export async function selfExamples(run: Run): Promise<Lesson[]> {
   const { results, job } = run;
   const trainedOn = checkpointSteps(run.folder.checkpointsDir("sft")).length > 0 ? results.sampling?.sha256 : undefined;
   if (trainedOn !== (await hashOf(run))) {
@@ -139,11 +139,14 @@ export async function selfExamples(run: Run): Promise<Example[]> {
   }
   const problems = new Map(job.sampled.map((problem) => [problem.id, problem]));
   const samples = await readLines<KeptSample & { id: string }>(pathsOf(run).samples);
-  return samples.map(({ id, token_ids, prompt_token_ids, mask }) => ({
-    prompt: prompt_token_ids ?? job.prompts.of(problems.get(id)!),
-    completion: token_ids,
-    mask,
-  }));
+  return samples.map((sample) => {
+    const examples = [sample, ...(sample.more ?? [])].map(({ token_ids, prompt_token_ids, mask }) => ({
+      prompt: prompt_token_ids ?? job.prompts.of(problems.get(sample.id)!),
+      completion: token_ids,
+      mask,
+    }));
+    return { examples: () => examples };
+  });
 }
 
 /** How each problem went in the sampling that SFT trained on, if there was one. */

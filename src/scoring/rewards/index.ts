@@ -8,4 +8,5 @@ export { json } from "./json.js";
 export { keywords } from "./keywords.js";
 export { length } from "./length.js";
 export { lengthPenalty } from "./length-penalty.js";
+export { rollout } from "./rollout.js";
 export { step } from "./step.js";

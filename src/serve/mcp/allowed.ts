@@ -82,6 +82,7 @@ function because(reason: string, section: string, names: string): Record<string,
 /** Why a key, with all that is below it, is not allowed. Null and the default are still accepted. */
 export const REFUSED: Readonly<Record<string, string>> = {
   environment: "runs a module",
+  rollout: "runs a module",
   mcpServers: "starts commands and connects to addresses",
   a2aAgents: "connects to addresses",
   "monitoring.use_wandb": "starts Python and sends the run away",

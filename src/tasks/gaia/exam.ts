@@ -80,7 +80,7 @@ function examTask(plain: Task, scorer: GaiaScorer, stored: StoredAnswers | undef
 export async function gaiaExam(request: Request, scorer: GaiaScorer): Promise<Exam> {
   const { options, predictions, observer } = request;
   if (request.hasEnvironment)
-    throw new InputError('GAIA asks its own questions. Remove "environment" from the config.');
+    throw new InputError('GAIA asks its own questions. Remove "environment" or "rollout" from the config.');
   const source = await openGaia(options.data, options.split, downloadProgress(observer, "GAIA"));
   const all = await readGaiaQuestions(source);
   const questions = all.filter(({ level }) => options.levels?.includes(level) ?? true);

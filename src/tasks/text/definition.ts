@@ -12,9 +12,10 @@ export const text: TaskDefinition = {
   claims(problems, use) {
     // Such a row's answer is the environment's to use, and is no reason to ask for a worked solution.
     if (use?.environment && problems.every(({ isUnasked, turns }) => isUnasked || turns))
-      return { reason: "an environment asks the questions" };
+      return { reason: "an environment or a rollout asks the questions" };
     const answered = problems.filter(({ writtenAnswer }) => writtenAnswer !== null);
-    if (use?.environment && answered.length === 0) return { reason: "the rows are an environment's, with no answers" };
+    if (use?.environment && answered.length === 0)
+      return { reason: "the rows have no answers, and are played by your own code" };
     const areLabels =
       answered.every(isLabel) && answered.some(({ writtenAnswer }) => parseNumber(writtenAnswer!) !== null);
     return areLabels ? { reason: "the answers are labels" } : undefined;

@@ -1,0 +1,35 @@
+/** The engine takes single sequences, and an objective whole examples. This maps the one to the other. */
+import { type Example, trainedTokens } from "../engine/model/micro-batches.js";
+import type { Scores } from "../engine/model/passes.js";
+import { sequencesIn, tokensIn, type WholeExample } from "./examples.js";
+
+export class SequenceList {
+  readonly sequences: Example[] = [];
+  /** For each sequence: its example, and where its trained tokens lie among that one's. */
+  readonly places: { example: number; start: number; end: number }[] = [];
+
+  constructor(private readonly examples: readonly WholeExample[]) {
+    for (const [example, whole] of examples.entries()) {
+      let end = 0;
+      for (const sequence of sequencesIn(whole)) {
+        const start = end;
+        end += trainedTokens(sequence);
+        this.sequences.push(sequence);
+        this.places.push({ example, start, end });
+      }
+    }
+  }
+
+  /** The sequences' scores as those of the examples. */
+  joined(scores: readonly Scores[]): Scores[] {
+    if (scores.length === this.examples.length) return [...scores];
+    const all = this.examples
+      .map(tokensIn)
+      .map((count) => ({ logProbs: new Float32Array(count), entropies: new Float32Array(count) }));
+    for (const [i, { example, start }] of this.places.entries()) {
+      all[example]!.logProbs.set(scores[i]!.logProbs, start);
+      all[example]!.entropies.set(scores[i]!.entropies, start);
+    }
+    return all;
+  }
+}
