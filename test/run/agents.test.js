@@ -103,7 +103,7 @@ test("a run that is stopped while its tools wait resumes to the same bytes", asy
   await assertRefused(() => resumed({ episode: { ...config.episode, max_turns: 4 } }), /episode.max_turns was 3/);
   await assertRefused(
     () => resumed({ tools: [{ ...config.tools[0], description: "New." }] }),
-    /the tools or the environment changed/,
+    /the tools, the environment or the rollout changed/,
   );
   await resumed({ episode: { ...config.episode, timeout_seconds: 99 } });
   assert.deepEqual(outcomeOf(config), outcomeOf(whole));
@@ -124,7 +124,7 @@ test("a changed environment module is not resumed, and no key of a server or an 
   writeFileSync(module, source(2));
   await assertRefused(
     () => train(config, { resume: true, stages: ["grpo", "eval-grpo"] }),
-    /the tools or the environment changed/,
+    /the tools, the environment or the rollout changed/,
   );
 });
 
