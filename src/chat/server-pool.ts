@@ -211,6 +211,7 @@ export function serverPoolModel(options: PoolOptions): ChatModel {
     key: pool.key,
     // The pool does its own retries, on another server. One that hangs is found by its silence, and not by a time-out.
     caller: new Caller({ retries: 0, requests_per_minute: null, timeout_seconds: 86_400 }),
-    complete: (request, _messages, { signal }) => pool.complete(request, signal),
+    // Thinking stays in the text, as in the replies of a local model.
+    complete: (request, _messages, { signal }) => pool.complete({ ...request, reasoning_format: "none" }, signal),
   });
 }

@@ -81,7 +81,7 @@ export class ModelExecutor implements AgentExecutor {
         { role: "assistant", content: textOf(artifacts[0]?.parts) },
       ]);
     const messages = [...earlier, { role: "user", content: textOf(userMessage.parts) }];
-    const chat = parseRequest(chatRequest, { temperature: 0, messages, ...given });
+    const chat = parseRequest(chatRequest, { temperature: 0, reasoning_format: "none", messages, ...given });
     if (chat.n > 1) throw invalid("n", "a task has one reply.");
     if (chat.stream) throw invalid("stream", "leave it out, and use SendStreamingMessage.");
     return chat;

@@ -2,6 +2,7 @@
 
 import type { Piece, ScoredToken } from "../chat/answering/text-stream.js";
 import { usageOf } from "../chat/openai/server/chat.js";
+import { samplingOf } from "../chat/openai/server/fields.js";
 import { sum } from "../support/numbers.js";
 import type { CompletionRequest } from "./requests.js";
 import type { Service } from "./service.js";
@@ -21,7 +22,7 @@ export function startCompletion(
   onDelta: (delta: CompletionChoice) => void = () => {},
 ) {
   const { chat } = service.model;
-  const { prompt: written, n, temperature, seed, stop } = request;
+  const { prompt: written, n } = request;
   const isOne = typeof written === "string" || written.every((item) => typeof item === "number");
   const given = (isOne ? [written] : written) as (string | number[])[];
   service.requireModel(request.model);
@@ -32,7 +33,8 @@ export function startCompletion(
     const source = given[Math.floor(index / n)]!;
     const promptText = typeof source === "string" ? source : chat.spell(source);
     const choiceOf = ({ text, tokens }: Piece, finish_reason: string | null): CompletionChoice => {
-      const scoreOf = ({ id, logProb }: ScoredToken) => ({ [chat.tokenText(id)]: logProb });
+      const scoreOf = ({ id, logProb, top = [] }: ScoredToken) =>
+        Object.fromEntries([...top, { token: id, logProb }].map((each) => [chat.tokenText(each.token), each.logProb]));
       const logprobs = request.logprobs !== undefined && {
         tokens: tokens.map(({ id }) => chat.tokenText(id)),
         token_logprobs: tokens.map(({ logProb }) => logProb),
@@ -55,7 +57,11 @@ export function startCompletion(
   };
 
   const jobs = Array.from({ length: given.length * n }, (_, index) => choiceAt(index));
-  const replies = service.start(jobs, { temperature, seed, stop, maxNewTokens: request.max_tokens }, signal);
+  const replies = service.start(
+    jobs,
+    { ...samplingOf(request, request.max_tokens), topLogProbs: request.logprobs },
+    signal,
+  );
   return Promise.all(replies).then((sampled) => ({
     choices: jobs.map(({ finish }, i) => finish(sampled[i]!.finishReason)),
     usage: usageOf({

@@ -1,6 +1,6 @@
 /** The requests that only `serve` takes. */
 import { z } from "zod";
-import { checkSampling, count, only, shared, stop, temperature } from "../chat/openai/server/fields.js";
+import { count, only, replyCount, shared, stop, temperature, topCount } from "../chat/openai/server/fields.js";
 
 const tokenIds = z.array(z.int().nonnegative());
 
@@ -11,13 +11,13 @@ export const completionRequest = z
       error: "must be a text, a list of token ids, or a list of either",
     }),
     max_tokens: count.default(16),
-    logprobs: z.int().min(0).optional(),
+    n: replyCount,
+    logprobs: topCount.optional(),
     echo: z.boolean().default(false),
     best_of: count.optional(),
     suffix: only([""], "is not supported. Leave it out"),
   })
   .superRefine((request, context) => {
-    checkSampling(request, "logprobs", request.logprobs ?? 0, context);
     if (request.echo && request.logprobs !== undefined)
       context.addIssue({
         code: "custom",

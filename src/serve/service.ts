@@ -65,6 +65,7 @@ export class Service implements Answerer, TokenModel {
     this.requireModel(ask.model);
     this.requireRoom(ask.n);
     if (ask.strictTools.length > 0) throw invalid("tools", "the engine cannot hold a call to a schema.");
+    if (ask.schema) throw invalid(ask.params.schema, "the engine cannot hold a reply to a schema.");
     return tokenAnswer(this, ask, signal, onWords);
   }
 
@@ -90,6 +91,9 @@ export class Service implements Answerer, TokenModel {
    */
   start(jobs: readonly ReplyJob[], sampling: Sampling, signal: AbortSignal): Promise<Sampled>[] {
     this.requireRoom(jobs.length);
+    const { vocab } = this.model;
+    if ([...(sampling.logitBias?.keys() ?? [])].some((id) => id >= vocab))
+      throw invalid("logit_bias", `token ids must be below ${vocab}.`);
     const request = new AbortController();
     setMaxListeners(0, request.signal);
     const abort = () => request.abort(new Refusal(499, "cancelled", "The request was cancelled."));

@@ -105,7 +105,7 @@ test("what a model cannot take is refused, and says why", async (t) => {
   await assert.rejects(client.sendMessageStream(saying("", { parts: [] })).next(), /at least one part/);
   for (const [request, reason] of [
     [saying("x".repeat(100)), /context holds 64 tokens/],
-    [saying("Go", {}, { metadata: { [CHAT_EXTENSION]: { temperature: 1, top_p: 0.5 } } }), /top_p/],
+    [saying("Go", {}, { metadata: { [CHAT_EXTENSION]: { temperature: 1, top_p: 2 } } }), /top_p/],
   ]) {
     const { status } = await client.sendMessage(request);
     assert.equal(status.state, REJECTED);

@@ -246,20 +246,21 @@ test("what cannot be honoured is refused by name, and what asks for nothing is t
   const complete = (changes) => client.completions.create({ prompt: "Go", ...changes });
   const image = { type: "image_url", image_url: { url: "data:," } };
   const REFUSED = [
-    [chat, { top_p: 0.9 }],
-    [chat, { top_k: 5 }],
-    [chat, { top_logprobs: 2, logprobs: true, temperature: 0 }],
-    [chat, { top_logprobs: 1, logprobs: true }],
-    [chat, { top_logprobs: 1, temperature: 0 }],
-    [chat, { frequency_penalty: 0.5 }],
-    [chat, { presence_penalty: 1 }],
-    [chat, { logit_bias: { 5: 1 } }],
-    [chat, { response_format: { type: "json_object" } }],
-    [chat, { stream_options: { include_usage: true } }],
-    [chat, { reasoning_effort: "high" }],
-    [chat, { store: true }],
+    [chat, { top_p: 1.1 }],
+    [chat, { top_k: 0.5 }],
+    [chat, { min_p: -1 }],
+    [chat, { top_logprobs: 21, logprobs: true }],
+    [chat, { top_logprobs: 1 }],
+    [chat, { frequency_penalty: 3 }],
+    [chat, { repetition_penalty: 0 }],
+    [chat, { logit_bias: { word: 1 } }],
+    [chat, { logit_bias: { 272: 1 } }],
+    [chat, { logit_bias: { 272: 1 }, stream: true }],
+    [chat, { response_format: { type: "grammar" } }, "response_format.type"],
+    [chat, { reasoning_effort: "high", chat_template_kwargs: { enable_thinking: false } }],
     [chat, { functions: [] }],
-    [chat, { min_p: 0.1 }],
+    [chat, { mirostat: 1 }],
+    [chat, { tools: [{ ...CLOCK, type: "custom" }] }, "tools.0.type"],
     [chat, { n: 0 }],
     [chat, { seed: 1.5 }],
     [chat, { stop: [""] }, "stop.0"],
@@ -268,11 +269,10 @@ test("what cannot be honoured is refused by name, and what asks for nothing is t
     [chat, { tool_choice: "required" }],
     [chat, { tool_choice: CLOCK, tools: [WEATHER] }],
     [chat, { tools: [CLOCK, CLOCK] }],
-    [chat, { tools: [{ ...CLOCK, function: { name: "f", strict: true } }] }, "tools"],
     [chat, { messages: [] }],
     [chat, { messages: user([image]) }, "messages.0.content"],
     [complete, { echo: true, logprobs: 0 }],
-    [complete, { logprobs: 5 }],
+    [complete, { logprobs: 21 }],
     [complete, { best_of: 2 }],
     [complete, { suffix: "end" }],
     [complete, { prompt: "" }],
@@ -286,8 +286,10 @@ test("what cannot be honoured is refused by name, and what asks for nothing is t
 
   const neutral = { top_p: 1, frequency_penalty: 0, logit_bias: {}, stop: null, user: "me", store: false, tools: null };
   assert.equal((await chat({ ...neutral, response_format: { type: "text" } })).choices[0].message.content, "ok");
-  const [{ logprobs }] = (await chat({ temperature: 0, top_p: 0.1, logprobs: true, top_logprobs: 1 })).choices;
-  assert.deepEqual(logprobs.content[0].top_logprobs, [{ token: "o", logprob: -1, bytes: [111] }]);
+  const idle = { metadata: { a: "b" }, store: true, service_tier: "flex", stream_options: { include_usage: true } };
+  const messages = [{ role: "user", name: "Ann", content: [{ type: "text", text: "Go", cache_control: {} }] }];
+  await chat({ ...idle, prompt_cache_key: "k", safety_identifier: "s", messages });
+  assert.deepEqual(prompts[1], prompts[0]);
 });
 
 test("a failure of the model is a 500, or a stream's last event, and only the log has its cause", async (t) => {

@@ -1,7 +1,9 @@
 /** A client's request and its answer, whichever API carried them. */
+import { randomUUID } from "node:crypto";
+import type { ChoiceOptions } from "../../engine/sampling/choice.js";
 import type { Message, ToolSpec } from "../../engine/text/message.js";
 
-export interface Sampling {
+export interface Sampling extends ChoiceOptions {
   /** The reply also ends where the context does. */
   maxNewTokens?: number;
   temperature: number;
@@ -27,11 +29,15 @@ export interface Ask {
   schema?: Record<string, unknown>;
   /** Without it, the model's own setting holds. */
   thinking?: boolean;
+  /** Leaves the thinking in the reply's text, with its tags. */
+  keepsThinking?: boolean;
   /** How many replies. */
   n: number;
   sampling: Sampling;
   /** Present if tokens are to be scored: how many of the likeliest go with each. */
   logprobs?: number;
+  /** What the API calls these two, for errors to name them. */
+  params: { messages: string; schema: string };
 }
 
 export interface Score {
@@ -79,28 +85,34 @@ export interface Answerer {
   /** What responses call the model. */
   readonly name: string;
   /**
-   * Starts the replies. A `Refusal` or an `InputError` that is thrown at once sets the status even of a stream. Calling
-   * `onWords` is optional, and must wait until this has returned. `signal` fires when the client leaves.
+   * Calling `onWords` is optional. Until its first call, which may have no words, a `Refusal` or an `InputError` sets
+   * the status even of a stream. `signal` fires when the client leaves.
    */
   answer(ask: Ask, signal: AbortSignal, onWords: OnWords): Promise<Answer>;
 }
 
-/** Asks so that `onWords` is told all the words, whether or not the model streams them. */
-export function streamAnswer(answerer: Answerer, ask: Ask, signal: AbortSignal, onWords: OnWords): Promise<Answer> {
+export const newId = (prefix: string) => `${prefix}_${randomUUID().replaceAll("-", "")}`;
+
+/** Asks so that `onWords` is told all the words, whether or not the model streams them. It is called at least once. */
+export async function streamAnswer(
+  answerer: Answerer,
+  ask: Ask,
+  signal: AbortSignal,
+  onWords: OnWords,
+): Promise<Answer> {
   const told = Array.from({ length: ask.n }, () => ({ thinking: 0, text: 0, scores: 0 }));
   const tell: OnWords = (words, index) => {
     const { thinking = "", text, scores = [] } = words;
     told[index]!.thinking += thinking.length;
     told[index]!.text += text.length;
     told[index]!.scores += scores.length;
-    if (thinking !== "" || text !== "" || scores.length > 0) onWords(words, index);
+    onWords(words, index);
   };
-  return answerer.answer(ask, signal, tell).then((answer) => {
-    for (const [index, { thinking, text, scores }] of answer.replies.entries()) {
-      const had = told[index]!;
-      const rest = { thinking: thinking?.slice(had.thinking), text: text.slice(had.text) };
-      tell({ ...rest, scores: scores?.slice(had.scores) }, index);
-    }
-    return answer;
-  });
+  const answer = await answerer.answer(ask, signal, tell);
+  for (const [index, { thinking, text, scores }] of answer.replies.entries()) {
+    const had = told[index]!;
+    const rest = { thinking: thinking?.slice(had.thinking), text: text.slice(had.text) };
+    onWords({ ...rest, scores: scores?.slice(had.scores) }, index);
+  }
+  return answer;
 }

@@ -16,12 +16,16 @@ export interface WrittenCall {
 }
 
 /** A call that the prompt began and the model spoiled. The caller asked for it, so it gets what the model wrote. */
-function spoiledCall(text: string): WrittenCall | undefined {
-  const [, name, rest = ""] = /^[^{]*\{"name": "([^"]+)", "\w+":(.*)/s.exec(text) ?? [];
-  if (name === undefined) return undefined;
-  // The last brace closes the call, not its arguments.
-  const written = rest.split("</tool_call>")[0]!.trim();
-  return { name, arguments: written.replace(/(?<=\})\s*\}$/, "") };
+function spoiledCall(text: string, syntax: CallSyntax): WrittenCall | undefined {
+  const { first, afterName, close, last } = SYNTAXES[syntax];
+  const mark = afterName.trimEnd();
+  const end = text.indexOf(mark, first.length);
+  if (end <= first.length) return undefined;
+  const upToClose = (part: string) => (close ? part.split(close)[0]! : part).trim();
+  const [written, ending] = [upToClose(text.slice(end + mark.length)), upToClose(last)];
+  // That ending closes the call, and not its arguments.
+  const given = written.endsWith(ending) ? written.slice(0, written.length - ending.length) : written;
+  return { name: text.slice(first.length, end), arguments: given.trim() };
 }
 
 export class CallStream {
@@ -59,7 +63,7 @@ export class CallStream {
     const parsed = this.parse(this.#given + this.#held);
     const calls = writtenCalls(parsed);
     if (calls.length === 0) {
-      const forced = this.opening !== "" && spoiledCall(this.#held);
+      const forced = this.opening !== "" && spoiledCall(this.#held, this.syntax);
       return forced ? { text: "", calls: [forced] } : { text: this.#held, calls };
     }
     const unreadable = parsed.calls.flatMap((call) => call.invalid?.text ?? []);

@@ -1,8 +1,10 @@
 /** Turns tokens into text as they come. What it has given out is never taken back, and is never half a character. */
+import type { TopLogProbs } from "../../engine/sampling/choice.js";
 
 export interface ScoredToken {
   id: number;
   logProb: number;
+  top?: TopLogProbs;
   /** Where its text starts in the reply, in UTF-16 units. */
   offset: number;
 }
@@ -44,8 +46,8 @@ export class TextStream {
     this.#read = before.length;
   }
 
-  push(id: number, logProb: number): void {
-    this.#tokens.push({ id, logProb, offset: this.#given + this.#held.length });
+  push(id: number, logProb: number, top?: TopLogProbs): void {
+    this.#tokens.push({ id, logProb, top, offset: this.#given + this.#held.length });
     this.#window.push(id);
     const fresh = this.#unread();
     // The next token may complete a character that is broken so far.

@@ -1,4 +1,5 @@
 /** One reply from a model that continues token ids, as text that streams and ends at a stop string. */
+import type { TopLogProbs } from "../../engine/sampling/choice.js";
 import type { Sampled, SampleRequest } from "../../engine/sampling/sampler.js";
 import type { ChatFormat } from "../../engine/text/chat-format.js";
 import type { Sampling } from "./ask.js";
@@ -37,11 +38,11 @@ export async function tokenReply(
     onPiece({ text: opened + text, tokens });
     opened = "";
   };
-  const onTokens = (tokens: number[], logProbs: number[]) => {
+  const onTokens = (tokens: number[], logProbs: number[], top?: TopLogProbs[]) => {
     for (const [i, id] of tokens.entries()) {
       reply.tokens.push(id);
       reply.logProbs.push(logProbs[i]!);
-      if (!chat.stopTokens.includes(id)) stream.push(id, logProbs[i]!);
+      if (!chat.stopTokens.includes(id)) stream.push(id, logProbs[i]!, top?.[i]);
       if (stream.isStopped) throw STOPPED;
     }
     give(stream.take());
@@ -50,7 +51,7 @@ export async function tokenReply(
   try {
     const sampled = await sample({ ...settings, ...own, prompt, maxNewTokens: limit, onTokens });
     const read = reply.tokens.length;
-    onTokens(sampled.tokens.slice(read), sampled.logProbs.slice(read));
+    onTokens(sampled.tokens.slice(read), sampled.logProbs.slice(read), sampled.topLogProbs?.slice(read));
     reply.finishReason = sampled.finishReason;
   } catch (error) {
     if (error !== STOPPED) throw error;

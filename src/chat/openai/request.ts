@@ -6,6 +6,8 @@ import type { Echo } from "./completion.js";
 export type ChatApiRequest = Omit<OpenAI.ChatCompletionCreateParamsNonStreaming, "model"> & {
   /** Taken by vLLM, SGLang, llama.cpp and rl-train. */
   chat_template_kwargs?: { enable_thinking: boolean };
+  /** Taken by llama.cpp and rl-train. */
+  reasoning_format?: "none";
 };
 
 /** A call as it stands in a reply, or in the history that follows it. `arguments` is JSON. */

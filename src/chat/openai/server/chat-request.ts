@@ -3,108 +3,77 @@ import { z } from "zod";
 import { readMessages } from "../../../data/messages.js";
 import type { Ask } from "../../answering/ask.js";
 import { invalid } from "../../answering/refusal.js";
-import { checkSampling, count, lean, only, shared, unsupported } from "./fields.js";
+import * as both from "./conversation.js";
+import { count, idle, lean, only, replyCount, samplingOf, shared, topCount, unsupported } from "./fields.js";
 
-const textPart = z.strictObject({ type: z.literal("text"), text: z.string() });
-const content = z
-  .union([z.string(), z.array(textPart)], { error: 'must be text, or parts of type "text": the model reads no other' })
-  .transform((given) => (typeof given === "string" ? given : given.map(({ text }) => text).join("\n")));
-const speaker = z.string().optional();
-const toolName = z.string().regex(/^[\w.-]{1,64}$/, "must be up to 64 letters, digits, _, - and .");
+const { content, functionType, toolMode } = both;
+const text = z.string().optional();
 
+/** Other keys are passed over, as client libraries add their own to the messages that they send back. */
 const message = z.discriminatedUnion("role", [
-  z.strictObject({ role: z.enum(["system", "developer", "user"]), content, name: speaker }),
-  z.strictObject({
+  z.object({ role: z.enum(["system", "developer", "user"]), content }),
+  z.object({
     role: z.literal("assistant"),
     content: content.default(""),
-    name: speaker,
-    // Client libraries add keys of their own to the reply that they send back.
     tool_calls: z
-      .array(z.object({ id: z.string().optional(), function: z.object({ name: z.string(), arguments: z.string() }) }))
+      .array(z.object({ id: text, function: z.object({ name: z.string(), arguments: z.string() }) }))
       .default([]),
-    reasoning_content: z.string().optional(),
-    annotations: only([[]], "must be empty"),
+    reasoning_content: text,
+    reasoning: text,
+    function_call: unsupported("Use tool_calls"),
+    audio: unsupported(),
   }),
-  z.strictObject({
-    role: z.literal("tool"),
-    content,
-    tool_call_id: z.string().optional(),
-    name: z.string().optional(),
-  }),
+  z.object({ role: z.literal("tool"), content, tool_call_id: text, name: text }),
 ]);
 
-const tool = z.strictObject({
-  type: z.literal("function"),
-  function: lean(
-    z.strictObject({
-      name: toolName,
-      description: z.string().default(""),
-      parameters: z.record(z.string(), z.unknown()).default({ type: "object", properties: {} }),
-      strict: z.boolean().default(false),
-    }),
-  ),
+const named = z
+  .object({ type: functionType, function: z.object({ name: both.toolName }) })
+  .transform((tool) => tool.function.name);
+const toolChoice = z.union(
+  [
+    toolMode.transform((mode) => ({ mode })),
+    named.transform((name) => ({ mode: "required" as const, names: [name] })),
+    z
+      .object({ type: z.literal("allowed_tools"), allowed_tools: z.object({ mode: toolMode, tools: z.array(named) }) })
+      .transform(({ allowed_tools: { mode, tools } }) => ({ mode, names: tools })),
+  ],
+  { error: both.TOOL_CHOICES },
+);
+
+const format = z.discriminatedUnion("type", [
+  both.plainFormat,
+  z.object({ type: z.literal("json_schema"), json_schema: lean(z.object(both.schemaFields)) }),
+]);
+
+export const chatRequest = z.strictObject({
+  ...shared,
+  messages: z.array(lean(message)).min(1).max(both.MOST_MESSAGES),
+  n: replyCount,
+  max_tokens: count.optional(),
+  max_completion_tokens: count.optional(),
+  logprobs: z.boolean().default(false),
+  top_logprobs: topCount.default(0),
+  tools: z
+    .array(z.object({ type: functionType, function: lean(z.object(both.functionFields)) }))
+    .max(both.MOST_TOOLS)
+    .default([]),
+  tool_choice: toolChoice.prefault("auto"),
+  parallel_tool_calls: z.boolean().default(true),
+  response_format: format.optional(),
+  chat_template_kwargs: both.templateOptions,
+  reasoning_effort: both.effort.optional(),
+  /** As in llama.cpp, "none" leaves the thinking in the text. */
+  reasoning_format: z.enum(["auto", "deepseek", "none"]).optional(),
+  modalities: only([["text"]], 'must be ["text"]'),
+  store: idle,
+  prediction: idle,
+  verbosity: idle,
+  functions: unsupported("Use tools"),
+  function_call: unsupported("Use tool_choice"),
+  audio: unsupported(),
+  web_search_options: unsupported(),
 });
-
-export const chatRequest = z
-  .strictObject({
-    ...shared,
-    messages: z.array(lean(message)).min(1).max(2048),
-    max_completion_tokens: count.optional(),
-    logprobs: z.boolean().default(false),
-    top_logprobs: z.int().min(0).default(0),
-    tools: z.array(tool).max(128).default([]),
-    tool_choice: z
-      .union(
-        [
-          z.enum(["auto", "none", "required"]),
-          z.strictObject({ type: z.literal("function"), function: z.strictObject({ name: toolName }) }),
-        ],
-        { error: 'must be "auto", "none", "required" or one function' },
-      )
-      .default("auto"),
-    parallel_tool_calls: z.boolean().default(true),
-    chat_template_kwargs: z.strictObject({ enable_thinking: z.boolean().optional() }).optional(),
-    reasoning_effort: only(["none"], 'must be "none". To turn thinking on, set chat_template_kwargs.enable_thinking'),
-    response_format: only([{ type: "text" }], 'must be of type "text": the engine cannot hold a reply to a format'),
-    modalities: only([["text"]], 'must be ["text"]'),
-    store: only([false], "must be false: the server keeps no completions"),
-    service_tier: only(["auto", "default"], 'must be "auto" or "default"'),
-    functions: unsupported("Use tools"),
-    function_call: unsupported("Use tool_choice"),
-    audio: unsupported(),
-    metadata: unsupported(),
-    prediction: unsupported(),
-    prompt_cache_key: unsupported(),
-    prompt_cache_retention: unsupported(),
-    safety_identifier: unsupported(),
-    verbosity: unsupported(),
-    web_search_options: unsupported(),
-  })
-  .superRefine((request, context) => {
-    checkSampling(request, "top_logprobs", request.top_logprobs, context);
-    if (request.top_logprobs > 0 && !request.logprobs)
-      context.addIssue({ code: "custom", path: ["top_logprobs"], message: "needs logprobs to be true" });
-  });
 export type ChatRequest = z.output<typeof chatRequest>;
-
-function toolUse({ tools: given, tool_choice: choice, parallel_tool_calls: parallelCalls }: ChatRequest) {
-  const offered = (choice === "none" ? [] : given).map((tool) => tool.function);
-  const names = offered.map(({ name }) => name);
-  if (new Set(names).size < names.length) throw invalid("tools", "two have the same name.");
-  const tools = offered.map(({ strict, ...spec }) => spec);
-  const use = { tools, strictTools: offered.filter(({ strict }) => strict).map(({ name }) => name), parallelCalls };
-  if (choice === "auto" || choice === "none") return use;
-  const mustCall = names.filter((name) => choice === "required" || name === choice.function.name);
-  if (mustCall.length === 0) throw invalid("tool_choice", "it asks for a tool that is not in tools.");
-  return { ...use, mustCall };
-}
-
-function thinkingOf(request: ChatRequest, mustCall: boolean): boolean | undefined {
-  const asked = request.chat_template_kwargs?.enable_thinking;
-  if (!mustCall && request.reasoning_effort === undefined) return asked;
-  if (asked) throw invalid(mustCall ? "tool_choice" : "reasoning_effort", "it does not go with enable_thinking.");
-  return false;
-}
 
 function tokenLimit({ max_tokens, max_completion_tokens = max_tokens }: ChatRequest): number | undefined {
   if (max_tokens === undefined || max_tokens === max_completion_tokens) return max_completion_tokens;
@@ -112,15 +81,20 @@ function tokenLimit({ max_tokens, max_completion_tokens = max_tokens }: ChatRequ
 }
 
 export function askOfChat(request: ChatRequest): Ask {
-  const { model, n, temperature, seed, stop } = request;
-  const use = toolUse(request);
+  const { model, n, logprobs, top_logprobs, response_format: format, reasoning_effort } = request;
+  if (top_logprobs > 0 && !logprobs) throw invalid("top_logprobs", "it needs logprobs to be true.");
+  const tools = request.tools.map((tool) => tool.function);
   return {
     model,
     messages: readMessages(request.messages).messages,
-    ...use,
-    thinking: thinkingOf(request, "mustCall" in use),
+    ...both.toolUse(tools, request.tool_choice),
+    parallelCalls: request.parallel_tool_calls,
+    schema: format?.type === "json_schema" ? format.json_schema.schema : both.schemaOf(format),
+    thinking: both.thinkingOf(reasoning_effort, request.chat_template_kwargs?.enable_thinking, "reasoning_effort"),
+    keepsThinking: request.reasoning_format === "none",
     n,
-    sampling: { maxNewTokens: tokenLimit(request), temperature, seed, stop },
-    logprobs: request.logprobs ? request.top_logprobs : undefined,
+    sampling: samplingOf(request, tokenLimit(request)),
+    logprobs: logprobs ? top_logprobs : undefined,
+    params: { messages: "messages", schema: "response_format" },
   };
 }

@@ -19,8 +19,8 @@ export function usageOf({ promptTokens, replyTokens, thinkingTokens }: Omit<Answ
   };
 }
 
-/** Starts a request's replies, or throws at once. `onDelta` follows them, and never before this has returned. */
-export function startChat(
+/** A whole reply is the sum of the deltas that `onDelta` is given. */
+export async function startChat(
   answerer: Answerer,
   request: ChatRequest,
   signal: AbortSignal,
@@ -28,12 +28,8 @@ export function startChat(
 ) {
   const logprobsOf = (content: TokenScore[] = []) => (request.logprobs ? { content, refusal: null } : null);
   const begun = new Set<number>();
-  const send = (index: number, delta: ChatDelta["delta"], rest?: Partial<ChatDelta>) => {
-    const plain = { index, logprobs: null, finish_reason: null };
-    if (!begun.has(index)) onDelta({ ...plain, delta: { role: "assistant", content: "" } });
-    begun.add(index);
-    onDelta({ ...plain, delta, ...rest });
-  };
+  const send = (index: number, delta: ChatDelta["delta"], rest?: Partial<ChatDelta>) =>
+    onDelta({ index, delta, logprobs: null, finish_reason: null, ...rest });
   const finish = ({ thinking, text, calls, scores, finishReason }: Said, index: number) => {
     const tool_calls = calls.map(({ id, ...call }) => apiToolCall(id, call));
     const hasCalls = calls.length > 0;
@@ -49,8 +45,12 @@ export function startChat(
     };
     return { index, message, logprobs: logprobsOf(scores), finish_reason };
   };
-  return streamAnswer(answerer, askOfChat(request), signal, ({ thinking, text, scores }, index) => {
-    const delta = { ...(thinking && { reasoning_content: thinking }), ...((text || !thinking) && { content: text }) };
-    send(index, delta, scores?.length ? { logprobs: logprobsOf(scores) } : {});
-  }).then((answer) => ({ choices: answer.replies.map(finish), usage: usageOf(answer) }));
+  const answer = await streamAnswer(answerer, askOfChat(request), signal, ({ thinking, text, scores = [] }, index) => {
+    if (!begun.has(index)) send(index, { role: "assistant", content: "" });
+    begun.add(index);
+    if (thinking) send(index, { reasoning_content: thinking });
+    if (scores.length > 0) send(index, { content: text }, { logprobs: logprobsOf(scores) });
+    else if (text) send(index, { content: text });
+  });
+  return { choices: answer.replies.map(finish), usage: usageOf(answer) };
 }

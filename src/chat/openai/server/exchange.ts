@@ -79,11 +79,17 @@ export function jsonBody(c: Exchange): Record<string, unknown> {
   return value as Record<string, unknown>;
 }
 
+/** Sends an event, under a name if it is given one. */
+export type Send = (data: object | string, name?: string) => void;
+
 /**
- * A response of server-sent events, which lasts as long as the promise that `start` returns. If `start` throws, the
- * error is thrown on and can still set the status. A later failure becomes the last event.
+ * A response of server-sent events, which lasts as long as the promise that `start` returns. It begins with its first
+ * event or ping. A failure before that is thrown on and can still set the status. A later one becomes the last event.
  */
-export function eventStream(start: (send: (data: object | string) => void) => Promise<unknown>): Response {
+export function eventStream(
+  start: (send: Send) => Promise<unknown>,
+  sendFailure = (send: Send, { body }: Refusal) => send(body),
+): Promise<Response> {
   let controller: ReadableStreamDefaultController<Uint8Array> | undefined;
   const body = new ReadableStream<Uint8Array>({
     start: (given) => {
@@ -93,16 +99,25 @@ export function eventStream(start: (send: (data: object | string) => void) => Pr
       controller = undefined;
     },
   });
-  const write = (line: string) => controller?.enqueue(Buffer.from(`${line}\n\n`));
-  const send = (data: object | string) => write(`data: ${typeof data === "string" ? data : JSON.stringify(data)}`);
-  const work = start(send);
-  const ping = setInterval(write, 1000 * PING_SECONDS, ":");
-  void work
-    .catch((error) => send(Refusal.of(error).body))
-    .finally(() => {
-      clearInterval(ping);
-      controller?.close();
-    });
   const headers = { "Content-Type": "text/event-stream", "Cache-Control": "no-cache", "X-Accel-Buffering": "no" };
-  return new Response(body, { headers });
+  return new Promise((resolve, reject) => {
+    let isBegun = false;
+    const write = (lines: string) => {
+      if (!isBegun) resolve(new Response(body, { headers }));
+      isBegun = true;
+      controller?.enqueue(Buffer.from(`${lines}\n\n`));
+    };
+    const send: Send = (data, name) =>
+      write(`${name ? `event: ${name}\n` : ""}data: ${typeof data === "string" ? data : JSON.stringify(data)}`);
+    const work = start(send);
+    const ping = setInterval(write, 1000 * PING_SECONDS, ":");
+    void work
+      .then(() => isBegun || write(":"))
+      .catch((error) => (isBegun ? sendFailure(send, Refusal.of(error)) : reject(error)))
+      .finally(() => {
+        clearInterval(ping);
+        controller?.close();
+        controller = undefined;
+      });
+  });
 }

@@ -1,5 +1,7 @@
-/** What the requests of every route share. Each of OpenAI's parameters either has its effect, or is refused by name. */
+/** What the requests of every route share. A parameter that would change the reply has its effect, or is refused by name. */
 import { z } from "zod";
+import { MOST_TOP_LOG_PROBS } from "../../../engine/sampling/choice.js";
+import type { Sampling } from "../../answering/ask.js";
 import { withoutNulls } from "../../answering/refusal.js";
 
 /** A parameter that is taken only at the values which ask for nothing. */
@@ -10,7 +12,10 @@ export const only = (values: readonly unknown[], why: string) =>
     .optional();
 export const unsupported = (advice = "Leave it out") => only([], `is not supported. ${advice}`);
 export const lean = <Schema extends z.ZodType>(schema: Schema) => z.preprocess(withoutNulls, schema);
+/** A parameter that is taken at any value, as it changes no result. */
+export const idle = z.unknown().optional();
 export const count = z.int().positive();
+export const topCount = z.int().min(0).max(MOST_TOP_LOG_PROBS);
 
 const stopString = z.string().min(1).max(256);
 export const stop = z
@@ -18,41 +23,54 @@ export const stop = z
   .default([])
   .transform((given) => [given].flat());
 export const temperature = z.number().min(0).max(100);
+const share = z.number().min(0).max(1);
+const penalty = z.number().min(-2).max(2);
+const MOST_BIASES = 1024;
 
-const NO_PENALTY = "must be 0: the engine applies no penalties";
 export const shared = {
   model: z.string().optional(),
-  max_tokens: count.optional(),
   temperature: temperature.default(1),
-  top_p: z.number().min(0).max(1).default(1),
-  top_k: z.int().min(-1).default(0),
-  n: count.max(128).default(1),
+  top_p: share.optional(),
+  top_k: z.int().min(-1).optional(),
+  min_p: share.optional(),
+  frequency_penalty: penalty.optional(),
+  presence_penalty: penalty.optional(),
+  repetition_penalty: z.number().min(0.01).max(100).optional(),
+  logit_bias: z
+    .record(z.string(), z.number().min(-100).max(100))
+    .refine((given) => Object.keys(given).every((key) => /^\d{1,9}$/.test(key)), "must have token ids as its keys")
+    .refine((given) => Object.keys(given).length <= MOST_BIASES, `must have at most ${MOST_BIASES} tokens`)
+    .optional(),
   // OpenAI's seeds have 64 bits, which is more than a safe integer.
   seed: z.number().refine(Number.isInteger, "must be a whole number").optional(),
   stop,
   stream: z.boolean().default(false),
-  stream_options: lean(
-    z.strictObject({
-      include_usage: z.boolean().optional(),
-      include_obfuscation: only([false], "must be false: chunks are not padded"),
-    }),
-  ).optional(),
-  frequency_penalty: only([0], NO_PENALTY),
-  presence_penalty: only([0], NO_PENALTY),
-  logit_bias: only([{}], "must be empty: the engine does not change logits"),
-  /** A label for the caller's own records. */
-  user: z.string().optional(),
+  stream_options: lean(z.object({ include_usage: z.boolean().optional() })).optional(),
+  user: idle,
+  metadata: idle,
+  safety_identifier: idle,
+  service_tier: idle,
+  prompt_cache_key: idle,
+  prompt_cache_options: idle,
+  prompt_cache_retention: idle,
 };
-type Shared = z.output<z.ZodObject<typeof shared>>;
 
-/** `alternatives` is how many of the likeliest tokens the request asks for, under the key `param`. */
-export function checkSampling(request: Shared, param: string, alternatives: number, context: z.RefinementCtx): void {
-  const refuse = (key: string, message: string) => context.addIssue({ code: "custom", path: [key], message });
-  const isGreedy = request.temperature === 0;
-  const whole = "unless temperature is 0: the engine samples from the whole distribution";
-  if (!isGreedy && request.top_p < 1) refuse("top_p", `must be 1 ${whole}`);
-  if (!isGreedy && request.top_k > 0) refuse("top_k", `must be 0 ${whole}`);
-  if (alternatives > (isGreedy ? 1 : 0))
-    refuse(param, "must be 0, or 1 at temperature 0: the engine scores only the token that it chose");
-  if (request.stream_options && !request.stream) refuse("stream_options", "needs stream to be true");
+/** Of chat and text completions. */
+export const replyCount = count.max(128).default(1);
+
+export function samplingOf(request: z.output<z.ZodObject<typeof shared>>, maxNewTokens: number | undefined): Sampling {
+  const { temperature, seed, stop, top_k, logit_bias } = request;
+  return {
+    maxNewTokens,
+    temperature,
+    seed,
+    stop,
+    topP: request.top_p,
+    topK: top_k && Math.max(0, top_k),
+    minP: request.min_p,
+    frequencyPenalty: request.frequency_penalty,
+    presencePenalty: request.presence_penalty,
+    repetitionPenalty: request.repetition_penalty,
+    logitBias: logit_bias && new Map(Object.entries(logit_bias).map(([id, bias]) => [Number(id), bias])),
+  };
 }

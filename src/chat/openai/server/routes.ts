@@ -4,7 +4,10 @@ import type { Answerer } from "../../answering/ask.js";
 import { parseRequest } from "../../answering/refusal.js";
 import { startChat } from "./chat.js";
 import { chatRequest } from "./chat-request.js";
-import { type App, type Exchange, eventStream, jsonBody } from "./exchange.js";
+import { type App, type Exchange, eventStream, jsonBody, type Send } from "./exchange.js";
+import { respond } from "./responses.js";
+import { responsesRequest } from "./responses-request.js";
+import { ResponseStore } from "./responses-store.js";
 
 /** A chat or text completion, whole or as a stream. `whole` and `chunk` are the `object` of each. */
 export async function completionResponse(
@@ -29,8 +32,38 @@ export async function completionResponse(
   );
 }
 
-/** The request's body must have been read. */
+function addResponsesRoutes(app: App, answererOf: (c: Exchange) => Answerer): void {
+  const stores = new WeakMap<Answerer, Map<string | undefined, ResponseStore>>();
+  const storeOf = (c: Exchange) => {
+    const [answerer, { caller }] = [answererOf(c), c.var];
+    const callers = stores.get(answerer) ?? new Map<string | undefined, ResponseStore>();
+    const store = callers.get(caller) ?? new ResponseStore();
+    stores.set(answerer, callers.set(caller, store));
+    return store;
+  };
+  app.post("/v1/responses", async (c) => {
+    const [answerer, store] = [answererOf(c), storeOf(c)];
+    const request = parseRequest(responsesRequest, jsonBody(c));
+    if (!request.stream) return c.json(await respond(answerer, store, request, c.var.left));
+    let events = 0;
+    const sendEvent = (send: Send, type: string, fields: object) =>
+      send({ ...fields, type, sequence_number: events++ }, type);
+    return eventStream(
+      (send) => respond(answerer, store, request, c.var.left, (type, all) => sendEvent(send, `response.${type}`, all)),
+      // OpenAI documents the error's keys at the top, and its clients look for them under `error`.
+      (send, { body }) => sendEvent(send, "error", { ...body.error, ...body }),
+    );
+  });
+  app.get("/v1/responses/:id", (c) => c.json(storeOf(c).get(c.req.param("id"))));
+  app.delete("/v1/responses/:id", (c) => {
+    storeOf(c).delete(c.req.param("id"));
+    return c.json({ id: c.req.param("id"), object: "response", deleted: true });
+  });
+}
+
+/** The request's body must have been read. Each answerer, and each caller of one, has stored responses of its own. */
 export function addChatRoutes(app: App, answererOf: (c: Exchange) => Answerer): void {
+  addResponsesRoutes(app, answererOf);
   app.post("/v1/chat/completions", (c) => {
     const answerer = answererOf(c);
     const request = parseRequest(chatRequest, jsonBody(c));
