@@ -4,6 +4,7 @@ import { test } from "node:test";
 import fc from "fast-check";
 import { CallStream } from "#dist/chat/answering/call-stream.js";
 import { TextStream } from "#dist/chat/answering/text-stream.js";
+import { ThinkingStream } from "#dist/chat/answering/thinking-stream.js";
 import { Tokenizer, tokenizerSchema } from "#dist/engine/text/tokenizer.js";
 import { parseToolCalls } from "#dist/engine/text/tool-calls.js";
 import { tinyTokenizerJson } from "../helpers/tiny-chat-model.js";
@@ -120,4 +121,24 @@ test("however a reply is split, its text and calls are those of the whole reply"
     });
     fc.assert(property, SEEDED);
   }
+});
+
+test("however a reply is split, its thinking and answer are those of the whole reply", () => {
+  const parts = fc.array(fc.constantFrom("<think>", "</think>", "</th", "<", " ", "\n", "said"));
+  const property = fc.property(
+    fc.constantFrom("", "<think>"),
+    parts,
+    fc.integer({ min: 1, max: 9 }),
+    (start, some, size) => {
+      const reply = start + some.join("");
+      const stream = new ThinkingStream();
+      const given = (reply.match(new RegExp(`.{1,${size}}`, "gs")) ?? []).map((piece) => stream.push(piece));
+      given.push(stream.push("", true));
+      const [, thinking = "", text = reply] = /^\s*<think>(.*?)(?:<\/think>\s*|$)(.*)/s.exec(reply) ?? [];
+      const joined = (key) => given.map((words) => words[key]).join("");
+      assert.deepEqual([joined("thinking"), joined("text")], [thinking.trim(), text]);
+      if (text !== "") assert.equal(reply.slice(stream.answerAt), text);
+    },
+  );
+  fc.assert(property, SEEDED);
 });
