@@ -45,6 +45,26 @@ Op gather(const Fields& f) {
   return op;
 }
 
+Op copy(const Fields& f) {
+  Copy op;
+  const Tensor& x = op.x = f.tensor("x", any_float(kAny, kAny));
+  const Tensor& y = op.y = f.tensor("y", any_float(x.rows, kAny).written().may_be(x));
+  op.from = f.has("from") ? f.integer("from", 0, x.cols) : 0;
+  op.to = f.has("to") ? f.integer("to", 0, y.cols) : 0;
+  op.width = f.has("width") ? f.integer("width", 0, x.cols) : x.cols;
+  op.count = f.has("count") ? f.integer("count", 1, x.cols) : 1;
+  op.from_step = f.has("fromStep") ? f.integer("fromStep", op.width, x.cols) : op.width;
+  op.to_step = f.has("toStep") ? f.integer("toStep", op.width, y.cols) : op.width;
+  require(op.from + (op.count - 1) * op.from_step + op.width <= x.cols &&
+              op.to + (op.count - 1) * op.to_step + op.width <= y.cols,
+          "the columns run past the end of a row");
+  const bool stays = x.type == y.type && x.cols == y.cols && op.from == op.to && op.from_step == op.to_step;
+  require(x.data != y.data || x.rows == 0 || stays, "a copy in place must leave its columns where they are");
+  op.scale = f.has("scale") ? f.number("scale") : 1;
+  op.accumulate = f.has("accumulate") && f.flag("accumulate");
+  return op;
+}
+
 StoredRows stored_rows_of(const Fields& f, bool stashes) {
   StoredRows op;
   op.store = f.tensor("store", Want(f32, kAny, kAny).written(stashes));
@@ -132,21 +152,24 @@ Op rms_norm_backward(const Fields& f) {
   return op;
 }
 
-Heads heads_of(const Fields& f) {
-  const Heads heads{int(f.integer("heads", 1, 1024)), int(f.integer("kvHeads", 1, 1024)),
+Heads heads_of(const Fields& f, int least_kv = 1) {
+  const Heads heads{int(f.integer("heads", 1, 1024)), int(f.integer("kvHeads", least_kv, 1024)),
                     int(f.integer("headDim", 16, Heads::kMaxDim))};
-  require(heads.query % heads.kv == 0, "heads must be a multiple of kvHeads");
+  require(heads.kv == 0 || heads.query % heads.kv == 0, "heads must be a multiple of kvHeads");
   require(heads.dim % 16 == 0, "headDim must be a multiple of 16");
   return heads;
 }
 
 Rotation rotation_of(const Fields& f) {
   Rotation op;
-  op.heads = heads_of(f);
+  op.heads = heads_of(f, 0);
   op.qkv = f.tensor("qkv", any_float(kAny, op.heads.width()));
   op.positions = f.tensor("positions", {i32, op.qkv.rows, 1});
-  op.table = f.tensor("table", {f32, kAny, op.heads.dim});
-  op.gains = f.tensor("gains", Want(f32, 2, op.heads.dim).optional());
+  op.table = f.tensor("table", {f32, kAny, kAny});
+  require(op.table.cols > 0 && op.table.cols % 16 == 0 && op.table.cols <= op.heads.dim,
+          "table's width must be a multiple of 16, up to headDim");
+  op.gains = f.tensor("gains", Want(f32, op.heads.kv > 0 ? 2 : 1, op.heads.dim).optional());
+  op.value_norm = f.has("valueNorm") && f.flag("valueNorm");
   op.eps = f.number("eps");
   return op;
 }
@@ -207,6 +230,7 @@ Op paged_attention(const Fields& f) {
 
 Op swiglu_forward(const Fields& f) {
   Swiglu op;
+  op.gelu = f.has("gelu") && f.flag("gelu");
   op.y = f.tensor("y", any_float(kAny, kAny).written());
   op.gate_up = f.tensor("gateUp", {op.y.type, op.y.rows, 2 * op.y.cols});
   return op;
@@ -214,14 +238,23 @@ Op swiglu_forward(const Fields& f) {
 
 Op swiglu_backward(const Fields& f) {
   SwigluBackward op;
+  op.gelu = f.has("gelu") && f.flag("gelu");
   op.dy = f.tensor("dy", any_float(kAny, kAny));
   op.gate_up = f.tensor("gateUp", {op.dy.type, op.dy.rows, 2 * op.dy.cols});
   op.d_gate_up = f.tensor("dGateUp", written_like(op.gate_up));
   return op;
 }
 
+float cap_of(const Fields& f) {
+  require(f.number("cap") > 0, "cap must be above 0");
+  return f.number("cap");
+}
+
+Op soft_cap(const Fields& f) { return SoftCap{f.tensor("logits", Want(f32, kAny, kAny).written()), cap_of(f)}; }
+
 Op log_probs(const Fields& f) {
   LogProbs op;
+  op.cap = f.has("cap") ? cap_of(f) : 0;
   const Tensor& w = op.weight = f.tensor("weight", any_weight());
   op.hidden = f.tensor("hidden", Want(w.type, kAny, w.cols).optional());
   op.targets = f.tensor("targets", {i32, op.hidden ? op.hidden.rows : kAny, 1});
@@ -278,6 +311,7 @@ constexpr std::pair<const char*, Op (*)(const Fields&)> kReaders[] = {
     {Expand::name, expand},
     {Embed::name, embed},
     {Gather::name, gather},
+    {Copy::name, copy},
     {Stash::name, stash},
     {Fetch::name, fetch},
     {Linear::name, linear},
@@ -291,6 +325,7 @@ constexpr std::pair<const char*, Op (*)(const Fields&)> kReaders[] = {
     {PagedAttention::name, paged_attention},
     {Swiglu::name, swiglu_forward},
     {SwigluBackward::name, swiglu_backward},
+    {SoftCap::name, soft_cap},
     {LogProbs::name, log_probs},
     {Sample::name, sample},
     {GroupAdvantage::name, advantage},

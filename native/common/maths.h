@@ -92,11 +92,24 @@ template <class V> RL_SHARED void rotate_pair(V& first, V& second, V cosine, V s
   first = rotated;
 }
 
+// SiLU and GELU's tanh form are both `gate · sigmoid(argument)`.
+constexpr float kGeluLinear = 1.5957691216057308f, kGeluCubic = 0.044715f * kGeluLinear;
+template <class V> RL_SHARED V gate_argument(V gate, bool gelu) {
+  return gelu ? gate * (kGeluLinear + kGeluCubic * gate * gate) : gate;
+}
+
 template <class V> RL_SHARED V swiglu(V gate, V up, V sigmoid) { return gate * sigmoid * up; }
 
-template <class V> RL_SHARED void swiglu_gradient(V gate, V up, V sigmoid, V dy, V& d_gate, V& d_up) {
-  d_gate = dy * up * sigmoid * (1.0f + gate * (1.0f - sigmoid));
+template <class V> RL_SHARED void swiglu_gradient(V gate, V up, V sigmoid, bool gelu, V dy, V& d_gate, V& d_up) {
+  const V stretched = gelu ? gate * (kGeluLinear + 3 * kGeluCubic * gate * gate) : gate;
+  d_gate = dy * up * sigmoid * (1.0f + stretched * (1.0f - sigmoid));
   d_up = dy * gate * sigmoid;
+}
+
+// The slope of the soft cap, from its result. A cap of 0 is none.
+template <class V> RL_SHARED V cap_slope(V capped, float cap) {
+  const V share = capped * (cap > 0 ? 1 / cap : 0);
+  return (1.0f - share) * (1.0f + share);
 }
 
 // Sums are in fp64 and in order, so equal rewards give exact zeros.

@@ -36,6 +36,14 @@ struct Gather {
   bool accumulate;
 };
 
+struct Copy {
+  static constexpr const char* name = "copy";
+  Tensor x, y;
+  int64_t from, to, width, count, from_step, to_step;
+  float scale;
+  bool accumulate;
+};
+
 struct StoredRows {
   static constexpr int64_t kAlignment = 64;
   // A tensor's first row, the bytes in each row, and where they lie in a row of the store.
@@ -109,6 +117,7 @@ struct Rotation {
   Heads heads;
   Tensor qkv, positions, table, gains;
   float eps;
+  bool value_norm;
 };
 
 struct Rope : Rotation {
@@ -167,16 +176,25 @@ struct PagedAttention : Attending {
 struct Swiglu {
   static constexpr const char* name = "swiglu";
   Tensor gate_up, y;
+  bool gelu;
 };
 
 struct SwigluBackward {
   static constexpr const char* name = "swigluBackward";
   Tensor gate_up, dy, d_gate_up;
+  bool gelu;
+};
+
+struct SoftCap {
+  static constexpr const char* name = "softCap";
+  Tensor logits;
+  float cap;
 };
 
 struct LogProbs {
   static constexpr const char* name = "logProbs";
   Tensor hidden, weight, targets, temperature, logits, log_probs, entropies, d_hidden;
+  float cap;  // 0 for none
 };
 
 struct Sample {
@@ -205,9 +223,9 @@ struct AdamW {
   Tensor params, grad, mean, variance, norm, settings;
 };
 
-using Op = std::variant<Pack, Quantise, Expand, Embed, Gather, Stash, Fetch, Linear, LinearBackward, RmsNorm,
+using Op = std::variant<Pack, Quantise, Expand, Embed, Gather, Copy, Stash, Fetch, Linear, LinearBackward, RmsNorm,
                         RmsNormBackward, Rope, RopeBackward, Attention, AttentionBackward, PagedAttention, Swiglu,
-                        SwigluBackward, LogProbs, Sample, GroupAdvantage, GradNorm, AdamW>;
+                        SwigluBackward, SoftCap, LogProbs, Sample, GroupAdvantage, GradNorm, AdamW>;
 
 inline const char* name_of(const Op& op) {
   return std::visit([](const auto& each) { return each.name; }, op);

@@ -6,7 +6,8 @@
 
 namespace rl::gpu {
 
-// Elements `i…` and `i + headDim / 2…` of a head, a row of gains or a row of the table.
+// Elements `i…` and `i + R / 2…` of a head, a row of gains or a row of the table. Past the R that are rotated, the two
+// halves of the rest of a head are paired in the same way.
 struct Pairs {
   Floats<8> first, second;
 };
@@ -20,34 +21,45 @@ RL_SHARED int lanes_of(const Heads& heads) {
 
 // Where a thread works. Threads past the end of a head or row hold zeros, since they take part in the shuffles.
 struct PairPlace {
-  int row, head, offset, half, lanes;
-  bool real;
+  int row, head, dim, offset, gap, lanes;
+  bool real, is_rotated, is_value;
 
-  RL_DEVICE PairPlace(const Heads& heads, int row, int head, bool is_wanted)
-      : row(row), head(head), half(heads.dim / 2), lanes(lanes_of(heads)) {
-    offset = (threadIdx.x & (lanes - 1)) * 8;
-    real = is_wanted && offset < half;
+  RL_DEVICE PairPlace(const Rotation& op, int row, int head, bool is_wanted)
+      : row(row), head(head), dim(op.heads.dim), lanes(lanes_of(op.heads)) {
+    const int pair = (threadIdx.x & (lanes - 1)) * 8, rotated_pairs = int(op.table.cols) / 2;
+    real = is_wanted && pair < dim / 2;
+    is_rotated = pair < rotated_pairs;
+    is_value = head >= op.heads.query + op.heads.kv;
+    offset = is_rotated ? pair : pair + rotated_pairs;
+    gap = is_rotated ? rotated_pairs : dim / 2 - rotated_pairs;
   }
 
   template <class T> RL_DEVICE Pairs read(const T* from) const {
-    return real ? Pairs{load<8>(from + offset), load<8>(from + half + offset)} : Pairs{};
+    return real ? Pairs{load<8>(from + offset), load<8>(from + gap + offset)} : Pairs{};
   }
 
   template <bool kSliced> RL_DEVICE Pairs read(const Slices& from) const {
     Floats<8> runs[2] = {};
-    if (real) from.read<kSliced, 4>(runs, row, head * 2 * half + offset, half);
+    if (real) from.read<kSliced, 4>(runs, row, head * dim + offset, gap);
     return {runs[0], runs[1]};
   }
 
-  RL_DEVICE bf16* head_in(const Tensor& tensor) const { return tensor.row<bf16>(row) + head * 2 * half; }
+  RL_DEVICE bf16* head_in(const Tensor& tensor) const { return tensor.row<bf16>(row) + head * dim; }
 
   RL_DEVICE void write(const Tensor& tensor, const Pairs& pairs) const {
     if (!real) return;
     store(head_in(tensor) + offset, pairs.first);
-    store(head_in(tensor) + half + offset, pairs.second);
+    store(head_in(tensor) + gap + offset, pairs.second);
   }
 
-  RL_DEVICE Pairs gains(const Rotation& op) const { return read(op.gains.row<float>(head < op.heads.query ? 0 : 1)); }
+  RL_DEVICE bool has_norm(const Rotation& op) const { return is_value ? op.value_norm : bool(op.gains); }
+  RL_DEVICE bool turns() const { return is_rotated && !is_value; }
+  RL_DEVICE Pairs angles(const float* table_row) const { return turns() ? read(table_row) : Pairs{}; }
+
+  RL_DEVICE Pairs gains(const Rotation& op) const {
+    constexpr Floats<8> kOnes = {{1, 1, 1, 1, 1, 1, 1, 1}};
+    return op.gains && !is_value ? read(op.gains.row<float>(head < op.heads.query ? 0 : 1)) : Pairs{kOnes, kOnes};
+  }
 
   RL_DEVICE float dot(const Pairs& a, const Pairs& b) const {
     float sum = 0;
@@ -86,9 +98,11 @@ RL_DEVICE void scale_by(Pairs& x, const Pairs& gains, float factor) {
 RL_DEVICE void rotate_head(const Rope& op, const PairPlace& place, const Pairs& x, const Pairs& gains,
                            const Pairs& angles) {
   Pairs y = x;
-  if (op.gains) scale_by(y, gains, inverse_rms(place.dot(x, x), op.heads.dim, op.eps));
-  rotate(y, angles, 1);
-  if (place.head >= op.heads.query + op.heads.kv) y = x;
+  if (op.gains || op.value_norm) {
+    const float inverse = inverse_rms(place.dot(x, x), op.heads.dim, op.eps);
+    if (place.has_norm(op)) scale_by(y, gains, inverse);
+  }
+  if (place.turns()) rotate(y, angles, 1);
   place.write(op.y, y);
 }
 

@@ -30,7 +30,7 @@ RL_DEVICE void for_logits(const float* logits, int64_t cols, Loaded loaded, Use 
 
 template <int N>
 RL_DEVICE void write_logit_gradient(float* logits, int64_t cols, const SoftmaxSums& sums, int32_t target,
-                                    float temperature) {
+                                    float temperature, float cap) {
   const float inverse_mass = 1 / sums.mass, inverse_temperature = 1 / temperature;
   // The stores land on logits that other threads read in the same round or an earlier one.
   const auto await_loads = [] { __syncthreads(); };
@@ -38,7 +38,8 @@ RL_DEVICE void write_logit_gradient(float* logits, int64_t cols, const SoftmaxSu
     const int hit = target - int(column);
 #pragma unroll
     for (int i = 0; i < N; i++)
-      values[i] = (float(i == hit) - fast_exp2(sums.power(values[i])) * inverse_mass) * inverse_temperature;
+      values[i] = (float(i == hit) - fast_exp2(sums.power(values[i])) * inverse_mass) * inverse_temperature *
+                  (cap > 0 ? cap_slope(values[i], cap) : 1);
     store(reinterpret_cast<bf16*>(logits) + column, values);
   });
 }
@@ -63,10 +64,28 @@ __global__ void __launch_bounds__(kLogitThreads, 2)
     *op.log_probs.row<float>(row) = sums.log_prob(logits[target]);
     *op.entropies.row<float>(row) = sums.entropy();
   }
-  if (op.d_hidden) write_logit_gradient<N>(logits, cols, sums, target, temperature);
+  if (op.d_hidden) write_logit_gradient<N>(logits, cols, sums, target, temperature, op.cap);
+}
+
+// tanh(x) is 1 − 2 / (1 + exp(2x)).
+template <int N> __global__ void cap_logits(const SoftCap op) {
+  take_turn();
+  float* logits = op.logits.row<float>(blockIdx.x);
+  for_columns<N>(op.logits.cols, [&](int64_t column) {
+    Floats<N> values = load<N>(logits + column);
+#pragma unroll
+    for (int i = 0; i < N; i++) values[i] = op.cap - 2 * op.cap / (1 + fast_exp2(values[i] * (2 * kLog2E / op.cap)));
+    store(logits + column, values);
+  });
 }
 
 }  // namespace
+
+void add_steps(Plan& plan, const SoftCap& op) {
+  with_width(op.logits.cols, [&](auto width) {
+    plan.launch(cap_logits<decltype(width)::value>, over_columns(op.logits.rows, op.logits.cols / width), op);
+  });
+}
 
 void add_steps(Plan& plan, const LogProbs& op) {
   require_bf16(op.weight);
@@ -77,6 +96,7 @@ void add_steps(Plan& plan, const LogProbs& op) {
     const int64_t rows = std::min(op.logits.rows, op.targets.rows - first);
     if (op.hidden)
       plan.multiply({op.weight, false, op.hidden.row<bf16>(first), op.hidden.cols, rows_of(op.logits, 0, rows)});
+    if (op.hidden && op.cap > 0) add_steps(plan, SoftCap{rows_of(op.logits, 0, rows), op.cap});
     with_width(cols, [&](auto width) {
       const Launch launch{grid_of(rows), threads_for(cols / width, kLogitThreads), 3 * kLanes * sizeof(float)};
       plan.launch(reduce_logits<decltype(width)::value>, launch, op, first, bad_target, bad_temperature);

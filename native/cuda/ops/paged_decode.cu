@@ -49,8 +49,8 @@ RL_DEVICE void await_and_rotate(const FusedRope& rope) {
   do {
     const int i = (first + threadIdx.x) / lanes;
     const int head = i < group ? kv_head * group + i : op.heads.query + (i - group) * op.heads.kv + kv_head;
-    const PairPlace place(op.heads, blockIdx.x, head, i < group + 2 && table_row);
-    const Pairs gains = op.gains ? place.gains(op) : Pairs{}, angles = place.read(table_row);
+    const PairPlace place(op, blockIdx.x, head, i < group + 2 && table_row);
+    const Pairs gains = place.gains(op), angles = place.angles(table_row);
     await_earlier_kernels();
     const Pairs x = rope.qkv.count > 0 ? place.read<true>(rope.qkv) : place.read<false>(rope.qkv);
     rotate_head(op, place, x, gains, angles);

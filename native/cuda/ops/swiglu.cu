@@ -4,7 +4,9 @@
 namespace rl::gpu {
 namespace {
 
-RL_DEVICE float sigmoid(float gate) { return __fdividef(1, 1 + fast_exp2(-kLog2E * gate)); }
+RL_DEVICE float gate_sigmoid(float gate, bool gelu) {
+  return __fdividef(1, 1 + fast_exp2(-kLog2E * gate_argument(gate, gelu)));
+}
 
 template <int N, bool kSliced>
 __global__ void __launch_bounds__(kColumnThreads, kSliced ? 5 : 12)
@@ -16,7 +18,7 @@ __global__ void __launch_bounds__(kColumnThreads, kSliced ? 5 : 12)
     const Floats<N>&gate = in[0], &up = in[1];
     Floats<N> y;
 #pragma unroll
-    for (int i = 0; i < N; i++) y[i] = swiglu(gate[i], up[i], sigmoid(gate[i]));
+    for (int i = 0; i < N; i++) y[i] = swiglu(gate[i], up[i], gate_sigmoid(gate[i], op.gelu));
     store(op.y.row<bf16>(blockIdx.x) + column, y);
   });
 }
@@ -30,7 +32,8 @@ template <int N> __global__ void swiglu_backward(const SwigluBackward op) {
     const Floats<N> dy = load<N>(op.dy.row<bf16>(blockIdx.x) + column);
     Floats<N> d_gate, d_up;
 #pragma unroll
-    for (int i = 0; i < N; i++) swiglu_gradient(gate[i], up[i], sigmoid(gate[i]), dy[i], d_gate[i], d_up[i]);
+    for (int i = 0; i < N; i++)
+      swiglu_gradient(gate[i], up[i], gate_sigmoid(gate[i], op.gelu), op.gelu, dy[i], d_gate[i], d_up[i]);
     store(out + column, d_gate);
     store(out + op.dy.cols + column, d_up);
   });

@@ -60,6 +60,25 @@ export interface Gather {
   y: Tensor;
 }
 
+/**
+ * Columns `to…` of `y` become `scale` times columns `from…` of `x`, or with `accumulate` have that added. Both have `T`
+ * rows, and each is act or fp32. By default it is all of `x`, to the start of `y`. `y` may be `x` if no column moves.
+ */
+export interface Copy {
+  op: "copy";
+  x: Tensor;
+  y: Tensor;
+  from?: number;
+  to?: number;
+  width?: number;
+  /** Copies so many ranges of that width, whose starts lie `fromStep` apart in `x` and `toStep` in `y`. Both default to `width`. */
+  count?: number;
+  fromStep?: number;
+  toStep?: number;
+  scale?: number;
+  accumulate?: boolean;
+}
+
 /** In a row of a store, each part starts at the next multiple of this many bytes. */
 export const STORE_ALIGNMENT = 64;
 
@@ -162,14 +181,19 @@ interface Rotation extends Heads {
   qkv: Tensor;
   /** `[T, 1]` i32. A masked row has −1, and is treated as position 0. */
   positions: Tensor;
-  /** `[P, headDim]` fp32: for each position, `headDim / 2` cosines and then as many sines. */
+  /** `[P, R]` fp32: for each position, `R / 2` cosines and then as many sines. `R` is a multiple of 16, ≤ `headDim`. */
   table: Tensor;
   /** `[2, headDim]` fp32: the gains of an RMSNorm over each query head and each key head, applied first. */
   gains?: Tensor;
+  /** Whether each value head is normalised too, with no gains. */
+  valueNorm?: boolean;
   eps: number;
 }
 
-/** Rotates elements `i` and `i + headDim / 2` of each query and key head, and copies the values. `y` may be `qkv`. */
+/**
+ * Rotates elements `i` and `i + R / 2` of each query and key head, and copies the rest. `y` may be `qkv`. `kvHeads` may
+ * be 0, and `gains` then has one row.
+ */
 export interface Rope extends Rotation {
   op: "rope";
   y: Tensor;
@@ -251,15 +275,25 @@ export interface PagedAttention extends Attending {
 /** `y = silu(gate) · up`, where a row of `gateUp [T, 2·I]` is the gate and then up. All act. */
 export interface Swiglu {
   op: "swiglu";
+  /** Puts GELU's tanh form in place of SiLU. */
+  gelu?: boolean;
   gateUp: Tensor;
   y: Tensor;
 }
 
 export interface SwigluBackward {
   op: "swigluBackward";
+  gelu?: boolean;
   gateUp: Tensor;
   dy: Tensor;
   dGateUp: Tensor;
+}
+
+/** Turns each of `logits [T, V]` fp32 into `cap · tanh(logit / cap)`. `cap` is above 0. */
+export interface SoftCap {
+  op: "softCap";
+  logits: Tensor;
+  cap: number;
 }
 
 /**
@@ -270,6 +304,8 @@ export interface SwigluBackward {
  */
 export interface LogProbs {
   op: "logProbs";
+  /** The logits go through `softCap` before the temperature. Those that are given have been through it. */
+  cap?: number;
   hidden?: Tensor;
   weight: Tensor;
   targets: Tensor;
@@ -349,6 +385,7 @@ export type Op =
   | Expand
   | Embed
   | Gather
+  | Copy
   | Stash
   | Fetch
   | Linear
@@ -362,6 +399,7 @@ export type Op =
   | PagedAttention
   | Swiglu
   | SwigluBackward
+  | SoftCap
   | LogProbs
   | Sample
   | GroupAdvantage

@@ -50,7 +50,10 @@ export function outputsOf(op: Op): Output[] {
       return [...within(SUMMED, { sum: op.sum }), ...within(ROUNDED, { y: op.y })];
     case "rmsNormBackward":
       return [...within(SUMMED, { dx: op.dx }), ...within(ROUNDED, { rounded: op.rounded })];
+    case "softCap":
+      return within(SUMMED, { logits: op.logits });
     case "gather":
+    case "copy":
     case "rope":
     case "swiglu":
       return within(ROUNDED, { y: op.y });

@@ -44,7 +44,10 @@ test("linearBackward", () => {
 test("the gradient of logProbs", () => {
   const op = { hidden: matrix(3, 5), weight: matrix(7, 5), targets: new Matrix(3, 1, [6, 0, 2]), temperature: 0.7 };
   const dy = new Matrix(3, 1, [1, 1, 1]);
-  assertGradient("dHidden", logProbs(op).dHidden, { input: op.hidden, dy, forward: () => logProbs(op).logProbs });
+  for (const cap of [undefined, 2]) {
+    const run = () => logProbs({ ...op, cap });
+    assertGradient("dHidden", run().dHidden, { input: op.hidden, dy, forward: () => run().logProbs });
+  }
 });
 
 test("rmsNormBackward", () => {
@@ -61,7 +64,8 @@ test("ropeBackward, with and without a norm", () => {
       headDim: 4,
       qkv: matrix(3, 16),
       positions,
-      table: matrix(3, 4),
+      table: matrix(3, gains ? 2 : 4),
+      valueNorm: Boolean(gains),
       gains,
       eps: 0.1,
     };
@@ -85,8 +89,10 @@ test("attentionBackward, with a shared prefix", () => {
 });
 
 test("swigluBackward", () => {
-  const op = { gateUp: matrix(3, 10), dy: matrix(3, 5) };
-  assertGradient("dGateUp", swigluBackward(op), { input: op.gateUp, dy: op.dy, forward: () => swiglu(op) });
+  for (const gelu of [false, true]) {
+    const op = { gateUp: matrix(3, 10), dy: matrix(3, 5), gelu };
+    assertGradient("dGateUp", swigluBackward(op), { input: op.gateUp, dy: op.dy, forward: () => swiglu(op) });
+  }
 });
 
 test("uniform follows SplitMix64's published outputs for seed 0", () => {

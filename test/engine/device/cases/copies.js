@@ -82,6 +82,38 @@ export const gather = {
   },
 };
 
+export const copy = {
+  cases: [
+    { T: 7, H: 47, W: 47, types: ["f32", "act"] },
+    { T: 0, H: 16, W: 16, types: ["act", "act"] },
+    { T: 5, H: 64, W: 32, types: ["act", "f32"], from: 40, to: 8, width: 24, scale: 0.3, extents: true },
+    { T: 33, H: 9, W: 577, types: ["act", "f32"], to: 500, accumulate: true },
+    { T: 3, H: 16, W: 48, types: ["f32", "act"], to: 32, scale: -2 },
+    { T: 3, H: 24, W: 24, types: ["act", "act"], scale: 0.22, inPlace: true },
+    { T: 3, H: 33, W: 33, types: ["act", "act"], from: 1, width: 32, accumulate: true },
+    { T: 9, H: 1032, W: 1032, types: ["f32", "f32"], scale: 12, accumulate: true, extents: true },
+    { T: 3, H: 96, W: 56, types: ["act", "act"], from: 16, width: 16, count: 3, fromStep: 32 },
+    { T: 3, H: 15, W: 31, types: ["act", "act"], to: 2, width: 5, count: 3, toStep: 10 },
+    { T: 2, H: 5, W: 5, types: ["f32", "f32"], from: 2, to: 2, width: 3, scale: 3, inPlace: true },
+  ],
+  async check(rig, { T, H, W, types, inPlace, extents: _, ...settings }) {
+    const rows = rig.batch(T);
+    const y = rig.state(typeOf(rig, types[1]), rows, W, 1);
+    const x = inPlace ? y : rig.input(typeOf(rig, types[0]), rows, H, 1);
+    const op = { op: "copy", x, y, ...settings };
+    const { from = 0, to = 0, width = H, count = 1, fromStep = width, toStep = width, scale = 1, accumulate } = op;
+    await rig.run([op]);
+    const host = rig.host(op);
+    const expected = Matrix.of(T, W, (row, col) => {
+      const [range, i] = [Math.floor((col - to) / toStep), (col - to) % toStep];
+      if (col < to || range >= count || i >= width) return host.y.at(row, col);
+      const value = Math.fround(Math.fround(scale) * host.x.at(row, from + range * fromStep + i));
+      return accumulate ? value + host.y.at(row, col) : value;
+    });
+    await rig.expectExactly("y", y, expected.values);
+  },
+};
+
 /** A store's row is the ops' own business, so rows go in by `stash` and come out by `fetch`, in another order. */
 async function checkStored(rig, { T, widths, spare = 0 }) {
   const rows = rig.batch(T);

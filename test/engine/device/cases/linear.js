@@ -113,11 +113,14 @@ export const logProbs = {
     { T: 3, H: 16, V: 4611, C: 2, temperature: 1, spread: 1, gradient: true },
     { T: 7, H: 24, V: 101, C: 7, temperature: 0.5, spread: 40, gradient: true },
     { T: 7, H: 24, V: 101, C: 9, temperature: 0.7, spread: 2, gradient: true, given: true },
+    { T: 7, H: 24, V: 136, C: 3, temperature: 0.7, spread: 2, gradient: true, cap: 3 },
+    { T: 7, H: 24, V: 101, C: 9, temperature: 1, spread: 2, gradient: true, given: true, cap: 3 },
   ],
-  async check(rig, { T, H, V, C, temperature, spread, gradient, repeat, given }) {
+  async check(rig, { T, H, V, C, temperature, spread, gradient, repeat, given, cap }) {
     const rows = rig.batch(T);
     const op = {
       op: "logProbs",
+      cap,
       hidden: rig.input(rig.act, rows, H, spread),
       weight: await rig.weight(V, H, H ** -0.5),
       targets: rig.input("i32", rows, 1, (random, row) => [V - 1, 0][row] ?? Math.floor(random() * V)),
@@ -128,7 +131,8 @@ export const logProbs = {
       ...(gradient && { dHidden: rig.output("f32", rows, H) }),
     };
     const head = { op: "linear", x: op.hidden, weight: op.weight, y: { ...op.logits, rows: T } };
-    await rig.run(given ? [head, { ...op, hidden: undefined }] : [op], { repeat });
+    const capping = cap ? [{ op: "softCap", logits: head.y, cap }] : [];
+    await rig.run(given ? [head, ...capping, { ...op, hidden: undefined }] : [op], { repeat });
     const { exponent, ...expected } = reference.logProbs({ ...rig.host(op), temperature: Math.fround(temperature) });
     await rig.expect("logProbs", op.logProbs, expected.logProbs, { terms: H + V, exponent });
     await rig.expect("entropies", op.entropies, expected.entropies, { terms: H, exponent });

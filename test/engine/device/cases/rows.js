@@ -80,11 +80,16 @@ const ROPE_SHAPES = [
   { T: 33, heads: 2, kvHeads: 2, headDim: 48 },
   { T: 70, heads: 2, kvHeads: 1, headDim: 16, gains: true },
   { T: 2, heads: 1, kvHeads: 1, headDim: 256, gains: true },
+  { T: 3, heads: 2, kvHeads: 1, headDim: 512, gains: true, valueNorm: true },
+  { T: 5, heads: 3, kvHeads: 1, headDim: 48, valueNorm: true, rotated: 16 },
+  { T: 5, heads: 2, kvHeads: 2, headDim: 128, rotated: 96 },
+  { T: 4, heads: 2, kvHeads: 1, headDim: 256, gains: true, rotated: 64, extents: true },
+  { T: 7, heads: 3, kvHeads: 0, headDim: 32, gains: true },
 ];
 const POSITIONS = 41;
 
-function rotationOf(rig, rows, { heads, kvHeads, headDim, gains, inPlace }) {
-  const half = headDim / 2;
+function rotationOf(rig, rows, { heads, kvHeads, headDim, gains, valueNorm, inPlace, rotated = headDim }) {
+  const half = rotated / 2;
   const tableAt = (_, position, col) => (col < half ? Math.cos : Math.sin)(position * 50 ** -((col % half) / half));
   const positionAt = (random, row) => [POSITIONS - 1, -1, 0][row] ?? Math.floor(random() * POSITIONS);
   return {
@@ -93,8 +98,9 @@ function rotationOf(rig, rows, { heads, kvHeads, headDim, gains, inPlace }) {
     headDim,
     qkv: rig[inPlace ? "state" : "input"](rig.act, rows, (heads + 2 * kvHeads) * headDim, residualAt),
     positions: rig.input("i32", rows, 1, positionAt),
-    table: rig.input("f32", POSITIONS, headDim, tableAt),
-    ...(gains && { gains: rig.input("f32", 2, headDim, gainAt) }),
+    table: rig.input("f32", POSITIONS, rotated, tableAt),
+    ...(gains && { gains: rig.input("f32", kvHeads > 0 ? 2 : 1, headDim, gainAt) }),
+    valueNorm,
     eps: EPS,
   };
 }
@@ -104,6 +110,7 @@ export const rope = {
     ...ROPE_SHAPES,
     { T: 7, heads: 6, kvHeads: 2, headDim: 48, gains: true, inPlace: true },
     { T: 5, heads: 2, kvHeads: 1, headDim: 64, inPlace: true, extents: true },
+    { T: 5, heads: 2, kvHeads: 1, headDim: 64, inPlace: true, rotated: 32, valueNorm: true },
   ],
   async check(rig, settings) {
     const rows = rig.batch(settings.T);
@@ -132,15 +139,17 @@ const SWIGLU_SHAPES = [
   { T: 5, I: 1031, extents: true },
   { T: 33, I: 64 },
   { T: 70, I: 9, extents: true },
+  { T: 7, I: 47, gelu: true },
+  { T: 6, I: 136, gelu: true, extents: true },
 ];
 /** Some rows have gates far past the range of an fp32 `exp`. */
 const gateAt = (random, row) => [2, 10, 100][row % 3] * normal(random);
 
 export const swiglu = {
   cases: SWIGLU_SHAPES,
-  async check(rig, { T, I }) {
+  async check(rig, { T, I, gelu }) {
     const rows = rig.batch(T);
-    const op = { op: "swiglu", gateUp: rig.input(rig.act, rows, 2 * I, gateAt), y: rig.output(rig.act, rows, I) };
+    const op = { op: "swiglu", gelu, gateUp: rig.input(rig.act, rows, 2 * I, gateAt), y: rig.output(rig.act, rows, I) };
     await rig.run([op]);
     await rig.expect("y", op.y, reference.swiglu(rig.host(op)));
   },
@@ -148,15 +157,29 @@ export const swiglu = {
 
 export const swigluBackward = {
   cases: SWIGLU_SHAPES,
-  async check(rig, { T, I }) {
+  async check(rig, { T, I, gelu }) {
     const rows = rig.batch(T);
     const op = {
       op: "swigluBackward",
+      gelu,
       gateUp: rig.input(rig.act, rows, 2 * I, gateAt),
       dy: rig.input(rig.act, rows, I, 1),
       dGateUp: rig.output(rig.act, rows, 2 * I),
     };
     await rig.run([op]);
     await rig.expect("dGateUp", op.dGateUp, reference.swigluBackward(rig.host(op)));
+  },
+};
+
+export const softCap = {
+  cases: [
+    { T: 7, V: 131, cap: 30 },
+    { T: 0, V: 16, cap: 1 },
+    { T: 5, V: 1032, cap: 0.5, extents: true },
+  ],
+  async check(rig, { T, V, cap }) {
+    const op = { op: "softCap", logits: rig.state("f32", rig.batch(T), V, gateAt), cap };
+    await rig.run([op]);
+    await rig.expect("logits", op.logits, reference.softCap(rig.host(op)));
   },
 };

@@ -31,10 +31,13 @@ export function linearBackward({ dy, weight, x, lora }) {
 }
 
 /** `exponent` is the largest size of a scaled logit. */
-export function logProbs({ hidden, weight, targets, temperature }) {
+export function logProbs({ hidden, weight, targets, temperature, cap }) {
   const logits = new Matrix(hidden.rows, weight.rows).addProduct(hidden, weight.transposed(), {
     scale: 1 / temperature,
   });
+  const limit = cap / temperature;
+  if (cap) logits.values.set(logits.values.map((logit) => limit * Math.tanh(logit / limit)));
+  const slope = (row, token) => (cap ? 1 - (logits.at(row, token) / limit) ** 2 : 1) / temperature;
   const result = {
     logProbs: new Matrix(hidden.rows, 1),
     entropies: new Matrix(hidden.rows, 1),
@@ -45,13 +48,14 @@ export function logProbs({ hidden, weight, targets, temperature }) {
     const { logSum, probabilities } = softmax(logits.slice(row));
     const target = targets.at(row);
     result.logProbs.add(row, 0, logits.at(row, target) - logSum, 1);
-    for (let col = 0; col < hidden.cols; col++) result.dHidden.add(row, col, weight.at(target, col) / temperature);
+    for (let col = 0; col < hidden.cols; col++)
+      result.dHidden.add(row, col, weight.at(target, col) * slope(row, target));
     result.entropies.add(row, 0, 0, 1);
     probabilities.forEach((p, token) => {
       result.exponent = Math.max(result.exponent, Math.abs(logits.at(row, token)), logits.size(row, token));
       result.entropies.add(row, 0, p * (logSum - logits.at(row, token)));
       for (let col = 0; col < hidden.cols; col++) {
-        result.dHidden.add(row, col, (-p * weight.at(token, col)) / temperature);
+        result.dHidden.add(row, col, -p * weight.at(token, col) * slope(row, token));
       }
     });
   }

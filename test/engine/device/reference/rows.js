@@ -41,8 +41,9 @@ export function rmsNormBackward({ x, gain, eps, dy, dx }) {
 
 /** A head turned by its position's angles, or back by them if `direction` is −1, as a matrix of one row. */
 function turned(head, angles, direction) {
-  const half = head.length / 2;
+  const half = angles.length / 2;
   const result = new Matrix(1, head.length);
+  for (let i = 2 * half; i < head.length; i++) result.add(0, i, head[i]);
   for (let i = 0; i < half; i++) {
     const [cosine, sine] = [angles[i], direction * angles[half + i]];
     result.add(0, i, head[i] * cosine);
@@ -53,16 +54,17 @@ function turned(head, angles, direction) {
   return result;
 }
 
-/** A copy of `source` with each query and key head left for `visit` to fill in. */
-function eachRotatedHead({ heads, kvHeads, headDim, positions, table, gains }, source, visit) {
+/** A copy of `source` with each head that changes left for `visit` to fill in. */
+function eachRotatedHead({ heads, kvHeads, headDim, positions, table, gains, valueNorm }, source, visit) {
   const rotated = (heads + kvHeads) * headDim;
-  const result = Matrix.of(source.rows, source.cols, (row, col) => (col < rotated ? 0 : source.at(row, col)));
+  const changed = valueNorm ? source.cols : rotated;
+  const result = Matrix.of(source.rows, source.cols, (row, col) => (col < changed ? 0 : source.at(row, col)));
   for (let row = 0; row < source.rows; row++) {
-    for (let first = 0; first < rotated; first += headDim) {
+    for (let first = 0; first < changed; first += headDim) {
       visit({
         of: (matrix) => matrix.slice(row, first, headDim),
-        angles: table.slice(Math.max(0, positions.at(row))),
-        gain: gains?.slice(first < heads * headDim ? 0 : 1),
+        angles: first < rotated ? table.slice(Math.max(0, positions.at(row))) : [],
+        gain: first < rotated ? gains?.slice(first < heads * headDim ? 0 : 1) : Array(headDim).fill(1),
         add: (i, term, size) => result.add(row, first + i, term, size),
       });
     }
@@ -88,33 +90,51 @@ export function ropeBackward(op) {
 
 const sigmoid = (value) => 1 / (1 + Math.exp(-value));
 
+/** `gelu(x) = x/2 · (1 + tanh(√(2/π) · (x + 0.044715x³)))`, which is `x · sigmoid(argument)`, as SiLU is. */
+function argumentOf(gate, gelu) {
+  const root = 2 * Math.sqrt(2 / Math.PI);
+  if (!gelu) return { argument: gate, slope: 1 };
+  return { argument: root * (gate + 0.044715 * gate ** 3), slope: root * (1 + 3 * 0.044715 * gate ** 2) };
+}
+
 /** An fp32 `exp` loses relative precision in step with its argument, so sizes grow with the gate. */
 const sizeAt = (gate, term) => term * (1 + Math.abs(gate) / 4);
 
-export function swiglu({ gateUp }) {
+export function swiglu({ gateUp, gelu }) {
   const y = new Matrix(gateUp.rows, gateUp.cols / 2);
   for (let row = 0; row < y.rows; row++) {
     for (let col = 0; col < y.cols; col++) {
       const gate = gateUp.at(row, col);
-      const term = gate * sigmoid(gate) * gateUp.at(row, y.cols + col);
-      y.add(row, col, term, sizeAt(gate, term));
+      const { argument } = argumentOf(gate, gelu);
+      const term = gate * sigmoid(argument) * gateUp.at(row, y.cols + col);
+      y.add(row, col, term, sizeAt(argument, term));
     }
   }
   return y;
 }
 
-export function swigluBackward({ gateUp, dy }) {
+export function swigluBackward({ gateUp, dy, gelu }) {
   const result = new Matrix(gateUp.rows, gateUp.cols);
   for (let row = 0; row < dy.rows; row++) {
     for (let col = 0; col < dy.cols; col++) {
       const [gate, up] = [gateUp.at(row, col), gateUp.at(row, dy.cols + col)];
-      const s = sigmoid(gate);
+      const { argument, slope } = argumentOf(gate, gelu);
+      const s = sigmoid(argument);
       const through = dy.at(row, col) * s;
-      for (const term of [through * up, through * up * gate, -through * up * gate * s]) {
-        result.add(row, col, term, sizeAt(gate, term));
+      for (const term of [through * up, through * up * gate * slope, -through * up * gate * slope * s]) {
+        result.add(row, col, term, sizeAt(argument, term));
       }
-      result.add(row, dy.cols + col, through * gate, sizeAt(gate, through * gate));
+      result.add(row, dy.cols + col, through * gate, sizeAt(argument, through * gate));
     }
+  }
+  return result;
+}
+
+/** A result is a difference from the cap, so it errs by a share of that. */
+export function softCap({ logits, cap }) {
+  const result = new Matrix(logits.rows, logits.cols);
+  for (let row = 0; row < logits.rows; row++) {
+    for (let col = 0; col < logits.cols; col++) result.add(row, col, cap * Math.tanh(logits.at(row, col) / cap), cap);
   }
   return result;
 }
