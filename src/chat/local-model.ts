@@ -2,7 +2,6 @@
 import type { DeviceSettings } from "../engine/device/open.js";
 import { type OnnxFiles, openOnnx } from "../engine/model/files/onnx.js";
 import type { ModelFiles } from "../engine/model/files/open.js";
-import { isExport, openChat } from "../engine/model/files/text-files.js";
 import { shapeOf } from "../engine/model/types.js";
 import { Engine } from "../engine/sampling/engine.js";
 import { planMemory, type Workload } from "../engine/sampling/memory-plan.js";
@@ -12,6 +11,7 @@ import { readAdapterFor, warnIfMerged } from "./adapter-base.js";
 import type { ChatModel } from "./chat-model.js";
 import { engineModel } from "./engine-model.js";
 import { openOnnxSampler } from "./onnx/sampler.js";
+import type { LocalSpec } from "./settings.js";
 import { openModelFiles, startDevice, stoppable } from "./setup.js";
 import { weigher } from "./weigher.js";
 
@@ -20,18 +20,16 @@ export type LocalFiles = ModelFiles | OnnxFiles;
 /** The work that a local model plans its memory for. With `training`, it can weigh replies too. */
 export type Size = Pick<Workload, "sequenceTokens" | "replies" | "training" | "taken">;
 
-/** Opens a model that will only sample. An `adapter` that rl-train exported brings its own chat template. */
+/** Opens a model that will only sample. */
 export async function openForSampling(
-  { model, adapter }: { model: string; adapter?: string },
+  { model, adapter, chat_template: chatTemplate }: LocalSpec,
   observer: Observer,
 ): Promise<LocalFiles> {
-  const onnx = await openOnnx(model);
+  const onnx = await openOnnx(model, { chatTemplate });
   if (onnx && adapter !== undefined) {
     throw new InputError(`${model} is an ONNX model, which takes no adapter. Export the adapter's run as ONNX.`);
   }
-  const files = onnx ?? (await openModelFiles(model, observer));
-  if (adapter === undefined || !(await isExport(adapter))) return files;
-  return { ...files, ...(await openChat(adapter, files.architecture, files.stopTokens)) };
+  return onnx ?? openModelFiles(model, observer, { adapter, chatTemplate });
 }
 
 export interface InferenceJob {

@@ -11,6 +11,7 @@ import type { ChatModel } from "./chat-model.js";
 import { endpointModel } from "./endpoint.js";
 import { type LoadedModel, type LocalFiles, loadLocalModel, openForSampling, type Size } from "./local-model.js";
 import { serverPoolModel } from "./server-pool.js";
+import type { LocalSpec } from "./settings.js";
 import { checkSpec, type ModelSpec } from "./spec.js";
 import { readTrainedPrompt } from "./trained-prompt.js";
 
@@ -59,7 +60,7 @@ function promptOf(...layers: (TrainedPrompt | undefined)[]): PromptSettings {
 
 type Opening = OpenOptions & { observer: Observer; signal: AbortSignal };
 
-async function openLocal(spec: { model: string; adapter?: string }, options: Opening): Promise<OpenModel> {
+async function openLocal(spec: LocalSpec, options: Opening): Promise<OpenModel> {
   const { observer, signal } = options;
   const { adapter } = spec;
   const settings = validated(deviceSettings.strip(), options.hardware ?? {}, "openModel");

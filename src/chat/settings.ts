@@ -5,7 +5,9 @@ import { promptSettings } from "../data/prompt.js";
 export const localSpec = z.strictObject({
   model: z.string().min(1).describe("A hub name or a folder."),
   adapter: z.string().min(1).optional().describe("The folder of a PEFT adapter."),
+  chat_template: z.string().min(1).optional().describe("A .jinja file to use in place of the chat template."),
 });
+export type LocalSpec = z.input<typeof localSpec>;
 
 const { template } = promptSettings.unwrap().shape;
 

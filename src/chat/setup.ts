@@ -5,10 +5,11 @@ import type { Device } from "../engine/device/device.js";
 import { type DeviceSettings, openDevice } from "../engine/device/open.js";
 import { profiled } from "../engine/device/profile.js";
 import { type ModelFiles, openModelFolder } from "../engine/model/files/open.js";
+import type { TemplateChoice } from "../engine/model/files/text-files.js";
 import { downloadProgress, type Observer } from "../support/observer.js";
 
-export function openModelFiles(name: string, observer: Observer): Promise<ModelFiles> {
-  return openModelFolder(name, { onProgress: downloadProgress(observer, name) });
+export function openModelFiles(name: string, observer: Observer, choice: TemplateChoice = {}): Promise<ModelFiles> {
+  return openModelFolder(name, { ...choice, onProgress: downloadProgress(observer, name) });
 }
 
 export function announceBuild(observer: Observer): OnBuild {

@@ -9,6 +9,7 @@ import { givenFor, withOptions } from "./options.js";
 export interface SubjectOptions {
   model?: string;
   adapter?: string;
+  chatTemplate?: string;
   endpoint?: string;
   servers?: string[];
   agent?: string;
@@ -18,6 +19,7 @@ export interface SubjectOptions {
 const OPTIONS: Record<keyof SubjectOptions, [argument: string, meaning: string, conflicts: string[]]> = {
   model: ["<model>", "a hub name or a folder; with --endpoint or --servers, the model's name there", []],
   adapter: ["<dir>", "a PEFT adapter", []],
+  chatTemplate: ["<file>", "a .jinja file in place of the chat template", ["endpoint", "servers", "agent"]],
   endpoint: ["<url>", "an OpenAI-compatible API", ["adapter"]],
   servers: ["<urls...>", "servers of one model, to share the work", ["adapter", "endpoint", "agent"]],
   agent: ["<url>", "an A2A agent", ["adapter", "endpoint", "model"]],
@@ -28,9 +30,11 @@ const attributeOf = (key: string, role?: string) => (role ? role + key[0]!.toUpp
 /** With a `role` such as "judge", the options are `--judge-model` and so on. */
 export function withSubjectOptions(command: Command, role?: string): Command {
   for (const [key, [argument, meaning, conflicts]] of Object.entries(OPTIONS)) {
+    const flag = key.replace(/[A-Z]/, (letter) => `-${letter.toLowerCase()}`);
+    if (role && flag !== key) continue;
     const option = role
-      ? new Option(`--${role}-${key} ${argument}`, `as --${key}, for the ${role}`)
-      : new Option(`--${key} ${argument}`, meaning);
+      ? new Option(`--${role}-${flag} ${argument}`, `as --${flag}, for the ${role}`)
+      : new Option(`--${flag} ${argument}`, meaning);
     command.addOption(option.conflicts(conflicts.map((other) => attributeOf(other, role))));
   }
   return command;
@@ -51,7 +55,7 @@ export function callsOf(options: CallOptions): CallOptions {
 
 /** Undefined if the options name no model, and there is no `baseModel` to fall back on. */
 export function subjectOf(options: SubjectOptions & CallOptions, baseModel?: string): ModelSpec | undefined {
-  const { endpoint, servers, agent, model, adapter } = options;
+  const { endpoint, servers, agent, model, adapter, chatTemplate } = options;
   const calls = callsOf(options);
   if (endpoint !== undefined) return { endpoint, model, ...calls };
   const [stray] = Object.keys(calls);
@@ -59,7 +63,7 @@ export function subjectOf(options: SubjectOptions & CallOptions, baseModel?: str
   if (servers !== undefined) return { servers, model };
   if (agent !== undefined) return { agent };
   const name = model ?? baseModel;
-  return name === undefined ? undefined : { model: name, adapter };
+  return name === undefined ? undefined : { model: name, adapter, ...(chatTemplate && { chat_template: chatTemplate }) };
 }
 
 /** The model that the options of a `role` name, if they do. */

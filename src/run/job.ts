@@ -1,7 +1,7 @@
 /** Everything that a run needs and that can be checked before any training: data, model files, rewards and sizes. */
 
 import { readAdapterFor, warnIfMerged } from "../chat/adapter-base.js";
-import { openModelFiles } from "../chat/setup.js";
+import { openBaseModel } from "./base-model.js";
 import type { Problem } from "../data/problem.js";
 import { isNoteOf } from "../data/report.js";
 import { loraShapeOf } from "../engine/model/adapter.js";
@@ -133,7 +133,7 @@ async function withRewards<T>(
   try {
     if (stages.includes("grpo"))
       own = await openOwnObjective(config.grpo, { problem: data.train[0]!, terms: scorer.terms });
-    const files = await openModelFiles(config.model.base_model, observer);
+    const files = await openBaseModel(config, observer);
     if (stages.includes("export"))
       for (const name of config.export.formats) await requireExportable(files, variantOf(name));
     const prompts = new Prompts(files, task, config.prompt.thinking);

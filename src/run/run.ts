@@ -3,6 +3,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { pino } from "pino";
 import { readOwnAdapter } from "../chat/adapter-base.js";
+import { FILES } from "../engine/model/files/names.js";
 import { promptOfRun } from "../chat/trained-prompt.js";
 import { initialAdapter } from "../engine/model/adapter.js";
 import type { PeftOptions } from "../engine/model/files/peft.js";
@@ -117,7 +118,9 @@ export class Run {
     } = job.config;
     this.results.system = rollout ? (system === "auto" ? null : system) : sharedSystem(job.task, job.data.train);
     const prompt = promptOfRun(job.config.prompt, this.results.system);
-    this.peftOptions = { architecture: job.files.architecture, baseModel: job.files.name, prompt };
+    const { architecture, name: baseModel, givenTemplate } = job.files;
+    const extraFiles = givenTemplate && { [FILES.chatTemplate]: givenTemplate.source };
+    this.peftOptions = { architecture, baseModel, prompt, extraFiles };
     for (const note of job.data.report.notes) this.info(note);
   }
 

@@ -8,7 +8,7 @@ import { hashFiles } from "../support/files.js";
 
 /** Training changes every row of the matrices that it touches, so the first of each stands for gigabytes. */
 export async function fingerprintOf({ files, prompt, precision }: OpenModel, adapter?: string): Promise<string> {
-  const hash = createHash("sha256").update(JSON.stringify([prompt, precision]));
+  const hash = createHash("sha256").update(JSON.stringify([prompt, precision, files!.givenTemplate?.source]));
   if (adapter !== undefined) hash.update(await hashFiles([join(adapter, FILES.adapterWeights)]));
   if ("graph" in files!) return hash.update(await hashFiles([files.graph, `${files.graph}_data`])).digest("hex");
   for (const { name, shape } of files!.tensors.layouts)

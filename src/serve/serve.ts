@@ -46,7 +46,7 @@ export async function serve(input: ServeSettings, { observer = {} }: { observer?
 
   const { system, template, thinking, max_batch: batch, max_queue: queue } = settings;
   const options = { prompt: { system, template, thinking }, hardware: settings, observer };
-  const opened = await openModel({ model, adapter }, options);
+  const opened = await openModel({ model, adapter, chat_template: settings.chat_template }, options);
   try {
     const { prompt } = opened;
     const { chat, architecture } = opened.files!;

@@ -23,7 +23,7 @@ import { readState, STATE, type SweepState } from "./state.js";
 
 const ELSEWHERE = "For a new sweep, use --set output_dir=DIR";
 /** Files may move, as their content is compared. */
-const PATH_KEYS = /^(model\.(base_model|adapter)|.*\.module|tools\.\d+|mcpServers|a2aAgents)(\.|$)/;
+const PATH_KEYS = /^(model\.(base_model|adapter|chat_template)|.*\.module|tools\.\d+|mcpServers|a2aAgents)(\.|$)/;
 
 function stateOf(plan: Plan, { fingerprints }: Inputs): SweepState {
   const { method, search_seed, space } = plan.settings;

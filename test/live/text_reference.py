@@ -40,6 +40,24 @@ def render(model, cases):
     ]
 
 
+def render_sources(jobs):
+    """What transformers renders of each template and conversation on rl-train's fixed date, or None if it fails."""
+    from datetime import datetime
+
+    from transformers.utils.chat_template_utils import render_jinja_template
+
+    def render_one(source, messages, tools, thinking):
+        given = {"bos_token": "<s>", "eos_token": "</s>", "strftime_now": datetime(2024, 7, 26).strftime}
+        try:
+            return render_jinja_template(
+                [messages], tools, chat_template=source, add_generation_prompt=True, enable_thinking=thinking, **given
+            )[0][0]
+        except Exception:
+            return None
+
+    return [render_one(**job) for job in jobs]
+
+
 def assistant_turns(model, training_template, rows, thinking):
     """For each row's assistant turns: the ids in TRL's mask, and the prompt that the model's own template gives them."""
     from itertools import groupby

@@ -187,7 +187,7 @@ export class ChatFormat {
    * With that in front, a reply shows by itself where its thinking lies, and no reader of it needs the prompt.
    */
   openedThinking(prompt: readonly number[]): string {
-    return openingOf(this.inUsualTags(this.tokenizer.decode(prompt.slice(-8))));
+    return openingOf(this.inUsualTags(this.tokenizer.decode(prompt.slice(-16))));
   }
 
   inUsualTags(text: string): string {

@@ -34,6 +34,12 @@ function floatText(value: number): string {
   return value === 0 ? "0.0" : value.toExponential().replace(/(?<=e[+-])\d$/, "0$&");
 }
 
+function withSmallFloats(json: string): string {
+  return json.replace(/"[^"\\]*(?:\\.[^"\\]*)*"|\d[\d.]*(?:e[+-]\d+)?/g, (leaf) =>
+    Number(leaf) > 0 && Number(leaf) < 1 ? floatText(Number(leaf)) : leaf,
+  );
+}
+
 function repr({ type, value }: Tagged): string {
   if (type === "StringValue") return stringLiteral(value);
   if (type === "NullValue") return "None";
@@ -113,7 +119,8 @@ class PythonInterpreter extends Interpreter {
     if (name === "map" && first?.type === "StringLiteral")
       return new List(given.value.map((item: Tagged) => this.evaluate(filter(known(item), first.value), scope)));
     const operand = TEXT_FILTERS.has(name) ? printed(given) : given;
-    return super.evaluate({ ...node, operand: known(operand) }, scope);
+    const result = super.evaluate({ ...node, operand: known(operand) }, scope);
+    return name === "tojson" && /0\.0000|\de-/.test(result.value) ? new Text(withSmallFloats(result.value)) : result;
   }
 }
 

@@ -2,11 +2,12 @@
  * A `tokenizer.json`, run by the normaliser, pre-tokenizer, model and decoder of `@huggingface/tokenizers`. Added tokens
  * are found here instead, so that a caller can have their text encoded as plain text.
  */
+import { isDeepStrictEqual } from "node:util";
 import * as library from "@huggingface/tokenizers";
 import { z } from "zod";
 import { InputError, messageOf, oneLine } from "../../support/errors.js";
 
-const addedTokenSchema = z.object({
+export const addedTokenSchema = z.object({
   id: z
     .int()
     .nonnegative()
@@ -30,6 +31,8 @@ export const tokenizerSchema = z.object({
   model: z.looseObject({ type: z.literal("BPE", "only BPE tokenizers are supported") }),
   decoder: stepSchema,
 });
+
+export type TokenizerJson = Pick<z.infer<typeof tokenizerSchema>, "added_tokens">;
 
 interface PreTokenizer {
   pre_tokenize(text: string, options?: { section_index: number }): string[];
@@ -66,6 +69,9 @@ export function flatten(step: Step | null): Step[] {
   if (step?.type === "Digits") return [isolate(step.individual_digits ? "\\p{N}" : "\\p{N}+")];
   // Its Metaspace step never splits, and its Split step runs every other behaviour as one of these two.
   if (step?.type === "Metaspace" && step.split !== false) return [step, isolate("▁[^▁]*")];
+  // Gemma's ends a word after each space.
+  if (step?.type === "Split" && step.behavior === "MergedWithPrevious" && isDeepStrictEqual(step.pattern, { String: " " }))
+    return [isolate("[^ ]* |[^ ]+")];
   if (step?.type === "Split" && step.behavior !== "Removed" && (step.behavior !== "Isolated" || step.invert)) {
     throw new Error(`the ${step.invert ? "inverted " : ""}Split behavior "${step.behavior}" is not supported`);
   }

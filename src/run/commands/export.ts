@@ -2,7 +2,7 @@
 import { existsSync, realpathSync } from "node:fs";
 import { resolve } from "node:path";
 import { readAdapterFor, readOwnAdapter } from "../../chat/adapter-base.js";
-import { openModelFiles } from "../../chat/setup.js";
+import { openBaseModel } from "../base-model.js";
 import { promptOfRun } from "../../chat/trained-prompt.js";
 import { writeExport } from "../../export/write.js";
 import { InputError, messageOf, oneLine } from "../../support/errors.js";
@@ -70,9 +70,9 @@ export async function exportRun(
     throw new InputError(`The base model of ${run} is not in ${base}. Say where it is, with --model.`);
   }
   requireStartKept(run, config.model.adapter, out);
-  const files = await openModelFiles(base, observer);
+  const files = await openBaseModel(config, observer, base);
   const trainedOn = results.fingerprints?.base_model;
-  if (trainedOn && trainedOn !== (await baseModelHash(files.dir, config.model.adapter))) {
+  if (trainedOn && trainedOn !== (await baseModelHash(files, config.model.adapter))) {
     throw new InputError(`${base} is not the model that ${run} was trained on. Give that one, with --model.`);
   }
   const from = policy === "base" ? config.model.adapter : await wholeAdapter(stored, policy);

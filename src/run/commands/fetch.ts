@@ -1,5 +1,5 @@
 import { openForSampling } from "../../chat/local-model.js";
-import { openModelFiles } from "../../chat/setup.js";
+import { openBaseModel } from "../base-model.js";
 import { isLocalJudge } from "../../scoring/judges/settings.js";
 import { isJudged } from "../../scoring/settings.js";
 import type { Observer } from "../../support/observer.js";
@@ -16,6 +16,6 @@ export async function fetchInputs(
   await dataOf(config, observer);
   for (const { judge } of config.rewards.filter(isJudged))
     if (isLocalJudge(judge)) await openForSampling({ model: judge.model! }, observer);
-  const { dir } = await openModelFiles(config.model.base_model, observer);
+  const { dir } = await openBaseModel(config, observer);
   return { modelDir: dir };
 }

@@ -40,6 +40,12 @@ export const configSchema = z.strictObject({
         .nullable()
         .default(null)
         .describe("A PEFT adapter to start from. It counts as part of the base, and its shape replaces `lora`."),
+      chat_template: z
+        .string()
+        .min(1)
+        .nullable()
+        .default(null)
+        .describe("A .jinja file to use in place of the chat template, or for a model that has none."),
     })
     .describe("The model to train."),
   task: z

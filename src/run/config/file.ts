@@ -35,7 +35,7 @@ export function resolvePaths(config: Tree, base: string): void {
   };
   const isHubName = (name: string) => !name.startsWith(".") && !existsSync(resolve(base, name));
   fix(config.model, "base_model", isHubName);
-  fix(config.model, "adapter");
+  for (const key of ["adapter", "chat_template"]) fix(config.model, key);
   for (const split of ["train", "test"]) fix(config.data, split, (name) => isDataName(name, base));
   for (const section of [config, config.sft, config.grpo]) fix(section, "output_dir");
   for (const key of OWN_KEYS) {

@@ -58,7 +58,8 @@ async function identityOf(spec: ModelSpec, model: OpenModel, { device, precision
   if ("chatModel" in spec) return nameOfObject(spec.chatModel);
   if (!model.files) return [without(spec, FREE_KEYS), await model.name().catch(() => randomUUID())];
   const adapter = "adapter" in spec && spec.adapter !== undefined && filesIn(spec.adapter);
-  return [model.files.dir, filesIn(model.files.dir), adapter, device, precision];
+  const given = model.files.givenTemplate;
+  return [model.files.dir, filesIn(model.files.dir), adapter, device, precision, ...(given ? [given.source] : [])];
 }
 
 /** All that a reply depends on besides its own messages, tools and sampling settings. `thinking` is as the user set it. */

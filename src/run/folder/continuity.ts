@@ -47,7 +47,7 @@ export const IDLE_KEYS = [
 const FREE_KEYS = [
   ...IDLE_KEYS,
   /^(sft|grpo)\.(max_steps|num_epochs)$/,
-  /^(model\.(base_model|adapter)|(rewards\.\d+|grpo\.(advantage|loss)|environment|rollout)\.module)$/,
+  /^(model\.(base_model|adapter|chat_template)|(rewards\.\d+|grpo\.(advantage|loss)|environment|rollout)\.module)$/,
   /^data\.(train|test)\b/,
 ];
 /** A training stage cannot come after these: their outcome would no longer follow from it. */

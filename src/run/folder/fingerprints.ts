@@ -8,6 +8,7 @@ import { type AgentSettings, activeServers, modulePaths, withVariables } from ".
 import { isTool } from "../../agents/tools/tool.js";
 import type { Problem } from "../../data/problem.js";
 import { FILES } from "../../engine/model/files/names.js";
+import type { ModelFiles } from "../../engine/model/files/open.js";
 import { shardNames } from "../../engine/model/files/weights.js";
 import { isCustom } from "../../scoring/settings.js";
 import { hashFiles } from "../../support/files.js";
@@ -25,8 +26,8 @@ async function toolsHash(agent: Agent, { config, data }: Pick<TrainingJob, "conf
   return hash.digest("hex");
 }
 
-/** Of the model in `dir`, and of the adapter in `start` that it comes with. */
-export async function baseModelHash(dir: string, start: string | null): Promise<string> {
+/** Of a model, of any template that it is given, and of the adapter in `start` that it comes with. */
+export async function baseModelHash({ dir, givenTemplate }: ModelFiles, start: string | null): Promise<string> {
   const weights = existsSync(join(dir, FILES.weights)) ? [FILES.weights] : await shardNames(dir);
   const model = [
     FILES.config,
@@ -37,7 +38,7 @@ export async function baseModelHash(dir: string, start: string | null): Promise<
     ...weights,
   ];
   const adapter = start === null ? [] : [join(start, FILES.adapterConfig), join(start, FILES.adapterWeights)];
-  return hashFiles([...model.map((name) => join(dir, name)), ...adapter]);
+  return hashFiles([...model.map((name) => join(dir, name)), ...adapter, ...(givenTemplate ? [givenTemplate.where] : [])]);
 }
 
 type Sourced = AgentSettings & Pick<Config, "rewards" | "grpo">;
@@ -64,7 +65,7 @@ export async function sourcesOf(config: Sourced, problems: readonly Problem[] = 
   return scripts.length > 0 ? { ...hashes, server_sources: await hashFiles(scripts) } : hashes;
 }
 
-export async function fingerprintsOf({ config, data, task, files: { dir } }: TrainingJob): Promise<Fingerprints> {
+export async function fingerprintsOf({ config, data, task, files }: TrainingJob): Promise<Fingerprints> {
   const rows = createHash("sha256");
   const taught = data.taught && config.format_version !== 1 ? [data.taught.train, data.taught.validation] : [];
   for (const split of [data.train, data.validation, data.test, ...taught]) {
@@ -76,7 +77,7 @@ export async function fingerprintsOf({ config, data, task, files: { dir } }: Tra
   const objectives = ownEntries(config.grpo).flatMap(([, { module }]) => (typeof module === "string" ? module : []));
   return {
     data: rows.digest("hex"),
-    base_model: await baseModelHash(dir, config.model.adapter),
+    base_model: await baseModelHash(files, config.model.adapter),
     reward_code: await hashFiles(modules),
     ...(task.agent && { tools: await toolsHash(task.agent, { config, data }) }),
     ...(objectives.length > 0 && { objective_code: await hashFiles(objectives) }),

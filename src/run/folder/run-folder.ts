@@ -189,7 +189,7 @@ export class RunFolder {
     const adapter = this.adapterDir(stage);
     await writePeftAdapter(adapter, weights, {
       ...options,
-      extraFiles: { "training.json": jsonText({ stage, step }) },
+      extraFiles: { ...options.extraFiles, "training.json": jsonText({ stage, step }) },
     });
     return { chosen_step: step, adapter, sha256: await adapterChecksum(adapter) };
   }

@@ -27,7 +27,7 @@ const TASK_KEYS = Object.entries(TASK_SECTIONS).flatMap(([name, section]) =>
 
 /** `*` stands for a list's index. */
 export const ALLOWED: Readonly<Record<string, Kind>> = {
-  ...keys("folder", ["model."], "base_model adapter"),
+  ...keys("folder", ["model."], "base_model adapter chat_template"),
   ...keys("folder", ["", "sft.", "grpo."], "output_dir"),
   ...keys("plain", [""], "format_version task seed device precision threads memory_budget"),
   ...keys("text", [""], "$schema"),

@@ -169,7 +169,8 @@ const evaluateTool = defineMcpTool({
     }
     const name = model ?? own.base_model;
     if (name === undefined) throw new InputError("Say what to evaluate: a model, a config with one, or predictions.");
-    const subject = { model: name, adapter: adapter ?? (model ? undefined : (own.adapter ?? undefined)) };
+    const ofConfig = model ? {} : { adapter: own.adapter ?? undefined, chat_template: own.chat_template ?? undefined };
+    const subject = { model: name, ...ofConfig, ...(adapter && { adapter }) };
     for (const [what, path] of Object.entries(subject)) if (path !== undefined) checkTree(path, what);
     if (await openOnnx(name))
       throw new InputError(

@@ -6,7 +6,7 @@ import { parseArchitecture } from "./config.js";
 import { CachedRepo, isOffline } from "./hub-cache.js";
 import { HubClient } from "./hub-client.js";
 import { FILES } from "./names.js";
-import { openChat, readTemplateSource } from "./text-files.js";
+import { openChat, readGivenTemplate, readTemplateSource, type TemplateChoice } from "./text-files.js";
 import { shardNames, weightsEntryFile } from "./weights.js";
 
 /** How much of one of a model's files has been downloaded, in bytes. */
@@ -22,14 +22,14 @@ export function isHubName(text: string): boolean {
 }
 
 /** The first needed file that a snapshot lacks. Python's client fetches files one by one, so it may hold any subset. */
-async function firstMissing(dir: string): Promise<string | undefined> {
+async function firstMissing(dir: string, choice: TemplateChoice): Promise<string | undefined> {
   const has = (file: string) => existsSync(join(dir, file));
   const weights = !has(FILES.weights) && has(FILES.weightIndex) ? await shardNames(dir) : [FILES.weights];
   const missing = [FILES.config, FILES.tokenizer, FILES.tokenizerConfig, ...weights].find((file) => !has(file));
-  return missing ?? ((await readTemplateSource(dir)) ? undefined : FILES.chatTemplate);
+  return missing ?? (((await readGivenTemplate(choice)) ?? (await readTemplateSource(dir))) ? undefined : FILES.chatTemplate);
 }
 
-async function download(name: string, repo: CachedRepo, onProgress?: (progress: ModelProgress) => void) {
+async function download(name: string, repo: CachedRepo, choice: TemplateChoice, onProgress?: (progress: ModelProgress) => void) {
   const hub = new HubClient(name);
   const { commit, files } = await hub.list();
   const dir = repo.snapshot(commit);
@@ -55,7 +55,7 @@ async function download(name: string, repo: CachedRepo, onProgress?: (progress: 
   }
   await take(FILES.tokenizerConfig);
   await take(FILES.tokenizer);
-  await openChat(dir, architecture, []);
+  await openChat(dir, architecture, [], choice);
   await take(weights);
   if (weights === FILES.weightIndex) for (const shard of await shardNames(dir)) await take(shard);
   await repo.setMainCommit(commit);
@@ -63,11 +63,11 @@ async function download(name: string, repo: CachedRepo, onProgress?: (progress: 
 }
 
 /** The folder of a hub model in the Hugging Face cache. The hub is asked only if files are missing there. */
-export async function fetchModel(name: string, onProgress?: (progress: ModelProgress) => void): Promise<string> {
+export async function fetchModel(name: string, onProgress?: (progress: ModelProgress) => void, choice: TemplateChoice = {}): Promise<string> {
   const repo = new CachedRepo(name);
   const offline = isOffline();
   const commit = await repo.mainCommit();
-  const missing = commit ? await firstMissing(repo.snapshot(commit)) : FILES.config;
+  const missing = commit ? await firstMissing(repo.snapshot(commit), choice) : FILES.config;
   if (commit && !missing) {
     const dir = repo.snapshot(commit);
     const stopsKnown = existsSync(join(dir, FILES.generationConfig)) || repo.lacks(commit, FILES.generationConfig);
@@ -77,5 +77,5 @@ export async function fetchModel(name: string, onProgress?: (progress: ModelProg
     const fault = `is not a folder, and its ${missing} is not in the cache at ${repo.dir}`;
     throw new InputError(`${name} ${fault}. Unset HF_HUB_OFFLINE to download it.`);
   }
-  return download(name, repo, onProgress);
+  return download(name, repo, choice, onProgress);
 }

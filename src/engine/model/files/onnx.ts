@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { FILES } from "./names.js";
 import { type ChatFiles, readConfigs } from "./open.js";
-import { isExport, openChat } from "./text-files.js";
+import { isExport, openChat, type TemplateChoice } from "./text-files.js";
 
 /** The graphs' files, by the `dtype` that Transformers.js knows them as. Their weights lie beside them, in `NAME_data`. */
 export const ONNX_GRAPHS = { fp32: "onnx/model.onnx", q8: "onnx/model_quantized.onnx" } as const;
@@ -16,13 +16,13 @@ export interface OnnxFiles extends ChatFiles {
 }
 
 /** Undefined unless `folder` has an ONNX graph, and no weights that the engine could run. */
-export async function openOnnx(folder: string): Promise<OnnxFiles | undefined> {
+export async function openOnnx(folder: string, choice?: TemplateChoice): Promise<OnnxFiles | undefined> {
   const dir = resolve(folder);
   const has = (file: string) => existsSync(join(dir, file));
   const graph = Object.values(ONNX_GRAPHS).find(has);
   if (!graph || has(FILES.weights) || has(FILES.weightIndex)) return undefined;
   const { architecture, stopTokens } = await readConfigs(dir);
-  const { chat, defaults } = await openChat(dir, architecture, stopTokens);
+  const text = await openChat(dir, architecture, stopTokens, choice);
   const onnx = { graph: join(dir, graph), takesPadding: await isExport(dir) };
-  return { name: folder, dir, architecture, stopTokens: chat.stopTokens, chat, defaults, ...onnx };
+  return { name: folder, dir, architecture, stopTokens: text.chat.stopTokens, ...text, ...onnx };
 }

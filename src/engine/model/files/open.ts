@@ -3,13 +3,11 @@ import { join, resolve } from "node:path";
 import { InputError } from "../../../support/errors.js";
 import { readJsonFile } from "../../../support/files.js";
 import { isRun, RUN_FILES } from "../../../support/run-layout.js";
-import type { ChatFormat } from "../../text/chat-format.js";
-import type { PromptDefaults } from "../../text/template.js";
 import type { ModelSource } from "../types.js";
 import { parseArchitecture, parseEndTokens } from "./config.js";
 import { fetchModel, isHubName, type ModelProgress } from "./hub.js";
 import { FILES } from "./names.js";
-import { openChat } from "./text-files.js";
+import { type Chat, openChat, type TemplateChoice } from "./text-files.js";
 import { openTensors, type StoredTensors } from "./weights.js";
 
 export { type ModelProgress, parseArchitecture };
@@ -18,14 +16,11 @@ export interface WeightFiles extends ModelSource {
   tensors: StoredTensors;
 }
 
-export interface ModelFiles extends WeightFiles {
+export interface ModelFiles extends WeightFiles, Chat {
   /** The hub name or folder, as it was given. */
   name: string;
   /** The absolute path of the folder that holds the files. */
   dir: string;
-  chat: ChatFormat;
-  /** The prompt settings that the model was trained with, if rl-train exported it. */
-  defaults: PromptDefaults;
 }
 
 /** A model's files, whatever format its weights are in. */
@@ -59,12 +54,14 @@ export async function readConfigs(dir: string): Promise<Omit<ModelSource, "tenso
   return { architecture, stopTokens: [...stopTokens] };
 }
 
-async function locate(name: string, onProgress?: (progress: ModelProgress) => void): Promise<string> {
+type OpenOptions = TemplateChoice & { onProgress?: (progress: ModelProgress) => void };
+
+async function locate(name: string, { onProgress, ...choice }: OpenOptions): Promise<string> {
   if (existsSync(name)) {
     if (statSync(name).isDirectory()) return name;
     throw new InputError(`${name} is a file. Give the folder that holds the model's ${FILES.config}.`);
   }
-  if (isHubName(name)) return fetchModel(name, onProgress);
+  if (isHubName(name)) return fetchModel(name, onProgress, choice);
   throw new InputError(
     `There is no model folder ${JSON.stringify(name)}. Give a folder, or a hub name as owner/model.`,
   );
@@ -76,10 +73,10 @@ async function locate(name: string, onProgress?: (progress: ModelProgress) => vo
  */
 export async function openModelFolder(
   nameOrFolder: string,
-  options: { onProgress?: (progress: ModelProgress) => void } = {},
+  options: OpenOptions = {},
 ): Promise<ModelFiles> {
-  const dir = resolve(await locate(nameOrFolder, options.onProgress));
+  const dir = resolve(await locate(nameOrFolder, options));
   const weights = await openWeights(dir);
-  const { chat, defaults } = await openChat(dir, weights.architecture, weights.stopTokens);
-  return { ...weights, stopTokens: chat.stopTokens, name: nameOrFolder, dir, chat, defaults };
+  const text = await openChat(dir, weights.architecture, weights.stopTokens, options);
+  return { ...weights, ...text, stopTokens: text.chat.stopTokens, name: nameOrFolder, dir };
 }

@@ -5,7 +5,7 @@ import { InputError } from "../../../support/errors.js";
 import { readTextFile } from "../../../support/files.js";
 import { ChatFormat } from "../../text/chat-format.js";
 import { ChatTemplate, type PromptDefaults } from "../../text/template.js";
-import { Tokenizer, tokenizerSchema } from "../../text/tokenizer.js";
+import { addedTokenSchema, Tokenizer, type TokenizerJson, tokenizerSchema } from "../../text/tokenizer.js";
 import type { Architecture } from "../types.js";
 import { readJsonWith } from "./json.js";
 import { FILES } from "./names.js";
@@ -18,6 +18,7 @@ const namedTemplates = z
 
 const tokenizerConfigSchema = z.looseObject({
   chat_template: z.union([z.string(), namedTemplates]).nullish(),
+  added_tokens_decoder: z.record(z.string().regex(/^\d+$/), addedTokenSchema.omit({ id: true })).nullish(),
   /** Written by rl-train's exports. */
   rl_train: trainedPromptSchema.optional(),
 });
@@ -26,17 +27,60 @@ export function readTokenizerConfig(dir: string) {
   return readJsonWith(tokenizerConfigSchema, join(dir, FILES.tokenizerConfig));
 }
 
-/** Whether the tokenizer in `dir` was written by one of rl-train's exports. */
-export async function isExport(dir: string): Promise<boolean> {
-  return existsSync(join(dir, FILES.tokenizerConfig)) && (await readTokenizerConfig(dir)).rl_train !== undefined;
+/** An adapter's folder may have none. */
+async function configIn(dir: string): ReturnType<typeof readTokenizerConfig> {
+  return existsSync(join(dir, FILES.tokenizerConfig)) ? readTokenizerConfig(dir) : {};
 }
 
-/** The chat template and the file that holds it. As in `transformers`, a file of its own comes first. */
-export async function readTemplateSource(dir: string): Promise<{ source: string; where: string } | undefined> {
+/** Whether the tokenizer in `dir` was written by one of rl-train's exports. */
+export async function isExport(dir: string): Promise<boolean> {
+  return (await configIn(dir)).rl_train !== undefined;
+}
+
+/** A chat template, and the file that holds it. */
+export interface TemplateSource {
+  source: string;
+  where: string;
+}
+
+/** The chat template in `dir`. As in `transformers`, a file of its own comes first. */
+export async function readTemplateSource(dir: string): Promise<TemplateSource | undefined> {
   const own = join(dir, FILES.chatTemplate);
   if (existsSync(own)) return { source: await readTextFile(own), where: own };
-  const source = (await readTokenizerConfig(dir)).chat_template;
+  const source = (await configIn(dir)).chat_template;
   return source ? { source, where: join(dir, FILES.tokenizerConfig) } : undefined;
+}
+
+/** What takes the place of a model's own chat template: the file `chatTemplate`, or else the one in `adapter`'s folder. */
+export interface TemplateChoice {
+  chatTemplate?: string | null;
+  adapter?: string | null;
+}
+
+export async function readGivenTemplate({ chatTemplate, adapter }: TemplateChoice): Promise<TemplateSource | undefined> {
+  if (chatTemplate) return { source: await readTextFile(chatTemplate), where: chatTemplate };
+  return adapter ? readTemplateSource(adapter) : undefined;
+}
+
+/**
+ * The `tokenizer.json` in `dir`, with the added tokens that `transformers` gives it: also those that only its config
+ * declares. One past the model's `vocab`, such as Gemma 3's for images, has no embedding, and so is plain text.
+ */
+export async function readTokenizer<T extends TokenizerJson>(schema: z.ZodType<T>, dir: string, vocab: number): Promise<T> {
+  const json = await readJsonWith(schema, join(dir, FILES.tokenizer));
+  const known = new Set(json.added_tokens.map(({ id }) => id));
+  const declared = Object.entries((await readTokenizerConfig(dir)).added_tokens_decoder ?? {})
+    .map(([id, token]) => ({ ...token, id: Number(id) }))
+    .filter(({ id }) => !known.has(id));
+  return { ...json, added_tokens: [...json.added_tokens, ...declared].filter(({ id }) => id < vocab) };
+}
+
+export interface Chat {
+  chat: ChatFormat;
+  /** The prompt settings that the model was trained with, if rl-train exported it. */
+  defaults: PromptDefaults;
+  /** The template, if it is not the model's own. An adapter that is trained with it keeps a copy. */
+  givenTemplate?: TemplateSource;
 }
 
 /** The text side of the model in `dir`. `endTokens` are the stop tokens that its configs list. */
@@ -44,19 +88,23 @@ export async function openChat(
   dir: string,
   { vocab }: Pick<Architecture, "vocab">,
   endTokens: readonly number[],
-): Promise<{ chat: ChatFormat; defaults: PromptDefaults }> {
+  choice: TemplateChoice = {},
+): Promise<Chat> {
   const path = join(dir, FILES.tokenizer);
   if (!existsSync(path)) {
     throw new InputError(`${dir} has no ${FILES.tokenizer}. Save the model's tokenizer there with save_pretrained.`);
   }
-  const config = await readTokenizerConfig(dir);
-  const found = await readTemplateSource(dir);
+  const givenTemplate = await readGivenTemplate(choice);
+  const ofAdapter = givenTemplate && !choice.chatTemplate ? await configIn(choice.adapter!) : {};
+  const config = { ...(await readTokenizerConfig(dir)), ...ofAdapter };
+  const found = givenTemplate ?? (await readTemplateSource(dir));
   if (!found) {
     throw new InputError(
-      `${dir} has no chat template. Use an instruction-tuned model, or add a ${FILES.chatTemplate}.`,
+      `${dir} has no chat template. Use an instruction-tuned model, or give a .jinja file in model.chat_template ` +
+        "or --chat-template.",
     );
   }
-  const tokenizer = new Tokenizer(await readJsonWith(tokenizerSchema, path), path);
+  const tokenizer = new Tokenizer(await readTokenizer(tokenizerSchema, dir, vocab), path);
   if (tokenizer.size > vocab) {
     throw new InputError(`${path} has ${tokenizer.size} tokens, but the model has ${vocab}. Use its own tokenizer.`);
   }
@@ -68,5 +116,5 @@ export async function openChat(
   const template = new ChatTemplate(found.source, tokens, found.where);
   const { system, thinking } = config.rl_train ?? {};
   const defaults = { ...(typeof system === "string" && { system }), ...(thinking !== undefined && { thinking }) };
-  return { chat: new ChatFormat(tokenizer, template, endTokens), defaults };
+  return { chat: new ChatFormat(tokenizer, template, endTokens), defaults, ...(givenTemplate && { givenTemplate }) };
 }
