@@ -110,7 +110,11 @@ function subjectIn(options: Options, { model }: EvaluateSettings): Subject {
   const { predictions } = options;
   if (predictions !== undefined) return { predictions };
   const subject =
-    subjectOf(options) ?? subjectOf({ adapter: model?.adapter ?? undefined, chatTemplate: model?.chat_template ?? undefined, ...options }, model?.base_model);
+    subjectOf(options) ??
+    subjectOf(
+      { adapter: model?.adapter ?? undefined, chatTemplate: model?.chat_template ?? undefined, ...options },
+      model?.base_model,
+    );
   if (!subject) throw new InputError("Say what to evaluate: --model M, --endpoint URL or --predictions FILE.");
   return subject;
 }

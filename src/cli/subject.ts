@@ -63,7 +63,9 @@ export function subjectOf(options: SubjectOptions & CallOptions, baseModel?: str
   if (servers !== undefined) return { servers, model };
   if (agent !== undefined) return { agent };
   const name = model ?? baseModel;
-  return name === undefined ? undefined : { model: name, adapter, ...(chatTemplate && { chat_template: chatTemplate }) };
+  return name === undefined
+    ? undefined
+    : { model: name, adapter, ...(chatTemplate && { chat_template: chatTemplate }) };
 }
 
 /** The model that the options of a `role` name, if they do. */

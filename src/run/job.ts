@@ -1,7 +1,6 @@
 /** Everything that a run needs and that can be checked before any training: data, model files, rewards and sizes. */
 
 import { readAdapterFor, warnIfMerged } from "../chat/adapter-base.js";
-import { openBaseModel } from "./base-model.js";
 import type { Problem } from "../data/problem.js";
 import { isNoteOf } from "../data/report.js";
 import { loraShapeOf } from "../engine/model/adapter.js";
@@ -21,6 +20,7 @@ import type { Task } from "../tasks/task.js";
 import { grpoStepCount } from "../train/grpo.js";
 import { type OwnObjective, openOwnObjective } from "../train/own-objective.js";
 import { totalSteps } from "../train/schedule.js";
+import { openBaseModel } from "./base-model.js";
 import type { Config } from "./config/config.js";
 import { defaultStages, type WithMetric, withMetric, withThinking } from "./default-stages.js";
 import { NothingToTrain } from "./failures.js";

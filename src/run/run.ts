@@ -3,9 +3,9 @@
 import { isDeepStrictEqual } from "node:util";
 import { pino } from "pino";
 import { readOwnAdapter } from "../chat/adapter-base.js";
-import { FILES } from "../engine/model/files/names.js";
 import { promptOfRun } from "../chat/trained-prompt.js";
 import { initialAdapter } from "../engine/model/adapter.js";
+import { FILES } from "../engine/model/files/names.js";
 import type { PeftOptions } from "../engine/model/files/peft.js";
 import type { AdapterWeights } from "../engine/model/types.js";
 import { choicesOf, type MemoryPlan } from "../engine/sampling/memory-plan.js";

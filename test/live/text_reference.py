@@ -20,7 +20,7 @@ def sentencepiece_style(path, texts, split):
     """Trains a small tokenizer of Llama 2's kind, saves it at `path` and encodes the texts with it."""
     from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
-    tokenizer = Tokenizer(models.BPE(unk_token="<unk>", fuse_unk=True))
+    tokenizer = Tokenizer(models.BPE(unk_token="<unk>", fuse_unk=True, byte_fallback=True))
     tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first", split=False)
     tokenizer.decoder = decoders.Metaspace()
     trainer = trainers.BpeTrainer(vocab_size=300, special_tokens=["<unk>", "</s>"], show_progress=False)
@@ -43,13 +43,16 @@ def render(model, cases):
 def render_sources(jobs):
     """What transformers renders of each template and conversation on rl-train's fixed date, or None if it fails."""
     from datetime import datetime
+    from types import SimpleNamespace
 
-    from transformers.utils.chat_template_utils import render_jinja_template
+    from transformers.utils import chat_template_utils
+
+    chat_template_utils.datetime = SimpleNamespace(now=lambda: datetime(2024, 7, 26))
 
     def render_one(source, messages, tools, thinking):
-        given = {"bos_token": "<s>", "eos_token": "</s>", "strftime_now": datetime(2024, 7, 26).strftime}
+        given = {"bos_token": "<s>", "eos_token": "</s>"}
         try:
-            return render_jinja_template(
+            return chat_template_utils.render_jinja_template(
                 [messages], tools, chat_template=source, add_generation_prompt=True, enable_thinking=thinking, **given
             )[0][0]
         except Exception:

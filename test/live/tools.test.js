@@ -73,9 +73,13 @@ const properties = {
   times: { type: ["number", "null"], minimum: 0.00001 },
 };
 const tools = [
-  { name: "repeat", description: 'Says "it" again: é, <b>.', parameters: { type: "object", properties, required: ["text"] } },
+  {
+    name: "repeat",
+    description: 'Says "it" again: é, <b>.',
+    parameters: { type: "object", properties, required: ["text"] },
+  },
 ];
-const given = { list: ["x", "y"], loud: true, more: { deep: 3 }, text: "it's 5,\n日本 \\ \"q\"", times: 2.5 };
+const given = { list: ["x", "y"], loud: true, more: { deep: 3 }, text: 'it\'s 5,\n日本 \\ "q"', times: 2.5 };
 const calls = [given, { text: "12" }, {}].map((each) => ({ name: "repeat", arguments: each }));
 const system = { role: "system", content: " Be brief.\n" };
 const reply = (content) => ({ role: "assistant", content });
@@ -102,7 +106,7 @@ test("every template renders as in Python, with and without tools and thinking",
     ),
   );
   const expected = renderAll(cases.map(({ source, input, thinking }) => job(source, input, thinking)));
-  assert.ok(expected.filter((text) => text === null).length < cases.length / 5);
+  assert.ok(expected.filter((text) => text === null).length < cases.length / 10);
   for (const [i, { name, chat, input, thinking }] of cases.entries()) {
     const render = () => chat.template.render(input.messages, { thinking, open: true, tools: input.tools });
     if (expected[i] === null) assert.throws(render, /the chat template fails/, name);
@@ -138,7 +142,8 @@ test("calls are written as the template writes them, and read back", { skip }, a
     // Mistral's templates add ids, which a model is not taught to make up. Others drop the thinking of earlier turns.
     const whole = chat.renderPrompt([user("Hi"), ...turns.slice(0, -1)], { tools }).replace(/, "id": "\w+"/g, "");
     const text = chat.spell(tokens.slice(0, mask.lastIndexOf(false) + 1)).replace(/^\s*<\/think>\s*/, "");
-    assert.equal(whole.slice(-text.length), text, name);
+    // That revision escapes nothing, so what it prints of these calls is not Python.
+    if (name !== "lfm2_2_5_v2") assert.equal(whole.slice(-text.length), text, name);
     const { open } = SYNTAXES[syntax];
     if (/^[<[]\W|^\[/.test(open)) assert.ok(sampled.includes(chat.encodeRaw(open)[0]), name);
   }
@@ -153,7 +158,10 @@ test("Gemma 4's thinking is shown in the usual tags, and trained in its own", { 
   const { prompt, completion, mask } = sequences.encode(sequence);
   const context = [...prompt, ...completion.slice(0, mask.lastIndexOf(false) + 1)];
   assert.deepEqual(context, chat.encodePrompt([user("Hi"), ...turns.slice(0, -1)], { tools, thinking: true }));
-  assert.match(chat.spell(completion), /^<\|channel>thought\nFirst.\n<channel\|><\|tool_call>.*thought\nThen.\n<channel\|>Done.<turn\|>$/s);
+  assert.match(
+    chat.spell(completion),
+    /^<\|channel>thought\nFirst.\n<channel\|><\|tool_call>.*thought\nThen.\n<channel\|>Done.<turn\|>$/s,
+  );
   const last = completion.slice(context.length - prompt.length);
   assert.equal(chat.openedThinking(context) + chat.decode(last), "<think>\nThen.\n</think>Done.");
 });

@@ -8,6 +8,8 @@ const WORD = /[^\s"'<,:()[\]{}]+/y;
 const KEY = /[^"'<,:()[\]{}]+(?=:)/y;
 const STRING = /"[^"\\]*(?:\\.[^"\\]*)*"|'[^'\\]*(?:\\.[^'\\]*)*'/sy;
 
+const JSON_STRING = /^"(?:[^\\\p{Cc}]|\\["\\/bfnrt]|\\u[\dA-Fa-f]{4})*"$/u;
+
 /** Goes through a text. Blanks between the parts of a syntax do not count. */
 class Reader {
   at = 0;
@@ -70,8 +72,9 @@ class Reader {
 
   #string(quotes?: readonly [string, string]): string | undefined {
     if (quotes?.[0] && this.takes(quotes[0])) return JSON.stringify(this.until(quotes[1]));
-    const body = this.match(STRING)?.slice(1, -1);
-    return body === undefined ? undefined : JSON.stringify(unescaped(body));
+    const string = this.match(STRING);
+    if (string === undefined || JSON_STRING.test(string)) return string;
+    return JSON.stringify(unescaped(string.slice(1, -1)));
   }
 
   #key(): string | undefined {

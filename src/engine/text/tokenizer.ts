@@ -70,7 +70,11 @@ export function flatten(step: Step | null): Step[] {
   // Its Metaspace step never splits, and its Split step runs every other behaviour as one of these two.
   if (step?.type === "Metaspace" && step.split !== false) return [step, isolate("▁[^▁]*")];
   // Gemma's ends a word after each space.
-  if (step?.type === "Split" && step.behavior === "MergedWithPrevious" && isDeepStrictEqual(step.pattern, { String: " " }))
+  if (
+    step?.type === "Split" &&
+    step.behavior === "MergedWithPrevious" &&
+    isDeepStrictEqual(step.pattern, { String: " " })
+  )
     return [isolate("[^ ]* |[^ ]+")];
   if (step?.type === "Split" && step.behavior !== "Removed" && (step.behavior !== "Isolated" || step.invert)) {
     throw new Error(`the ${step.invert ? "inverted " : ""}Split behavior "${step.behavior}" is not supported`);
@@ -88,6 +92,17 @@ export function wordSteps(preTokenizer: Step | null): { steps: Step[]; byteLevel
   return { steps, byteLevel: true };
 }
 
+/**
+ * SentencePiece's kind takes a whole text as one word, which is slow and is never cached. No merge can cross a place
+ * that no token spans, so it may be cut before each space that follows any other character than those.
+ */
+function cutsOf({ vocab }: Pipeline["model"], model: Record<string, unknown>): RegExp | undefined {
+  if (!model.byte_fallback || model.ignore_merges || model.continuing_subword_prefix || model.end_of_word_suffix)
+    return undefined;
+  const spanned = new Set(vocab.flatMap((token) => (token.lastIndexOf("▁") > 0 ? token.match(/.(?=▁)/gsu)! : [])));
+  return new RegExp(`(?<!${anyOf(spanned).source.replace("(", "(?:")})(?=▁)`);
+}
+
 /** Matches any of `texts`, the longest first, as one group. */
 export function anyOf(texts: Iterable<string>): RegExp {
   const escaped = [...texts]
@@ -102,6 +117,7 @@ export class Tokenizer {
   private readonly addedPattern: RegExp;
   private readonly pipeline: Pipeline;
   private readonly toBytes: PreTokenizer | undefined;
+  private readonly cuts: RegExp | undefined;
   private readonly words = new Map<string, number[]>();
 
   constructor(json: z.infer<typeof tokenizerSchema>, where: string) {
@@ -119,6 +135,7 @@ export class Tokenizer {
         throw new InputError(`${where}: ${what} is not supported. Set it to false.`);
       }
     }
+    this.cuts = cutsOf(this.pipeline.model, json.model);
     this.addedTokens = new Map(json.added_tokens.map((token) => [token.content, token]));
     this.addedPattern = anyOf(this.addedTokens.keys());
   }
@@ -145,7 +162,8 @@ export class Tokenizer {
       if (after?.lstrip) plain = plain.trimEnd();
       if (plain !== "") {
         for (const word of this.pipeline.pre_tokenizer.pre_tokenize(this.normalize(plain), { section_index: i })) {
-          for (const id of this.encodeWord(word)) ids.push(id);
+          for (const piece of this.cuts ? word.split(this.cuts) : [word])
+            for (const id of this.encodeWord(piece)) ids.push(id);
         }
       }
       if (after) ids.push(after.id);

@@ -2,13 +2,13 @@
 import { existsSync, realpathSync } from "node:fs";
 import { resolve } from "node:path";
 import { readAdapterFor, readOwnAdapter } from "../../chat/adapter-base.js";
-import { openBaseModel } from "../base-model.js";
 import { promptOfRun } from "../../chat/trained-prompt.js";
 import { writeExport } from "../../export/write.js";
 import { InputError, messageOf, oneLine } from "../../support/errors.js";
 import { errorCode } from "../../support/files.js";
 import type { Observer } from "../../support/observer.js";
 import { validated } from "../../support/validate.js";
+import { openBaseModel } from "../base-model.js";
 import { baseModelHash } from "../folder/fingerprints.js";
 import { adapterDir, wholeAdapter } from "../folder/kept-adapter.js";
 import { type ExportResult, POLICY_NAMES, type Policy, type Results, trainedPolicies } from "../folder/results.js";

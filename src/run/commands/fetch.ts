@@ -1,8 +1,8 @@
 import { openForSampling } from "../../chat/local-model.js";
-import { openBaseModel } from "../base-model.js";
 import { isLocalJudge } from "../../scoring/judges/settings.js";
 import { isJudged } from "../../scoring/settings.js";
 import type { Observer } from "../../support/observer.js";
+import { openBaseModel } from "../base-model.js";
 import type { ConfigInput } from "../config/config.js";
 import { parseConfig } from "../config/file.js";
 import { dataOf } from "../task.js";

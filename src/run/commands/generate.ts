@@ -23,7 +23,10 @@ export async function generate(
   const settings = validated(generateSettings, input, "generate");
   const { model: name, adapter, system, template, max_new_tokens: maxNewTokens, temperature } = settings;
   const prompt = { template, thinking: settings.thinking };
-  const model = await openModel({ model: name, adapter, chat_template: settings.chat_template }, { prompt, hardware: settings, observer });
+  const model = await openModel(
+    { model: name, adapter, chat_template: settings.chat_template },
+    { prompt, hardware: settings, observer },
+  );
   try {
     warnIfUnfilled(model.prompt.template, observer);
     const given: Message[] = [{ role: "user", content: settings.prompt }];

@@ -38,7 +38,11 @@ export async function baseModelHash({ dir, givenTemplate }: ModelFiles, start: s
     ...weights,
   ];
   const adapter = start === null ? [] : [join(start, FILES.adapterConfig), join(start, FILES.adapterWeights)];
-  return hashFiles([...model.map((name) => join(dir, name)), ...adapter, ...(givenTemplate ? [givenTemplate.where] : [])]);
+  return hashFiles([
+    ...model.map((name) => join(dir, name)),
+    ...adapter,
+    ...(givenTemplate ? [givenTemplate.where] : []),
+  ]);
 }
 
 type Sourced = AgentSettings & Pick<Config, "rewards" | "grpo">;

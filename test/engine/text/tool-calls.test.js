@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
-import { parseToolCalls, writeToolCalls } from "#dist/engine/text/tool-calls.js";
+import { SYNTAXES } from "#dist/engine/text/call-syntaxes.js";
+import { parseToolCalls, translateCalls, writeToolCalls } from "#dist/engine/text/tool-calls.js";
 import { call } from "../../helpers/episodes.js";
 
 const read = (...args) =>
@@ -84,9 +85,66 @@ test("written calls are read back, whatever their arguments hold", () => {
   );
 });
 
-test("no text makes the parser throw, and every call is whole or has a reason", () => {
+const NAMES = Object.keys(SYNTAXES);
+
+test("every family's syntax gives back any JSON values, with their types", () => {
+  const text = fc.string({ unit: fc.constantFrom(..."a1 \n'\"\\,:=()[]{}<>é", "true", "None") });
+  const key = fc.constantFrom("a", "b_c", "X-Y", "constructor");
+  const leaf = fc.oneof(text, fc.integer(), fc.constantFrom(true, false, null, -2.5, 1e-7));
+  const { value } = fc.letrec((tie) => ({
+    value: fc.oneof({ maxDepth: 2 }, leaf, fc.array(tie("value"), { maxLength: 3 }), fc.dictionary(key, tie("value"))),
+  }));
+  const plain = (given) => JSON.parse(JSON.stringify(given));
   fc.assert(
-    fc.property(awkward, fc.constantFrom("tags", "json"), (text, syntax) =>
+    fc.property(fc.dictionary(key, value), fc.constantFrom(...NAMES), (given, syntax) => {
+      const types = Object.entries(given).map(([key, item]) => [
+        key,
+        typeof item === "string" ? { type: "string" } : {},
+      ]);
+      const tools = [{ name: "b.c", parameters: { properties: Object.fromEntries(types) } }];
+      const calls = plain([
+        { name: "b.c", arguments: given },
+        { name: "d", arguments: {} },
+      ]);
+      assert.deepEqual(parseToolCalls(writeToolCalls("", calls, syntax), syntax, tools).calls, calls);
+    }),
+    { seed: 3, numRuns: 3000 },
+  );
+});
+
+test("calls are read as models really write them", () => {
+  const xml = (text) => `<tool_call><function=f>\n<parameter=x>\n${text}\n</parameter></function></tool_call>`;
+  const taking = (x) => [{ name: "f", parameters: { properties: { x } } }];
+  for (const [syntax, text, x, tools] of [
+    ["xml", xml("12"), 12],
+    ["xml", xml("12"), "12", taking({ type: "string" })],
+    ["xml", xml("12"), "12", taking({ enum: ["12"] })],
+    ["xml", xml("None"), null, taking({ anyOf: [{ type: "string" }, { type: "null" }] })],
+    ["xml", xml("  two\nlines"), "  two\nlines"],
+    ["python", `<|tool_call_start|>[ f( x = ("a", 'b\\x21', True,), ) ]<|tool_call_end|>`, ["a", "b!", true]],
+    ["gemma", '<|tool_call>call:f{"x": {y z: <|"|>a:b,}<|"|>}}<tool_call|>', { "y z": "a:b,}" }],
+    ["mistral-nemo", '[TOOL_CALLS] [{"name":"f","arguments":{"x":1},"id":"abcdefghi"}]', 1],
+    ["granite", '<|tool_call|>[{"arguments": {"x": "\\/"}, "name": "f"}]', "/"],
+    ["mistral", '[TOOL_CALLS]f[ARGS]{"x": "a\\/b"}', "a/b"],
+  ])
+    assert.deepEqual(read(text, syntax, tools), [["f", { x }]], text);
+  for (const bad of ["f(5)", "f(x=2+3)", "f(x=__import__('os'))", "f(x='a)"])
+    assert.ok(parseToolCalls(`<|tool_call_start|>[${bad}]<|tool_call_end|>`, "python").calls[0].invalid, bad);
+});
+
+test("5.0 stays 5.0 from one syntax to another", () => {
+  const tagged = '<tool_call>\n{"name": "f", "arguments": {"x": 5.0, "y": [1.0]}}\n</tool_call>';
+  for (const syntax of NAMES)
+    assert.equal(translateCalls(translateCalls(tagged, "tags", syntax), syntax, "tags"), tagged);
+});
+
+test("no text makes the parser throw, and every call is whole or has a reason", () => {
+  const parts = Object.values(SYNTAXES).flatMap(({ parameters, ...marks }) =>
+    Object.values({ ...marks, ...parameters }),
+  );
+  const unit = fc.constantFrom(...PIECES, "a", "'", ...parts.flat().filter((part) => typeof part === "string"));
+  fc.assert(
+    fc.property(fc.string({ unit }), fc.constantFrom(...NAMES), (text, syntax) =>
       parseToolCalls(text, syntax).calls.every(({ name, invalid }) => invalid?.reason || name !== ""),
     ),
     { seed: 2, numRuns: 2000 },

@@ -26,10 +26,17 @@ async function firstMissing(dir: string, choice: TemplateChoice): Promise<string
   const has = (file: string) => existsSync(join(dir, file));
   const weights = !has(FILES.weights) && has(FILES.weightIndex) ? await shardNames(dir) : [FILES.weights];
   const missing = [FILES.config, FILES.tokenizer, FILES.tokenizerConfig, ...weights].find((file) => !has(file));
-  return missing ?? (((await readGivenTemplate(choice)) ?? (await readTemplateSource(dir))) ? undefined : FILES.chatTemplate);
+  return (
+    missing ?? (((await readGivenTemplate(choice)) ?? (await readTemplateSource(dir))) ? undefined : FILES.chatTemplate)
+  );
 }
 
-async function download(name: string, repo: CachedRepo, choice: TemplateChoice, onProgress?: (progress: ModelProgress) => void) {
+async function download(
+  name: string,
+  repo: CachedRepo,
+  choice: TemplateChoice,
+  onProgress?: (progress: ModelProgress) => void,
+) {
   const hub = new HubClient(name);
   const { commit, files } = await hub.list();
   const dir = repo.snapshot(commit);
@@ -63,7 +70,11 @@ async function download(name: string, repo: CachedRepo, choice: TemplateChoice, 
 }
 
 /** The folder of a hub model in the Hugging Face cache. The hub is asked only if files are missing there. */
-export async function fetchModel(name: string, onProgress?: (progress: ModelProgress) => void, choice: TemplateChoice = {}): Promise<string> {
+export async function fetchModel(
+  name: string,
+  onProgress?: (progress: ModelProgress) => void,
+  choice: TemplateChoice = {},
+): Promise<string> {
   const repo = new CachedRepo(name);
   const offline = isOffline();
   const commit = await repo.mainCommit();

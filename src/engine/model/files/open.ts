@@ -71,10 +71,7 @@ async function locate(name: string, { onProgress, ...choice }: OpenOptions): Pro
  * Opens a model folder, or else a hub model, which is downloaded unless it is cached. The tensors are checked by their
  * headers and read later. A missing, damaged or unsupported model is an InputError.
  */
-export async function openModelFolder(
-  nameOrFolder: string,
-  options: OpenOptions = {},
-): Promise<ModelFiles> {
+export async function openModelFolder(nameOrFolder: string, options: OpenOptions = {}): Promise<ModelFiles> {
   const dir = resolve(await locate(nameOrFolder, options));
   const weights = await openWeights(dir);
   const text = await openChat(dir, weights.architecture, weights.stopTokens, options);

@@ -57,7 +57,10 @@ export interface TemplateChoice {
   adapter?: string | null;
 }
 
-export async function readGivenTemplate({ chatTemplate, adapter }: TemplateChoice): Promise<TemplateSource | undefined> {
+export async function readGivenTemplate({
+  chatTemplate,
+  adapter,
+}: TemplateChoice): Promise<TemplateSource | undefined> {
   if (chatTemplate) return { source: await readTextFile(chatTemplate), where: chatTemplate };
   return adapter ? readTemplateSource(adapter) : undefined;
 }
@@ -66,7 +69,11 @@ export async function readGivenTemplate({ chatTemplate, adapter }: TemplateChoic
  * The `tokenizer.json` in `dir`, with the added tokens that `transformers` gives it: also those that only its config
  * declares. One past the model's `vocab`, such as Gemma 3's for images, has no embedding, and so is plain text.
  */
-export async function readTokenizer<T extends TokenizerJson>(schema: z.ZodType<T>, dir: string, vocab: number): Promise<T> {
+export async function readTokenizer<T extends TokenizerJson>(
+  schema: z.ZodType<T>,
+  dir: string,
+  vocab: number,
+): Promise<T> {
   const json = await readJsonWith(schema, join(dir, FILES.tokenizer));
   const known = new Set(json.added_tokens.map(({ id }) => id));
   const declared = Object.entries((await readTokenizerConfig(dir)).added_tokens_decoder ?? {})
