@@ -45,6 +45,7 @@ def render_sources(jobs):
     from datetime import datetime
     from types import SimpleNamespace
 
+    from jinja2 import TemplateError
     from transformers.utils import chat_template_utils
 
     chat_template_utils.datetime = SimpleNamespace(now=lambda: datetime(2024, 7, 26))
@@ -55,7 +56,7 @@ def render_sources(jobs):
             return chat_template_utils.render_jinja_template(
                 [messages], tools, chat_template=source, add_generation_prompt=True, enable_thinking=thinking, **given
             )[0][0]
-        except Exception:
+        except TemplateError:
             return None
 
     return [render_one(**job) for job in jobs]
