@@ -117,8 +117,8 @@ for (const { name: backend } of await testBackends()) {
   test(`${backend}: training lowers the loss, and never writes the base weights`, async (t) => {
     const trainer = await trainerOf(t, { backend });
     const { device, weights: base } = trainer.engine.model;
-    const baseBytes = () =>
-      device.read({ buffer: base.ropeTable.buffer, offset: 0 }, base.ropeTable.offset + byteSize(base.ropeTable));
+    const last = base.finalNorm;
+    const baseBytes = () => device.read({ buffer: last.buffer, offset: 0 }, last.offset + byteSize(last));
     const before = { bytes: await baseBytes(), loss: await sftLoss(trainer, examples) };
     for (let step = 0; step < 2; step++) {
       await trainer.accumulate(examples, sftObjective);

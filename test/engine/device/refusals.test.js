@@ -14,6 +14,8 @@ const FREE = {
   embed: ["weight.rows"],
   stash: ["store.rows", "store.cols", "rows.cols"],
   fetch: ["store.rows", "store.cols", "rows.cols"],
+  copy: ["x.cols"],
+  softCap: ["logits.rows", "logits.cols"],
   linear: ["up.cols"],
   rope: ["table.rows"],
   ropeBackward: ["table.rows"],
@@ -42,6 +44,8 @@ const FIELD_FAULTS = {
   rmsNorm: [{ eps: Number.NaN }, { eps: "small" }],
   rope: [{ heads: 0 }, { heads: 1, kvHeads: 2 }, { heads: 4, kvHeads: 1, headDim: 40 }],
   attention: [{ window: 0 }, { window: 1.5 }, { scale: 0 }, { scale: Number.NaN }],
+  copy: [{ from: 1 }, { to: 1 }, { width: 48 }, { width: 24, count: 2 }, { width: 8, count: 2, toStep: 7 }],
+  softCap: [{ cap: 0 }, { cap: undefined }],
   groupAdvantage: [{ scale: undefined }],
 };
 

@@ -32,7 +32,7 @@ async function thenSwiglu(rig, settings) {
 }
 
 async function thenRope(rig, settings) {
-  const { T, heads, kvHeads, headDim, gains, inPlace } = settings;
+  const { T, heads, kvHeads, headDim, gains, inPlace, valueNorm, rotated = headDim } = settings;
   const first = await linear(rig, settings, (heads + 2 * kvHeads) * headDim);
   const rope = {
     op: "rope",
@@ -41,7 +41,8 @@ async function thenRope(rig, settings) {
     headDim,
     qkv: first.y,
     positions: rig.input("i32", T, 1, (random, row) => [POSITIONS - 1, -1, 0][row] ?? Math.floor(random() * POSITIONS)),
-    table: rig.input("f32", POSITIONS, headDim, 1),
+    table: rig.input("f32", POSITIONS, rotated, 1),
+    valueNorm,
     ...(gains && { gains: rig.input("f32", 2, headDim, 1) }),
     eps: 1e-6,
     y: inPlace ? first.y : rig.output("bf16", T, first.y.cols),
@@ -79,6 +80,7 @@ export const CHAINS = [
   ["pagedAttention", thenAttention, { T: 25, K: 16, heads: 7, kvHeads: 1, headDim: 80, inPlace: true }],
   ["pagedAttention", thenAttention, { T: 4, K: 17, heads: 3, kvHeads: 1, headDim: 16, gains: true }],
   ["pagedAttention", thenAttention, { T: 3, K: 16, heads: 17, kvHeads: 1, headDim: 16 }],
+  ["pagedAttention", thenAttention, { T: 3, K: 264, heads: 2, kvHeads: 1, headDim: 64, rotated: 48, valueNorm: true }],
 ];
 
 /** Rejects unless a chain gives the same bytes as one program, and as a program for each op. */
