@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "fields.h"
+#include "recurrent_checks.h"
 
 namespace rl {
 namespace {
@@ -87,7 +88,7 @@ Lora lora_of(const Fields& op, const Tensor& weight, int64_t tokens, bool backwa
   Lora lora;
   for (const Fields& f : op.objects("lora")) {
     const std::vector<Fields> parts = f.objects("parts");
-    require(lora.part_count == 0 && !parts.empty() && parts.size() <= Lora::kMaxParts, "lora needs 1 to 3 parts");
+    require(lora.part_count == 0 && !parts.empty() && parts.size() <= Lora::kMaxParts, "lora needs 1 to 4 parts");
     int64_t end = 0;
     for (const Fields& fields : parts) {
       Lora::Part& part = lora.parts[lora.part_count++];
@@ -331,6 +332,12 @@ constexpr std::pair<const char*, Op (*)(const Fields&)> kReaders[] = {
     {GroupAdvantage::name, advantage},
     {GradNorm::name, grad_norm},
     {AdamW::name, adamw},
+    {Convolve::name, recurrent::convolve},
+    {ConvolveBackward::name, recurrent::convolve_backward},
+    {DeltaRule::name, recurrent::delta_rule},
+    {DeltaRuleBackward::name, recurrent::delta_rule_backward},
+    {Gate::name, recurrent::gate},
+    {GateBackward::name, recurrent::gate_backward},
 };
 
 }  // namespace

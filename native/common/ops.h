@@ -4,6 +4,7 @@
 #include <variant>
 #include <vector>
 
+#include "recurrent_ops.h"
 #include "tensor.h"
 
 namespace rl {
@@ -64,7 +65,7 @@ struct Fetch : StoredRows {
 };
 
 struct Lora {
-  static constexpr int kMaxParts = 3;
+  static constexpr int kMaxParts = 4;
   static constexpr int kMaxRank = 256;
   struct Part {
     int64_t column;
@@ -225,7 +226,8 @@ struct AdamW {
 
 using Op = std::variant<Pack, Quantise, Expand, Embed, Gather, Copy, Stash, Fetch, Linear, LinearBackward, RmsNorm,
                         RmsNormBackward, Rope, RopeBackward, Attention, AttentionBackward, PagedAttention, Swiglu,
-                        SwigluBackward, SoftCap, LogProbs, Sample, GroupAdvantage, GradNorm, AdamW>;
+                        SwigluBackward, SoftCap, LogProbs, Sample, GroupAdvantage, GradNorm, AdamW, Convolve,
+                        ConvolveBackward, DeltaRule, DeltaRuleBackward, Gate, GateBackward>;
 
 inline const char* name_of(const Op& op) {
   return std::visit([](const auto& each) { return each.name; }, op);

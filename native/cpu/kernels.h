@@ -32,6 +32,12 @@ void run(Pool& pool, const Sample& op);
 void run(Pool& pool, const GroupAdvantage& op);
 void run(Pool& pool, const GradNorm& op);
 void run(Pool& pool, const AdamW& op);
+void run(Pool& pool, const Convolve& op);
+void run(Pool& pool, const ConvolveBackward& op);
+void run(Pool& pool, const DeltaRule& op);
+void run(Pool& pool, const DeltaRuleBackward& op);
+void run(Pool& pool, const Gate& op);
+void run(Pool& pool, const GateBackward& op);
 
 // Calls `body` with a value of the C++ type that `type` stands for.
 template <class Body> void with_type(DType type, const Body& body) {

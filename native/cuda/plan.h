@@ -169,5 +169,11 @@ void add_steps(Plan& plan, const Sample& op);
 void add_steps(Plan& plan, const GroupAdvantage& op);
 void add_steps(Plan& plan, const GradNorm& op);
 void add_steps(Plan& plan, const AdamW& op);
+void add_steps(Plan& plan, const Convolve& op);
+void add_steps(Plan& plan, const ConvolveBackward& op);
+void add_steps(Plan& plan, const DeltaRule& op);
+void add_steps(Plan& plan, const DeltaRuleBackward& op);
+void add_steps(Plan& plan, const Gate& op);
+void add_steps(Plan& plan, const GateBackward& op);
 
 }  // namespace rl::gpu

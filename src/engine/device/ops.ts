@@ -1,10 +1,11 @@
 /**
- * The ops that every back end runs. `native/addon/checks.cpp` checks these shapes.
+ * The ops that every back end runs, with those of `recurrent-ops.ts`. `native/addon/checks.cpp` checks these shapes.
  *
  * "act" is the activation type, which is also the type of packed weights: bf16, or fp32 on the CPU. Sums are fp32,
  * and a value is rounded once, when it is stored. A back end may round the operands of a matrix product to act.
  * Tensors of one op must not overlap unless its comment allows it. An index that is out of range fails the run.
  */
+import type { RecurrentOp } from "./recurrent-ops.js";
 import type { Tensor } from "./tensor.js";
 
 /** Tokens in a page of the KV cache. */
@@ -102,7 +103,7 @@ export interface Fetch extends StoredRows {
 }
 
 /**
- * The adapters of up to three projections that share an input. All tensors are fp32. With rank `r` and
+ * The adapters of up to four projections that share an input. All tensors are fp32. With rank `r` and
  * `R = r · parts.length`, `down [K, R]` holds each part's Aᵀ side by side. A part's `up [r, n]` is its Bᵀ, and acts on
  * output columns `column … column + n`. Parts are in column order and do not overlap.
  */
@@ -404,4 +405,5 @@ export type Op =
   | Sample
   | GroupAdvantage
   | GradNorm
-  | AdamW;
+  | AdamW
+  | RecurrentOp;

@@ -20,10 +20,16 @@ export interface Output {
   tensor: Tensor;
   /** A share of a row's norm. Absent for what `wrongDraw` checks. */
   tolerance?: number;
+  /** Present if the op writes only some columns. */
+  writes?(column: number): boolean;
 }
 
 function within(tolerance: number | undefined, tensors: Record<string, Tensor | undefined>): Output[] {
   return Object.entries(tensors).flatMap(([name, tensor]) => (tensor ? [{ name, tensor, tolerance }] : []));
+}
+
+function part(name: string, tensor: Tensor, writes: (column: number) => boolean): Output {
+  return { name, tensor, tolerance: ROUNDED, writes };
 }
 
 /** Weights and the KV cache are in each back end's own layout, so a fault in them shows in the op that reads them. */
@@ -73,6 +79,20 @@ export function outputsOf(op: Op): Output[] {
     case "sample": {
       const { positions, counts, tokens, sampled, logProbs } = op;
       return [...within(EXACT, { positions, counts }), ...within(undefined, { tokens, sampled, logProbs })];
+    }
+    case "convolve":
+    case "deltaRule":
+    case "gate":
+      return within(ROUNDED, { y: op.y });
+    case "convolveBackward":
+      return [...within(ROUNDED, { dy: op.dy }), part("dx", op.dx, (column) => op.gated || column < op.taps.cols)];
+    case "deltaRuleBackward": {
+      const first = op.dControls.cols - 2 * op.heads;
+      return [...within(ROUNDED, { dQkv: op.dQkv }), part("dControls", op.dControls, (column) => column >= first)];
+    }
+    case "gateBackward": {
+      const isGate = (at: number) => at >= 0 && at < op.heads * op.stride && at % op.stride < op.headDim;
+      return [...within(ROUNDED, { dx: op.dx }), part("dGates", op.dGates, (column) => isGate(column - op.first))];
     }
     case "groupAdvantage":
       return within(SUMMED, { advantages: op.advantages });

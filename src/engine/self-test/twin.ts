@@ -72,13 +72,17 @@ export function twin(gpu: Device, cpu: Device, listener: TwinListener): Device {
   };
 
   async function compare(op: Op, extents: readonly number[]): Promise<void> {
-    for (const { name, tensor, tolerance } of outputsOf(op)) {
+    for (const { name, tensor, tolerance, writes } of outputsOf(op)) {
       const part = usedPart(tensor, extents);
       const size = byteSize(part);
       const [actual, expected] = await Promise.all([gpu.read(part, size), cpu.read(onCpu(part), size)]);
       await cpu.write(onCpu(part), new Uint8Array(actual));
       if (tolerance === undefined) continue;
-      const { row, error } = worstRow(valuesOf(part, actual), valuesOf(part, expected), part.cols);
+      const written = (bytes: ArrayBuffer) => {
+        const values = valuesOf(part, bytes);
+        return writes ? values.map((value, i) => (writes(i % part.cols) ? value : 0)) : values;
+      };
+      const { row, error } = worstRow(written(actual), written(expected), part.cols);
       if (!(error <= tolerance)) {
         const percent = (share: number) => `${(100 * share).toPrecision(2)}%`;
         const how = Number.isFinite(error)

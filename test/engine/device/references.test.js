@@ -7,6 +7,7 @@ import { assertAtMost, relativeError } from "../../helpers/compare.js";
 import { attention, attentionBackward, visibleRows } from "./reference/attention.js";
 import { linear, linearBackward, logProbs, loraHidden } from "./reference/linear.js";
 import { dot, Matrix } from "./reference/matrix.js";
+import * as recurrent from "./reference/recurrent.js";
 import { rmsNorm, rmsNormBackward, rope, ropeBackward, swiglu, swigluBackward } from "./reference/rows.js";
 import { normal } from "./rig.js";
 
@@ -92,6 +93,37 @@ test("swigluBackward", () => {
   for (const gelu of [false, true]) {
     const op = { gateUp: matrix(3, 10), dy: matrix(3, 5), gelu };
     assertGradient("dGateUp", swigluBackward(op), { input: op.gateUp, dy: op.dy, forward: () => swiglu(op) });
+  }
+});
+
+// biome-ignore format: a table
+const TREE = visibleRows([[0, 2, -1], [2, 1, 0], [3, 3, 1], [6, 1, 1], [7, 2, 0], [9, 2, -1]]);
+
+test("convolveBackward, gated or not, under two prefixes", () => {
+  for (const gated of [false, true]) {
+    const op = { gated, x: matrix(11, 6), taps: matrix(4, 2), bias: matrix(1, 2), dy: matrix(11, 2), visible: TREE };
+    const forward = () => recurrent.convolve(op);
+    assertGradient("dx", recurrent.convolveBackward(op), { input: op.x, dy: op.dy, forward });
+  }
+});
+
+test("deltaRuleBackward, with shared keys under two prefixes", () => {
+  const decays = new Matrix(2, 2, [0.2, 1.5, 0.3, -1]);
+  const inputs = { qkv: matrix(11, 10), controls: matrix(11, 5), decays, dy: matrix(11, 4), visible: TREE };
+  const op = { heads: 2, keyHeads: 1, keyDim: 3, valueDim: 2, ...inputs };
+  const loss = { dy: op.dy, forward: () => recurrent.deltaRule(op) };
+  const { dQkv, dControls } = recurrent.deltaRuleBackward(op);
+  assertGradient("dQkv", dQkv, { ...loss, input: op.qkv });
+  assertGradient("dControls", dControls, { ...loss, input: op.controls });
+});
+
+test("gateBackward, with and without a norm", () => {
+  for (const gain of [undefined, matrix(1, 3)]) {
+    const op = { heads: 2, headDim: 3, first: 1, stride: 4, x: matrix(2, 6), gates: matrix(2, 9), gain, eps: 0.1 };
+    const loss = { dy: matrix(2, 6), forward: () => recurrent.gate(op) };
+    const { dx, dGates } = recurrent.gateBackward({ ...op, dy: loss.dy });
+    assertGradient("dx", dx, { ...loss, input: op.x });
+    assertGradient("dGates", dGates, { ...loss, input: op.gates });
   }
 });
 

@@ -22,11 +22,25 @@ const FREE = {
   attention: ["segments.rows"],
   attentionBackward: ["segments.rows"],
   pagedAttention: ["pageTable.cols", "cache.rows"],
+  convolve: ["segments.rows", "taps.rows"],
+  convolveBackward: ["segments.rows", "taps.rows"],
+  deltaRule: ["segments.rows", "controls.cols"],
+  deltaRuleBackward: ["segments.rows"],
+  gate: ["gates.cols"],
   logProbs: ["logits.rows"],
   sample: ["logits.cols", "stopTokens.rows"],
   gradNorm: ["grad.cols"],
 };
-const OPTIONAL = ["scales", "bias", "gains", "dHidden", "linearBackward.dx", "pagedAttention.logSums"];
+const OPTIONAL = [
+  "gate.gain",
+  "gateBackward.gain",
+  "scales",
+  "bias",
+  "gains",
+  "dHidden",
+  "linearBackward.dx",
+  "pagedAttention.logSums",
+];
 
 const TENSOR_FAULTS = {
   rows: (tensor) => ({ ...tensor, rows: tensor.rows - 1 }),
@@ -46,6 +60,9 @@ const FIELD_FAULTS = {
   attention: [{ window: 0 }, { window: 1.5 }, { scale: 0 }, { scale: Number.NaN }],
   copy: [{ from: 1 }, { to: 1 }, { width: 48 }, { width: 24, count: 2 }, { width: 8, count: 2, toStep: 7 }],
   softCap: [{ cap: 0 }, { cap: undefined }],
+  convolve: [{ gated: undefined }],
+  deltaRule: [{ keyHeads: 3 }, { keyDim: 24 }],
+  gate: [{ first: 99 }, { stride: 8 }],
   groupAdvantage: [{ scale: undefined }],
 };
 
@@ -75,6 +92,10 @@ const BAD_VALUES = {
   ropeBackward: badPositions,
   attention: badSegments,
   attentionBackward: badSegments,
+  convolve: badSegments,
+  convolveBackward: badSegments,
+  deltaRule: badSegments,
+  deltaRuleBackward: badSegments,
   pagedAttention: [
     { pageTable: [6] },
     { pageTable: [-1] },
@@ -141,7 +162,7 @@ function describeShapes(currentDevice) {
       }));
   }
 
-  test("LoRA parts must be one to three, in order, apart and inside the output", () =>
+  test("LoRA parts must be one to four, in order, apart and inside the output", () =>
     withValidOp(currentDevice(), "linear", (valid) => {
       const [a, b, c] = valid.lora.parts;
       const faults = [[], [a, b, c, c], [b, a, c], [a, { ...b, column: 39 }, c], [a, b, { ...c, column: 68 }]];
@@ -169,7 +190,7 @@ function describeShapes(currentDevice) {
     }
   });
 
-  test("an unknown op is refused by name", () => assertRefused({ op: "convolve" }));
+  test("an unknown op is refused by name", () => assertRefused({ op: "conjure" }));
 }
 
 async function assertRunFails(device, rig, op, fault) {

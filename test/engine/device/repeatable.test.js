@@ -21,6 +21,10 @@ const LARGE = {
   attention: { groups: [[35, 40, 9, 33], [20, 5]], heads: 4, kvHeads: 2, headDim: 16 },
   attentionBackward: { groups: [[35, 70, 9], [66, 5]], heads: 24, kvHeads: 2, headDim: 16 },
   pagedAttention: { groups: [[70, 5, 3], [40, 2]], chunks: [70, 2, 1], heads: 4, kvHeads: 2, headDim: 16 },
+  convolve: { groups: [[35, 40, 9], [20, 5]], W: 4, C: 528 },
+  convolveBackward: { groups: [[35, 40, 9], [20, 5]], W: 3, C: 272, gated: true },
+  deltaRule: { groups: [[35, [3, 40, 9], 2], [20, 5]], heads: 2, keyHeads: 1, keyDim: 16, valueDim: 16 },
+  deltaRuleBackward: { groups: [[35, 40, 9], [20, 5]], heads: 2, keyHeads: 1, keyDim: 16, valueDim: 16 },
   swiglu: { T: 301, I: 257 },
   swigluBackward: { T: 301, I: 257 },
   logProbs: { T: 70, H: 33, V: 519, C: 50, temperature: 0.7, spread: 2, gradient: true },
@@ -100,6 +104,20 @@ function describeCpu(name, precision) {
         return { bytes: bytes.subarray(13 * rowBytes, (13 + 84) * rowBytes) };
       });
       assertSameBytes(await outputs([group], 13), part, "depends on the other groups");
+    });
+  }
+
+  for (const op of ["convolve", "deltaRule"]) {
+    test(`a row of ${op} has the same bytes among segments and through slots, however it is cut up`, async () => {
+      const [flat, ...others] = await Promise.all(
+        [undefined, [70], [1], [13, 5, 1, 7]].map(async (chunks) => {
+          const rig = new Rig(devices[1], precision);
+          return OPS[op]
+            .check(rig, { ...LARGE[op], ...(op === "convolve" && { C: 32 }), chunks })
+            .finally(() => rig.free());
+        }),
+      );
+      for (const each of others) assert.deepEqual(each.values, flat.values);
     });
   }
 

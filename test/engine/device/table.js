@@ -4,12 +4,13 @@ import * as copies from "./cases/copies.js";
 import * as linear from "./cases/linear.js";
 import * as optimiser from "./cases/optimiser.js";
 import * as quantised from "./cases/quantised.js";
+import * as recurrent from "./cases/recurrent.js";
 import * as rows from "./cases/rows.js";
 import * as sample from "./cases/sample.js";
 import { Rig } from "./rig.js";
 
 /** By op: `check(rig, settings)` runs the op and compares it with its reference, and `cases` lists the settings. */
-export const OPS = { ...copies, ...quantised, ...linear, ...rows, ...attention, ...sample, ...optimiser };
+export const OPS = { ...copies, ...quantised, ...linear, ...rows, ...attention, ...recurrent, ...sample, ...optimiser };
 
 /** @type {{ op: string, name: string, settings: object }[]} */
 export const OP_CASES = Object.entries(OPS).flatMap(([op, { cases }]) =>

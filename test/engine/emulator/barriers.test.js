@@ -19,6 +19,7 @@ const OP_OF_FILE = {
   "lora_gradients.cu": "linearBackward",
   "linear_few_rows.cu": "linear",
   "paged_decode.cu": "pagedAttention",
+  "recurrent.cu": "deltaRule",
   "sample.cu": "sample",
 };
 

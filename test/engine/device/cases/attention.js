@@ -4,6 +4,7 @@ import { randomStream, shuffled } from "#dist/support/random.js";
 import * as reference from "../reference/attention.js";
 import { Matrix } from "../reference/matrix.js";
 import { normal, roundedTo } from "../rig.js";
+import { segmentsOf } from "./segments.js";
 
 const { range } = reference;
 
@@ -37,20 +38,6 @@ const FLAT_SHAPES = [
   { groups: [[33, 3, 2]], heads: 2, kvHeads: 1, headDim: 512, borrows: true },
   { groups: [[9, 9]], heads: 1, kvHeads: 1, headDim: 272, window: 5 },
 ];
-
-/** `[start, length, parent]` for each segment. */
-function segmentsOf(groups) {
-  const segments = [];
-  let start = 0;
-  const add = (group, parent) => {
-    const [length, ...children] = [group].flat();
-    const index = segments.push([start, length, parent]) - 1;
-    start += length;
-    for (const child of children) add(child, index);
-  };
-  for (const group of groups) add(group, -1);
-  return segments;
-}
 
 function headsOf({ heads, kvHeads, headDim, window, scale }) {
   return { heads, kvHeads, headDim, ...(window && { window }), ...(scale && { scale }) };
