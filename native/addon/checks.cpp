@@ -283,6 +283,18 @@ Op sample(const Fields& f) {
   op.counts = f.tensor("counts", Want(i32, n, 1).written());
   op.sampled = f.tensor("sampled", Want(i32, n, kAny).written());
   op.log_probs = f.tensor("logProbs", Want(f32, n, op.sampled.cols).written());
+  for (const Fields& fields : f.objects("steering")) {
+    Steering& steering = op.steering;
+    steering.rules = fields.tensor("rules", {i32, n, 5});
+    steering.shares = fields.tensor("shares", {f32, n, 2});
+    steering.edits = fields.tensor("edits", Want(f32, kAny, 4).written());
+    steering.masks = fields.tensor("masks", {i32, kAny, ceil_div(op.logits.cols, 32)});
+    steering.top_tokens = fields.tensor("topTokens", Want(i32, n, kAny).written());
+    const int64_t top = steering.top_tokens.cols;
+    steering.top_log_probs = fields.tensor("topLogProbs", Want(f32, n, top).written());
+    require(top <= Steering::kMaxTop && top <= op.logits.cols, "topTokens has too many columns");
+    require(op.logits.cols <= 1 << 24, "steering takes at most 2^24 logits in a row");
+  }
   return op;
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "recurrent_ops.h"
+#include "steering.h"
 #include "tensor.h"
 
 namespace rl {
@@ -201,6 +202,8 @@ struct LogProbs {
 struct Sample {
   static constexpr const char* name = "sample";
   Tensor logits, temperatures, keys, last_positions, stop_tokens, tokens, positions, counts, sampled, log_probs;
+  // Its tensors are absent if no row is steered.
+  Steering steering;
 
   RL_SHARED RowState state(int64_t t) const {
     return {tokens.row<int32_t>(t), positions.row<int32_t>(t), counts.row<int32_t>(t), sampled.row<int32_t>(t),

@@ -1,6 +1,6 @@
 // sample: one pass sums the row's weights span by span, and only the span that holds the draw is read again.
 #include "kernels.h"
-#include "softmax.h"
+#include "steer.h"
 
 namespace rl {
 namespace {
@@ -22,27 +22,76 @@ int64_t draw(const Softmax& softmax, const float* logits, int64_t size, const do
   return first + chosen;
 }
 
+void list_top(const Steering& steering, int64_t t, const SteeredRow& row, const Softmax& softmax) {
+  const int count = steering.rules_of(t).top_count;
+  if (count == 0) return;
+  row.list_likeliest(count);
+  std::sort(row.list, row.list + count);
+  for (int i = 0; i < count; i++) {
+    steering.top_tokens.row<int32_t>(t)[i] = row.list[i].token;
+    steering.top_log_probs.row<float>(t)[i] = softmax.log_prob(row.list[i].logit);
+  }
+}
+
+void steer(const Steering& steering, int64_t t, const SteeredRow& row, float temperature) {
+  const Rules& rules = steering.rules_of(t);
+  const Shares& shares = steering.shares_of(t);
+  for (int i = 0; i < rules.edit_count; i++) {
+    Edit& edit = steering.edits_of(t)[i];
+    require(edit.is_within(row.size), "a row's steering is out of range");
+    edit.apply(row.logits);
+    require(row.logits[int32_t(edit.token)] < INFINITY, "the logits are not finite", kNotFinite);
+  }
+  if (rules.mask >= 0) row.keep_allowed(steering.masks.row<uint32_t>(rules.mask));
+  if (temperature == 0) return;
+  if (rules.top_k > 0 && rules.top_k < row.size) row.keep_top_k(rules.top_k);
+  if (shares.top_p < 1) row.keep_top_p(shares, temperature);
+  if (shares.min_p > 0) row.keep_min_p(shares.min_p, temperature);
+}
+
+float unedited(const Steering& steering, int64_t t, int64_t token, float logit) {
+  for (int i = 0; i < steering.rules_of(t).edit_count; i++)
+    if (const Edit& edit = steering.edits_of(t)[i]; int32_t(edit.token) == token) return edit.bias;
+  return logit;
+}
+
 }  // namespace
 
 void run(Pool& pool, const Sample& op) {
-  const int64_t vocab = op.logits.cols;
-  pool.run(op.logits.rows, 2 * ceil_div(vocab, Softmax::kSpan), [&](int64_t t, float* memory) {
+  const Steering& steering = op.steering;
+  const int64_t vocab = op.logits.cols, spans = ceil_div(vocab, Softmax::kSpan);
+  pool.run(op.logits.rows, 2 * (spans + (steering.rules ? vocab : 0)), [&](int64_t t, float* memory) {
     const RowState state = op.state(t);
     if (*state.position == -1) return;
     const float temperature = *op.temperatures.row<float>(t);
     require(*state.position >= 0, "a position is negative");
     require(*state.count >= 0 && *state.count < op.sampled.cols, "a row has no room for another token");
     require(temperature >= 0 && is_finite(temperature), "the temperature must be 0 or more");
-    const float* logits = op.logits.row<float>(t);
+    float* logits = op.logits.row<float>(t);
     double* totals = reinterpret_cast<double*>(memory);
-    const Softmax softmax(logits, vocab, temperature > 0 ? temperature : 1,
-                          [&](int64_t first, double total) { totals[first / Softmax::kSpan] = total; });
-    require(std::isfinite(softmax.total), "the logits are not finite", kNotFinite);
+    const auto sum_up = [&] {
+      const Softmax softmax(logits, vocab, temperature > 0 ? temperature : 1,
+                            [&](int64_t first, double total) { totals[first / Softmax::kSpan] = total; });
+      require(std::isfinite(softmax.total), "the logits are not finite", kNotFinite);
+      return softmax;
+    };
+    const Softmax own = sum_up();
+    Softmax softmax = own;
+    if (steering.rules) {
+      require(steering.is_sound(t), "a row's steering is out of range");
+      const SteeredRow row{logits, vocab, reinterpret_cast<Candidate*>(totals + spans)};
+      list_top(steering, t, row, own);
+      if (steering.changes_logits(t)) {
+        steer(steering, t, row, temperature);
+        softmax = sum_up();
+      }
+    }
     const uint32_t* key = op.keys.row<uint32_t>(t);
     const int64_t token = temperature > 0
                               ? draw(softmax, logits, vocab, totals, uniform(key[0], key[1], *state.position))
                               : std::find(logits, logits + vocab, softmax.most) - logits;
-    advance_row(state, int32_t(token), softmax.log_prob(logits[token]), *op.last_positions.row<int32_t>(t),
+    const float logit = steering.rules ? unedited(steering, t, token, logits[token]) : logits[token];
+    advance_row(state, int32_t(token), own.log_prob(logit), *op.last_positions.row<int32_t>(t),
                 op.stop_tokens.row<int32_t>(), op.stop_tokens.rows);
   });
 }

@@ -4,7 +4,9 @@ import { setImmediate } from "node:timers/promises";
 import type { DeviceSettings } from "../../engine/device/open.js";
 import { attentionsOf } from "../../engine/model/blocks/attention.js";
 import type { OnnxFiles } from "../../engine/model/files/onnx.js";
+import { Choice, type TopLogProbs } from "../../engine/sampling/choice.js";
 import { checkRequest, type Sampled, type SampleRequest, type TokenSampler } from "../../engine/sampling/sampler.js";
+import { likeliest, steered } from "../../engine/sampling/steered.js";
 import { InputError } from "../../support/errors.js";
 import { largest, sum } from "../../support/numbers.js";
 import { randomStream } from "../../support/random.js";
@@ -17,24 +19,32 @@ const CACHE_BYTES = 2 ** 29;
 
 interface Row extends Pick<Sampled, "tokens" | "logProbs"> {
   request: SampleRequest;
+  choice: Choice | undefined;
   random(): number;
   isOver: boolean;
   resolve(sampled: Sampled): void;
   reject(error: unknown): void;
 }
 
-/** A token from the whole distribution, by a uniform `draw`. Temperature 0 takes the likeliest, and scores it at 1. */
-export function chooseToken(
-  logits: Float32Array,
-  temperature: number,
-  draw: number,
-): { token: number; logProb: number } {
+function softmax(logits: Float32Array, temperature: number) {
   let best = 0;
   for (let i = 1; i < logits.length; i++) if (logits[i]! > logits[best]!) best = i;
   const scaled = (token: number) => (logits[token]! - logits[best]!) / (temperature || 1);
   let total = 0;
   for (let i = 0; i < logits.length; i++) total += Math.exp(scaled(i));
   if (Number.isNaN(total)) throw new Error("The ONNX model gave logits that are not finite. Export it again.");
+  return { best, scaled, total, logProbOf: (token: number) => scaled(token) - Math.log(total) };
+}
+
+/** A token, by a uniform `draw`. Temperature 0 takes the likeliest, and scores it at 1. */
+export function chooseToken(
+  logits: Float32Array,
+  temperature: number,
+  draw: number,
+  choice?: Choice,
+): { token: number; logProb: number; top?: TopLogProbs } {
+  const own = softmax(logits, temperature);
+  const { best, scaled, total } = choice ? softmax(steered(logits, choice, temperature), temperature) : own;
   let token = best;
   if (temperature > 0) {
     let reached = 0;
@@ -43,7 +53,8 @@ export function chooseToken(
       if (reached > draw * total) break;
     }
   }
-  return { token, logProb: scaled(token) - Math.log(total) };
+  const scored = (each: number) => ({ token: each, logProb: own.logProbOf(each) });
+  return { ...scored(token), ...(choice?.top && { top: likeliest(logits, choice.topCount).map(scored) }) };
 }
 
 export class OnnxSampler implements TokenSampler {
@@ -66,13 +77,18 @@ export class OnnxSampler implements TokenSampler {
     signal?.throwIfAborted();
     const own = { request: { ...request, prompt: [...request.prompt] }, random: randomStream(request.key) };
     let abort!: () => void;
+    let choice: Choice | undefined;
     return new Promise<Sampled>((resolve, reject) => {
-      const row: Row = { ...own, tokens: [], logProbs: [], isOver: false, resolve, reject };
+      choice = Choice.of(request, this.files.architecture.vocab, (error) => this.#fail(row, error));
+      const row: Row = { ...own, choice, tokens: [], logProbs: [], isOver: false, resolve, reject };
       abort = () => this.#fail(row, signal?.reason);
       signal?.addEventListener("abort", abort);
       this.#waiting.push(row);
       this.#draining ??= this.#drain();
-    }).finally(() => signal?.removeEventListener("abort", abort));
+    }).finally(() => {
+      signal?.removeEventListener("abort", abort);
+      choice?.close();
+    });
   }
 
   /** Nothing is kept between an episode's turns. */
@@ -98,15 +114,18 @@ export class OnnxSampler implements TokenSampler {
   }
 
   #extend(row: Row, logits: Float32Array): void {
-    const { request, tokens, logProbs } = row;
+    const { request, choice, tokens, logProbs } = row;
     try {
-      const { token, logProb } = chooseToken(logits, request.temperature, row.random());
+      const { token, logProb, top } = chooseToken(logits, request.temperature, row.random(), choice);
       tokens.push(token);
       logProbs.push(logProb);
-      request.onTokens?.([token], [logProb]);
+      if (top) choice!.top!.push(top);
+      request.onTokens?.([token], [logProb], top && [top]);
       const hasStopped = this.files.stopTokens.includes(token);
       row.isOver ||= hasStopped || tokens.length === request.maxNewTokens;
-      if (row.isOver) row.resolve({ tokens, logProbs, finishReason: hasStopped ? "stop" : "length" });
+      const finishReason = hasStopped ? "stop" : "length";
+      if (row.isOver) row.resolve({ tokens, logProbs, ...(top && { topLogProbs: choice!.top }), finishReason });
+      else choice?.advance(token);
     } catch (error) {
       this.#fail(row, error);
     }
@@ -139,6 +158,7 @@ export class OnnxSampler implements TokenSampler {
         batch = await this.#nextBatch(batch);
         const inputs = this.#rows.map(({ request, tokens }) => [tokens.at(-1) ?? request.prompt.at(-1)!]);
         const logits = await batch?.feed(inputs);
+        await Promise.all(this.#rows.map(({ choice }) => choice?.pending));
         for (const [i, row] of this.#rows.entries()) if (!row.isOver) this.#extend(row, logits![i]!);
       } catch (error) {
         for (const row of this.#rows.splice(0)) this.#fail(row, error);

@@ -319,6 +319,36 @@ export interface LogProbs {
 }
 
 /**
+ * Changes a row's logits before its draw: first by its edits, then by its mask, and then, unless its temperature is 0,
+ * by three cuts. Each cut sees the probabilities that the steps before it leave. Of equal logits the first counts as the
+ * likeliest. Log-probabilities stay those of the logits as they came. A row with no token left fails the run.
+ */
+export interface Steering {
+  /**
+   * `[T, 5]` i32: how many of `topTokens` to write; the row's first edit and how many it has; its mask, or −1; and
+   * `topK`. The first cut keeps the `topK` likeliest tokens and any that tie with them, or all if it is 0.
+   */
+  rules: Tensor;
+  /**
+   * `[T, 2]` fp32: `topP` and `minP`, from 0 to 1. The second cut keeps the fewest likeliest tokens, one at least, whose
+   * probabilities add up to `topP`. The third keeps those that have `minP` times the largest probability or more.
+   */
+  shares: Tensor;
+  /**
+   * `[n, 4]` fp32, which the op overwrites: `token, bias, divisor, penalty`. The token's logit gains the bias, is then
+   * divided by the divisor (or multiplied, if it is negative), and loses the penalty. No two rows share an edit, and no
+   * two of a row's edits share a token.
+   */
+  edits: Tensor;
+  /** `[m, ⌈V / 32⌉]` i32, with a bit set for each token that may be drawn, from the lowest bit up. */
+  masks: Tensor;
+  /** `[T, N]` i32, with `N` up to 32 and `V`: the likeliest tokens before any change, in order. */
+  topTokens: Tensor;
+  /** `[T, N]` fp32. */
+  topLogProbs: Tensor;
+}
+
+/**
  * Draws one token for each row of `logits [T, V]` fp32 (which it may overwrite), and readies the row for the next step.
  * Rows whose position is −1 are left alone. Tensors are i32 and `[T, 1]` unless noted.
  *
@@ -345,6 +375,7 @@ export interface Sample {
   sampled: Tensor;
   /** `[T, steps]` fp32. */
   logProbs: Tensor;
+  steering?: Steering;
 }
 
 /**

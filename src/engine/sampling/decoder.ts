@@ -1,5 +1,6 @@
 /** The device's side of sampling: programs that fill the KV cache, and programs that decode and sample. */
 import { allocate, type Layout, layOut, layoutBytes, Mirror } from "../device/memory.js";
+import type { Op, Sample } from "../device/ops.js";
 import { firstRows, type Tensor } from "../device/tensor.js";
 import { EXTENT, extentsOf } from "../model/activations.js";
 import type { Adapter } from "../model/adapter.js";
@@ -9,7 +10,9 @@ import { fillOps, forwardOps, type Pass } from "../model/transformer.js";
 import type { LoraShape } from "../model/types.js";
 import type { Model, ModelShape } from "../model/weights.js";
 import type { Workspace } from "../model/workspace.js";
+import type { Choice } from "./choice.js";
 import { type Fill, fillRuns, pagesToFinish, type Round, type Row, type SchedulerLimits } from "./scheduler.js";
+import { Steerer } from "./steerer.js";
 
 export interface DecodePlan extends SchedulerLimits {
   /** The widest adapter that will be sampled from. */
@@ -24,6 +27,7 @@ export interface DecodeRow extends Row {
   readonly temperature: number;
   readonly key: readonly [number, number];
   readonly logProbs: number[];
+  readonly choice?: Choice;
 }
 
 function activationsLayout(shape: ModelShape, plan: DecodePlan) {
@@ -68,6 +72,7 @@ export class Decoder {
   readonly #io: Mirror<ReturnType<typeof ioShapes>>;
   readonly #filling: (adapter: Adapter | undefined) => number;
   readonly #decoding: (adapter: Adapter | undefined) => number;
+  readonly #steerer: Steerer;
 
   static bytes(shape: ModelShape, plan: DecodePlan): { workspace: number; own: number } {
     const own = layoutBytes(activationsLayout(shape, plan)) + layoutBytes(Mirror.layout(ioShapes(shape, plan, 1)));
@@ -98,11 +103,13 @@ export class Decoder {
     });
     const perRow = (tensor: Tensor) => firstRows(tensor, plan.rows);
     this.#filling = programPerAdapter(model.device, "prompt", (adapter) => fillOps(pass(adapter)));
-    this.#decoding = programPerAdapter(model.device, "decode", (adapter) => [
+    const logitsOps = (adapter: Adapter | undefined): Op[] => [
       ...forwardOps(pass(adapter)),
       { op: "linear", x: perRow(states.normed), weight: model.weights.head, y: logits },
-      { op: "sample", ...sampling, logits, tokens: perRow(tokens), positions: perRow(positions) },
-    ]);
+    ];
+    const sample: Sample = { op: "sample", ...sampling, logits, tokens: perRow(tokens), positions: perRow(positions) };
+    this.#decoding = programPerAdapter(model.device, "decode", (adapter) => [...logitsOps(adapter), sample]);
+    this.#steerer = new Steerer(model.device, logitsOps, sample, this.#io);
   }
 
   async fill(adapter: Adapter | undefined, fills: readonly Fill[]): Promise<void> {
@@ -144,10 +151,11 @@ export class Decoder {
     host.counts.fill(0);
 
     const options = { extents: extentsOf({ tokens: size, sequences: size }), repeat: steps };
+    const choices = rows.some(({ row }) => row.choice) && rows.map(({ row }) => row.choice);
     await Promise.all([
       this.#io.upload(),
-      this.model.device.run(this.#decoding(adapter), options),
-      this.#io.download("counts"),
+      choices ? this.#steerer.run(adapter, choices, options) : this.model.device.run(this.#decoding(adapter), options),
+      choices || this.#io.download("counts"),
     ]);
     const finished: R[] = [];
     rows.forEach(({ row }, i) => {

@@ -1,11 +1,11 @@
 /** Samples from one policy. Whoever is waiting is batched together. */
-import { setImmediate } from "node:timers/promises";
+import { setImmediate, setTimeout } from "node:timers/promises";
 import { InputError } from "../../support/errors.js";
 import { type StreamKey, streamWords } from "../../support/random.js";
 import type { Precision } from "../device/open.js";
 import type { Adapter } from "../model/adapter.js";
 import { precisionOf } from "../model/weights.js";
-import type { ChoiceOptions, TopLogProbs } from "./choice.js";
+import { Choice, type ChoiceOptions, checkChoice, type TopLogProbs } from "./choice.js";
 import type { DecodeRow, Decoder } from "./decoder.js";
 import { Scheduler } from "./scheduler.js";
 
@@ -41,11 +41,9 @@ export interface Sampled {
 export type TokenSampler = Pick<Sampler, "sample" | "release" | "maxPositions"> & Partial<Pick<Sampler, "precision">>;
 
 /** One bad request must not fail the others in its batch. */
-export function checkRequest(
-  { prompt, maxNewTokens, temperature }: SampleRequest,
-  vocab: number,
-  positions: number,
-): void {
+export function checkRequest(request: SampleRequest, vocab: number, positions: number): void {
+  const { prompt, maxNewTokens, temperature } = request;
+  checkChoice(request, vocab);
   if (prompt.length === 0) throw new InputError("The prompt has no tokens.");
   if (!prompt.every((token) => Number.isInteger(token) && token >= 0 && token < vocab)) {
     throw new InputError(`The prompt has a token outside the model's vocabulary of ${vocab}.`);
@@ -67,6 +65,11 @@ interface Pending extends DecodeRow, Pick<SampleRequest, "onTokens"> {
   reject(error: unknown): void;
 }
 
+/** How long a new request may go unseen while every row waits for its mask. */
+const LOOK_AGAIN_MS = 5;
+
+const isLate = ({ row }: { row: Pending }) => row.choice?.isLate;
+
 export class Sampler {
   readonly #scheduler: Scheduler<Pending>;
   #isRunning = false;
@@ -87,12 +90,16 @@ export class Sampler {
   }
 
   async sample(request: SampleRequest): Promise<Sampled> {
-    checkRequest(request, this.decoder.model.architecture.vocab, this.decoder.model.positions);
+    const { vocab } = this.decoder.model.architecture;
+    checkRequest(request, vocab, this.decoder.model.positions);
     const { maxNewTokens, temperature, episode, signal, onTokens } = request;
     signal?.throwIfAborted();
     let abort!: () => void;
+    let choice: Choice | undefined;
     return new Promise<Sampled>((resolve, reject) => {
+      choice = Choice.of(request, vocab, (error) => this.#cancel(row, error));
       const row: Pending = {
+        choice,
         // It is copied, as a caller may append its next turn to the same array.
         prompt: [...request.prompt],
         key: streamWords(request.key),
@@ -113,7 +120,10 @@ export class Sampler {
       if (this.#isRunning) return;
       this.#isRunning = true;
       void this.decoder.workspace.use((isIntact) => this.#drain(isIntact), this);
-    }).finally(() => signal?.removeEventListener("abort", abort));
+    }).finally(() => {
+      signal?.removeEventListener("abort", abort);
+      choice?.close();
+    });
   }
 
   /** Ends an episode, and frees its pages. Those of one that is never released are taken when others need them. */
@@ -132,7 +142,7 @@ export class Sampler {
     const from = row.streamed;
     row.streamed = row.tokens.length;
     try {
-      row.onTokens(row.tokens.slice(from), row.logProbs.slice(from));
+      row.onTokens(row.tokens.slice(from), row.logProbs.slice(from), row.choice?.top?.slice(from));
     } catch (error) {
       this.#cancel(row, error);
     }
@@ -150,15 +160,21 @@ export class Sampler {
       // Lets callers who ask together all arrive, so the order of admission does not depend on timing.
       await setImmediate();
       while (!scheduler.isIdle) {
-        const { waves, rows } = scheduler.next();
+        const { waves, rows: all } = scheduler.next();
         for (const fills of waves) await decoder.fill(adapter, fills);
+        // A row whose mask is slow in coming sits out, and keeps its pages.
+        const rows = all.some(isLate) ? all.filter((each) => !isLate(each)) : all;
+        if (rows.length === 0) {
+          await Promise.race([setTimeout(LOOK_AGAIN_MS), ...all.map(({ row }) => row.choice?.pending)]);
+          continue;
+        }
         const finished = await decoder.decode(adapter, rows);
         for (const { row } of rows) this.#stream(row);
         scheduler.retire(finished);
         // Callers go on only at the next `await`, so they decode their text and score it while the next round runs.
-        for (const { tokens, logProbs, resolve } of finished) {
+        for (const { tokens, logProbs, choice, resolve } of finished) {
           const finishReason = decoder.stopTokens.includes(tokens.at(-1)!) ? "stop" : "length";
-          resolve({ tokens, logProbs, finishReason });
+          resolve({ tokens, logProbs, ...(choice?.top && { topLogProbs: choice.top }), finishReason });
         }
         // An episode whose tool answers at once keeps its place in the batch.
         if (finished.some(({ episode }) => episode)) await setImmediate();

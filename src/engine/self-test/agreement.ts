@@ -78,7 +78,11 @@ export function outputsOf(op: Op): Output[] {
     }
     case "sample": {
       const { positions, counts, tokens, sampled, logProbs } = op;
-      return [...within(EXACT, { positions, counts }), ...within(undefined, { tokens, sampled, logProbs })];
+      return [
+        ...within(EXACT, { positions, counts, topTokens: op.steering?.topTokens }),
+        ...within(SUMMED, { topLogProbs: op.steering?.topLogProbs }),
+        ...within(undefined, { tokens, sampled, logProbs }),
+      ];
     }
     case "convolve":
     case "deltaRule":

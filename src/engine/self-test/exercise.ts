@@ -13,6 +13,7 @@ import { Passes } from "../model/passes.js";
 import type { Architecture, LoraShape, ModelSource } from "../model/types.js";
 import { loadModel, precisionOf, STAGING_BYTES } from "../model/weights.js";
 import { Workspace } from "../model/workspace.js";
+import type { ChoiceOptions, Constraint } from "../sampling/choice.js";
 import { Decoder } from "../sampling/decoder.js";
 import { type MemoryPlan, planMemory } from "../sampling/memory-plan.js";
 import { Sampler } from "../sampling/sampler.js";
@@ -111,6 +112,21 @@ function groupOf(prompt: number[], { tokens, architecture }: TestShape): Example
   });
 }
 
+/** Allows every other token. */
+const constraint: Constraint = {
+  start: (_, vocab) => ({
+    next: async () => new Int32Array(Math.ceil(vocab / 32)).fill(0x55555555),
+    isSlow: false,
+    close() {},
+  }),
+};
+
+/** Between them, they use every part of the `sample` op's steering. */
+const CHOICES: ChoiceOptions[] = [
+  { constraint, repetitionPenalty: 1.5, topK: 40, topP: 0.9, minP: 0.01, topLogProbs: 5 },
+  { logitBias: new Map([[1, 100]]), presencePenalty: 100 },
+];
+
 type Results = (Float32Array | number[])[];
 
 const STEP_IO = {
@@ -168,7 +184,11 @@ export async function exercise(device: Device, test: TestShape, rounds: number):
   const prompt = randomTokens(Math.min(171, tokens / 2 + 3), architecture.vocab, "prompt");
   const examples = groupOf(prompt, test);
   const train = passes && adapter && firstStep(passes, adapter, examples);
-  const sample = async (policy: Adapter | undefined, count: number): Promise<Results> => {
+  const sample = async (
+    policy: Adapter | undefined,
+    count: number,
+    choices: ChoiceOptions[] = [],
+  ): Promise<Results> => {
     const sampler = new Sampler(decoder, policy);
     const replies = Array.from({ length: count }, (_, i) =>
       sampler.sample({
@@ -176,6 +196,7 @@ export async function exercise(device: Device, test: TestShape, rounds: number):
         maxNewTokens: NEW_TOKENS,
         temperature: [0.3, 0, 1][i % 3]!,
         key: ["self-test", i],
+        ...choices[i],
       }),
     );
     return (await Promise.all(replies)).flatMap((reply) => [reply.tokens, reply.logProbs]);
@@ -187,6 +208,7 @@ export async function exercise(device: Device, test: TestShape, rounds: number):
     const results = [
       ...(await sample(adapter, rows)),
       ...(adapter ? await sample(undefined, 2) : []),
+      ...(await sample(adapter, 2, CHOICES)),
       ...(train ? await train() : ((await passes?.score(examples, undefined, 1))?.flatMap(Object.values) ?? [])),
     ];
     const hash = createHash("sha256");

@@ -3,6 +3,7 @@ import { fromBf16 } from "../../support/floats.js";
 import type { Device } from "../device/device.js";
 import type { Op, Sample } from "../device/ops.js";
 import { byteSize, type Tensor } from "../device/tensor.js";
+import type { Steer } from "../sampling/choice.js";
 import { outputsOf, type Values, worstRow } from "./agreement.js";
 import { uniform, wrongDraw } from "./draws.js";
 
@@ -31,6 +32,20 @@ async function drawChecker(gpu: Device, op: Sample, extents: readonly number[]):
     op.positions,
     op.counts,
   );
+  const { steering } = op;
+  const [rules, shares, edits, masks] = steering
+    ? await read(steering.rules, steering.shares, steering.edits, steering.masks)
+    : [];
+  const steerOf = (row: number): Steer => {
+    const [, first = 0, count = 0, mask = -1, topK = 0] = rules!.subarray(5 * row);
+    return {
+      edits: edits!.subarray(4 * first, 4 * (first + count)),
+      mask: mask < 0 ? undefined : (masks as Int32Array).subarray(mask * steering!.masks.cols),
+      topK,
+      topP: shares![2 * row]!,
+      minP: shares![2 * row + 1]!,
+    };
+  };
   return async () => {
     const [tokens, sampled, logProbs] = await read(op.tokens, op.sampled, op.logProbs);
     for (const [row, position] of positions!.entries()) {
@@ -43,6 +58,7 @@ async function drawChecker(gpu: Device, op: Sample, extents: readonly number[]):
         random: uniform(keys!.subarray(2 * row), position),
         token: tokens![row]!,
         logProb: logProbs![cell]!,
+        steer: steering && steerOf(row),
       });
       if (wrong) throw new Error(`in row ${row}, ${wrong}`);
     }

@@ -118,6 +118,23 @@ const BAD_VALUES = {
   ],
 };
 
+/** Each is written over the first row's steering. The last leaves it no token. */
+const BAD_STEERING = [
+  ...[
+    [21],
+    [-1],
+    [0, -1],
+    [0, 2 ** 31 - 1, 1],
+    [0, 0, 2 ** 31 - 1],
+    [0, 0, 0, 9],
+    [0, 0, 0, -2],
+    [0, 0, 0, -1, -1],
+  ].map((rules) => ({ rules })),
+  ...[[1.5], [Number.NaN], [1, -1]].map((shares) => ({ shares })),
+  ...[[131], [-1], [Number.NaN], [0, Number.NaN], [0, 1000, 0]].map((edits) => ({ edits })),
+  { masks: [0, 0, 0, 0, 0] },
+];
+
 /** Each copy of `value` that has one tensor replaced by what `fault` makes of it, with that tensor's key. */
 function* withOneFault(value, fault) {
   for (const [key, field] of Object.entries(value)) {
@@ -130,10 +147,10 @@ function* withOneFault(value, fault) {
 }
 
 /** Calls `use` with a valid op, taken from the op's first case, and its rig. */
-async function withValidOp(device, name, use) {
+async function withValidOp(device, name, use, settings = OPS[name].cases[0]) {
   const rig = new Rig(device, "bf16");
   try {
-    await OPS[name].check(rig, OPS[name].cases[0]);
+    await OPS[name].check(rig, settings);
     await use(
       rig.ops.find(({ op }) => op === name),
       rig,
@@ -196,7 +213,7 @@ function describeShapes(currentDevice) {
 async function assertRunFails(device, rig, op, fault) {
   const kept = [];
   for (const [key, values] of Object.entries(fault)) {
-    const tensor = op[key];
+    const tensor = op[key] ?? op.steering[key];
     kept.push([tensor, new Uint8Array(await device.read(tensor, values.length * ELEMENT_BYTES[tensor.dtype]))]);
     await device.write(tensor, (tensor.dtype === "i32" ? Int32Array : Float32Array).from(values));
   }
@@ -215,6 +232,13 @@ for (const [index, { name }] of (await testBackends()).entries()) {
 
     // Every back end shares the code that checks shapes.
     if (index === 0) describeShapes(() => device);
+
+    test("sample fails on bad steering, and stays inside its tensors", async () => {
+      for (const fault of BAD_STEERING) {
+        const fails = (op, rig) => assertRunFails(device, rig, op, { positions: [0], counts: [0], ...fault });
+        await withValidOp(device, "sample", fails, { T: 1, V: 131, steered: true });
+      }
+    });
 
     for (const [opName, faults] of Object.entries(BAD_VALUES)) {
       test(`${opName} fails on bad values, stays inside its tensors, and leaves the device usable`, async () => {

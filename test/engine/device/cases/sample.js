@@ -2,6 +2,7 @@ import { randomStream, streamWords } from "#dist/support/random.js";
 import { Matrix } from "../reference/matrix.js";
 import { sampleRow } from "../reference/sample.js";
 import { normal } from "../rig.js";
+import { checkSteering } from "./steering.js";
 
 /** An fp32 running sum of a few thousand probabilities is closer than this to the true one. */
 const CLEAR_MARGIN = 2e-5;
@@ -45,9 +46,15 @@ export const sample = {
     { T: 12, V: 1031, stops: [] },
     { T: 15, V: 19, stops: [0, 7, 18], repeat: 4, extents: true },
     { T: 7, V: 67, stops: [5], repeat: 6 },
+    { T: 26, V: 131, steered: true },
+    { T: 13, V: 5383, steered: true, extents: true },
+    { T: 13, V: 1, steered: true },
+    { T: 65, V: 32, steered: true },
   ],
   /** With `repeat`, a `gather` is the model: each token has its own row of logits for the next. */
-  async check(rig, { T, V, stops, repeat }) {
+  async check(rig, { T, V, stops, repeat, steered }) {
+    if (steered)
+      return checkSteering(rig, { T, V }, { logitAt: logitAt(V), temperatures: TEMPERATURES, margin: CLEAR_MARGIN });
     const rows = rig.batch(T);
     const source = rig.input("f32", repeat ? V : T, V, logitAt(V));
     const table = rig.host(source);
