@@ -46,10 +46,10 @@ export const sample = {
     { T: 12, V: 1031, stops: [] },
     { T: 15, V: 19, stops: [0, 7, 18], repeat: 4, extents: true },
     { T: 7, V: 67, stops: [5], repeat: 6 },
-    { T: 26, V: 131, steered: true },
-    { T: 13, V: 5383, steered: true, extents: true },
-    { T: 13, V: 1, steered: true },
-    { T: 65, V: 32, steered: true },
+    { T: 28, V: 131, steered: true },
+    { T: 14, V: 5383, steered: true, extents: true },
+    { T: 14, V: 1, steered: true },
+    { T: 70, V: 32, steered: true },
   ],
   /** With `repeat`, a `gather` is the model: each token has its own row of logits for the next. */
   async check(rig, { T, V, stops, repeat, steered }) {
