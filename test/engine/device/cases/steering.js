@@ -20,7 +20,7 @@ const STEERS = [
   { top: 20 },
   {},
   { topK: 2 ** 31 - 1, topP: 0.97 },
-  { edits: 400, topK: 2 },
+  { edits: 400, minP: 0.5 },
 ];
 
 /** A row of `logits`, and what becomes of it. Its key is the first whose draw is clear of a boundary by `margin`. */
