@@ -80,13 +80,26 @@ function tokenLimit({ max_tokens, max_completion_tokens = max_tokens }: ChatRequ
   throw invalid("max_tokens", "it differs from max_completion_tokens. Give one of them.");
 }
 
+/** The Agents SDK sends a reply's text and its calls back as two messages, where the model wrote one. */
+function withWholeReplies(given: ChatRequest["messages"]): ChatRequest["messages"] {
+  const messages: ChatRequest["messages"] = [];
+  for (const next of given) {
+    const last = messages.at(-1);
+    const isBare = next.role === "assistant" && next.content === "" && next.tool_calls.length > 0;
+    if (isBare && last?.role === "assistant")
+      messages[messages.length - 1] = { ...next, ...last, tool_calls: [...last.tool_calls, ...next.tool_calls] };
+    else messages.push(next);
+  }
+  return messages;
+}
+
 export function askOfChat(request: ChatRequest): Ask {
   const { model, n, logprobs, top_logprobs, response_format: format, reasoning_effort } = request;
   if (top_logprobs > 0 && !logprobs) throw invalid("top_logprobs", "it needs logprobs to be true.");
   const tools = request.tools.map((tool) => tool.function);
   return {
     model,
-    messages: readMessages(request.messages).messages,
+    messages: readMessages(withWholeReplies(request.messages)).messages,
     ...both.toolUse(tools, request.tool_choice),
     parallelCalls: request.parallel_tool_calls,
     schema: format?.type === "json_schema" ? format.json_schema.schema : both.schemaOf(format),
