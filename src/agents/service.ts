@@ -7,7 +7,16 @@ import type { ServiceMaker } from "../support/modules/service.js";
 import { randomStream, type StreamKey } from "../support/random.js";
 import { type Environment, isEnvironment } from "./environment.js";
 import { Fault, isFault } from "./fault.js";
-import { isTool, type Tool, type ToolResult } from "./tools/tool.js";
+import { fromAiSdk } from "./tools/ai-sdk.js";
+import {
+  type AiSdkTool,
+  aiSdkTools,
+  type DescribedTool,
+  isAiSdkTool,
+  isTool,
+  type Tool,
+  type ToolResult,
+} from "./tools/tool.js";
 
 export type Kind = "tools" | "environment";
 
@@ -71,11 +80,14 @@ export function leanSchema({ $schema, ...schema }: Record<string, unknown>): Rec
 
 /** Throws, with what to fix, if `tool` is none. */
 export function specOf(tool: unknown): ToolSpec {
+  if (!isTool(tool) && isAiSdkTool(tool))
+    throw new Error("the AI SDK's tools take their names from a record: { weather }");
   if (!isTool(tool)) throw new Error("a tool is an object with a name, a description, parameters and run");
   const { name, description, parameters } = tool;
   if (typeof name !== "string" || !TOOL_NAME.test(name))
     throw new Error(`the tool name ${JSON.stringify(name)} is not 1 to 64 letters, digits, _, - and .`);
   if (typeof description !== "string") throw new Error(`the tool ${name} has no description`);
+  if ("jsonSchema" in tool) return { name, description, parameters: (tool as DescribedTool).jsonSchema };
   try {
     const schema = "_zod" in Object(parameters) ? z.toJSONSchema(parameters, { io: "input" }) : undefined;
     if (schema?.type !== "object") throw new Error("they are not a z.object of zod 4");
@@ -173,8 +185,17 @@ export class AgentService {
   }
 }
 
+/** A tool, a record of the AI SDK's or a list of those, as `Tool`s. `file` is the module that they come from. */
+export function ownTools(given: unknown, file?: string): Promise<unknown[]> {
+  const tools = [given].flat().flatMap((entry) => aiSdkTools(entry) ?? [entry]);
+  return Promise.all(
+    tools.map((tool) => (isTool(tool) && "aiSdk" in tool ? fromAiSdk(tool as AiSdkTool & Tool, file) : tool)),
+  );
+}
+
 const maker: ServiceMaker<AgentService> = {
   url: import.meta.url,
-  open: (exported, kind) => new AgentService(kind as Kind, exported),
+  open: async (exported, kind, file) =>
+    new AgentService(kind as Kind, kind === "tools" ? await ownTools(exported, file) : exported),
 };
 export default maker;

@@ -6,7 +6,7 @@ import { keysIn } from "../support/keys.js";
 import { hideKeys } from "../support/masking.js";
 import { type Environment, isEnvironment } from "./environment.js";
 import type { RolloutFunction } from "./rollout/function.js";
-import { isTool, type Tool } from "./tools/tool.js";
+import { type AiSdkTool, aiSdkTools, isTool, type Tool } from "./tools/tool.js";
 
 /** No JSON value has a function in it, which is what `not: {}` says in the JSON Schema. */
 function inline<T>(fits: (value: unknown) => boolean) {
@@ -18,8 +18,19 @@ type AnyTool = Tool<z.ZodType, undefined, any>;
 
 export const BUILT_IN_TOOLS: readonly string[] = ["calculator"];
 
+const toolList = z.array(
+  z.union([z.string().min(1), inline<AnyTool>(isTool)], { error: "must be calculator or a module's path" }),
+);
+type ToolSet = Record<string, AiSdkTool>;
+
 const toolSettings = z
-  .array(z.union([z.string().min(1), inline<AnyTool>(isTool)], { error: "must be calculator or a module's path" }))
+  .preprocess(
+    (given: ToolSet | (string | AnyTool | ToolSet)[]) =>
+      Array.isArray(given)
+        ? given.flatMap((entry): unknown[] => aiSdkTools(entry) ?? [entry])
+        : (aiSdkTools(given) ?? given),
+    toolList,
+  )
   .default([])
   .describe("Tools for the model: calculator, or modules that export a tool or a list. From code, the tools too.");
 

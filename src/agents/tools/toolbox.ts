@@ -3,9 +3,10 @@ import { setMaxListeners } from "node:events";
 import pLimit from "p-limit";
 import type { Problem } from "../../data/problem.js";
 import type { ToolSpec } from "../../engine/text/message.js";
-import { InputError } from "../../support/errors.js";
+import { briefly, InputError } from "../../support/errors.js";
 import type { LinkOptions } from "../link.js";
 import { inlineModule, startModule, type UserModule } from "../module.js";
+import { ownTools } from "../service.js";
 import { type AgentSettings, activeServers, BUILT_IN_TOOLS } from "../settings.js";
 import { calculator } from "./calculator.js";
 import type { OfferedTool, ToolSource } from "./source.js";
@@ -40,10 +41,11 @@ export class Toolbox {
     const options = { ...settings.episode, limit: pLimit(settings.episode.concurrency), closed: stop.signal };
     const openTool = async (entry: string | Tool, i: number) => {
       const given = entry === calculator.name ? calculator : entry;
+      const refuse = (error: unknown) => Promise.reject(new InputError(`tools.${i}: ${briefly(error)}. Fix it.`));
       return sourceOf(
         typeof given === "string"
           ? await startModule("tools", given, settings.episode.processes, options)
-          : inlineModule("tools", given, `tools.${i}`, options),
+          : inlineModule("tools", await ownTools(given).catch(refuse), `tools.${i}`, options),
         given === calculator,
       );
     };

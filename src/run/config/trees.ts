@@ -10,6 +10,7 @@ function isGivenInCode(value: unknown, name: string): boolean {
   return (
     typeof value === "function" ||
     isTool(value) ||
+    typeof Object(value).execute === "function" ||
     (["module", "chatModel"].includes(name) && typeof value === "object")
   );
 }

@@ -135,7 +135,7 @@ export function inlineCopy<S extends Service>(service: S): Copy<S> {
 /** Rejects with what went wrong, in words that follow "it". */
 export async function startCopy<S extends Service>(source: ModuleSource<S>): Promise<Copy<S>> {
   const { module, maker, role, seconds, signal } = source;
-  if (typeof module !== "string") return inlineCopy(maker.open(module, role));
+  if (typeof module !== "string") return inlineCopy(await maker.open(module, role));
   const copy = new ProcessCopy<S>({ path: resolve(module), url: maker.url, role }, seconds);
   try {
     copy.description = await withTimeout(copy.rpc.describe(), Math.max(LOAD_SECONDS, seconds), signal);

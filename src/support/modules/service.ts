@@ -9,8 +9,8 @@ export interface Service {
 /** The default export of the file at `url`. */
 export interface ServiceMaker<S extends Service> {
   url: string;
-  /** `exported` is the module's default export. `role` tells apart the kinds of module that one file serves. */
-  open(exported: unknown, role: string): S;
+  /** `exported` is the default export of the module in `file`. `role` tells apart the kinds of module that one file serves. */
+  open(exported: unknown, role: string, file?: string): S | Promise<S>;
 }
 
 export type Method<S> = Exclude<keyof S, "description"> & string;

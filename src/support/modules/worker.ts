@@ -28,7 +28,7 @@ export interface Begun {
 
 const { path, url, role } = workerData as Assignment;
 const maker: ServiceMaker<Service> = (await import(url)).default;
-const service = maker.open(await loadModule(path), role);
+const service = await maker.open(await loadModule(path), role, path);
 const running = new Map<number, AbortController>();
 
 const NEVER = new AbortController().signal;
