@@ -29,7 +29,7 @@ export interface ChatApi extends Remote {
 /** How servers refuse a conversation that is longer than their model's context. */
 const OVERFLOW = /context[ _](?:length|size|window|holds)|(?:prompt|input) is too long/i;
 
-function isOverflow(error: Error): boolean {
+export function isOverflow(error: Error): boolean {
   return [400, 413, 422].includes((error as Failure).status ?? 0) && OVERFLOW.test(error.message);
 }
 

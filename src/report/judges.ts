@@ -44,6 +44,7 @@ function winLines(rates: WinRates, [a, b]: readonly [string, string]): string[] 
 
 function scoreLines({ score, interval, criteria, unsupported_claims }: JudgeSummary): string[] {
   const range = interval ? ` (${interval.map(fixed).join(" to ")})` : "";
+  if (!criteria && unsupported_claims === undefined) return [`Score: ${fixed(score)} of 1${range}`];
   if (!criteria) return [`Supported: ${fixed(score)}${range}, with ${unsupported_claims} unsupported claims`];
   const each = Object.entries(criteria).map(([name, value]) => `${name} ${fixed(value)}`);
   return [`Score: ${fixed(score)} of 5${range}${each.length > 1 ? `; ${each.join(", ")}` : ""}`];
@@ -75,6 +76,8 @@ export function verdictLines(verdict: JudgeResult): { outcome: string; reasons: 
     const reasons = verdict.orders.map(({ winner, reason }, i) => line(`As ${"AB"[i]}, a ${names[winner]}`, reason));
     return { outcome: `a ${names[verdict.winner!]} against the reference`, reasons };
   }
+  if ("among" in verdict)
+    return { outcome: `${fixed(verdict.score)} of 1`, reasons: verdict.reason ? [verdict.reason] : [] };
   if ("criteria" in verdict) {
     const each = Object.entries(verdict.criteria);
     const reasons = each.map(([name, { score, reason }]) => line(`${name} ${fixed(score)}`, reason));

@@ -5,7 +5,7 @@ import { maxFailures } from "./failures.js";
 import { formOf } from "./invoke.js";
 import type { RewardKind } from "./reward.js";
 import * as builtIns from "./rewards/index.js";
-import { JUDGED, type JudgedSettings } from "./rewards/judged.js";
+import { JUDGED_REWARDS, type JudgedSettings } from "./rewards/judged.js";
 import type { UserReward } from "./types.js";
 
 const BUILT_INS = Object.values(builtIns);
@@ -78,9 +78,9 @@ export function withImpliedAccuracy(entries: readonly Entry[], others: readonly 
 /** The schema of a list whose entries may be of `others` too. */
 export function rewardSettingsWith<Settings extends z.ZodObject>(others: readonly RewardKind<Settings>[]) {
   const kinds = [...BUILT_INS, ...others];
-  const types = [...kinds.map(typeOf), ...Object.keys(JUDGED)];
+  const types = [...kinds.map(typeOf), ...Object.keys(JUDGED_REWARDS)];
   const schemas = kinds.map(({ settings }) => settings) as ((typeof BUILT_INS)[number]["settings"] | Settings)[];
-  const entry = z.discriminatedUnion("type", [customSettings, ...schemas, ...Object.values(JUDGED)], {
+  const entry = z.discriminatedUnion("type", [customSettings, ...schemas, ...Object.values(JUDGED_REWARDS)], {
     error: `must be a reward with a "module", or with one of these types: ${types.join(", ")}`,
   });
   return z

@@ -2,6 +2,7 @@
 import { setMaxListeners } from "node:events";
 import pLimit, { type LimitFunction } from "p-limit";
 import { z } from "zod";
+import { isOverflow } from "../../chat/chat-api.js";
 import { type ChatModel, TooLong } from "../../chat/chat-model.js";
 import { type Attempt, Caller, type Usage } from "../../chat/remote/calls.js";
 import type { Message } from "../../engine/text/message.js";
@@ -75,6 +76,15 @@ export class Asker {
   /** Whether verdicts come from probabilities. */
   get weighs(): boolean {
     return this.model.weigh !== undefined;
+  }
+
+  /** The most tokens of a written verdict. */
+  get replyTokens(): number {
+    return this.settings.max_new_tokens;
+  }
+
+  get seed(): number {
+    return this.context.seed;
   }
 
   meter(): () => Usage {
@@ -178,6 +188,7 @@ export class Asker {
       signal.throwIfAborted();
       if (error instanceof NoVerdict) throw error;
       if (error instanceof TooLong) throw new NoVerdict("too_long", `${error.message} (see max_prompt_tokens)`);
+      if (isOverflow(Object(error))) throw new NoVerdict("too_long", briefly(error));
       // A wrong address, key or name shows before any answer. A refusal of one request, as for its length, is its own.
       const { status = 0 } = Object(error) as Failure;
       if (error instanceof InputError && !this.#hasAnswered && !this.weighs && ![400, 409, 413, 422].includes(status)) {

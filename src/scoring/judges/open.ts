@@ -15,6 +15,7 @@ import { openCache } from "./cache.js";
 import { type Answered, answered } from "./item.js";
 import { comparePair, type Pair, type PairOptions, type PairResult, pair, pairOptions } from "./pairwise.js";
 import * as rag from "./rag.js";
+import { type Group, type RankingOptions, type RankResult, rankGroup } from "./ranking.js";
 import { type RubricOptions, type RubricResult, rubricOptions, scoreRubric } from "./rubric.js";
 import { type FullJudgeSettings, isLocalJudge, type JudgeSettings, judgeSettings } from "./settings.js";
 
@@ -43,6 +44,11 @@ export interface Judge {
   warnIfSelf(subject: ModelSpec): string | undefined;
   /** Ends open calls, and frees a local judge. */
   close(): Promise<void>;
+}
+
+/** Whole episodes are only known to the rewards. */
+export interface RewardJudge extends Judge {
+  rank(group: Group, options: RankingOptions): Promise<RankResult[]>;
 }
 
 /** The device settings are for a local judge. */
@@ -90,7 +96,9 @@ function isSameModel(judge: FullJudgeSettings, name: string, subject: ModelSpec)
 }
 
 /** Opens a judge, which must be closed. Bad settings are an InputError. */
-export async function openJudge(input: JudgeSettings, options: OpenJudgeOptions = {}): Promise<Judge> {
+export const openJudge: (input: JudgeSettings, options?: OpenJudgeOptions) => Promise<Judge> = openRewardJudge;
+
+export async function openRewardJudge(input: JudgeSettings, options: OpenJudgeOptions = {}): Promise<RewardJudge> {
   const settings = validated(z.object({ judge: judgeSettings }), { judge: input }, "openJudge").judge;
   const { observer = {}, seed = 42, device, precision, threads, memory_budget } = options;
   const hardware = validated(deviceSettings, { device, precision, threads, memory_budget }, "openJudge");
@@ -113,6 +121,7 @@ export async function openJudge(input: JudgeSettings, options: OpenJudgeOptions 
       comparePair(asker, validated(pair, item, "compare"), validated(pairOptions, given, "compare")),
     faithfulness: async (item) => rag.faithfulness(asker, validated(rag.grounded, item, "faithfulness")),
     contextRecall: async (item) => rag.contextRecall(asker, validated(rag.retrieved, item, "contextRecall")),
+    rank: (group, given) => rankGroup(asker, group, given),
     usage: asker.meter(),
     meter: () => asker.meter(),
     warnIfSelf(subject) {

@@ -13,7 +13,8 @@ import { failureCounter } from "../failures.js";
 import { whyNoAnswer } from "../grade.js";
 import type { JudgedAnswer, JudgedSettings, Judges } from "../rewards/judged.js";
 import { termName } from "../settings.js";
-import { type Judge, type OpenJudgeOptions, openJudge } from "./open.js";
+import { type Judge, type OpenJudgeOptions, openRewardJudge, type RewardJudge } from "./open.js";
+import type { RankResult } from "./ranking.js";
 import type { JudgeResult } from "./report.js";
 
 export interface JudgesOptions extends OpenJudgeOptions {
@@ -68,7 +69,7 @@ export function conversationText(messages: JudgedAnswer["messages"]): string {
 
 function ask(
   judge: Judge,
-  entry: JudgedSettings,
+  entry: Exclude<JudgedSettings, { type: "ranking" }>,
   problem: Problem,
   input: JudgedAnswer,
   training: boolean,
@@ -107,14 +108,14 @@ export async function openJudges(entries: readonly JudgedSettings[], options: Ju
   const { subject, problems, hasTools, thinking, checks, ...opening } = options;
   for (const entry of entries) for (const problem of problems) check(entry, problem, hasTools);
   checkKeyHosts([subject, ...entries.map(({ judge }) => judge)]);
-  const open: { settings: JudgedSettings["judge"]; judge: Judge; warning: string | undefined }[] = [];
+  const open: { settings: JudgedSettings["judge"]; judge: RewardJudge; warning: string | undefined }[] = [];
   const find = (entry: JudgedSettings) => open.find(({ settings }) => isDeepStrictEqual(settings, entry.judge));
   const close = async () => void (await Promise.all(open.map(({ judge }) => judge.close())));
   const memory: Record<string, number> = {};
   try {
     for (const entry of entries) {
       if (find(entry)) continue;
-      const judge = await openJudge(entry.judge, opening);
+      const judge = await openRewardJudge(entry.judge, opening);
       open.push({ settings: entry.judge, judge, warning: subject && judge.warnIfSelf(subject) });
       if (checks && (entry.judge.endpoint ?? entry.judge.servers ?? entry.judge.agent)) await checkReachable(judge);
       for (const [kind, bytes] of Object.entries(judge.memory ?? {})) memory[kind] = (memory[kind] ?? 0) + bytes;
@@ -132,15 +133,37 @@ export async function openJudges(entries: readonly JudgedSettings[], options: Ju
   );
   return {
     memory,
-    async score(entry, problem, input, training) {
-      if (training && input.finishReason === "length" && !entry.reward_cut_off) return { outcome: 0 };
+    async score(entry, problem, inputs, training) {
       const { judge, count } = terms.get(entry)!;
-      const completion = thinking ? withOpeningTag(input.completion) : input.completion;
-      const judgement = await ask(judge, entry, problem, { ...input, completion }, training);
-      const failure = judgement.error && `got no verdict, as ${judgement.error.message}`;
-      const stop = count(failure);
-      if (stop && failure) throw stop;
-      return { outcome: failure ? { failure } : termOf(judgement), judgement };
+      const isJudged = ({ finishReason, episode }: JudgedAnswer) =>
+        !(training && finishReason === "length" && !entry.reward_cut_off) &&
+        !(entry.type === "ranking" && episode?.ending === "failed");
+      const judged = inputs.filter(isJudged);
+      const episodes = judged.map((input) =>
+        thinking ? { ...input, completion: withOpeningTag(input.completion) } : input,
+      );
+      const failureOf = ({ error }: JudgeResult) => error && `got no verdict, as ${error.message}`;
+      const counted = (verdict: JudgeResult) => {
+        const stop = count(failureOf(verdict));
+        if (stop && verdict.error) throw stop;
+        return verdict;
+      };
+      let verdicts: JudgeResult[];
+      if (entry.type === "ranking") {
+        const reference = entry.reference ? referenceText(problem) : null;
+        const group = { episodes, reference, context: contextOf(entry, problem, undefined) };
+        verdicts = await judge.rank(group, { ...entry, reasons: entry.reasons && !training });
+        // A group is one call, which has failed if no episode got a score.
+        const asked = (verdicts as RankResult[]).filter(({ among }) => among > 0);
+        if (asked.length > 0) counted(asked.find(({ error }) => !error) ?? asked[0]!);
+      } else
+        verdicts = await Promise.all(episodes.map((each) => ask(judge, entry, problem, each, training).then(counted)));
+      return inputs.map((input) => {
+        const judgement = verdicts[judged.indexOf(input)];
+        if (!judgement) return 0;
+        const failure = failureOf(judgement);
+        return { ...(failure ? { failure } : { value: termOf(judgement) }), judgement };
+      });
     },
     meter() {
       const meters = Array.from(terms, ([entry, { judge, warning }]) => {

@@ -3,12 +3,12 @@ import type { z } from "zod";
 import type { Reply } from "../../chat/chat-model.js";
 import { parseJson } from "../../data/json-value.js";
 import { oneLine } from "../../support/errors.js";
-import { type Question, quoted, spoken } from "./prompt.js";
+import { type Question, quoted, spoken, textsIn } from "./prompt.js";
 
 /** Why there is no verdict. */
 export interface JudgeError {
   /**
-   * `token_limit`: the judge's reply was cut off before its verdict. `too_long`: the prompt does not fit a local judge.
+   * `token_limit`: the judge's reply was cut off before its verdict. `too_long`: the prompt does not fit the judge.
    * `request`: the call failed. `no_answer`: there was nothing to judge.
    */
   kind: "unreadable" | "empty" | "token_limit" | "too_long" | "request" | "no_answer";
@@ -46,7 +46,7 @@ const squeezed = (text: string) => text.replace(/\s/g, "");
 
 function isCopied(json: string, { material }: Question): boolean {
   const own = squeezed(json);
-  return Object.values(material).some((text) => text && [text, quoted(text)].some((t) => squeezed(t).includes(own)));
+  return textsIn(Object.values(material)).some((text) => [text, quoted(text)].some((t) => squeezed(t).includes(own)));
 }
 
 /**

@@ -5,17 +5,18 @@ import { meanInterval } from "../../support/statistics.js";
 import type { JudgeRecord } from "../rewards/judged.js";
 import type { PairResult } from "./pairwise.js";
 import type { SupportResult } from "./rag.js";
+import type { RankResult } from "./ranking.js";
 import type { JudgeError } from "./reply.js";
 import type { RubricResult } from "./rubric.js";
 import { type WinRates, winRates } from "./win-rates.js";
 
-export type JudgeResult = RubricResult | SupportResult | PairResult;
+export type JudgeResult = RubricResult | SupportResult | PairResult | RankResult;
 
 export interface JudgeSummary extends JudgeRecord {
   total: number;
   /** The answers with no verdict, by its cause. They count in no score. */
   errors: Partial<Record<JudgeError["kind"], number>>;
-  /** The mean, with its 95% t interval: from 1 to 5 by a rubric, and from 0 to 1 for claims. */
+  /** The mean, with its 95% t interval: from 1 to 5 by a rubric, and from 0 to 1 for claims and rankings. */
   score?: number | null;
   interval?: [low: number, high: number] | null;
   criteria?: Record<string, number | null>;
@@ -23,7 +24,7 @@ export interface JudgeSummary extends JudgeRecord {
   win_rates?: WinRates;
 }
 
-function scoresOf(verdicts: readonly (RubricResult | SupportResult)[], least: number, most: number) {
+function scoresOf(verdicts: readonly { score: number | null }[], least: number, most: number) {
   const scores = known(verdicts.map(({ score }) => score));
   const interval = meanInterval(scores);
   return {
@@ -35,6 +36,7 @@ function scoresOf(verdicts: readonly (RubricResult | SupportResult)[], least: nu
 function figuresOf(type: JudgeRecord["type"], verdicts: readonly JudgeResult[]): Partial<JudgeSummary> {
   if (type === "pairwise") return { win_rates: winRates(verdicts as PairResult[]) };
   const scored = verdicts.filter(({ error }) => !error);
+  if (type === "ranking") return scoresOf(scored as RankResult[], 0, 1);
   if (type === "faithfulness" || type === "context_recall") {
     const results = scored as SupportResult[];
     return { ...scoresOf(results, 0, 1), unsupported_claims: results.flatMap((each) => each.unsupported).length };

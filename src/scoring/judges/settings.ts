@@ -99,13 +99,21 @@ export function fullCriterion(given: Criterion): FullCriterion {
   return typeof given === "string" ? { name: given, description: CRITERIA[given] } : given;
 }
 
-export const criteria = z
+const criteriaList = z
   .array(criterion)
   .min(1)
   .max(100)
-  .refine((list) => new Set(list.map((each) => fullCriterion(each).name)).size === list.length, "names one twice")
+  .refine((list) => new Set(list.map((each) => fullCriterion(each).name)).size === list.length, "names one twice");
+
+export const criteria = criteriaList
   .default(["factual_accuracy", "helpfulness"])
   .describe("What answers are judged on.");
+
+const GOAL = {
+  name: "goal",
+  description: "The agent achieves what it is asked for, correctly and with no needless steps.",
+};
+export const episodeCriteria = criteriaList.default([GOAL]).describe("What episodes are judged on.");
 
 export const repeats = z
   .int()

@@ -4,8 +4,8 @@ import type { Usage } from "../../chat/remote/calls.js";
 import type { Problem } from "../../data/problem.js";
 import type { Workload } from "../../engine/sampling/memory-plan.js";
 import { maxFailures } from "../failures.js";
-import { criteria, judgeSettings, repeats } from "../judges/settings.js";
-import { type Reward, type RewardContext, weight } from "../reward.js";
+import { criteria, episodeCriteria, judgeSettings, repeats } from "../judges/settings.js";
+import { type Reward, type RewardContext, type RewardOutcome, weight } from "../reward.js";
 import { inputOf, type RewardInput } from "../types.js";
 
 const shared = {
@@ -65,7 +65,19 @@ export const JUDGED = {
   }),
 };
 
-export type JudgedSettings = z.output<(typeof JUDGED)[keyof typeof JUDGED]>;
+/** The kinds above judge each completion alone, and so can judge stored answers. This one needs a group. */
+const ranking = z.strictObject({
+  type: z.literal("ranking").describe("A judge's scores of a group's whole episodes, which it is shown together."),
+  ...shared,
+  criteria: episodeCriteria,
+  both_orders: z.boolean().default(false).describe("Asks a second time in the reverse order, and takes the mean."),
+  reasons,
+  reference: rubric.reference,
+  context: rubric.context,
+});
+export const JUDGED_REWARDS = { ...JUDGED, ranking };
+
+export type JudgedSettings = z.output<(typeof JUDGED_REWARDS)[keyof typeof JUDGED_REWARDS]>;
 
 export type JudgedAnswer = Pick<RewardInput, "completion" | "messages" | "episode" | "finishReason">;
 
@@ -89,9 +101,9 @@ export interface Judges {
   score(
     entry: JudgedSettings,
     problem: Problem,
-    input: JudgedAnswer,
+    inputs: readonly JudgedAnswer[],
     training: boolean,
-  ): Promise<{ outcome: number | { failure: string }; judgement?: Judgement }>;
+  ): Promise<RewardOutcome[]>;
   /** Returns a function that gives each term's record since this call. */
   meter(): () => Record<string, JudgeRecord>;
   close(): Promise<void>;
@@ -99,18 +111,10 @@ export interface Judges {
 
 export function judgedReward(judges: Judges, entry: JudgedSettings, context: RewardContext): Reward {
   return {
-    score: (attempts, { training, skipsJudges }) =>
-      Promise.all(
-        attempts.map(async (attempt) => {
-          if (skipsJudges) return { failure: "was not asked" };
-          const { outcome, judgement } = await judges.score(
-            entry,
-            attempt.problem,
-            inputOf(attempt, context),
-            training,
-          );
-          return { ...(typeof outcome === "number" ? { value: outcome } : outcome), judgement };
-        }),
-      ),
+    score(attempts, { training, skipsJudges }) {
+      if (skipsJudges || attempts.length === 0) return attempts.map(() => ({ failure: "was not asked" }));
+      const inputs = attempts.map((attempt) => inputOf(attempt, context));
+      return judges.score(entry, attempts[0]!.problem, inputs, training);
+    },
   };
 }

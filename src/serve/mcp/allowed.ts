@@ -88,7 +88,7 @@ export const REFUSED: Readonly<Record<string, string>> = {
   "monitoring.use_wandb": "starts Python and sends the run away",
   "rewards.*.schema": "is compiled into code",
   "rewards.*.judge": "connects to addresses, with the host's keys",
-  ...because("is for a judge", "rewards.*.", "criteria repeats reasons reference context"),
+  ...because("is for a judge", "rewards.*.", "criteria repeats reasons reference context both_orders"),
   ...because("runs a module", "rewards.*.", "module"),
   ...because("is for a module", "rewards.*.", "name options timeout_seconds concurrency max_failures"),
   ...because("runs a module", "grpo.", "loss.module advantage.module"),
