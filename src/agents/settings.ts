@@ -31,7 +31,7 @@ const toolSettings = z
         : (aiSdkTools(given) ?? given),
     toolList,
   )
-  .default([])
+  .prefault([])
   .describe("Tools for the model: calculator, or modules that export a tool or a list. From code, the tools too.");
 
 const texts = z.record(z.string(), z.string());
