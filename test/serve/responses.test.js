@@ -158,6 +158,10 @@ test("a key sees only its own stored responses and items", async (t) => {
   ];
   for (const use of uses(b)) await assert.rejects(use, { status: 404 });
   for (const use of uses(stranger)) await assert.rejects(use, { status: 401 });
+  await assert.rejects(a.create({ input: Array(2).fill({ id: first.output[0].id }) }), {
+    status: 400,
+    param: "input.1.id",
+  });
   assert.deepEqual(await a.retrieve(first.id), first);
   await a.delete(first.id);
   for (const use of uses(a)) await assert.rejects(use, { status: 404 });

@@ -1,5 +1,5 @@
 /** One caller's latest responses and their items, which later requests name by id. They are kept in memory alone. */
-import { Refusal } from "../../answering/refusal.js";
+import { invalid, Refusal } from "../../answering/refusal.js";
 import { type Item, type ResponsesRequest, readItem } from "./responses-request.js";
 
 /** For whole responses, and as much again for their items, which are small and so outlast them. */
@@ -81,10 +81,14 @@ export class ResponseStore {
   conversation({ previous_response_id: id, input }: ResponsesRequest): Item[] {
     const before = id === undefined ? { input: [], response: { output: [] } } : this.#responses.get(id);
     if (!before) throw notFound("response", id!, "previous_response_id", "previous_response_not_found");
+    // Naming one item again and again would make a huge conversation of a small request.
+    const named = new Set<string>();
     const items = input.map((item, i) => {
-      const found = item.type === "item_reference" ? this.#items.get(item.id) : item;
+      if (item.type !== "item_reference") return item;
+      if (named.size === named.add(item.id).size) throw invalid(`input.${i}.id`, "the item is named twice.");
+      const found = this.#items.get(item.id);
       if (found) return found;
-      throw notFound("item", (item as { id: string }).id, `input.${i}.id`);
+      throw notFound("item", item.id, `input.${i}.id`);
     });
     return [...before.input, ...before.response.output.map(readItem), ...items];
   }
