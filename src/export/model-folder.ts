@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { FILES } from "../engine/model/files/names.js";
 import type { ModelFiles } from "../engine/model/files/open.js";
 import { portableRope } from "../engine/model/files/rope.js";
-import { readTokenizerConfig } from "../engine/model/files/text-files.js";
+import { declaredTokens, readTokenizerConfig } from "../engine/model/files/text-files.js";
 import type { TrainedPrompt } from "../engine/model/files/trained-prompt.js";
 import type { StoredType } from "../engine/model/files/values.js";
 import { jsonText, readJsonFile, readTextFile } from "../support/files.js";
@@ -29,11 +29,21 @@ export async function modelConfig(model: ModelFiles, dtype: StoredType): Promise
   };
 }
 
-export async function generationConfig(model: ModelFiles): Promise<object> {
+/** A model is scored on its likeliest tokens, so none of the base's sampling settings or penalties is kept. */
+async function generationConfig(model: ModelFiles): Promise<object> {
   const path = join(model.dir, FILES.generationConfig);
-  const base = existsSync(path) ? ((await readJsonFile(path)) as object) : {};
-  // With `_from_model_config`, transformers may rebuild these settings from config.json and lose a stop token.
-  return { ...base, _from_model_config: undefined, eos_token_id: model.stopTokens };
+  const { bos_token_id, pad_token_id } = (existsSync(path) ? await readJsonFile(path) : {}) as Record<string, unknown>;
+  return { bos_token_id, pad_token_id, eos_token_id: model.stopTokens, do_sample: false };
+}
+
+/** Transformers.js reads added tokens from this file alone, so it gets those that only the config declares. */
+async function tokenizerText({ dir }: ModelFiles): Promise<string> {
+  const text = await readTextFile(join(dir, FILES.tokenizer));
+  const json = JSON.parse(text);
+  const declared = await declaredTokens(dir, json.added_tokens ?? []);
+  return declared.length === 0
+    ? text
+    : jsonText({ ...json, added_tokens: [...(json.added_tokens ?? []), ...declared] });
 }
 
 async function tokenizerConfig(model: ModelFiles, template: string, prompt: TrainedPrompt): Promise<object> {
@@ -65,7 +75,7 @@ export async function writeTextFiles(dir: string, { model, defaults, prompt = de
   const template = model.chat.templateSource(defaults);
   const files = {
     [FILES.generationConfig]: jsonText(await generationConfig(model)),
-    [FILES.tokenizer]: await readTextFile(join(model.dir, FILES.tokenizer)),
+    [FILES.tokenizer]: await tokenizerText(model),
     [FILES.tokenizerConfig]: jsonText(await tokenizerConfig(model, template, prompt)),
     [FILES.chatTemplate]: template,
   };

@@ -161,7 +161,7 @@ test("the Modelfile keeps any system prompt inside its template, with the stop t
   assert.ok(template.includes(String.raw`\U000000a0\U0001f642`));
   assert.deepEqual(
     parameters.map((line) => line.replace("PARAMETER ", "")),
-    ['stop "<|im_end|>"', 'stop "<|endoftext|>"', "temperature 0.6", "top_k 20", "top_p 1", "repeat_penalty 1"],
+    ['stop "<|im_end|>"', 'stop "<|endoftext|>"', "temperature 0", "repeat_penalty 1"],
   );
 });
 
@@ -193,4 +193,16 @@ test("a card names no local path, and neither a name nor a system prompt becomes
   assert.match(card, /^---\nlibrary_name: transformers\.js\n.*\n---\n/);
   assert.ok(card.includes("# \\<b> # \\*, from rl-train\n"));
   assert.ok(card.includes("````text\n```\n# Mine\n````"));
+});
+
+test("an export samples as it was scored, and has the tokens that only its base's config declares", async () => {
+  const dir = await tinyFolder();
+  const id = readJson(dir, "config.json").vocab_size - 1;
+  patchJson(dir, "generation_config.json", { do_sample: true, top_p: 0.8, repetition_penalty: 1.1, pad_token_id: 1 });
+  patchJson(dir, "tokenizer_config.json", { added_tokens_decoder: { [id]: { content: "<extra>" } } });
+  const [model, out] = [await openModelFolder(dir), join(scratchFolder(), "out")];
+  await writeExport({ format: "hf", model, out, thinking: false, about: "" });
+  const { bos_token_id, ...settings } = readJson(out, "generation_config.json");
+  assert.deepEqual(settings, { pad_token_id: 1, eos_token_id: model.stopTokens, do_sample: false });
+  assert.equal(readJson(out, "tokenizer.json").added_tokens.find(({ content }) => content === "<extra>").id, id);
 });

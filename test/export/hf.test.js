@@ -125,7 +125,7 @@ test("a base saved by transformers 5 is exported in forms that version 4 reads, 
   patchJson(dir, "generation_config.json", { eos_token_id: 264, temperature: 0.6 });
   const { out } = await exported(await openModelFolder(dir));
   assert.equal(readJson(out, "config.json").rope_theta, 5e5);
-  assert.deepEqual(readJson(out, "generation_config.json"), { eos_token_id: [264, 266], temperature: 0.6 });
+  assert.deepEqual(readJson(out, "generation_config.json"), { eos_token_id: [264, 266], do_sample: false });
   const { tokenizer_class, extra_special_tokens, additional_special_tokens } = readJson(out, "tokenizer_config.json");
   assert.deepEqual(
     [tokenizer_class, extra_special_tokens, additional_special_tokens],

@@ -1,9 +1,8 @@
 /** The merged model as one GGUF file for llama.cpp, with a Modelfile for Ollama. */
 import { writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
-import { z } from "zod";
 import { attentionsOf } from "../../engine/model/blocks/attention.js";
-import { parseWith, unsupported } from "../../engine/model/files/json.js";
+import { unsupported } from "../../engine/model/files/json.js";
 import { FILES } from "../../engine/model/files/names.js";
 import type { ModelFiles } from "../../engine/model/files/open.js";
 import { ropeFrequencies } from "../../engine/model/files/rope.js";
@@ -14,31 +13,13 @@ import { ChatTemplate } from "../../engine/text/template.js";
 import { fenced } from "../card.js";
 import { type Format, misread, type Source } from "../format.js";
 import { ALIGNMENT, as, GGML_TYPES, ggufHeader, type Metadata } from "../gguf/header.js";
-import { MODELFILE_MARK, modelfile, type Sampling } from "../gguf/modelfile.js";
+import { MODELFILE_MARK, modelfile } from "../gguf/modelfile.js";
 import { ggufTensors, type PendingTensor } from "../gguf/tensors.js";
 import { vocabularyOf } from "../gguf/vocabulary.js";
-import { generationConfig } from "../model-folder.js";
 import { TensorFile } from "../tensor-file.js";
 
 const WEIGHTS = "model.gguf";
 const MODELFILE = "Modelfile";
-
-const samplingSchema = z.object({
-  do_sample: z.boolean().nullish(),
-  temperature: z.number().nullish(),
-  top_k: z.int().nullish(),
-  top_p: z.number().nullish(),
-});
-
-/** The base's sampling settings, as `transformers` reads them. */
-async function samplingOf(model: ModelFiles): Promise<Sampling> {
-  const given = parseWith(samplingSchema, await generationConfig(model), join(model.dir, FILES.generationConfig));
-  return {
-    temperature: given.do_sample ? (given.temperature ?? 1) : 0,
-    top_k: given.top_k ?? 50,
-    top_p: given.top_p ?? 1,
-  };
-}
 
 function shapeOf({ architecture }: ModelFiles): Metadata {
   const { heads, kvHeads, headDim, rope } = attentionsOf(architecture)[0]!;
@@ -97,21 +78,18 @@ export const gguf: Format = {
       throw refuse("attention_bias");
     if (family === "qwen2" && heads * headDim !== hidden) throw refuse("heads that do not add up to hidden_size");
     await vocabularyOf(model);
-    modelfile({ model, adapter: undefined, defaults: { thinking: false } }, WEIGHTS, await samplingOf(model));
+    modelfile({ model, adapter: undefined, defaults: { thinking: false } }, WEIGHTS);
   },
 
   async write(draft) {
     const { dir, dtype, model } = draft;
     const { rope } = attentionsOf(model.architecture)[0]!;
-    const sampling = await samplingOf(model);
     const metadata = {
       "general.architecture": as.text(model.architecture.family),
       "general.name": as.text(basename(model.name)),
       "general.file_type": as.u32(GGML_TYPES[dtype].file),
       "general.quantization_version": as.u32(2),
-      "general.sampling.temp": as.f32(sampling.temperature),
-      "general.sampling.top_k": as.i32(sampling.top_k),
-      "general.sampling.top_p": as.f32(sampling.top_p),
+      "general.sampling.temp": as.f32(0),
       ...shapeOf(model),
       ...(await vocabularyOf(model)),
       "tokenizer.chat_template": as.text(templateOf(draft)),
@@ -122,7 +100,7 @@ export const gguf: Format = {
     const file = await TensorFile.write(path, layout, async (file) => {
       for (const { name, parts } of tensors) await file.add(name, parts);
     });
-    await writeFile(join(dir, MODELFILE), modelfile(draft, WEIGHTS, sampling));
+    await writeFile(join(dir, MODELFILE), modelfile(draft, WEIGHTS));
     return async () => {
       const read = await (await import("@huggingface/gguf")).gguf(path, { allowLocalFile: true });
       await file.check(

@@ -5,12 +5,6 @@ import type { Source } from "../format.js";
 
 export const MODELFILE_MARK = "# Written by rl-train.";
 
-export interface Sampling {
-  temperature: number;
-  top_k: number;
-  top_p: number;
-}
-
 /** Stands for each message's text. */
 const SLOT = "\u{F8FF}slot";
 
@@ -51,18 +45,18 @@ function goTemplate({ model: { chat }, defaults: { system, thinking } }: Source)
   ].join("");
 }
 
-export function modelfile(source: Source, weightsFile: string, sampling: Sampling): string {
+export function modelfile(source: Source, weightsFile: string): string {
   const { chat } = source.model;
   // A Modelfile has no escapes. The model's own file holds the stop tokens too.
   const stops = chat.stopTokens.map((id) => chat.tokenText(id)).filter((text) => /^[^"\s]+$/.test(text));
-  // Ollama's own default penalises repeated tokens, which training did not.
-  const parameters = Object.entries({ ...sampling, repeat_penalty: 1 });
   return [
     MODELFILE_MARK,
     `FROM ./${weightsFile}`,
     `TEMPLATE """${goTemplate(source)}"""`,
     ...stops.map((text) => `PARAMETER stop "${text}"`),
-    ...parameters.map(([name, value]) => `PARAMETER ${name} ${value}`),
+    // As the model was scored. Ollama's own defaults sample, and penalise repeated tokens.
+    "PARAMETER temperature 0",
+    "PARAMETER repeat_penalty 1",
     "",
   ].join("\n");
 }

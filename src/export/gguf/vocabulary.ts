@@ -1,9 +1,10 @@
 /** A `tokenizer.json` as GGUF metadata. llama.cpp knows tokenizers by name, so any other is refused. */
 import { join } from "node:path";
 import { z } from "zod";
-import { readJsonWith, unsupported } from "../../engine/model/files/json.js";
+import { unsupported } from "../../engine/model/files/json.js";
 import { FILES } from "../../engine/model/files/names.js";
 import type { ModelFiles } from "../../engine/model/files/open.js";
+import { readTokenizer } from "../../engine/model/files/text-files.js";
 import { BYTE_LEVEL_WORDS, tokenizerSchema, wordSteps } from "../../engine/text/tokenizer.js";
 import { as, type Metadata } from "./header.js";
 
@@ -75,7 +76,7 @@ function tokenTable({ model, added_tokens }: TokenizerJson, { architecture, stop
 
 export async function vocabularyOf(model: ModelFiles): Promise<Metadata> {
   const path = join(model.dir, FILES.tokenizer);
-  const json = await readJsonWith(schema, path);
+  const json = await readTokenizer(schema, model.dir, model.architecture.vocab);
   const { tokens, types } = tokenTable(json, model);
   const kind = byteLevel(json) ?? sentencePiece(json, tokens);
   if (!kind) {

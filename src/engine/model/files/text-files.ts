@@ -5,7 +5,13 @@ import { InputError } from "../../../support/errors.js";
 import { readTextFile } from "../../../support/files.js";
 import { ChatFormat } from "../../text/chat-format.js";
 import { ChatTemplate, type PromptDefaults } from "../../text/template.js";
-import { addedTokenSchema, Tokenizer, type TokenizerJson, tokenizerSchema } from "../../text/tokenizer.js";
+import {
+  type AddedToken,
+  addedTokenSchema,
+  Tokenizer,
+  type TokenizerJson,
+  tokenizerSchema,
+} from "../../text/tokenizer.js";
 import type { Architecture } from "../types.js";
 import { readJsonWith } from "./json.js";
 import { FILES } from "./names.js";
@@ -65,6 +71,14 @@ export async function readGivenTemplate({
   return adapter ? readTemplateSource(adapter) : undefined;
 }
 
+/** The added tokens that the tokenizer's config in `dir` declares, besides those `known`. */
+export async function declaredTokens(dir: string, known: readonly AddedToken[]): Promise<AddedToken[]> {
+  const ids = new Set(known.map(({ id }) => id));
+  return Object.entries((await readTokenizerConfig(dir)).added_tokens_decoder ?? {})
+    .map(([id, token]) => ({ id: Number(id), ...token }))
+    .filter(({ id }) => !ids.has(id));
+}
+
 /**
  * The `tokenizer.json` in `dir`, with the added tokens that `transformers` gives it: also those that only its config
  * declares. One past the model's `vocab`, such as Gemma 3's for images, has no embedding, and so is plain text.
@@ -75,10 +89,7 @@ export async function readTokenizer<T extends TokenizerJson>(
   vocab: number,
 ): Promise<T> {
   const json = await readJsonWith(schema, join(dir, FILES.tokenizer));
-  const known = new Set(json.added_tokens.map(({ id }) => id));
-  const declared = Object.entries((await readTokenizerConfig(dir)).added_tokens_decoder ?? {})
-    .map(([id, token]) => ({ ...token, id: Number(id) }))
-    .filter(({ id }) => !known.has(id));
+  const declared = await declaredTokens(dir, json.added_tokens);
   return { ...json, added_tokens: [...json.added_tokens, ...declared].filter(({ id }) => id < vocab) };
 }
 
