@@ -28,7 +28,8 @@ export class Compute {
     return trainer;
   }
 
-  chatModel(adapter: Adapter | undefined): ChatModel {
-    return engineModel(this.engine.sampler(adapter), this.job.files.chat, this.job.config.prompt.thinking);
+  /** `isTrained` says that training on its replies follows, so that the engine may keep what it computes for them. */
+  chatModel(adapter: Adapter | undefined, isTrained = false): ChatModel {
+    return engineModel(this.engine.sampler(adapter, isTrained), this.job.files.chat, this.job.config.prompt.thinking);
   }
 }

@@ -1,7 +1,7 @@
 /** What a GRPO step reports. Shares run from 0 to 1, and null marks what was not measured. */
 
 import { episodeStats } from "../chat/transcript.js";
-import { mean, meanOfKnown } from "../support/numbers.js";
+import { mean, meanOfKnown, sum } from "../support/numbers.js";
 import type { SampledExample } from "./examples.js";
 import type { GrpoSettings } from "./grpo-settings.js";
 import { type GrpoExample, klSum } from "./objectives.js";
@@ -42,24 +42,30 @@ export function rolloutMetrics({ groups, sampled, advantages }: GrpoBatch, setti
   };
 }
 
+/** The tokens on which the trainer and the sampler can be compared. */
+function checkedTokens(scores: Gradient["scores"]): number {
+  return sum(scores.map(({ logProbs, isUnchecked }) => (isUnchecked ? 0 : logProbs.length)));
+}
+
 /** Means over the tokens that went through the model. */
 function tokenMetrics({ examples }: GrpoBatch, { scores, tokens, clipped }: Gradient) {
   let kl: number | null = null;
   let entropy = 0;
   let gap = 0;
-  for (const [e, { logProbs, entropies }] of scores.entries()) {
+  for (const [e, { logProbs, entropies, isUnchecked }] of scores.entries()) {
     const { referenceLogProbs, sampledLogProbs, oldLogProbs = logProbs } = examples[e]!;
     if (referenceLogProbs) kl = (kl ?? 0) + klSum(referenceLogProbs, logProbs);
     for (let i = 0; i < logProbs.length; i++) entropy += entropies[i]!;
+    if (isUnchecked) continue;
     for (let i = 0; i < sampledLogProbs.length; i++) gap += Math.abs(sampledLogProbs[i]! - oldLogProbs[i]!);
   }
-  const perToken = (total: number | null) => (total === null || tokens === 0 ? null : total / tokens);
+  const perToken = (total: number | null, count = tokens) => (total === null || count === 0 ? null : total / count);
   return {
     kl: perToken(kl),
     entropy: perToken(entropy),
     clipped_share: perToken(clipped),
     /** The mean distance between the sampler's and the trainer's log-probability of a token. */
-    sampler_gap: perToken(gap),
+    sampler_gap: perToken(gap, checkedTokens(scores)),
   };
 }
 
@@ -76,7 +82,7 @@ function gapBound(tokens: number, temperature: number): number {
 /** What a step measured. It throws if the trainer does not compute the model that the sampler drew from. */
 export function checkedMetrics(batch: GrpoBatch, gradient: Gradient, settings: GrpoSettings) {
   const metrics = { ...rolloutMetrics(batch, settings), ...tokenMetrics(batch, gradient) };
-  const [gap, bound] = [metrics.sampler_gap ?? 0, gapBound(gradient.tokens, settings.temperature)];
+  const [gap, bound] = [metrics.sampler_gap ?? 0, gapBound(checkedTokens(gradient.scores), settings.temperature)];
   // NaN from the sampler fails too. A loss that is not finite is the update's to refuse.
   if (gap > bound || (Number.isNaN(gap) && Number.isFinite(gradient.loss))) {
     throw new Error(

@@ -37,6 +37,11 @@ export const grpoSettings = z
       .max(1)
       .default(0.1)
       .describe("With adaptive prompts, the share that is drawn at random."),
+    keep_activations: z
+      .boolean()
+      .nullable()
+      .default(null)
+      .describe("Trains on what sampling computed, as far as `memory_budget` has room. null is on for a CPU, and off for a GPU."),
   })
   .transform((written, context) => {
     const settings = withLossDefaults(written, context);

@@ -25,10 +25,11 @@ export class SequenceList {
     if (scores.length === this.examples.length) return [...scores];
     const all = this.examples
       .map(tokensIn)
-      .map((count) => ({ logProbs: new Float32Array(count), entropies: new Float32Array(count) }));
+      .map((count): Scores => ({ logProbs: new Float32Array(count), entropies: new Float32Array(count) }));
     for (const [i, { example, start }] of this.places.entries()) {
       all[example]!.logProbs.set(scores[i]!.logProbs, start);
       all[example]!.entropies.set(scores[i]!.entropies, start);
+      if (scores[i]!.isUnchecked) all[example]!.isUnchecked = true;
     }
     return all;
   }

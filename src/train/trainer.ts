@@ -163,9 +163,10 @@ export class Trainer {
       maxGradNorm,
     ]);
     // A sampler must not see the adapter change under its cache.
-    await this.engine.passes.workspace.use(() =>
-      Promise.all([io.upload(), io.device.run(this.#update), io.download()]),
-    );
+    await this.engine.passes.workspace.use(() => {
+      this.adapter.version++;
+      return Promise.all([io.upload(), io.device.run(this.#update), io.download()]);
+    });
     const norm = io.host.norm[0]!;
     if (Number.isFinite(norm)) this.#updates = t;
     return norm;
@@ -190,8 +191,9 @@ export class Trainer {
     this.#updates = updates;
   }
 
-  /** Frees the gradient and the optimiser's state. The adapter stays. */
+  /** Frees the gradient, the optimiser's state and what was kept from sampling. The adapter stays. */
   free(): void {
+    this.engine.passes.kept?.discard();
     this.#io.device.free(this.#update);
     for (const each of [this.gradient, ...this.moments, this.#io]) each.free();
   }

@@ -18,22 +18,24 @@ export async function tinyModel(options) {
 
 /**
  * An engine that is closed when test `t` ends. `backend` defaults to the best CPU one. `decode` and `passes` replace
- * parts of the memory plan; its sizes are ample for any of them.
+ * parts of the memory plan; its sizes are ample for any of them. With `kept`, which does so too, it keeps activations.
+ * `wrap` may stand between the engine and its device.
  */
 export async function tinyEngine(
   t,
   files,
-  { backend, threads = 2, precision = "bf16", lora = LORA, decode, passes, stopTokens } = {},
+  { backend, threads = 2, precision = "bf16", lora = LORA, decode, passes, kept, stopTokens, wrap = (device) => device } = {},
 ) {
   const settings = deviceSettings.parse({ device: "cpu", precision, threads });
   const device = backend ? await openBackend(backend, { threads }) : (await openDevice(settings)).device;
   t.after(() => device.close());
   const training = { exampleTokens: 160, stepTokens: 1024 };
-  const workload = { lora, sequenceTokens: 160, replies: 32, training };
+  const workload = { lora, sequenceTokens: 160, replies: 32, training, sampled: kept && { tokens: 1024, keep: true } };
   const plan = planMemory(files.architecture, workload, { ...device.info, freeBytes: 2 ** 32 }, settings);
   const changed = { ...plan, decode: { ...plan.decode, ...decode }, passes: { ...plan.passes, ...passes } };
+  if (kept) changed.kept = { ...plan.kept, ...kept };
   // These tests check the kernels themselves, so a card takes no self-test first.
-  return Engine.load({ ...device, card: undefined }, { ...files, stopTokens: stopTokens ?? files.stopTokens }, changed);
+  return Engine.load(wrap({ ...device, card: undefined }), { ...files, stopTokens: stopTokens ?? files.stopTokens }, changed);
 }
 
 /** An adapter whose B is not zero, so that it changes the model. */

@@ -13,6 +13,8 @@ export interface DeviceTraits {
   replaysPrograms: boolean;
   /** Cheap ops are bound by memory, so it pays to keep their results for the backward pass where there is room. */
   isMemoryBound: boolean;
+  /** Whether GRPO by default trains on what sampling computed. Where launches bound decoding, storing it may cost more. */
+  keepsSampled: boolean;
   /** The most replies at once, the decode steps in one run, and the most tokens or rows in each kind of pass. */
   sizes: { rows: number; steps: number; fillTokens: number; passTokens: number; headRows: number };
   /** What the back end takes for itself, with sequences of up to `positions` tokens. */
@@ -28,6 +30,7 @@ export function cpuTraits(threads: number): DeviceTraits {
     expandsWeights: false,
     replaysPrograms: false,
     isMemoryBound: false,
+    keepsSampled: true,
     sizes: { rows: 72, steps: 1, fillTokens: 384, passTokens: 384, headRows: 96 },
     scratchBytes: (positions, headDim) => 2 ** 24 + threads * (2 ** 20 + 4 * positions * (5 * headDim + 128)),
   };
@@ -41,6 +44,7 @@ export const CUDA_TRAITS: DeviceTraits = {
   expandsWeights: true,
   replaysPrograms: true,
   isMemoryBound: true,
+    keepsSampled: false,
   sizes: { rows: 512, steps: 8, fillTokens: 8192, passTokens: 16384, headRows: 2048 },
   scratchBytes: () => 2 ** 29,
 };

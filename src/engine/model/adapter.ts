@@ -89,6 +89,8 @@ export class Adapter {
   readonly blocks: BlockAdapter[];
   /** Every value, with zeros in the gaps between matrices. */
   readonly flat: Tensor;
+  /** Whatever changes the values adds to this, so that nothing computed from them is used afterwards. */
+  version = 0;
 
   /** An adapter of zeros. Gradients and optimiser state have this layout too. */
   constructor(
@@ -134,6 +136,7 @@ export class Adapter {
 
   /** `weights` must have this adapter's rank and targets. If a sampler has it, write in a turn at the workspace. */
   async write(weights: AdapterWeights): Promise<void> {
+    this.version++;
     const { rank } = this.shape;
     const spans = this.#spans();
     const room = new Float32Array(largest(spans.map(({ span }) => span.cols)));

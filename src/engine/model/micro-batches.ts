@@ -63,7 +63,7 @@ function addExample(batch: MicroBatch, example: Example, index: number, shared: 
 }
 
 /** Rows are passed on in multiples of this, so that the rest of any tensor stays aligned. */
-const ROW_UNIT = 8;
+export const ROW_UNIT = 8;
 
 /** A prefix that examples share, and its segment in the latest micro-batch that has it. */
 interface Prefix {

@@ -1,12 +1,15 @@
 /** Log-probabilities of given tokens, and their gradient to an adapter, a micro-batch at a time. */
 import { type Layout, layOut, layoutBytes, Mirror } from "../device/memory.js";
 import type { Op } from "../device/ops.js";
-import { EXTENT, extentsOf, fromStart, TOKEN_ROWS } from "./activations.js";
+import { EXTENT, extentsOf, fromStart, type States, TOKEN_ROWS } from "./activations.js";
 import type { Adapter } from "./adapter.js";
+import type { Kept } from "./kept.js";
+import { FromKept, type Route } from "./from-kept.js";
+import { blocksOf } from "./parts.js";
 import { type Example, type MicroBatch, microBatches } from "./micro-batches.js";
 import { programPerAdapter } from "./programs.js";
-import { gradientsLayout, type StatesPlan, statesLayout } from "./states.js";
-import { backwardOps, forwardOps, type Pass } from "./transformer.js";
+import { gradientsLayout, mixesTokens, type StatesPlan, statesLayout } from "./states.js";
+import { type BackwardPass, backwardOps, forwardOps } from "./transformer.js";
 import type { LoraShape } from "./types.js";
 import type { Model, ModelShape } from "./weights.js";
 import type { Workspace } from "./workspace.js";
@@ -27,7 +30,11 @@ export interface PassPlan {
 export interface Scores {
   logProbs: Float32Array;
   entropies: Float32Array;
+  /** Set if they rest on the sampler's own work on a GPU, and so must not count as agreeing with it. */
+  isUnchecked?: true;
 }
+
+type Weigh = (example: number, logProbs: Float32Array) => Promise<ArrayLike<number>>;
 
 function activationsLayout(shape: ModelShape, plan: PassPlan) {
   const { hidden, vocab } = shape.architecture;
@@ -35,11 +42,13 @@ function activationsLayout(shape: ModelShape, plan: PassPlan) {
   return ((place) => {
     const perTarget = { rows: plan.tokens, cols: hidden, extent: EXTENT.targets };
     return {
-      states: statesLayout(shape, states)(place),
-      gradients: gradientsLayout(shape, states)(place),
+      /** One layer's tensors, which stay in the caches. They serve where no pass needs every layer's at once. */
+      passing: statesLayout(shape, { ...plan, keeps: "nothing" })(place),
       targetHidden: place({ dtype: shape.dtype, ...perTarget }),
       targetGradient: place({ dtype: "f32", ...perTarget }),
       logits: place({ dtype: "f32", rows: plan.headRows, cols: vocab }),
+      gradients: gradientsLayout(shape, states)(place),
+      states: statesLayout(shape, states)(place),
     };
   }) satisfies Layout<unknown>;
 }
@@ -52,6 +61,8 @@ function ioShapes({ tokens: rows }: PassPlan) {
     tokens: tokenInts,
     positions: tokenInts,
     targetOfRow: tokenInts,
+    slots: tokenInts,
+    heads: ints(EXTENT.targets),
     segments: ints(EXTENT.sequences, 3),
     targetRows: ints(EXTENT.targets),
     targets: ints(EXTENT.targets),
@@ -76,15 +87,28 @@ export class Passes {
     readonly model: Model,
     readonly plan: PassPlan,
     readonly workspace: Workspace,
+    readonly kept?: Kept,
   ) {
     this.#io = new Mirror(model.device, ioShapes(plan));
     this.#activations = layOut(workspace.buffer, activationsLayout(model, plan)).tensors;
-    this.#scoring = programPerAdapter(model.device, "score", (adapter) => this.#forwardOps(this.#pass(adapter), false));
+    const { passing, states } = this.#activations;
+    // A prompt that is passed on is read again in the next micro-batch, where blocks mix tokens.
+    const blocks = blocksOf(model.architecture).map((block, i) => ({
+      ...passing.blocks[i]!,
+      ...(mixesTokens(block) && { kept: states.blocks[i]!.kept }),
+    }));
+    const scoring = plan.recompute ? states : { ...passing, blocks };
+    this.#scoring = programPerAdapter(model.device, "score", (adapter) => [
+      ...forwardOps(this.#pass(adapter, scoring)),
+      ...this.#headOps(scoring, false),
+    ]);
   }
 
   /** The examples' log-probabilities at `temperature`, under the base model with `adapter`. */
   score(examples: readonly Example[], adapter: Adapter | undefined, temperature: number): Promise<Scores[]> {
-    return this.#eachBatch(examples, this.#scoring(adapter), temperature);
+    const program = this.#scoring(adapter);
+    const route = ({ inherited }: MicroBatch): Route => ({ forward: [[program, inherited]] });
+    return this.workspace.use(() => this.#eachBatch(examples, temperature, route));
   }
 
   /**
@@ -93,25 +117,27 @@ export class Passes {
    */
   differentiator(adapter: Adapter, gradient: Adapter) {
     const { device } = this.model;
+    const { states, passing, targetGradient } = this.#activations;
     const { tensors, host } = this.#io;
-    const { gradients, targetGradient } = this.#activations;
-    const pass = this.#pass(adapter);
-    const forward = device.compile(this.#forwardOps(pass, true), "forward");
-    const { targetOfRow } = tensors;
-    const { recompute } = this.plan;
-    const backward = device.compile(
-      [
-        { op: "gather", x: targetGradient, index: targetOfRow, scales: tensors.weights, y: gradients.normed },
-        ...backwardOps({ ...pass, targetOfRow, gradients, recompute, adapterGradient: gradient }),
-      ],
-      "backward",
-    );
-    type Weigh = (example: number, logProbs: Float32Array) => Promise<ArrayLike<number>>;
+    const backward = this.#backward.bind(this, adapter, gradient);
+    const programs = {
+      layers: device.compile(forwardOps(this.#pass(adapter, states)), "forward"),
+      head: device.compile(this.#headOps(states, true), "forward"),
+      backward: backward({ states }),
+    };
+    const afresh = ({ inherited }: MicroBatch): Route => ({
+      forward: [programs.layers, programs.head].map((program) => [program, inherited]),
+      backward: programs.backward,
+    });
+    const results = { ...tensors, dHidden: targetGradient };
+    const plain = { programs, backward, states, passing, results, tensors, host, recompute: this.plan.recompute };
+    let fromKept: FromKept | undefined;
     return (examples: readonly Example[], temperature: number, weigh: Weigh): Promise<Scores[]> =>
-      this.#eachBatch(examples, forward, temperature, async (batch, scores) => {
-        for (const { example, first } of batch.spans)
-          host.weights.set(await weigh(example, scores[example]!.logProbs), first);
-        return [this.#io.upload("weights"), this.#run(backward, batch, batch.passedOn)];
+      this.workspace.use(async () => {
+        const found = await this.kept?.find(adapter, temperature);
+        if (!found) return this.#eachBatch(examples, temperature, afresh, weigh);
+        fromKept ??= new FromKept(this.kept!, plain);
+        return this.#eachBatch(examples, temperature, fromKept.router(found), weigh);
       });
   }
 
@@ -125,21 +151,29 @@ export class Passes {
     return this.model.device.run(program, { extents });
   }
 
-  #pass(adapter: Adapter | undefined) {
+  #pass(adapter: Adapter | undefined, states: States) {
     const { tokens, positions, segments } = this.#io.tensors;
-    return { model: this.model, adapter, tokens, positions, batch: { segments }, states: this.#activations.states };
+    return { model: this.model, adapter, tokens, positions, batch: { segments }, states };
   }
 
-  #forwardOps(pass: Pass, withGradient: boolean): Op[] {
+  #headOps({ normed }: States, withGradient: boolean): Op[] {
     const { targetRows, targets, temperature, logProbs, entropies } = this.#io.tensors;
     const { targetHidden: hidden, targetGradient, logits } = this.#activations;
     const dHidden = withGradient ? targetGradient : undefined;
     const weight = this.model.weights.head;
     return [
-      ...forwardOps(pass),
-      { op: "gather", x: fromStart(pass.states.normed), index: targetRows, y: hidden },
+      { op: "gather", x: fromStart(normed), index: targetRows, y: hidden },
       { op: "logProbs", hidden, weight, targets, temperature, logits, logProbs, entropies, dHidden },
     ];
+  }
+
+  #backward(adapter: Adapter, adapterGradient: Adapter, from: Pick<BackwardPass, "states" | "beforeLayer">): number {
+    const { targetOfRow, weights } = this.#io.tensors;
+    const { gradients, targetGradient } = this.#activations;
+    const { recompute } = this.plan;
+    const pass = { ...this.#pass(adapter, from.states), ...from, targetOfRow, gradients, recompute, adapterGradient };
+    const start: Op = { op: "gather", x: targetGradient, index: targetOfRow, scales: weights, y: gradients.normed };
+    return this.model.device.compile([start, ...backwardOps(pass)], "backward");
   }
 
   /** A step scores its examples and then trains on them, and the device waits while they are laid out. So that is done once. */
@@ -154,37 +188,29 @@ export class Passes {
     return this.#packed.batches;
   }
 
-  /** `afterForward` gives the work that it has queued. The next micro-batch is laid out and queued while that runs. */
-  #eachBatch(
-    examples: readonly Example[],
-    forward: number,
-    temperature: number,
-    afterForward?: (batch: MicroBatch, scores: Scores[]) => Promise<Promise<void>[]>,
-  ): Promise<Scores[]> {
+  /** The next micro-batch is laid out and queued while the backward pass of one runs. */
+  async #eachBatch(examples: readonly Example[], temperature: number, route: (batch: MicroBatch) => Route, weigh?: Weigh) {
     const io = this.#io;
     const scores = examples.map((): Scores => ({ logProbs: new Float32Array(), entropies: new Float32Array() }));
-    return this.workspace.use(async () => {
-      let queued: Promise<void>[] = [];
-      for (const batch of this.#batchesOf(examples)) {
-        for (const name of ["tokens", "positions", "segments", "targetRows", "targets"] as const)
-          io.host[name].set(batch[name]);
-        io.host.targetOfRow.fill(-1);
-        for (let i = 0; i < batch.targetRows.length; i++) io.host.targetOfRow[batch.targetRows[i]!] = i;
-        io.host.temperature[0] = temperature;
-        await Promise.all([
-          ...queued,
-          io.upload(),
-          this.#run(forward, batch, batch.inherited),
-          io.download("logProbs"),
-        ]);
-        for (const { example, first, count } of batch.spans) {
-          const own = (values: Float32Array) => values.slice(first, first + count);
-          scores[example] = { logProbs: own(io.host.logProbs), entropies: own(io.host.entropies) };
-        }
-        queued = (await afterForward?.(batch, scores)) ?? [];
+    let running: Promise<void>[] = [];
+    for (const batch of this.#batchesOf(examples)) {
+      for (const name of ["tokens", "positions", "segments", "targetRows", "targets"] as const)
+        io.host[name].set(batch[name]);
+      io.host.targetOfRow.fill(-1);
+      for (let i = 0; i < batch.targetRows.length; i++) io.host.targetOfRow[batch.targetRows[i]!] = i;
+      io.host.temperature[0] = temperature;
+      const { forward, backward, isUnchecked } = route(batch);
+      const queued = [io.upload(), ...forward.map(([program, skipped]) => this.#run(program, batch, skipped))];
+      await Promise.all([...running, ...queued, io.download("logProbs")]);
+      for (const { example, first, count } of batch.spans) {
+        const own = (values: Float32Array) => values.slice(first, first + count);
+        const [logProbs, entropies] = [own(io.host.logProbs), own(io.host.entropies)];
+        scores[example] = { logProbs, entropies, ...(isUnchecked && { isUnchecked }) };
+        if (weigh) io.host.weights.set(await weigh(example, logProbs), first);
       }
-      await Promise.all(queued);
-      return scores;
-    });
+      if (backward !== undefined) running = [io.upload("weights"), this.#run(backward, batch, batch.passedOn)];
+    }
+    await Promise.all(running);
+    return scores;
   }
 }

@@ -49,6 +49,11 @@ function lowShapes({ products }: Block, lora: LoraShape | undefined, { floats }:
   return Object.fromEntries(Object.entries(shapes).filter(([, { cols }]) => cols > 0));
 }
 
+/** Whether a token's result in the block depends on earlier tokens. */
+export function mixesTokens(block: Block): boolean {
+  return kindOf(block).cache !== undefined;
+}
+
 export function statesLayout(shape: ModelShape, { tokens, lora, keeps }: StatesPlan): Layout<States> {
   const { layers, hidden } = shape.architecture;
   const make = perToken(shape, tokens);

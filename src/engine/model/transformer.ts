@@ -60,13 +60,13 @@ class Step {
     block: Block,
     readonly index: number,
   ) {
-    const { model, positions, batch } = pass;
+    const { model, positions, batch, forwardOnly } = pass;
     this.kind = kindOf(block);
     this.state = pass.states.blocks[index]!;
     this.inputs = Object.keys(block.products).filter((name) => name !== "out");
     const t = { ...this.state.kept, ...this.state.cheap };
     const [weights, cache] = [model.weights.blocks[index]!, pass.caches?.[index] ?? {}];
-    this.site = { block, weights, eps: model.architecture.normEps, t, positions, batch, cache };
+    this.site = { block, weights, eps: model.architecture.normEps, t, positions, batch, cache, forwardOnly };
   }
 
   #lora(name: string, gradient?: Adapter): Lora | undefined {

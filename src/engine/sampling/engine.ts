@@ -2,6 +2,7 @@
 import type { Observer } from "../../support/observer.js";
 import type { Device } from "../device/device.js";
 import { Adapter } from "../model/adapter.js";
+import { Kept } from "../model/kept.js";
 import { Passes } from "../model/passes.js";
 import type { AdapterWeights, ModelSource } from "../model/types.js";
 import { loadModel, type Model } from "../model/weights.js";
@@ -26,9 +27,11 @@ export class Engine {
     readonly plan: MemoryPlan,
     stopTokens: readonly number[],
   ) {
-    const workspace = new Workspace(model.device, Math.max(plan.bytes.cache, plan.bytes.activations));
-    this.#decoder = new Decoder(model, plan.decode, workspace, stopTokens);
-    this.#passes = plan.passes && new Passes(model, plan.passes, workspace);
+    const bytes = Math.max(plan.bytes.cache, plan.bytes.activations);
+    const workspace = new Workspace(model.device, bytes);
+    const kept = plan.kept && new Kept(model, plan.kept, bytes);
+    this.#decoder = new Decoder(model, plan.decode, workspace, stopTokens, kept);
+    this.#passes = plan.passes && new Passes(model, plan.passes, workspace, kept);
   }
 
   get passes(): Passes {
@@ -47,8 +50,9 @@ export class Engine {
     return adapter;
   }
 
-  /** Samples from the base model with `adapter`. Samplers take turns. */
-  sampler(adapter?: Adapter): Sampler {
-    return new Sampler(this.#decoder, adapter);
+  /** Samples from the base model with `adapter`. Samplers take turns. `isTrained` says that training on its replies follows. */
+  sampler(adapter?: Adapter, isTrained = false): Sampler {
+    const decoder = this.#decoder;
+    return new Sampler(decoder, adapter, isTrained && decoder.kept?.takes(adapter));
   }
 }

@@ -8,6 +8,7 @@ import { QUANTISATIONS } from "../device/tensor.js";
 import type { DeviceTraits } from "../device/traits.js";
 import { adapterLayout } from "../model/adapter.js";
 import { attentionsOf } from "../model/blocks/attention.js";
+import { Kept, type KeptPlan } from "../model/kept.js";
 import { Passes, type PassPlan } from "../model/passes.js";
 import type { Architecture, LoraShape } from "../model/types.js";
 import { type ModelShape, STAGING_BYTES, weightsLayout } from "../model/weights.js";
@@ -24,6 +25,8 @@ export interface Workload {
   replies: number;
   /** Present if it scores or trains on given tokens: the tokens of its longest example and of its largest step. */
   training?: { exampleTokens: number; stepTokens: number; isScoringOnly?: boolean };
+  /** Present if it trains on what it samples: the most tokens that it samples for a step, and the user's wish to keep them. */
+  sampled?: { tokens: number; keep: boolean | null };
   /** The bytes that the job's other models, such as judges, hold on each kind of device. They count in its budget. */
   taken?: Partial<Record<DeviceTraits["kind"], number>>;
 }
@@ -32,9 +35,10 @@ export interface MemoryPlan {
   shape: ModelShape;
   decode: DecodePlan;
   passes: PassPlan | undefined;
+  kept?: KeptPlan;
   budget: number;
   /** The KV cache and the activations take turns in one workspace, so `total` counts only the larger. */
-  bytes: Record<"weights" | "adapters" | "buffers" | "cache" | "activations" | "total", number>;
+  bytes: Record<"weights" | "adapters" | "buffers" | "cache" | "activations" | "kept" | "total", number>;
 }
 
 const DEFAULT_SHARE = 0.8;
@@ -92,16 +96,25 @@ export function planMemory(
 
   const headDim = largest(attentionsOf(architecture).map((block) => block.headDim));
 
-  const planOf = (decode: DecodePlan, passes: PassPlan | undefined): MemoryPlan => {
+  const planOf = (decode: DecodePlan, passes: PassPlan | undefined, keeping?: KeptPlan): MemoryPlan => {
     const sampling = Decoder.bytes(shape, decode);
     const scoring = passes ? Passes.bytes(shape, passes) : { workspace: 0, own: 0 };
     const buffers = sampling.own + scoring.own + STAGING_BYTES + device.scratchBytes(sequenceTokens, headDim);
-    const total = weights + adapters + buffers + Math.max(sampling.workspace, scoring.workspace);
-    const bytes = { weights, adapters, buffers, cache: sampling.workspace, activations: scoring.workspace, total };
-    return { shape, decode, passes, budget, bytes };
+    const kept = keeping ? Kept.bytes(shape, keeping) : 0;
+    const total = weights + adapters + buffers + Math.max(sampling.workspace, scoring.workspace) + kept;
+    const bytes = { weights, adapters, buffers, cache: sampling.workspace, activations: scoring.workspace, kept, total };
+    return { shape, decode, passes, kept: keeping, budget, bytes };
   };
-  const fits = (decode: DecodePlan, passes: PassPlan | undefined) => planOf(decode, passes).bytes.total <= budget;
+  const fits = (...parts: Parameters<typeof planOf>) => planOf(...parts).bytes.total <= budget;
   const withSpareRoom = (decode: DecodePlan, passes: PassPlan | undefined) => {
+    const { sampled } = workload;
+    if (passes && sampled && (sampled.keep ?? device.keepsSampled)) {
+      // The head's results come first, as they save the most for their size.
+      const sizes = { lora, heads: sampled.tokens, headRows: passes.headRows, rows: decode.rows };
+      const most = passes.recompute ? 0 : sampled.tokens;
+      const keeping = { ...sizes, tokens: largestThat((tokens) => fits(decode, passes, { ...sizes, tokens }), 0, most) };
+      if (fits(decode, passes, keeping)) return planOf(decode, passes, keeping);
+    }
     const roomy = passes && !passes.recompute && device.isMemoryBound ? { ...passes, keepAll: true } : passes;
     return planOf(decode, fits(decode, roomy) ? roomy : passes);
   };
@@ -155,7 +168,7 @@ export function planMemory(
   return withSpareRoom(decodeOf(rows, pages), passes);
 }
 
-export function describePlan({ shape, decode, passes, bytes, budget }: MemoryPlan): string[] {
+export function describePlan({ shape, decode, passes, kept, bytes, budget }: MemoryPlan): string[] {
   const lines = [
     `weights: ${formatBytes(bytes.weights)}${shape.quantised ? ` (${shape.quantised})` : ""}`,
     `adapters, gradient and optimiser: ${formatBytes(bytes.adapters)}`,
@@ -166,5 +179,6 @@ export function describePlan({ shape, decode, passes, bytes, budget }: MemoryPla
     const how = `micro-batches of ${passes.tokens} tokens${passes.recompute ? ", recomputed" : ""}`;
     lines.push(`activations: ${formatBytes(bytes.activations)} (${how}; in the same memory as the KV cache)`);
   }
+  if (kept) lines.push(`kept from sampling: ${formatBytes(bytes.kept)} (up to ${kept.tokens} tokens, in spare memory)`);
   return [...lines, `total: ${formatBytes(bytes.total)} of a budget of ${formatBytes(budget)}`];
 }

@@ -20,6 +20,8 @@ export interface Row {
 
 /** Tokens whose keys and values must be computed before decoding goes on. */
 export interface Fill {
+  /** A row that has these tokens. */
+  row: Row;
   tokens: readonly number[];
   position: number;
   prefixLength: number;
@@ -235,7 +237,7 @@ export class Scheduler<R extends Row> {
   }
 
   #admit(entry: Entry<R>, waves: Waves): void {
-    const { prefix, shared, cached } = entry;
+    const { row, prefix, shared, cached } = entry;
     const known = shared.length;
     this.#shared.complete(shared, prefix);
     this.#pool.grow(entry.own, this.#reach(entry));
@@ -243,12 +245,12 @@ export class Scheduler<R extends Row> {
     const { prefixLength, pages } = placeOf(entry);
     const position = known * PAGE_TOKENS;
     waves.add(
-      { tokens: prefix.slice(position), position, prefixLength, pages },
+      { row, tokens: prefix.slice(position), position, prefixLength, pages },
       shared[known - 1],
       shared.slice(known),
     );
     const tokens = ownTokens(entry).slice(cached.length);
-    waves.add({ tokens, position: prefix.length + cached.length, prefixLength, pages }, shared.at(-1), []);
+    waves.add({ row, tokens, position: prefix.length + cached.length, prefixLength, pages }, shared.at(-1), []);
   }
 
   /** The one that has been parked longest goes first, so an episode that is never released costs nothing. */

@@ -38,7 +38,7 @@ const KEYS_OF: Record<Exclude<Stage, "prepare">, (keyof Config)[]> = {
 };
 /** Settings of a stage that alter no result, in a run or in a sweep. */
 export const IDLE_KEYS = [
-  /^(sft|grpo)\.(logging_steps|save_steps|save_minutes)$/,
+  /^(sft|grpo)\.(logging_steps|save_steps|save_minutes|keep_activations)$/,
   /^(rewards\.\d+|grpo\.(advantage|loss))\.(timeout_seconds|concurrency|max_failures)$/,
   /^rewards\.\d+\.judge\.(key_env|concurrency|requests_per_minute|timeout_seconds|retries|cache)$/,
   /^episode\.(timeout_seconds|concurrency|processes|max_faults|max_tool_errors)$/,

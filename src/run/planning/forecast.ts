@@ -113,7 +113,8 @@ class Timing {
       max_new_tokens,
     ] as const;
     const examples = this.replies(...sizes);
-    const batch = (await this.sampling(...sizes)) + (kl_coef > 0 ? await probe.pass(examples, "score") : 0);
+    const forwardPasses = Number(kl_coef > 0) - probe.keptShare(examples);
+    const batch = (await this.sampling(...sizes)) + (forwardPasses && forwardPasses * (await probe.pass(examples, "score")));
     const step = (await probe.pass(examples, "gradient")) + (await probe.update());
     return job.steps.grpo * (step + batch / updates_per_batch);
   }

@@ -45,7 +45,7 @@ export class Probe {
     const engine = await Engine.load({ ...device, card: undefined }, { ...files, architecture, stopTokens: [] }, slice);
     const loading = seconds() * scale;
     const adapter = await engine.adapter(initialAdapter(architecture, lora, 0));
-    return new Probe(engine, adapter, plan.passes && new Trainer(engine, adapter), scale, loading);
+    return new Probe(engine, adapter, plan.passes && new Trainer(engine, adapter), scale, loading, plan.kept?.tokens ?? 0);
   }
 
   private constructor(
@@ -54,7 +54,13 @@ export class Probe {
     readonly trainer: Trainer | undefined,
     readonly scale: number,
     readonly loading: number,
+    private readonly keptTokens: number,
   ) {}
+
+  /** The share of a forward pass over sampled examples that is saved by keeping their activations. */
+  keptShare(examples: readonly Example[]): number {
+    return Math.min(1, this.keptTokens / fedTokens(examples));
+  }
 
   /** A pass over the examples: forward only, or else backward too. */
   async pass(examples: readonly Example[], kind: "score" | "gradient"): Promise<number> {

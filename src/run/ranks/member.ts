@@ -21,7 +21,7 @@ import type { TrainingJob } from "../job.js";
 /** Ranks name an adapter by rank 0's handle on it, and a trainer by its adapter. No handle is the base model. */
 type Handle = number;
 
-type GroupSampling = Omit<GroupOptions, "model" | "task" | "scorer" | "problem">;
+type GroupSampling = Omit<GroupOptions, "model" | "task" | "scorer" | "problem"> & { isTrained: boolean };
 
 /** Ranks name a problem by its place in this list, as it may hold functions. */
 export function problemsOf({ data }: TrainingJob) {
@@ -47,7 +47,8 @@ export class Member {
   readonly #of: Membership;
   readonly #problems: ReturnType<typeof problemsOf>;
   readonly #adapters = new Map<Handle | undefined, Adapter>();
-  readonly #models = new Map<Handle | undefined, ChatModel>();
+  /** For each adapter, the model that is only asked and the one whose replies are trained on. */
+  readonly #models = new Map<Handle | undefined, ChatModel[]>();
   readonly #trainers = new Map<Handle, Trainer>();
   #compute!: Compute;
 
@@ -134,13 +135,14 @@ export class Member {
     await trainer.update(settings);
   }
 
-  #group(handle: Handle | undefined, problem: number, sampling: GroupSampling): GroupOptions {
+  #group(handle: Handle | undefined, problem: number, { isTrained, ...sampling }: GroupSampling): GroupOptions {
     const { task, scorer } = this.#of.job;
-    return { ...sampling, model: this.#model(handle), task, scorer, problem: this.#problems[problem]! };
+    return { ...sampling, model: this.#model(handle, isTrained), task, scorer, problem: this.#problems[problem]! };
   }
 
-  #model(handle: Handle | undefined): ChatModel {
-    if (!this.#models.has(handle)) this.#models.set(handle, this.#compute.chatModel(this.#adapters.get(handle)));
-    return this.#models.get(handle)!;
+  #model(handle: Handle | undefined, isTrained = false): ChatModel {
+    const open = (trained: boolean) => this.#compute.chatModel(this.#adapters.get(handle), trained);
+    if (!this.#models.has(handle)) this.#models.set(handle, [open(false), open(true)]);
+    return this.#models.get(handle)![Number(isTrained)]!;
   }
 }

@@ -167,8 +167,8 @@ export class SharedCompute extends Compute {
   }
 
   /** Callers start all their groups at once, so those of one turn of the event loop are shared out together. */
-  override chatModel(adapter: Adapter | undefined): ChatModel & GroupPlayer {
-    const local = super.chatModel(adapter);
+  override chatModel(adapter: Adapter | undefined, isTrained = false): ChatModel & GroupPlayer {
+    const local = super.chatModel(adapter, isTrained);
     const handle = adapter && handleOf(adapter);
     const waiting: Request[] = [];
     const request = <T>(wanted: Omit<Request, "resolve">) =>
@@ -186,7 +186,7 @@ export class SharedCompute extends Compute {
         shared: promptLength(task.messages(problem)),
         own: group.size * group.maxNewTokens,
         here: () => here({ ...group, model: local }),
-        there: [method, handle, this.#places.get(problem)!, sampling],
+        there: [method, handle, this.#places.get(problem)!, { ...sampling, isTrained }],
       });
     };
     const model: ChatModel = {

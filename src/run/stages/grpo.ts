@@ -87,8 +87,8 @@ export async function grpoStage(run: Run): Promise<void> {
   const { trainer, resumed } = await run.trainerFor("grpo", start);
   const frozen = resumed ? resumed.reference : start;
   const reference = frozen && settings.kl_coef > 0 ? await compute.adapter(frozen) : undefined;
-  const model = compute.chatModel(trainer.adapter);
-  const validator = metricValidator(run, model);
+  const model = compute.chatModel(trainer.adapter, true);
+  const validator = metricValidator(run, compute.chatModel(trainer.adapter));
   const records =
     settings.prompt_choice === "adaptive" ? new Records(resumed?.outcomes ?? (await samplingOutcomes(run))) : undefined;
   const stepsPerBatch = settings.updates_per_batch;

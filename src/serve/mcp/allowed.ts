@@ -51,7 +51,7 @@ export const ALLOWED: Readonly<Record<string, Kind>> = {
   "grpo.loss": ["grpo", "grpo_paper", "dapo", "dr_grpo", "gspo"],
   "grpo.advantage": ["group_mean"],
   ...keys("plain", ["grpo."], "kl_coef clip_range clip_range_high updates_per_batch scale_rewards mask_cut_off"),
-  ...keys("plain", ["grpo."], "max_resamples prompt_choice exploration"),
+  ...keys("plain", ["grpo."], "max_resamples prompt_choice exploration keep_activations"),
   "rewards.*.type": [
     "accuracy",
     "length_penalty",

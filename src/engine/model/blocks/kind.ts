@@ -41,6 +41,8 @@ export interface Site<B extends Block, Name extends string = string> {
   batch: Batch;
   /** Empty unless it samples. */
   cache: Tensors;
+  /** Set if no backward pass will read the kept tensors. */
+  forwardOnly?: boolean;
 }
 
 export interface BackwardSite<B extends Block, Name extends string = string> extends Site<B, Name> {
@@ -56,6 +58,8 @@ export interface BackwardSite<B extends Block, Name extends string = string> ext
 }
 
 export interface BlockKind<B extends Block, Name extends string = string> {
+  /** Set if a forward run can skip rows only where the run before went over them, and noted what they leave. */
+  notesPrefix?: true;
   tensors(block: B, make: PerToken): BlockTensors;
   /** What sampling keeps of earlier tokens, with so many pages and rows. */
   cache?(block: B, dtype: ModelShape["dtype"], room: { pages: number; rows: number }): Shapes;
