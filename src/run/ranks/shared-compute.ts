@@ -108,6 +108,7 @@ class SharedTrainer extends Trainer {
     const pieces = examples.map(({ prompt, completion, more = [] }) => ({
       family: prompt.join(),
       shared: prompt.length,
+      home: this.team.homes.get(completion),
       own: completion.length + sum(more.map((each) => each.prompt.length + each.completion.length)),
     }));
     const pick = (indices: number[]) => indices.map((index) => examples[index]!);
@@ -215,8 +216,16 @@ export class SharedCompute extends Compute {
       (indices) => indices.map((index) => requests[index]!.here()),
       (indices) => indices.map((index) => requests[index]!.there),
     );
-    for (const { indices, answers } of shares)
-      for (const [i, index] of indices.entries()) requests[index]!.resolve(answers[i]!);
+    for (const { rank, indices, answers } of shares) {
+      const noteHome = (answer: Answer<Play>) => {
+        for (const each of [answer].flat()) {
+          const { trace } = "reply" in each ? each.reply : each;
+          if (trace) this.team.homes.set(trace.tokens, rank);
+        }
+        return answer;
+      };
+      for (const [i, index] of indices.entries()) requests[index]!.resolve(answers[i]!.then(noteHome));
+    }
   }
 
   #copy(adapter: Adapter): Promise<void> {

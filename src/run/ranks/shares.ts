@@ -7,6 +7,8 @@ export interface Piece {
   /** The lengths of that prompt and of the rest. */
   shared: number;
   own: number;
+  /** The rank that sampled it, and so may have kept its activations. */
+  home?: number;
 }
 
 interface Share {
@@ -41,8 +43,8 @@ function improve(shares: Share[], pieces: readonly Piece[]): boolean {
 }
 
 /**
- * For each rank, the indices of its pieces, in order. Families go whole, the longest first, each to the rank that has
- * least. Then one is split wherever that shortens the longest share, although its prompt is then computed twice.
+ * For each rank, the indices of its pieces, in order. Families go whole, the longest first, each to its home or else to
+ * the rank that has least. Then one is split wherever that shortens the longest share, although its prompt is then computed twice.
  */
 export function shareOut(pieces: readonly Piece[], ranks: number): number[][] {
   const families = new Map<unknown, { members: number[]; load: number }>();
@@ -53,7 +55,7 @@ export function shareOut(pieces: readonly Piece[], ranks: number): number[][] {
   for (const each of families.values()) each.load += sum(each.members.map((index) => pieces[index]!.own));
   const shares = Array.from({ length: ranks }, (): Share => ({ load: 0, families: new Map() }));
   for (const [family, { members, load }] of [...families].sort(([, a], [, b]) => b.load - a.load)) {
-    const share = lightestOf(shares);
+    const share = shares[pieces[members[0]!]!.home ?? -1] ?? lightestOf(shares);
     share.families.set(family, members);
     share.load += load;
   }

@@ -33,6 +33,8 @@ export function disagreement(own: Identity, { identity, choice }: Answer<"descri
 export class Team {
   readonly size: number;
   readonly waits: Waits;
+  /** The rank that sampled each list of tokens. */
+  readonly homes = new WeakMap<readonly number[], number>();
 
   constructor(
     readonly crew: Crew,
@@ -69,12 +71,12 @@ export class Team {
     pieces: readonly Piece[],
     here: (indices: number[]) => Promise<Answer<M>>[],
     there: (indices: number[]) => Call<M>[],
-  ): { indices: number[]; answers: Promise<Answer<M>>[] }[] {
+  ): { rank: number; indices: number[]; answers: Promise<Answer<M>>[] }[] {
     const shares = [...shareOut(pieces, this.size).entries()].filter(([, indices]) => indices.length > 0);
     // The others are set to work before rank 0 is busy.
     return shares.reverse().map(([rank, indices]) => {
       const answers = rank === 0 ? here(indices) : this.crew.ask(rank, there(indices));
-      return { indices, answers: answers.map((answer) => this.waits.during(rank, answer)) };
+      return { rank, indices, answers: answers.map((answer) => this.waits.during(rank, answer)) };
     });
   }
 }

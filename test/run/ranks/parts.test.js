@@ -20,8 +20,14 @@ test("shares go by length, and a family is split only where that pays for its pr
   assert.deepEqual(sizes([...family("a", 500), ...family("b", 400)]), [4, 4]);
 });
 
+test("pieces stay on the rank that sampled them, as far as the shares are even", () => {
+  const at = (...homes) => apart(5, 5, 4, 4).map((piece, i) => ({ ...piece, home: homes[i] }));
+  assert.deepEqual(shareOut(at(1, 0, 0, 1), 2).flat(), [1, 2, 0, 3]);
+  assert.deepEqual(shareOut(at(1, 1, 1, 0), 2).flat(), [0, 3, 1, 2]);
+});
+
 test("every piece goes to one rank, and no share is longer than another by more than a piece", () => {
-  const piece = fc.record({ family: fc.nat(6), own: fc.nat(200) });
+  const piece = fc.record({ family: fc.nat(6), own: fc.nat(200), home: fc.option(fc.nat(3), { nil: undefined }) });
   const property = fc.property(fc.array(piece, { maxLength: 60 }), fc.integer({ min: 1, max: 9 }), (given, ranks) => {
     const pieces = given.map((each) => ({ ...each, shared: 13 * each.family }));
     const shares = shareOut(pieces, ranks);
