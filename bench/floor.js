@@ -6,27 +6,30 @@
  * With tools, `inserted` counts the tokens of each completion's results, which are fed and never predicted.
  * Ceilings are `{ flops, bandwidth, cacheBytes }`, in operations a second, bytes a second, and bytes.
  */
+import { attentionsOf } from "#dist/engine/model/blocks/attention.js";
+import { projectionsOf } from "#dist/engine/model/parts.js";
 import { largest, sum } from "#dist/support/numbers.js";
 
 const VALUE_BYTES = 2;
 
 /**
  * A model's costs, with an adapter of `rank` on every projection. `dense` and `lora` are operations for each token fed,
- * `head` for each token predicted, and `attention` for each pair of a query and a key.
+ * `head` for each token predicted, and `attention` for each pair of a query and a key. A layer whose window is shorter than
+ * the `longest` sequence has its attention left out, so that a floor is never too high.
  */
-export function costsOf(shape, rank = 0) {
-  const { layers, hidden, intermediate, heads, kvHeads, headDim, vocab } = shape;
-  // Each projection has the hidden size on one side, and one of these on the other.
-  const widths = [...[heads, kvHeads, kvHeads, heads].map((count) => count * headDim), ...Array(3).fill(intermediate)];
-  const weights = layers * hidden * sum(widths);
-  const adapter = layers * rank * sum(widths.map((width) => width + hidden));
+export function costsOf(architecture, rank = 0, longest = Infinity) {
+  const { hidden, vocab } = architecture;
+  const projections = projectionsOf(architecture);
+  const attentions = attentionsOf(architecture).filter(({ window }) => (window ?? Infinity) >= longest);
+  const weights = sum(projections.map(({ rows, cols }) => rows * cols));
+  const adapter = rank * sum(projections.map(({ rows, cols }) => rows + cols));
   return {
     dense: 2 * weights,
     lora: 2 * adapter,
     head: 2 * vocab * hidden,
-    attention: 4 * layers * heads * headDim,
+    attention: 4 * sum(attentions.map(({ heads, headDim }) => heads * headDim)),
     weightBytes: VALUE_BYTES * (weights + adapter + vocab * hidden),
-    keyValueBytes: VALUE_BYTES * 2 * layers * kvHeads * headDim,
+    keyValueBytes: VALUE_BYTES * 2 * sum(attentions.map(({ kvHeads, headDim }) => kvHeads * headDim)),
   };
 }
 
@@ -105,8 +108,13 @@ export function sftFloor(costs, groups, { flops }) {
   return (forwardOps(costs, counts) + backwardOps(costs, counts)) / flops;
 }
 
-/** Sampling, the reference pass with no adapter, forward and backward. */
-export function grpoFloor(costs, groups, ceilings) {
-  const reference = forwardOps({ ...costs, lora: 0 }, countsOf(groups)) / ceilings.flops;
-  return samplingFloor(costs, groups, ceilings) + reference + sftFloor(costs, groups, ceilings);
+/**
+ * Sampling, the reference pass with no adapter, and the backward pass. Sampling is the policy's forward pass too, unless
+ * it `repeatsForward`, as a GPU does.
+ */
+export function grpoFloor(costs, groups, ceilings, repeatsForward = false) {
+  const counts = countsOf(groups);
+  const forward = repeatsForward ? forwardOps(costs, counts) : 0;
+  const passes = forwardOps({ ...costs, lora: 0 }, counts) + forward + backwardOps(costs, counts);
+  return samplingFloor(costs, groups, ceilings) + passes / ceilings.flops;
 }

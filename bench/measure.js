@@ -85,13 +85,13 @@ function workDone(job, name, { lengths = lengthsOf(job.steps), tokens }) {
 }
 
 /** A side's middle round by seconds a token. GRPO's figures are for one step. */
-export function summaryOf(job, shape, name, rounds, ceilings) {
-  const costs = costsOf(shape, job.lora?.rank);
+export function summaryOf(job, architecture, name, rounds, ceilings) {
+  const longest = largest(job.steps.flat().map(({ prompt, lengths }) => prompt.length + largest(lengths)));
+  const costs = costsOf(architecture, job.lora?.rank, job.tools ? Infinity : longest);
+  const floorOf = job.firstToken ? samplingFloor : FLOORS[job.work];
   const summaries = rounds.map((round) => {
     const steps = job.firstToken ? [[{ ...job.steps[0][0], lengths: [1] }]] : workDone(job, name, round);
-    const floor = sum(
-      steps.map((groups) => (job.firstToken ? samplingFloor : FLOORS[job.work])(costs, groups, ceilings)),
-    );
+    const floor = sum(steps.map((groups) => floorOf(costs, groups, ceilings, job.device === "cuda")));
     if (!(round.seconds >= floor)) {
       throw new Error(`${name} took ${round.seconds} s, below the floor of ${floor} s. The benchmark is at fault.`);
     }

@@ -7,7 +7,7 @@ import { parseArchitecture } from "#dist/engine/model/files/open.js";
 import { writeSafetensors } from "#dist/engine/model/files/safetensors.js";
 import { tensorShapes } from "#dist/engine/model/files/weights.js";
 import { toBf16 } from "#dist/support/floats.js";
-import { tinyConfig } from "../test/helpers/tiny-chat-model.js";
+import { configOf } from "./shapes.js";
 
 const CHUNK = 2 ** 22;
 
@@ -47,8 +47,7 @@ export async function writeRandomModel(dir, shape) {
   const { chat_template, eos_token, pad_token } = await qwenFile("tokenizer_config.json");
   const idOf = (text) => tokenizer.added_tokens.find(({ content }) => content === text).id;
   const tokens = { bos_token_id: idOf(pad_token), eos_token_id: idOf(eos_token), pad_token_id: idOf(pad_token) };
-  const rest = { ...tokens, hidden_act: "silu", rope_theta: 1e6, dtype: "bfloat16" };
-  const config = tinyConfig({ ...shape, maxPositions: 8192, config: rest });
+  const config = configOf(shape, tokens);
   const files = {
     "config.json": config,
     "generation_config.json": tokens,

@@ -16,7 +16,7 @@ import { summaryOf } from "../measure.js";
 import { openCaseModel, randomModel } from "../models.js";
 import { planJob } from "../plan.js";
 import { benchPath, run, runJob } from "../process.js";
-import { SHAPES } from "../shapes.js";
+import { architectureOf, SHAPES } from "../shapes.js";
 import { runOurs } from "../sides/ours.js";
 import { PEERS } from "../sides/peers.js";
 import { workloadOf } from "./workloads.js";
@@ -40,7 +40,7 @@ async function plannedJob() {
 }
 
 function summary(job, name, round) {
-  const { seconds, tokens, floor } = summaryOf(job, shape, name, [round], ceilings);
+  const { seconds, tokens, floor } = summaryOf(job, architectureOf(shape), name, [round], ceilings);
   const promptTokens = mean(job.steps.flat().map(({ prompt }) => prompt.length));
   return { seconds, tokens, floor, promptTokens };
 }
@@ -101,8 +101,9 @@ const ACTIONS = {
     for (const steps of [job.steps.slice(0, job.untimedSteps), job.steps]) {
       await runOurs({ ...job, steps }, { cliArgs: ["--profile"], verbose });
     }
-    const costs = costsOf(shape, job.lora.rank);
-    const passes = (groups) => grpoFloor(costs, groups, ceilings) - samplingFloor(costs, groups, ceilings);
+    const costs = costsOf(architectureOf(shape), job.lora.rank);
+    const passes = (groups) =>
+      grpoFloor(costs, groups, ceilings, device === "cuda") - samplingFloor(costs, groups, ceilings);
     const timed = job.steps.slice(job.untimedSteps);
     return { passesFloor: mean(timed.map(passes)), steps: timed.length };
   },

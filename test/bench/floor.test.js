@@ -2,30 +2,37 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
 import { backwardOps, costsOf, countsOf, forwardOps, grpoFloor, samplingFloor, sftFloor } from "../../bench/floor.js";
-import { SHAPES } from "../../bench/shapes.js";
+import { architectureOf, SHAPES } from "../../bench/shapes.js";
 
-const SHAPE = { layers: 2, hidden: 4, intermediate: 8, heads: 2, kvHeads: 1, headDim: 2, vocab: 10 };
+const SHAPE = { layers: 2, hidden: 32, intermediate: 64, heads: 2, kvHeads: 1, headDim: 16, vocab: 10 };
 /** Powers of ten, so that each count shows in a digit of its own. */
 const COSTS = { dense: 1000, lora: 100, head: 10, attention: 1, weightBytes: 500, keyValueBytes: 10 };
 const GROUP = [{ prompt: [7, 8], lengths: [3, 1] }];
 const ONLY_OPS = { flops: 1, bandwidth: Infinity };
 
 test("a small shape's costs are those worked out by hand", () => {
-  // A layer has 16 + 8 + 8 + 16 + 3 × 32 = 144 weights, and at rank 1 an adapter of 8 + 6 + 6 + 8 + 3 × 12 = 64.
-  assert.deepEqual(costsOf(SHAPE, 1), {
-    dense: 2 * 288,
-    lora: 2 * 128,
-    head: 80,
-    attention: 32,
-    weightBytes: 2 * (288 + 128 + 40),
-    keyValueBytes: 16,
+  // A layer has 64 × (16 + 8 + 8 + 16 + 3 × 32) weights, and at rank 1 an adapter of 8 × (8 + 6 + 6 + 8 + 3 × 12).
+  assert.deepEqual(costsOf(architectureOf(SHAPE), 1), {
+    dense: 2 * 18432,
+    lora: 2 * 1024,
+    head: 640,
+    attention: 256,
+    weightBytes: 2 * (18432 + 1024 + 320),
+    keyValueBytes: 128,
   });
 });
 
 test("the shapes have their models' published sizes", () => {
-  const millions = (name) => Math.round(costsOf(SHAPES[name]).weightBytes / 2e6);
+  const millions = (name) => Math.round(costsOf(architectureOf(SHAPES[name])).weightBytes / 2e6);
   // Norms and biases are not counted, which takes the first from 134.52 to 134.48.
-  const sizes = { "SmolLM2-135M": 134, "SmolLM2-360M": 362, "Qwen2.5-0.5B": 494, "Qwen3-0.6B": 596, "Qwen3-4B": 4022 };
+  const sizes = {
+    "SmolLM2-135M": 134,
+    "SmolLM2-360M": 362,
+    "SmolLM2-1.7B": 1711,
+    "Qwen2.5-0.5B": 494,
+    "Qwen3-0.6B": 596,
+    "Qwen3-4B": 4022,
+  };
   for (const [name, size] of Object.entries(sizes)) assert.equal(millions(name), size, name);
 });
 
@@ -43,7 +50,8 @@ test("the passes add up as worked out by hand", () => {
   assert.equal(sftFloor(COSTS, GROUP, { flops: 10 }), (4450 + 4860) / 10);
   // The first tokens of a group's completions come from one row of the head.
   assert.equal(samplingFloor(COSTS, GROUP, ONLY_OPS), 4440);
-  assert.equal(grpoFloor(COSTS, GROUP, ONLY_OPS), 4440 + 4050 + 4450 + 4860);
+  assert.equal(grpoFloor(COSTS, GROUP, ONLY_OPS), 4440 + 4050 + 4860);
+  assert.equal(grpoFloor(COSTS, GROUP, ONLY_OPS, true), 4440 + 4050 + 4450 + 4860);
 });
 
 test("each sampling step takes the longer of its operations and its reads", () => {

@@ -7,7 +7,7 @@ import { mean } from "#dist/support/numbers.js";
 import { selectCases } from "../../bench/cases.js";
 import { replayedLengths } from "../../bench/lengths.js";
 import { summaryOf } from "../../bench/measure.js";
-import { SHAPES } from "../../bench/shapes.js";
+import { architectureOf, SHAPES } from "../../bench/shapes.js";
 import { fastestSettings } from "../../bench/sides/search.js";
 
 test("the reference step's lengths average 185, with about three in ten at the limit", () => {
@@ -45,7 +45,8 @@ test("the search keeps each change that gains more than noise", async () => {
 });
 
 const JOB = { work: "grpo", device: "cpu", replay: true, untimedSteps: 0, steps: [[{ prompt: [1], lengths: [3, 5] }]] };
-const summary = (rounds, job = JOB) => summaryOf(job, SHAPES.tiny, "peer", rounds, { flops: 1e9, bandwidth: 1e9 });
+const summary = (rounds, job = JOB) =>
+  summaryOf(job, architectureOf(SHAPES.tiny), "peer", rounds, { flops: 1e9, bandwidth: 1e9 });
 
 test("the middle round counts, with the highest peak", () => {
   const { seconds, tokens, peakBytes } = summary([9, 1, 2].map((n) => ({ seconds: n, peakBytes: n })));
