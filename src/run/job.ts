@@ -112,7 +112,9 @@ function workloadOf(
       job.sampled.length * self.num_generations,
     ),
     training: stepTokens > 0 ? { exampleTokens, stepTokens } : undefined,
-    sampled: sampled ? { tokens: groupTokens * sampled * (1 + grpo.max_resamples), keep: grpo.keep_activations } : undefined,
+    sampled: sampled
+      ? { tokens: groupTokens * sampled * (1 + grpo.max_resamples), keep: grpo.keep_activations }
+      : undefined,
   };
 }
 

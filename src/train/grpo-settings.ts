@@ -41,7 +41,9 @@ export const grpoSettings = z
       .boolean()
       .nullable()
       .default(null)
-      .describe("Trains on what sampling computed, as far as `memory_budget` has room. null is on for a CPU, and off for a GPU."),
+      .describe(
+        "Trains on what sampling computed, as far as `memory_budget` has room. null is on for a CPU, and off for a GPU.",
+      ),
   })
   .transform((written, context) => {
     const settings = withLossDefaults(written, context);

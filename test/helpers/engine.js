@@ -24,7 +24,17 @@ export async function tinyModel(options) {
 export async function tinyEngine(
   t,
   files,
-  { backend, threads = 2, precision = "bf16", lora = LORA, decode, passes, kept, stopTokens, wrap = (device) => device } = {},
+  {
+    backend,
+    threads = 2,
+    precision = "bf16",
+    lora = LORA,
+    decode,
+    passes,
+    kept,
+    stopTokens,
+    wrap = (device) => device,
+  } = {},
 ) {
   const settings = deviceSettings.parse({ device: "cpu", precision, threads });
   const device = backend ? await openBackend(backend, { threads }) : (await openDevice(settings)).device;
@@ -35,7 +45,11 @@ export async function tinyEngine(
   const changed = { ...plan, decode: { ...plan.decode, ...decode }, passes: { ...plan.passes, ...passes } };
   if (kept) changed.kept = { ...plan.kept, ...kept };
   // These tests check the kernels themselves, so a card takes no self-test first.
-  return Engine.load(wrap({ ...device, card: undefined }), { ...files, stopTokens: stopTokens ?? files.stopTokens }, changed);
+  return Engine.load(
+    wrap({ ...device, card: undefined }),
+    { ...files, stopTokens: stopTokens ?? files.stopTokens },
+    changed,
+  );
 }
 
 /** An adapter whose B is not zero, so that it changes the model. */

@@ -44,7 +44,7 @@ export const CUDA_TRAITS: DeviceTraits = {
   expandsWeights: true,
   replaysPrograms: true,
   isMemoryBound: true,
-    keepsSampled: false,
+  keepsSampled: false,
   sizes: { rows: 512, steps: 8, fillTokens: 8192, passTokens: 16384, headRows: 2048 },
   scratchBytes: () => 2 ** 29,
 };

@@ -36,7 +36,10 @@ export interface Found {
 /** Of a layer's tensors, those that later tokens read, and the rest. */
 function tensorsOf({ layers }: Architecture, states: States, layer: number): { mixed: Tensor[]; all: Tensor[] } {
   const first = layers.slice(0, layer).flat().length;
-  const blocks = layers[layer]!.map((block, i): [boolean, BlockState] => [mixesTokens(block), states.blocks[first + i]!]);
+  const blocks = layers[layer]!.map((block, i): [boolean, BlockState] => [
+    mixesTokens(block),
+    states.blocks[first + i]!,
+  ]);
   const mixed = blocks.flatMap(([mixes, { kept }]) => (mixes ? Object.values(kept) : []));
   const rest = blocks.flatMap(([mixes, { kept, input, low }]) => [
     ...(mixes ? [] : Object.values(kept)),

@@ -3,10 +3,10 @@ import { type Layout, layOut, layoutBytes, Mirror } from "../device/memory.js";
 import type { Op } from "../device/ops.js";
 import { EXTENT, extentsOf, fromStart, type States, TOKEN_ROWS } from "./activations.js";
 import type { Adapter } from "./adapter.js";
-import type { Kept } from "./kept.js";
 import { FromKept, type Route } from "./from-kept.js";
-import { blocksOf } from "./parts.js";
+import type { Kept } from "./kept.js";
 import { type Example, type MicroBatch, microBatches } from "./micro-batches.js";
+import { blocksOf } from "./parts.js";
 import { programPerAdapter } from "./programs.js";
 import { gradientsLayout, mixesTokens, type StatesPlan, statesLayout } from "./states.js";
 import { type BackwardPass, backwardOps, forwardOps } from "./transformer.js";
@@ -189,7 +189,12 @@ export class Passes {
   }
 
   /** The next micro-batch is laid out and queued while the backward pass of one runs. */
-  async #eachBatch(examples: readonly Example[], temperature: number, route: (batch: MicroBatch) => Route, weigh?: Weigh) {
+  async #eachBatch(
+    examples: readonly Example[],
+    temperature: number,
+    route: (batch: MicroBatch) => Route,
+    weigh?: Weigh,
+  ) {
     const io = this.#io;
     const scores = examples.map((): Scores => ({ logProbs: new Float32Array(), entropies: new Float32Array() }));
     let running: Promise<void>[] = [];

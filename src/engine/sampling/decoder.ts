@@ -4,6 +4,7 @@ import type { Op, Sample } from "../device/ops.js";
 import { firstRows, type Tensor } from "../device/tensor.js";
 import { EXTENT, extentsOf } from "../model/activations.js";
 import type { Adapter } from "../model/adapter.js";
+import type { Kept } from "../model/kept.js";
 import { programPerAdapter } from "../model/programs.js";
 import { cacheLayout, statesLayout } from "../model/states.js";
 import { fillOps, forwardOps, type Pass } from "../model/transformer.js";
@@ -11,6 +12,7 @@ import type { LoraShape } from "../model/types.js";
 import type { Model, ModelShape } from "../model/weights.js";
 import type { Workspace } from "../model/workspace.js";
 import type { Choice } from "./choice.js";
+import { Keeper } from "./keeper.js";
 import { type Fill, fillRuns, pagesToFinish, type Round, type Row, type SchedulerLimits } from "./scheduler.js";
 import { Steerer } from "./steerer.js";
 
@@ -68,11 +70,18 @@ function bucketFor(rows: number): number {
   return Math.ceil(rows / step) * step;
 }
 
+/** One way to sample: plainly, or with a `keeper` of what training will need. */
+interface Programs {
+  filling(adapter: Adapter | undefined): number;
+  decoding(adapter: Adapter | undefined): number;
+  steerer: Steerer;
+  keeper?: Keeper;
+}
+
 export class Decoder {
   readonly #io: Mirror<ReturnType<typeof ioShapes>>;
-  readonly #filling: (adapter: Adapter | undefined) => number;
-  readonly #decoding: (adapter: Adapter | undefined) => number;
-  readonly #steerer: Steerer;
+  readonly #plain: Programs;
+  readonly #keeping: Programs | undefined;
 
   static bytes(shape: ModelShape, plan: DecodePlan): { workspace: number; own: number } {
     const own = layoutBytes(activationsLayout(shape, plan)) + layoutBytes(Mirror.layout(ioShapes(shape, plan, 1)));
@@ -84,6 +93,7 @@ export class Decoder {
     readonly plan: DecodePlan,
     readonly workspace: Workspace,
     readonly stopTokens: readonly number[],
+    readonly kept?: Kept,
   ) {
     this.#io = new Mirror(model.device, ioShapes(model, plan, stopTokens.length));
     this.#io.host.stopTokens.set(stopTokens);
@@ -102,17 +112,28 @@ export class Decoder {
       forwardOnly: true,
     });
     const perRow = (tensor: Tensor) => firstRows(tensor, plan.rows);
-    this.#filling = programPerAdapter(model.device, "prompt", (adapter) => fillOps(pass(adapter)));
-    const logitsOps = (adapter: Adapter | undefined): Op[] => [
-      ...forwardOps(pass(adapter)),
-      { op: "linear", x: perRow(states.normed), weight: model.weights.head, y: logits },
-    ];
     const sample: Sample = { op: "sample", ...sampling, logits, tokens: perRow(tokens), positions: perRow(positions) };
-    this.#decoding = programPerAdapter(model.device, "decode", (adapter) => [...logitsOps(adapter), sample]);
-    this.#steerer = new Steerer(model.device, logitsOps, sample, this.#io);
+    const programsWith = (keeper?: Keeper): Programs => {
+      const logitsOps = (adapter: Adapter | undefined): Op[] => [
+        ...(keeper?.forwardOps(pass(adapter)) ?? forwardOps(pass(adapter))),
+        { op: "linear", x: perRow(states.normed), weight: model.weights.head, y: logits },
+        ...(keeper ? [keeper.logitsOp(logits)] : []),
+      ];
+      const promptOps = (adapter: Adapter | undefined) => keeper?.forwardOps(pass(adapter)) ?? fillOps(pass(adapter));
+      return {
+        filling: programPerAdapter(model.device, "prompt", promptOps),
+        decoding: programPerAdapter(model.device, "decode", (adapter) => [...logitsOps(adapter), sample]),
+        steerer: new Steerer(model.device, logitsOps, sample, this.#io),
+        keeper,
+      };
+    };
+    this.#plain = programsWith();
+    this.#keeping = kept && programsWith(new Keeper(kept, plan));
   }
 
-  async fill(adapter: Adapter | undefined, fills: readonly Fill[]): Promise<void> {
+  /** With `keeps`, which needs an adapter that `kept` takes, the tokens' activations are kept for training. */
+  async fill(adapter: Adapter | undefined, fills: readonly Fill[], keeps = false): Promise<void> {
+    const { filling, keeper } = keeps ? this.#keeping! : this.#plain;
     const { host } = this.#io;
     for (const run of fillRuns(fills, { tokens: this.plan.fillTokens, rows: this.plan.rows })) {
       let start = 0;
@@ -123,7 +144,8 @@ export class Decoder {
       });
       await Promise.all([
         this.#io.upload(),
-        this.model.device.run(this.#filling(adapter), { extents: extentsOf({ tokens: start, sequences: run.length }) }),
+        keeper?.fill(adapter!, run),
+        this.model.device.run(filling(adapter), { extents: extentsOf({ tokens: start, sequences: run.length }) }),
       ]);
     }
   }
@@ -132,7 +154,8 @@ export class Decoder {
    * Samples up to `plan.steps` more tokens for each row, and returns the rows that finished. The device waits from the
    * end of one call to the start of the next, so these loops make no arrays.
    */
-  async decode<R extends DecodeRow>(adapter: Adapter | undefined, rows: Round<R>["rows"]): Promise<R[]> {
+  async decode<R extends DecodeRow>(adapter: Adapter | undefined, rows: Round<R>["rows"], keeps = false): Promise<R[]> {
+    const { decoding, steerer, keeper } = keeps ? this.#keeping! : this.#plain;
     const { host } = this.#io;
     const { steps, buckets } = this.plan;
     const size = buckets ? Math.min(bucketFor(rows.length), this.plan.rows) : rows.length;
@@ -150,11 +173,17 @@ export class Decoder {
     host.positions.fill(-1, rows.length, size);
     host.counts.fill(0);
 
-    const options = { extents: extentsOf({ tokens: size, sequences: size }), repeat: steps };
+    // A token's slot is chosen once the token is known, so a keeper takes one step at a time.
+    const keeping = keeper?.step(
+      adapter!,
+      rows.map(({ row }) => row),
+    );
+    const options = { extents: extentsOf({ tokens: size, sequences: size }), repeat: keeping ? 1 : steps };
     const choices = rows.some(({ row }) => row.choice) && rows.map(({ row }) => row.choice);
     await Promise.all([
+      keeping?.uploaded,
       this.#io.upload(),
-      choices ? this.#steerer.run(adapter, choices, options) : this.model.device.run(this.#decoding(adapter), options),
+      choices ? steerer.run(adapter, choices, options) : this.model.device.run(decoding(adapter), options),
       choices || this.#io.download("counts"),
     ]);
     const finished: R[] = [];
@@ -166,6 +195,7 @@ export class Decoder {
       }
       if (tokens.length === row.maxNewTokens || this.stopTokens.includes(tokens.at(-1)!)) finished.push(row);
     });
+    await keeping?.drawn();
     return finished;
   }
 

@@ -102,7 +102,15 @@ export function planMemory(
     const buffers = sampling.own + scoring.own + STAGING_BYTES + device.scratchBytes(sequenceTokens, headDim);
     const kept = keeping ? Kept.bytes(shape, keeping) : 0;
     const total = weights + adapters + buffers + Math.max(sampling.workspace, scoring.workspace) + kept;
-    const bytes = { weights, adapters, buffers, cache: sampling.workspace, activations: scoring.workspace, kept, total };
+    const bytes = {
+      weights,
+      adapters,
+      buffers,
+      cache: sampling.workspace,
+      activations: scoring.workspace,
+      kept,
+      total,
+    };
     return { shape, decode, passes, kept: keeping, budget, bytes };
   };
   const fits = (...parts: Parameters<typeof planOf>) => planOf(...parts).bytes.total <= budget;
@@ -112,7 +120,10 @@ export function planMemory(
       // The head's results come first, as they save the most for their size.
       const sizes = { lora, heads: sampled.tokens, headRows: passes.headRows, rows: decode.rows };
       const most = passes.recompute ? 0 : sampled.tokens;
-      const keeping = { ...sizes, tokens: largestThat((tokens) => fits(decode, passes, { ...sizes, tokens }), 0, most) };
+      const keeping = {
+        ...sizes,
+        tokens: largestThat((tokens) => fits(decode, passes, { ...sizes, tokens }), 0, most),
+      };
       if (fits(decode, passes, keeping)) return planOf(decode, passes, keeping);
     }
     const roomy = passes && !passes.recompute && device.isMemoryBound ? { ...passes, keepAll: true } : passes;

@@ -77,6 +77,8 @@ export class Sampler {
   constructor(
     readonly decoder: Decoder,
     readonly adapter: Adapter | undefined,
+    /** Whether it keeps its activations for training. */
+    readonly keeps = false,
   ) {
     this.#scheduler = new Scheduler(decoder.plan);
   }
@@ -153,7 +155,7 @@ export class Sampler {
    * If anything else has used it since, those episodes are filled again.
    */
   async #drain(isIntact: boolean): Promise<void> {
-    const { decoder, adapter } = this;
+    const { decoder, adapter, keeps } = this;
     const scheduler = this.#scheduler;
     try {
       if (!isIntact) scheduler.invalidate();
@@ -161,14 +163,14 @@ export class Sampler {
       await setImmediate();
       while (!scheduler.isIdle) {
         const { waves, rows: all } = scheduler.next();
-        for (const fills of waves) await decoder.fill(adapter, fills);
+        for (const fills of waves) await decoder.fill(adapter, fills, keeps);
         // A row whose mask is slow in coming sits out, and keeps its pages.
         const rows = all.some(isLate) ? all.filter((each) => !isLate(each)) : all;
         if (rows.length === 0) {
           await Promise.race([setTimeout(LOOK_AGAIN_MS), ...all.map(({ row }) => row.choice?.pending)]);
           continue;
         }
-        const finished = await decoder.decode(adapter, rows);
+        const finished = await decoder.decode(adapter, rows, keeps);
         for (const { row } of rows) this.#stream(row);
         scheduler.retire(finished);
         // Callers go on only at the next `await`, so they decode their text and score it while the next round runs.
@@ -180,6 +182,7 @@ export class Sampler {
         if (finished.some(({ episode }) => episode)) await setImmediate();
       }
     } catch (error) {
+      decoder.kept?.forget();
       for (const row of scheduler.clear()) row.reject(error);
     } finally {
       this.#isRunning = false;

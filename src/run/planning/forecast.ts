@@ -114,7 +114,8 @@ class Timing {
     ] as const;
     const examples = this.replies(...sizes);
     const forwardPasses = Number(kl_coef > 0) - probe.keptShare(examples);
-    const batch = (await this.sampling(...sizes)) + (forwardPasses && forwardPasses * (await probe.pass(examples, "score")));
+    const batch =
+      (await this.sampling(...sizes)) + (forwardPasses && forwardPasses * (await probe.pass(examples, "score")));
     const step = (await probe.pass(examples, "gradient")) + (await probe.update());
     return job.steps.grpo * (step + batch / updates_per_batch);
   }

@@ -45,7 +45,14 @@ export class Probe {
     const engine = await Engine.load({ ...device, card: undefined }, { ...files, architecture, stopTokens: [] }, slice);
     const loading = seconds() * scale;
     const adapter = await engine.adapter(initialAdapter(architecture, lora, 0));
-    return new Probe(engine, adapter, plan.passes && new Trainer(engine, adapter), scale, loading, plan.kept?.tokens ?? 0);
+    return new Probe(
+      engine,
+      adapter,
+      plan.passes && new Trainer(engine, adapter),
+      scale,
+      loading,
+      plan.kept?.tokens ?? 0,
+    );
   }
 
   private constructor(

@@ -59,9 +59,11 @@ async function play(sampler, prompt, { length, turns = 1, isCancelled, temperatu
   for (let turn = 0; turn < turns; turn++) {
     const result = turn > 0 ? ids(5, "result", ...key) : [];
     const request = { prompt: [...prompt, ...example.completion, ...result], maxNewTokens: length, temperature };
-    const reply = await sampler.sample({ ...request, key: [...key, turn], episode, signal, onTokens }).catch((error) => {
-      if (!signal.aborted) throw error;
-    });
+    const reply = await sampler
+      .sample({ ...request, key: [...key, turn], episode, signal, onTokens })
+      .catch((error) => {
+        if (!signal.aborted) throw error;
+      });
     if (!reply) return undefined;
     example.completion.push(...result, ...reply.tokens);
     example.mask.push(...result.map(() => false), ...reply.tokens.map(() => true));

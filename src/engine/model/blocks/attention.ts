@@ -75,7 +75,10 @@ export const attention: BlockKind<Attention, Name> = {
     if ("segments" in batch) return [rope(at), { op: "attention", ...flatOperands(at, batch.segments) }];
     const { sequences, pageTable } = batch;
     const logSums = at.forwardOnly ? undefined : fromStart(at.t.logSums);
-    return [rope(at), { op: "pagedAttention", ...operands(at), positions, sequences, pageTable, cache: cache.pages!, logSums }];
+    return [
+      rope(at),
+      { op: "pagedAttention", ...operands(at), positions, sequences, pageTable, cache: cache.pages!, logSums },
+    ];
   },
 
   // No gradient comes to the skipped rows' own queries until their group's last micro-batch.
