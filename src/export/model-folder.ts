@@ -2,6 +2,7 @@
 import { existsSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { textConfig } from "../engine/model/files/config.js";
 import { FILES } from "../engine/model/files/names.js";
 import type { ModelFiles } from "../engine/model/files/open.js";
 import { portableRope } from "../engine/model/files/rope.js";
@@ -15,12 +16,12 @@ const TORCH_TYPES = { bf16: "bfloat16", f16: "float16", f32: "float32" } as cons
 
 export async function modelConfig(model: ModelFiles, dtype: StoredType): Promise<object> {
   const path = join(model.dir, FILES.config);
-  const config = (await readJsonFile(path)) as object;
+  const config = textConfig(await readJsonFile(path), path);
+  const hasTwoRopes = model.architecture.family.startsWith("gemma");
   return {
     ...config,
     // Version 4 ignores `rope_parameters`, and would run with the default frequencies.
-    rope_parameters: undefined,
-    ...portableRope(config, path),
+    ...(!hasTwoRopes && { rope_parameters: undefined, ...portableRope(config, path) }),
     dtype: TORCH_TYPES[dtype],
     torch_dtype: TORCH_TYPES[dtype],
     // These point at files of the base that an export does not have.

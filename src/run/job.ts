@@ -145,7 +145,7 @@ async function withRewards<T>(
       config.model.adapter === null
         ? undefined
         : await readAdapterFor(config.model.adapter, files.architecture, config.precision, observer);
-    const lora = start ? shapeOf(start) : loraShapeOf(config.lora);
+    const lora = start ? shapeOf(start) : loraShapeOf(files.architecture, config.lora);
     const sized = { config, stages, data, prompts, sampled, lora };
     const workloadAt = (tokens: number) => ({ ...workloadOf(sized, tokens), taken: scorer.judges?.memory });
     const sft =

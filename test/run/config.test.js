@@ -83,7 +83,7 @@ const FAULTS = [
   [{ ...MODEL, sft: { epochs: 1 } }, [], /Did you mean "sft\.num_epochs"\?/],
   [{ ...MODEL, rewards: [{ type: "step", wieght: 1 }] }, [], /Did you mean "rewards\.0\.weight"\?/],
   [{ ...MODEL, grpo: { num_generations: 1 } }, [], /grpo\.num_generations is 1: .*2/],
-  [{ ...MODEL, lora: { target_modules: ["embed_tokens"] } }, [], /lora\.target_modules\.0 is "embed_tokens".*q_proj/],
+  [{ ...MODEL, lora: { target_modules: [".*_proj"] } }, [], /lora\.target_modules\.0 .*q_proj/],
   [MODEL, ["sft.batch_size=many"], /sft\.batch_size is "many": expected number/],
   [MODEL, ["seed"], /not KEY=VALUE/],
   [MODEL, ["__proto__.x=1"], /not KEY=VALUE/],

@@ -1,12 +1,13 @@
 /** A LoRA adapter on a device: every matrix in one flat fp32 tensor, so that the optimiser sees a single vector. */
 import { z } from "zod";
+import { InputError } from "../../support/errors.js";
 import { largest, sum } from "../../support/numbers.js";
 import { randomStream } from "../../support/random.js";
 import type { Device } from "../device/device.js";
 import { allocate, type Layout, layOut, layoutBytes, readFloats } from "../device/memory.js";
 import type { Quantisation, Tensor } from "../device/tensor.js";
-import { adaptedParts, adaptedProjections, blocksOf, stackOf, targetOf } from "./parts.js";
-import { type AdapterWeights, type Architecture, type LoraShape, PROJECTIONS, shapeOf } from "./types.js";
+import { adaptedParts, adaptedProjections, blocksOf, projectionsOf, stackOf, targetOf, targetsOf } from "./parts.js";
+import { type AdapterWeights, type Architecture, type LoraShape, shapeOf } from "./types.js";
 
 export const loraSettings = z
   .strictObject({
@@ -18,15 +19,26 @@ export const loraSettings = z
       .default(null)
       .describe("Updates are scaled by alpha / rank. null is twice the rank."),
     target_modules: z
-      .array(z.enum(PROJECTIONS))
+      .array(z.string().regex(/^\w{1,64}$/, "expected a projection's name, such as q_proj"))
       .min(1)
-      .default([...PROJECTIONS])
-      .describe("The projections that get an adapter."),
+      .nullable()
+      .default(null)
+      .describe("The projections that get an adapter. null is all of those that mix tokens and those of the MLP."),
   })
   .prefault({});
 
-export function loraShapeOf({ rank, alpha, target_modules }: z.output<typeof loraSettings>): LoraShape {
-  return { rank, alpha: alpha ?? 2 * rank, targets: PROJECTIONS.filter((name) => target_modules.includes(name)) };
+export function loraShapeOf(architecture: Architecture, settings: z.output<typeof loraSettings>): LoraShape {
+  const { rank, alpha, target_modules: named } = settings;
+  const known = targetsOf(architecture);
+  const unknown = named?.find((name) => !known.includes(name));
+  if (unknown) {
+    throw new InputError(
+      `lora.target_modules has "${unknown}", and this model's projections are ${known.join(", ")}. ` +
+        "Name only those, or leave the key out.",
+    );
+  }
+  const usual = projectionsOf(architecture).flatMap(({ name, isOptional }) => (isOptional ? [] : targetOf(name)));
+  return { rank, alpha: alpha ?? 2 * rank, targets: known.filter((name) => (named ?? usual).includes(name)) };
 }
 
 export function trainableParameters(architecture: Architecture, shape: LoraShape): number {

@@ -39,14 +39,13 @@ export async function withDequantised<T>(
 ): Promise<T> {
   if (!form) return work(model);
   const { device } = await openDevice(deviceSettings.parse({ device: "cpu", threads: 1 }));
-  const { layouts } = model.tensors;
   const widths = new Map(projectionsOf(model.architecture).map(({ name, cols }) => [`${name}.weight`, cols]));
   const read: StoredTensors["read"] = async (name, rows) => {
     const [values, cols] = [await model.tensors.read(name, rows), widths.get(name)];
     return cols ? roundTrip(device, values, cols, form) : values;
   };
   try {
-    return await work({ ...model, tensors: { layouts, read } });
+    return await work({ ...model, tensors: { ...model.tensors, read } });
   } finally {
     await device.close();
   }

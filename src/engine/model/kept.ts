@@ -118,7 +118,15 @@ export class Kept {
     const { results, logits } = this.#stores;
     const { targets, heads, temperature } = this.#io.tensors;
     const ops: Op[] = [
-      { op: "logProbs", weight: model.weights.head, targets, temperature, logits, ...results },
+      {
+        op: "logProbs",
+        weight: model.weights.head,
+        cap: model.architecture.logitCap,
+        targets,
+        temperature,
+        logits,
+        ...results,
+      },
       this.heads("stash", heads, results),
     ];
     this.#finishHeads = model.device.compile(ops, "forward");

@@ -51,10 +51,10 @@ export function targetsOf(architecture: Architecture): string[] {
   return [...new Set(projectionsOf(architecture).map(({ name }) => targetOf(name)))];
 }
 
-type Targets = Pick<LoraShape, "targets">;
+type Targets = Pick<LoraShape, "targets" | "excluded">;
 
-function isAdapted({ name }: Projection, { targets }: Targets): boolean {
-  return targets.includes(targetOf(name));
+function isAdapted({ name }: Projection, { targets, excluded }: Targets): boolean {
+  return targets.includes(targetOf(name)) && !excluded?.includes(name);
 }
 
 export function adaptedProjections(architecture: Architecture, lora: Targets) {
@@ -70,9 +70,12 @@ export function tensorShapes(architecture: Architecture): Map<string, readonly n
   const { vocab, hidden, finalNorm } = architecture;
   const shapes = new Map<string, readonly number[]>([[EMBEDDING, [vocab, hidden]]]);
   for (const blocks of architecture.layers) {
-    const norms = blocks.map(({ norm }) => norm);
+    const norms = blocks.flatMap(({ norm, postNorm, streamScale }) =>
+      [norm ?? [], postNorm ?? [], streamScale ?? []].flat(),
+    );
     const others = blocks.flatMap(({ vectors = {} }) => Object.values(vectors).flat());
     for (const { name, shape } of [...norms, ...others]) shapes.set(name, shape);
+    for (const { name, cols } of blocks.flatMap(({ embedding }) => embedding ?? [])) shapes.set(name, [vocab, cols]);
     for (const { name, rows, cols, bias } of projectionsOf({ layers: [blocks] })) {
       shapes.set(`${name}.weight`, [rows, cols]);
       if (bias) shapes.set(`${name}.bias`, [rows]);

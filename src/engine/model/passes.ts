@@ -160,10 +160,10 @@ export class Passes {
     const { targetRows, targets, temperature, logProbs, entropies } = this.#io.tensors;
     const { targetHidden: hidden, targetGradient, logits } = this.#activations;
     const dHidden = withGradient ? targetGradient : undefined;
-    const weight = this.model.weights.head;
+    const [weight, cap] = [this.model.weights.head, this.model.architecture.logitCap];
     return [
       { op: "gather", x: fromStart(normed), index: targetRows, y: hidden },
-      { op: "logProbs", hidden, weight, targets, temperature, logits, logProbs, entropies, dHidden },
+      { op: "logProbs", hidden, weight, cap, targets, temperature, logits, logProbs, entropies, dHidden },
     ];
   }
 

@@ -35,13 +35,18 @@ function sharing(place: Place) {
     return placed.get(full)!;
   };
   const all = (shapes: Shapes | undefined, key: string | undefined): Tensors =>
-    mapValues(shapes ?? {}, (shape, name) => one(shape, key && `${key} ${name}`));
+    mapValues(shapes ?? {}, ({ sharedAs, ...shape }, name) => one(shape, sharedAs ?? (key && `${key} ${name}`)));
   return { one, all };
 }
 
 /** The outputs of the products that take the normalised stream. */
 function productShapes({ products: { out: _, ...inputs } }: Block, { act }: PerToken): Shapes {
   return mapValues(inputs, (projections) => act(stackOf(projections).rows));
+}
+
+/** What `out` gives, where a norm follows it. */
+function unnormedShape({ postNorm }: Block, { floats }: PerToken): Shapes {
+  return postNorm ? { unnormed: floats(postNorm.shape[0]!) } : {};
 }
 
 function lowShapes({ products }: Block, lora: LoraShape | undefined, { floats }: PerToken): Shapes {
@@ -67,7 +72,10 @@ export function statesLayout(shape: ModelShape, { tokens, lora, keeps }: StatesP
       const { kept, cheap } = kindOf(block).tensors(block, make);
       return {
         input: stream(keepsKept || (keeps === "inputs" && position === 0) ? undefined : `stream ${position}`),
-        kept: all({ ...productShapes(block, make), ...kept }, keepsKept ? undefined : block.kind),
+        kept: all(
+          { ...productShapes(block, make), ...unnormedShape(block, make), ...kept },
+          keepsKept ? undefined : block.kind,
+        ),
         low: all(lowShapes(block, lora, make), keeps === "nothing" ? `low ${block.kind}` : undefined),
         cheap: keepsAll
           ? all({ ...cheap, normed: make.act(hidden) }, undefined)
@@ -93,9 +101,14 @@ export function gradientsLayout(shape: ModelShape, { tokens, keeps }: StatesPlan
     const { all } = sharing(place);
     const blocks = blocksOf(architecture).map((block) => {
       const { gradients, carried } = kindOf(block).tensors(block, make);
-      const result = make.act(stackOf(block.products.out).cols);
+      const { out } = block.products;
+      const result: Shapes = out ? { result: make.act(stackOf(out).cols) } : {};
+      const added: Shapes = block.postNorm || block.multiplier ? { added: make.act(hidden) } : {};
       return {
-        d: all({ ...productShapes(block, make), result, ...gradients }, block.kind),
+        d: all(
+          { ...productShapes(block, make), ...unnormedShape(block, make), ...added, ...result, ...gradients },
+          block.kind,
+        ),
         carried: keeps === "inputs" ? {} : all(carried, undefined),
       };
     });
@@ -107,5 +120,8 @@ export function gradientsLayout(shape: ModelShape, { tokens, keeps }: StatesPlan
 /** What sampling keeps of earlier tokens, for each block. */
 export function cacheLayout(shape: ModelShape, room: { pages: number; rows: number }): Layout<Tensors[]> {
   const shapes = blocksOf(shape.architecture).map((block) => kindOf(block).cache?.(block, shape.dtype, room) ?? {});
-  return (place) => shapes.map((each) => mapValues(each, (tensor) => place(tensor)));
+  return (place) => {
+    const { all } = sharing(place);
+    return shapes.map((each) => all(each, undefined));
+  };
 }

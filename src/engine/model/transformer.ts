@@ -5,6 +5,7 @@ import type { BlockState, Gradients, States, Tensors } from "./activations.js";
 import type { Adapter } from "./adapter.js";
 import type { BackwardSite, Batch, BlockKind, Site } from "./blocks/kind.js";
 import { kindOf } from "./blocks/table.js";
+import { blocksOf } from "./parts.js";
 import type { Block } from "./types.js";
 import type { Model } from "./weights.js";
 
@@ -36,15 +37,26 @@ export interface BackwardPass extends Pass {
   beforeLayer?(layer: number): Op[];
 }
 
-/** Normalises `stream`, after making it the sum of the `previous` block's input and what that block adds. */
-function norm({ model, states }: Pass, gain: Tensor, y: Tensor, stream: Tensor, previous?: Step): Op {
-  const input = previous ? { x: previous.state.input, add: states.delta, sum: stream } : { x: stream };
-  return { op: "rmsNorm", ...input, gain, eps: model.architecture.normEps, y };
+/** Normalises `stream` into `y`, after making it what the `previous` block leaves. With no `gain` it is only rounded. */
+function norm({ model, states }: Pass, gain: Tensor | undefined, y: Tensor, stream: Tensor, previous?: Step): Op[] {
+  const eps = model.architecture.normEps;
+  const last: Op = gain ? { op: "rmsNorm", x: stream, gain, eps, y } : { op: "copy", x: stream, y };
+  if (!previous) return [last];
+  const [x, add, scale] = [previous.state.input, previous.adds && states.delta, previous.site.weights.streamScale];
+  if (gain && add && scale === undefined) return [{ op: "rmsNorm", x, add, sum: stream, gain, eps, y }];
+  const sum: Op[] = add ? [{ op: "copy", x: add, y: stream, scale, accumulate: true }] : [];
+  return [{ op: "copy", x, y: stream, scale }, ...sum, last];
 }
 
-function normBackward({ model, gradients: d }: BackwardPass, x: Tensor, gain: Tensor, accumulate = true): Op {
+/** Adds to the stream's gradient what comes to its normalised form. */
+function normBackward({ model, gradients: d }: BackwardPass, x: Tensor, gain?: Tensor, accumulate = true): Op[] {
   const eps = model.architecture.normEps;
-  return { op: "rmsNormBackward", x, gain, eps, dy: d.normed, dx: d.stream, accumulate, rounded: d.rounded };
+  if (gain)
+    return [{ op: "rmsNormBackward", x, gain, eps, dy: d.normed, dx: d.stream, accumulate, rounded: d.rounded }];
+  return [
+    { op: "copy", x: d.normed, y: d.stream, accumulate },
+    { op: "copy", x: d.stream, y: d.rounded },
+  ];
 }
 
 /** One block's ops. */
@@ -54,19 +66,21 @@ class Step {
   readonly site: Site<Block>;
   /** The products that take the normalised stream. */
   readonly inputs: string[];
+  readonly adds: boolean;
 
   constructor(
     readonly pass: Pass,
     block: Block,
     readonly index: number,
   ) {
-    const { model, positions, batch, forwardOnly } = pass;
+    const { model, tokens, positions, batch, forwardOnly } = pass;
     this.kind = kindOf(block);
     this.state = pass.states.blocks[index]!;
     this.inputs = Object.keys(block.products).filter((name) => name !== "out");
+    this.adds = "out" in block.products;
     const t = { ...this.state.kept, ...this.state.cheap };
     const [weights, cache] = [model.weights.blocks[index]!, pass.caches?.[index] ?? {}];
-    this.site = { block, weights, eps: model.architecture.normEps, t, positions, batch, cache, forwardOnly };
+    this.site = { block, weights, eps: model.architecture.normEps, t, tokens, positions, batch, cache, forwardOnly };
   }
 
   #lora(name: string, gradient?: Adapter): Lora | undefined {
@@ -101,7 +115,7 @@ class Step {
     return this.#product({ op: "linear", x, ...product, lora: this.#lora(name), y, forwardOnly });
   }
 
-  #norm(previous?: Step): Op {
+  #norm(previous?: Step): Op[] {
     return norm(this.pass, this.site.weights.norm, this.site.t.normed!, this.state.input, previous);
   }
 
@@ -113,17 +127,39 @@ class Step {
   open(previous?: Step): Op[] {
     const { t } = this.site;
     const products = this.inputs.flatMap((name) => this.#linear(name, t.normed!, t[name]!));
-    return [this.#norm(previous), ...products, ...this.kind.forward(this.site)];
+    return [...this.#norm(previous), ...products, ...this.kind.forward(this.site)];
   }
 
   /** The rest, which leaves what the block adds in `delta`. */
   close(): Op[] {
-    return [...this.#finish(), ...this.#linear("out", this.site.t.result!, this.pass.states.delta)];
+    if (!this.adds) return [];
+    const { block, weights, t, eps } = this.site;
+    const { delta } = this.pass.states;
+    const ops = [...this.#finish(), ...this.#linear("out", t.result!, t.unnormed ?? delta)];
+    if (weights.postNorm) ops.push({ op: "rmsNorm", x: t.unnormed!, gain: weights.postNorm, eps, y: delta });
+    else if (block.multiplier) ops.push({ op: "copy", x: delta, y: delta, scale: block.multiplier });
+    return ops;
   }
 
-  backwardSite({ batch, gradients, targetOfRow }: BackwardPass): BackwardSite<Block> {
+  /** From the gradient to the stream after the block, to that of what `out` gives: `d.added`, or else the rounded stream's. */
+  #closeBackward({ block, weights, t, d, eps }: BackwardSite<Block>, { stream, rounded }: Gradients): Op[] {
+    const { streamScale: scale, postNorm: gain } = weights;
+    const ops: Op[] = [];
+    if (scale !== undefined)
+      ops.push({ op: "copy", x: stream, y: stream, scale }, { op: "copy", x: stream, y: rounded });
+    if (gain) {
+      const outputs = { dx: d.unnormed!, accumulate: false, rounded: d.added! };
+      ops.push({ op: "rmsNormBackward", x: t.unnormed!, gain, eps, dy: rounded, ...outputs });
+    } else if (block.multiplier) {
+      ops.push({ op: "copy", x: stream, y: d.added!, scale: block.multiplier });
+    }
+    return ops;
+  }
+
+  backwardSite({ model, batch, gradients, targetOfRow }: BackwardPass): BackwardSite<Block> {
+    const later = blocksOf(model.architecture).slice(this.index + 1);
     const again = (...ops: Op[]) => (this.state.keepsAll ? [] : ops);
-    return { ...this.site, ...gradients.blocks[this.index]!, batch, targetOfRow, again };
+    return { ...this.site, ...gradients.blocks[this.index]!, batch, targetOfRow, later, again };
   }
 
   /** Takes the gradient to the residual stream from after the block to before it. */
@@ -147,14 +183,15 @@ class Step {
     const isFirst = this.index === 0;
     const { rounded, normed } = pass.gradients;
     return [
+      ...this.#closeBackward(at, pass.gradients),
       ...restore(["out"], this.#finish()),
-      ...through("out", t.result!, rounded, d.result),
+      ...(this.adds ? through("out", t.result!, d.added ?? rounded, d.result) : []),
       ...this.kind.backward(at),
-      ...restore(this.inputs, [this.#norm()]),
+      ...restore(this.inputs, this.#norm()),
       // A norm's gradient is linear in what comes to it, so each product's share goes through on its own.
       ...this.inputs.flatMap((name) => [
         ...through(name, t.normed!, d[name]!, isFirst ? undefined : normed),
-        ...(isFirst ? [] : [normBackward(pass, this.state.input, weights.norm)]),
+        ...(isFirst ? [] : normBackward(pass, this.state.input, weights.norm)),
       ]),
     ];
   }
@@ -170,10 +207,18 @@ function openAll(steps: readonly Step[], previous?: Step): Op[] {
   return steps.flatMap((step, i) => [...(steps[i - 1]?.close() ?? []), ...step.open(steps[i - 1] ?? previous)]);
 }
 
+/** Fills a layer's kept tensors again. The last block's `out` gives one only if a norm follows it. */
+function recomputed(steps: readonly Step[]): Op[] {
+  const last = steps.at(-1)!;
+  return [...openAll(steps), ...(last.site.block.postNorm ? last.close() : [])];
+}
+
 /** Runs whole layers from the embedding on. */
 function runAll(pass: Pass, layers: readonly Step[][]): Op[] {
+  const [y, scale] = [pass.states.blocks[0]!.input, pass.model.architecture.embeddingScale];
   return [
-    { op: "embed", tokens: pass.tokens, weight: pass.model.weights.embedding, y: pass.states.blocks[0]!.input },
+    { op: "embed", tokens: pass.tokens, weight: pass.model.weights.embedding, y },
+    ...(scale ? [{ op: "copy", x: y, y, scale } as const] : []),
     ...layers.flatMap((steps, layer) => [
       ...openAll(steps, layers[layer - 1]?.at(-1)),
       ...steps.at(-1)!.close(),
@@ -182,9 +227,10 @@ function runAll(pass: Pass, layers: readonly Step[][]): Op[] {
   ];
 }
 
-/** Everything up to the last block that has a cache: all that filling the cache needs. */
+/** Everything up to the last block that has a cache of its own: all that filling the cache needs. */
 export function fillOps(pass: Pass): Op[] {
-  const hasCache = ({ site }: Step) => Object.keys(site.cache).length > 0;
+  const earlier = (index: number) => pass.caches!.slice(0, index).flatMap((cache) => Object.values(cache));
+  const hasCache = ({ site, index }: Step) => Object.values(site.cache).some((each) => !earlier(index).includes(each));
   const layers = layersOf(pass);
   const last = layers.findLastIndex((steps) => steps.some(hasCache));
   const steps = layers[last]!.slice(0, layers[last]!.findLastIndex(hasCache) + 1);
@@ -196,7 +242,15 @@ export function forwardOps(pass: Pass): Op[] {
   const { model, states } = pass;
   const layers = layersOf(pass);
   const finalNorm = norm(pass, model.weights.finalNorm, states.normed, states.output, layers.at(-1)!.at(-1));
-  return [...runAll(pass, layers), finalNorm];
+  return [...runAll(pass, layers), ...finalNorm];
+}
+
+/** The logits of the normalised stream `x`. */
+export function headOps({ weights, architecture: { logitCap: cap } }: Model, x: Tensor, logits: Tensor): Op[] {
+  return [
+    { op: "linear", x, weight: weights.head, y: logits },
+    ...(cap ? [{ op: "softCap", logits, cap } as const] : []),
+  ];
 }
 
 /** From `gradients.normed`, the gradient to `states.normed`, adds to the adapter's gradient. */
@@ -208,12 +262,12 @@ export function backwardOps(pass: BackwardPass): Op[] {
     .filter((step, i, all) => all.findIndex((each) => resultOf(each) === resultOf(step)) === i);
   return [
     ...firsts.flatMap((step) => step.kind.prepare?.(step.backwardSite(pass)) ?? []),
-    normBackward(pass, pass.states.output, pass.model.weights.finalNorm, false),
+    ...normBackward(pass, pass.states.output, pass.model.weights.finalNorm, false),
     ...[...layers.entries()]
       .reverse()
       .flatMap(([layer, steps]) => [
         ...(pass.beforeLayer?.(layer) ?? []),
-        ...(pass.recompute ? openAll(steps) : []),
+        ...(pass.recompute ? recomputed(steps) : []),
         ...steps.toReversed().flatMap((step) => step.backward(pass)),
       ]),
   ];

@@ -9,6 +9,8 @@ export interface Projection {
   rows: number;
   cols: number;
   bias?: boolean;
+  /** Whether it gets an adapter only if `target_modules` names it. */
+  isOptional?: boolean;
 }
 
 /** A small tensor of the checkpoint, such as a norm's gains. It is held in fp32, as `(stored + plus) · times`. */
@@ -29,22 +31,32 @@ export interface Rope {
   frequencies: readonly number[];
   /** Multiplies the cosines and the sines. */
   factor: number;
+  /** The longest sequence that it serves. */
+  maxPositions: number;
 }
 
 /**
  * A part of a layer that reads the residual stream and adds to it: a norm, products of the normalised stream, whatever
- * its kind does with them, and the product `out`. Each kind is a file in `blocks/`, and has more fields of its own.
+ * its kind does with them, and the product `out`. A block with no `out` adds nothing, and only serves later blocks. Each kind is a file in `blocks/`, and has more fields of its own.
  */
 export interface Block {
   kind: string;
   /** As in `transformers`, such as `model.layers.0.self_attn`. */
   name: string;
-  norm: Vector;
+  /** Without one, the products take the stream as it is. */
+  norm?: Vector;
+  /** What `out` gives is normalised by this, or else multiplied, before it is added. */
+  postNorm?: Vector;
+  multiplier?: number;
+  /** One number, by which the stream is multiplied after the sum. */
+  streamScale?: Vector;
   /** The matrix products, in the order in which they run. Each stacks its projections, in the order of its rows. */
-  products: Readonly<Record<string, readonly Projection[]>> & { out: readonly Projection[] };
+  products: Readonly<Record<string, readonly Projection[]>>;
   /** The kind's other weights. Each is a tensor with a row for each of its vectors. */
   vectors?: Readonly<Record<string, readonly Vector[]>>;
   rope?: Rope;
+  /** A tensor with a row for each token of the vocabulary. */
+  embedding?: { name: string; cols: number };
 }
 
 /** Plain data, from which the passes, the cache, the memory plan, an adapter's matrices and the exports follow. */
@@ -59,6 +71,14 @@ export interface Architecture {
   /** Each layer is its blocks, in order. */
   layers: readonly (readonly Block[])[];
   finalNorm: Vector;
+  /** Multiplies the embeddings. */
+  embeddingScale?: number;
+  /** The soft cap on the logits. */
+  logitCap?: number;
+  /** Modules that a checkpoint or an adapter may hold, and that nothing reads. */
+  unused?: readonly string[];
+  /** The `model_type` of the multimodal model that this is the text model of. Names here are those of a text model. */
+  wrapper?: string;
 }
 
 export const EMBEDDING = "model.embed_tokens.weight";
@@ -90,11 +110,13 @@ export interface LoraShape {
   alpha: number;
   /** The last part of each adapted projection's name. */
   targets: readonly string[];
+  /** The full names of projections that are left out all the same. */
+  excluded?: readonly string[];
 }
 
 /** An adapter's shape alone, which does not keep its matrices alive. */
-export function shapeOf({ rank, alpha, targets }: LoraShape): LoraShape {
-  return { rank, alpha, targets };
+export function shapeOf({ rank, alpha, targets, excluded }: LoraShape): LoraShape {
+  return { rank, alpha, targets, ...(excluded && { excluded }) };
 }
 
 /** An adapter in host memory, laid out as PEFT does. */

@@ -38,7 +38,11 @@ export function precisionOf({ dtype, quantised }: ModelShape): Precision {
 
 /** The tensors of a `Block`, under the same names. */
 export interface BlockWeights {
-  norm: Tensor;
+  norm?: Tensor;
+  postNorm?: Tensor;
+  /** Set on loading. */
+  streamScale?: number;
+  embedding?: Tensor;
   products: Record<string, { weight: Tensor; bias?: Tensor }>;
   vectors: Record<string, Tensor>;
   /** Blocks that rotate alike share one table. */
@@ -80,7 +84,9 @@ export function weightsLayout({ architecture, dtype, positions, quantised, expan
     const embedding = packed(vocab, hidden);
     const blocks = blocksOf(architecture).map(
       (block): BlockWeights => ({
-        norm: floats(1, hidden),
+        norm: block.norm && floats(1, hidden),
+        postNorm: block.postNorm && floats(1, hidden),
+        embedding: block.embedding && packed(vocab, block.embedding.cols),
         vectors: mapValues(block.vectors ?? {}, (vectors) => {
           const cols = vectors[0]!.isTransposed ? vectors[0]!.shape[0]! : sizeOf(vectors[0]!);
           return floats(sum(vectors.map(sizeOf)) / cols, cols);
@@ -163,7 +169,11 @@ class Loader {
   }
 
   async block(block: Block, weights: BlockWeights): Promise<void> {
-    await this.vector(block.norm, weights.norm);
+    const { norm, postNorm, streamScale, embedding } = block;
+    if (norm) await this.vector(norm, weights.norm!);
+    if (postNorm) await this.vector(postNorm, weights.postNorm!);
+    if (streamScale) weights.streamScale = floatsOf(await this.source.tensors.read(streamScale.name))[0];
+    if (embedding) await this.matrix(embedding.name, weights.embedding!);
     for (const [name, vectors] of Object.entries(block.vectors ?? {})) {
       const to = weights.vectors[name]!;
       for (const [row, vector] of vectors.entries()) await this.vector(vector, to, row * to.cols);

@@ -7,7 +7,7 @@ import type { Adapter } from "../model/adapter.js";
 import type { Kept } from "../model/kept.js";
 import { programPerAdapter } from "../model/programs.js";
 import { cacheLayout, statesLayout } from "../model/states.js";
-import { fillOps, forwardOps, type Pass } from "../model/transformer.js";
+import { fillOps, forwardOps, headOps, type Pass } from "../model/transformer.js";
 import type { LoraShape } from "../model/types.js";
 import type { Model, ModelShape } from "../model/weights.js";
 import type { Workspace } from "../model/workspace.js";
@@ -116,7 +116,7 @@ export class Decoder {
     const programsWith = (keeper?: Keeper): Programs => {
       const logitsOps = (adapter: Adapter | undefined): Op[] => [
         ...(keeper?.forwardOps(pass(adapter)) ?? forwardOps(pass(adapter))),
-        { op: "linear", x: perRow(states.normed), weight: model.weights.head, y: logits },
+        ...headOps(model, perRow(states.normed), logits),
         ...(keeper ? [keeper.logitsOp(logits)] : []),
       ];
       const promptOps = (adapter: Adapter | undefined) => keeper?.forwardOps(pass(adapter)) ?? fillOps(pass(adapter));

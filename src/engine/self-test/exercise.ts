@@ -7,6 +7,7 @@ import type { Device } from "../device/device.js";
 import { Mirror, readFloats } from "../device/memory.js";
 import type { Precision } from "../device/open.js";
 import { Adapter, initialAdapter } from "../model/adapter.js";
+import { withOwnSlots } from "../model/blocks/per-layer.js";
 import type { Example } from "../model/micro-batches.js";
 import { projectionsOf, tensorShapes } from "../model/parts.js";
 import { Passes } from "../model/passes.js";
@@ -36,8 +37,8 @@ const WORK = 2.5e10;
 
 /** The first layer passes no gradient further down, so to run every op it takes that and then one of each kind. */
 function someLayers({ layers: [first, ...rest] }: Architecture): Architecture["layers"] {
-  const kinds = rest.map((layer) => JSON.stringify(layer).replace(/layers\.\d+/g, ""));
-  return [first!, ...rest.filter((_, i) => kinds.indexOf(kinds[i]!) === i)];
+  const kinds = rest.map((layer) => JSON.stringify(layer).replace(/layers\.\d+|"slot":\d+/g, ""));
+  return withOwnSlots([first!, ...rest.filter((_, i) => kinds.indexOf(kinds[i]!) === i)]);
 }
 
 /** Batches are the job's, as far as the CPU can follow. They are powers of two, so that like jobs share a verdict. */

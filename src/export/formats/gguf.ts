@@ -16,6 +16,7 @@ import { ALIGNMENT, as, GGML_TYPES, ggufHeader, type Metadata } from "../gguf/he
 import { MODELFILE_MARK, modelfile } from "../gguf/modelfile.js";
 import { ggufTensors, type PendingTensor } from "../gguf/tensors.js";
 import { vocabularyOf } from "../gguf/vocabulary.js";
+import { requirePlain } from "../plain.js";
 import { TensorFile } from "../tensor-file.js";
 
 const WEIGHTS = "model.gguf";
@@ -28,7 +29,7 @@ function shapeOf({ architecture }: ModelFiles): Metadata {
     block_count: as.u32(architecture.layers.length),
     context_length: as.u32(architecture.maxPositions),
     embedding_length: as.u32(architecture.hidden),
-    feed_forward_length: as.u32(stackOf(architecture.layers[0]![1]!.products.out).cols),
+    feed_forward_length: as.u32(stackOf(architecture.layers[0]![1]!.products.out!).cols),
     "attention.head_count": as.u32(heads),
     "attention.head_count_kv": as.u32(kvHeads),
     "attention.key_length": as.u32(headDim),
@@ -69,6 +70,7 @@ export const gguf: Format = {
   usage: fenced(`llama-server --model ${WEIGHTS}\nollama create my-model --file ${MODELFILE}`, "sh"),
 
   async requireSupported(model) {
+    requirePlain(model, "GGUF", ["default", "llama3"]);
     const { family, hidden } = model.architecture;
     const { heads, headDim, rope } = attentionsOf(model.architecture)[0]!;
     const refuse = (what: string) =>

@@ -14,6 +14,7 @@ import { modelConfig, TEXT_FILES, TEXT_MARK, writeTextFiles } from "../model-fol
 import { buildDecoder } from "../onnx/decoder.js";
 import { externalPlaces, Graph } from "../onnx/proto.js";
 import { GraphWeights } from "../onnx/weights.js";
+import { requirePlain } from "../plain.js";
 import { TensorFile } from "../tensor-file.js";
 
 const USAGE = `import { pipeline } from "@huggingface/transformers";
@@ -51,6 +52,8 @@ export const onnx: Format = {
   mark: TEXT_MARK,
   library: "transformers.js",
   usage: fenced(USAGE, "js"),
+
+  requireSupported: async (model) => requirePlain(model, "ONNX", ["default", "llama3", "linear"]),
 
   async write(draft) {
     const { dir, model } = draft;

@@ -86,18 +86,18 @@ export function buildDecoder(graph: Graph, weights: GraphWeights, architecture: 
     const scores = op("Add", [op("Mul", [products, graph.floats(headDim ** -0.5)]), mask]);
     const mixed = reshape(op("MatMul", [op("Softmax", [scores], { axis: -1 }), v]), [0, heads, -1, headDim]);
     const merged = reshape(op("Transpose", [mixed], { perm: [0, 2, 1, 3] }), [-1, heads * headDim]);
-    return project(merged, out[0]);
+    return project(merged, out![0]);
   }
 
   function mlp(x: string, { products: { gateUp, out } }: Block): string {
     const [gate, up] = [project(x, gateUp![0]), project(x, gateUp![1])];
-    return project(op("Mul", [op("Mul", [gate, op("Sigmoid", [gate])]), up]), out[0]);
+    return project(op("Mul", [op("Mul", [gate, op("Sigmoid", [gate])]), up]), out![0]);
   }
 
   let stream = weights.rows(reshape(ids, [-1]), EMBEDDING);
   for (const [layer, blocks] of architecture.layers.entries()) {
     for (const block of blocks) {
-      const x = norm(stream, block.norm);
+      const x = norm(stream, block.norm!);
       stream = op("Add", [stream, block.kind === "mlp" ? mlp(x, block) : attention(x, block, layer)]);
     }
   }

@@ -2,6 +2,7 @@
 
 import { isDeepStrictEqual } from "node:util";
 import { isTool } from "../../agents/tools/tool.js";
+import { PROJECTIONS } from "../../engine/model/types.js";
 import { GIVEN_IN_CODE } from "../../support/run-layout.js";
 import { placeOf, type Tree } from "./file.js";
 
@@ -43,6 +44,8 @@ export type Difference = { key: string; before: unknown; now: unknown };
 export function differences(before: unknown, now: unknown, path: string[] = []): Difference[] {
   if (isDeepStrictEqual(before, now)) return [];
   const name = path.at(-1) ?? "";
+  // A stored config may list the seven usual projections where the default stands for them.
+  if (name === "target_modules" && now === null && isDeepStrictEqual(before, PROJECTIONS)) return [];
   if (!isSection(before, name) || !isSection(now, name)) return [{ key: path.join("."), before, now }];
   return Object.keys({ ...before, ...now }).flatMap((key) => differences(before[key], now[key], [...path, key]));
 }

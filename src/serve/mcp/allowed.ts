@@ -41,7 +41,7 @@ export const ALLOWED: Readonly<Record<string, Kind>> = {
   "tools.*": ["calculator"],
   ...keys("plain", ["episode."], "max_turns max_tokens max_calls_per_turn max_result_characters"),
   ...keys("plain", ["episode."], "timeout_seconds concurrency processes max_faults max_tool_errors"),
-  ...keys("plain", ["lora."], "rank alpha target_modules.*"),
+  ...keys("plain", ["lora."], "rank alpha target_modules target_modules.*"),
   ...keys("plain", ["sft.", "grpo."], "num_epochs max_steps batch_size learning_rate lr_schedule warmup_ratio"),
   ...keys("plain", ["sft.", "grpo."], "lr_base_batch_size"),
   ...keys("plain", ["sft.", "grpo."], "weight_decay max_grad_norm logging_steps eval_steps save_steps save_minutes"),

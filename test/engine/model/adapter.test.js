@@ -11,7 +11,10 @@ test("rank 8 on a 4096 × 4096 matrix is 65,536 parameters", () => {
 });
 
 test("a repeated target counts once, and alpha follows the rank", () => {
-  const shape = loraShapeOf(loraSettings.parse({ rank: 4, target_modules: ["v_proj", "q_proj", "v_proj"] }));
+  const shape = loraShapeOf(
+    files.architecture,
+    loraSettings.parse({ rank: 4, target_modules: ["v_proj", "q_proj", "v_proj"] }),
+  );
   assert.deepEqual(shape, { rank: 4, alpha: 8, targets: ["q_proj", "v_proj"] });
 });
 

@@ -1,8 +1,10 @@
 /** Holds every back end to what generate.py recorded from transformers, PEFT, TRL and PyTorch. */
 import assert from "node:assert/strict";
+import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, describe, test } from "node:test";
 import { cpuBackends } from "#dist/engine/device/backends.js";
+import { withDequantised } from "#dist/engine/model/dequantised.js";
 import { parseArchitecture } from "#dist/engine/model/files/config.js";
 import { projectionsOf, targetOf } from "#dist/engine/model/parts.js";
 import { largest, sum } from "#dist/support/numbers.js";
@@ -37,20 +39,13 @@ async function assertGradient(subject, kind) {
   assertMatrices(matrices, subject.recording.matrices(kind));
 }
 
-function describeFp32(recording, options, current) {
+function describeFp32Passes(recording, current) {
   for (const name of POLICIES) {
     test(`log-probabilities under the ${name}`, async () => {
       const error = largestError(flat(await current().logProbs(name)), recording.logProbs[name]);
       assertAtMost(error, LOG_PROB_ERROR, "the largest error");
     });
   }
-
-  for (const kind of LOSSES) test(`the ${kind} loss and its gradient`, () => assertGradient(current(), kind));
-
-  test("the grpo gradient in small micro-batches, with recomputation", () => {
-    const passes = { tokens: SEQUENCE_TOKENS, headRows: 7, recompute: true };
-    return withSubject(recording, { ...options, passes }, (subject) => assertGradient(subject, "grpo"));
-  });
 
   test("greedy replies", async () => {
     const { maxNewTokens, replies } = recording.greedy;
@@ -60,6 +55,16 @@ function describeFp32(recording, options, current) {
       assert.deepEqual(tokens, replies[i].completion);
       assertAtMost(largestError(logProbs, replies[i].logProbs), LOG_PROB_ERROR, "the largest error");
     }
+  });
+}
+
+function describeFp32(recording, options, current) {
+  describeFp32Passes(recording, current);
+  for (const kind of LOSSES) test(`the ${kind} loss and its gradient`, () => assertGradient(current(), kind));
+
+  test("the grpo gradient in small micro-batches, with recomputation", () => {
+    const passes = { tokens: SEQUENCE_TOKENS, headRows: 7, recompute: true };
+    return withSubject(recording, { ...options, passes }, (subject) => assertGradient(subject, "grpo"));
   });
 
   test("AdamW steps, with and without clipping", async () => {
@@ -105,9 +110,7 @@ function describeBf16Passes(recording, losses, current) {
   }
 }
 
-function describeBf16(recording, exact, current) {
-  describeBf16Passes(recording, LOSSES, current);
-
+function describeBf16Sampling(recording, exact, current) {
   // Nothing was recorded for these tokens, so our fp32 pass, which the tests above check, stands in.
   test("the log-probabilities of sampled tokens", async (t) => {
     const sampler = current().engine.sampler(current().adapters.reference);
@@ -121,6 +124,12 @@ function describeBf16(recording, exact, current) {
     const error = rmsError(flat(replies.map(({ logProbs }) => logProbs)), flat(expected));
     assertNoRougher(t, error, recording.bf16Errors.reference);
   });
+}
+
+function describeBf16(recording, exact, current) {
+  describeBf16Passes(recording, LOSSES, current);
+
+  describeBf16Sampling(recording, exact, current);
 
   test("group advantages", async () => {
     const { rewards, ...byScale } = recording.advantages;
@@ -180,7 +189,7 @@ function describeCoverage(recording, exact) {
 }
 
 function describeSubject(recording, options, declare) {
-  describe(`${recording.source.architecture.family} on ${options.backend} in ${options.precision}`, () => {
+  describe(`${recording.name} on ${options.backend} in ${options.precision}`, () => {
     let subject;
     before(async () => {
       subject = await Subject.open(recording, options);
@@ -208,6 +217,63 @@ export async function describeParity(dir) {
     }
   }
   await describeObjectives(join(dir, "qwen2"), recordings[FAMILIES.indexOf("qwen2")], exact);
+}
+
+/** Ways to lay out a pass. In the small ones a group's prompt spans several micro-batches. */
+const LAYOUTS = {
+  "in one micro-batch": {},
+  "in small micro-batches": { tokens: SEQUENCE_TOKENS, headRows: 7 },
+  "with everything kept": { tokens: SEQUENCE_TOKENS, keepAll: true },
+  "with recomputation": { tokens: SEQUENCE_TOKENS, recompute: true },
+};
+
+/** What the engine promises of any model on the CPU, whatever was recorded. */
+function describeInvariants(recording, options, current) {
+  test("sampling gives the training pass's bytes", async () => {
+    const { engine, adapters } = current();
+    const [{ prompt }] = recording.examples;
+    const sampler = engine.sampler(adapters.policy);
+    const replies = await Promise.all(
+      [9, 40, 23].map((maxNewTokens, i) => sampler.sample({ prompt, maxNewTokens, temperature: 1, key: [i] })),
+    );
+    const examples = replies.map(({ tokens }) => ({ prompt, completion: tokens }));
+    assert.deepEqual(flat(await current().logProbs("policy", examples)), flat(replies.map(({ logProbs }) => logProbs)));
+  });
+
+  test("quantised weights give the gradient of the values that they stand for", () =>
+    withDequantised(recording.source, "nf4", async (source) => {
+      const gradientOf = (each, precision) =>
+        withSubject(each, { ...options, precision }, (subject) => subject.gradient("sft"));
+      assert.deepEqual(await gradientOf(recording, "nf4"), await gradientOf({ ...recording, source }, "bf16"));
+    }));
+}
+
+/** Declares the tests for each recording in `dir` of a row of OTHERS in tiny_models.py, on the back ends given for its name. */
+export async function describeOthers(dir, backendsFor) {
+  const exact = { backend: (await cpuBackends())[0], precision: "fp32" };
+  for (const name of readdirSync(dir).filter((each) => !FAMILIES.includes(each))) {
+    const recording = await readRecording(join(dir, name));
+    for (const { name: backend, precisions } of await backendsFor(name)) {
+      for (const precision of precisions) {
+        const options = { backend, precision };
+        describeSubject(recording, options, (current) => {
+          if (precision === "bf16") {
+            describeBf16Passes(recording, ["sft"], current);
+            if (backend.startsWith("cuda")) describeBf16Sampling(recording, exact, current);
+            else describeInvariants(recording, options, current);
+            return;
+          }
+          describeFp32Passes(recording, current);
+          for (const [how, passes] of Object.entries(LAYOUTS)) {
+            test(`the sft gradient ${how}`, () =>
+              withSubject(recording, { ...options, passes }, async (subject) =>
+                assertMatrices((await subject.gradient("sft")).matrices, recording.matrices("sft")),
+              ));
+          }
+        });
+      }
+    }
+  }
 }
 
 /** Declares the tests for what record_model.py wrote in `dir`. A quantised `precision` must leave its model's values as they are. */

@@ -5,6 +5,7 @@
 
 import argparse
 import random
+import zlib
 from pathlib import Path
 
 import torch
@@ -20,13 +21,14 @@ from peft_passes import (
     padded,
     policy_scores,
     random_examples,
+    record_passes,
     save_adapters,
     save_recording,
     sft_loss,
     trained,
 )
 from record_objectives import record_objectives
-from tiny_models import FAMILIES, TRL_SETTINGS, VOCAB, base_model, word_tokenizer
+from tiny_models import FAMILIES, OTHERS, TRL_SETTINGS, VOCAB, base_model, word_tokenizer
 from transformers import set_seed
 from transformers.utils import logging
 from trl import GRPOConfig, GRPOTrainer
@@ -121,6 +123,17 @@ def greedy(model, prompt):
     return {**example, "logProbs": log_probs(model, [example])[0].tolist()}
 
 
+def greedy_replies(model, examples):
+    return {"maxNewTokens": GREEDY_TOKENS, "replies": [greedy(model, each["prompt"]) for each in examples[:12:4]]}
+
+
+def record_other(folder, config, lora, groups):
+    base_model(config).save_pretrained(folder / "model")
+    save_adapters(folder, lora)
+    examples = random_examples(groups, VOCAB)
+    record_passes(folder, examples, greedy=greedy_replies(load(folder, torch.float32), examples))
+
+
 def record(folder, config, lora, groups):
     base_model(config).save_pretrained(folder / "model")
     save_adapters(folder, lora)
@@ -148,10 +161,7 @@ def record(folder, config, lora, groups):
             "rewards": odd_rewards,
             **{scale: trl_advantages(folder, odd_rewards, scale).tolist() for scale in ["none", "group"]},
         },
-        "greedy": {
-            "maxNewTokens": GREEDY_TOKENS,
-            "replies": [greedy(model, each["prompt"]) for each in examples[:12:4]],
-        },
+        "greedy": greedy_replies(model, examples),
         "bf16Errors": bf16_errors((scores, gradients), (rough_scores, rough_gradients)),
     }
     norms, gradients["adamW"] = adamw_steps(model, examples)
@@ -164,10 +174,16 @@ def main():
     parser.add_argument("out", type=Path)
     parser.add_argument("--seed", type=int, required=True)
     parser.add_argument("--size", type=int, default=1, help="multiplies the number of groups")
+    parser.add_argument("--only", nargs="+", choices=OTHERS, help="records just these rows of OTHERS")
     args = parser.parse_args()
     logging.disable_progress_bar()
     # The models are too small to gain from more.
     torch.set_num_threads(1)
+    for name in args.only or OTHERS:
+        set_seed(args.seed + zlib.crc32(name.encode()) // 2)
+        record_other(args.out / name, *OTHERS[name], GROUPS * args.size)
+    if args.only:
+        return
     for index, (family, (config, lora)) in enumerate(FAMILIES.items()):
         set_seed(args.seed * len(FAMILIES) + index)
         record(args.out / family, config, lora, GROUPS * args.size)

@@ -3,6 +3,7 @@
 import json
 import math
 import random
+import re
 
 import torch
 from peft import PeftModel
@@ -70,11 +71,12 @@ def policy_scores(folder, dtype, examples, device="cpu"):
 
 
 def adapter_values(model, read):
-    """By projection and matrix, as `model.layers.0.mlp.up_proj.A`."""
-    values = {name: read(each).to("cpu", copy=True) for name, each in model.named_parameters() if each.requires_grad}
+    """By projection and matrix, as `model.layers.0.mlp.up_proj.A`. Text gives no gradient to a multimodal model's towers."""
+    values = {name: read(each) for name, each in model.named_parameters() if each.requires_grad}
     return {
-        name.removeprefix("base_model.model.").removesuffix(".default.weight").replace("lora_", ""): each
+        re.sub(r"^base_model\.model\.|language_model\.|lora_|\.default\.weight$", "", name): each.to("cpu", copy=True)
         for name, each in values.items()
+        if each is not None
     }
 
 
@@ -116,3 +118,21 @@ def save_recording(folder, expected, gradients):
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")
     tensors = {f"{kind}.{name}": values for kind, each in gradients.items() for name, values in each.items()}
     save_file(tensors, folder / "expected.safetensors")
+
+
+def record_passes(folder, examples, device="cpu", **more):
+    """Records each policy's log-probabilities and the SFT gradient, with PyTorch's own errors in bf16."""
+
+    def results(dtype):
+        model = load(folder, dtype, device=device)
+        return policy_scores(folder, dtype, examples, device)[0], {"sft": gradient(model, sft_loss(model, examples))}
+
+    exact, rough = results(torch.float32), results(torch.bfloat16)
+    scores, gradients = exact
+    expected = {
+        "examples": examples,
+        "logProbs": {name: values.tolist() for name, values in scores.items()},
+        "grpo": {"temperature": TEMPERATURE},
+        "bf16Errors": bf16_errors(exact, rough),
+    }
+    save_recording(folder, {**expected, **more}, gradients)

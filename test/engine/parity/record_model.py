@@ -5,27 +5,11 @@ from pathlib import Path
 
 import torch
 from peft import LoraConfig
-from peft_passes import (
-    TEMPERATURE,
-    bf16_errors,
-    gradient,
-    load,
-    policy_scores,
-    random_examples,
-    save_adapters,
-    save_recording,
-    sft_loss,
-)
-from tiny_models import PROJECTIONS
+from peft_passes import random_examples, record_passes, save_adapters
 from transformers import AutoConfig, set_seed
 
 # Long enough for several tiles of queries and of keys, and for the paths that a real step takes.
 GROUPS = [(101, [200, 1, 77, 300]), (90, [130, 45, 256, 19])]
-
-
-def results(folder, dtype, examples, device):
-    model = load(folder, dtype, device=device)
-    return policy_scores(folder, dtype, examples, device)[0], {"sft": gradient(model, sft_loss(model, examples))}
 
 
 def record(model, out, device, groups=GROUPS):
@@ -34,17 +18,8 @@ def record(model, out, device, groups=GROUPS):
     torch.set_float32_matmul_precision("highest")
     out.mkdir(parents=True)
     (out / "model").symlink_to(model.resolve())
-    save_adapters(out, LoraConfig(r=16, lora_alpha=32, target_modules=PROJECTIONS))
-    examples = random_examples(groups, AutoConfig.from_pretrained(model).vocab_size)
-    exact, rough = (results(out, dtype, examples, device) for dtype in [torch.float32, torch.bfloat16])
-    scores, gradients = exact
-    expected = {
-        "examples": examples,
-        "logProbs": {name: values.tolist() for name, values in scores.items()},
-        "grpo": {"temperature": TEMPERATURE},
-        "bf16Errors": bf16_errors(exact, rough),
-    }
-    save_recording(out, expected, gradients)
+    save_adapters(out, LoraConfig(r=16, lora_alpha=32, target_modules="all-linear"))
+    record_passes(out, random_examples(groups, AutoConfig.from_pretrained(model).get_text_config().vocab_size), device)
 
 
 def main():

@@ -1,7 +1,7 @@
 /** Reads what generate.py recorded for one model, and computes the same things on our engine. */
 import assert from "node:assert/strict";
 import { readFile } from "node:fs/promises";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { openBackend } from "#dist/engine/device/backends.js";
 import { openWeights } from "#dist/engine/model/files/open.js";
 import { readPeftAdapter } from "#dist/engine/model/files/peft.js";
@@ -35,6 +35,7 @@ export async function readRecording(dir) {
   return {
     ...JSON.parse(await readFile(join(dir, "expected.json"), "utf8")),
     config: JSON.parse(await readFile(join(dir, "model", "config.json"), "utf8")),
+    name: basename(dir),
     source,
     adapters: { policy, reference: await readPeftAdapter(join(dir, "reference"), source.architecture) },
     /** The recorded `sft` or `grpo` gradient, or the `adamW` change, as `matricesOf` gives an adapter. */

@@ -5,7 +5,14 @@ import tempfile
 import torch
 from peft import LoraConfig, get_peft_model
 from tokenizers import Tokenizer, models
-from transformers import AutoModelForCausalLM, LlamaConfig, PreTrainedTokenizerFast, Qwen2Config, Qwen3Config
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    LlamaConfig,
+    PreTrainedTokenizerFast,
+    Qwen2Config,
+    Qwen3Config,
+)
 
 VOCAB = 131
 END = 2
@@ -59,6 +66,137 @@ FAMILIES = {
     ),
 }
 
+SMALL = {
+    **SHARED,
+    "hidden_size": 24,
+    "intermediate_size": 20,
+    "num_attention_heads": 2,
+    "num_key_value_heads": 1,
+    "head_dim": 16,
+    "tie_word_embeddings": True,
+    "pad_token_id": None,
+    "bos_token_id": None,
+}
+# Shorter than the longest prompt, and than most completions.
+WINDOW = 11
+SLIDING, FULL = "sliding_attention", "full_attention"
+TOWER = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+
+
+def small(model_type, **settings):
+    return AutoConfig.for_model(model_type, **{**SMALL, **settings})
+
+
+def multimodal(model_type, towers, **settings):
+    return AutoConfig.for_model(model_type, text_config={**SMALL, **settings}, eos_token_id=END, **towers)
+
+
+def all_linear(**settings):
+    return LoraConfig(**{"r": 2, "lora_alpha": 3, "target_modules": "all-linear", **settings})
+
+
+# A row for each other family, and for each other way to configure one. Only their passes and greedy replies are
+# recorded, as the losses and the optimiser are the same for all.
+OTHERS = {
+    "qwen3-window-yarn": (
+        small(
+            "qwen3",
+            use_sliding_window=True,
+            sliding_window=WINDOW,
+            max_window_layers=1,
+            rope_parameters={
+                "rope_type": "yarn",
+                "rope_theta": 100.0,
+                "factor": 4.0,
+                "original_max_position_embeddings": 64,
+            },
+        ),
+        all_linear(exclude_modules=["layers.0.mlp.up_proj", "k_proj"]),
+    ),
+    "mistral": (
+        small("mistral", sliding_window=WINDOW, tie_word_embeddings=False),
+        all_linear(target_modules=PROJECTIONS, layers_to_transform=[1]),
+    ),
+    "smollm3": (small("smollm3", no_rope_layer_interval=2), all_linear()),
+    "granite": (
+        small(
+            "granite", embedding_multiplier=3.0, attention_multiplier=0.2, residual_multiplier=0.6, logits_scaling=1.5
+        ),
+        all_linear(),
+    ),
+    "granite4": (
+        small(
+            "granitemoehybrid",
+            layer_types=["attention"] * 2,
+            num_local_experts=0,
+            shared_intermediate_size=28,
+            position_embedding_type="rope",
+            mamba_n_heads=2,
+            embedding_multiplier=3.0,
+            attention_multiplier=0.2,
+            residual_multiplier=0.6,
+            logits_scaling=1.5,
+        ),
+        all_linear(),
+    ),
+    "phi3": (
+        small(
+            "phi3",
+            hidden_size=64,
+            head_dim=32,
+            sliding_window=3 * WINDOW,
+            original_max_position_embeddings=128,
+            rope_parameters={
+                "rope_type": "longrope",
+                "rope_theta": 100.0,
+                "partial_rotary_factor": 0.5,
+                "short_factor": [1 + i / 4 for i in range(8)],
+                "long_factor": [1.0 + i for i in range(8)],
+            },
+        ),
+        all_linear(),
+    ),
+    "gemma3": (
+        multimodal(
+            "gemma3",
+            {"vision_config": {**TOWER, "image_size": 4, "patch_size": 2}, "mm_tokens_per_image": 1},
+            layer_types=[SLIDING, FULL],
+            sliding_window=WINDOW,
+            query_pre_attn_scalar=12,
+            rope_parameters={
+                SLIDING: {"rope_type": "default", "rope_theta": 100.0},
+                FULL: {"rope_type": "linear", "rope_theta": 1e4, "factor": 8.0},
+            },
+        ),
+        all_linear(),
+    ),
+    "gemma4": (
+        multimodal(
+            "gemma4",
+            {
+                "vision_config": {
+                    **TOWER,
+                    "num_key_value_heads": 1,
+                    "head_dim": 8,
+                    "patch_size": 2,
+                    "position_embedding_size": 4,
+                }
+            },
+            pad_token_id=0,
+            num_hidden_layers=5,
+            layer_types=[SLIDING, FULL, SLIDING, SLIDING, FULL],
+            num_kv_shared_layers=3,
+            use_double_wide_mlp=True,
+            sliding_window=WINDOW,
+            global_head_dim=32,
+            hidden_size_per_layer_input=8,
+            vocab_size_per_layer_input=VOCAB,
+            final_logit_softcapping=5.0,
+        ),
+        all_linear(),
+    ),
+}
+
 # Attention scores and logits then have a deviation near 2, so both distributions are peaked.
 GAINS = {"q_proj": 1.4, "k_proj": 1.4, "q_norm": 1.4, "k_norm": 1.4, "embed_tokens": 2.0, "lm_head": 2.0}
 
@@ -84,13 +222,19 @@ def base_model(config):
     model = AutoModelForCausalLM.from_config(config, dtype=torch.float32)
     for name, values in model.named_parameters():
         module, kind = name.split(".")[-2:]
-        gain = GAINS.get(module, 1.0)
+        # Gemma 4 does not scale its attention scores.
+        is_unscaled = config.model_type == "gemma4" and module in ("q_norm", "k_norm")
+        gain = 0.65 if is_unscaled else GAINS.get(module, 1.0)
         if kind == "bias":
             values.normal_(0, 0.5)
         elif values.dim() == 1:
-            values.normal_(gain, 0.3 * gain)
+            # Some families store a gain as its difference from 1, and so start it at 0.
+            values.normal_(gain - float(not values.any()), 0.3 * gain)
         else:
             values.normal_(0, gain * values.size(1) ** -0.5)
+    for name, values in model.named_buffers():
+        if name.endswith("layer_scalar"):
+            values.uniform_(0.5, 1.2)
     if config.model_type == "qwen2":
         # As in Qwen2.5, a slowly turning element of each key head has a very large bias.
         model.model.layers[0].self_attn.k_proj.bias.view(-1, config.head_dim)[:, -1].normal_(100, 5)

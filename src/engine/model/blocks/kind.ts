@@ -5,7 +5,8 @@ import type { Tensors } from "../activations.js";
 import type { Block } from "../types.js";
 import type { BlockWeights, ModelShape } from "../weights.js";
 
-export type Shapes = Record<string, Shape>;
+/** All blocks that ask for a shape with the same `sharedAs` get one tensor, by which they can pass values on. */
+export type Shapes = Record<string, Shape & { sharedAs?: string }>;
 
 /** Makes the shapes of tensors with a row for each token, in the activation type or in fp32. */
 export interface PerToken {
@@ -37,6 +38,7 @@ export interface Site<B extends Block, Name extends string = string> {
   weights: BlockWeights;
   eps: number;
   t: Record<Name | "result", Tensor>;
+  tokens: Tensor;
   positions: Tensor;
   batch: Batch;
   /** Empty unless it samples. */
@@ -53,6 +55,8 @@ export interface BackwardSite<B extends Block, Name extends string = string> ext
   carried: Partial<Tensors>;
   /** −1 for each row that predicts no trained token, as the rows of a shared prompt do not. */
   targetOfRow: Tensor;
+  /** The blocks after it, whose backward passes have run. */
+  later: readonly Block[];
   /** Ops that fill cheap tensors, or none if those were kept. */
   again(...ops: Op[]): Op[];
 }

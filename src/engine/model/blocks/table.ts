@@ -2,8 +2,9 @@ import type { Block } from "../types.js";
 import { attention } from "./attention.js";
 import type { BlockKind } from "./kind.js";
 import { mlp } from "./mlp.js";
+import { layerEmbeddings, layerInput } from "./per-layer.js";
 
-const KINDS = { attention, mlp };
+const KINDS = { attention, mlp, layerEmbeddings, layerInput };
 
 export function kindOf({ kind }: Block): BlockKind<Block> {
   return KINDS[kind as keyof typeof KINDS] as BlockKind<Block>;

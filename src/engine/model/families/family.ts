@@ -5,6 +5,7 @@ import type { Attention } from "../blocks/attention.js";
 import type { Mlp } from "../blocks/mlp.js";
 import { parseWith, unsupported } from "../files/json.js";
 import { readRope, ropeKeys } from "../files/rope.js";
+import { stackOf } from "../parts.js";
 import type { Architecture, Block, Projection, Rope, Vector } from "../types.js";
 
 /** Describes the model of a parsed `config.json`. Anything unsupported is an InputError that starts with `where`. */
@@ -31,6 +32,11 @@ const usualKeys = z.looseObject({
   attention_bias: z.boolean().default(false),
   mlp_bias: z.boolean().default(false),
   layer_types: z.array(z.string()).nullish(),
+  sliding_window: z
+    .int()
+    .min(1)
+    .max(2 ** 30)
+    .nullish(),
   ...ropeKeys.shape,
 });
 export type Config = z.infer<typeof usualKeys> & { where: string };
@@ -62,6 +68,24 @@ export function layerTypes<const Type extends string>(
   );
 }
 
+/** Each layer's window, if it has one. Without `layer_types`, `slides` says which do. */
+export function windowsOf(config: Config, slides: (layer: number) => boolean): (number | undefined)[] {
+  const types = layerTypes(config, ["full_attention", "sliding_attention"], (layer) =>
+    slides(layer) ? "sliding_attention" : "full_attention",
+  );
+  if (!config.sliding_window && types.includes("sliding_attention"))
+    throw new InputError(
+      `${config.where}: some layers have sliding_attention, and there is no sliding_window in use. Fix or replace the file.`,
+    );
+  return types.map((type) => (type === "sliding_attention" ? config.sliding_window! : undefined));
+}
+
+/** Refuses a config that turns on any of these. */
+export function requireOff(config: Config, keys: readonly string[]): void {
+  const key = keys.find((each) => config[each]);
+  if (key) throw unsupported(config.where, `${key} ${JSON.stringify(config[key])}`, "Use a model without it.");
+}
+
 /** The gains of the norm called `module`. */
 export function gains(module: string, count: number): Vector {
   return { name: `${module}.weight`, shape: [count] };
@@ -69,6 +93,12 @@ export function gains(module: string, count: number): Vector {
 
 export function projection(name: string, rows: number, cols: number, bias = false): Projection {
   return { name, rows, cols, bias };
+}
+
+/** A product whose projections the checkpoint holds as one module. */
+export function fused(name: string, projections: readonly Projection[]): Projection[] {
+  const { rows, cols } = stackOf(projections);
+  return [projection(name, rows, cols, projections[0]!.bias)];
 }
 
 export function headsOf(config: Config) {
@@ -79,8 +109,8 @@ export function headsOf(config: Config) {
     throw new InputError(`${where}: ${fault}. Fix or replace the file.`);
   }
   const headDim = config.head_dim ?? Math.floor(config.hidden_size / heads);
-  if (headDim === 0 || headDim % 16 !== 0 || headDim > 256) {
-    const advice = "Use a model where it is a multiple of 16, up to 256.";
+  if (headDim === 0 || headDim % 16 !== 0 || headDim > 512) {
+    const advice = "Use a model where it is a multiple of 16, up to 512.";
     throw unsupported(where, `a head size (head_dim) of ${headDim}`, advice);
   }
   return { heads, kvHeads, headDim };
@@ -120,14 +150,15 @@ export function attentionOf(config: Config, layer: string, options: AttentionOpt
 /** The MLP under Llama's names. */
 export function mlpOf(config: Config, layer: string, { bias = false } = {}): Mlp {
   const { hidden_size: hidden, intermediate_size: width, hidden_act, where } = config;
-  if (!["silu", "swish"].includes(hidden_act)) {
-    throw unsupported(where, `hidden_act "${hidden_act}"`, 'Use a model with "silu".');
-  }
+  const gelu = ["gelu_pytorch_tanh", "gelu_new"].includes(hidden_act);
+  if (!gelu && !["silu", "swish"].includes(hidden_act))
+    throw unsupported(where, `the activation "${hidden_act}"`, 'Use a model with "silu" or "gelu_pytorch_tanh".');
   const name = `${layer}.mlp`;
   return {
     kind: "mlp",
     name,
     width,
+    ...(gelu && { gelu }),
     norm: gains(`${layer}.post_attention_layernorm`, hidden),
     products: {
       gateUp: ["gate_proj", "up_proj"].map((module) => projection(`${name}.${module}`, width, hidden, bias)),
@@ -138,13 +169,15 @@ export function mlpOf(config: Config, layer: string, { bias = false } = {}): Mlp
 
 /** A model whose layers have the blocks that `blocksOf` gives for each one's name and number. */
 export function decoderOf(config: Config, blocksOf: (layer: string, index: number) => Block[]): ReturnType<Family> {
+  const layers = Array.from({ length: config.num_hidden_layers }, (_, i) => blocksOf(`model.layers.${i}`, i));
+  const reaches = layers.flat().flatMap(({ rope }) => rope?.maxPositions ?? []);
   return {
     hidden: config.hidden_size,
     vocab: config.vocab_size,
-    maxPositions: config.max_position_embeddings,
+    maxPositions: reaches.length > 0 ? Math.min(...reaches) : config.max_position_embeddings,
     normEps: config.rms_norm_eps,
     tiedEmbeddings: config.tie_word_embeddings,
-    layers: Array.from({ length: config.num_hidden_layers }, (_, index) => blocksOf(`model.layers.${index}`, index)),
+    layers,
     finalNorm: gains("model.norm", config.hidden_size),
   };
 }

@@ -5,19 +5,35 @@ import { FAMILIES } from "../families/table.js";
 import type { Architecture } from "../types.js";
 import { parseWith, unsupported } from "./json.js";
 
-const EXPERT_KEYS = ["num_experts", "num_local_experts", "n_routed_experts"];
+const EXPERT_KEYS = ["num_experts", "num_local_experts", "n_routed_experts", "enable_moe_block"];
+
+const typed = z.looseObject({ model_type: z.string() });
+const nested = typed.extend({ text_config: z.looseObject({}).nullish() });
+
+/** The config of the text model: all of a parsed `config.json`, or the part of a multimodal one. */
+export function textConfig(json: unknown, where: string): z.infer<typeof typed> {
+  const { text_config: text, ...whole } = parseWith(nested, json, where);
+  if (!text || !Object.hasOwn(FAMILIES, `${whole.model_type}_text`)) return { ...text, ...whole };
+  const shared = ["tie_word_embeddings", "eos_token_id"].filter((key) => whole[key] != null);
+  return {
+    ...text,
+    ...Object.fromEntries(shared.map((key) => [key, whole[key]])),
+    model_type: `${whole.model_type}_text`,
+  };
+}
 
 /** The architecture in a parsed `config.json`. Anything unsupported is an InputError that starts with `where`. */
 export function parseArchitecture(json: unknown, where: string): Architecture {
-  const config = parseWith(z.looseObject({ model_type: z.string() }), json, where);
-  const advice = `Use a dense model whose model_type is one of ${Object.keys(FAMILIES).join(", ")}.`;
+  const [whole, config] = [parseWith(typed, json, where), textConfig(json, where)];
+  const [type, family] = [whole.model_type, config.model_type];
+  const advice = `Use a dense model whose model_type is one of ${Object.keys(FAMILIES).join(", ").replaceAll("_text", "")}.`;
   const experts = EXPERT_KEYS.find((key) => config[key]);
-  if (experts) throw unsupported(where, `a mixture of experts (model_type "${config.model_type}", ${experts})`, advice);
-  if (!Object.hasOwn(FAMILIES, config.model_type))
-    throw unsupported(where, `model_type "${config.model_type}"`, advice);
-  const quantised = ["quantization_config", "quantization"].find((key) => config[key]);
+  if (experts) throw unsupported(where, `a mixture of experts (model_type "${type}", ${experts})`, advice);
+  if (!Object.hasOwn(FAMILIES, family)) throw unsupported(where, `model_type "${type}"`, advice);
+  const quantised = ["quantization_config", "quantization"].find((key) => whole[key] || config[key]);
   if (quantised) throw unsupported(where, `a quantised model (${quantised})`, "Use its bf16, fp16 or fp32 original.");
-  return { family: config.model_type, ...FAMILIES[config.model_type]!(config, where) };
+  if (type === family) return { family, ...FAMILIES[family]!(config, where) };
+  return { family, wrapper: type, ...FAMILIES[family]!(config, `${where}, text_config`) };
 }
 
 /** The `eos_token_id` values of a parsed `config.json` or `generation_config.json`. */

@@ -4,7 +4,7 @@ import { InputError } from "../../../support/errors.js";
 import { readJsonFile } from "../../../support/files.js";
 import { isRun, RUN_FILES } from "../../../support/run-layout.js";
 import type { ModelSource } from "../types.js";
-import { parseArchitecture, parseEndTokens } from "./config.js";
+import { parseArchitecture, parseEndTokens, textConfig } from "./config.js";
 import { fetchModel, isHubName, type ModelProgress } from "./hub.js";
 import { FILES } from "./names.js";
 import { type Chat, openChat, type TemplateChoice } from "./text-files.js";
@@ -49,7 +49,7 @@ export async function readConfigs(dir: string): Promise<Omit<ModelSource, "tenso
   const generation = existsSync(generationPath) ? await readJsonFile(generationPath) : {};
   const stopTokens = new Set([
     ...parseEndTokens(generation, generationPath, architecture.vocab),
-    ...parseEndTokens(config, configPath, architecture.vocab),
+    ...parseEndTokens(textConfig(config, configPath), configPath, architecture.vocab),
   ]);
   return { architecture, stopTokens: [...stopTokens] };
 }

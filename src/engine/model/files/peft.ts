@@ -6,22 +6,21 @@ import { z } from "zod";
 import { InputError } from "../../../support/errors.js";
 import { jsonText, replaceFolder } from "../../../support/files.js";
 import { QUANTISATIONS } from "../../device/tensor.js";
-import { adaptedProjections, targetsOf } from "../parts.js";
-import { type AdapterWeights, type Architecture, type LoraShape, PROJECTIONS } from "../types.js";
+import { adaptedProjections, projectionsOf, targetOf, targetsOf } from "../parts.js";
+import type { AdapterWeights, Architecture, LoraShape } from "../types.js";
 import { parseWith, readJsonWith, unsupported } from "./json.js";
+import { moduleName, textName } from "./multimodal.js";
 import { FILES } from "./names.js";
+import { choiceKeys, choicesOf, targetingOf } from "./peft-targets.js";
 import { readSafetensorsHeader, readTensor, type TensorEntry, writeSafetensors } from "./safetensors.js";
 import type { TrainedPrompt } from "./trained-prompt.js";
 import { widen } from "./values.js";
 import { requireShapes } from "./weights.js";
 
-const ADVICE = `Use a plain LoRA adapter on any of ${PROJECTIONS.join(", ")}, in every layer.`;
+const ADVICE = "Use a plain LoRA adapter on the projections inside the model's layers.";
 
 const configSchema = z.looseObject({
-  r: z.int().positive(),
-  lora_alpha: z.number().positive().default(8),
-  use_rslora: z.boolean().default(false),
-  target_modules: z.union([z.string(), z.array(z.string())]).nullish(),
+  ...choiceKeys.shape,
   /** Our own key, which PEFT passes over with a warning. */
   base_precision: z.enum(QUANTISATIONS).optional(),
 });
@@ -30,7 +29,7 @@ type Config = z.infer<typeof configSchema>;
 /** Settings that are read, or that do not change what a trained adapter computes. Any other must be off. */
 const UNDERSTOOD = new Set([
   ...Object.keys(configSchema.shape),
-  ...["peft_type", "bias", "init_lora_weights", "exclude_modules", "layers_to_transform", "layers_pattern"],
+  ...["peft_type", "bias", "init_lora_weights", "layers_pattern"],
   ...["task_type", "base_model_name_or_path", "revision", "auto_mapping", "peft_version", "inference_mode"],
   ...["lora_dropout", "megatron_core", "qalora_group_size", "eva_config", "ensure_weight_tying", "runtime_config"],
 ]);
@@ -58,33 +57,38 @@ function tensorName(module: string, half: "a" | "b"): string {
 }
 
 /** The adapter's tensors, layer by layer. */
-function adapterLayouts(architecture: Architecture, lora: Omit<LoraShape, "alpha">) {
+function adapterLayouts(architecture: Architecture, lora: LoraShape) {
   return adaptedProjections(architecture, lora).flatMap(({ name: module, rows, cols }) =>
     (["a", "b"] as const).map((half) => {
       const shape = half === "a" ? [lora.rank, cols] : [rows, lora.rank];
-      return { name: tensorName(module, half), dtype: "f32" as const, shape, module, half };
+      return { name: tensorName(moduleName(module, architecture), half), dtype: "f32" as const, shape, module, half };
     }),
   );
 }
 
-/** The targets, by the tensors that were saved: `target_modules` may be a pattern, and other keys narrow it. */
-function savedTargets(entries: readonly TensorEntry[], known: readonly string[], path: string): LoraShape["targets"] {
-  const targets = entries.map(({ name }) => {
-    const module = /\.(\w+)\.lora_[AB]\.weight$/.exec(name)?.[1];
-    const target = known.find((projection) => projection === module);
-    if (!target) throw unsupported(path, `tensor ${name}`, ADVICE);
-    return target;
-  });
-  if (targets.length === 0) throw new InputError(`${path} has no tensors. Save the adapter again.`);
-  return known.filter((projection) => targets.includes(projection));
+/** The tensors that act on text, by the names that they would have for a text model, and each module's name in the file. */
+function textTensors(saved: readonly TensorEntry[], architecture: Architecture, path: string) {
+  const targets = targetsOf(architecture);
+  const [entries, storedNames] = [new Map<string, TensorEntry>(), new Map<string, string>()];
+  for (const entry of saved) {
+    const [, stored, half] = /^base_model\.model\.(.+)\.lora_([AB])\.weight$/.exec(entry.name) ?? [];
+    const module = stored && textName(stored, architecture);
+    if (stored && !module) continue;
+    if (!module || !targets.includes(targetOf(module))) throw unsupported(path, `tensor ${entry.name}`, ADVICE);
+    entries.set(tensorName(module, half === "A" ? "a" : "b"), entry);
+    storedNames.set(module, stored!);
+  }
+  if (entries.size === 0) throw new InputError(`${path} has no tensors for the text model. Save the adapter again.`);
+  return { entries, storedNames };
 }
 
-/** Throws if a list in `target_modules` and the tensors disagree, since PEFT would then run another adapter. */
-function requireListed(listed: Config["target_modules"], targets: readonly string[], where: string): void {
-  if (!Array.isArray(listed)) return;
-  const named = listed.map((module) => module.split(".").at(-1));
-  const odd = PROJECTIONS.find((projection) => named.includes(projection) !== targets.includes(projection));
-  if (odd) throw new InputError(`${where}: target_modules and the tensors disagree on ${odd}. Save the adapter again.`);
+/** `values` as rows of `from` values, each filled with zeros up to `to`. */
+function padded(values: Float32Array, from: number, to: number): Float32Array {
+  if (from === to) return values;
+  const result = new Float32Array((values.length / from) * to);
+  for (let row = 0; row * from < values.length; row++)
+    result.set(values.subarray(row * from, (row + 1) * from), row * to);
+  return result;
 }
 
 async function readMatrix(entry: TensorEntry): Promise<Float32Array> {
@@ -93,7 +97,10 @@ async function readMatrix(entry: TensorEntry): Promise<Float32Array> {
   throw new InputError(`${entry.path}: tensor ${entry.name} holds NaN or infinity. Use an earlier checkpoint.`);
 }
 
-/** Reads an adapter for `architecture`. One that does not fit, or is not plain LoRA or rsLoRA, is an InputError. */
+/**
+ * Reads an adapter for `architecture`. One that does not fit, or is not plain LoRA or rsLoRA, is an InputError. Where
+ * modules differ in rank or scale, it is the same function with one of each: zeros fill the ranks, and B takes the scale.
+ */
 export async function readPeftAdapter(dir: string, architecture: Architecture): Promise<AdapterWeights> {
   const configPath = join(dir, FILES.adapterConfig);
   const path = join(dir, FILES.adapterWeights);
@@ -101,26 +108,34 @@ export async function readPeftAdapter(dir: string, architecture: Architecture): 
   if (!existsSync(path) && existsSync(join(dir, "adapter_model.bin"))) {
     throw unsupported(dir, "the format of adapter_model.bin", "Save the adapter as safetensors with save_pretrained.");
   }
-  const saved = await readSafetensorsHeader(path);
-  const rank = config.r;
-  const targets = savedTargets(saved, targetsOf(architecture), path);
-  requireListed(config.target_modules, targets, configPath);
-  const layouts = adapterLayouts(architecture, { rank, targets });
-  const narrowing = ["layers_to_transform", "exclude_modules"].find((key) => config[key] != null);
-  if (narrowing && saved.length < layouts.length)
-    throw unsupported(configPath, `leaving layers out (${narrowing})`, ADVICE);
-  const entries = new Map(saved.map((entry) => [entry.name, entry]));
-  const shapes = new Map(layouts.map(({ name, shape }) => [name, shape]));
-  requireShapes(entries, shapes, { where: path, basis: `rank ${rank} on this base model` });
-
-  const matrices: AdapterWeights["matrices"] = new Map();
-  for (const module of new Set(layouts.map((layout) => layout.module))) {
-    const read = (half: "a" | "b") => readMatrix(entries.get(tensorName(module, half))!);
-    matrices.set(module, { a: await read("a"), b: await read("b") });
+  const { entries, storedNames } = textTensors(await readSafetensorsHeader(path), architecture, path);
+  const projections = projectionsOf(architecture);
+  const choices = choicesOf(config, projections, storedNames, configPath);
+  const stray = projections.find(({ name }) => storedNames.has(name) && !choices.some((each) => each.name === name));
+  if (stray) {
+    const fault = `target_modules and the tensors disagree on ${targetOf(stray.name)} (${stray.name})`;
+    throw new InputError(`${configPath}: ${fault}. Save the adapter again.`);
   }
-  // rsLoRA scales by alpha / √rank.
-  const alpha = config.lora_alpha * (config.use_rslora ? Math.sqrt(rank) : 1);
-  return { rank, alpha, targets, matrices, ...(config.base_precision && { trainedOn: config.base_precision }) };
+  const shapes = choices.flatMap(({ name, rank, rows, cols }): [string, number[]][] => [
+    [tensorName(name, "a"), [rank, cols]],
+    [tensorName(name, "b"), [rows, rank]],
+  ]);
+  requireShapes(entries, new Map(shapes), { where: path, basis: `rank ${config.r} on this base model` });
+
+  const { rank, alpha } = choices.reduce((widest, each) => (each.rank > widest.rank ? each : widest));
+  const matrices: AdapterWeights["matrices"] = new Map();
+  for (const own of choices) {
+    const read = (half: "a" | "b") => readMatrix(entries.get(tensorName(own.name, half))!);
+    const [a, b, ratio] = [await read("a"), await read("b"), own.alpha / own.rank / (alpha / rank)];
+    const scaled = ratio === 1 ? b : b.map((value) => value * ratio);
+    matrices.set(own.name, { a: padded(a, a.length, rank * own.cols), b: padded(scaled, own.rank, rank) });
+  }
+  const targets = targetsOf(architecture).filter((target) => choices.some(({ name }) => targetOf(name) === target));
+  const excluded = adaptedProjections(architecture, { targets }).flatMap(({ name }) =>
+    matrices.has(name) ? [] : name,
+  );
+  const trainedOn = config.base_precision;
+  return { rank, alpha, targets, matrices, ...(excluded.length > 0 && { excluded }), ...(trainedOn && { trainedOn }) };
 }
 
 export interface PeftOptions {
@@ -142,7 +157,7 @@ export async function writePeftAdapter(dir: string, weights: AdapterWeights, opt
     base_precision: weights.trainedOn,
     r: weights.rank,
     lora_alpha: weights.alpha,
-    target_modules: targetsOf(options.architecture).filter((projection) => weights.targets.includes(projection)),
+    ...targetingOf(options.architecture, weights),
     lora_dropout: 0,
     bias: "none",
     inference_mode: true,

@@ -5,6 +5,7 @@ import { InputError, oneLine } from "../../../support/errors.js";
 import { tensorShapes } from "../parts.js";
 import { type Architecture, EMBEDDING, HEAD, type TensorSource } from "../types.js";
 import { readJsonWith, unsupported } from "./json.js";
+import { textName } from "./multimodal.js";
 import { FILES } from "./names.js";
 import { readSafetensorsHeader, readTensor, type TensorEntry, type TensorLayout } from "./safetensors.js";
 import { widen } from "./values.js";
@@ -14,6 +15,8 @@ export { tensorShapes };
 export interface StoredTensors extends TensorSource {
   /** The model's tensors, in the order of `tensorShapes`. */
   layouts: readonly TensorLayout[];
+  /** All that the files hold, under the names that they have there. `textName` tells which are the model's. */
+  stored: readonly TensorEntry[];
 }
 
 /** Throws unless `entries` are exactly the tensors of `shapes`, which were worked out from `basis`. */
@@ -31,8 +34,8 @@ export function requireShapes(
       throw mismatch(`${entry.path}: tensor ${name} has shape [${actual}], but ${basis} calls for [${expected}]`);
     }
   }
-  for (const { name, path } of entries.values()) {
-    if (!shapes.has(name)) throw mismatch(`${path}: tensor ${name} is unexpected, as ${basis} has no place for it`);
+  for (const [key, { name, path }] of entries) {
+    if (!shapes.has(key)) throw mismatch(`${path}: tensor ${name} is unexpected, as ${basis} has no place for it`);
   }
 }
 
@@ -80,7 +83,14 @@ async function requireCopy(head: TensorEntry, embedding: TensorEntry): Promise<v
 
 /** Checks the weights in `dir` against the architecture. No file stays open. */
 export async function openTensors(dir: string, architecture: Architecture): Promise<StoredTensors> {
-  const entries = await readEntries(dir);
+  const stored = [...(await readEntries(dir)).values()];
+  const entries = new Map<string, TensorEntry>();
+  for (const entry of stored) {
+    const name = textName(entry.name, architecture);
+    if (name && entries.has(name))
+      throw new InputError(`${dir} has tensor ${name} under two names. Save the model again.`);
+    if (name) entries.set(name, entry);
+  }
   const spareHead = architecture.tiedEmbeddings ? entries.get(HEAD) : undefined;
   if (spareHead) entries.delete(HEAD);
   const shapes = tensorShapes(architecture);
@@ -88,6 +98,7 @@ export async function openTensors(dir: string, architecture: Architecture): Prom
   if (spareHead) await requireCopy(spareHead, entries.get(EMBEDDING)!);
   return {
     layouts: [...shapes].map(([name, shape]) => ({ name, shape, dtype: entries.get(name)!.dtype })),
+    stored,
     async read(name, rows) {
       const entry = entries.get(name === HEAD && architecture.tiedEmbeddings ? EMBEDDING : name);
       if (!entry) throw new Error(`The model in ${dir} has no tensor ${name}`);

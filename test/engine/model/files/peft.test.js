@@ -64,8 +64,6 @@ for (const [key, value] of Object.entries({
   peft_type: "IA3",
   use_dora: true,
   modules_to_save: ["lm_head"],
-  rank_pattern: { v_proj: 2 },
-  alpha_pattern: { v_proj: 2 },
   bias: "all",
   lora_bias: true,
   fan_in_fan_out: true,
@@ -79,13 +77,11 @@ for (const [key, value] of Object.entries({
     assertRefused(() => read({ config: { [key]: value } }), new RegExp(`${key} .* is not supported`)));
 }
 
-test("refuses other targets, and layers left out", async () => {
+test("refuses other targets", async () => {
   for (const name of ["lm_head.lora_A.weight", "model.embed_tokens.lora_embedding_A"]) {
     const edit = (tensors) => [...tensors, { ...tensors[0], name: `base_model.model.${name}` }];
     await assertRefused(() => read({ edit }), new RegExp(`${name} is not supported`));
   }
-  const firstLayer = (tensors) => tensors.slice(0, 4);
-  await assertRefused(() => read({ config: { layers_to_transform: 0 }, edit: firstLayer }), /layers_to_transform/);
 });
 
 test("refuses an adapter that is damaged or is for another model", async () => {
