@@ -145,7 +145,8 @@ OTHERS = {
             hidden_size=64,
             head_dim=32,
             sliding_window=3 * WINDOW,
-            original_max_position_embeddings=128,
+            max_position_embeddings=1024,
+            original_max_position_embeddings=256,
             rope_parameters={
                 "rope_type": "longrope",
                 "rope_theta": 100.0,
