@@ -33,6 +33,8 @@ export interface OpenModel extends ChatModel {
   name(): Promise<string>;
   /** How it is to be asked: as the user set it, or else as it was trained, or else by the defaults. */
   readonly prompt: PromptSettings;
+  /** Whether it was trained on the requests of a user's agent, each of which went on from the ids sampled before. */
+  readonly continues?: boolean;
   /** Present for a local model. */
   readonly files?: LocalFiles;
   /** What a loaded model holds, for the plan of another that shares its device. */
@@ -66,12 +68,14 @@ async function openLocal(spec: LocalSpec, options: Opening): Promise<OpenModel> 
   const settings = validated(deviceSettings.strip(), options.hardware ?? {}, "openModel");
   const files = await openForSampling(spec, observer);
   const ofAdapter = adapter === undefined ? undefined : await readTrainedPrompt(adapter);
-  const prompt = promptOf(await readTrainedPrompt(files.dir), ofAdapter, options.prompt);
+  const { continues, ...trained } = { ...defined(await readTrainedPrompt(files.dir)), ...defined(ofAdapter ?? {}) };
+  const prompt = promptOf(trained, options.prompt);
   let loading: Promise<LoadedModel> | undefined;
   let loaded: ChatModel | undefined;
   const opened: OpenModel = {
     name: async () => spec.model,
     prompt,
+    continues,
     files,
     memory: {},
     async load(size = usualSize) {

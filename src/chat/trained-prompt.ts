@@ -3,7 +3,7 @@ import { existsSync, realpathSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
 import type { Problem } from "../data/problem.js";
-import { renderTemplate } from "../data/prompt.js";
+import { type PromptSettings, renderTemplate } from "../data/prompt.js";
 import { readJsonWith } from "../engine/model/files/json.js";
 import { FILES } from "../engine/model/files/names.js";
 import { readTokenizerConfig } from "../engine/model/files/text-files.js";
@@ -21,17 +21,22 @@ function runOf(dir: string): string | undefined {
 }
 
 /** What a run's prompt comes to. `shared` is the system message of all its training problems, if they had one. */
-export function promptOfRun(prompt: Required<TrainedPrompt>, shared: string | null | undefined) {
-  return { system: shared ?? (prompt.system ? undefined : null), template: prompt.template, thinking: prompt.thinking };
+export function promptOfRun(
+  { prompt, rollout }: { prompt: PromptSettings; rollout?: unknown },
+  shared: string | null | undefined,
+) {
+  const { template, thinking } = prompt;
+  const system = shared ?? (prompt.system ? undefined : null);
+  return { system, template, thinking, ...(rollout ? { continues: true } : {}) };
 }
 
 async function readRun(run: string): Promise<TrainedPrompt> {
-  const { prompt } = await readJsonWith(
-    z.object({ prompt: trainedPromptSchema.required() }),
+  const config = await readJsonWith(
+    z.object({ prompt: trainedPromptSchema.omit({ continues: true }).required() }),
     join(run, RUN_FILES.config),
   );
   const { system } = await readJsonWith(z.object({ system: z.string().nullish() }), join(run, RUN_FILES.results));
-  return promptOfRun(prompt, system);
+  return promptOfRun(config, system);
 }
 
 /**

@@ -30,6 +30,8 @@ export interface WriteOptions extends Variant, Pick<Source, "model" | "adapter">
   thinking: boolean;
   /** The run's `prompt.template`. */
   template?: string;
+  /** As in `TrainedPrompt`. */
+  continues?: boolean;
   /** The run's. If it quantised the base, the adapter is merged into what those weights stood for. */
   precision?: Precision;
   /** The model card's first paragraphs. */
@@ -159,7 +161,12 @@ export async function writeExport(options: WriteOptions): Promise<Written> {
   // A base that is itself an export has been putting its own system prompt in.
   const system = options.system ?? model.defaults.system;
   const quantised = quantisationOf(options.precision ?? "bf16");
-  const prompt = { system: system ?? options.system, template: options.template, thinking };
+  const prompt = {
+    system: system ?? options.system,
+    template: options.template,
+    thinking,
+    continues: options.continues,
+  };
   const source = { model, adapter, quantised, defaults: { system, thinking }, prompt };
   const question = { role: "user", content: "What is 2 + 3?" } as const;
   const messages = system === undefined ? [question] : [{ role: "system", content: system } as const, question];

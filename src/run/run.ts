@@ -111,13 +111,8 @@ export class Run {
     if (warning && !this.results.warnings.includes(warning)) this.results.warnings.push(warning);
     this.results.data = job.data.report;
     this.results.metric = job.config.eval.metric;
-    // A user's agent writes its own system messages, so only one that the config sets is put around its requests.
-    const {
-      rollout,
-      prompt: { system },
-    } = job.config;
-    this.results.system = rollout ? (system === "auto" ? null : system) : sharedSystem(job.task, job.data.train);
-    const prompt = promptOfRun(job.config.prompt, this.results.system);
+    this.results.system = sharedSystem(job);
+    const prompt = promptOfRun(job.config, this.results.system);
     const { architecture, name: baseModel, givenTemplate } = job.files;
     const extraFiles = givenTemplate && { [FILES.chatTemplate]: givenTemplate.source };
     this.peftOptions = { architecture, baseModel, prompt, extraFiles };

@@ -60,7 +60,8 @@ export async function serve(input: ServeSettings, { observer = {} }: { observer?
 
     const served = { name, description, aliases: [model], chat, vocab: architecture.vocab, context, batch, queue };
     const fingerprint = await fingerprintOf(opened, adapter);
-    const service = new Service({ ...served, fingerprint, defaults: prompt, sample: opened.sample! }, observer);
+    const defaults = { ...prompt, continues: opened.continues };
+    const service = new Service({ ...served, fingerprint, defaults, sample: opened.sample! }, observer);
     const listening = await listen(service, settings, dids, observer);
     observer.info?.(`Serving ${name} with ${describePrompt(prompt)}, ${context} tokens of context.`);
     let closed: Promise<void> | undefined;

@@ -2,6 +2,7 @@
 import { randomInt } from "node:crypto";
 import { setMaxListeners } from "node:events";
 import type { Answer, Answerer, Ask, OnWords, Sampling } from "../chat/answering/ask.js";
+import { Continuations } from "../chat/answering/continuations.js";
 import { invalid, Refusal } from "../chat/answering/refusal.js";
 import { fittingPrompt, type TokenModel, tokenAnswer } from "../chat/answering/token-answer.js";
 import { type ReplyJob, type TokenSource, tokenReply } from "../chat/answering/token-reply.js";
@@ -31,6 +32,7 @@ export class Service implements Answerer, TokenModel {
   readonly name: string;
   readonly chat: ChatFormat;
   readonly context: number;
+  readonly #continuations: Continuations | undefined;
   #replies = 0;
   readonly #requests = new Set<AbortController>();
 
@@ -39,6 +41,7 @@ export class Service implements Answerer, TokenModel {
     private readonly observer: Observer,
   ) {
     ({ name: this.name, chat: this.chat, context: this.context } = model);
+    if (model.defaults.continues) this.#continuations = new Continuations(this, (...given) => this.#prepared(...given));
   }
 
   /** The replies that are being sampled or waiting, how many are sampled together, and how many are taken at most. */
@@ -66,13 +69,17 @@ export class Service implements Answerer, TokenModel {
     this.requireRoom(ask.n);
     if (ask.strictTools.length > 0) throw invalid("tools", "the engine cannot hold a call to a schema.");
     if (ask.schema) throw invalid(ask.params.schema, "the engine cannot hold a reply to a schema.");
-    return tokenAnswer(this, ask, signal, onWords);
+    return this.#continuations?.answer(ask, signal, onWords) ?? tokenAnswer(this, ask, signal, onWords);
   }
 
   /** A conversation as the model was trained to see it. */
-  encode(messages: readonly Message[], { thinking, tools }: PromptOptions): number[] {
-    const { chat, defaults } = this.model;
-    return chat.encodePrompt(asTrained(messages, defaults), { thinking: thinking ?? defaults.thinking, tools });
+  encode(messages: readonly Message[], options: PromptOptions): number[] {
+    return this.chat.encodePrompt(...this.#prepared(messages, options));
+  }
+
+  #prepared(messages: readonly Message[], { thinking, tools }: PromptOptions): [Message[], PromptOptions] {
+    const { defaults } = this.model;
+    return [asTrained(messages, defaults), { thinking: thinking ?? defaults.thinking, tools }];
   }
 
   /** Text or token ids to go on from, as they stand. */

@@ -54,7 +54,7 @@ export async function serverProcess(t, args = [], env = {}) {
  * `script` is given each prompt's text, and the request. It returns the reply, or a promise of it, which is then sampled
  * a token at a time. `prompts` gains each prompt's tokens.
  */
-export async function scriptedServer(t, script, { chat = tinyChat, ...given } = {}) {
+export async function scriptedServer(t, script, { chat = tinyChat, defaults = {}, ...given } = {}) {
   const settings = serveSettings.parse({ model: "scripted", port: 0, context: 2048, ...given });
   const [prompts, warnings] = [[], []];
   async function sample(asked) {
@@ -76,7 +76,7 @@ export async function scriptedServer(t, script, { chat = tinyChat, ...given } = 
   }
   const { name = "scripted", description, context, max_batch: batch, max_queue: queue } = settings;
   const observer = { warn: (message) => warnings.push(message) };
-  const served = { name, description, aliases: [], chat, vocab: 272, defaults: {}, sample, context, batch, queue };
+  const served = { name, description, aliases: [], chat, vocab: 272, defaults, sample, context, batch, queue };
   const service = new Service(served, observer);
   const dids = settings.allow_dids.length > 0 ? await DidGate.open(settings, observer) : undefined;
   const { url, close } = await listen(service, settings, dids, observer);

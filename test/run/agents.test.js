@@ -2,11 +2,13 @@ import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { Fault, train } from "#dist/index.js";
+import { Sampler } from "#dist/engine/sampling/sampler.js";
+import { dryRun, Fault, openModel, train } from "#dist/index.js";
 import { barrier, TOOL_LESSON, toolWith } from "../helpers/episodes.js";
 import { assertRefused } from "../helpers/refusals.js";
 import { reportData } from "../helpers/reports.js";
-import { tinyRunConfig } from "../helpers/runs.js";
+import { T, toolLoop, user, withSubAgents } from "../helpers/rollouts.js";
+import { tinyModelFolder, tinyRunConfig } from "../helpers/runs.js";
 import { fileWith, readJson, readLines } from "../helpers/scratch.js";
 
 const taught = await train(tinyRunConfig({ ...TOOL_LESSON, tools: [toolWith(() => "")] }), { stages: ["sft"] });
@@ -147,4 +149,87 @@ test("tool descriptions that leave an episode no room are refused", async () => 
     () => train(config, { stages: ["grpo"] }),
     /room for 100 tokens in all. Raise episode.max_tokens/,
   );
+});
+
+const rolloutConfig = (module, changes) =>
+  configWith(() => "", { tools: [], rollout: { module }, rewards: [{ type: "rollout" }], ...changes });
+const bytesOf = ({ output_dir: dir }, name) => readFileSync(join(dir, name), "base64");
+
+test("a rollout's episodes give the update that the built-in loop's give", async (t) => {
+  // The two loops name their random numbers differently.
+  const { sample } = Sampler.prototype;
+  t.mock.method(Sampler.prototype, "sample", function (request) {
+    return sample.call(this, { ...request, key: [...request.key.slice(0, 5), request.prompt.length] });
+  });
+  const grpo = { max_steps: 1, temperature: 0.2, advantage: { module: ({ rewards }) => rewards.map((_, i) => i) } };
+  // With an environment, rows are split as they are with a rollout.
+  const environment = { module: { start: () => ({}), step: () => ({ done: true }) } };
+  const configs = [
+    configWith(() => "ok", { grpo, environment, rewards: [{ type: "environment" }] }),
+    rolloutConfig(async ({ llm, messages }) => ({ answer: await toolLoop(llm, messages), reward: 0 }), { grpo }),
+  ];
+  for (const config of configs) await train(config, { stages: ["grpo"] });
+  const [builtIn, own] = configs.map(({ output_dir }) => readLines(output_dir, "metrics.jsonl")[0]);
+  assert.ok(own.grad_norm > 0 && own.mean_turns >= 2, JSON.stringify(own));
+  assert.deepEqual([own.tokens, own.loss, own.grad_norm], [builtIn.tokens, builtIn.loss, builtIn.grad_norm]);
+  assert.equal(...configs.map((config) => bytesOf(config, "grpo/adapter_model.safetensors")));
+});
+
+test("a rollout with sub-agents trains each sampled token once, and resumes to the same bytes", async () => {
+  const stop = new AbortController();
+  let stopsNow = false;
+  const rollout = (input) => (stopsNow ? new Promise(() => stop.abort()) : withSubAgents(input));
+  const [whole, config] = [0, 1].map(() => rolloutConfig(rollout));
+  await train(whole, { stages: ["grpo"] });
+  const [first] = readLines(whole.output_dir, "metrics.jsonl");
+  const samples = readLines(whole.output_dir, "rollouts.jsonl").flatMap((line) =>
+    line.step === 1 ? line.samples : [],
+  );
+  assert.equal(
+    first.tokens,
+    samples.reduce((total, { tokens }) => total + tokens, 0),
+  );
+  assert.deepEqual([first.sampler_gap, first.kl, first.faults], [0, 0, 0]);
+  assert.ok(first.grad_norm > 0 && first.mean_turns > 3, JSON.stringify(first));
+  const speakers = pageData(whole.output_dir).groups[0].samples.map(({ turns }) =>
+    turns.map(({ speaker }) => speaker).join(),
+  );
+  assert.ok(speakers.includes("prompt 1 of 3,model,prompt 2 of 3,model,prompt 3 of 3,model,t,model"), speakers[0]);
+
+  const observer = {
+    progress({ done }) {
+      stopsNow = done === 1;
+    },
+  };
+  await assert.rejects(train(config, { stages: ["grpo"], observer, signal: stop.signal }), { name: "AbortError" });
+  stopsNow = false;
+  const resumed = (changes) => train({ ...config, ...changes }, { stages: ["grpo"], resume: true });
+  await assertRefused(() => resumed({ rollout: { module: withSubAgents } }), /or the rollout changed/);
+  await resumed();
+  for (const name of ["rollouts.jsonl", "grpo/adapter_model.safetensors"])
+    assert.equal(bytesOf(config, name), bytesOf(whole, name));
+});
+
+test("SFT trains on every sequence of a rollout's own episodes, and its export is served as it was trained", async () => {
+  const self = { num_generations: 2, temperature: 0.2, max_new_tokens: 64, min_reward: 0 };
+  const sft = { source: "self", self, max_samples: 2, max_steps: 1, batch_size: 4 };
+  const data = { train: Array.from({ length: 8 }, (_, order) => ({ order })), test: null, validation_samples: 1 };
+  const rollout = ({ row, ...input }) => withSubAgents({ ...input, messages: [user(`${row.order}?`)] });
+  const config = rolloutConfig(rollout, { sft, data, export: { formats: ["hf"] } });
+  const { example, tools } = await dryRun(config);
+  assert.match(example.prompt, /"name": "t".*\d\?/s);
+  assert.deepEqual(tools.offered, [T[0].function]);
+
+  const results = await train(config, { stages: ["sft", "export"] });
+  const kept = readLines(config.output_dir, "data/sft-samples.jsonl");
+  const trained = kept.flatMap((sample) => [sample, ...sample.more]).flatMap(({ mask }) => mask.filter(Boolean));
+  assert.deepEqual([kept.length, readLines(config.output_dir, "metrics.jsonl")[0].tokens], [4, trained.length]);
+  for (const spec of [
+    { model: join(config.output_dir, "export") },
+    { model: tinyModelFolder, adapter: results.sft.adapter },
+  ]) {
+    const { continues, prompt, close } = await openModel(spec);
+    await close();
+    assert.deepEqual([continues, prompt.system], [true, null]);
+  }
 });

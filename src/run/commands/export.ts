@@ -86,7 +86,7 @@ export async function exportRun(
     model: files,
     adapter: from === null ? undefined : await read(from, files.architecture, config.precision, observer),
     precision: config.precision,
-    ...promptOfRun(config.prompt, results.system),
+    ...promptOfRun(config, results.system),
     about: aboutPolicy(results, policy, config),
     onProgress: exportProgress(observer, format, signal),
   }).catch((error) => {

@@ -30,12 +30,12 @@ export async function exportStage(run: Run): Promise<void> {
   const policy = await choosePolicy(run);
   const step = stepOf(results, policy);
   await testScore(run, policy);
-  const { prompt, precision, export: settings } = job.config;
+  const { precision, export: settings } = job.config;
   const shared = {
     model: job.files,
     adapter: await run.weightsOf(policy),
     precision,
-    ...promptOfRun(prompt, results.system),
+    ...promptOfRun(job.config, results.system),
     about: aboutPolicy(results, policy, job.config),
   };
   const formats: ExportResult[] = [];

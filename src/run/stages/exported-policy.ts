@@ -1,15 +1,14 @@
 /** Which of a run's policies is exported, and what an export says of it. The last stage and the command share this. */
 import { basename } from "node:path";
-import type { Problem } from "../../data/problem.js";
 import { describeTotal } from "../../eval/summary.js";
 import { fenced } from "../../export/card.js";
 import { oneLine } from "../../support/errors.js";
 import { known, mean } from "../../support/numbers.js";
 import type { Observer } from "../../support/observer.js";
 import { pairedTest, SIGNIFICANCE } from "../../support/statistics.js";
-import type { Task } from "../../tasks/task.js";
 import type { Config } from "../config/config.js";
 import { describePolicy, formatScore, type Policy, type Results, trainedPolicies } from "../folder/results.js";
+import type { TrainingJob } from "../job.js";
 
 function isValidated(results: Results): boolean {
   return trainedPolicies(results).every((policy) => results.validation[policy] !== undefined);
@@ -43,8 +42,10 @@ export function stepOf(results: Results, policy: Policy): number | null {
 }
 
 /** The system message of every training problem. Rows with different ones of their own leave the export with none. */
-export function sharedSystem(task: Task, problems: readonly Problem[]): string | null {
-  const firsts = problems.map((problem) => task.messages(problem)[0]!);
+export function sharedSystem({ config, task, data }: Pick<TrainingJob, "config" | "task" | "data">): string | null {
+  // A user's agent writes its own, so only one that the config sets is put around its requests.
+  if (config.rollout) return config.prompt.system === "auto" ? null : config.prompt.system;
+  const firsts = data.train.map((problem) => task.messages(problem)[0]!);
   const systems = new Set(firsts.map(({ role, content }) => (role === "system" ? content : null)));
   return systems.size === 1 ? [...systems][0]! : null;
 }

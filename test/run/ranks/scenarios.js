@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { train } from "#dist/index.js";
 import { TOOL_LESSON, toolWith } from "../../helpers/episodes.js";
+import { withSubAgents } from "../../helpers/rollouts.js";
 import { lengthReward, tinyRunConfig } from "../../helpers/runs.js";
 
 export const PROGRAM = fileURLToPath(import.meta.url);
@@ -66,6 +67,15 @@ export function scenarios(dir, taught) {
     "tools, in self-sampled SFT and in GRPO": [
       ["sft", "grpo", "eval-grpo"],
       { ...lesson, sft, grpo: short, tools: [toolWith(() => "ok")] },
+    ],
+    "a rollout with sub-agents, under a loss of whole episodes": [
+      ["grpo"],
+      {
+        ...lesson,
+        rewards: [{ type: "rollout" }],
+        grpo: { ...short, loss: "gspo", max_steps: 2, updates_per_batch: 2 },
+        rollout: { module: withSubAgents },
+      },
     ],
   };
 }

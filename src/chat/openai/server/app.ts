@@ -1,4 +1,5 @@
 /** What every server of OpenAI's API begins with, and a whole one for the programs of this machine. */
+import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { Hono } from "hono";
 import { messageOf } from "../../../support/errors.js";
 import type { Observer } from "../../../support/observer.js";
@@ -38,10 +39,33 @@ export function apiApp(observer: Observer): App {
 }
 
 /**
+ * Node's `fetch` gives up on a response that has not begun in five minutes, and a slow model may take longer. So one
+ * that is late begins with blanks, which JSON allows. Its status can then no longer tell of an error.
+ */
+function keptWaiting(c: Exchange, answered: Promise<Response>, seconds: number): Promise<Response> {
+  const { outgoing } = c.env;
+  const ping = setInterval(() => {
+    if (!outgoing.headersSent) outgoing.writeHead(200, { "Content-Type": "application/json" });
+    outgoing.write(" ");
+  }, 1000 * seconds);
+  return answered
+    .finally(() => clearInterval(ping))
+    .then(async (response) => {
+      if (!outgoing.headersSent) return response;
+      outgoing.end(await response.text());
+      return RESPONSE_ALREADY_SENT;
+    });
+}
+
+/**
  * Serves on a free port of loopback, where each API key stands for an `Answerer` of its own. A key that has none gets a
  * 401, and `answererOf` may throw another `Refusal`. What is stored for an answerer is seen by no other, and goes with it.
  */
-export async function listenForKeys(answererOf: (key: string) => Answerer | undefined, observer: Observer = {}) {
+export async function listenForKeys(
+  answererOf: (key: string) => Answerer | undefined,
+  observer: Observer = {},
+  pingSeconds = PATIENCE_SECONDS,
+) {
   const admitted = (c: Exchange) => {
     const answerer = answererOf(keyOf(c) ?? "");
     if (answerer) return answerer;
@@ -58,6 +82,8 @@ export async function listenForKeys(answererOf: (key: string) => Answerer | unde
     return c.json({ object: "list", data: [model] });
   });
   addChatRoutes(app, admitted);
-  const { url, close } = await listenOn(app, { host: "127.0.0.1", port: 0 }, CONNECTIONS);
+  const patient: App = new Hono();
+  patient.use((c) => keptWaiting(c, Promise.resolve(app.fetch(c.req.raw, c.env)), pingSeconds));
+  const { url, close } = await listenOn(patient, { host: "127.0.0.1", port: 0 }, CONNECTIONS);
   return { baseURL: `${url}/v1`, close };
 }

@@ -45,10 +45,18 @@ export const CLIENTS = {
       import("langchain"),
       import("@langchain/openai"),
     ]);
-    const model = new ChatOpenAI({ model: name, apiKey, configuration: { baseURL }, streaming: stream });
+    const model = new ChatOpenAI({ model: name, apiKey, configuration: { baseURL } });
     const ask = async (input) => (await model.invoke(input)).text;
     const tools = [tool(() => run(ask), { name: "t", description: "t", schema: parameters })];
-    const { messages } = await createAgent({ model, tools }).invoke({ messages: question });
-    return messages.at(-1).text;
+    const agent = createAgent({ model, tools });
+    if (!stream) return (await agent.invoke({ messages: question })).messages.at(-1).text;
+    // With `streaming: true` on the model, LangChain would download a vocabulary to count tokens.
+    let last;
+    for await (const [mode, value] of await agent.stream(
+      { messages: question },
+      { streamMode: ["messages", "values"] },
+    ))
+      if (mode === "values") last = value.messages.at(-1);
+    return last.text;
   },
 };
