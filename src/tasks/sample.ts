@@ -55,7 +55,12 @@ const messages = z.array(
   }),
 );
 /** What is read of an episode in a file. */
-export const storedEpisode = z.object({ prompt: messages, messages, ending: z.enum(ENDINGS) });
+export const storedEpisode = z.object({
+  prompt: messages,
+  messages,
+  others: z.array(z.object({ prompt: messages, messages })).optional(),
+  ending: z.enum(ENDINGS),
+});
 
 type Kept = readonly string[] | null;
 export type Scored = Omit<Score, "total"> & { reply: Completion; reward: number | null };

@@ -1,6 +1,6 @@
 /** Why an evaluation's answers are wrong, and on which problems. It needs no model. */
 
-import { type EpisodeStats, episodeStats } from "../../chat/transcript.js";
+import { allMessages, type EpisodeStats, episodeStats } from "../../chat/transcript.js";
 import { groupBy } from "../../support/groups.js";
 import { known, meanOfKnown, sum } from "../../support/numbers.js";
 import type { Interval } from "../../support/statistics.js";
@@ -112,7 +112,7 @@ function episodesOf(
 ): AnalysisSummary["episodes"] {
   const stats = episodeStats(cases.map(({ sample }) => sample.episode));
   const whole = cases.filter(({ sample }) => sample.episode && sample.episode.ending !== "fault");
-  const resultsOf = ({ sample }: Case) => sample.episode!.messages.filter(({ role }) => role === "tool");
+  const resultsOf = ({ sample }: Case) => allMessages(sample.episode!).filter(({ role }) => role === "tool");
   const tools = [...groupBy(whole.flatMap(resultsOf), ({ name }) => name || "(unreadable)")].map(([name, results]) => ({
     name,
     calls: results.length,

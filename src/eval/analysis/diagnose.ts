@@ -1,6 +1,6 @@
 /** Says why one answer is wrong. */
 
-import { repliesOf, type Transcript } from "../../chat/transcript.js";
+import { allMessages, repliesOf, type Transcript } from "../../chat/transcript.js";
 import { withoutThinking } from "../../engine/text/thinking.js";
 import { parseNumber } from "../../tasks/maths/number.js";
 import type { Sample } from "../../tasks/sample.js";
@@ -61,14 +61,14 @@ function episodeFinding({ episode, finish_reason }: Sample): Finding | undefined
   if (episode?.ending === "turn_limit" && finish_reason === "length")
     return ["turn_limit", `The model was still calling tools after ${repliesOf(episode).length} turns.`];
   if (episode?.failure) return ["failed_calls", `A call or a step broke: ${episode.failure}`];
-  const results = episode?.messages.filter(({ role }) => role === "tool") ?? [];
+  const results = (episode ? allMessages(episode) : []).filter(({ role }) => role === "tool");
   if (results.length === 0 || !results.every(({ is_error }) => is_error)) return undefined;
   return ["failed_calls", `No tool call worked. The first gave: ${results[0]!.content.slice(0, 200)}`];
 }
 
 /** All the numbers that an episode worked with: those of its replies, its calls' arguments and their results. */
-function workingText({ messages }: Transcript): string {
-  return messages
+function workingText(episode: Transcript): string {
+  return allMessages(episode)
     .flatMap(({ content, tool_calls = [] }) => [
       content,
       ...tool_calls.flatMap((call) => Object.values(call.arguments)),
