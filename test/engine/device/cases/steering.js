@@ -20,20 +20,21 @@ const STEERS = [
   { top: 20 },
   {},
   { topK: 2 ** 31 - 1, topP: 0.97 },
-  { edits: 400, minP: 0.5 },
+  { lowersAll: true, minP: 0.5 },
 ];
 
 /** A row of `logits`, and what becomes of it. Its key is the first whose draw is clear of a boundary by `margin`. */
 function rowOf(row, logits, temperature, margin) {
   const random = randomStream(["steering", row]);
   const V = logits.length;
-  const { edits: count = 0, masked, topK = 0, topP = 1, minP = 0, top = 0 } = STEERS[row % STEERS.length];
+  const { edits: count = 0, lowersAll, masked, topK = 0, topP = 1, minP = 0, top = 0 } = STEERS[row % STEERS.length];
   const half = (most) => Math.round((2 * random() - 1) * 2 * most) / 2;
   const edited = new Set([
     ...likeliest(logits, count / 10),
     ...Array.from({ length: count }, () => (random() * V) | 0),
   ]);
   const edits = [...edited].flatMap((token) => [token, half(3), [1, 2, 0.5][token % 3], half(1)]);
+  for (let token = V - 1; lowersAll && token >= 0; token--) edits.push(token, 0, 1, 20);
   const mask = masked && new Int32Array(Math.ceil(V / 32));
   for (let i = 0; mask && i < V; i++) if (i === V - 1 || random() < masked) mask[i >> 5] |= 1 << i;
   const steer = { edits, mask, topK, topP: Math.fround(topP), minP: Math.fround(minP) };
