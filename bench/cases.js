@@ -54,7 +54,7 @@ export const CASES = {
   "grpo-qwen": grpo(QWEN, 2, 4, 64),
   // SmolLM2's own template has no tools, so TRL refuses it. Random weights come with Qwen3's.
   "grpo-tools": grpo(SMALL, 4, 4, 96, { turns: 3, meanLength: 56, randomWeights: true }),
-  "sft-135m": sft(SMALL, 3),
+  "sft-135m": sft(SMALL, 3, { warmUp: 1 }),
   "sft-360m": sft(MEDIUM, 1, { warmUp: 1, heldOut }),
   "sft-qwen": sft(QWEN, 1, { warmUp: 1 }),
   "eval-135m": evaluation(SMALL, 200, 256),

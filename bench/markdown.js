@@ -1,8 +1,8 @@
-/** Results as Markdown tables. */
+/** Results as Markdown, with one table for a machine. */
 import { formatBytes, largest } from "#dist/support/numbers.js";
 import { describeCase, inTableOrder, withLentPeers } from "./cases.js";
 import { peerTitle } from "./sides/peers.js";
-import { judge, speedRatio } from "./targets.js";
+import { judge, speedRatio, speedTarget } from "./targets.js";
 
 export const figure = (value) => (value >= 1000 ? value.toFixed(0) : value.toPrecision(3));
 const times = (value) => `${value.toFixed(2)}×`;
@@ -21,47 +21,44 @@ function timeOf({ work, firstToken }, { seconds, tokens, firstStep, isCold }) {
   return `${figure(seconds)} s${isRate ? ` (${figure(tokens / seconds)} tokens/s)` : ""}`;
 }
 
-function timeRows([name, result]) {
+const memoryOf = ({ peakBytes }) => peakBytes && formatBytes(peakBytes);
+
+function peerCells(machine, { spec, device, sides }, [peerName, side]) {
+  if (side.error) return [peerTitle(peerName), `failed: ${side.error}`];
+  const speed = speedRatio(sides.ours, side);
+  const least = device === "cpu" && speedTarget(machine, { spec, peerName });
+  const target = least ? `${least}×, ${speed >= least ? "met" : "missed"}` : "";
+  return [peerTitle(peerName), timeOf(spec, side), memoryOf(side), times(speed), target];
+}
+
+function caseRows(machine, [name, result]) {
   if (result.error) return [[name, `failed: ${result.error}`]];
   const { spec, sides } = result;
   const own = [
     name + (spec.heldOut ? " †" : ""),
     describeCase(spec),
     timeOf(spec, sides.ours),
-    `${figure(sides.ours.floor)} s`,
     times(sides.ours.seconds / sides.ours.floor),
+    memoryOf(sides.ours),
   ];
-  const peers = peersOf(result).map(([peer, side]) =>
-    side.error
-      ? [peerTitle(peer), `failed: ${side.error}`]
-      : [peerTitle(peer), timeOf(spec, side), times(speedRatio(sides.ours, side))],
-  );
+  const peers = peersOf(result).map((peer) => peerCells(machine, result, peer));
   return peers.length === 0 ? [own] : peers.map((cells, i) => [...own.map((cell) => (i === 0 ? cell : "")), ...cells]);
 }
 
-export function timesTable(cases) {
-  const header = ["Case", "Work", "rl-train", "Floor", "Over the floor", "Peer", "Its time", "Speed-up"];
-  return table(header, inTableOrder(withLentPeers(cases)).flatMap(timeRows));
+export function casesTable(machine, cases) {
+  const header = ["Case", "Work", "rl-train", "Over its floor", "Peak memory"];
+  const rows = inTableOrder(withLentPeers(cases)).flatMap((entry) => caseRows(machine, entry));
+  return table([...header, "Peer", "Its time", "Its memory", "Speed-up", "Target"], rows);
 }
 
-function memoryTable(cases) {
-  const rows = inTableOrder(withLentPeers(cases))
-    .filter(([, { spec, sides }]) => ["grpo", "eval"].includes(spec?.work) && sides.ours.peakBytes)
-    .map(([name, { sides }]) => {
-      const [ours, peer] = [sides.ours.peakBytes, (sides.trl ?? sides.transformers)?.peakBytes];
-      return [name, formatBytes(ours), peer && formatBytes(peer), peer && times(ours / peer)];
-    });
-  return rows.length > 0 && table(["Peak memory", "rl-train", "TRL or transformers", "Ratio"], rows);
-}
-
-function targetsTable(machine, cases) {
-  const rows = judge(machine, cases).map(({ title, least, most, worst, best, met }) => [
-    title,
-    least ? `at least ${times(least)}` : most && `at most ${times(most)}`,
-    ...[worst, best].map((each) => each && `${times(each.value)} (${each.name})`),
-    worst ? { true: "met", false: "missed" }[met] : "not measured",
-  ]);
-  return table(["Measure", "Target", "Worst", "Best", "Outcome"], rows);
+/** The targets that are not a speed-up, and so have no place in the table. */
+function otherTargets(machine, cases) {
+  const measured = judge(machine, cases).filter(({ measure, worst }) => measure !== "speed" && worst);
+  const lines = measured.map(({ title, least, most, worst, met }) => {
+    const target = least ? `at least ${times(least)}` : `at most ${times(most)}`;
+    return `- ${title}: ${times(worst.value)}. The target is ${target}, which is ${met ? "met" : "missed"}.`;
+  });
+  return lines.join("\n");
 }
 
 const SETTING_WORDS = {
@@ -77,16 +74,17 @@ const SETTING_WORDS = {
   tokensAtOnce: (tokens) => `passes of up to ${tokens} tokens`,
 };
 
-function settingsTable(measured) {
-  const rows = measured.flatMap(([name, result]) =>
-    peersOf(result)
-      .filter(([, side]) => side.settings)
-      .map(([peer, { settings }]) => {
-        const words = Object.entries(settings).map(([key, value]) => SETTING_WORDS[key]?.(value));
-        return [name, peerTitle(peer), words.filter(Boolean).join(", ")];
-      }),
-  );
-  return rows.length > 0 && table(["Case", "Peer", "Its fastest settings"], rows);
+function settingsList(measured) {
+  const cases = new Map();
+  for (const [name, result] of measured) {
+    for (const [peer, { settings }] of peersOf(result).filter(([, side]) => side.settings)) {
+      const words = Object.entries(settings).map(([key, value]) => SETTING_WORDS[key]?.(value));
+      const text = `${peerTitle(peer)} with ${words.filter(Boolean).join(", ")}`;
+      cases.set(text, [...(cases.get(text) ?? []), name]);
+    }
+  }
+  const lines = [...cases].map(([text, names]) => `- ${names.join(", ")}: ${text}.`);
+  return lines.length > 0 && `<details>\n<summary>Each peer's settings</summary>\n\n${lines.join("\n")}\n\n</details>`;
 }
 
 function conditions(measured) {
@@ -106,6 +104,6 @@ function conditions(measured) {
 export function machineMarkdown(machine, cases) {
   const measured = inTableOrder(cases).filter(([, { error }]) => !error);
   const onCpu = measured.some(([, { device }]) => device === "cpu");
-  const parts = [onCpu && targetsTable(machine, cases), timesTable(cases), memoryTable(cases)];
-  return [`### ${machine}`, conditions(measured), ...parts, settingsTable(measured)].filter(Boolean).join("\n\n");
+  const parts = [casesTable(machine, cases), onCpu && otherTargets(machine, cases), settingsList(measured)];
+  return [`### ${machine}`, conditions(measured), ...parts].filter(Boolean).join("\n\n");
 }

@@ -6,10 +6,12 @@ import { chartSvg } from "./chart.js";
 import { runCommand } from "./command.js";
 import { machineMarkdown } from "./markdown.js";
 import { benchPath } from "./process.js";
-import { readResults } from "./results.js";
+import { currentResults, readResults } from "./results.js";
 
 async function main({ results, machine = "", chart }) {
-  const machines = Object.entries(await readResults(results)).filter(([name]) => name.includes(machine));
+  const machines = Object.entries(currentResults(await readResults(results))).filter(([name]) =>
+    name.includes(machine),
+  );
   if (machines.length === 0) throw new InputError(`${results} has no such results. Run npm run bench first.`);
   if (chart && machines.length > 1) throw new InputError("A chart shows one machine. Choose it with --machine.");
   if (chart) await writeFileAtomic(chart, chartSvg(...machines[0]));
@@ -17,7 +19,7 @@ async function main({ results, machine = "", chart }) {
 }
 
 const command = new Command("node bench/report.js")
-  .description("Prints the benchmark's results as Markdown.")
+  .description("Prints a table for each machine, of the version of rl-train that was measured last.")
   .option("--results <file>", "the file that npm run bench wrote", benchPath("results.json"))
   .option("--machine <text>", "only the machines whose names hold this text")
   .option("--chart <file>", "also write an SVG chart");

@@ -23,6 +23,16 @@ export async function readResults(path) {
   throw new InputError(`${path} does not hold benchmark results${where}. Give another file with --results.`);
 }
 
+/** Only the results of the version of rl-train that was measured last, and the machines that have any. */
+export function currentResults(results) {
+  const all = Object.values(results).flatMap(Object.values);
+  const { engine } = all.reduce((a, b) => (b.date > a.date ? b : a), all[0] ?? {});
+  const machines = Object.entries(results)
+    .map(([machine, cases]) => [machine, Object.entries(cases).filter(([, result]) => result.engine === engine)])
+    .filter(([, cases]) => cases.length > 0);
+  return Object.fromEntries(machines.map(([machine, cases]) => [machine, Object.fromEntries(cases)]));
+}
+
 /** Replaces any earlier result of the case on this machine. */
 export async function recordResult(path, machine, name, result) {
   const results = await readResults(path);

@@ -3,13 +3,14 @@ import { Command, InvalidArgumentError, Option } from "commander";
 import { defaultThreads } from "#dist/engine/device/host.js";
 import { InputError } from "#dist/support/errors.js";
 import { formatBytes } from "#dist/support/numbers.js";
+import { packageVersion } from "#dist/support/package.js";
 import { CASES, describeCase, selectCases } from "./cases.js";
 import { withCeilings } from "./ceilings.js";
 import { describeMachine } from "./machine.js";
-import { machineMarkdown, timesTable } from "./markdown.js";
+import { casesTable, machineMarkdown } from "./markdown.js";
 import { measureCase } from "./measure.js";
 import { benchPath } from "./process.js";
-import { readResults, recordResult } from "./results.js";
+import { currentResults, readResults, recordResult } from "./results.js";
 import { SHAPES } from "./shapes.js";
 
 const SIZES = {
@@ -85,10 +86,11 @@ async function main(options) {
     const { peakBytes } = result.sides?.ours ?? {};
     if (peakBytes) log(`  rl-train's peak memory: ${formatBytes(peakBytes)}`);
     if (result.error || Object.values(result.sides).some(({ error }) => error)) process.exitCode = 1;
-    results[name] = { date: new Date().toISOString(), node: process.version, ...result };
+    results[name] = { date: new Date().toISOString(), engine: packageVersion(), node: process.version, ...result };
     if (records) await recordResult(options.results, machine, name, results[name]);
   }
-  console.log(records ? machineMarkdown(machine, (await readResults(options.results))[machine]) : timesTable(results));
+  const current = records && currentResults(await readResults(options.results))[machine];
+  console.log(current ? machineMarkdown(machine, current) : casesTable(machine, results));
 }
 
 const wholeNumber = (least) => (text) => {

@@ -60,6 +60,14 @@ function targetsOn(machine) {
   ];
 }
 
+/** The least speed-up that a case must have over a peer, if it has a target. */
+export function speedTarget(machine, row) {
+  const targets = targetsOn(machine).filter(
+    ({ measure, least, covers }) => measure === "speed" && least && covers(row),
+  );
+  return targets.length > 0 ? Math.max(...targets.map(({ least }) => least)) : undefined;
+}
+
 /** Each target with its `worst` and `best` case, and `met`: whether the worst meets it. All are absent if unmeasured. */
 export function judge(machine, cases) {
   const compared = comparisonsOf(cases);
@@ -76,6 +84,6 @@ export function judge(machine, cases) {
     const [worst, best] = [values[0], values.at(-1)];
     const bounded = worst && (target.least ?? target.most) !== undefined;
     const met = bounded ? worst.value >= (target.least ?? 0) && worst.value <= (target.most ?? Infinity) : undefined;
-    return { ...target, worst, best, met };
+    return { ...target, measure, worst, best, met };
   });
 }

@@ -5,7 +5,7 @@ import { InputError } from "#dist/support/errors.js";
 import { CASES } from "../../bench/cases.js";
 import { chartSvg } from "../../bench/chart.js";
 import { machineMarkdown } from "../../bench/markdown.js";
-import { readResults, recordResult } from "../../bench/results.js";
+import { currentResults, readResults, recordResult } from "../../bench/results.js";
 import { judge } from "../../bench/targets.js";
 import { fileWith, scratchFolder } from "../helpers/scratch.js";
 
@@ -18,8 +18,11 @@ const entry = (name, sides) => [
 const RESULTS = Object.fromEntries([
   entry("sft-135m", { ours: side(10), trl: side(30) }),
   entry("sft-qwen", { ours: side(10), trl: side(15) }),
-  entry("grpo-reference", { ours: side(10, { peakBytes: 5 }), trl: side(100, { tokens: 200, peakBytes: 4 }) }),
-  entry("grpo-small-budget", { ours: side(20, { peakBytes: 1 }) }),
+  entry("grpo-reference", {
+    ours: side(10, { peakBytes: 5 * 2 ** 20 }),
+    trl: side(100, { tokens: 200, peakBytes: 4 * 2 ** 20 }),
+  }),
+  entry("grpo-small-budget", { ours: side(20, { peakBytes: 1 * 2 ** 20 }) }),
   entry("eval-135m", { ours: side(10), transformers: side(50), "llama.cpp": { error: "no | server" } }),
   ["grpo-small", { error: "out of memory" }],
 ]);
@@ -53,8 +56,14 @@ test("a step with tools is held to the best single-turn step", () => {
 
 test("the tables state sizes, floors and failures, and the chart has a bar for each comparison", () => {
   const markdown = machineMarkdown(ZEN_3, RESULTS);
-  const reference = "SmolLM2-135M, 4 prompts × 8, up to 256 new tokens | 10.0 s | 5.00 s | 2.00× | TRL | 100 s | 5.00×";
-  for (const text of [reference, "failed: out of memory", "failed: no \\| server"])
+  const reference = "256 new tokens | 10.0 s | 2.00× | 5.0 MiB | TRL | 100 s | 4.0 MiB | 5.00× | 5×, met";
+  for (const text of [
+    reference,
+    "| 1.0 MiB | TRL | 100 s | 4.0 MiB | 2.50× | 3.9×, missed",
+    "TRL's: 0.25×",
+    "failed: out of memory",
+    "failed: no \\| server",
+  ])
     assert.ok(markdown.includes(text), text);
   const labels = chartSvg(ZEN_3, RESULTS).match(/\d\.\d×/g);
   assert.deepEqual(labels.toSorted(), ["1.5×", "2.5×", "3.0×", "5.0×", "5.0×"]);
@@ -70,6 +79,14 @@ test("results add up over calls and machines, and a case can be run again", asyn
     a: { "sft-135m": RESULTS["sft-135m"], "sft-qwen": RESULTS["sft-qwen"] },
     b: { "sft-135m": { error: "elsewhere" } },
   });
+});
+
+test("only the version that was measured last is reported", () => {
+  const [old, last] = [
+    { date: "2026-01", engine: "1" },
+    { date: "2026-02", engine: "2" },
+  ];
+  assert.deepEqual(currentResults({ a: { x: old, y: last }, b: { x: old } }), { a: { y: last } });
 });
 
 test("a file that holds something else is refused", async () => {
