@@ -113,7 +113,7 @@ function workloadOf(
     ),
     training: stepTokens > 0 ? { exampleTokens, stepTokens } : undefined,
     sampled: sampled
-      ? { tokens: groupTokens * sampled * (1 + grpo.max_resamples), keep: grpo.keep_activations }
+      ? { promptTokens: prompt, tokens: groupTokens * sampled * (1 + grpo.max_resamples), keep: grpo.keep_activations }
       : undefined,
   };
 }

@@ -40,7 +40,13 @@ export async function tinyEngine(
   const device = backend ? await openBackend(backend, { threads }) : (await openDevice(settings)).device;
   t.after(() => device.close());
   const training = { exampleTokens: 160, stepTokens: 1024 };
-  const workload = { lora, sequenceTokens: 160, replies: 32, training, sampled: kept && { tokens: 1024, keep: true } };
+  const workload = {
+    lora,
+    sequenceTokens: 160,
+    replies: 32,
+    training,
+    sampled: kept && { promptTokens: 0, tokens: 1024, keep: true },
+  };
   const plan = planMemory(files.architecture, workload, { ...device.info, freeBytes: 2 ** 32 }, settings);
   const changed = { ...plan, decode: { ...plan.decode, ...decode }, passes: { ...plan.passes, ...passes } };
   if (kept) changed.kept = { ...plan.kept, ...kept };

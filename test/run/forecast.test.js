@@ -8,12 +8,13 @@ import { withJob } from "#dist/run/job.js";
 import { secondsOfJob } from "#dist/run/planning/forecast.js";
 import { tinyRunConfig } from "../helpers/runs.js";
 
-/** A second for each sampled token, for each example's score, and for an update. A gradient takes two. */
+/** A second for each sampled token, for each example's score, and for an update. A gradient takes two, less what is kept. */
 const PROBE = {
   loading: 5,
   sampling: async (_prompts, replies, _each, length) => replies * length,
   pass: async (examples, kind) => examples.length * (kind === "score" ? 1 : 2),
   update: async () => 1,
+  keptShare: () => 0.25,
 };
 
 const counted = (changes, stages = STAGES) =>
@@ -21,7 +22,7 @@ const counted = (changes, stages = STAGES) =>
 
 test("a whole run's time is that of its steps, validations and tests", async () => {
   // SFT: 4 steps of 4 examples, and 2 checks of 4. GRPO: 3 steps of 8 replies of 12 tokens.
-  const [sft, grpo] = [4 * (8 + 1) + 2 * 4, 3 * (96 + 8 + 16 + 1)];
+  const [sft, grpo] = [4 * (8 + 1) + 2 * 4, 3 * (96 + 8 + 14 + 1)];
   // Three policies on 6 test problems. GRPO validates twice, and the export stage does so for the base and SFT.
   const evaluation = 12 * (3 * 6 + 4 * 4);
   assert.deepEqual(await counted({}), { loading: 5, sft, grpo, evaluation, total: 5 + sft + grpo + evaluation });
@@ -29,7 +30,7 @@ test("a whole run's time is that of its steps, validations and tests", async () 
 
 test("it follows the stages, the KL term, repeated updates and SFT's own sampling", async () => {
   const grpo = { kl_coef: 0, updates_per_batch: 3, eval_steps: null };
-  assert.deepEqual(await counted({ grpo }, ["grpo"]), { loading: 5, sft: 0, grpo: 147, evaluation: 0, total: 152 });
+  assert.deepEqual(await counted({ grpo }, ["grpo"]), { loading: 5, sft: 0, grpo: 145, evaluation: 0, total: 150 });
   const self = { source: "self", max_samples: 5, self: { num_generations: 2, max_new_tokens: 7 } };
   const { sft, evaluation } = await counted({ sft: self }, ["sft"]);
   assert.deepEqual([sft, evaluation], [5 * 2 * 7 + 4 * (8 + 1), 2 * 4 * 12]);

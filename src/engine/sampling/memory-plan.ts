@@ -25,8 +25,8 @@ export interface Workload {
   replies: number;
   /** Present if it scores or trains on given tokens: the tokens of its longest example and of its largest step. */
   training?: { exampleTokens: number; stepTokens: number; isScoringOnly?: boolean };
-  /** Present if it trains on what it samples: the most tokens that it samples for a step, and the user's wish to keep them. */
-  sampled?: { tokens: number; keep: boolean | null };
+  /** Present if it trains on what it samples: its longest prompt, a step's most tokens, and the user's wish to keep them. */
+  sampled?: { promptTokens: number; tokens: number; keep: boolean | null };
   /** The bytes that the job's other models, such as judges, hold on each kind of device. They count in its budget. */
   taken?: Partial<Record<DeviceTraits["kind"], number>>;
 }
@@ -44,6 +44,8 @@ export interface MemoryPlan {
 const DEFAULT_SHARE = 0.8;
 /** The policy, the reference, the gradient, and AdamW's two moments. */
 const TRAINING_COPIES = 5;
+/** A group's prompt stands in each of its micro-batches, and the products need this many rows beside it to run well. */
+const REPLY_ROWS = 384;
 
 /** The largest whole number from `least` to `most` that `fits`, or `least`. */
 function largestThat(fits: (value: number) => boolean, least: number, most: number): number {
@@ -168,7 +170,10 @@ export function planMemory(
   // Replies are seldom all of full length, so a row is worth having if half of its pages are there.
   const leastPages = (rows: number) => Math.max(rowPages, Math.ceil((rows * rowPages) / 2));
   const rows = largestThat((n) => fits(decodeOf(n, leastPages(n)), passesOf(leastTokens, recompute)), 1, mostRows);
-  const wanted = Math.min(training?.stepTokens ?? 0, sizes.passTokens);
+  const wanted = Math.min(
+    training?.stepTokens ?? 0,
+    Math.max(sizes.passTokens, (workload.sampled?.promptTokens ?? 0) + REPLY_ROWS),
+  );
   const tokens = largestThat(
     (n) => fits(decodeOf(rows, leastPages(rows)), passesOf(n, recompute)),
     leastTokens,

@@ -8,6 +8,7 @@ import { Mirror, readFloats } from "../device/memory.js";
 import type { Precision } from "../device/open.js";
 import { Adapter, initialAdapter } from "../model/adapter.js";
 import { withOwnSlots } from "../model/blocks/per-layer.js";
+import { Kept } from "../model/kept.js";
 import type { Example } from "../model/micro-batches.js";
 import { projectionsOf, tensorShapes } from "../model/parts.js";
 import { Passes } from "../model/passes.js";
@@ -26,12 +27,15 @@ export interface TestShape {
   lora: Omit<LoraShape, "alpha"> | undefined;
   /** Whether given tokens are scored too, and with an adapter trained on. */
   trains: boolean;
+  /** Whether it also trains on activations that sampling kept. */
+  keeps?: boolean;
   /** Of the training batch, and of the decode batch. */
   tokens: number;
   rows: number;
 }
 
 const NEW_TOKENS = 2;
+const TEMPERATURE = 0.8;
 /** Weights times rows, in one pass. A few cores take about a second over it. */
 const WORK = 2.5e10;
 
@@ -42,7 +46,7 @@ function someLayers({ layers: [first, ...rest] }: Architecture): Architecture["l
 }
 
 /** Batches are the job's, as far as the CPU can follow. They are powers of two, so that like jobs share a verdict. */
-export function testShapeOf({ shape, decode, passes }: MemoryPlan): TestShape {
+export function testShapeOf({ shape, decode, passes, kept }: MemoryPlan): TestShape {
   const { hidden, vocab } = shape.architecture;
   const layers = someLayers(shape.architecture);
   const weights = sum(projectionsOf({ layers }).map(({ rows, cols }) => rows * cols));
@@ -53,6 +57,7 @@ export function testShapeOf({ shape, decode, passes }: MemoryPlan): TestShape {
     precision: precisionOf(shape),
     lora: decode.lora && { rank: decode.lora.rank, targets: decode.lora.targets },
     trains: passes !== undefined,
+    ...(kept && { keeps: true }),
     tokens: batch(64, 1024, WORK / weights, passes?.tokens ?? decode.fillTokens),
     rows: batch(2, 128, WORK / (weights + vocab * hidden), decode.rows),
   };
@@ -138,7 +143,7 @@ const STEP_IO = {
 } as const;
 
 /** Returns a function that takes the first training step of `adapter`. */
-function firstStep(passes: Passes, adapter: Adapter, examples: Example[]): () => Promise<Results> {
+function firstStep(passes: Passes, adapter: Adapter): (examples: Example[]) => Promise<Results> {
   const { device, architecture, shape } = adapter;
   const zeros = () => new Adapter(device, architecture, shape);
   const [gradient, mean, variance] = [zeros(), zeros().flat, zeros().flat];
@@ -154,15 +159,19 @@ function firstStep(passes: Passes, adapter: Adapter, examples: Example[]): () =>
     { op: "adamW", params, grad, mean, variance, norm, settings },
   ]);
   const differentiate = passes.differentiator(adapter, gradient);
-  return async () => {
+  return async (examples) => {
     for (const moment of [mean, variance]) await device.write(moment, new Float32Array(moment.cols));
     await Promise.all([io.upload(), device.run(compare), io.download()]);
-    const scores = await differentiate(examples, 0.8, async (i, logProbs) =>
-      logProbs.map(() => io.host.advantages[i]!),
+    const scores = await differentiate(examples, TEMPERATURE, async (i, logProbs) =>
+      logProbs.map(() => io.host.advantages[i % 4]!),
     );
     const summed = await readFloats(device, grad);
     await device.run(update);
-    return [...scores.flatMap(Object.values), summed, await readFloats(device, params)];
+    return [
+      ...scores.flatMap(({ logProbs, entropies }) => [logProbs, entropies]),
+      summed,
+      await readFloats(device, params),
+    ];
   };
 }
 
@@ -171,20 +180,22 @@ export async function exercise(device: Device, test: TestShape, rounds: number):
   const { architecture, tokens, rows } = test;
   const lora = test.lora && { ...test.lora, alpha: 2 * test.lora.rank };
   const training = test.trains ? { exampleTokens: tokens, stepTokens: tokens } : undefined;
-  const workload = { lora, sequenceTokens: tokens, replies: rows, training };
+  const sampled = test.keeps ? { promptTokens: 0, tokens, keep: true } : undefined;
+  const workload = { lora, sequenceTokens: tokens, replies: rows, training, sampled };
   const ample = { ...device.info, freeBytes: Number.MAX_SAFE_INTEGER };
   const plan = planMemory(architecture, workload, ample, { precision: test.precision, memory_budget: null });
   const model = await loadModel(device, seededModel(architecture), plan.shape);
   const workspace = new Workspace(device, Math.max(plan.bytes.cache, plan.bytes.activations));
-  const decoder = new Decoder(model, { ...plan.decode, steps: NEW_TOKENS }, workspace, []);
-  const passes = plan.passes && new Passes(model, plan.passes, workspace);
+  const kept = plan.kept && new Kept(model, plan.kept, 0);
+  const decoder = new Decoder(model, { ...plan.decode, steps: NEW_TOKENS }, workspace, [], kept);
+  const passes = plan.passes && new Passes(model, plan.passes, workspace, kept);
   const weights = lora && seededAdapter(architecture, lora);
   const adapter = lora && new Adapter(device, architecture, lora);
 
   // At its longest, the prompt has more pages than a decoding block has warps.
   const prompt = randomTokens(Math.min(171, tokens / 2 + 3), architecture.vocab, "prompt");
   const examples = groupOf(prompt, test);
-  const train = passes && adapter && firstStep(passes, adapter, examples);
+  const train = passes && adapter && firstStep(passes, adapter);
   const sample = async (
     policy: Adapter | undefined,
     count: number,
@@ -203,6 +214,14 @@ export async function exercise(device: Device, test: TestShape, rounds: number):
     return (await Promise.all(replies)).flatMap((reply) => [reply.tokens, reply.logProbs]);
   };
 
+  // It is too long to join the first micro-batch, which a GPU always computes.
+  const keptGroup = () => {
+    const sampler = new Sampler(decoder, adapter, true);
+    const request = { prompt: randomTokens(12, architecture.vocab, "kept"), maxNewTokens: NEW_TOKENS };
+    const replies = [0, 1].map((i) => sampler.sample({ ...request, temperature: TEMPERATURE, key: ["kept", i] }));
+    return Promise.all(replies.map(async (reply) => ({ prompt: request.prompt, completion: (await reply).tokens })));
+  };
+
   const digests: string[] = [];
   while (digests.length < rounds) {
     if (weights) await adapter!.write(weights);
@@ -210,7 +229,9 @@ export async function exercise(device: Device, test: TestShape, rounds: number):
       ...(await sample(adapter, rows)),
       ...(adapter ? await sample(undefined, 2) : []),
       ...(await sample(adapter, 2, CHOICES)),
-      ...(train ? await train() : ((await passes?.score(examples, undefined, 1))?.flatMap(Object.values) ?? [])),
+      ...(train
+        ? await train([...examples, ...(kept ? await keptGroup() : [])])
+        : ((await passes?.score(examples, undefined, 1))?.flatMap(Object.values) ?? [])),
     ];
     const hash = createHash("sha256");
     for (const values of results) hash.update(Float32Array.from(values));

@@ -6,7 +6,7 @@ import { CUDA_TRAITS, cpuTraits } from "#dist/engine/device/traits.js";
 import { parseArchitecture } from "#dist/engine/model/files/config.js";
 import { PROJECTIONS } from "#dist/engine/model/types.js";
 import { Engine } from "#dist/engine/sampling/engine.js";
-import { planMemory } from "#dist/engine/sampling/memory-plan.js";
+import { choicesOf, planMemory } from "#dist/engine/sampling/memory-plan.js";
 import { pagesToFinish } from "#dist/engine/sampling/scheduler.js";
 import { InputError } from "#dist/support/errors.js";
 import { Trainer } from "#dist/train/trainer.js";
@@ -52,6 +52,25 @@ test("a GPU keeps every operand only with room to spare", () => {
   const small = { ...WORKLOAD, replies: 8, training: { exampleTokens: 712, stepTokens: 2000 } };
   const keeps = (...args) => Boolean(planFor(...args).passes.keepAll);
   assert.deepEqual([keeps(10, "cuda", small), keeps(10, "cuda"), keeps(10, "cpu", small)], [true, false, false]);
+});
+
+test("kept activations take only what is left of the budget, and change no choice that could alter a result", () => {
+  const wishing = (keep) => ({ ...WORKLOAD, sampled: { promptTokens: 600, tokens: 9000, keep } });
+  const property = fc.property(
+    fc.double({ min: 2.3, max: 10, noNaN: true }),
+    fc.constantFrom("cpu", "cuda"),
+    (gib, kind) => {
+      const [kept, plain] = [true, false].map((keep) => planFor(gib, kind, wishing(keep)));
+      assert.ok(kept.bytes.total <= gib * 2 ** 30 && plain.kept === undefined);
+      assert.deepEqual(choicesOf(kept), choicesOf(plain));
+    },
+  );
+  fc.assert(property, { seed: 4, numRuns: 5 });
+  const few = { ...wishing(null), replies: 8 };
+  const { kept, bytes, budget, passes } = planFor(6, "cpu", few);
+  // A token of this model takes about 0.9 MiB.
+  assert.ok(kept.tokens > 2000 && kept.tokens < 9000 && budget - bytes.total < 2 ** 20, `${kept.tokens}`);
+  assert.deepEqual([passes.tokens, planFor(6, "cuda", few).kept], [600 + 384, undefined]);
 });
 
 test("the default budget is a share of what is free", () => {

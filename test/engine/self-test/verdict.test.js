@@ -141,6 +141,14 @@ for (const [fault, name, value, op, message] of STOPS) {
     withSwitch(name, value, () => assert.rejects(verdictOf(TRAINING), { name: "SelfTestError", op, message })));
 }
 
+test("where activations are kept, it also stops if their copies lose work", async () => {
+  const keeping = { ...TRAINING, keeps: true };
+  assert.equal((await trial(keeping)).failure, undefined);
+  await withSwitch("SPOIL", addressesOf(/^copy_stored_rows<true>/), () =>
+    assert.rejects(verdictOf(keeping), { name: "SelfTestError" }),
+  );
+});
+
 test("it stops if the plainest path does not repeat itself", async () => {
   const attempt = async (off) => ({ digests: off ? ["a", "a", "b"] : ["a"] });
   await assert.rejects(findVerdict(attempt), { name: "SelfTestError", message: /with every shortcut off/ });
