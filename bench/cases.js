@@ -40,7 +40,7 @@ const peers = [];
 export const CASES = {
   "grpo-reference": grpo(SMALL, 4, 8, 256, { reference: true }),
   "grpo-reference-sampled": grpo(SMALL, 4, 8, 256, { reference: true, replay: false, optional: true }),
-  "grpo-small-budget": grpo(SMALL, 4, 8, 256, { budget: 0.7, like: "grpo-reference", peers }),
+  "grpo-small-budget": grpo(SMALL, 4, 8, 256, { budget: 0.67, like: "grpo-reference", peers }),
   "grpo-avx2": grpo(SMALL, 4, 8, 256, { kernels: "avx2", peers }),
   "grpo-small": grpo(SMALL, 1, 4, 256),
   "grpo-large": grpo(SMALL, 8, 8, 256, { heldOut }),

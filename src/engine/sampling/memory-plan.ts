@@ -49,6 +49,8 @@ const REPLY_ROWS = 384;
 
 /** The largest whole number from `least` to `most` that `fits`, or `least`. */
 function largestThat(fits: (value: number) => boolean, least: number, most: number): number {
+  // Each try lays the model out, and memory is mostly ample.
+  if (most > least && fits(most)) return most;
   let [low, high] = [least, most];
   while (low < high) {
     const middle = Math.ceil((low + high) / 2);
@@ -73,7 +75,7 @@ export function planMemory(
   settings: Pick<DeviceSettings, "precision" | "memory_budget">,
   earlier?: PlanChoices,
 ): MemoryPlan {
-  const { lora, sequenceTokens, training } = workload;
+  const { lora, sequenceTokens, training, sampled } = workload;
   if (sequenceTokens > architecture.maxPositions) {
     throw new InputError(
       `The longest prompt and its reply may take ${sequenceTokens} tokens, and the model has room for ` +
@@ -116,17 +118,13 @@ export function planMemory(
     return { shape, decode, passes, kept: keeping, budget, bytes };
   };
   const fits = (...parts: Parameters<typeof planOf>) => planOf(...parts).bytes.total <= budget;
+  const keptOf = ({ rows }: DecodePlan, passes: PassPlan | undefined, tokens: number): KeptPlan | undefined =>
+    passes && sampled && { lora, tokens, heads: sampled.tokens, headRows: passes.headRows, rows };
   const withSpareRoom = (decode: DecodePlan, passes: PassPlan | undefined) => {
-    const { sampled } = workload;
-    if (passes && sampled && (sampled.keep ?? device.keepsSampled)) {
-      // The head's results come first, as they save the most for their size.
-      const sizes = { lora, heads: sampled.tokens, headRows: passes.headRows, rows: decode.rows };
-      const most = passes.recompute ? 0 : sampled.tokens;
-      const keeping = {
-        ...sizes,
-        tokens: largestThat((tokens) => fits(decode, passes, { ...sizes, tokens }), 0, most),
-      };
-      if (fits(decode, passes, keeping)) return planOf(decode, passes, keeping);
+    if (sampled && (sampled.keep ?? device.keepsSampled)) {
+      const keeps = (tokens: number) => fits(decode, passes, keptOf(decode, passes, tokens));
+      const tokens = largestThat(keeps, 0, passes?.recompute ? 0 : sampled.tokens);
+      if (keeps(tokens)) return planOf(decode, passes, keptOf(decode, passes, tokens));
     }
     const roomy = passes && !passes.recompute && device.isMemoryBound ? { ...passes, keepAll: true } : passes;
     return planOf(decode, fits(decode, roomy) ? roomy : passes);
@@ -170,17 +168,21 @@ export function planMemory(
   // Replies are seldom all of full length, so a row is worth having if half of its pages are there.
   const leastPages = (rows: number) => Math.max(rowPages, Math.ceil((rows * rowPages) / 2));
   const rows = largestThat((n) => fits(decodeOf(n, leastPages(n)), passesOf(leastTokens, recompute)), 1, mostRows);
+  const fewPages = decodeOf(rows, leastPages(rows));
+  // The head's results save more for their size than further pages or rows of a micro-batch. Room is left for them
+  // whatever the user wishes, so that the wish alters no result.
+  const fitsWithHeads: typeof fits = (decode, passes) => fits(decode, passes, keptOf(decode, passes, 0));
+  const hasRoom =
+    device.keepsSampled && fitsWithHeads(fewPages, passesOf(leastTokens, recompute)) ? fitsWithHeads : fits;
   const wanted = Math.min(
     training?.stepTokens ?? 0,
-    Math.max(sizes.passTokens, (workload.sampled?.promptTokens ?? 0) + REPLY_ROWS),
+    Math.max(sizes.passTokens, (sampled?.promptTokens ?? 0) + REPLY_ROWS),
   );
-  const tokens = largestThat(
-    (n) => fits(decodeOf(rows, leastPages(rows)), passesOf(n, recompute)),
-    leastTokens,
-    wanted,
+  const passes = passesOf(
+    largestThat((n) => hasRoom(fewPages, passesOf(n, recompute)), leastTokens, wanted),
+    recompute,
   );
-  const passes = passesOf(tokens, recompute);
-  const pages = largestThat((n) => fits(decodeOf(rows, n), passes), leastPages(rows), rows * rowPages);
+  const pages = largestThat((n) => hasRoom(decodeOf(rows, n), passes), leastPages(rows), rows * rowPages);
   return withSpareRoom(decodeOf(rows, pages), passes);
 }
 
