@@ -14,5 +14,5 @@ const dir = mkdtempSync(join(tmpdir(), "rl-train-parity-"));
 process.on("exit", () => rmSync(dir, { recursive: true }));
 const generator = fileURLToPath(new URL("../engine/parity/generate.py", import.meta.url));
 // In a batch as small as the fixtures', one token can decide a bf16 gradient's error, and so the ratio of two of them.
-execFileSync(pythonPath(), [generator, dir, "--seed", seed, "--size", "8"], { stdio: "pipe" });
+execFileSync(pythonPath(), [generator, dir, "--seed", seed, "--size", "8", "--no-others"], { stdio: "pipe" });
 await describeParity(dir);

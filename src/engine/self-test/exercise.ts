@@ -42,7 +42,9 @@ const WORK = 2.5e10;
 /** The first layer passes no gradient further down, so to run every op it takes that and then one of each kind. */
 function someLayers({ layers: [first, ...rest] }: Architecture): Architecture["layers"] {
   const kinds = rest.map((layer) => JSON.stringify(layer).replace(/layers\.\d+|"slot":\d+/g, ""));
-  return withOwnSlots([first!, ...rest.filter((_, i) => kinds.indexOf(kinds[i]!) === i)]);
+  const layers = withOwnSlots([first!, ...rest.filter((_, i) => kinds.indexOf(kinds[i]!) === i)]);
+  // With seeded weights, a model's own scale may sharpen attention until rounding dominates.
+  return layers.map((blocks) => blocks.map((block) => ({ ...block, scale: undefined })));
 }
 
 /** Batches are the job's, as far as the CPU can follow. They are powers of two, so that like jobs share a verdict. */

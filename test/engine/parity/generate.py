@@ -175,11 +175,12 @@ def main():
     parser.add_argument("--seed", type=int, required=True)
     parser.add_argument("--size", type=int, default=1, help="multiplies the number of groups")
     parser.add_argument("--only", nargs="+", choices=OTHERS, help="records just these rows of OTHERS")
+    parser.add_argument("--no-others", action="store_true", help="records no row of OTHERS")
     args = parser.parse_args()
     logging.disable_progress_bar()
     # The models are too small to gain from more.
     torch.set_num_threads(1)
-    for name in args.only or OTHERS:
+    for name in [] if args.no_others else args.only or OTHERS:
         set_seed(args.seed + zlib.crc32(name.encode()) // 2)
         record_other(args.out / name, *OTHERS[name], GROUPS * args.size)
     if args.only:

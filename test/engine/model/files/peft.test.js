@@ -84,6 +84,47 @@ test("refuses other targets", async () => {
   }
 });
 
+test("modules that are left out stay out, here and in what is saved", async () => {
+  const without = (pattern) => (tensors) => tensors.filter(({ name }) => !pattern.test(name));
+  const excluded = ["model.layers.1.self_attn.v_proj", "model.layers.1.mlp.down_proj"];
+  for (const config of [
+    { layers_to_transform: 0 },
+    { exclude_modules: ["layers.1.self_attn.v_proj", "1.mlp.down_proj"] },
+    { exclude_modules: ".*\\.1\\..*" },
+    { target_modules: ["0.self_attn.v_proj", "model.layers.0.mlp.down_proj"] },
+  ]) {
+    const weights = await read({ config, edit: without(/layers\.1/) });
+    assert.deepEqual(weights.excluded, excluded);
+    assert.deepEqual(await read({ weights }), weights);
+    await assertRefused(() => read({ config }), /disagree on v_proj/);
+    await assertRefused(() => read({ config, edit: without(/layers\.1|v_proj/) }), /v_proj.lora_A.weight is missing/);
+  }
+});
+
+test("modules of other ranks and scales keep their updates", async () => {
+  const narrow = seededAdapter(architecture, { rank: 2, targets: ["v_proj"] });
+  const theirs = (tensors) =>
+    tensors.map((tensor) => {
+      const [, name, half] = /^base_model\.model\.(.*)\.lora_(.)/.exec(tensor.name);
+      const data = narrow.matrices.get(name)?.[half.toLowerCase()];
+      return data ? { ...tensor, data, shape: tensor.shape.with(half === "A" ? 0 : 1, 2) } : tensor;
+    });
+  const config = { rank_pattern: { v_proj: 2 }, alpha_pattern: { "1\\..*v_proj": 12 } };
+  const { rank, alpha, matrices } = await read({ config, edit: theirs });
+  assert.deepEqual([rank, alpha], [4, 6]);
+  // The scales are 6 / 2 and 12 / 2, where the whole adapter's is 6 / 4.
+  for (const [layer, ratio] of [2, 4].entries()) {
+    const name = `model.layers.${layer}.self_attn.v_proj`;
+    const { a, b } = narrow.matrices.get(name);
+    assert.deepEqual([...matrices.get(name).a], [...a, ...a.map(() => 0)]);
+    assert.deepEqual(
+      [...matrices.get(name).b],
+      [...b].flatMap((value, i) => [ratio * value, ...(i % 2 ? [0, 0] : [])]),
+    );
+  }
+  await assertRefused(() => read({ config: { rank_pattern: { "(": 2 } } }), /rank_pattern: a pattern cannot be used/);
+});
+
 test("refuses an adapter that is damaged or is for another model", async () => {
   await assertRefused(() => read({}, architectureOf({ intermediate: 96 })), /down_proj.lora_A.weight has shape/);
   await assertRefused(() => read({}, architectureOf({ layers: 3 })), /layers.2.* is missing/);
