@@ -1,7 +1,7 @@
 /**
  * Times GRPO steps of the large-numbers example in the built-in loop, and with the same episodes played by an AI SDK
- * agent in a module. Usage: `node scripts/time-rollout.js [--steps 4] [--rounds 2] [--folder DIR]`. The SFT adapter
- * that both start from is kept in the folder.
+ * agent in a module. Usage: `node scripts/time-rollout.js [--steps 4] [--rounds 2] [--inline] [--folder DIR]`. With
+ * `--inline` the agent runs in this process. The SFT adapter that both start from is kept in the folder.
  */
 import { execFileSync } from "node:child_process";
 import { mkdirSync, readFileSync } from "node:fs";
@@ -14,8 +14,8 @@ import { readLines, scratchFolder } from "../test/helpers/scratch.js";
 
 const ALLOWED = 1.1;
 const text = (value) => ({ type: "string", default: value });
-const { steps, rounds, folder } = parseArgs({
-  options: { steps: text("4"), rounds: text("2"), folder: text(scratchFolder()) },
+const { steps, rounds, inline, folder } = parseArgs({
+  options: { steps: text("4"), rounds: text("2"), inline: { type: "boolean" }, folder: text(scratchFolder()) },
 }).values;
 const beside = (path) => fileURLToPath(new URL(path, import.meta.url));
 
@@ -36,12 +36,13 @@ Sampler.prototype.sample = function (request) {
 
 const { specs, close } = await openTools({ tools: ["calculator"] });
 await close();
+const agent = beside("time-rollout-agent.js");
 const LOOPS = {
   // With an environment, the rows come in the order that they have with a rollout.
   "built-in": { environment: { module: { start: () => ({}), step: () => ({ done: true }) } } },
   rollout: {
     tools: [],
-    rollout: { module: beside("time-rollout-agent.js"), options: { ...specs[0], turns: example.episode.max_turns } },
+    rollout: { module: inline ? (await import(agent)).default : agent, options: { ...specs[0], turns: example.episode.max_turns } },
   },
 };
 
