@@ -42,7 +42,10 @@ const LOOPS = {
   "built-in": { environment: { module: { start: () => ({}), step: () => ({ done: true }) } } },
   rollout: {
     tools: [],
-    rollout: { module: inline ? (await import(agent)).default : agent, options: { ...specs[0], turns: example.episode.max_turns } },
+    rollout: {
+      module: inline ? (await import(agent)).default : agent,
+      options: { ...specs[0], turns: example.episode.max_turns },
+    },
   },
 };
 

@@ -70,6 +70,11 @@ export class Agent {
     return this.environment?.description.judges ?? false;
   }
 
+  /** Whether it is a user's own, which writes its own prompts. */
+  get isOwn(): boolean {
+    return this.rollout !== undefined;
+  }
+
   /** The tools that a problem is offered. A row that names an unknown one is an InputError. */
   toolsOf(problem: Problem): ToolSpec[] {
     const own = this.environment?.description.tools ?? [];

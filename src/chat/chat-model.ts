@@ -1,6 +1,6 @@
 import type { Precision } from "../engine/device/open.js";
 import type { Sampled, SampleRequest } from "../engine/sampling/sampler.js";
-import type { ChatFormat } from "../engine/text/chat-format.js";
+import type { ChatFormat, PromptOptions } from "../engine/text/chat-format.js";
 import type { Message, ToolCall, ToolSpec } from "../engine/text/message.js";
 import { InputError } from "../support/errors.js";
 import type { StreamKey } from "../support/random.js";
@@ -68,7 +68,13 @@ export interface ChatModel {
   /** How many replies it works on at once, where that is known. */
   readonly batch?: number;
   /** Goes with `sample`: its template, the most tokens of a prompt and its reply, and whether it thinks unless told. */
-  readonly tokens?: { chat: ChatFormat; context: number; thinking: boolean };
+  readonly tokens?: {
+    chat: ChatFormat;
+    context: number;
+    thinking: boolean;
+    /** As `chat.encodePrompt`, but once for a group. */
+    encodePrompt(messages: readonly Message[], options: PromptOptions): readonly number[];
+  };
   reply(messages: readonly Message[], options: ReplyOptions): Promise<Reply>;
   /** Says that an episode has ended, so that what was kept for it can go. */
   release?(episode: object): void;

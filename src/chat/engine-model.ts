@@ -1,5 +1,5 @@
 import type { Sampler, TokenSampler } from "../engine/sampling/sampler.js";
-import type { ChatFormat, Message } from "../engine/text/chat-format.js";
+import type { ChatFormat, Message, PromptOptions } from "../engine/text/chat-format.js";
 import { parseToolCalls, translateCalls } from "../engine/text/tool-calls.js";
 import type { ChatModel, ReplyOptions } from "./chat-model.js";
 
@@ -17,17 +17,20 @@ export function engineModel(
   const episodes = new WeakMap<object, { tokens: readonly number[]; messages: number }>();
   // A group asks with one list of messages, back to back, which is then encoded once.
   let last: { text: string; tokens: number[] } | undefined;
+  const encodePrompt = (messages: readonly Message[], options: PromptOptions) => {
+    const text = JSON.stringify([messages, options]);
+    if (last?.text !== text) last = { text, tokens: chat.encodePrompt(messages, options) };
+    return last.tokens;
+  };
   const encode = (messages: readonly Message[], { tools, episode }: ReplyOptions) => {
     const past = episode && episodes.get(episode);
     if (past) return [...past.tokens, ...chat.encodeFollowUp(messages.slice(past.messages), { thinking })];
-    const text = JSON.stringify([messages, tools]);
-    if (last?.text !== text) last = { text, tokens: chat.encodePrompt(messages, { thinking, tools }) };
-    return last.tokens;
+    return encodePrompt(messages, { thinking, tools });
   };
   return {
     precision: sampler.precision,
     batch: sampler.decoder?.plan.rows,
-    tokens: { chat, context, thinking },
+    tokens: { chat, context, thinking, encodePrompt },
     async reply(messages, options) {
       const { temperature, key, tools, episode, maxTokens, signal } = options;
       const promptTokens = encode(messages, options);

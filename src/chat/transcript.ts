@@ -25,6 +25,8 @@ export interface Transcript extends Thread {
   others?: Thread[];
   model_calls?: number;
   reward?: number;
+  /** The limit that such an agent ran into, in words. */
+  limit?: string;
   /** With an environment: what each step earned, and their discounted sum. */
   step_rewards?: number[];
   return?: number;

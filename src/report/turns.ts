@@ -34,5 +34,6 @@ export function turnsOf(episode: Transcript | undefined): Turn[] | undefined {
   const { prompt, messages, step_rewards, failure, fault = failure } = episode;
   const shown = [...(step_rewards ? prompt.slice(-1) : []), ...messages];
   const turns = episode.model_calls ? callsOf(episode) : shown.map((message) => turnOf(message));
+  if (episode.limit) turns.push({ speaker: "limit", kind: "error", text: episode.limit });
   return fault === undefined ? turns : [...turns, { speaker: "fault", kind: "error", text: clipped(fault) }];
 }

@@ -22,6 +22,8 @@ export class Lessons {
   /** Empty for a row that has nothing to teach. */
   shownBy(row: Problem): Demonstration[] {
     const { task, files } = this.prompts;
+    // A bare answer shows nothing of what a user's agent asks, and would teach the model to do without its tools.
+    if (task.agent?.isOwn && !row.turns) return [];
     return turnsOf(row).flatMap((problem) => {
       const { solution } = problem;
       // A solution writes any calls as tags, which may not be this model's syntax.

@@ -4,6 +4,7 @@ import { setTimeout } from "node:timers/promises";
 import fc from "fast-check";
 import { listenForKeys } from "#dist/chat/openai/server/app.js";
 import { evaluate, Fault } from "#dist/index.js";
+import { rollout as rolloutReward } from "#dist/scoring/rewards/rollout.js";
 import { barrier, call, questions, scripted } from "../helpers/episodes.js";
 import { assertRefused } from "../helpers/refusals.js";
 import { chat, complete, player, scriptedTokens, T, toolLoop, trainedTexts, user } from "../helpers/rollouts.js";
@@ -153,6 +154,15 @@ test("training samples the whole distribution at the run's temperature, and eval
   assert.deepEqual([evaluated.temperature, evaluated.frequencyPenalty], [0, 1]);
 });
 
+test("in training a required call is begun in the prompt, so that no token is forced and trained", async (t) => {
+  const play = await player(t, async ({ llm }) => ({
+    answer: (await complete(llm, user("Q"), { tools: T, tool_choice: "required" })).tool_calls[0].function,
+  }));
+  const reply = await play(saying(" {}}\n</tool_call>"));
+  assert.deepEqual([reply.text, trainedTexts(reply)], ['{"name":"t","arguments":"{}"}', [` {}}\n</tool_call>${END}`]]);
+  assert.match(chat.spell(reply.trace.promptTokens), /<tool_call>\n\{"name": "t", "arguments":$/);
+});
+
 test("an agent that throws, hangs or returns nonsense has failed, unless the model has not replied", async (t) => {
   const ways = {
     throws: () => Promise.reject(new SyntaxError("bad JSON")),
@@ -222,6 +232,7 @@ test("an agent that loops for ever or overflows the context is refused, and is c
   const play = await player(t, ({ llm, row, signal }) => ways[row.way](llm, signal), settings);
   const outcomeOf = async (way, sampling) => {
     const { text, finishReason, transcript } = await play(saying(call("t")), { way }, sampling);
+    assert.match(transcript.limit, /max_(turns|sequences|tokens)/);
     return [text, finishReason, transcript.ending, transcript.model_calls];
   };
   assert.deepEqual(await outcomeOf("loops"), ["", "length", "turn_limit", 3]);
@@ -303,6 +314,14 @@ test("a returned reward is the only term by default, and a returned text is held
     evaluated(bare, { data: { test: [{ order: "A" }] } }),
     /returned no reward, and the row has no answer/,
   );
+});
+
+test("in training an episode that was cut off or has failed earns no more than any other", async () => {
+  const { score } = rolloutReward.open({}, { isAlone: true });
+  const attempt = (ending, reward) => ({ counts: !ending.endsWith("limit"), transcript: { ending, reward } });
+  const ended = [attempt("token_limit", 5), attempt("turn_limit"), attempt("failed")];
+  assert.deepEqual(score([attempt("done", 2), ...ended]), [2, 0, 0, 0]);
+  assert.deepEqual(score([attempt("done", -3), ...ended]), [-3, -3, -3, -3]);
 });
 
 test("a rollout that cannot work is refused at the start, and one with a bug stops the work", async () => {

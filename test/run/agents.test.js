@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { Sampler } from "#dist/engine/sampling/sampler.js";
 import { dryRun, Fault, openModel, train } from "#dist/index.js";
-import { barrier, TOOL_LESSON, toolWith } from "../helpers/episodes.js";
+import { barrier, questions, TOOL_LESSON, toolWith } from "../helpers/episodes.js";
 import { assertRefused } from "../helpers/refusals.js";
 import { reportData } from "../helpers/reports.js";
 import { T, toolLoop, user, withSubAgents } from "../helpers/rollouts.js";
@@ -216,6 +216,8 @@ test("SFT trains on every sequence of a rollout's own episodes, and its export i
   const data = { train: Array.from({ length: 8 }, (_, order) => ({ order })), test: null, validation_samples: 1 };
   const rollout = ({ row, ...input }) => withSubAgents({ ...input, messages: [user(`${row.order}?`)] });
   const config = rolloutConfig(rollout, { sft, data, export: { formats: ["hf"] } });
+  const answered = { ...data, train: questions(8) };
+  await assert.rejects(train(rolloutConfig(rollout, { data: answered }), { stages: ["sft"] }), /train nothing/);
   const { example, tools } = await dryRun(config);
   assert.match(example.prompt, /"name": "t".*\d\?/s);
   assert.deepEqual(tools.offered, [T[0].function]);

@@ -146,9 +146,10 @@ export class Recorder implements Answerer {
     const { said, tokenCount, trace, promptTokens, canGoOn } = replied;
     for (const [i, call] of said.calls.entries())
       if (trace || !call.id) call.id = `call_${digestOf([id, i]).slice(0, 24)}`;
-    // A limit that the request has set is the agent's own business.
-    if (said.finishReason === "length" && wanted > (tokenCount ?? sampling.maxNewTokens))
-      this.#note("token_limit", "A reply was cut off.");
+    // A lower limit that the request has set is the agent's own business.
+    const isOwnLimit = wanted < sampling.maxNewTokens && wanted <= (tokenCount ?? wanted);
+    if (said.finishReason === "length" && !isOwnLimit)
+      this.#note("token_limit", "A reply was cut off by max_new_tokens or episode.max_tokens.");
     const reply = messageOfReply(said);
     const place = { parent, depth: (parent?.depth ?? 0) + 1, firstTokens: parent?.firstTokens ?? promptTokens, cache };
     const turn = { id, asked: ask.messages, reply, tokenCount, trace, ...place };
@@ -158,7 +159,7 @@ export class Recorder implements Answerer {
 
   /** Of two limits, the same one is kept whichever came first. */
   #note(ending: "turn_limit" | "token_limit", message: string): void {
-    if (this.limit?.ending !== "token_limit") this.limit = { ending, message };
+    if (!this.limit || message < this.limit.message) this.limit = { ending, message };
   }
 
   /** What the agent is told of an error. One that is not about its request ends the episode. */
@@ -166,7 +167,8 @@ export class Recorder implements Answerer {
     const refusal = Refusal.of(error);
     const isOwn = refusal === error || (this.model.tokens && error instanceof InputError);
     if (refusal.code === "turn_limit") this.#note("turn_limit", refusal.message);
-    if (refusal.code === "context_length_exceeded") this.#note("token_limit", refusal.message);
+    if (refusal.code === "context_length_exceeded")
+      this.#note("token_limit", `A request did not fit episode.max_tokens. ${refusal.message}`);
     if (!isOwn) this.watcher.end(error);
     else if (++this.#refusals > MOST_REFUSALS) this.watcher.end();
     return refusal;

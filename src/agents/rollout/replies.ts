@@ -38,14 +38,14 @@ function sampled(request: SampleRequest, training: boolean | undefined): SampleR
 
 async function fromTokens(model: ChatModel, request: Request): Promise<Replied> {
   const { ask, after, maxNewTokens, temperature, key, episode, signal, training, roomFor } = request;
-  const { chat, context, thinking: usual } = model.tokens!;
+  const { chat, context, thinking: usual, encodePrompt } = model.tokens!;
   let trace!: Trace;
   const source: TokenModel = {
     chat,
     context: Math.min(context, roomFor(Number.POSITIVE_INFINITY)),
     encode(messages, { tools, thinking = usual }) {
       const options = { tools, thinking };
-      return after ? promptAfter(chat, after.past, after.later, options) : chat.encodePrompt(messages, options);
+      return after ? promptAfter(chat, after.past, after.later, options) : encodePrompt(messages, options);
     },
     start: (jobs, settings) =>
       jobs.map(async (job) => {

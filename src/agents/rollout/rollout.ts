@@ -56,7 +56,7 @@ function asOneReply({ turns, limit }: Recorder, { answer, reward, failure, fault
   const [main = { prompt: [], messages: [] }, ...others] = sequences.map(({ trace: _, ...thread }) => thread);
   const ending = fault !== undefined ? "fault" : failure !== undefined ? "failed" : (limit?.ending ?? "done");
   const transcript: Transcript = { ...main, ...(others.length > 0 && { others }), model_calls: turns.length, ending };
-  for (const [name, value] of Object.entries({ reward, failure, fault }))
+  for (const [name, value] of Object.entries({ reward, limit: limit?.message, failure, fault }))
     if (value !== undefined) Object.assign(transcript, { [name]: value });
   const [trace, ...more] = sequences.flatMap((sequence) => sequence.trace ?? []);
   const counts = known(turns.map(({ tokenCount }) => tokenCount));
@@ -166,8 +166,7 @@ export class Rollout {
     /** What this throws counts towards `episode.max_faults`. */
     const check = ({ thrown, answer, reward }: Outcome) => {
       const { turns, limit } = recorder;
-      if (turns.length === 0 && limit)
-        throw new Fault(`its first request was refused. ${limit.message} Or raise episode.max_tokens`);
+      if (turns.length === 0 && limit) throw new Fault(`its first request was refused. ${limit.message}`);
       if (turns.length === 0) throw new Fault(thrown ? `it threw before any reply: ${thrown.message}` : NEVER_CALLED);
       if (thrown && !limit && BUGS.includes(thrown.name)) throw new Error(`${thrown.name}: ${thrown.message}`);
       if (thrown && !limit) return { failure: `The rollout threw: ${thrown.message}` };

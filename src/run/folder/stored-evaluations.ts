@@ -67,7 +67,10 @@ export async function configOf({ folder }: EvaluationPlace): Promise<Config | un
 /** For each sample, its problem in the data that was evaluated. Samples keep only a row's short values. */
 export async function problemsOf(place: EvaluationPlace, samples: readonly Sample[], data: string): Promise<Problem[]> {
   const config = await configOf(place);
-  const use = { tools: false, environment: samples.some(({ episode }) => episode?.step_rewards) };
+  const use = {
+    tools: false,
+    environment: samples.some(({ episode }) => episode?.step_rewards ?? episode?.model_calls),
+  };
   const { problems } = await readSource(data, "test", { columns: config?.data.columns, prompt: config?.prompt, use });
   const kind = isMath(samples[0]!) ? "math" : "text";
   const lines = samples.map(({ id, question, answer }) => ({
