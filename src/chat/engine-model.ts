@@ -1,7 +1,15 @@
+import { constrain, SchemaRefused } from "../engine/grammar/constraint.js";
 import type { Sampler, TokenSampler } from "../engine/sampling/sampler.js";
 import type { ChatFormat, Message, PromptOptions } from "../engine/text/chat-format.js";
 import { parseToolCalls, translateCalls } from "../engine/text/tool-calls.js";
 import type { ChatModel, ReplyOptions } from "./chat-model.js";
+
+/** A schema that cannot be enforced is passed over, as the caller checks the reply. */
+function constraintOf(chat: ChatFormat, { schema, tools, signal }: ReplyOptions) {
+  return constrain(chat, { answer: schema, tools }, signal).catch((error) =>
+    error instanceof SchemaRefused ? undefined : Promise.reject(error),
+  );
+}
 
 /**
  * Our own engine as a `ChatModel`. Its replies carry the sampled token ids. An episode goes on from those ids, and only
@@ -40,12 +48,19 @@ export function engineModel(
         if (room <= 0) return { text: "", finishReason: "length", tokenCount: 0 };
         maxNewTokens = Math.min(maxNewTokens, room);
       }
+      const constraint = options.schema && (await constraintOf(chat, options));
       const request = { prompt: promptTokens, maxNewTokens, temperature, key, episode, ...(signal && { signal }) };
-      const { tokens, logProbs, finishReason } = await sampler.sample(request);
+      const { tokens, logProbs, finishReason } = await sampler.sample({
+        ...request,
+        ...(constraint && { constraint }),
+      });
       if (episode) episodes.set(episode, { tokens: [...promptTokens, ...tokens], messages: messages.length + 1 });
-      const trace = { promptTokens, tokens, logProbs };
+      // Constrained tokens are not drawn from the model's distribution, so they must not reach training.
+      const record = constraint
+        ? { promptTokenCount: promptTokens.length }
+        : { trace: { promptTokens, tokens, logProbs } };
       const text = chat.openedThinking(promptTokens) + chat.decode(tokens);
-      const reply = { text, finishReason, tokenCount: tokens.length, trace };
+      const reply = { text, finishReason, tokenCount: tokens.length, ...record };
       if (!tools?.length) return reply;
       if (options.verbatim)
         return { ...reply, text: translateCalls(reply.text, chat.toolFormat.syntax, "tags", tools) };

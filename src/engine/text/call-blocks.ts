@@ -118,6 +118,12 @@ function typed(text: string, schema: Schema): string {
   return JSON.stringify(text);
 }
 
+/** Whether any text with no quotes fits the argument `key`, in whichever way it is read. */
+export function readsAsString(parameters: unknown, key = ""): boolean {
+  const types = typesOf((parameters as { properties?: Record<string, Schema> }).properties?.[key]);
+  return types.includes("string") && types.every((type) => type === "string" || type === "null");
+}
+
 function argumentsAt(reader: Reader, parameters: Parameters, end: string, tool: ToolSpec | undefined): string {
   const { before, afterKey, after, between, quotes } = parameters;
   const schemas = (tool?.parameters.properties ?? {}) as Record<string, Schema>;

@@ -214,6 +214,10 @@ export class ChatFormat {
     return this.tokenizer.has(id) ? this.tokenizer.decode([id]) : `<|id:${id}|>`;
   }
 
+  get pieces(): Tokenizer["pieces"] {
+    return this.tokenizer.pieces;
+  }
+
   /** One token in UTF-8, which may be part of a character. */
   tokenBytes(id: number): number[] {
     return this.tokenizer.bytes(id);

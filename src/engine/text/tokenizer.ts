@@ -6,6 +6,7 @@ import { isDeepStrictEqual } from "node:util";
 import * as library from "@huggingface/tokenizers";
 import { z } from "zod";
 import { InputError, messageOf, oneLine } from "../../support/errors.js";
+import { type Pieces, pieceBytes } from "./pieces.js";
 
 export const addedTokenSchema = z.object({
   id: z
@@ -114,6 +115,7 @@ export function anyOf(texts: Iterable<string>): RegExp {
 export class Tokenizer {
   /** By their text. */
   readonly addedTokens: ReadonlyMap<string, AddedToken>;
+  readonly pieces: Pieces;
   private readonly addedPattern: RegExp;
   private readonly pipeline: Pipeline;
   private readonly toBytes: PreTokenizer | undefined;
@@ -137,6 +139,8 @@ export class Tokenizer {
     }
     this.cuts = cutsOf(this.pipeline.model, json.model);
     this.addedTokens = new Map(json.added_tokens.map((token) => [token.content, token]));
+    const added = new Map(json.added_tokens.map((token) => [token.id, token]));
+    this.pieces = { pieces: this.pipeline.model.vocab, added, byteOf: this.pipeline.decoder.byte_decoder };
     this.addedPattern = anyOf(this.addedTokens.keys());
   }
 
@@ -179,12 +183,7 @@ export class Tokenizer {
 
   /** One token in UTF-8, which may be part of a character. */
   bytes(id: number): number[] {
-    const text = this.decode([id]);
-    if (!text.includes("\uFFFD")) return [...Buffer.from(text)];
-    const piece = this.pipeline.id_to_token(id)!;
-    if (/^<0x[\dA-F]{2}>$/.test(piece)) return [Number(piece.slice(1, -1))];
-    const byteOf = this.pipeline.decoder.byte_decoder;
-    return byteOf ? [...piece].map((character) => Number(byteOf[character])) : [...Buffer.from(text)];
+    return [...pieceBytes(this.pieces, id)];
   }
 
   has(id: number): boolean {
