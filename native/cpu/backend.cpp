@@ -20,15 +20,23 @@ class CpuExecutable : public Executable {
     for (int pass = 0; pass < repeat; pass++) {
       for (size_t i = 0; i < ops_.size(); i++) {
         const Clock::time_point start = seconds ? Clock::now() : Clock::time_point{};
-        run_op(ops_[i]);
+        run_op(i);
         if (seconds) seconds[i] += std::chrono::duration<double>(Clock::now() - start).count();
       }
     }
   }
 
  private:
-  void run_op(const Op& op) {
+  const Linear* linear_after(size_t index) const {
+    while (++index < ops_.size())
+      if (const auto* linear = std::get_if<Linear>(&ops_[index])) return linear;
+    return nullptr;
+  }
+
+  void run_op(size_t index) {
+    const Op& op = ops_[index];
     try {
+      if (const auto* linear = std::get_if<Linear>(&op)) return rl::run(pool_, *linear, linear_after(index));
       std::visit([this](const auto& each) { rl::run(pool_, each); }, op);
     } catch (const std::bad_alloc&) {
       throw Error("out of memory", kOutOfMemory).in(name_of(op));

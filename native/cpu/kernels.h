@@ -15,7 +15,8 @@ void run(Pool& pool, const Gather& op);
 void run(Pool& pool, const Copy& op);
 void run(Pool& pool, const Stash& op);
 void run(Pool& pool, const Fetch& op);
-void run(Pool& pool, const Linear& op);
+// `next` is the program's next op of this kind, if it has one.
+void run(Pool& pool, const Linear& op, const Linear* next = nullptr);
 void run(Pool& pool, const LinearBackward& op);
 void run(Pool& pool, const RmsNorm& op);
 void run(Pool& pool, const RmsNormBackward& op);

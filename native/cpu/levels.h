@@ -44,8 +44,7 @@ RL_INLINE Vec nearest_bf16(Vec value) { return high_halves(Words(value) + 0x8000
 // The same for two vectors, with a pair in each word.
 RL_INLINE Words nearest_pairs(Vec low, Vec high) {
 #if defined(__AVX512BF16__)
-  const Words order = Words(lane_numbers(std::make_index_sequence<kLanes>())) * 0x10001 + (kLanes << 16);
-  return Words(_mm512_permutexvar_epi16(__m512i(order), __m512i(_mm512_cvtne2ps_pbh(high, low))));
+  return paired(low, high);
 #else
   return Words(nearest_bf16(low)) >> 16 | Words(nearest_bf16(high));
 #endif

@@ -1,5 +1,5 @@
-// A task owns a block of the output. It converts a slice of A once, which stays in L2 while each panel of B passes
-// through L1 and meets every row of it. Sums wait as fp32 panels until every slice and term is in.
+// A task owns some rows of the output, in a run of panels. A slice of A stays in L2 while each panel of B meets every
+// row of it. A panel's sums wait in fp32 until every slice and term is in, and are then written out.
 #include "matmul.h"
 
 #include "kernels.h"
@@ -9,18 +9,16 @@
 namespace rl {
 namespace {
 
-// What a task keeps of A and of its sums, and the depth of a panel that has to be rewritten before use.
-constexpr int64_t kSliceFloats = 72 * 1024, kSumFloats = 72 * 1024, kPanelDepth = kPairDot ? 192 : 768;
-constexpr int64_t kMostRows = kPairDot ? 192 : 96, kDepthUnit = 64;
-// If A is one slice, this many sums are written out at a time, while they are still in the cache.
-constexpr int64_t kStripFloats = 256 * kMostRows / 2;
+// What a task keeps of A, and the depth of a panel that has to be rewritten before use.
+constexpr int64_t kSliceFloats = 72 * 1024, kPanelDepth = 768;
+// The most rows in a task, and the most columns whose sums wait for another slice.
+constexpr int64_t kMostRows = kPairDot ? 192 : 96, kWaitingCols = kPairDot ? 640 : 768, kDepthUnit = 64;
+// A quantised panel is expanded in pieces that stay in L1.
+constexpr int64_t kExpandedDepth = kPairDot ? 192 : 768;
+// The depth of all of a product's updates.
+constexpr int64_t kUpdateDepth = Lora::kMaxParts * Lora::kMaxRank;
 // Added to the stride of A's rows, so that they fall in different cache sets.
 constexpr int64_t kSkew = 16;
-
-struct Range {
-  int64_t first, size;
-  int64_t end() const { return first + size; }
-};
 
 // Part `index` of `parts` near-equal ones, in whole units.
 Range share(int64_t total, int64_t unit, int64_t parts, int64_t index) {
@@ -28,151 +26,270 @@ Range share(int64_t total, int64_t unit, int64_t parts, int64_t index) {
   return {first, std::min(total, units * (index + 1) / parts * unit) - first};
 }
 
-// The largest block of the output for one task, and the deepest slice.
-struct Limits {
-  int64_t rows, cols, depth;
+// How a product is cut up. Its rows are cut into blocks, a block into panels, and a panel into pieces of a few rows.
+// A task takes a run of pieces, so threads get equal shares of any number of panels.
+struct Plan {
+  Plan(const Product& product, int64_t threads) {
+    const View &a = product.a, &b = product.b;
+    const int64_t rows = product.out.rows();
+    as_pairs = kPairDot && (a.tensor.type == DType::bf16 || b.tensor.type == DType::bf16);
+    if (rows == 0) return;
+    // Reading B where it lies costs nothing, so few rows are enough, and that leaves room for all of A's depth.
+    const bool reads_in_place = b.tensor.packed ? b.is_transposed : lies_as_steps(b, product.out.cols());
+    row_blocks = ceil_div(rows, reads_in_place || a.is_transposed ? kMostRows / 2 : kMostRows);
+    const int64_t block_rows = ceil_div(rows, row_blocks);
+    const int64_t fits = kSliceFloats * (as_pairs ? 2 : 1) / block_rows / kDepthUnit * kDepthUnit;
+    // In a sum over tokens, B's rows are often a power of two apart, and then the caches hold few of them.
+    const int64_t deepest = a.is_transposed ? (kPairDot ? 128 : 64) : reads_in_place ? fits : kPanelDepth;
+    depth = b.rows();
+    slices = ceil_div(depth, std::min(fits, deepest));
+    panels = ceil_div(product.out.cols(), kPanelCols);
+    // With so few rows, reading B takes most of the time, and two tasks that shared a panel would each read it.
+    pieces = a.is_transposed || block_rows <= 2 * kTileRows ? 1 : ceil_div(block_rows, kTileRows);
+    const int64_t least = ceil_div(row_blocks * panels, (slices > 1 ? kWaitingCols : 3072) / kPanelCols);
+    tasks = std::min(round_up(least, threads), size());
+  }
+
+  bool lies_as_steps(const View& b, int64_t cols) const { return !as_pairs && !b.is_transposed && cols % kLanes == 0; }
+  int64_t size() const { return row_blocks * panels * pieces; }
+  Range slice(int64_t index) const { return share(depth, kDepthUnit, slices, index); }
+  Range pieces_of(const Pool& pool, int64_t task) const { return share(size(), 1, tasks, pool.part_for(task, tasks)); }
+
+  bool as_pairs;
+  int64_t depth = 0, row_blocks = 0, panels = 0, pieces = 0, slices = 0, tasks = 0;
 };
 
-Limits limits_of(const Term& term) {
-  // A sum over tokens. B's rows are often a power of two apart, and then the caches hold few of them.
-  if (term.a.is_transposed) return {kMostRows / 2, 768, kDepthUnit};
-  // Reading B where it lies costs nothing, so few rows are enough, and that leaves room for all of A's depth.
-  const View& b = term.b;
-  if (b.tensor.packed ? b.is_transposed : !b.is_transposed && b.cols() % kLanes == 0 && term.column % kPanelCols == 0)
-    return {kMostRows / 2, 1536, INT32_MAX};
-  return {kMostRows, 768, kPanelDepth};
+// Where a panel of B lies.
+Region panel_of(const View& b, Range depth, Range cols) {
+  const Tensor& weight = b.tensor;
+  if (!weight.packed) return b.region(depth, cols);
+  if (weight.code_bits) return b.is_transposed ? Region{} : blocks_at(weight, depth.first, depth.size, cols.first);
+  const int64_t line = kPanelCols * element_bytes(weight.type), stride = line * round_up(weight.cols, 32);
+  const char* data = static_cast<const char*>(weight.data);
+  if (b.is_transposed) return {data + cols.first / kPanelCols * stride + depth.first * line, 1, depth.size * line};
+  return {data + depth.first / kPanelCols * stride + cols.first * line, ceil_div(depth.size, kPanelCols),
+          line * kPanelCols, stride};
 }
 
-bool takes_pairs(const Term& term) { return kPairDot && term.b.tensor.packed && term.b.tensor.type == DType::bf16; }
+// What a thread reads first of a product's B, or as much of that as is sure to stay in L2.
+Region start_of(const Pool& pool, const Product& product, int64_t thread) {
+  const Plan plan(product, pool.threads());
+  if (thread >= plan.tasks) return {};
+  const int64_t col = plan.pieces_of(pool, thread).first / plan.pieces % plan.panels * kPanelCols;
+  const Range cols{col, std::min<int64_t>(kPanelCols, product.out.cols() - col)};
+  return panel_of(product.b, {0, std::min<int64_t>(plan.depth, 1536)}, cols);
+}
 
+// A run of pieces within one block of rows.
 class Task {
- public:
+  static constexpr int64_t kSumFloats = kMostRows * (kWaitingCols + kPanelCols);
   static constexpr int64_t kAFloats = kSliceFloats + 2 * kSkew * kMostRows;
-  static constexpr int64_t kFloats = kSumFloats + kAFloats + kPanelDepth * kPanelCols;
+  static constexpr int64_t kBFloats = (std::max(kPanelDepth, kUpdateDepth) + kLanes + 1) * (kPanelCols + kLanes);
+  static constexpr int64_t kUpdateFloats = kMostRows * (kUpdateDepth + Lora::kMaxParts * 2 * kSkew);
 
-  Task(const Product& product, Range rows, float* memory)
-      : product_(product), rows_(rows), sums_(memory), a_(sums_ + kSumFloats), b_(a_ + kAFloats) {}
+ public:
+  static constexpr int64_t kFloats = kSumFloats + kAFloats + kBFloats + kUpdateFloats;
 
-  void run(Range cols) {
-    const int64_t most = (slices_of(product_.terms[0]) == 1 ? kStripFloats : kSumFloats) / rows_.size;
-    const int64_t strips = ceil_div(cols.size, most / kPanelCols * kPanelCols);
-    for (int64_t strip = 0; strip < strips; strip++) {
-      cols_ = share(cols.size, kPanelCols, strips, strip);
-      cols_.first += cols.first;
-      for (const Term& term : product_.terms) add(term, &term == &product_.terms[0]);
-      with_type(product_.out.tensor.type, [&](auto type) { write<decltype(type)>(); });
+  Task(const Product& product, const Plan& plan, Range block, Range pieces, float* memory)
+      : product_(product), plan_(plan), sums_(memory), a_(sums_ + kSumFloats), b_(a_ + kAFloats) {
+    const int64_t first = pieces.first / plan.pieces, last = (pieces.end() - 1) / plan.pieces;
+    cols_ = {first * kPanelCols, std::min((last + 1) * kPanelCols, product.out.cols()) - first * kPanelCols};
+    top_ = block.first + block.size * (pieces.first - first * plan.pieces) / plan.pieces;
+    bottom_ = block.first + block.size * (pieces.end() - last * plan.pieces) / plan.pieces;
+    rows_ = first == last ? Range{top_, bottom_ - top_} : block;
+  }
+
+  void run(Region upcoming) {
+    Block updates[Lora::kMaxParts];
+    float* room = b_ + kBFloats;
+    for (size_t i = 0; i < product_.updates.size(); i++)
+      updates[i] = left_of(product_.updates[i].a, {0, product_.updates[i].a.cols()}, room);
+    for (int64_t slice = 0; slice < plan_.slices; slice++) {
+      const Range depth = plan_.slice(slice);
+      const bool is_last = slice == plan_.slices - 1;
+      const Block left = left_of(product_.a, depth, room = a_);
+      for (Range cols = step_at(cols_.first); cols.size > 0; cols = step_at(cols.end())) {
+        Block block = placed(left, cols.first, cols.first);
+        block.accumulate = slice > 0 || add_updates(updates, cols);
+        block.ahead = upcoming;
+        const bool is_direct = is_last && aim_at_output(block, cols);
+        fetch_during(block, slice, depth, cols);
+        with_type(product_.b.tensor.type, [&](auto type) { add<decltype(type)>(block, depth, cols); });
+        for (int64_t col = cols.first; is_last && !is_direct && col < cols.end(); col += kPanelCols)
+          with_type(product_.out.tensor.type, [&](auto type) { write<decltype(type)>(sums_at(col, cols.first), col); });
+      }
     }
   }
 
  private:
-  int64_t slices_of(const Term& term) const {
-    const int64_t fits = kSliceFloats / rows_.size / kDepthUnit * kDepthUnit * (takes_pairs(term) ? 2 : 1);
-    return ceil_div(term.b.rows(), std::min(fits, limits_of(term).depth));
+  // The panel at `col`, or a few from there that are read side by side.
+  Range step_at(int64_t col) const {
+    const View& b = product_.b;
+    const bool is_stream = b.tensor.packed && b.is_transposed && b.tensor.type == DType::bf16 && !b.tensor.code_bits;
+    const int64_t panels = is_stream ? std::min(panels_at_once(rows_.size), (cols_.end() - col) / kPanelCols) : 1;
+    return {col, panels > 1 ? panels * kPanelCols : width_at(col)};
   }
 
-  void add(const Term& term, bool is_first) {
-    const int64_t begin = std::max(cols_.first, term.column / kPanelCols * kPanelCols);
-    const int64_t end = std::min(cols_.end(), term.column + term.b.cols());
-    if (begin >= end) return;
-    const View& b = term.b;
-    for (int64_t slice = 0, slices = slices_of(term); slice < slices; slice++) {
-      const Range depth = share(b.rows(), kDepthUnit, slices, slice);
-      // Only the first term's A is copied, so a single slice of it serves every strip.
-      Block block =
-          is_first ? copy_a(term, depth) : Block{term.a.at<float>(rows_.first, depth.first), term.a.tensor.cols, 1};
-      block.b = b_;
-      block.b_step = kPanelCols * sizeof(float);
-      block.steps = depth.size;
-      block.c_row = kPanelCols;
-      block.accumulate = !is_first || slice > 0;
-      block.rows = rows_.size;
-      with_type(b.tensor.type, [&](auto type) {
-        using T = decltype(type);
-        for (int64_t col = begin, panels = 1; col < end; col += panels * kPanelCols) {
-          block.c = sums_ + (col - cols_.first) * rows_.size;
-          block.vectors = ceil_div(std::min<int64_t>(kPanelCols, end - col), kLanes);
-          if (is_first && slice == slices - 1) block.output = output_at(col);
-          if (!b.tensor.packed)
-            add_plain<T>(block, b, depth, col - term.column);
-          else if (b.tensor.code_bits)
-            b.is_transposed ? add_quantised(block, b.tensor, depth, col)
-                            : add_quantised_transposed(block, b.tensor, depth, col);
-          else if (b.is_transposed)
-            panels = add_packed<T>(block, b.tensor, depth, {col, end - col});
-          else
-            add_transposed<T>(block, b.tensor, depth, col);
+  int64_t width_at(int64_t col) const { return std::min<int64_t>(kPanelCols, cols_.end() - col); }
+
+  // The task may have only the last rows of its first panel, and the first rows of its last.
+  Range rows_at(int64_t col) const {
+    const int64_t first = col == cols_.first ? top_ : rows_.first;
+    return {first, (col + kPanelCols >= cols_.end() ? bottom_ : rows_.end()) - first};
+  }
+
+  // The columns of an update's B that fall in some columns of the output.
+  static Range overlap(const Update& update, Range cols) {
+    const int64_t first = std::max<int64_t>(0, cols.first - update.column);
+    return {first, std::min(update.b.cols(), cols.end() - update.column) - first};
+  }
+
+  // The rows of a slice may be a power of two apart, so one that is to stay in the cache is copied.
+  bool reads_in_place(const View& a, Range depth) const {
+    const int64_t per_word = plan_.as_pairs ? 2 : 1;
+    return !a.is_transposed && element_bytes(a.tensor.type) * per_word == 4 && depth.size % kCodeRun == 0 &&
+           (a.tensor.cols | a.first_col) % per_word == 0 && (depth.size == a.cols() || cols_.size <= kPanelCols);
+  }
+
+  // A slice of A, as fp32 or as pairs of bf16. If it has to be copied, it takes some `room`, and zeros follow each row.
+  Block left_of(const View& a, Range depth, float*& room) const {
+    const DType type = plan_.as_pairs ? DType::bf16 : DType::f32;
+    const int64_t per_word = plan_.as_pairs ? 2 : 1;
+    if (a.is_transposed) {
+      const int64_t stride = round_up(rows_.size, kLanes);
+      copy_steps(room, stride, a.transposed(), depth, rows_, plan_.as_pairs);
+      return {room, 1, stride};
+    }
+    if (reads_in_place(a, depth))
+      return {static_cast<const float*>(a.region(rows_, depth).start), a.tensor.cols / per_word, 1};
+    const int64_t stride = round_up(ceil_div(depth.size, per_word), kSkew) + kSkew;
+    with_type(a.tensor.type, [&](auto from) {
+      with_type(type, [&](auto to) {
+        for (int64_t i = 0; i < rows_.size; i++) {
+          auto* row = reinterpret_cast<decltype(to)*>(room + i * stride);
+          convert(row, a.at<decltype(from)>(rows_.first + i, depth.first), depth.size);
+          memset(row + depth.size, 0, kCodeRun * sizeof *row);
         }
       });
-    }
+    });
+    return {std::exchange(room, room + rows_.size * stride), stride, 1};
   }
 
-  // Where a panel of sums will be written. A store that misses the cache waits for its line as a load does.
-  Region output_at(int64_t col) const {
-    const View& out = product_.out;
-    if (out.is_transposed) return {};
-    const int64_t size = element_bytes(out.tensor.type), stride = out.tensor.cols * size;
-    return {static_cast<const char*>(out.tensor.data) + rows_.first * stride + (out.first_col + col) * size, rows_.size,
-            std::min<int64_t>(kPanelCols, out.cols() - col) * size, stride};
+  // With one slice, only the sums from column `oldest` on are kept.
+  float* sums_at(int64_t col, int64_t oldest) const {
+    return sums_ + (col - (plan_.slices > 1 ? cols_.first : oldest)) * rows_.size;
   }
 
-  // Copies a slice of A as fp32, or as pairs of bf16, unless it is there already. Zeros follow each row.
-  Block copy_a(const Term& term, Range depth) {
-    const View& a = term.a;
-    const bool as_pairs = takes_pairs(term);
-    const Range outer = a.is_transposed ? depth : rows_, inner = a.is_transposed ? rows_ : depth;
-    const int64_t stride = round_up(as_pairs ? ceil_div(inner.size, 2) : inner.size, kSkew) + kSkew;
-    if (std::exchange(copied_depth_, depth.first) != depth.first) {
-      with_type(a.tensor.type, [&](auto from) {
-        with_type(as_pairs ? DType::bf16 : DType::f32, [&](auto to) {
-          for (int64_t i = 0; i < outer.size; i++) {
-            auto* row = reinterpret_cast<decltype(to)*>(a_ + i * stride);
-            convert(row, a.at<decltype(from)>(outer.first + i, inner.first), inner.size);
-            memset(row + inner.size, 0, kCodeRun * sizeof *row);
-          }
-        });
-      });
+  // `left` at the panel of `col`.
+  RL_INLINE Block placed(const Block& left, int64_t col, int64_t oldest) const {
+    const Range rows = rows_at(col);
+    const float* a = left.a + (rows.first - rows_.first) * left.a_row;
+    return {a,
+            left.a_row,
+            left.a_step,
+            b_,
+            kPanelCols * sizeof(float),
+            0,
+            sums_at(col, oldest),
+            kPanelCols,
+            false,
+            rows.size,
+            ceil_div(width_at(col), kLanes)};
+  }
+
+  // Starts the sums of some panels, if the product has updates.
+  bool add_updates(const Block* lefts, Range cols) const {
+    if (product_.updates.empty()) return false;
+    for (int64_t col = cols.first; col < cols.end(); col += kPanelCols) {
+      bool has_begun = false;
+      const auto clear = [&] { std::fill_n(sums_at(col, cols.first), rows_.size * kPanelCols, 0.0f); };
+      for (size_t i = 0; i < product_.updates.size(); i++) {
+        const Update& update = product_.updates[i];
+        const int64_t covered = overlap(update, {col, width_at(col)}).size;
+        if (covered <= 0) continue;
+        Block block = placed(lefts[i], col, cols.first);
+        block.accumulate = covered < width_at(col);
+        if (!std::exchange(has_begun, true) && block.accumulate) clear();
+        add_plain(block, update.b, {0, update.b.rows()}, col - update.column);
+      }
+      if (!has_begun) clear();
     }
-    return a.is_transposed ? Block{a_, 1, stride} : Block{a_, stride, 1};
+    return true;
+  }
+
+  // Has the block fetch what the next one reads, and where its own results go: a store that misses the cache waits for
+  // its line as a load does.
+  void fetch_during(Block& block, int64_t slice, Range depth, Range cols) const {
+    const Range next = step_at(cols.end());
+    const bool is_last = slice == plan_.slices - 1;
+    if (next.size > 0)
+      block.ahead = panel_of(product_.b, depth, next);
+    else if (!is_last)
+      block.ahead = panel_of(product_.b, plan_.slice(slice + 1), step_at(cols_.first));
+    if (is_last) {
+      if (!block.out.start) block.soon[0] = product_.out.region(rows_at(cols.first), cols);
+    } else if (!product_.a.is_transposed && cols_.size > kPanelCols) {
+      const Range rows =
+          share(rows_.size, 1, ceil_div(cols_.size, kPanelCols), (cols.first - cols_.first) / kPanelCols);
+      block.soon[0] = product_.a.region({rows_.first + rows.first, rows.size}, plan_.slice(slice + 1));
+    }
+    // Another core may have just written A, and the first panel meets its rows a tile at a time.
+    if (cols.first == cols_.first && reads_in_place(product_.a, depth)) {
+      Region& a = block.soon[2] = product_.a.region(rows_, depth);
+      a.fetch(int(2 * kTileRows * ceil_div(depth.size * element_bytes(product_.a.tensor.type), 64)));
+    }
+    for (const Update& update : product_.updates)
+      if (slice == 0 && overlap(update, next).size > 0)
+        block.soon[1] = update.b.region({0, update.b.rows()}, overlap(update, next));
+  }
+
+  // Has the tiles store their results straight to the output, if nothing more is to be done to them. Those stores then
+  // drain while the next tile runs.
+  bool aim_at_output(Block& block, Range cols) const {
+    const Product& p = product_;
+    if (p.scale != 1 || p.bias || p.accumulate || cols.size != kPanelCols) return false;
+    if (p.b.tensor.code_bits && p.b.is_transposed) return false;
+    const Range rows = rows_at(cols.first);
+    block.out = {const_cast<void*>(p.out.region(rows, cols).start), p.out.tensor.cols,
+                 p.out.tensor.type == DType::bf16};
+    return true;
+  }
+
+  template <class T> void add(const Block& block, Range depth, Range cols) const {
+    const View& b = product_.b;
+    if (!b.tensor.packed)
+      add_plain(block, b, depth, cols.first);
+    else if (b.tensor.code_bits)
+      b.is_transposed ? add_quantised(block, b.tensor, depth, cols.first)
+                      : add_quantised_transposed(block, b.tensor, depth, cols.first);
+    else if (b.is_transposed)
+      add_packed<T>(block, b.tensor, depth, cols);
+    else
+      add_transposed<T>(block, b.tensor, depth, cols.first);
   }
 
   // A plain B is read where it lies if whole vectors of it line up with the panel. `col` may be negative.
-  template <class T> void add_plain(Block block, const View& b, Range depth, int64_t col) const {
-    const int64_t width = block.vectors * kLanes;
-    const int64_t begin = std::max<int64_t>(0, -col), end = std::min(width, b.cols() - col);
-    const bool whole = begin == 0 && end == width;
-    if (whole && !b.is_transposed) {
-      block.b = b.at<T>(depth.first, col);
-      block.b_step = b.tensor.cols * sizeof(T);
-      const int64_t next = col * sizeof(T) % 64 == 0 ? std::min(depth.size, b.rows() - depth.end()) : 0;
-      block.soon = {b.at<T>(depth.end(), col), next, width * int64_t{sizeof(T)}, block.b_step};
-      return multiply<kRowsOf<T>>(block);
+  void add_plain(Block block, const View& b, Range depth, int64_t col) const {
+    const int64_t width = std::min(block.vectors * kLanes, b.cols() - col);
+    block.vectors = ceil_div(width, kLanes);
+    block.steps = ceil_div(depth.size, plan_.as_pairs ? 2 : 1);
+    if (col >= 0 && plan_.lies_as_steps(b, width)) {
+      block.b = b.region(depth, {col, width}).start;
+      block.b_step = b.tensor.cols * element_bytes(b.tensor.type);
+      return b.tensor.type == DType::bf16 ? multiply<Form::halves>(block) : multiply<Form::floats>(block);
     }
-    if (whole && std::is_same_v<T, float> && depth.size % kLanes == 0) {
-      for (int64_t j = 0; j < width; j += kLanes)
-        for (int64_t k = 0; k < depth.size; k += kLanes)
-          transpose_square(b_ + k * kPanelCols + j, kPanelCols, b.at<T>(col + j, depth.first + k), b.tensor.cols);
-    } else {
-      std::fill_n(b_, depth.size * kPanelCols, 0.0f);
-      for (int64_t k = 0; k < depth.size; k++)
-        for (int64_t j = begin; j < end; j++)
-          b_[k * kPanelCols + j] =
-              to_float(b.is_transposed ? *b.at<T>(col + j, depth.first + k) : *b.at<T>(depth.first + k, col + j));
-    }
-    multiply<Form::floats>(block);
+    // A copy that starts inside a vector also ends inside one, past the panel.
+    const int64_t stride = (block.vectors + (col < 0)) * kLanes;
+    copy_steps(b_, stride, b, depth, {col, block.vectors * kLanes}, plan_.as_pairs);
+    block.b_step = stride * sizeof(float);
+    plan_.as_pairs ? multiply<Form::pairs>(block) : multiply<Form::floats>(block);
   }
 
-  // Takes the first few panels of `cols`, and returns how many.
-  template <class T> int64_t add_packed(Block block, const Tensor& weight, Range depth, Range cols) const {
+  template <class T> void add_packed(Block block, const Tensor& weight, Range depth, Range cols) const {
     block.b = packed_at<T>(weight, cols.first, depth.first);
-    block.ahead = packed_at<T>(weight, cols.first + kPanelCols, depth.first);
-    block.b_panel = static_cast<const char*>(block.ahead) - static_cast<const char*>(block.b);
+    block.b_panel = kPanelCols * round_up(weight.cols, 32) * sizeof(T);
     block.steps = ceil_div(depth.size, kPerWord<T>);
-    const int64_t panels = kPerWord<T> == 2 ? std::min(panels_at_once(rows_.size), cols.size / kPanelCols) : 1;
-    if (panels > 1)
-      multiply_panels(block, panels);
-    else
-      multiply<kPanelsOf<T>>(block);
-    return std::max<int64_t>(panels, 1);
+    cols.size > kPanelCols ? multiply_panels(block, cols.size / kPanelCols) : multiply<kPanelsOf<T>>(block);
   }
 
   // Makes `kLanes` outputs of a packed panel into the steps of B from `n` on.
@@ -186,26 +303,22 @@ class Task {
   template <class T> void add_transposed(Block block, const Tensor& weight, Range depth, int64_t col) const {
     for (int64_t n = 0; n < depth.size; n += kLanes)
       transpose_strip(packed_at<T>(weight, depth.first + n, col), n, block.vectors);
-    constexpr int64_t line = kPanelCols * sizeof(T);
-    // After the strip's last panel comes its first one again, a slice deeper.
-    const bool is_last = col + kPanelCols >= cols_.end();
-    const T* next =
-        is_last ? packed_at<T>(weight, depth.end(), cols_.first) : packed_at<T>(weight, depth.first, col + kPanelCols);
-    block.soon = {next, ceil_div(depth.size, kPanelCols), line * kPanelCols, line * round_up(weight.cols, 32)};
     block.steps = ceil_div(depth.size, kPerWord<T>);
     multiply<kPanelsOf<T>>(block);
   }
 
   // Many rows share a piece of the panel, which is expanded into L1.
   void add_quantised(Block block, const Tensor& weight, Range depth, int64_t col) const {
-    if (rows_.size <= kMostDirectRows) return multiply_directly(block, weight, col, depth.first, depth.size);
-    for (int64_t k = depth.first; k < depth.end(); k += kPanelDepth) {
-      const int64_t size = std::min(kPanelDepth, depth.end() - k);
+    if (block.rows <= kMostDirectRows) return multiply_directly(block, weight, col, depth.first, depth.size);
+    for (int64_t k = depth.first; k < depth.end(); k += kExpandedDepth) {
+      const int64_t size = std::min(kExpandedDepth, depth.end() - k);
       expand_panel(b_, weight, col, k, size);
       block.steps = ceil_div(size, 2);
       multiply<Form::pairs>(block);
       block.a += kPairDot ? size / 2 : size;
       block.accumulate = true;
+      block.ahead = {};
+      for (Region& region : block.soon) region = {};
     }
   }
 
@@ -215,85 +328,78 @@ class Task {
       if (n % kPanelCols == 0) expand_panel(square, weight, depth.first + n, col, kPanelCols);
       transpose_strip(square + n % kPanelCols * 2, n, block.vectors);
     }
-    block.soon = blocks_at(weight, depth.first, depth.size, col + kPanelCols);
     block.steps = ceil_div(depth.size, 2);
     multiply<Form::pairs>(block);
   }
 
-  template <class T> void write() const {
+  template <class T> void write(const float* sums, int64_t col) const {
     const Product& p = product_;
-    const float scale = p.scale, *bias = p.bias ? p.bias + cols_.first : nullptr;
-    const int64_t panel_floats = rows_.size * kPanelCols, size = cols_.size;
-    const auto each_row = [&](const auto& emit) {
-      for (int64_t i = 0; i < rows_.size; i++) {
-        const float* sums = sums_ + i * kPanelCols;
-        T* out =
-            p.out.is_transposed ? p.out.at<T>(cols_.first, rows_.first + i) : p.out.at<T>(rows_.first + i, cols_.first);
-        const auto put = [=](const float* from, int64_t j, int n) {
-          const Vec value = load(from) * scale;
-          emit(out, j, n, bias ? value + load(bias + j, n) : value);
-        };
-        int64_t j = 0;
-        for (; j + kPanelCols <= size; j += kPanelCols, sums += panel_floats)
-          RL_UNROLL for (int v = 0; v < kPanelCols; v += kLanes) put(sums + v, j + v, kLanes);
-        for_lanes(size - j, [=](int64_t v, int n) { put(sums + v, j + v, n); });
-      }
-    };
-    if constexpr (std::is_same_v<T, float>) {
-      if (p.out.is_transposed)
-        return each_row([stride = p.out.tensor.cols](T* out, int64_t j, int n, Vec value) {
-          for (int lane = 0; lane < n; lane++) out[(j + lane) * stride] += value[lane];
+    const Range rows = rows_at(col);
+    const int64_t width = width_at(col), stride = p.out.tensor.cols;
+    const float scale = p.scale, *bias = p.bias ? p.bias + col : nullptr;
+    if (p.out.is_transposed) {
+      alignas(64) float square[kLanes][kLanes];
+      for (int64_t j = 0; j < width; j += kLanes) {
+        for_lanes(rows.size, [&](int64_t i, int n) {
+          transpose_square(square, kLanes, sums + i * kPanelCols + j, kPanelCols);
+          T* out = p.out.at<T>(col + j, rows.first + i);
+          for (int64_t lane = 0; lane < std::min<int64_t>(kLanes, width - j); lane++, out += stride)
+            store(out, load(square[lane]) * scale + load(out, n), n);
         });
-      if (p.accumulate)
-        return each_row([](T* out, int64_t j, int n, Vec value) { store(out + j, value + load(out + j, n), n); });
+      }
+      return;
     }
-    each_row([](T* out, int64_t j, int n, Vec value) { store(out + j, value, n); });
+    const bool accumulate = p.accumulate;
+    T* out = p.out.at<T>(rows.first, col);
+    const auto put = [&](int64_t j, int n) {
+      Vec value = load(sums + j) * scale;
+      if (bias) value += load(bias + j, n);
+      store(out + j, accumulate ? value + load(out + j, n) : value, n);
+    };
+    for (int64_t i = 0; i < rows.size; i++, sums += kPanelCols, out += stride) {
+      if (width < kPanelCols)
+        for_lanes(width, put);
+      else
+        RL_UNROLL for (int j = 0; j < kPanelCols; j += kLanes) put(j, kLanes);
+    }
   }
 
   const Product& product_;
-  Range rows_, cols_{};
+  const Plan& plan_;
+  Range rows_, cols_;
+  int64_t top_, bottom_;
   float *sums_, *a_, *b_;
-  int64_t copied_depth_ = -1;
 };
-
-struct Grid {
-  int64_t row_blocks, col_blocks;
-  int64_t tasks() const { return row_blocks * col_blocks; }
-};
-
-// The fewest blocks that fit the caches, then more until the threads get equal shares.
-Grid grid_for(const Product& product, int64_t threads) {
-  const int64_t rows = product.out.rows(), cols = product.out.cols();
-  const Limits limits = limits_of(product.terms[0]);
-  Grid grid{ceil_div(rows, limits.rows), ceil_div(cols, limits.cols)};
-  while (grid.tasks() % threads != 0 && grid.tasks() < 8 * threads) {
-    const bool split_cols = cols / (grid.col_blocks + 1) >= kPanelCols;
-    const bool split_rows = rows / (grid.row_blocks + 1) >= kTileRows;
-    if (split_cols && !(split_rows && rows / grid.row_blocks > cols / grid.col_blocks))
-      grid.col_blocks++;
-    else if (split_rows)
-      grid.row_blocks++;
-    else
-      break;
-  }
-  return grid;
-}
 
 }  // namespace
 
-void matmul(Pool& pool, const std::vector<Product>& products) {
-  std::vector<Grid> grids;
+void matmul(Pool& pool, const std::vector<Product>& products, const Product* next) {
+  std::vector<Plan> plans;
   int64_t tasks = 0;
-  for (const Product& product : products) tasks += grids.emplace_back(grid_for(product, pool.threads())).tasks();
-  pool.run(tasks, Task::kFloats, [&](int64_t index, float* memory) {
-    size_t i = 0;
-    while (index >= grids[i].tasks()) index -= grids[i++].tasks();
-    const View& out = products[i].out;
-    // Neighbouring tasks have the same columns, so threads share the weights that they bring into the cache.
-    const Range rows = share(out.rows(), 1, grids[i].row_blocks, index % grids[i].row_blocks);
-    const Range cols = share(out.cols(), kPanelCols, grids[i].col_blocks, index / grids[i].row_blocks);
-    Task(products[i], rows, memory).run(cols);
-  });
+  for (const Product& product : products) tasks += plans.emplace_back(product, pool.threads()).tasks;
+  // The caller has just written these, so another core asks for all their lines at once, and not as it comes to each.
+  const auto lines_of = [](const auto* first, size_t count) {
+    return Region{first, 1, int64_t(count * sizeof *first) + 63};
+  };
+  const Region orders[] = {lines_of(products.data(), products.size()), lines_of(plans.data(), plans.size()),
+                           lines_of(next, next != nullptr)};
+  pool.run(tasks, Task::kFloats,
+           [=, &pool, products = products.data(), plans = plans.data()](int64_t index, float* memory) {
+             for (Region region : orders) region.fetch(region.lines());
+             const bool ends = next && index >= tasks - pool.threads();
+             const Region upcoming = ends ? start_of(pool, *next, index % pool.threads()) : Region{};
+             size_t i = 0;
+             while (index >= plans[i].tasks) index -= plans[i++].tasks;
+             const Plan& plan = plans[i];
+             const Range own = plan.pieces_of(pool, index);
+             const int64_t block_pieces = plan.panels * plan.pieces;
+             for (int64_t block = own.first / block_pieces; block * block_pieces < own.end(); block++) {
+               const int64_t first = std::max<int64_t>(0, own.first - block * block_pieces);
+               const Range pieces{first, std::min(block_pieces, own.end() - block * block_pieces) - first};
+               Task(products[i], plan, share(products[i].out.rows(), 1, plan.row_blocks, block), pieces, memory)
+                   .run((block + 1) * block_pieces >= own.end() ? upcoming : Region{});
+             }
+           });
 }
 
 }  // namespace rl

@@ -3,50 +3,30 @@
 
 #include <vector>
 
-#include "common/tensor.h"
+#include "operands.h"
 #include "pool.h"
 
 namespace rl {
 
-// Some columns of a tensor, read as they stand or transposed. A packed weight is always whole.
-struct View {
-  View(const Tensor& tensor) : View(tensor, 0, tensor.cols) {}
-  View(const Tensor& tensor, int64_t first_col, int64_t cols) : tensor(tensor), first_col(first_col), width(cols) {}
-
-  View transposed() const {
-    View result = *this;
-    result.is_transposed = !is_transposed;
-    return result;
-  }
-
-  int64_t rows() const { return is_transposed ? width : tensor.rows; }
-  int64_t cols() const { return is_transposed ? tensor.rows : width; }
-  // In the tensor's own orientation.
-  template <class T> T* at(int64_t row, int64_t col) const { return tensor.row<T>(row) + first_col + col; }
-
-  Tensor tensor;
-  int64_t first_col, width;
-  bool is_transposed = false;
-};
-
-// `a·b`, added to the output from `column` on. Where `b` is a packed weight, `a` is not transposed. After a product's
-// first term, `a` is fp32 and not transposed, and `b` is plain.
-struct Term {
+// `a·b`, added to a product's output from `column` on. `a` is fp32 and not transposed, `b` is not packed, and a
+// product's updates are no deeper together than a LoRA's `hidden` can be wide.
+struct Update {
   View a, b;
   int64_t column = 0;
 };
 
-// `out = scale · (the terms, in order) + bias`, summed in fp32 and rounded once. The first term covers all of `out`.
-// With `accumulate`, `out` is fp32 and the result is added to it; only then may it be transposed.
+// `out = scale · (the updates, in order, + a·b) + bias`, summed in fp32 and rounded once. Where `b` is a packed weight,
+// `a` is not transposed. If the processor multiplies pairs of bf16, and `a` or `b` is bf16, every operand is rounded to
+// bf16. With `accumulate`, `out` is fp32 and the result is added to it; only then may it be transposed.
 struct Product {
-  View out;
-  std::vector<Term> terms;
+  View out, a, b;
   float scale = 1;
   bool accumulate = false;
   const float* bias = nullptr;
+  std::vector<Update> updates = {};
 };
 
-// Runs products that do not depend on each other.
-void matmul(Pool& pool, const std::vector<Product>& products);
+// Runs products that do not depend on each other. As they end, each thread fetches what it will first read of `next`.
+void matmul(Pool& pool, const std::vector<Product>& products, const Product* next = nullptr);
 
 }  // namespace rl

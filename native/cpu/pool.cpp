@@ -11,6 +11,7 @@ namespace rl {
 // A decode step hands over work every few microseconds, and waking a sleeping thread takes fifty. So an idle thread
 // spins, then yields for about a millisecond, and only then sleeps.
 constexpr int kSpinsBeforeYield = 500, kSpinsBeforeSleep = 2500;
+constexpr int kSeatBits = 16;
 
 void relax(int spins) {
   if (spins >= kSpinsBeforeYield) return std::this_thread::yield();
@@ -27,7 +28,7 @@ void flush_subnormals() {
 #endif
 }
 
-Pool::Pool(int threads) : scratch_(threads) {
+Pool::Pool(int threads) : seats_(threads) {
   try {
     for (int thread = 1; thread < threads; thread++) workers_.emplace_back([this, thread] { serve(thread); });
   } catch (...) {
@@ -47,49 +48,64 @@ void Pool::stop() {
   for (std::thread& worker : workers_) worker.join();
 }
 
-// The caller waits only for tasks that were taken, so a thread that the system has set aside holds nothing up.
+void Pool::grow_scratch(int64_t floats) {
+  for (Seat& seat : seats_) seat.scratch.get(floats);
+  scratch_floats_ = floats;
+}
+
 void Pool::dispatch(int64_t count, const void* context, Call call) {
-  if (count == 1) return call(context, 0, scratch_[0].get(0));
+  if (count == 0) return;
+  if (count == 1) return call(context, 0, seats_[0].scratch.get(0));
+  const int seats = int(std::min<int64_t>(count, threads()));
+  const uint64_t job = (notice_ >> kSeatBits) + 1;
   context_ = context;
   call_ = call;
   count_ = count;
-  finished_ = 0;
-  unstarted_ = count;
+  if (count > seats) next_task_ = seats;
+  notice_ = job << kSeatBits | seats;
   if (sleepers_ > 0) {
     std::lock_guard lock(mutex_);
     wake_.notify_all();
   }
-  while (take_task(0)) continue;
-  for (int spins = 0; finished_ < count; spins = std::min(spins + 1, kSpinsBeforeYield)) relax(spins);
+  // The caller also takes every seat that is still empty, so a thread that the system has set aside holds nothing up.
+  for (int seat = 0; seat < seats; seat++) try_seat(seat, job, 0);
+  for (int seat = 1; seat < seats; seat++)
+    for (int spins = 0; seats_[seat].state == 2 * job; spins = std::min(spins + 1, kSpinsBeforeYield)) relax(spins);
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }
 
-bool Pool::take_task(int thread) {
-  int64_t left = unstarted_;
-  while (left > 0 && !unstarted_.compare_exchange_weak(left, left - 1)) continue;
-  if (left == 0) return false;
-  try {
-    call_(context_, count_ - left, scratch_[thread].get(0));
-  } catch (...) {
-    std::lock_guard lock(mutex_);
-    if (!failure_) failure_ = std::current_exception();
+// A job cannot end while one of its seats is taken, so only then are its fields read.
+void Pool::try_seat(int seat, uint64_t job, int thread) {
+  std::atomic<uint64_t>& state = seats_[seat].state;
+  uint64_t before = state;
+  if (before >= 2 * job || !state.compare_exchange_strong(before, 2 * job)) return;
+  for (int64_t index = seat; index<count_; index = count_> threads() ? next_task_++ : count_) {
+    try {
+      call_(context_, index, seats_[thread].scratch.get(0));
+    } catch (...) {
+      std::lock_guard lock(mutex_);
+      if (!failure_) failure_ = std::current_exception();
+    }
   }
-  finished_++;
-  return true;
+  state.store(2 * job + 1, std::memory_order_release);
 }
 
 void Pool::serve(int thread) {
   flush_subnormals();
+  uint64_t seen = 0;
   while (true) {
     for (int spins = 0; spins < kSpinsBeforeSleep; spins++) {
-      if (take_task(thread))
-        spins = 0;
-      else
+      if (notice_ == seen) {
         relax(spins);
+        continue;
+      }
+      seen = notice_;
+      spins = 0;
+      if (thread < int(seen % (1 << kSeatBits))) try_seat(thread, seen >> kSeatBits, thread);
     }
     std::unique_lock lock(mutex_);
     sleepers_++;
-    wake_.wait(lock, [this] { return stopping_ || unstarted_ > 0; });
+    wake_.wait(lock, [&] { return stopping_ || notice_ != seen; });
     sleepers_--;
     if (stopping_) return;
   }

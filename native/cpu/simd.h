@@ -113,16 +113,28 @@ RL_INLINE void store(bf16* to, Vec value) {
 // The same for the first `count` lanes. The others read as zeros.
 template <class T> RL_INLINE Vec load(const T* from, int count) {
   if (count == kLanes) return load(from);
+#ifdef __AVX512BF16__
+  const __mmask16 mask = __mmask16((1 << count) - 1);
+  if constexpr (sizeof(T) == 2) return low_halves(widen(Halves(_mm256_maskz_loadu_epi16(mask, from))));
+  return _mm512_maskz_loadu_ps(mask, from);
+#else
   T part[kLanes] = {};
   memcpy(part, from, count * sizeof(T));
   return load(part);
+#endif
 }
 
 template <class T> RL_INLINE void store(T* to, Vec value, int count) {
   if (count == kLanes) return store(to, value);
+#ifdef __AVX512BF16__
+  const __mmask16 mask = __mmask16((1 << count) - 1);
+  if constexpr (sizeof(T) == 2) return _mm256_mask_storeu_epi16(to, mask, __m256i(_mm512_cvtneps_pbh(value)));
+  _mm512_mask_storeu_ps(to, mask, value);
+#else
   T part[kLanes];
   store(part, value);
   memcpy(to, part, count * sizeof(T));
+#endif
 }
 
 // Calls `body(index, count)` over `size` values. In the main loop `count` is a constant, so its checks compile away.
@@ -133,6 +145,19 @@ template <class Body> RL_INLINE __attribute__((flatten)) void for_lanes(int64_t 
 }
 
 template <size_t... I> RL_INLINE Ints lane_numbers(std::index_sequence<I...>) { return Ints{I...}; }
+
+// Rounds as `store` does, with a lane of each vector in a word.
+RL_INLINE Words paired(Vec low, Vec high) {
+#ifdef __AVX512BF16__
+  const Words order = Words(lane_numbers(std::make_index_sequence<kLanes>())) * 0x10001 + (kLanes << 16);
+  return Words(_mm512_permutexvar_epi16(__m512i(order), __m512i(_mm512_cvtne2ps_pbh(high, low))));
+#else
+  Halves halves[2];
+  store(reinterpret_cast<bf16*>(halves), low);
+  store(reinterpret_cast<bf16*>(halves + 1), high);
+  return widen(halves[0]) | widen(halves[1]) << 16;
+#endif
+}
 
 // `value` in the first `count` lanes, and `other` in the rest.
 RL_INLINE Vec first_lanes(Vec value, int count, float other = 0) {

@@ -13,6 +13,11 @@ struct Softmax {
   // Calls `note(first, total)` after each span, with the sum of the weights so far.
   template <class Note>
   Softmax(const float* logits, int64_t size, float temperature, const Note& note)
+      : Softmax(logits, size, temperature, note, [](int64_t, int, Vec) {}) {}
+
+  // Also calls `keep(index, count, weights)` along the row. It may overwrite the logits up to those that it is given.
+  template <class Note, class Keep>
+  Softmax(const float* logits, int64_t size, float temperature, const Note& note, Keep keep)
       : most(largest(logits, size)), coldness(std::min(1 / temperature, 1e30f)) {
     for (int64_t first = 0; first < size; first += kSpan) {
       Vec weights{}, moments{};
@@ -21,6 +26,7 @@ struct Softmax {
         weights += weight;
         // A logit of −∞ has no weight, and must not make NaN.
         moments = mul_add(weight, Vec(Ints(shifted(load(logits + first + i, n))) & (weight != 0)), moments);
+        keep(first + i, n, weight);
       });
       total += sum_lanes(weights);
       moment += sum_lanes(moments);

@@ -6,6 +6,12 @@ namespace {
 // With few rows there are registers for a wider tile, and it takes eight independent sums to hide a multiply's latency.
 constexpr int kWideVectors = 4, kMaxSums = kTileRows * kTileVectors;
 
+// For the same reason, a narrow block of pairs has taller tiles.
+constexpr int kTallRows = 12;
+template <Form F> constexpr int tile_rows(int64_t vectors) {
+  return F != Form::pairs || !kPairDot || vectors >= kTileVectors ? kTileRows : vectors == 1 ? kTallRows : 8;
+}
+
 template <Form F> constexpr int kVectorBytes = F == Form::halves ? sizeof(Halves) : sizeof(Vec);
 
 // The operand with fewer values stays in registers, and the other passes through one.
@@ -29,8 +35,11 @@ RL_INLINE void add_outer_product(Vec (&sums)[Rows][Vectors], A read_a, B read_b,
 }
 
 template <Form F, int Rows, int Vectors>
-__attribute__((flatten)) void tile(const Block& block, const float* a, const char* b, float* c, const char* ahead,
+__attribute__((flatten)) void tile(const Block& block, int64_t row, int64_t vector, const char* ahead,
                                    int64_t ahead_step) {
+  const float* a = block.a + row * block.a_row;
+  const char* b = static_cast<const char*>(block.b) + vector * kVectorBytes<F>;
+  float* c = block.c + row * block.c_row + vector * kLanes;
   constexpr bool kSpansPanels = F == Form::pairs && Vectors > kTileVectors;
   const int64_t b_panel = kSpansPanels ? block.b_panel : kPanelCols * sizeof(float);
   const int64_t c_panel = kSpansPanels ? Rows * kPanelCols : kPanelCols;
@@ -68,15 +77,27 @@ __attribute__((flatten)) void tile(const Block& block, const float* a, const cha
       add_outer_product(sums, a_floats, [&](int v) { return high_halves(b_words(v)); }, step);
     }
   }
+  // Only whole panels are sent to the output.
+  if constexpr (Vectors == kTileVectors) {
+    const int64_t out_row = block.out.row;
+    const auto send = [&](auto* out) {
+      RL_UNROLL for (int r = 0; r < Rows; r++) {
+        RL_UNROLL for (int v = 0; v < Vectors; v++) store(out + (row + r) * out_row + v * kLanes, sums[r][v]);
+      }
+    };
+    if (block.out.start)
+      return block.out.is_bf16 ? send(static_cast<bf16*>(block.out.start)) : send(static_cast<float*>(block.out.start));
+  }
   RL_UNROLL for (int r = 0; r < Rows; r++) {
     RL_UNROLL for (int v = 0; v < Vectors; v++) store(c_at(r, v), sums[r][v]);
   }
 }
 
-using Tile = void (*)(const Block&, const float*, const char*, float*, const char*, int64_t);
+using Tile = void (*)(const Block&, int64_t, int64_t, const char*, int64_t);
 
 template <Form F, int Rows, int Vectors> constexpr Tile tile_if_it_fits() {
-  if constexpr (Rows * Vectors <= kMaxSums && (F != Form::pairs || Vectors <= kTileVectors))
+  if constexpr (Rows <= tile_rows<F>(Vectors) && Rows * Vectors <= kMaxSums &&
+                (F != Form::pairs || Vectors <= kTileVectors))
     return tile<F, Rows, Vectors>;
   else
     return nullptr;
@@ -87,30 +108,69 @@ template <Form F, size_t... I> Tile tile_for(int64_t rows, int64_t vectors, std:
   return tiles[(rows - 1) * kWideVectors + vectors - 1];
 }
 
+// Shares a region out among tiles, each of which walks through its part at a fixed pace.
+class Walks {
+ public:
+  // A step fetches `step_bytes`. Takes from `region` the rows that the walks cover.
+  RL_INLINE Walks(Region& region, int tiles, int steps, int step_bytes)
+      : start_(static_cast<const char*>(region.start)) {
+    if (region.rows == 0 || steps == 0 || step_bytes == 0) return;
+    if (region.row_bytes <= step_bytes) {
+      pace = region.stride;
+      stride_ = pace * steps;
+      count_ = ceil_div(std::min<int>(region.rows, tiles * steps), steps);
+      drop(region, count_ * steps);
+    } else {
+      parts_ = std::max(1, tiles / int(region.rows));
+      part_bytes_ = ceil_div(int(region.row_bytes), parts_);
+      pace = std::min(step_bytes, ceil_div(part_bytes_, steps));
+      stride_ = region.stride;
+      count_ = std::min<int>(region.rows, tiles);
+      drop(region, count_);
+    }
+  }
+
+  // Where the next tile starts, or null once all are taken.
+  RL_INLINE const char* next() {
+    if (count_ == 0) return nullptr;
+    const char* start = start_ + part_ * part_bytes_;
+    if (++part_ == parts_) part_ = 0, start_ += stride_, count_--;
+    return start;
+  }
+
+  int64_t pace = 0;
+
+ private:
+  static void drop(Region& region, int64_t rows) {
+    region.start = static_cast<const char*>(region.start) + rows * region.stride;
+    region.rows = std::max<int64_t>(0, region.rows - rows);
+  }
+
+  const char* start_;
+  int64_t stride_ = 0;
+  int count_ = 0, parts_ = 1, part_ = 0, part_bytes_ = 0;
+};
+
 }  // namespace
 
 template <Form F> void multiply(const Block& block) {
   const int64_t width = block.rows * kWideVectors <= kMaxSums ? kWideVectors : kTileVectors;
   // Rows are shared out evenly, as a last tile of one or two rows would wait on its own sums.
-  const int tiles = int(ceil_div(block.rows, kTileRows));
+  const int tiles = ceil_div(int(block.rows), tile_rows<F>(block.vectors));
   const int short_rows = int(block.rows) / tiles, long_tiles = int(block.rows) % tiles;
-  const char* ahead = static_cast<const char*>(block.ahead ? block.ahead : block.b);
-  Region soon = block.soon, output = block.output;
-  const auto share_of = [=](const Region& region) {
-    return region.rows > 0 ? (region.lines() + tiles - 1) / tiles : 0;
-  };
-  const int soon_lines = share_of(soon), output_lines = share_of(output);
+  Region regions[] = {block.ahead, block.soon[0], block.soon[1], block.soon[2]};
+  Walks walks(regions[0], tiles, int(block.steps),
+              F == Form::floats ? 0 : int(std::min(width, block.vectors)) * kVectorBytes<F>);
+  int lines[4];
+  RL_UNROLL for (int i = 0; i < 4; i++) lines[i] = regions[i].rows > 0 ? (regions[i].lines() + tiles - 1) / tiles : 0;
   for (int64_t v = 0; v < block.vectors; v += width) {
-    const char* b = static_cast<const char*>(block.b) + v * kVectorBytes<F>;
     const int vectors = int(std::min(width, block.vectors - v));
-    const int64_t ahead_step = block.ahead ? (vectors * kVectorBytes<F> + tiles - 1) / tiles : 0;
     for (int64_t t = 0, row = 0; t < tiles; t++) {
-      soon.fetch(soon_lines);
-      output.fetch(output_lines);
+      RL_UNROLL for (int i = 0; i < 4; i++) regions[i].fetch(lines[i]);
       const int rows = short_rows + (t < long_tiles);
-      const Tile run = tile_for<F>(rows, vectors, std::make_index_sequence<kTileRows * kWideVectors>());
-      run(block, block.a + row * block.a_row, b, block.c + row * block.c_row + v * kLanes, ahead, ahead_step);
-      ahead += ahead_step * block.steps;
+      const Tile run = tile_for<F>(rows, vectors, std::make_index_sequence<kTallRows * kWideVectors>());
+      const char* ahead = walks.next();
+      run(block, row, v, ahead ? ahead : static_cast<const char*>(block.b), ahead ? walks.pace : 0);
       row += rows;
     }
   }
@@ -121,7 +181,8 @@ void multiply_panels(const Block& block, int64_t panels) {
   static constexpr Tile tiles[][3] = {
       {tile<Form::pairs, 1, 2 * V>, tile<Form::pairs, 1, 3 * V>, tile<Form::pairs, 1, 4 * V>},
       {tile<Form::pairs, 2, 2 * V>, tile<Form::pairs, 2, 3 * V>}};
-  tiles[block.rows - 1][panels - 2](block, block.a, static_cast<const char*>(block.b), block.c, nullptr, 0);
+  for (Region region : block.soon) region.fetch(region.lines());
+  tiles[block.rows - 1][panels - 2](block, 0, 0, nullptr, 0);
 }
 
 template void multiply<Form::floats>(const Block&);

@@ -18,12 +18,12 @@ enum class Form {
   pairs,   // two rows of bf16, interleaved. With `kPairDot` A holds pairs of bf16 too; otherwise A is always fp32
 };
 
-// Rows of memory that will be needed soon, and that lie too far apart for the processor to foresee.
+// Rows of memory that will be needed soon.
 struct Region {
   const void* start = nullptr;
   int64_t rows = 0, row_bytes = 0, stride = 0, done = 0;
 
-  int lines() const { return int(rows * ceil_div(row_bytes, 64)); }
+  int lines() const { return int(rows * ceil_div(row_bytes, 64) - done / 64); }
 
   // Starts to bring the next `count` lines into the cache, and drops them from the region.
   RL_INLINE void fetch(int count) {
@@ -45,10 +45,16 @@ struct Block {
   int64_t c_row = 0;
   bool accumulate = false;
   int64_t rows = 0, vectors = 0;
-  // Where B is bf16: as many bytes as it has are fetched from here into the cache, spread over the whole block.
-  const void* ahead = nullptr;
+  // Fetched into the cache a little at each step, where B is bf16. What the steps cannot cover is treated as `soon`.
+  Region ahead = {};
   // Fetched a little before each tile. All at once, it would fill the processor's queue of misses and stall it.
-  Region soon = {}, output = {};
+  Region soon[3] = {};
+  // If set, the block is one whole panel, and its results go here and not to C. `row` counts values.
+  struct {
+    void* start;
+    int64_t row;
+    bool is_bf16;
+  } out = {};
   // For `multiply_panels`: the bytes from one panel of B to the next.
   int64_t b_panel = 0;
 };
