@@ -72,7 +72,7 @@ inline Delta delta_of(const Fields& f, bool forward) {
   op.decays = f.tensor("decays", {f32, 2, op.heads});
   op.pasts = pasts_of(f, op.qkv.rows, forward ? op.heads * op.state() : 0);
   if (!forward) op.pasts.inherited = counted(f, "inherited", op.qkv.rows);
-  op.marks = f.tensor("marks", Want(f32, 1, op.heads * op.mark_floats()).optional().written());
+  op.marks = f.tensor("marks", Want(f32, 1, op.heads * op.mark_floats(forward)).optional().written());
   return op;
 }
 

@@ -39,7 +39,9 @@ struct Delta {
   // The rest are one head's floats.
   RL_SHARED int matrix() const { return key_dim * value_dim; }
   RL_SHARED int state() const { return matrix() + kChunk * (key_dim + value_dim + 2); }
-  RL_SHARED int mark_floats() const { return 6 * matrix() + 32; }
+  // Marks are a header, and then the matrices of two rows.
+  static constexpr int kHeader = 16;
+  RL_SHARED int mark_floats(bool forward) const { return kHeader + (forward ? 2 : 4) * matrix(); }
   RL_SHARED int room_floats() const { return matrix() / kBackChunk + 2 * key_dim + value_dim; }
 };
 

@@ -34,7 +34,28 @@ struct Thread {
   }
   template <class Body> static RL_INLINE void scalars(int count, Body body) { rows(count, body); }
 
+  // Decoding multiplies a key and a query by a state that comes from memory. Whole rows of it are read in order, and
+  // the fetches run on into the unfinished chunk that follows. The sums are those of the micro-kernel.
+  static constexpr int kStreamVectors = kRegisters / 4, kStreamAhead = 4096;
+  static void stream(const team::Product& p) {
+    for (int first = 0; first < p.cols; first += kStreamVectors * kLanes) {
+      Vec sums[2][kStreamVectors] = {};
+      const float *a = p.a.data, *b = p.b + first;
+      for (int k = 0; k < p.depth; k++, a += p.a.col, b += p.cols) {
+        RL_UNROLL for (int v = 0; v < kStreamVectors; v++) {
+          if (v * kLanes % 16 == 0) __builtin_prefetch(b + v * kLanes + kStreamAhead, 0, 2);
+          RL_UNROLL for (int r = 0; r < 2; r++) sums[r][v] =
+              mul_add(splat(a[r * p.a.row]), load(b + v * kLanes), sums[r][v]);
+        }
+      }
+      RL_UNROLL for (int v = 0; v < kStreamVectors; v++) {
+        RL_UNROLL for (int r = 0; r < 2; r++) store(p.c + r * p.cols + first + v * kLanes, sums[r][v]);
+      }
+    }
+  }
+
   static void multiply(const team::Product& p) {
+    if (p.rows == 2 && !p.accumulate && p.cols % (kStreamVectors * kLanes) == 0) return stream(p);
     const int64_t row_bytes = p.cols * sizeof(float);
     rl::multiply<Form::floats>(
         {p.a.data, p.a.row, p.a.col, p.b, row_bytes, p.depth, p.c, p.cols, p.accumulate, p.rows, p.cols / kLanes});

@@ -154,7 +154,7 @@ template <class Team, class T> struct DeltaForward {
   // starts, and the state there.
   RL_TEAM void tree(int root) const {
     const Tree tree(op.pasts);
-    float* marks = op.marks && root == 0 ? op.marks.row<float>() + int64_t{head} * op.mark_floats() : nullptr;
+    float* marks = op.marks && root == 0 ? op.marks.row<float>() + int64_t{head} * op.mark_floats(true) : nullptr;
     int32_t* marked = reinterpret_cast<int32_t*>(marks);
     int first_mark = 0, second_mark = 0;
     for (int s = root; s == root || tree.descends(s, root); s++) {
@@ -165,7 +165,7 @@ template <class Team, class T> struct DeltaForward {
       const bool is_marked = marks && s < 2 && tree.descends(s + 1, s) && mark > row;
       // There is one call of `advance`, as each is a copy of it in a GPU's code.
       for (int part = !is_marked; part < 2; part++) {
-        float* noted = part == 0 ? marks + 16 + s * op.matrix() : nullptr;
+        float* noted = part == 0 ? marks + Delta::kHeader + s * op.matrix() : nullptr;
         const int end = noted ? mark : tree.end(s);
         const bool is_known = noted && mark <= op.pasts.skipped && marked[s] == mark;
         if (!is_known) advance(state, row, end, position);

@@ -209,7 +209,7 @@ struct Waiting {
   int matrix, first, second;
 
   RL_SHARED bool has(int row) const { return row > 0 && (row == first || row == second); }
-  RL_SHARED float* state(int row) const { return marks + 32 + (row == first ? 2 : 4) * matrix; }
+  RL_SHARED float* state(int row) const { return marks + Delta::kHeader + (row == first ? 0 : 2) * matrix; }
   RL_SHARED float* gradient(int row) const { return state(row) + matrix; }
   RL_SHARED int last_before(int row) const { return most(first < row ? first : 0, second < row ? second : 0); }
   RL_SHARED int next_after(int row) const {
@@ -251,8 +251,8 @@ template <class Team, class T> struct DeltaBackward {
     const Tree tree(op.pasts);
     if (tree.parent(root) >= 0) return true;
     const int size = op.matrix(), skipped = root == 0 ? op.pasts.skipped : 0;
-    float* marks = op.marks && root == 0 ? op.marks.row<float>() + int64_t{head} * op.mark_floats() : nullptr;
-    int32_t* marked = marks ? reinterpret_cast<int32_t*>(marks + 2 * size + 16) : nullptr;
+    float* marks = op.marks && root == 0 ? op.marks.row<float>() + int64_t{head} * op.mark_floats(false) : nullptr;
+    int32_t* marked = reinterpret_cast<int32_t*>(marks);
     const auto inherited = [&](int i) {
       return marks && marked[i] > 0 && marked[i] <= op.pasts.inherited ? marked[i] : 0;
     };

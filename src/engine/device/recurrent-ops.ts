@@ -60,12 +60,13 @@ export interface DeltaHeads {
   valueDim: number;
 }
 
-/** The columns of the delta rule's fp32 tensors. `native/common/delta_rule.h` lays them out. */
+/** The columns of the delta rule's fp32 tensors. `native/common/recurrent_ops.h` lays them out. */
 export function deltaColumns({ heads, keyDim, valueDim }: DeltaHeads) {
   const matrix = keyDim * valueDim;
   return {
     states: heads * (matrix + 16 * (keyDim + valueDim) + 32),
-    marks: heads * (6 * matrix + 32),
+    marks: heads * (2 * matrix + 16),
+    backwardMarks: heads * (4 * matrix + 16),
     room: heads * (matrix / 32 + 2 * keyDim + valueDim),
   };
 }
@@ -80,9 +81,9 @@ interface Delta extends DeltaHeads {
 }
 
 /**
- * `[1, marks]` fp32, in which the ops note the states of the first rows, so that those are not worked through again.
- * It may hold anything at first. Skipped rows going forward, and inherited rows going backward, must be those that the
- * op's last run with these marks began with. It is needed only with such rows, or going backward with skipped ones.
+ * `[1, marks]` or `[1, backwardMarks]` fp32, in which an op notes states of the first rows, so that it need not work through
+ * them again. It may hold anything at first. Skipped rows going forward, and inherited rows going backward, must be those
+ * that the last run with these marks began with. Going backward, skipped or inherited rows need marks.
  */
 type Marks = Tensor;
 

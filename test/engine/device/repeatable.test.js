@@ -23,7 +23,7 @@ const LARGE = {
   pagedAttention: { groups: [[70, 5, 3], [40, 2]], chunks: [70, 2, 1], heads: 4, kvHeads: 2, headDim: 16 },
   convolve: { groups: [[35, 40, 9], [20, 5]], W: 4, C: 528 },
   convolveBackward: { groups: [[35, 40, 9], [20, 5]], W: 3, C: 272, gated: true },
-  deltaRule: { groups: [[35, [3, 40, 9], 2], [20, 5]], heads: 2, keyHeads: 1, keyDim: 16, valueDim: 16 },
+  deltaRule: { groups: [[35, [3, 40, 9], 2], [20, 5]], heads: 2, keyHeads: 1, keyDim: 16, valueDim: 128 },
   deltaRuleBackward: { groups: [[35, 40, 9], [20, 5]], heads: 2, keyHeads: 1, keyDim: 16, valueDim: 16 },
   swiglu: { T: 301, I: 257 },
   swigluBackward: { T: 301, I: 257 },

@@ -182,7 +182,7 @@ export const deltaRuleBackward = {
     const { op, columns, list, rows: allRows, visible } = deltaOf(rig, settings);
     const whole = { ...op, dy: rig.input(rig.act, allRows, op.heads * op.valueDim, 1) };
     const expected = reference.deltaRuleBackward({ ...rig.host(whole), visible });
-    const marks = settings.runs && rig.scratch("f32", 1, columns.marks);
+    const marks = settings.runs && rig.scratch("f32", 1, columns.backwardMarks);
     const totals = {
       dQkv: new Matrix(visible.length, op.qkv.cols),
       dControls: new Matrix(visible.length, op.controls.cols),
