@@ -4,11 +4,15 @@
  * A row holds a prefix, whose pages it shares with rows that begin alike, and then pages of its own. It feeds its
  * prompt's last token itself, so its first step is like any other. An episode's row is parked between turns: it leaves
  * the batch and keeps its pages. Pages can always be taken from a row that is not running, which is then filled again.
+ *
+ * With recurrent layers a row also holds a slot for its state. A state cannot be taken back to an earlier token, so a
+ * prefix is shared only up to a page after which one was saved.
  */
 import { PAGE_TOKENS } from "../device/ops.js";
 import { clansOf, commonLength } from "../model/prefixes.js";
 import { PagePool, pagesFor } from "./pages.js";
 import { type SharedPage, SharedPages } from "./shared-pages.js";
+import { StateSlots } from "./state-slots.js";
 
 export interface Row {
   readonly prompt: readonly number[];
@@ -18,25 +22,33 @@ export interface Row {
   readonly episode?: object;
 }
 
+/** Where a sequence's past lies in the cache. */
+export interface Place {
+  prefixLength: number;
+  pages: readonly number[];
+  /** With recurrent layers: the slot of its state, which starts as a copy of `source` when it comes to `position`. */
+  state?: { slot: number; source: number; position: number };
+}
+
 /** Tokens whose keys and values must be computed before decoding goes on. */
-export interface Fill {
+export interface Fill extends Place {
   /** A row that has these tokens. */
   row: Row;
   tokens: readonly number[];
   position: number;
-  prefixLength: number;
-  pages: readonly number[];
 }
 
 export interface Round<R> {
   /** To be run in order, before the decode call. A wave's fills read only their own pages and those of earlier waves. */
   waves: Fill[][];
-  rows: { row: R; prefixLength: number; pages: number[] }[];
+  rows: ({ row: R } & Place)[];
 }
 
 export interface SchedulerLimits {
   rows: number;
   pages: number;
+  /** The slots for states, if the model has recurrent layers. At least 4. */
+  slots?: number;
   /** Decode steps in one round. */
   steps: number;
 }
@@ -47,8 +59,11 @@ interface Entry<R> {
   /** Its place in the order of arrival. */
   readonly order: number;
   readonly prefix: readonly number[];
+  /** How many of the prefix's first tokens other groups have too. */
+  readonly common: number;
   readonly shared: SharedPage[];
   readonly own: number[];
+  state?: Place["state"];
   /** While it is not running: the tokens after its prefix that its own pages hold. */
   cached: readonly number[];
 }
@@ -66,10 +81,10 @@ function ownTokens({ row, prefix }: Entry<Row>): number[] {
   return row.prompt.concat(row.tokens).slice(prefix.length, -1);
 }
 
-function placeOf<R>({ row, prefix, shared, own }: Entry<R>): Round<R>["rows"][number] {
+function placeOf<R>({ row, prefix, shared, own, state }: Entry<R>): Round<R>["rows"][number] {
   const pages = shared.map(({ page }) => page);
   for (const page of own) pages.push(page);
-  return { row, prefixLength: prefix.length, pages };
+  return { row, prefixLength: prefix.length, pages, state };
 }
 
 const oldestFirst = (a: Entry<Row>, b: Entry<Row>) => a.order - b.order;
@@ -78,6 +93,7 @@ const oldestFirst = (a: Entry<Row>, b: Entry<Row>) => a.order - b.order;
 export class Scheduler<R extends Row> {
   readonly #pool: PagePool;
   readonly #shared: SharedPages;
+  readonly #slots: StateSlots<SharedPage> | undefined;
   #arrived: R[] = [];
   /** Both oldest first. */
   #waiting: Entry<R>[] = [];
@@ -91,7 +107,8 @@ export class Scheduler<R extends Row> {
 
   constructor(readonly limits: SchedulerLimits) {
     this.#pool = new PagePool(limits.pages);
-    this.#shared = new SharedPages(this.#pool);
+    this.#slots = limits.slots ? new StateSlots(limits.slots) : undefined;
+    this.#shared = new SharedPages(this.#pool, this.#slots);
   }
 
   get isIdle(): boolean {
@@ -100,6 +117,10 @@ export class Scheduler<R extends Row> {
 
   get freePages(): number {
     return this.#pool.available;
+  }
+
+  get freeSlots(): number | undefined {
+    return this.#slots?.available;
   }
 
   add(row: R): void {
@@ -170,11 +191,12 @@ export class Scheduler<R extends Row> {
     while (this.#waiting.length > 0) {
       // The row next in line holds its prefix even if it must wait, as the rest of its group may just have finished.
       const entry = this.#waiting[0]!;
-      this.#shared.hold(entry.shared, entry.prefix);
+      if (!entry.state) this.#shared.hold(entry.shared, entry.prefix);
       if (this.#running.length === this.limits.rows || !this.#makeRoom(entry)) break;
       this.#admit(this.#waiting.shift()!, waves);
     }
     this.#shared.sweep();
+    this.#slots?.endRound();
     this.#running.sort(oldestFirst);
     this.#step += this.limits.steps;
     return { waves: waves.all, rows: this.#running.map(placeOf) };
@@ -185,22 +207,33 @@ export class Scheduler<R extends Row> {
     this.#parked.delete(entry);
     entry.row = row;
     const tokens = ownTokens(entry);
-    entry.cached = tokens.slice(0, commonLength(tokens, entry.cached, tokens.length));
+    const same = commonLength(tokens, entry.cached, tokens.length);
+    if (same < entry.cached.length) this.#dropState(entry);
+    entry.cached = tokens.slice(0, this.#slots && !entry.state ? 0 : same);
     this.#pool.giveBack(entry.own.splice(pagesFor(entry.cached.length)));
     this.#waiting.push(entry);
   }
 
   #queueArrivals(): void {
     if (this.#arrived.length === 0) return;
-    const clans = clansOf(this.#arrived.splice(0), ({ prompt }) => prompt);
-    for (const { members, shared } of clans.flatMap(({ families }) => families)) {
-      const common = members[0]!.prompt.slice(0, shared);
-      for (const row of members) {
-        const most = row.prompt.length - 1;
-        const known =
-          shared < most ? Math.min(this.#shared.find(row.prompt.slice(0, -1)).length * PAGE_TOKENS, most) : 0;
-        const prefix = known > shared ? row.prompt.slice(0, known) : common;
-        this.#waiting.push({ row, order: this.#entries++, prefix, shared: [], own: [], cached: [] });
+    for (const clan of clansOf(this.#arrived.splice(0), ({ prompt }) => prompt)) {
+      for (const { members, shared } of clan.families) {
+        const ofFamily = members[0]!.prompt.slice(0, shared);
+        for (const row of members) {
+          const most = row.prompt.length - 1;
+          const known =
+            shared < most ? Math.min(this.#shared.find(row.prompt.slice(0, -1)).length * PAGE_TOKENS, most) : 0;
+          const prefix = known > shared ? row.prompt.slice(0, known) : ofFamily;
+          this.#waiting.push({
+            row,
+            order: this.#entries++,
+            prefix,
+            common: clan.shared,
+            shared: [],
+            own: [],
+            cached: [],
+          });
+        }
       }
     }
   }
@@ -233,24 +266,45 @@ export class Scheduler<R extends Row> {
     const evict = () =>
       this.#running.length > 0 ? this.#evictParked(GRACE_STEPS) : this.#evictParked(0) || this.#evictWaiting();
     while (needed > this.#pool.available) if (!(this.#shared.sweep() || evict())) return false;
+    const slots = entry.state ? undefined : this.#slots;
+    while (slots && 1 + this.#stops(entry).length > slots.available)
+      if (!(this.#shared.sweep() || slots.evict() || evict())) return false;
     return true;
   }
 
+  /**
+   * The page counts at which filling the rest of a prefix stops: its end, and with recurrent layers also where it parts
+   * from other prompts, so that the state there is saved for them.
+   */
+  #stops({ prefix, common, shared }: Entry<R>): number[] {
+    const end = pagesFor(prefix.length);
+    if (shared.length === end) return [];
+    const fork = this.#slots ? Math.max(Math.floor(common / PAGE_TOKENS), this.#shared.alike(prefix).length) : 0;
+    return fork > shared.length && fork < end ? [fork, end] : [end];
+  }
+
   #admit(entry: Entry<R>, waves: Waves): void {
-    const { row, prefix, shared, cached } = entry;
-    const known = shared.length;
+    const { prefix, shared, cached } = entry;
+    const slots = this.#slots;
+    const stops = this.#stops(entry);
+    let known = shared.length;
     this.#shared.complete(shared, prefix);
     this.#pool.grow(entry.own, this.#reach(entry));
     this.#running.push(entry);
-    const { prefixLength, pages } = placeOf(entry);
-    const position = known * PAGE_TOKENS;
-    waves.add(
-      { row, tokens: prefix.slice(position), position, prefixLength, pages },
-      shared[known - 1],
-      shared.slice(known),
-    );
+    const stateAfter = (pages: number, slot: number) => {
+      const position = Math.min(pages * PAGE_TOKENS, prefix.length);
+      return { slot, source: slots!.after(shared[pages - 1]) ?? slot, position };
+    };
+    for (const stop of stops) {
+      const state = slots && stateAfter(known, slots.save(shared[stop - 1]!));
+      const position = known * PAGE_TOKENS;
+      const fill = { ...placeOf(entry), tokens: prefix.slice(position, stop * PAGE_TOKENS), position, state };
+      waves.add(fill, shared[known - 1], shared.slice(known, stop));
+      known = stop;
+    }
+    if (slots) entry.state ??= stateAfter(known, slots.take());
     const tokens = ownTokens(entry).slice(cached.length);
-    waves.add({ row, tokens, position: prefix.length + cached.length, prefixLength, pages }, shared.at(-1), []);
+    waves.add({ ...placeOf(entry), tokens, position: prefix.length + cached.length }, shared.at(-1), []);
   }
 
   /** The one that has been parked longest goes first, so an episode that is never released costs nothing. */
@@ -271,7 +325,13 @@ export class Scheduler<R extends Row> {
     this.#parked.delete(entry);
     this.#pool.giveBack(entry.own);
     this.#shared.letGo(entry.shared);
+    this.#dropState(entry);
     entry.cached = [];
+  }
+
+  #dropState(entry: Entry<R>): void {
+    if (entry.state) this.#slots!.giveBack(entry.state.slot);
+    entry.state = undefined;
   }
 
   /** On a GPU a page's bytes depend on the batch that filled it, so one job leaves none for the next to find. */

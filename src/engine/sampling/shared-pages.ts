@@ -1,5 +1,6 @@
 import { PAGE_TOKENS } from "../device/ops.js";
 import type { PagePool } from "./pages.js";
+import type { StateSlots } from "./state-slots.js";
 
 /** A page that holds part of a prefix. Only a prefix's last page may be part-filled. */
 export interface SharedPage {
@@ -26,10 +27,13 @@ export class SharedPages {
   readonly #first = new Map<string, SharedPage>();
   readonly #unused = new Set<SharedPage>();
 
-  constructor(readonly pool: PagePool) {}
+  constructor(
+    readonly pool: PagePool,
+    readonly slots?: StateSlots<SharedPage>,
+  ) {}
 
-  /** The first pages of `prefix`, as far as the cache has them. */
-  find(prefix: readonly number[]): SharedPage[] {
+  /** The pages that have the first tokens of `prefix`. */
+  alike(prefix: readonly number[]): SharedPage[] {
     const found: SharedPage[] = [];
     for (let page = this.#first.get(keyAt(prefix, 0)); page; page = page.next.get(keyAt(prefix, found.length))) {
       found.push(page);
@@ -37,16 +41,28 @@ export class SharedPages {
     return found;
   }
 
-  /** Extends `held`, the first pages of `prefix`, by those that the cache has. */
+  /** Those of them that a row can go on from: with recurrent layers, up to the last that has a saved state. */
+  find(prefix: readonly number[]): SharedPage[] {
+    const { slots } = this;
+    const pages = this.alike(prefix);
+    return slots ? pages.slice(0, pages.findLastIndex((page) => slots.after(page) !== undefined) + 1) : pages;
+  }
+
+  /** Makes `held` the pages that `find` gives. */
   hold(held: SharedPage[], prefix: readonly number[]): void {
-    for (const page of this.find(prefix).slice(held.length)) {
+    this.letGo(held);
+    for (const page of this.find(prefix)) {
       page.users++;
       this.#unused.delete(page);
       held.push(page);
     }
+    this.slots?.need(held);
   }
 
-  /** After `hold`, extends `held` to all of `prefix` by new pages, which the pool must have and the caller must fill. */
+  /**
+   * After `hold`, extends `held` to all of `prefix` by new pages, which the pool must have and the caller must fill. One
+   * takes the place in the tree of a page with its tokens, whose users keep it.
+   */
   complete(held: SharedPage[], prefix: readonly number[]): void {
     const pages: number[] = [];
     this.pool.grow(pages, prefix.length - held.length * PAGE_TOKENS);
@@ -67,7 +83,10 @@ export class SharedPages {
     if (this.#unused.size === 0) return false;
     const unused = [...this.#unused];
     this.#unused.clear();
-    for (const { key, siblings } of unused) siblings.delete(key);
+    for (const page of unused) {
+      if (page.siblings.get(page.key) === page) page.siblings.delete(page.key);
+      this.slots?.forget(page);
+    }
     this.pool.giveBack(unused.map(({ page }) => page));
     return true;
   }

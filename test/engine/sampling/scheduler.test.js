@@ -3,14 +3,15 @@ import { test } from "node:test";
 import fc from "fast-check";
 import { PAGE_TOKENS } from "#dist/engine/device/ops.js";
 import { fillRuns, pagesToFinish, Scheduler } from "#dist/engine/sampling/scheduler.js";
+import { slotsFor } from "#dist/engine/sampling/state-slots.js";
 import { largest, sum } from "#dist/support/numbers.js";
 
-/** A KV cache whose cells hold a digest of all the tokens up to theirs, as keys and values depend on them all. */
+/** A KV cache whose cells hold a digest of all the tokens up to theirs, as keys and values depend on them all. So do its states. */
 class Cache {
   cells = new Map();
 
-  constructor(pages) {
-    this.pages = pages;
+  constructor({ pages, slots }) {
+    Object.assign(this, { pages, slots });
   }
 
   cell({ pages, prefixLength }, position) {
@@ -25,6 +26,22 @@ class Cache {
   write(place, position, token) {
     const before = position === 0 ? 0 : this.cells.get(this.cell(place, position - 1));
     this.cells.set(this.cell(place, position), Cache.digest(before, token));
+    if (!this.slots) return;
+    const { slot, source, position: first } = place.state;
+    assert.ok(slot >= 0 && slot < this.slots);
+    if (position > 0) assert.equal(this.cells.get(`slot ${position === first ? source : slot}`), before);
+    this.cells.set(`slot ${slot}`, Cache.digest(before, token));
+  }
+
+  /** No sequence of a run may read or write a slot that another writes. */
+  assertSlotsApart(places, positionOf) {
+    if (!this.slots) return;
+    const written = new Set(places.map(({ state }) => state.slot));
+    assert.equal(written.size, places.length);
+    for (const place of places) {
+      const { slot, source, position } = place.state;
+      assert.ok(positionOf(place) !== position || source === slot || !written.has(source));
+    }
   }
 
   /** Also checks that no fill reads a page that another of its wave writes. */
@@ -33,6 +50,7 @@ class Cache {
       Array.from({ length: fill.position + fill.tokens.length - first }, (_, i) =>
         Math.floor(this.cell(fill, first + i) / PAGE_TOKENS),
       );
+    this.assertSlotsApart(wave, ({ position }) => position);
     const writers = new Map(wave.flatMap((fill) => pagesOf(fill, fill.position).map((page) => [page, fill])));
     for (const fill of wave) {
       assert.ok(pagesOf(fill, 0).every((page) => (writers.get(page) ?? fill) === fill));
@@ -59,7 +77,7 @@ class Cache {
  */
 function simulate(rows, limits, isOverwritten = () => false) {
   const scheduler = new Scheduler(limits);
-  const cache = new Cache(limits.pages);
+  const cache = new Cache(limits);
   const counts = { filled: 0, refills: 0, sizes: [] };
   let next = 1000;
   let running = new Set();
@@ -83,6 +101,7 @@ function simulate(rows, limits, isOverwritten = () => false) {
     for (const row of cancelled) scheduler.cancel(row);
     for (const { tokens } of round.waves.flat()) counts.filled += tokens.length;
     for (const wave of round.waves) cache.fill(wave);
+    cache.assertSlotsApart(round.rows, ({ row }) => row.prompt.length - 1 + row.tokens.length);
     for (let step = 0; step < limits.steps; step++) {
       for (const { row, ...place } of round.rows.filter(({ row }) => row.tokens.length < row.length)) {
         const history = [...row.prompt, ...row.tokens];
@@ -100,7 +119,7 @@ function simulate(rows, limits, isOverwritten = () => false) {
       else if (row.episode && !row.isLeftOpen) scheduler.release(row.episode);
     }
   }
-  return { ...counts, freePages: scheduler.freePages };
+  return { ...counts, freePages: scheduler.freePages, freeSlots: scheduler.freeSlots };
 }
 
 const promptOf = (id, length) => Array.from({ length }, (_, i) => id * 100 + i);
@@ -130,12 +149,16 @@ function episodeOf(prompt, specs, rest) {
 
 const repeated = (count, make) => Array.from({ length: count }, (_, i) => make(i));
 const AMPLE = { rows: 8, pages: 200, steps: 1 };
+/** For a model without recurrent layers, and for one with. */
+const bothKinds = (limits) => [limits, { ...limits, slots: slotsFor(limits.rows) }];
+const SLOTS = fc.constantFrom(undefined, undefined, 4, 5, 11);
 
 test("every row finishes and reads only its own history, however few pages there are", () => {
   const row = fc.record({ prompt: fc.constantFrom(1, 2, 32, 33, 34, 70), length: fc.integer({ min: 1, max: 80 }) });
   const limits = fc.record({
     rows: fc.integer({ min: 1, max: 8 }),
     steps: fc.constantFrom(1, 3, 8, 40),
+    slots: SLOTS,
     pages: fc.integer({ min: pagesToFinish(70 + 80), max: 20 }),
   });
   let refills = 0;
@@ -158,13 +181,17 @@ test("every row finishes and reads only its own history, however few pages there
 });
 
 test("a group's prompt is computed once, even when the group does not fit one batch", () => {
-  const rows = Array.from({ length: 8 }, () => rowOf(promptOf(1, 50), 5));
-  assert.equal(simulate(rows, { rows: 3, pages: 100, steps: 1 }).filled, 49);
+  for (const limits of bothKinds({ ...AMPLE, rows: 3 })) {
+    const rows = repeated(24, (i) => rowOf(promptOf(Math.floor(i / 8), 50), 5 + (i % 3)));
+    assert.equal(simulate(rows, limits).filled, 3 * 49);
+  }
 });
 
 test("a system prompt is computed once for all the prompts that begin with it", () => {
-  const rows = Array.from({ length: 8 }, (_, i) => rowOf([...promptOf(9, 40), ...promptOf(i, 4)], 5));
-  assert.equal(simulate(rows, { rows: 3, pages: 100, steps: 1 }).filled, 40 + 8 * 3);
+  for (const limits of bothKinds({ ...AMPLE, rows: 3 })) {
+    const rows = repeated(8, (i) => rowOf([...promptOf(9, 40), ...promptOf(i, 4)], 5));
+    assert.equal(simulate(rows, limits).filled, 40 + 8 * 3);
+  }
 });
 
 test("episodes end, read only their own history and leave no page behind, whatever their tools do", () => {
@@ -185,6 +212,7 @@ test("episodes end, read only their own history and leave no page behind, whatev
   const limits = fc.record({
     rows: fc.integer({ min: 1, max: 8 }),
     steps: fc.constantFrom(1, 3, 8),
+    slots: SLOTS,
     spare: fc.constantFrom(0, 0, 1, 3, 20),
   });
   const episodes = fc.array(episode, { minLength: 1, maxLength: 12, size: "max" });
@@ -203,17 +231,33 @@ test("episodes end, read only their own history and leave no page behind, whatev
       assert.equal(turns.length, specs[i].turns.length);
       assert.ok(turns.every(({ tokens, length, cancelAt = length }) => tokens.length >= Math.min(length, cancelAt)));
     }
-    if (!specs.some(({ isLeftOpen }) => isLeftOpen)) assert.equal(counts.freePages, pages);
+    if (!specs.some(({ isLeftOpen }) => isLeftOpen))
+      assert.deepEqual([counts.freePages, counts.freeSlots], [pages, limit.slots]);
   });
-  fc.assert(property, { seed: 4, numRuns: 120 });
+  fc.assert(property, { seed: 4, numRuns: 160 });
   assert.ok(refills > 0, "no row was ever set aside, so that path went untested");
 });
 
 test("a later turn fills only its new tokens, however long its tool took", () => {
   const turns = (i) => [{ length: 9 }, { length: 30, added: 11, delay: 50 * i }, { length: 4, added: 6 }];
-  const rows = repeated(4, (i) => episodeOf(promptOf(1, 50), turns(i)));
-  // A turn fills the last sampled token, and leaves its own last to the decode step.
-  assert.equal(simulate(rows, AMPLE).filled, 49 + 4 * (11 + 6));
+  for (const limits of bothKinds(AMPLE)) {
+    const rows = repeated(8, (i) => episodeOf(promptOf(1, 50), turns(i)));
+    // A turn fills the last sampled token, and leaves its own last to the decode step.
+    assert.equal(simulate(rows, limits).filled, 49 + 8 * (11 + 6));
+  }
+});
+
+test("a turn that changes its history goes on from there, or with states from the prompt's", () => {
+  const filled = bothKinds(AMPLE).map((limits) => {
+    const row = episodeOf(promptOf(1, 50), [{ length: 9 }, { length: 2, dropped: 4, added: 11 }]);
+    return simulate([rowOf(promptOf(1, 50), 99), row], limits).filled;
+  });
+  assert.deepEqual(filled, [49 + 10, 49 + 6 + 10]);
+});
+
+test("where prompts that come one by one are seen to part, the state is saved for the next", () => {
+  const rows = repeated(4, (i) => ({ ...rowOf([...promptOf(9, 100), ...promptOf(i, 11)], 20), delay: i }));
+  assert.equal(simulate(rows, bothKinds(AMPLE)[1]).filled, 2 * 96 + 4 * (4 + 10));
 });
 
 test("after something else has used the cache, an episode is filled again from its start", () => {
@@ -250,9 +294,9 @@ test("the whole pages of a tool description are computed once for all groups, an
   const row = (question, delay) => ({ ...rowOf([...promptOf(9, 100), ...promptOf(question, 11)], 20), delay });
   const groups = repeated(12, (i) => row(i % 4, 0));
   const later = [row(4, 3), row(5, 6), { ...rowOf(promptOf(6, 11), 2), delay: 6 }];
-  for (const rows of [3, 16]) {
+  for (const limits of [3, 16].flatMap((rows) => bothKinds({ ...AMPLE, rows }))) {
     const all = [...groups, ...later].map((each) => ({ ...each, tokens: [] }));
-    assert.equal(simulate(all, { ...AMPLE, rows }).filled, 96 + 6 * (4 + 10) + 10);
+    assert.equal(simulate(all, limits).filled, 96 + 6 * (4 + 10) + 10);
   }
 });
 
