@@ -132,8 +132,9 @@ void run(Pool& pool, const DeltaRuleBackward& op) {
                require(work.tree(int(task / op.heads)), team::kTooManyMarks);
              });
   });
+  if (op.heads == op.key_heads) return;
   for_heads(pool, op.qkv, op.pasts.skipped, 2 * op.key_heads,
-            [&](auto type, int row, int index) { team::to_query_or_key<Thread, decltype(type)>(op, row, index); });
+            [&](auto type, int row, int index) { team::to_shared_head<Thread, decltype(type)>(op, row, index); });
 }
 
 void run(Pool& pool, const Gate& op) {

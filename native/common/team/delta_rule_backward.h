@@ -46,6 +46,19 @@ struct BackwardMemory {
   }
 };
 
+// Writes the gradient to a row's query or key number `index`, from `gradient(i)` to its normalised form.
+template <class Team, class T, class Gradient>
+RL_TEAM void through_length(const DeltaRuleBackward& op, int row, int index, Gradient gradient) {
+  const int K = op.key_dim;
+  const T* x = op.qkv.row<T>(row) + index * K;
+  T* dx = op.d_qkv.row<T>(row) + index * K;
+  const float inverse = 1 / sqrtf(sum_of_squares<Team>(x, K) + kKeyEps);
+  const float scale = index < op.key_heads ? 1 / sqrtf(float(K)) : 1;
+  const float dot = Team::sum(K, [=](int i) { return gradient(i) * Team::load(x + i); });
+  Team::each(
+      K, [=](int i) { Team::store(dx + i, rms_norm_gradient(gradient(i), Team::load(x + i), inverse, dot) * scale); });
+}
+
 // The work on one chunk, of `n` rows from `row`.
 template <class Team, class T> struct DeltaChunk {
   static constexpr int C = Delta::kBackChunk;
@@ -193,11 +206,16 @@ template <class Team, class T> struct DeltaChunk {
     mask(m.d_weights, 2 * n);
     Team::multiply({m.d_rows, {m.d_weights, C}, m.rows, 2 * n, n, K, kAdded});
     Team::multiply({m.d_written, View{m.d_weights, C}.transposed(), m.rows, n, 2 * n, K, kAdded});
-    const DeltaRoom room(op, head);
-    const float *read = m.d_rows, *written = m.d_written;
-    set_all<Team>(room.d_keys + int64_t{row} * K, n * K,
-                  [=](int i) { return Team::load(read + i) + Team::load(written + i); });
-    copy<Team>(room.d_queries + int64_t{row} * K, m.d_rows + n * K, n * K);
+    add<Team>(m.d_rows, m.d_written, n * K);
+    Team::rows(2 * n, [&](int r) {
+      const float* gradient = m.d_rows + r * K;
+      const auto read = [=](int i) { return Team::load(gradient + i); };
+      const int own = row + (r < n ? r : r - n);
+      if (op.heads == op.key_heads) return through_length<Team, T>(op, own, r < n ? op.heads + head : head, read);
+      const DeltaRoom room(op, head);
+      float* to = (r < n ? room.d_keys : room.d_queries) + int64_t{own} * K;
+      Team::each(K, [=](int i) { Team::store(to + i, read(i)); });
+    });
     copy<Team>(G, G, K * V, m.gammas[n - 1]);
     Team::multiply({G, View{m.rows, K}.transposed(), m.d_recalled, K, 2 * n, V, kAdded});
   }
@@ -296,23 +314,16 @@ template <class Team, class T> struct DeltaBackward {
 };
 
 // The second step, for one warp or thread. `index` counts a row's queries and then its keys.
-template <class Team, class T> RL_TEAM void to_query_or_key(const DeltaRuleBackward& op, int row, int index) {
-  const int K = op.key_dim, group = op.heads / op.key_heads;
-  const bool is_query = index < op.key_heads;
+template <class Team, class T> RL_TEAM void to_shared_head(const DeltaRuleBackward& op, int row, int index) {
+  const int group = op.heads / op.key_heads;
   const DeltaRoom room(op, index % op.key_heads * group);
-  const float* first = (is_query ? room.d_queries : room.d_keys) + int64_t{row} * K;
+  const float* first = (index < op.key_heads ? room.d_queries : room.d_keys) + int64_t{row} * op.key_dim;
   const int64_t step = op.room.rows * op.room_floats();
-  const auto gradient = [=](int i) {
+  through_length<Team, T>(op, row, index, [=](int i) {
     auto total = Team::load(first + i);
     for (int head = 1; head < group; head++) total += Team::load(first + head * step + i);
     return total;
-  };
-  const T* x = op.qkv.row<T>(row) + index * K;
-  T* dx = op.d_qkv.row<T>(row) + index * K;
-  const float inverse = 1 / sqrtf(sum_of_squares<Team>(x, K) + kKeyEps), scale = is_query ? 1 / sqrtf(float(K)) : 1;
-  const float dot = Team::sum(K, [=](int i) { return gradient(i) * Team::load(x + i); });
-  Team::each(
-      K, [=](int i) { Team::store(dx + i, rms_norm_gradient(gradient(i), Team::load(x + i), inverse, dot) * scale); });
+  });
 }
 
 }  // namespace rl::team

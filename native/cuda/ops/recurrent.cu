@@ -155,7 +155,7 @@ __global__ void __launch_bounds__(kTeamThreads, 1)
 __global__ void delta_to_keys(const __grid_constant__ DeltaRuleBackward op) {
   take_turn();
   if (part_index() < 2 * op.key_heads)
-    team::to_query_or_key<BlockTeam, bf16>(op, op.pasts.skipped + blockIdx.x, part_index());
+    team::to_shared_head<BlockTeam, bf16>(op, op.pasts.skipped + blockIdx.x, part_index());
 }
 
 __global__ void gate_forward(const __grid_constant__ Gate op) {
@@ -193,7 +193,8 @@ void add_steps(Plan& plan, const DeltaRuleBackward& op) {
   const Fault fault = add_check(plan, op.pasts, true);
   add_delta_tasks(plan, delta_backward, op, team::BackwardMemory(op, nullptr).floats, fault,
                   plan.fault(team::kTooManyMarks));
-  plan.launch(delta_to_keys, over_parts(op.dy.rows - op.pasts.skipped, 2 * op.key_heads), op);
+  if (op.heads > op.key_heads)
+    plan.launch(delta_to_keys, over_parts(op.dy.rows - op.pasts.skipped, 2 * op.key_heads), op);
 }
 
 void add_steps(Plan& plan, const Gate& op) {

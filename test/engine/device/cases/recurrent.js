@@ -128,7 +128,7 @@ const DELTAS = [
   { groups: [[1, [1, 1, 2], [2, 1], 3], [1]], ...SMALL_HEAD, extents: true },
   { groups: [[37, [13, 35, 2], 18]], heads: 2, keyHeads: 1, keyDim: 32, valueDim: 16 },
   { groups: [[32, [32, 16]], [33]], ...SMALL_HEAD },
-  { groups: [[18, 2]], heads: 1, keyHeads: 1, keyDim: 128, valueDim: 80 },
+  { groups: [[18, 2]], heads: 2, keyHeads: 2, keyDim: 80, valueDim: 128 },
 ];
 
 /** Even heads forget slowly, and odd ones within a few tokens. */
