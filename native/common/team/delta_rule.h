@@ -29,7 +29,7 @@ template <class Team, class T> struct DeltaInputs {
   RL_TEAM const T* value(int row) const { return op.qkv.row<T>(row) + value_column(); }
   RL_TEAM int64_t b_column() const { return op.controls.cols - 2 * op.heads + head; }
   RL_TEAM float b(int row) const { return to_float(op.controls.row<T>(row)[b_column()]); }
-  RL_TEAM float rate() const { return op.decays.row<float>()[head]; }
+  RL_TEAM float rate() const { return expf(op.decays.row<float>()[head]); }
   RL_TEAM float shifted_a(int row) const {
     return to_float(op.controls.row<T>(row)[b_column() + op.heads]) + op.decays.row<float>(1)[head];
   }

@@ -76,7 +76,7 @@ interface Delta extends DeltaHeads {
   qkv: Tensor;
   /** Act, with a row for each token. Its last `2·heads` columns are each head's `b`, and then each head's `a`. */
   controls: Tensor;
-  /** `[2, heads]` fp32: each head's `rate`, and then its `shift`. */
+  /** `[2, heads]` fp32: the log of each head's `rate`, and then its `shift`. */
   decays: Tensor;
 }
 

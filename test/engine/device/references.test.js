@@ -108,7 +108,7 @@ test("convolveBackward, gated or not, under two prefixes", () => {
 });
 
 test("deltaRuleBackward, with shared keys under two prefixes", () => {
-  const decays = new Matrix(2, 2, [0.2, 1.5, 0.3, -1]);
+  const decays = new Matrix(2, 2, [-1.6, 0.4, 0.3, -1]);
   const inputs = { qkv: matrix(11, 10), controls: matrix(11, 5), decays, dy: matrix(11, 4), visible: TREE };
   const op = { heads: 2, keyHeads: 1, keyDim: 3, valueDim: 2, ...inputs };
   const loss = { dy: op.dy, forward: () => recurrent.deltaRule(op) };

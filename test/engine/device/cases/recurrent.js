@@ -141,7 +141,7 @@ function deltaOf(rig, { groups, heads, keyHeads, keyDim, valueDim }) {
     valueDim,
     qkv: rig.input(rig.act, tree.rows, 2 * keyHeads * keyDim + heads * valueDim, 1),
     controls: rig.input(rig.act, tree.rows, 3 + 2 * heads, 1.5),
-    decays: rig.input("f32", 2, heads, (random, row, head) => (row === 0 ? [0.02, 4][head % 2] : random() - 0.5)),
+    decays: rig.input("f32", 2, heads, (random, row, head) => (row === 0 ? [-4, 1.4][head % 2] : random() - 0.5)),
   };
   return { ...tree, op, columns: deltaColumns(op) };
 }

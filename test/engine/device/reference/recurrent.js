@@ -62,7 +62,7 @@ function tokensOf({ qkv, controls, decays, heads, keyHeads, keyDim: K, valueDim:
     const unit = (first) => qkv.slice(row, first, K).map((value, _, all) => value / lengthOf(all));
     const [q, k] = [unit(at.q), unit(at.k)];
     const a = controls.at(row, at.b + heads) + decays.at(1, head);
-    const [alpha, beta] = [Math.exp(-decays.at(0, head) * Math.log1p(Math.exp(a))), sigmoid(controls.at(row, at.b))];
+    const [alpha, beta] = [Math.exp(-Math.exp(decays.at(0, head)) * Math.log1p(Math.exp(a))), sigmoid(controls.at(row, at.b))];
     const before = tokens[past.at(-2)];
     const decayed = (before?.state ?? zeros).map((column) => column.map((value) => alpha * value));
     const error = decayed.map((column, j) => qkv.at(row, at.v + j) - dot(column, k));
@@ -113,7 +113,7 @@ export function deltaRuleBackward(op) {
         }
         dQkv.add(row, at.v + j, beta * du);
         dControls.add(row, at.b, du * error[j] * beta * (1 - beta));
-        dControls.add(row, at.b + heads, -dot(gradient, decayed[j]) * decays.at(0, head) * sigmoid(a));
+        dControls.add(row, at.b + heads, -dot(gradient, decayed[j]) * Math.exp(decays.at(0, head)) * sigmoid(a));
       }
       for (const [first, unit, gradient] of [
         [at.q, q, dq],
