@@ -31,6 +31,8 @@ export interface BlockState {
   low: Tensors;
   /** What is cheap to compute again from those, such as the normalised stream `normed`. */
   cheap: Tensors;
+  /** What its last forward pass noted of the first rows. */
+  notes: Tensors;
   /** Whether the cheap tensors too are the block's own, and so need not be computed again. */
   keepsAll: boolean;
 }

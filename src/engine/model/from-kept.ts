@@ -5,11 +5,9 @@
 import type { Op } from "../device/ops.js";
 import type { Tensor } from "../device/tensor.js";
 import { fromStart, type States } from "./activations.js";
-import { kindOf } from "./blocks/table.js";
 import type { Found, HeadResults, Kept } from "./kept.js";
 import { NOWHERE } from "./kept-tokens.js";
 import { type MicroBatch, ROW_UNIT } from "./micro-batches.js";
-import { blocksOf } from "./parts.js";
 import type { BackwardPass } from "./transformer.js";
 
 /** The work of one micro-batch. */
@@ -62,7 +60,7 @@ export class FromKept {
         beforeLayer: (layer) => kept.forBackward(tensors.slots, passing, layer),
       }),
     };
-    this.#resumes = !states.blocks[0]!.keepsAll && !blocksOf(architecture).some((block) => kindOf(block).notesPrefix);
+    this.#resumes = states.blocks.every(({ keepsAll, notes }) => !keepsAll && Object.keys(notes).length === 0);
   }
 
   /** Gives a function that must be called for each micro-batch in turn, just before the host's copies are uploaded. */

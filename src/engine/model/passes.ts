@@ -95,7 +95,7 @@ export class Passes {
     // A prompt that is passed on is read again in the next micro-batch, where blocks mix tokens.
     const blocks = blocksOf(model.architecture).map((block, i) => ({
       ...passing.blocks[i]!,
-      ...(mixesTokens(block) && { kept: states.blocks[i]!.kept }),
+      ...(mixesTokens(block) && { kept: states.blocks[i]!.kept, notes: states.blocks[i]!.notes }),
     }));
     const scoring = plan.recompute ? states : { ...passing, blocks };
     this.#scoring = programPerAdapter(model.device, "score", (adapter) => [

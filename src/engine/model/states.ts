@@ -1,5 +1,5 @@
 /** Places the blocks' tensors for a pass, and decides which of them the blocks share. */
-import type { Layout, Place } from "../device/memory.js";
+import { type Layout, layoutBytes, type Place } from "../device/memory.js";
 import type { Shape, Tensor } from "../device/tensor.js";
 import { type BlockState, type Gradients, type States, type Tensors, TOKEN_ROWS } from "./activations.js";
 import type { PerToken, Shapes } from "./blocks/kind.js";
@@ -69,7 +69,7 @@ export function statesLayout(shape: ModelShape, { tokens, lora, keeps }: StatesP
     const stream = (key?: string) => one(make.floats(hidden), key);
     const normed = one(make.act(hidden), "normed");
     const stateOf = (block: Block, position: number): BlockState => {
-      const { kept, cheap } = kindOf(block).tensors(block, make);
+      const { kept, cheap, notes } = kindOf(block).tensors(block, make);
       return {
         input: stream(keepsKept || (keeps === "inputs" && position === 0) ? undefined : `stream ${position}`),
         kept: all(
@@ -80,6 +80,7 @@ export function statesLayout(shape: ModelShape, { tokens, lora, keeps }: StatesP
         cheap: keepsAll
           ? all({ ...cheap, normed: make.act(hidden) }, undefined)
           : { ...all(cheap, block.kind), normed },
+        notes: keepsKept ? all(notes, undefined) : {},
         keepsAll,
       };
     };
@@ -118,10 +119,20 @@ export function gradientsLayout(shape: ModelShape, { tokens, keeps }: StatesPlan
 }
 
 /** What sampling keeps of earlier tokens, for each block. */
-export function cacheLayout(shape: ModelShape, room: { pages: number; rows: number }): Layout<Tensors[]> {
-  const shapes = blocksOf(shape.architecture).map((block) => kindOf(block).cache?.(block, shape.dtype, room) ?? {});
+export function cacheLayout(
+  shape: ModelShape,
+  { pages, slots = 0 }: { pages: number; slots?: number },
+): Layout<Tensors[]> {
+  const shapes = blocksOf(shape.architecture).map(
+    (block) => kindOf(block).cache?.(block, shape.dtype, { pages, slots }) ?? {},
+  );
   return (place) => {
     const { all } = sharing(place);
     return shapes.map((each) => all(each, undefined));
   };
+}
+
+/** The bytes of one sequence's state in all recurrent blocks, which is 0 if there are none. */
+export function slotBytes(shape: ModelShape): number {
+  return layoutBytes(cacheLayout(shape, { pages: 0, slots: 1 }));
 }

@@ -78,7 +78,7 @@ class Step {
     this.state = pass.states.blocks[index]!;
     this.inputs = Object.keys(block.products).filter((name) => name !== "out");
     this.adds = "out" in block.products;
-    const t = { ...this.state.kept, ...this.state.cheap };
+    const t = { ...this.state.kept, ...this.state.cheap, ...this.state.notes };
     const [weights, cache] = [model.weights.blocks[index]!, pass.caches?.[index] ?? {}];
     this.site = { block, weights, eps: model.architecture.normEps, t, tokens, positions, batch, cache, forwardOnly };
   }

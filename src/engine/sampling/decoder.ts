@@ -13,7 +13,15 @@ import type { Model, ModelShape } from "../model/weights.js";
 import type { Workspace } from "../model/workspace.js";
 import type { Choice } from "./choice.js";
 import { Keeper } from "./keeper.js";
-import { type Fill, fillRuns, pagesToFinish, type Round, type Row, type SchedulerLimits } from "./scheduler.js";
+import {
+  type Fill,
+  fillRuns,
+  type Place,
+  pagesToFinish,
+  type Round,
+  type Row,
+  type SchedulerLimits,
+} from "./scheduler.js";
 import { Steerer } from "./steerer.js";
 
 export interface DecodePlan extends SchedulerLimits {
@@ -54,6 +62,7 @@ function ioShapes(shape: ModelShape, plan: DecodePlan, stopTokens: number) {
     positions: perToken,
     sequences: perRow("i32", 3),
     pageTable: perRow("i32", pagesToFinish(shape.positions)),
+    slots: perRow("i32", 3),
     temperatures: perRow("f32"),
     keys: perRow("i32", 2),
     lastPositions: perRow("i32"),
@@ -63,6 +72,9 @@ function ioShapes(shape: ModelShape, plan: DecodePlan, stopTokens: number) {
     stopTokens: { dtype: "i32", rows: stopTokens, cols: 1 } as const,
   };
 }
+
+/** For a row that only pads the batch. */
+const NO_PLACE: Place = { prefixLength: 0, pages: [] };
 
 /** The next of 8, 16, 24, 32, 48, 64, 96… */
 function bucketFor(rows: number): number {
@@ -97,7 +109,7 @@ export class Decoder {
   ) {
     this.#io = new Mirror(model.device, ioShapes(model, plan, stopTokens.length));
     this.#io.host.stopTokens.set(stopTokens);
-    const { sequences, pageTable, ...sampling } = this.#io.tensors;
+    const { sequences, pageTable, slots, ...sampling } = this.#io.tensors;
     const { tokens, positions } = sampling;
     const caches = layOut(workspace.buffer, cacheLayout(model, plan)).tensors;
     const { states, logits } = allocate(model.device, activationsLayout(model, plan)).tensors;
@@ -106,7 +118,7 @@ export class Decoder {
       adapter,
       tokens,
       positions,
-      batch: { sequences, pageTable },
+      batch: { sequences, pageTable, slots },
       states,
       caches,
       forwardOnly: true,
@@ -137,8 +149,9 @@ export class Decoder {
     const { host } = this.#io;
     for (const run of fillRuns(fills, { tokens: this.plan.fillTokens, rows: this.plan.rows })) {
       let start = 0;
-      run.forEach(({ tokens, position, prefixLength, pages }, index) => {
-        this.#setSequence(index, start, tokens.length, prefixLength, pages);
+      run.forEach((fill, index) => {
+        const { tokens, position } = fill;
+        this.#setSequence(index, start, tokens.length, fill);
         host.tokens.set(tokens, start);
         for (let i = 0; i < tokens.length; i++) host.positions[start++] = position + i;
       });
@@ -159,8 +172,9 @@ export class Decoder {
     const { host } = this.#io;
     const { steps, buckets } = this.plan;
     const size = buckets ? Math.min(bucketFor(rows.length), this.plan.rows) : rows.length;
-    rows.forEach(({ row, prefixLength, pages }, i) => {
-      this.#setSequence(i, i, 1, prefixLength, pages);
+    rows.forEach((place, i) => {
+      const { row } = place;
+      this.#setSequence(i, i, 1, place);
       host.tokens[i] = row.tokens.at(-1) ?? row.prompt.at(-1)!;
       host.positions[i] = row.prompt.length - 1 + row.tokens.length;
       host.lastPositions[i] = row.prompt.length - 2 + row.maxNewTokens;
@@ -168,7 +182,7 @@ export class Decoder {
       host.keys[2 * i] = row.key[0];
       host.keys[2 * i + 1] = row.key[1];
     });
-    for (let i = rows.length; i < size; i++) this.#setSequence(i, i, 1, 0, []);
+    for (let i = rows.length; i < size; i++) this.#setSequence(i, i, 1, NO_PLACE);
     host.tokens.fill(0, rows.length, size);
     host.positions.fill(-1, rows.length, size);
     host.counts.fill(0);
@@ -199,12 +213,16 @@ export class Decoder {
     return finished;
   }
 
-  #setSequence(index: number, start: number, length: number, prefixLength: number, pages: readonly number[]): void {
-    const { sequences, pageTable } = this.#io.host;
+  #setSequence(index: number, start: number, length: number, { prefixLength, pages, state }: Place): void {
+    const { sequences, pageTable, slots } = this.#io.host;
     sequences[3 * index] = start;
     sequences[3 * index + 1] = length;
     sequences[3 * index + 2] = prefixLength;
     const first = index * this.#io.tensors.pageTable.cols;
     for (let i = 0; i < pages.length; i++) pageTable[first + i] = pages[i]!;
+    if (!state) return;
+    slots[3 * index] = state.slot;
+    slots[3 * index + 1] = state.source;
+    slots[3 * index + 2] = state.position;
   }
 }

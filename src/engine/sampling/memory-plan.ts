@@ -10,10 +10,12 @@ import { adapterLayout } from "../model/adapter.js";
 import { attentionsOf } from "../model/blocks/attention.js";
 import { Kept, type KeptPlan } from "../model/kept.js";
 import { Passes, type PassPlan } from "../model/passes.js";
+import { slotBytes } from "../model/states.js";
 import type { Architecture, LoraShape } from "../model/types.js";
 import { type ModelShape, STAGING_BYTES, weightsLayout } from "../model/weights.js";
 import { type DecodePlan, Decoder } from "./decoder.js";
 import { pagesToFinish } from "./scheduler.js";
+import { slotsFor } from "./state-slots.js";
 
 /** The most that a job will ask of the engine. */
 export interface Workload {
@@ -131,11 +133,13 @@ export function planMemory(
   };
 
   const rowPages = pagesToFinish(sequenceTokens);
+  const isRecurrent = slotBytes(shape) > 0;
   const mostRows = Math.max(1, Math.min(workload.replies, sizes.rows));
   const decodeOf = (rows: number, pages: number): DecodePlan => ({
     lora,
     rows,
     pages,
+    ...(isRecurrent && { slots: slotsFor(rows) }),
     steps: sizes.steps,
     fillTokens: Math.min(sizes.fillTokens, rows * sequenceTokens, 128 * (rows + 3)),
     buckets: device.replaysPrograms,
@@ -187,11 +191,12 @@ export function planMemory(
 }
 
 export function describePlan({ shape, decode, passes, kept, bytes, budget }: MemoryPlan): string[] {
+  const states = decode.slots ? ` and ${decode.slots} recurrent states` : "";
   const lines = [
     `weights: ${formatBytes(bytes.weights)}${shape.quantised ? ` (${shape.quantised})` : ""}`,
     `adapters, gradient and optimiser: ${formatBytes(bytes.adapters)}`,
     `other buffers: ${formatBytes(bytes.buffers)}`,
-    `KV cache: ${formatBytes(bytes.cache)} (${decode.pages} pages, for ${decode.rows} replies at once)`,
+    `KV cache: ${formatBytes(bytes.cache)} (${decode.pages} pages${states}, for ${decode.rows} replies at once)`,
   ];
   if (passes) {
     const how = `micro-batches of ${passes.tokens} tokens${passes.recompute ? ", recomputed" : ""}`;

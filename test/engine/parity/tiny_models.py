@@ -196,6 +196,52 @@ OTHERS = {
         ),
         all_linear(),
     ),
+    "lfm2": (
+        small(
+            "lfm2",
+            hidden_size=32,
+            intermediate_size=40,
+            block_multiple_of=12,
+            block_ffn_dim_multiplier=0.8,
+            num_hidden_layers=3,
+            full_attn_idxs=[1],
+            conv_bias=True,
+            norm_eps=1e-2,
+        ),
+        all_linear(),
+    ),
+    "qwen3_5": (
+        multimodal(
+            "qwen3_5",
+            {
+                "vision_config": {
+                    "depth": 1,
+                    "hidden_size": 8,
+                    "intermediate_size": 8,
+                    "num_heads": 1,
+                    "out_hidden_size": 24,
+                    "patch_size": 2,
+                    "num_position_embeddings": 4,
+                },
+                "tie_word_embeddings": True,
+            },
+            num_hidden_layers=3,
+            layer_types=["linear_attention", FULL, "linear_attention"],
+            head_dim=32,
+            linear_num_key_heads=2,
+            linear_num_value_heads=4,
+            linear_key_head_dim=32,
+            linear_value_head_dim=16,
+            rope_parameters={
+                "rope_type": "default",
+                "rope_theta": 100.0,
+                "partial_rotary_factor": 0.5,
+                "mrope_section": [3, 3, 2],
+                "mrope_interleaved": True,
+            },
+        ),
+        all_linear(),
+    ),
 }
 
 # Attention scores and logits then have a deviation near 2, so both distributions are peaked.
@@ -228,6 +274,11 @@ def base_model(config):
         gain = 0.65 if is_unscaled else GAINS.get(module, 1.0)
         if kind == "bias":
             values.normal_(0, 0.5)
+        elif kind == "A_log":
+            # One head remembers a whole sequence, and another a few tokens.
+            values.copy_(torch.linspace(-4.5, -0.5, len(values)))
+        elif values.dim() == 3 and module.startswith("conv"):
+            values.normal_(0, values.size(2) ** -0.5)
         elif values.dim() == 1:
             # Some families store a gain as its difference from 1, and so start it at 0.
             values.normal_(gain - float(not values.any()), 0.3 * gain)

@@ -4,10 +4,11 @@ import type { Tensor } from "../../device/tensor.js";
 import { EXTENT, fromStart } from "../activations.js";
 import { blocksOf } from "../parts.js";
 import type { Architecture, Block, Rope } from "../types.js";
-import type { BackwardSite, BlockKind, BlockTensors, Site } from "./kind.js";
+import type { BlockKind, BlockTensors, Site } from "./kind.js";
+import { carry } from "./pasts.js";
 
 export interface Attention extends Block, Heads {
-  kind: "attention";
+  kind: "attention" | "gatedAttention";
   rope: Rope;
   /** As the attention ops take them. */
   scale?: number;
@@ -19,7 +20,9 @@ export interface Attention extends Block, Heads {
 }
 
 export function attentionsOf(architecture: Pick<Architecture, "layers">): Attention[] {
-  return blocksOf(architecture).filter((block): block is Attention => block.kind === "attention");
+  return blocksOf(architecture).filter((block): block is Attention =>
+    ["attention", "gatedAttention"].includes(block.kind),
+  );
 }
 
 type Name = "qkv" | "rotated" | "logSums" | "lent" | "borrowed";
@@ -52,22 +55,6 @@ function borrow({ block: { heads, kvHeads, headDim, borrowsFrom }, t, batch, for
   if (!borrowsFrom || (forwardOnly && !("segments" in batch))) return [];
   const [from, width] = [heads * headDim, 2 * kvHeads * headDim];
   return [{ op: "copy", x: fromStart(t.lent), y: fromStart(t.borrowed), from, to: from, width }];
-}
-
-/** Adds what a shared prompt's keys and values got in earlier micro-batches, and keeps the sum if more are to come. */
-function carry({ carried, d, positions }: BackwardSite<Attention, Name>): Op[] {
-  // A prompt's positions are also its row numbers.
-  const copy = (x: Tensor, y: Tensor, rows: number, accumulate: boolean): Op => {
-    return {
-      op: "gather",
-      x: fromStart(x, rows),
-      index: fromStart(positions, rows),
-      y: fromStart(y, rows),
-      accumulate,
-    };
-  };
-  const kept = carried.qkv;
-  return kept ? [copy(kept, d.qkv, EXTENT.inherited, true), copy(d.qkv, kept, EXTENT.skipped, false)] : [];
 }
 
 export const attention: BlockKind<Attention, Name> = {
@@ -124,7 +111,7 @@ export const attention: BlockKind<Attention, Name> = {
         dQueries,
         accumulate,
       },
-      ...carry(at),
+      ...carry(at, "qkv"),
       { op: "ropeBackward", ...rotation(at), grad: d.qkv },
     ];
   },

@@ -23,14 +23,16 @@ export interface BlockTensors {
   kept?: Shapes;
   /** What its backward pass computes again from the kept ones, through `again`. */
   cheap?: Shapes;
+  /** What its forward pass notes of a shared prompt, and needs in order to skip its rows. Absent where none are skipped. */
+  notes?: Shapes;
   /** Any more gradients. Blocks take turns at them. */
   gradients?: Shapes;
   /** What a shared prompt leaves for the next micro-batch. */
   carried?: Shapes;
 }
 
-/** The sequences of a pass: a flat list of segments for scoring and training, or the cache's pages for sampling. */
-export type Batch = { segments: Tensor } | { sequences: Tensor; pageTable: Tensor };
+/** The sequences of a pass: a flat list of segments for scoring and training, or the cache's pages and slots for sampling. */
+export type Batch = { segments: Tensor } | { sequences: Tensor; pageTable: Tensor; slots: Tensor };
 
 /** A block in a pass. `Name` is the names of its tensors. */
 export interface Site<B extends Block, Name extends string = string> {
@@ -62,11 +64,9 @@ export interface BackwardSite<B extends Block, Name extends string = string> ext
 }
 
 export interface BlockKind<B extends Block, Name extends string = string> {
-  /** Set if a forward run can skip rows only where the run before went over them, and noted what they leave. */
-  notesPrefix?: true;
   tensors(block: B, make: PerToken): BlockTensors;
-  /** What sampling keeps of earlier tokens, with so many pages and rows. */
-  cache?(block: B, dtype: ModelShape["dtype"], room: { pages: number; rows: number }): Shapes;
+  /** What sampling keeps of earlier tokens, with so many pages and slots for states. */
+  cache?(block: B, dtype: ModelShape["dtype"], room: { pages: number; slots: number }): Shapes;
   /** From the products' outputs to the kept tensors, and to the cache. */
   forward(at: Site<B, Name>): Op[];
   /** Computes `result`, if that is cheap. */

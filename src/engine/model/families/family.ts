@@ -91,6 +91,21 @@ export function gains(module: string, count: number): Vector {
   return { name: `${module}.weight`, shape: [count] };
 }
 
+/** For a gain that is stored as its difference from 1. */
+export const plusOne = (vector: Vector): Vector => ({ ...vector, plus: 1 });
+
+/** The weights of the convolution called `module`, which spans as many tokens as `key` says. */
+export function tapsOf<Key extends string>(
+  config: Config & Record<Key, number>,
+  module: string,
+  channels: number,
+  key: Key,
+): Vector {
+  const span = config[key];
+  if (span < 2 || span > 4) throw unsupported(config.where, `${key} ${span}`, "Use a model where it is from 2 to 4.");
+  return { name: `${module}.weight`, shape: [channels, 1, span], isTransposed: true };
+}
+
 export function projection(name: string, rows: number, cols: number, bias = false): Projection {
   return { name, rows, cols, bias };
 }

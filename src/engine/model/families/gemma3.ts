@@ -4,7 +4,7 @@ import type { Attention } from "../blocks/attention.js";
 import type { Mlp } from "../blocks/mlp.js";
 import { readRope, ropeKeys } from "../files/rope.js";
 import { mapValues } from "../parts.js";
-import type { Block, Rope, Vector } from "../types.js";
+import type { Block, Rope } from "../types.js";
 import {
   attentionOf,
   type Config,
@@ -13,6 +13,7 @@ import {
   gains,
   headsOf,
   mlpOf,
+  plusOne,
   positive,
   readConfig,
   requireOff,
@@ -51,9 +52,6 @@ export function gemmaBlocks(
     { ...mlp, norm: norm("pre_feedforward"), postNorm: norm("post_feedforward") },
   ];
 }
-
-/** A gain is stored as its difference from 1. */
-const plusOne = (vector: Vector): Vector => ({ ...vector, plus: 1 });
 
 function withGainsPlusOne(block: Block): Block {
   const vectors = mapValues(block.vectors ?? {}, (each) => each.map(plusOne));

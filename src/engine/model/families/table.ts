@@ -3,10 +3,12 @@ import type { Family } from "./family.js";
 import { gemma3 } from "./gemma3.js";
 import { gemma4 } from "./gemma4.js";
 import { granite, granite4 } from "./granite.js";
+import { lfm2 } from "./lfm2.js";
 import { llama } from "./llama.js";
 import { mistral } from "./mistral.js";
 import { phi3 } from "./phi3.js";
 import { qwen2, qwen3 } from "./qwen.js";
+import { qwen35 } from "./qwen3-5.js";
 import { smollm3 } from "./smollm3.js";
 
 export const FAMILIES: Record<string, Family> = {
@@ -21,4 +23,6 @@ export const FAMILIES: Record<string, Family> = {
   phi3,
   gemma3_text: gemma3,
   gemma4_text: gemma4,
+  lfm2,
+  qwen3_5_text: qwen35,
 };

@@ -62,7 +62,10 @@ function tokensOf({ qkv, controls, decays, heads, keyHeads, keyDim: K, valueDim:
     const unit = (first) => qkv.slice(row, first, K).map((value, _, all) => value / lengthOf(all));
     const [q, k] = [unit(at.q), unit(at.k)];
     const a = controls.at(row, at.b + heads) + decays.at(1, head);
-    const [alpha, beta] = [Math.exp(-Math.exp(decays.at(0, head)) * Math.log1p(Math.exp(a))), sigmoid(controls.at(row, at.b))];
+    const [alpha, beta] = [
+      Math.exp(-Math.exp(decays.at(0, head)) * Math.log1p(Math.exp(a))),
+      sigmoid(controls.at(row, at.b)),
+    ];
     const before = tokens[past.at(-2)];
     const decayed = (before?.state ?? zeros).map((column) => column.map((value) => alpha * value));
     const error = decayed.map((column, j) => qkv.at(row, at.v + j) - dot(column, k));
