@@ -62,7 +62,7 @@ constexpr const char* kBadPasts =
     "the rows must be covered in order, by segments that follow their parents and agree with the skipped rows, or by "
     "sequences with consecutive positions and slots in range";
 
-// Whether segment or sequence `s` keeps the contract. `is_cut` says that no row may branch off the skipped ones.
+// Whether segment or sequence `s` keeps the contract. `is_cut` asks that of `deltaRuleBackward` for skipped rows too.
 RL_SHARED bool is_sound(const Pasts& pasts, int s, bool is_cut) {
   const Tree tree(pasts);
   const int64_t start = tree.start(s), end = start + tree.length(s);
@@ -86,8 +86,9 @@ RL_SHARED bool is_sound(const Pasts& pasts, int s, bool is_cut) {
     is_met |= link == parent;
   }
   if (!is_met || tree.parent(tree.parent(parent)) != -1) return false;
+  if (!is_cut) return true;
   if (start < most(pasts.skipped, pasts.inherited) && !tree.is_stem(s)) return false;
-  return !is_cut || start < pasts.skipped || parent < 0 || tree.end(parent) >= pasts.skipped;
+  return start < pasts.skipped || parent < 0 || tree.end(parent) >= pasts.skipped;
 }
 
 }  // namespace rl::team

@@ -6,8 +6,8 @@ export interface SegmentRows {
   /** As `attention` takes them. */
   segments: Tensor;
   /**
-   * `[n, 1]` i32, of which only `n` matters. Each of the first `n` rows is the past of the next. Going forward, `y` holds
-   * their results already. Going backward, their `dy` counts as zeros, whatever it holds.
+   * `[n, 1]` i32, of which only `n` matters. Going forward, `y` holds the first `n` rows' results already. Going backward,
+   * their `dy` counts as zeros, whatever it holds.
    */
   skipped?: Tensor;
 }
@@ -102,8 +102,8 @@ export type DeltaRule = Delta & ((SegmentRows & { marks?: Marks }) | SequenceRow
 /**
  * Writes `dQkv`, and the last `2·heads` columns of `dControls`, for the rows that are not skipped. A segment's state
  * gradient is summed over its descendants. What reaches the state after the last skipped row waits in `marks`, until a
- * run inherits that row and does not skip it. Gradients can wait at two rows. The last skipped row must be in the past
- * of all later rows that have its root.
+ * run inherits that row and does not skip it. Gradients can wait at two rows. A skipped or inherited row must have all
+ * earlier rows as its past, and the last skipped row must be in the past of all later rows that have its root.
  */
 export interface DeltaRuleBackward extends Delta, SegmentRows {
   op: "deltaRuleBackward";

@@ -84,6 +84,7 @@ const CONVOLUTIONS = [
   { groups: [[2, [1, 5, 2]]], W: 2, C: 32, gated: true },
   { groups: [[3, 2]], W: 4, C: 656, bias: true },
   { groups: [[9, [8, 3, 1], 2]], W: 4, C: 16, spare: 40, skipped: 16 },
+  { groups: [[5, 4, 2], [3]], W: 3, C: 16, gated: true, skipped: 10 },
   { groups: [[8, 3, 1]], W: 3, C: 16, gated: true, skipped: 8 },
 ];
 

@@ -1,8 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { parseArchitecture } from "#dist/engine/model/files/open.js";
-import { projectionsOf, targetOf } from "#dist/engine/model/parts.js";
+import { projectionsOf, targetOf, tensorShapes } from "#dist/engine/model/parts.js";
 import { PROJECTIONS } from "#dist/engine/model/types.js";
+import { sum } from "#dist/support/numbers.js";
 import { assertAtMost } from "../../../helpers/compare.js";
 import { assertRefused } from "../../../helpers/refusals.js";
 import { readJson } from "../../../helpers/scratch.js";
@@ -83,6 +84,50 @@ for (const [config, pattern] of [
 ]) {
   test(`refuses ${JSON.stringify(config)}`, () => assertRefused(() => parse(config, "qwen2"), pattern));
 }
+
+const LFM2_350M = {
+  model_type: "lfm2",
+  hidden_size: 1024,
+  block_ff_dim: 6656,
+  num_hidden_layers: 16,
+  num_attention_heads: 16,
+  full_attn_idxs: [2, 5, 8, 10, 12, 14],
+};
+const QWEN_08B = {
+  hidden_size: 1024,
+  intermediate_size: 3584,
+  num_hidden_layers: 24,
+  num_attention_heads: 8,
+  num_key_value_heads: 2,
+  linear_num_value_heads: 16,
+  rope_parameters: {
+    rope_theta: 1e7,
+    partial_rotary_factor: 0.25,
+    mrope_section: [11, 11, 10],
+    mrope_interleaved: true,
+  },
+};
+const qwen35 = (text) => ({ model_type: "qwen3_5", tie_word_embeddings: true, text_config: { ...QWEN_08B, ...text } });
+
+test("the configs of LFM2-350M and Qwen3.5-0.8B give as many weights as transformers builds", () => {
+  const weights = (config) =>
+    sum([...tensorShapes(parseArchitecture(config, "")).values()].map((shape) => shape.reduce((a, b) => a * b)));
+  assert.equal(weights(LFM2_350M), 354_483_968);
+  assert.equal(weights(qwen35()), 752_393_024);
+});
+
+test("a recurrent model is refused by what it has that the ops do not", async () => {
+  for (const [config, pattern] of [
+    [{ ...LFM2_350M, model_type: "lfm2_moe", num_experts: 32 }, /mixture of experts \(model_type "lfm2_moe"/],
+    [{ ...qwen35({ num_experts: 256 }), model_type: "qwen3_5_moe" }, /mixture of experts \(model_type "qwen3_5_moe"/],
+    [{ ...LFM2_350M, conv_L_cache: 5 }, /conv_L_cache 5/],
+    [{ ...LFM2_350M, hidden_size: 1000, head_dim: 64 }, /hidden_size 1000/],
+    [qwen35({ linear_key_head_dim: 72 }), /linear_key_head_dim 72/],
+    [qwen35({ linear_num_value_heads: 24 }), /not a multiple of linear_num_key_heads/],
+    [qwen35({ hidden_act: "gelu_new" }), /activation "gelu_new"/],
+  ])
+    await assertRefused(() => parseArchitecture(config, "config.json"), pattern);
+});
 
 const data = process.env.RL_TRAIN_TEST_DATA;
 test("reads the published config of Qwen3-0.6B", { skip: !data && "RL_TRAIN_TEST_DATA is not set" }, () => {
