@@ -1,8 +1,11 @@
 /** Results must not depend on the thread count or the run, and on the CPU a row's must not depend on its batch. */
 import assert from "node:assert/strict";
 import { after, before, describe, test } from "node:test";
+import fc from "fast-check";
 import { openBackend } from "#dist/engine/device/backends.js";
 import { testBackends } from "../../helpers/backends.js";
+import { segmentsOf } from "./cases/segments.js";
+import { headsOf, seededQkv, throughCache } from "./paging.js";
 import { Rig } from "./rig.js";
 import { OP_CASES, OPS, runCase } from "./table.js";
 
@@ -50,13 +53,40 @@ function assertSameBytes(actual, expected, what) {
   for (const [i, { bytes }] of actual.entries()) assert.ok(bytes.equals(expected[i].bytes), `output ${i} ${what}`);
 }
 
-async function pagedResults(device, precision, schedule) {
+const between = (min, max) => fc.integer({ min, max });
+const replies = fc.array(between(1, 40), { minLength: 1, maxLength: 4 });
+const prompt = fc.tuple(between(1, 300), replies).map((lengths) => lengths.flat());
+const prompts = fc.tuple(between(1, 16), prompt, prompt).map(([pages, ...groups]) => [32 * pages, ...groups]);
+
+/** Long enough for several spans of keys, with prefixes that end anywhere in a page. */
+const DECODING = fc.record({
+  groups: fc.tuple(prompts, prompt),
+  heads: between(1, 3),
+  kvHeads: fc.constant(1),
+  headDim: fc.constantFrom(16, 48),
+  window: fc.oneof(fc.constant(0), between(1, 400)),
+  chunks: fc.tuple(between(200, 512), fc.constant(512), between(260, 300), fc.constantFrom(1, 1, 7), fc.constant(1)),
+  masked: fc.boolean(),
+  borrows: fc.boolean(),
+});
+
+async function withRig(device, precision, use) {
   const rig = new Rig(device, precision);
-  try {
-    return (await OPS.pagedAttention.check(rig, { ...LARGE.pagedAttention, ...schedule })).values;
-  } finally {
-    rig.free();
-  }
+  return use(rig).finally(() => rig.free());
+}
+
+async function flatResults(rig, settings, qkv) {
+  const segments = segmentsOf(settings.groups);
+  const op = {
+    op: "attention",
+    ...headsOf(settings),
+    qkv: rig.input(rig.act, qkv.rows, qkv.cols, qkv.values),
+    segments: rig.input("i32", segments.length, 3, segments.flat()),
+    y: rig.output(rig.act, qkv.rows, settings.heads * settings.headDim),
+    logSums: rig.output("f32", qkv.rows, settings.heads),
+  };
+  await rig.run([op]);
+  return { y: await rig.read(op.y), logSums: await rig.read(op.logSums) };
 }
 
 function describeCpu(name, precision) {
@@ -121,12 +151,24 @@ function describeCpu(name, precision) {
     });
   }
 
-  test("a row of pagedAttention depends neither on its batch nor on how its sequence was cut up", async () => {
-    const together = await pagedResults(devices[1], precision, {});
-    for (const schedule of [{ alone: true }, { masked: true }, { chunks: [13] }, { chunks: [1] }]) {
-      assert.deepEqual(await pagedResults(devices[1], precision, schedule), together, JSON.stringify(schedule));
-    }
+  test("pagedAttention gives the bytes of attention, however rows are batched, cut up and shared out", () => {
+    const holds = fc.asyncProperty(DECODING, between(0, 2), async (settings, index) => {
+      const flat = await withRig(devices[1], precision, (rig) => flatResults(rig, settings, seededQkv(rig, settings)));
+      const paged = await withRig(devices[index], precision, (rig) =>
+        throughCache(rig, settings, seededQkv(rig, settings)),
+      );
+      for (const name of ["y", "logSums"]) assert.deepEqual(paged[name].values, flat[name].values, name);
+    });
+    return fc.assert(holds, { seed: 1, numRuns: 4, endOnFailure: true });
   });
+
+  test("a row of attention does not depend on where its sequence is cut into segments", () =>
+    withRig(devices[1], precision, async (rig) => {
+      const settings = { ...LARGE.attention, groups: [[300]] };
+      const qkv = seededQkv(rig, settings);
+      const cut = await flatResults(rig, { ...settings, groups: [[37, [220, 43]]] }, qkv);
+      assert.deepEqual(cut.y.values, (await flatResults(rig, settings, qkv)).y.values);
+    }));
 }
 
 function describeGpu(name, precision) {

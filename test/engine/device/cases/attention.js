@@ -1,9 +1,6 @@
-import { PAGE_TOKENS } from "#dist/engine/device/ops.js";
 import { sum } from "#dist/support/numbers.js";
-import { randomStream, shuffled } from "#dist/support/random.js";
+import { headsOf, seededQkv, throughCache } from "../paging.js";
 import * as reference from "../reference/attention.js";
-import { Matrix } from "../reference/matrix.js";
-import { normal, roundedTo } from "../rig.js";
 import { segmentsOf } from "./segments.js";
 
 const { range } = reference;
@@ -35,13 +32,10 @@ const FLAT_SHAPES = [
   { groups: [[70, [33, 5, 67], 9], [40]], heads: 2, kvHeads: 1, headDim: 16, window: 37, scale: 0.4 },
   { groups: [[150, 140, 3]], heads: 1, kvHeads: 1, headDim: 32, window: 64 },
   { groups: [[35, [9, 4], 34]], heads: 4, kvHeads: 2, headDim: 16, window: 7, borrows: true, extents: true },
+  { groups: [[250, 170, 9]], heads: 1, kvHeads: 1, headDim: 16, window: 141, spread: 1 },
   { groups: [[33, 3, 2]], heads: 2, kvHeads: 1, headDim: 512, borrows: true },
   { groups: [[9, 9]], heads: 1, kvHeads: 1, headDim: 272, window: 5 },
 ];
-
-function headsOf({ heads, kvHeads, headDim, window, scale }) {
-  return { heads, kvHeads, headDim, ...(window && { window }), ...(scale && { scale }) };
-}
 
 function flatAttentionOf(rig, settings) {
   const { groups, heads, kvHeads, headDim, spread = 2, borrows } = settings;
@@ -107,45 +101,6 @@ export const attentionBackward = {
   },
 };
 
-/** The segments as sequences, with pages in a shuffled order. A parent's own prefix is its whole length. */
-function sequencesOf(segments) {
-  const pageCounts = segments.map(([, length]) => Math.ceil(length / PAGE_TOKENS));
-  const pageCount = sum(pageCounts) + 2;
-  const free = shuffled(range(0, pageCount), ["pages"]);
-  const ownPages = pageCounts.map((count) => free.splice(0, count));
-  const sequences = segments.map(([start, length, parent], i) => ({
-    start,
-    length,
-    parent,
-    done: 0,
-    firstPosition: parent < 0 ? 0 : segments[parent][1],
-    prefixLength: parent < 0 ? length : segments[parent][1],
-    pages: [...(ownPages[parent] ?? []), ...ownPages[i]],
-  }));
-  // One page that no sequence uses fills the rest of each row of the page table.
-  const width = Math.max(0, ...sequences.map(({ pages }) => pages.length)) + 1;
-  for (const { pages } of sequences) pages.push(...Array(width - pages.length).fill(free[0]));
-  return { sequences, pageCount, width };
-}
-
-/**
- * What each run takes of each sequence: `[sequence, rows]`, where no rows means one masked row. A run takes up to the
- * next of `chunks` rows (the last size repeats), and a child starts once its parent is done.
- */
-function* runsOf(sequences, { chunks, masked, alone }) {
-  const isDone = ({ done, length }) => done === length;
-  for (let step = 0; step === 0 || !sequences.every(isDone); step++) {
-    const chunk = chunks[Math.min(step, chunks.length - 1)];
-    const run = sequences.flatMap((sequence) => {
-      const ready = !isDone(sequence) && (sequence.parent < 0 || isDone(sequences[sequence.parent]));
-      if (!ready) return masked ? [[sequence, []]] : [];
-      return [[sequence, range(sequence.start + sequence.done, Math.min(chunk, sequence.length - sequence.done))]];
-    });
-    for (const [sequence, rows] of run) sequence.done += rows.length;
-    yield* alone ? run.map((entry) => [entry]) : [run];
-  }
-}
-
 export const pagedAttention = {
   // biome-ignore format: one case a line
   cases: [
@@ -164,48 +119,17 @@ export const pagedAttention = {
     { groups: [[5, 3, 1], [7]], chunks: [5, 2, 1], heads: 2, kvHeads: 1, headDim: 16, window: 1, masked: true },
     { groups: [[170, 45, 3]], chunks: [99, 71, 40, 1], heads: 2, kvHeads: 1, headDim: 16, window: 37, scale: 0.4 },
     { groups: [[35, 34, 2]], chunks: [35, 31, 1], heads: 4, kvHeads: 2, headDim: 16, window: 33, borrows: true, masked: true },
+    { groups: [[480, [35, 2, 3], [1, 2], 2]], chunks: [480, 35, 1], heads: 1, kvHeads: 1, headDim: 16, spread: 1 },
     { groups: [[33, 2]], chunks: [33, 1], heads: 2, kvHeads: 1, headDim: 512, borrows: true },
   ],
-  /** Feeds the rows of a flat attention problem through the cache, run by run. Returns every row's result. */
   async check(rig, settings) {
-    const { groups, heads, kvHeads, headDim, spread = 2, borrows } = settings;
-    const segments = segmentsOf(groups);
-    const random = randomStream(["paged attention"]);
-    const all = Matrix.of(sum(groups.flat()), (heads + 2 * kvHeads) * headDim, () => normal(random) * spread ** 0.5);
-    const qkv = new Matrix(all.rows, all.cols, roundedTo(rig.act, all.values));
-    const forward = reference.attention({ qkv, ...headsOf(settings), visible: reference.visibleRows(segments) });
-    const { sequences, pageCount, width } = sequencesOf(segments);
-    const cache = rig.scratch(rig.act, pageCount, 2 * kvHeads * headDim * PAGE_TOKENS);
-    const results = new Matrix(qkv.rows, forward.y.cols);
-    for (const run of runsOf(sequences, settings)) {
-      const [sources, positions, table] = [[], [], []];
-      for (const [{ start, firstPosition, prefixLength }, own] of run) {
-        table.push(sources.length, Math.max(1, own.length), prefixLength);
-        sources.push(...(own.length > 0 ? own : [-1]));
-        positions.push(...(own.length > 0 ? own.map((row) => firstPosition + row - start) : [-1]));
-      }
-      const [rows, sequenceRows] = [rig.batch(sources.length), rig.batch(run.length)];
-      const qkvAt = (_, row, col) => (sources[row] < 0 ? Number.NaN : qkv.at(sources[row], col));
-      const keysAndValuesAt = (_, row, col) => (col < forward.y.cols ? 0 : qkvAt(_, row, col));
-      const op = {
-        op: "pagedAttention",
-        ...headsOf(settings),
-        qkv: rig.input(rig.act, rows, qkv.cols, borrows ? keysAndValuesAt : qkvAt),
-        positions: rig.input("i32", rows, 1, positions),
-        sequences: rig.input("i32", sequenceRows, 3, table),
-        pageTable: rig.input("i32", sequenceRows, width, (_, row, col) => run[row][0].pages[col]),
-        cache,
-        y: rig.output(rig.act, rows, forward.y.cols),
-        logSums: rig.output("f32", rows, heads),
-      };
-      const borrower = borrows && { ...op, qkv: undefined, queries: rig.input(rig.act, rows, forward.y.cols, qkvAt) };
-      await rig.run(borrows ? [op, borrower] : [op], settings);
-      const errors = { terms: headDim, exponent: forward.exponent };
+    const qkv = seededQkv(rig, settings);
+    const visible = reference.visibleRows(segmentsOf(settings.groups));
+    const forward = reference.attention({ qkv, ...headsOf(settings), visible });
+    await throughCache(rig, settings, qkv, async (op, sources) => {
+      const errors = { terms: op.headDim, exponent: forward.exponent };
       await rig.expect("logSums", op.logSums, forward.logSums.pick(sources), errors);
-      await rig.expect(`y at ${positions}`.slice(0, 40), op.y, forward.y.pick(sources), forwardErrors(op, forward));
-      const y = await rig.read(op.y);
-      for (const [row, source] of sources.entries()) if (source >= 0) results.slice(source).set(y.slice(row));
-    }
-    return results;
+      await rig.expect(`y of ${sources}`.slice(0, 40), op.y, forward.y.pick(sources), forwardErrors(op, forward));
+    });
   },
 };
