@@ -33,8 +33,15 @@ export function startCompletion(
     const source = given[Math.floor(index / n)]!;
     const promptText = typeof source === "string" ? source : chat.spell(source);
     const choiceOf = ({ text, tokens }: Piece, finish_reason: string | null): CompletionChoice => {
-      const scoreOf = ({ id, logProb, top = [] }: ScoredToken) =>
-        Object.fromEntries([...top, { token: id, logProb }].map((each) => [chat.tokenText(each.token), each.logProb]));
+      // Tokens that are parts of characters share a text, under which the first of them stands.
+      const scoreOf = ({ id, logProb, top = [] }: ScoredToken) => {
+        const scores = new Map<string, number>();
+        for (const each of [...top, { token: id, logProb }]) {
+          const key = chat.tokenText(each.token);
+          if (!scores.has(key)) scores.set(key, each.logProb);
+        }
+        return Object.fromEntries(scores);
+      };
       const logprobs = request.logprobs !== undefined && {
         tokens: tokens.map(({ id }) => chat.tokenText(id)),
         token_logprobs: tokens.map(({ logProb }) => logProb),

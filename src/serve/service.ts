@@ -3,7 +3,7 @@ import { randomInt } from "node:crypto";
 import { setMaxListeners } from "node:events";
 import type { Answer, Answerer, Ask, OnWords, Sampling } from "../chat/answering/ask.js";
 import { Continuations } from "../chat/answering/continuations.js";
-import { invalid, Refusal } from "../chat/answering/refusal.js";
+import { cancelled, invalid, Refusal } from "../chat/answering/refusal.js";
 import { fittingPrompt, type TokenModel, tokenAnswer } from "../chat/answering/token-answer.js";
 import { type ReplyJob, type TokenSource, tokenReply } from "../chat/answering/token-reply.js";
 import { asTrained } from "../chat/trained-prompt.js";
@@ -67,8 +67,6 @@ export class Service implements Answerer, TokenModel {
   answer(ask: Ask, signal: AbortSignal, onWords: OnWords): Promise<Answer> {
     this.requireModel(ask.model);
     this.requireRoom(ask.n);
-    if (ask.strictTools.length > 0) throw invalid("tools", "the engine cannot hold a call to a schema.");
-    if (ask.schema) throw invalid(ask.params.schema, "the engine cannot hold a reply to a schema.");
     return this.#continuations?.answer(ask, signal, onWords) ?? tokenAnswer(this, ask, signal, onWords);
   }
 
@@ -103,7 +101,7 @@ export class Service implements Answerer, TokenModel {
       throw invalid("logit_bias", `token ids must be below ${vocab}.`);
     const request = new AbortController();
     setMaxListeners(0, request.signal);
-    const abort = () => request.abort(new Refusal(499, "cancelled", "The request was cancelled."));
+    const abort = () => request.abort(cancelled());
     signal.addEventListener("abort", abort);
     if (signal.aborted) abort();
     this.#requests.add(request);

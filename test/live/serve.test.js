@@ -79,4 +79,9 @@ test("an ONNX export is served with its run's prompt, and streams what generate 
   assert.deepEqual([choices[0].message.content, usage.prompt_tokens], [wanted.text, wanted.prompt_token_ids.length]);
   const [stop] = /[ -~]/.exec(wanted.text.slice(3));
   assert.equal((await ask({ stop })).choices[0].message.content ?? "", wanted.text.split(stop)[0]);
+
+  const textOf = async (more) => (await ask(more)).choices[0].message.content;
+  assert.equal(await textOf({ top_k: 1 }), await textOf({ temperature: 0 }));
+  const json_schema = { name: "sky", schema: { enum: ["rain", "sun"] } };
+  assert.match(await textOf({ response_format: { type: "json_schema", json_schema } }), /^ ?"(rain|sun)"$/);
 });

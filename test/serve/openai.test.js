@@ -3,6 +3,9 @@ import assert from "node:assert/strict";
 import { readdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { tokenAnswer } from "#dist/chat/answering/token-answer.js";
+import { tokenReply } from "#dist/chat/answering/token-reply.js";
+import { askOfChat, chatRequest } from "#dist/chat/openai/server/chat-request.js";
 import { evaluate, exportRun, generate, train } from "#dist/index.js";
 import { sumRows, tinyModelFolder, tinyRunConfig } from "../helpers/runs.js";
 import { scratchFolder } from "../helpers/scratch.js";
@@ -200,22 +203,88 @@ test("calls leave the text, unless they cannot be read or no tool is offered", a
   assert.deepEqual([broken.content, broken.calls, broken.finish_reason], [reply, [], "stop"]);
 });
 
-test("tool_choice starts the call for the model", async (t) => {
-  const rest = (prompt) => `${prompt.endsWith('"name": "') ? 'weather", "arguments":' : ""} {"at": 1}}\n</tool_call>`;
-  const { client } = await scriptedServer(t, rest);
-  const ask = (tool_choice) => bothWays(client, { messages: user("Go"), tools: [WEATHER, CLOCK], tool_choice });
-  const named = await ask(CLOCK);
-  assert.deepEqual([named.calls, named.whole.choices[0].message.content], [[["clock", { at: 1 }]], null]);
-  assert.deepEqual((await ask("required")).calls, [["weather", { at: 1 }]]);
+test("tool_choice makes a model with random weights call an allowed tool", async (t) => {
+  const { client } = await tinyServer(t);
+  const parameters = {
+    type: "object",
+    properties: { on: { type: "boolean" } },
+    required: ["on"],
+    additionalProperties: false,
+  };
+  const tools = ["lamp", "fan", "oven"].map((name) => ({
+    type: "function",
+    function: { name, parameters, strict: true },
+  }));
+  const called = async (tool_choice, more) => {
+    const { choices } = await bothWays(client, {
+      messages: user("Go"),
+      tools,
+      tool_choice,
+      n: 12,
+      seed: 1,
+      temperature: 100,
+      ...more,
+    });
+    for (const { calls, content, finish_reason } of choices)
+      assert.deepEqual([calls.length, typeof calls[0][1].on, content, finish_reason], [1, "boolean", "", "tool_calls"]);
+    return [...new Set(choices.map(({ calls }) => calls[0][0]))].sort();
+  };
+  assert.deepEqual(await called(tools[1]), ["fan"]);
+  const allowed = { type: "allowed_tools", allowed_tools: { mode: "required", tools: tools.slice(1) } };
+  assert.deepEqual(await called(allowed, { parallel_tool_calls: false }), ["fan", "oven"]);
 });
 
-test("a call that was asked for is returned even if the model spoils its arguments", async (t) => {
-  const { client } = await scriptedServer(t, () => " {...}}\n</tool_call>");
-  const request = { messages: user("Go"), tools: [CLOCK], tool_choice: "required" };
-  const [{ message, finish_reason }] = (await client.chat.completions.create(request)).choices;
+test("with no grammar, a call that must be made is begun for the model, and returned even if it is spoiled", async () => {
+  const callsOf = async (rest, tool_choice) => {
+    const source = { chat: tinyChat, context: 2048 };
+    const sample = async () => ({ tokens: tinyChat.encodeRaw(rest), logProbs: [], finishReason: "stop" });
+    const encode = (messages, options) => tinyChat.encodePrompt(messages, options);
+    const start = (jobs, sampling) => jobs.map((job) => tokenReply({ ...source, sample }, job, sampling, {}));
+    const ask = askOfChat(chatRequest.parse({ messages: user("Go"), tools: [WEATHER, CLOCK], tool_choice }));
+    const { replies } = await tokenAnswer({ ...source, encode, start, unconstrained: true }, ask, undefined, () => {});
+    return replies[0].calls.map(({ name, arguments: given }) => [name, given]);
+  };
+  assert.deepEqual(await callsOf(' {"at": 1}}\n</tool_call>', CLOCK), [["clock", '{"at": 1}']]);
+  assert.deepEqual(await callsOf('weather", "arguments": {}}\n</tool_call>', "required"), [["weather", "{}"]]);
+  assert.deepEqual(await callsOf(" {...}}\n</tool_call>", CLOCK), [["clock", "{...}"]]);
+});
+
+test("each sampling parameter reaches the sampler, in every API", async (t) => {
+  const seen = [];
+  const { client } = await scriptedServer(t, (_, request) => seen.push(request) && "ok");
+  const cuts = { top_p: 0.9, top_k: 5, min_p: 0.1, logit_bias: { 7: -3 } };
+  const given = { ...cuts, frequency_penalty: 0.5, presence_penalty: -1, repetition_penalty: 1.2 };
+  await client.chat.completions.create({ ...given, messages: user("Go"), logprobs: true, top_logprobs: 3 });
+  await client.responses.create({ ...given, input: "Go", top_logprobs: 3 });
+  await client.completions.create({ ...given, prompt: "Go", logprobs: 3 });
   assert.deepEqual(
-    [message.tool_calls[0].function, finish_reason],
-    [{ name: "clock", arguments: "{...}" }, "tool_calls"],
+    seen.map((r) => [
+      r.topP,
+      r.topK,
+      r.minP,
+      r.logitBias,
+      r.frequencyPenalty,
+      r.presencePenalty,
+      r.repetitionPenalty,
+      r.topLogProbs,
+    ]),
+    Array(3).fill([0.9, 5, 0.1, new Map([[7, -3]]), 0.5, -1, 1.2, 3]),
+  );
+});
+
+test("top_k 1 takes the first of top_logprobs, which chats and completions give alike", async (t) => {
+  const { client } = await tinyServer(t);
+  const shared = { top_k: 1, max_tokens: 6 };
+  const { scores } = await bothWays(client, { ...shared, messages: user("Go"), logprobs: true, top_logprobs: 3 });
+  assert.equal(scores.length, 6);
+  for (const { top_logprobs: top, ...chosen } of scores) assert.deepEqual([top.length, top[0]], [3, chosen]);
+  const prompt = tinyChat.encodePrompt(user("Go"));
+  const [{ logprobs }] = (await client.completions.create({ ...shared, prompt, logprobs: 3 })).choices;
+  // Parts of characters have the same text, under which the likeliest stands.
+  const byText = (top) => Object.fromEntries(top.toReversed().map(({ token, logprob }) => [token, logprob]));
+  assert.deepEqual(
+    logprobs.top_logprobs,
+    scores.map(({ top_logprobs }) => byText(top_logprobs)),
   );
 });
 
@@ -245,6 +314,7 @@ test("what cannot be honoured is refused by name, and what asks for nothing is t
   const chat = (changes) => client.chat.completions.create({ messages: user("Go"), ...changes });
   const complete = (changes) => client.completions.create({ prompt: "Go", ...changes });
   const image = { type: "image_url", image_url: { url: "data:," } };
+  const BROKEN = { type: "object", properties: { a: { $ref: "#/$defs/none" } }, required: ["a"] };
   const REFUSED = [
     [chat, { top_p: 1.1 }],
     [chat, { top_k: 0.5 }],
@@ -258,6 +328,8 @@ test("what cannot be honoured is refused by name, and what asks for nothing is t
     [chat, { logit_bias: { 272: 1 }, stream: true }],
     [chat, { response_format: { type: "grammar" } }, "response_format.type"],
     [chat, { reasoning_effort: "high", chat_template_kwargs: { enable_thinking: false } }],
+    [chat, { response_format: { type: "json_schema", json_schema: { schema: BROKEN } }, stream: true }],
+    [chat, { tools: [{ ...CLOCK, function: { name: "f", parameters: BROKEN, strict: true } }] }],
     [chat, { functions: [] }],
     [chat, { mirostat: 1 }],
     [chat, { tools: [{ ...CLOCK, type: "custom" }] }, "tools.0.type"],

@@ -43,6 +43,7 @@ async function fromTokens(model: ChatModel, request: Request): Promise<Replied> 
   const source: TokenModel = {
     chat,
     context: Math.min(context, roomFor(Number.POSITIVE_INFINITY)),
+    unconstrained: training,
     encode(messages, { tools, thinking = usual }) {
       const options = { tools, thinking };
       return after ? promptAfter(chat, after.past, after.later, options) : encodePrompt(messages, options);
@@ -57,8 +58,7 @@ async function fromTokens(model: ChatModel, request: Request): Promise<Replied> 
         return reply;
       }),
   };
-  const free = training ? { ...ask, schema: undefined, strictTools: [] } : ask;
-  const { replies, promptTokens } = await tokenAnswer(source, { ...free, n: 1 }, signal, () => {});
+  const { replies, promptTokens } = await tokenAnswer(source, { ...ask, n: 1 }, signal, () => {});
   const said = replies[0]!;
   return { said, promptTokens, tokenCount: trace.tokens.length, trace, canGoOn: canGoOn(chat, trace, said) };
 }

@@ -32,6 +32,8 @@ export class Refusal extends Error {
   }
 }
 
+export const cancelled = () => new Refusal(499, "cancelled", "The request was cancelled.");
+
 export function invalid(param: string, message: string): Refusal {
   return new Refusal(400, "invalid_value", `${param}: ${message}`, { param });
 }

@@ -3,7 +3,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { checkKeyHosts } from "../../chat/endpoint-key.js";
 import type { ModelSpec } from "../../chat/spec.js";
-import { messageText } from "../../chat/transcript.js";
+import { allMessages, messageText } from "../../chat/transcript.js";
 import { parseJson } from "../../data/json-value.js";
 import type { Problem } from "../../data/problem.js";
 import { column, missingColumn } from "../../data/row.js";
@@ -75,7 +75,11 @@ function ask(
   training: boolean,
 ): Promise<JudgeResult> {
   const { completion: answer, finishReason, episode } = input;
-  const results = episode?.messages.filter(({ role }) => role === "tool").map(({ content }) => content);
+  const results =
+    episode &&
+    allMessages(episode)
+      .filter(({ role }) => role === "tool")
+      .map(({ content }) => content);
   const context = contextOf(entry, problem, results);
   const reference = referenceText(problem);
   // The prompt may hold the context itself, so these two get the bare question.

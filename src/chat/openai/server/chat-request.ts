@@ -32,7 +32,7 @@ const named = z
 const toolChoice = z.union(
   [
     toolMode.transform((mode) => ({ mode })),
-    named.transform((name) => ({ mode: "required" as const, names: [name] })),
+    named.transform((name) => ({ mode: "required" as const, names: [name], isOne: true })),
     z
       .object({ type: z.literal("allowed_tools"), allowed_tools: z.object({ mode: toolMode, tools: z.array(named) }) })
       .transform(({ allowed_tools: { mode, tools } }) => ({ mode, names: tools })),
@@ -100,8 +100,7 @@ export function askOfChat(request: ChatRequest): Ask {
   return {
     model,
     messages: readMessages(withWholeReplies(request.messages)).messages,
-    ...both.toolUse(tools, request.tool_choice),
-    parallelCalls: request.parallel_tool_calls,
+    ...both.toolUse(tools, request.tool_choice, request.parallel_tool_calls),
     schema: format?.type === "json_schema" ? format.json_schema.schema : both.schemaOf(format),
     thinking: both.thinkingOf(reasoning_effort, request.chat_template_kwargs?.enable_thinking, "reasoning_effort"),
     keepsThinking: request.reasoning_format === "none",

@@ -37,13 +37,16 @@ export const toolMode = z.enum(["auto", "none", "required"]);
 export interface ToolChoice {
   mode: z.output<typeof toolMode>;
   names?: string[];
+  /** Whether it asks for exactly one call. */
+  isOne?: boolean;
 }
 export const TOOL_CHOICES = 'must be "auto", "none", "required", one function or allowed_tools';
 
 export function toolUse(
   given: readonly z.output<z.ZodObject<typeof functionFields>>[],
-  { mode, names }: ToolChoice,
-): Pick<Ask, "tools" | "strictTools" | "mustCall"> {
+  { mode, names, isOne }: ToolChoice,
+  isParallel: boolean,
+): Pick<Ask, "tools" | "strictTools" | "mustCall" | "parallelCalls"> {
   const all = given.map(({ name }) => name);
   if (new Set(all).size < all.length) throw invalid("tools", "two have the same name.");
   const allowed = names ?? all;
@@ -54,6 +57,7 @@ export function toolUse(
   return {
     tools: offered.map(({ name, description, parameters }) => ({ name, description, parameters })),
     strictTools: offered.filter(({ strict }) => strict).map(({ name }) => name),
+    parallelCalls: isParallel && !isOne,
     ...(mode === "required" && { mustCall: allowed }),
   };
 }

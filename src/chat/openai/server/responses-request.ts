@@ -101,7 +101,7 @@ function turnsOf(instructions: string | undefined, items: readonly Item[]): Turn
 
 function choiceOf(choice: ResponsesRequest["tool_choice"]): both.ToolChoice {
   if (typeof choice === "string") return { mode: choice };
-  if (choice.type === "function") return { mode: "required", names: [choice.name] };
+  if (choice.type === "function") return { mode: "required", names: [choice.name], isOne: true };
   return { mode: choice.mode, names: choice.tools.map(({ name }) => name) };
 }
 
@@ -113,8 +113,7 @@ export function askOfResponses(request: ResponsesRequest, items: readonly Item[]
   return {
     model,
     messages: readMessages(turnsOf(instructions, items)).messages,
-    ...both.toolUse(request.tools, choiceOf(request.tool_choice)),
-    parallelCalls: request.parallel_tool_calls,
+    ...both.toolUse(request.tools, choiceOf(request.tool_choice), request.parallel_tool_calls),
     schema: both.schemaOf(request.text.format),
     thinking: both.thinkingOf(reasoning?.effort, request.chat_template_kwargs?.enable_thinking, "reasoning.effort"),
     n: 1,
