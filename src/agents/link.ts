@@ -86,6 +86,7 @@ export class Link<P extends Peer> {
     const { closed, timeout_seconds: seconds } = this.options;
     this.#throwIfStopped();
     const peer = pinned ?? (await this.peer(what));
+    closed.throwIfAborted();
     const controller = new AbortController();
     const signal = ending ? AbortSignal.any([controller.signal, ending]) : controller.signal;
     const abort = () => controller.abort();
