@@ -45,15 +45,20 @@ export class LengthLimit {
     return typeof count === "object";
   }
 
-  /** Takes the tokens that would break the limit out of `mask`. */
+  /** Takes the tokens that would break the limit out of `mask`. It reads only those with a quote or an escape. */
   restrict(mask: Int32Array, spellings: Spellings): void {
     const { min, max, close } = this.limits;
-    const { characters, closing } = this.#count;
-    const tooLong = spellings.longerThan(max - characters);
-    for (const tokens of [tooLong, characters - closing < min ? spellings.holding(close.at(-1)!) : []]) {
-      for (const token of tokens) {
-        if ((mask[token >> 5]! >> token) & 1 && !this.#after(spellings.bytes[token]!))
-          mask[token >> 5]! &= ~(1 << token);
+    const { characters, closing, escape: begun } = this.#count;
+    const fitting = spellings.within(max - characters);
+    const [a, b, c] = [close[0]!, close[closing]!, "\\"].map((byte) => spellings.holding(byte));
+    for (let word = 0; word < mask.length; word++) {
+      const unclear = begun ? -1 : a![word]! | b![word]! | c![word]!;
+      const sure = fitting[word]! & (characters - closing < min ? ~unclear : -1);
+      let unread = mask[word]! & unclear & ~sure;
+      mask[word]! &= sure;
+      for (; unread !== 0; unread &= unread - 1) {
+        const bit = unread & -unread;
+        if (this.#after(spellings.bytes[32 * word + 31 - Math.clz32(bit)]!)) mask[word]! |= bit;
       }
     }
   }

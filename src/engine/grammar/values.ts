@@ -242,9 +242,9 @@ export class Values {
       const names = [STRING, ...given(all, "propertyNames")];
       const name = key === undefined ? this.value(names, style) : literal(JSON.stringify(key));
       const value = name && this.value(schemas, style);
-      return value && `${blank} ${name} ":" " "? ${value}`;
+      return value && `${name} ":" " "? ${value}`;
     };
-    return `"{" ${this.#entries(all, { between: '","', entry })} ${blank} "}"`;
+    return `"{" ${blank} ${this.#entries(all, { between: `"," ${blank}`, entry })} ${blank} "}"`;
   }
 
   #entries(all: Keywords[], { between, isSorted, entry }: Entries): string {
@@ -261,19 +261,19 @@ export class Values {
       throw this.#document.refusal(all, ["propertyNames"], 'beside named properties must be an "enum"');
     }
     if (isSorted) keys.sort((a, b) => (a.toLowerCase() < b.toLowerCase() ? -1 : 1));
-    // From the last key back: the entries from each one on, where an earlier one was written and where none was.
-    let [after, alone] = [NOTHING, NOTHING];
+    // From the last key back: the entries from each key on, of which there is one at least, and whether there may be none.
+    let [rest, mayEnd]: [string | undefined, boolean] = [undefined, true];
     for (const key of keys.toReversed()) {
       const rule = valuesOf([...names, { const: key }])!.length > 0 && entry(key, propertyOf(all, key));
       if (!rule && required.has(key))
         throw this.#document.refusal(all, ["required"], `has "${key}", which no value fits`);
       if (!rule) continue;
-      const choose = (written: string, skipped: string) => {
-        const body = required.has(key) ? written : `${written} | ${skipped}`;
-        return this.rules.named(body, () => body);
-      };
-      [after, alone] = [choose(`${between} ${rule} ${after}`, after), choose(`${rule} ${after}`, alone)];
+      const more: string = rest
+        ? ` (${between} ${rest})${mayEnd ? "?" : ""}${required.has(key) ? "" : ` | ${rest}`}`
+        : "";
+      rest = this.rules.named(rule + more, () => rule + more);
+      mayEnd &&= !required.has(key);
     }
-    return alone;
+    return rest ? `(${rest})${mayEnd ? "?" : ""}` : NOTHING;
   }
 }

@@ -26,8 +26,9 @@ const CALL_TEXT = Object.values(SYNTAXES)
 export class Spellings {
   /** By token, a character for each byte. It is empty for a token that no grammar takes, such as a turn marker. */
   readonly bytes: string[];
-  readonly #longestFirst: Int32Array;
-  readonly #holding = new Map<string, number[]>();
+  readonly #characters: Int32Array;
+  readonly #longest: number;
+  readonly #masks = new Map<string | number, Int32Array>();
 
   constructor(vocabulary: Vocabulary) {
     const { pieces, added, stopTokens, thinkingTags = [] } = vocabulary;
@@ -40,22 +41,25 @@ export class Spellings {
       const bytes = pieceBytes(vocabulary, token).toString("latin1");
       return steering.test(bytes) ? "" : bytes;
     });
-    this.#longestFirst = Int32Array.from(this.bytes.keys()).sort(
-      (a, b) => this.bytes[b]!.length - this.bytes[a]!.length,
-    );
+    this.#characters = Int32Array.from(this.bytes, (bytes) => bytes.replace(/[\x80-\xbf]/g, "").length);
+    this.#longest = this.#characters.reduce((a, b) => Math.max(a, b));
   }
 
-  longerThan(length: number): Int32Array {
-    const end = this.#longestFirst.findIndex((token) => this.bytes[token]!.length <= length);
-    return this.#longestFirst.subarray(0, end < 0 ? undefined : end);
+  /** A mask of the tokens that begin no more characters than this. */
+  within(characters: number): Int32Array {
+    const most = Math.min(characters, this.#longest);
+    return this.#mask(most, (token) => this.#characters[token]! <= most);
   }
 
-  holding(byte: string): number[] {
-    if (!this.#holding.has(byte))
-      this.#holding.set(
-        byte,
-        [...this.bytes.keys()].filter((token) => this.bytes[token]!.includes(byte)),
-      );
-    return this.#holding.get(byte)!;
+  holding(byte: string): Int32Array {
+    return this.#mask(byte, (token) => this.bytes[token]!.includes(byte));
+  }
+
+  #mask(key: string | number, has: (token: number) => boolean): Int32Array {
+    if (this.#masks.has(key)) return this.#masks.get(key)!;
+    const mask = new Int32Array(Math.ceil(this.bytes.length / 32));
+    for (let token = 0; token < this.bytes.length; token++) if (has(token)) mask[token >> 5]! |= 1 << token;
+    this.#masks.set(key, mask);
+    return mask;
   }
 }

@@ -10,9 +10,9 @@ export interface Pieces {
 
 /** One token in UTF-8, which may be part of a character. */
 export function pieceBytes({ pieces, added, byteOf }: Pieces, token: number): Buffer {
-  const piece = pieces[token] ?? "";
-  if (added.has(token)) return Buffer.from(added.get(token)!.content);
-  if (byteOf) return Buffer.from([...piece].map((character) => Number(byteOf[character])));
+  const piece = added.get(token)?.content ?? pieces[token] ?? "";
+  if (byteOf)
+    return added.has(token) ? Buffer.from(piece) : Buffer.from([...piece].map((each) => Number(byteOf[each])));
   return /^<0x[\dA-F]{2}>$/.test(piece)
     ? Buffer.of(Number(piece.slice(1, -1)))
     : Buffer.from(piece.replaceAll("▁", " "));

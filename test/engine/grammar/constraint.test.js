@@ -57,6 +57,7 @@ test("random replies fit their schemas, with a SentencePiece vocabulary", async 
   const pieces = await smallChat({ isByteLevel: false });
   for (const schema of ZOD_SCHEMAS.slice(0, 3)) await assertRepliesFit(schema, pieces);
   assert.ok(await takes(pieces, await constrain(pieces, { answer: { maxLength: 3 } }), '"日é😀"'));
+  assert.ok(await takes(pieces, await constrain(pieces, { answer: { const: "a  b" } }), '"a▁▁b"'));
 });
 
 test("a number is taken just if it is within its bounds", async () => {

@@ -56,7 +56,8 @@ export async function smallChat({ isByteLevel }) {
         "▁",
         ...WORDS.map((word) => word.replaceAll(" ", "▁")),
       ];
-  const added = [...json.added_tokens.map(({ content }) => content), ...MARKS];
+  // Gemma has its runs of blanks as added tokens.
+  const added = [...json.added_tokens.map(({ content }) => content), ...MARKS, isByteLevel ? "  " : "▁▁"];
   json.added_tokens = added.map((content, i) => ({ id: pieces.length + i, content, special: content.includes("|") }));
   json.model = {
     type: "BPE",
