@@ -11,10 +11,15 @@ import {
 } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { readConfigs } from "#dist/engine/model/files/open.js";
+import { writePeftAdapter } from "#dist/engine/model/files/peft.js";
+import { PROJECTIONS } from "#dist/engine/model/types.js";
 import { evaluate, train } from "#dist/index.js";
+import { randomAdapter } from "../helpers/engine.js";
 import { inputError } from "../helpers/refusals.js";
 import { lengthReward, outcomeOf, sumRows, tinyModelFolder, tinyRunConfig } from "../helpers/runs.js";
 import { readJson, readLines, scratchFolder } from "../helpers/scratch.js";
+import { writeTinyChatModel } from "../helpers/tiny-chat-model.js";
 
 /** 16 training problems, so an epoch is four steps in both stages. */
 const configOf = (changes = {}) =>
@@ -57,6 +62,35 @@ for (const stage of ["SFT", "GRPO"]) {
     });
   }
 }
+
+test("a Gemma 4 run, from an adapter that leaves a layer out, resumes to the same bytes", async () => {
+  const config = {
+    layer_types: ["sliding_attention", "full_attention", "full_attention"],
+    sliding_window: 8,
+    global_head_dim: 32,
+    num_kv_shared_layers: 1,
+    hidden_size_per_layer_input: 8,
+    vocab_size_per_layer_input: 272,
+    final_logit_softcapping: 5,
+  };
+  const base_model = await writeTinyChatModel(scratchFolder(), { family: "gemma4_text", layers: 3, config });
+  const { architecture } = await readConfigs(base_model);
+  const lora = { rank: 2, alpha: 4, targets: ["q_proj", "v_proj"], excluded: ["model.layers.1.self_attn.q_proj"] };
+  const adapter = scratchFolder();
+  await writePeftAdapter(adapter, randomAdapter(architecture, 1, lora), { architecture, baseModel: base_model });
+  const changes = { model: { base_model, adapter }, sft: { max_steps: 2 }, grpo: { max_steps: 3 } };
+  const stopped = configOf(changes);
+  await interrupt(stopped, /^GRPO step 2\//);
+  await resume(stopped);
+  assert.deepEqual(outcomeOf(stopped.output_dir), await uninterrupted(changes));
+});
+
+test("a run that stored the seven usual targets goes on under the default", async () => {
+  const config = configOf({ lora: { target_modules: [...PROJECTIONS] } });
+  await interrupt(config, /^SFT step 3\//);
+  await resume({ ...config, lora: { rank: 4 } });
+  assert.deepEqual(outcomeOf(config.output_dir), expected);
+});
 
 test("a stop between a batch's updates goes back to the start of that batch", async () => {
   const changes = { grpo: { updates_per_batch: 3, max_steps: 9 } };

@@ -2,6 +2,7 @@
 import type { Device } from "../../engine/device/device.js";
 import { type Adapter, initialAdapter } from "../../engine/model/adapter.js";
 import { type Example, microBatches } from "../../engine/model/micro-batches.js";
+import { adaptedProjections } from "../../engine/model/parts.js";
 import { Engine } from "../../engine/sampling/engine.js";
 import { choicesOf, type MemoryPlan, planMemory } from "../../engine/sampling/memory-plan.js";
 import { sum } from "../../support/numbers.js";
@@ -36,7 +37,9 @@ function fedTokens(examples: readonly Example[]): number {
 export class Probe {
   static async open({ files, workload, lora, config }: TrainingJob, device: Device, plan: MemoryPlan): Promise<Probe> {
     const whole = files.architecture;
-    const layers = whole.layers.slice(0, Math.ceil((whole.layers.length * SLICE_BYTES) / plan.bytes.weights));
+    const wanted = Math.ceil((whole.layers.length * SLICE_BYTES) / plan.bytes.weights);
+    // An adapter may leave the first layers out.
+    const layers = whole.layers.slice(0, Math.max(wanted, adaptedProjections(whole, lora)[0]!.layer + 1));
     const scale = whole.layers.length / layers.length;
     const architecture = { ...whole, layers, vocab: Math.ceil((whole.vocab * layers.length) / whole.layers.length) };
     const slice = planMemory(architecture, workload, device.info, config, choicesOf(plan));

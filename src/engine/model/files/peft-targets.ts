@@ -4,7 +4,6 @@ import { z } from "zod";
 import { InputError, oneLine } from "../../../support/errors.js";
 import { targetsOf } from "../parts.js";
 import type { Architecture, LoraShape, Projection } from "../types.js";
-import { moduleName } from "./multimodal.js";
 
 /** A list of names or of their ends, or a pattern for a whole name. */
 const modules = z.union([z.string(), z.array(z.string())]).nullish();
@@ -82,9 +81,10 @@ export function choicesOf(
 
 /** The keys that make PEFT adapt just these modules. */
 export function targetingOf(architecture: Architecture, lora: LoraShape) {
-  const { wrapper, unused = [] } = architecture;
+  const { wrapper } = architecture;
   const targets = targetsOf(architecture).filter((target) => lora.targets.includes(target));
-  const excluded = [...(lora.excluded ?? []), ...unused].map((name) => moduleName(name, architecture));
+  // The end of a name serves a text model and a multimodal one alike.
+  const excluded = lora.excluded?.map((name) => name.replace(/^model\./, "")) ?? [];
   return {
     // A list would also pick the modules of the same names in the towers for images and sound.
     target_modules: wrapper
