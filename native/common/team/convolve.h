@@ -124,7 +124,8 @@ template <class Team, class T> RL_TEAM void gather_row(const ConvolveBackward& o
 
 // Before both halves, for a skipped row.
 template <class T> RL_TEAM void clear_columns(const ConvolveBackward& op, int row, int first, int step) {
-  for (int64_t i = op.taps.cols + first; i < op.dx.cols; i += step) op.dx.row<T>(row)[i] = T{};
+  T* dx = op.dx.row<T>(row);
+  for (int64_t i = op.taps.cols + first, end = op.dx.cols; i < end; i += step) dx[i] = T{};
 }
 
 }  // namespace rl::team

@@ -240,6 +240,27 @@ for (const [index, { name }] of (await testBackends()).entries()) {
       }
     });
 
+    test("recurrent ops fail on bad slots and positions, and on skipped rows that are no one past", async () => {
+      const sequences = [
+        { slots: [4] },
+        { slots: [-1] },
+        { positions: [0, 2] },
+        { positions: [-2] },
+        { sequences: [1] },
+      ];
+      sequences.push({ positions: [5, 6], slots: [0, 4, 5] }, { positions: [2 ** 31 - 2, 2 ** 31 - 1] });
+      for (const [name, isWanted, faults] of [
+        ["convolve", ({ chunks }) => chunks, sequences],
+        ["deltaRule", ({ chunks }) => chunks, sequences],
+        ["deltaRuleBackward", ({ runs }) => runs, [{ segments: [0, 9, -1, 9, 17, -1] }]],
+      ]) {
+        const run = async (op, rig) => {
+          for (const fault of faults) await assertRunFails(device, rig, op, fault);
+        };
+        await withValidOp(device, name, run, OPS[name].cases.find(isWanted));
+      }
+    });
+
     for (const [opName, faults] of Object.entries(BAD_VALUES)) {
       test(`${opName} fails on bad values, stays inside its tensors, and leaves the device usable`, async () => {
         for (const fault of faults)

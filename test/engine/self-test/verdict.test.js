@@ -6,6 +6,7 @@ import fc from "fast-check";
 import { SHORTCUTS } from "#dist/engine/device/device.js";
 import { parseArchitecture } from "#dist/engine/model/files/config.js";
 import { readConfigs } from "#dist/engine/model/files/open.js";
+import { targetsOf } from "#dist/engine/model/parts.js";
 import { PROJECTIONS } from "#dist/engine/model/types.js";
 import { testShapeOf } from "#dist/engine/self-test/exercise.js";
 import { runTrial } from "#dist/engine/self-test/trial.js";
@@ -42,20 +43,25 @@ const SAMPLING = { ...TRAINING, lora: undefined, trains: false };
 
 const trial = (shape, off) => runTrial({ backend: "cuda-emulated", threads: 1, shape, off });
 const verdictOf = (shape, unwanted) => findVerdict((off) => trial(shape, off), unwanted);
-const GEMMA4 = fileURLToPath(new URL("../../fixtures/parity/gemma4/model", import.meta.url));
+/** Some layers of a parity fixture, with adapters on all their projections. */
+async function blocksOf(name) {
+  const { architecture } = await readConfigs(
+    fileURLToPath(new URL(`../../fixtures/parity/${name}/model`, import.meta.url)),
+  );
+  const plan = { shape: { architecture }, decode: { fillTokens: 32, rows: 4 } };
+  return {
+    ...TRAINING,
+    architecture: testShapeOf(plan).architecture,
+    lora: { rank: 4, targets: targetsOf(architecture) },
+  };
+}
 const JOINED = addressesOf(/^swiglu_forward<8, true>/);
 
 for (const [name, shape] of Object.entries({
   training: TRAINING,
   "training on nf4": { ...TRAINING, precision: "nf4", lora: { rank: 1, targets: ["v_proj", "down_proj"] } },
-  "training Gemma 4's blocks": {
-    ...TRAINING,
-    architecture: testShapeOf({
-      shape: { architecture: (await readConfigs(GEMMA4)).architecture },
-      decode: { fillTokens: 32, rows: 4 },
-    }).architecture,
-    lora: { rank: 4, targets: [...PROJECTIONS, "per_layer_model_projection", "per_layer_input_gate"] },
-  },
+  "training Gemma 4's blocks": await blocksOf("gemma4"),
+  "training Qwen3.5's blocks": await blocksOf("qwen3_5"),
   scoring: { ...SAMPLING, trains: true },
 })) {
   test(`a sound card keeps every shortcut for ${name}`, async () => {
