@@ -32,6 +32,11 @@ function part(name: string, tensor: Tensor, writes: (column: number) => boolean)
   return { name, tensor, tolerance: ROUNDED, writes };
 }
 
+/** Whether a column lies in one of `count` ranges, whose starts are `step` apart. */
+function inRanges(first: number, count: number, step: number, width: number) {
+  return (column: number) => column >= first && column < first + count * step && (column - first) % step < width;
+}
+
 /** Weights and the KV cache are in each back end's own layout, so a fault in them shows in the op that reads them. */
 export function outputsOf(op: Op): Output[] {
   switch (op.op) {
@@ -59,10 +64,13 @@ export function outputsOf(op: Op): Output[] {
     case "softCap":
       return within(SUMMED, { logits: op.logits });
     case "gather":
-    case "copy":
     case "rope":
     case "swiglu":
       return within(ROUNDED, { y: op.y });
+    case "copy": {
+      const { width = op.x.cols, to = 0, count = 1, toStep = width } = op;
+      return [part("y", op.y, inRanges(to, count, toStep, width))];
+    }
     case "ropeBackward":
       return within(ROUNDED, { grad: op.grad });
     case "swigluBackward":
@@ -95,8 +103,8 @@ export function outputsOf(op: Op): Output[] {
       return [...within(ROUNDED, { dQkv: op.dQkv }), part("dControls", op.dControls, (column) => column >= first)];
     }
     case "gateBackward": {
-      const isGate = (at: number) => at >= 0 && at < op.heads * op.stride && at % op.stride < op.headDim;
-      return [...within(ROUNDED, { dx: op.dx }), part("dGates", op.dGates, (column) => isGate(column - op.first))];
+      const gates = inRanges(op.first, op.heads, op.stride, op.headDim);
+      return [...within(ROUNDED, { dx: op.dx }), part("dGates", op.dGates, gates)];
     }
     case "groupAdvantage":
       return within(SUMMED, { advantages: op.advantages });
