@@ -1,6 +1,6 @@
 /** Three ranks train every kind of run through the library, and a single process trains the same. */
 import assert from "node:assert/strict";
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { before, describe, test } from "node:test";
 import { train } from "#dist/index.js";
@@ -49,6 +49,11 @@ describe("three ranks", NEEDS_MPI, () => {
     assert.ok(stepsOf("a judge")[0].grad_norm > 0);
     const last = stepsOf("tools").at(-1);
     assert.ok(last.mean_turns > 1.5 && last.grad_norm > 0, JSON.stringify(last));
+  });
+
+  test("give the same bytes whether activations are kept or not", () => {
+    const adapterOf = (name) => readFileSync(join(dir, name, "grpo", "adapter_model.safetensors"));
+    assert.ok(adapterOf("GSPO").equals(adapterOf("GSPO, with no activations kept")));
   });
 
   test("all score, and all get rank 0's outcome", () => {

@@ -56,6 +56,7 @@ export function scenarios(dir, taught) {
     ),
     "a step in which every group is tied": grpo({ kl_coef: 0 }, { rewards: [{ type: "accuracy" }] }),
     GSPO: grpo({ loss: "gspo" }),
+    "GSPO, with no activations kept": grpo({ loss: "gspo", keep_activations: false }),
     "Dr. GRPO": grpo({ loss: "dr_grpo" }),
     "the paper's GRPO": grpo({ loss: "grpo_paper", updates_per_batch: 2 }),
     "an own loss and advantage": grpo({ loss: { module: ownLoss }, advantage: { module: ({ rewards }) => rewards } }),
