@@ -52,6 +52,9 @@ export const CASES = {
   "grpo-360m": grpo(MEDIUM, 2, 4, 96, { heldOut }),
   "grpo-1.7b": grpo(LARGE, 1, 4, 64),
   "grpo-qwen": grpo(QWEN, 2, 4, 64),
+  "grpo-gemma3": grpo("Gemma-3-270M", 2, 4, 96),
+  "grpo-lfm2": grpo("LFM2-350M", 2, 4, 96),
+  "grpo-qwen3.5": grpo("Qwen3.5-0.8B", 1, 4, 64),
   // SmolLM2's own template has no tools, so TRL refuses it. Random weights come with Qwen3's.
   "grpo-tools": grpo(SMALL, 4, 4, 96, { turns: 3, meanLength: 56, randomWeights: true }),
   "sft-135m": sft(SMALL, 3, { warmUp: 1 }),

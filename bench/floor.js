@@ -13,7 +13,7 @@ import { largest, sum } from "#dist/support/numbers.js";
 const VALUE_BYTES = 2;
 
 /**
- * A model's costs, with an adapter of `rank` on every projection. `dense` and `lora` are operations for each token fed,
+ * A model's costs, with an adapter of `rank` on the default projections. `dense` and `lora` are operations for each token fed,
  * `head` for each token predicted, and `attention` for each pair of a query and a key. A layer whose window is shorter than
  * the `longest` sequence has its attention left out, so that a floor is never too high.
  */
@@ -22,7 +22,7 @@ export function costsOf(architecture, rank = 0, longest = Infinity) {
   const projections = projectionsOf(architecture);
   const attentions = attentionsOf(architecture).filter(({ window }) => (window ?? Infinity) >= longest);
   const weights = sum(projections.map(({ rows, cols }) => rows * cols));
-  const adapter = rank * sum(projections.map(({ rows, cols }) => rows + cols));
+  const adapter = rank * sum(projections.map(({ rows, cols, isOptional }) => (isOptional ? 0 : rows + cols)));
   return {
     dense: 2 * weights,
     lora: 2 * adapter,

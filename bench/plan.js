@@ -6,7 +6,7 @@
 
 import { promptSettings } from "#dist/data/prompt.js";
 import { dataSettings } from "#dist/data/settings.js";
-import { PROJECTIONS } from "#dist/engine/model/types.js";
+import { loraSettings, loraShapeOf } from "#dist/engine/model/adapter.js";
 import { InputError } from "#dist/support/errors.js";
 import { largest } from "#dist/support/numbers.js";
 import { prepareData } from "#dist/tasks/prepare.js";
@@ -20,8 +20,13 @@ import { TOOL_SPECS } from "./sides/tools.js";
 const SEED = 42;
 /** Fixed here, so that the work that is timed does not change with the default prompt. */
 const MATH_SYSTEM = 'Solve the problem step by step. End with "Final Answer: N".';
-const LORA = { rank: 16, alpha: 32, target_modules: PROJECTIONS };
 const GRPO = { temperature: 0.8, learning_rate: 1e-5, kl_coef: 0.05 };
+
+/** The targets are rl-train's default for the model, and every side is given them by name. */
+function loraOf({ architecture }) {
+  const { rank, alpha, targets } = loraShapeOf(architecture, loraSettings.parse({ rank: 16, alpha: 32 }));
+  return { rank, alpha, target_modules: targets };
+}
 
 const messagesOf = (question) => [
   { role: "system", content: MATH_SYSTEM },
@@ -81,7 +86,7 @@ async function planGrpo(spec, files, source) {
     limit,
     tools,
     data,
-    lora: LORA,
+    lora: loraOf(files),
     grpo: { ...GRPO, batch_size: prompts, num_generations: generations, max_new_tokens: limit },
     // Random weights are never right. With every group tied, each gradient would be exactly 0.
     breakTies: !hasOwnWeights(spec),
@@ -100,7 +105,7 @@ async function planSft(spec, files, source) {
   };
   return {
     data,
-    lora: LORA,
+    lora: loraOf(files),
     sft: { batch_size: batch, learning_rate: 5e-5, num_epochs: warmUp + 1 },
     untimedSteps: warmUp * steps,
     steps: Array.from({ length: (warmUp + 1) * steps }, (_, step) =>

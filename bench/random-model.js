@@ -28,13 +28,13 @@ async function tokenizerOf(size) {
 }
 
 /** Norm gains near 1, and the rest with a deviation of 0.02, as at the start of pre-training. */
-function* randomValues({ name, shape: [rows, cols = 1] }) {
+function* randomValues({ name, shape }) {
   const centre = name.includes("norm") ? 1 : 0;
   const reach = 0.02 * Math.sqrt(3);
   const levels = toBf16(Float32Array.from({ length: 65536 }, (_, i) => centre + reach * ((i + 0.5) / 32768 - 1)));
   // A cipher's key stream gives billions of seeded numbers in seconds.
   const stream = createCipheriv("aes-256-ctr", createHash("sha256").update(name).digest(), Buffer.alloc(16));
-  for (let left = rows * cols; left > 0; left -= CHUNK) {
+  for (let left = shape.reduce((a, b) => a * b); left > 0; left -= CHUNK) {
     const data = new Uint16Array(new Uint8Array(stream.update(Buffer.alloc(2 * Math.min(left, CHUNK)))).buffer);
     for (let i = 0; i < data.length; i++) data[i] = levels[data[i]];
     yield { dtype: "bf16", data };

@@ -12,6 +12,7 @@ import { measureCase } from "./measure.js";
 import { benchPath } from "./process.js";
 import { currentResults, readResults, recordResult } from "./results.js";
 import { SHAPES } from "./shapes.js";
+import { PEERS } from "./sides/peers.js";
 
 const SIZES = {
   prompts: "prompts in a GRPO step",
@@ -34,7 +35,8 @@ function adjusted(spec, options) {
     delete changed.like;
   }
   if (spec.meanLength) changed.meanLength = (spec.meanLength / spec.limit) * changed.limit;
-  const peers = spec.peers.filter((peer) => options.device === "cpu" || GPU_PEERS.includes(peer));
+  const wanted = options.peer ?? (options.device === "cpu" ? spec.peers : GPU_PEERS);
+  const peers = spec.peers.filter((peer) => wanted.includes(peer));
   return { ...changed, peers: options.side === "ours" ? [] : peers };
 }
 
@@ -118,6 +120,7 @@ const command = new Command("npm run bench --")
     wholeNumber(1),
   )
   .addOption(choice("--side <side>", "`ours` runs no peer, and records nothing", ["all", "ours"]))
+  .addOption(new Option("--peer <names...>", "only these peers").choices(Object.keys(PEERS)))
   .option("--results <file>", "the file that results are added to", benchPath("results.json"))
   .addOption(choice("--device <device>", "where every side runs", ["cpu", "cuda"]))
   .option("--threads <n>", "threads on each side", wholeNumber(1), defaultThreads())

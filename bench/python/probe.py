@@ -26,6 +26,16 @@ def measured(seconds_of, candidate):
     return next(each["seconds"] for each in tried if each["settings"] == candidate)
 
 
+def works(seconds_of, candidate):
+    """Not every sampler takes every model: layers with a state of their own have no paged cache."""
+    try:
+        measured(seconds_of, candidate)
+    except Exception as error:  # noqa: BLE001 (each model refuses in its own way)
+        print(f"{candidate} cannot be used: {error!r}")
+        return False
+    return True
+
+
 def fastest(seconds_of, *ladders):
     """The best candidate of all. Each ladder is climbed only while its candidates get faster."""
     best, least = None, float("inf")
@@ -90,7 +100,8 @@ def fastest_sampler(job, model, tokenizer):
         return [{"sampler": sampler, "batch": batch} for batch in batches]
 
     plain = fastest(seconds_of, ladder("generate", whole[1:] or whole))
-    return fastest(seconds_of, [plain], ladder("generate-static", [plain["batch"]]), ladder("continuous", sizes))
+    others = [ladder("generate-static", [plain["batch"]]), ladder("continuous", sizes)]
+    return fastest(seconds_of, [plain], *[each for each in others if works(seconds_of, each[0])])
 
 
 def step_seconds(job, settings, candidate):

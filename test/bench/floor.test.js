@@ -32,6 +32,9 @@ test("the shapes have their models' published sizes", () => {
     "Qwen2.5-0.5B": 494,
     "Qwen3-0.6B": 596,
     "Qwen3-4B": 4022,
+    "Gemma-3-270M": 268,
+    "LFM2-350M": 354,
+    "Qwen3.5-0.8B": 752,
   };
   for (const [name, size] of Object.entries(sizes)) assert.equal(millions(name), size, name);
 });
