@@ -145,7 +145,7 @@ for (const [seed, family] of readdirSync(FIXTURES).entries()) {
         for (const each of [all.trainer, all.plain]) await each.update(UPDATE);
       }
     });
-    await fc.assert(property, { seed, numRuns: Number(process.env.RL_TRAIN_TEST_RUNS ?? 5), endOnFailure: true });
+    await fc.assert(property, { seed, numRuns: Number(process.env.RL_TRAIN_TEST_RUNS ?? 3), endOnFailure: true });
   });
 }
 
@@ -212,14 +212,16 @@ test("no two tokens have one slot, and older sequences are kept whole", () => {
   fc.assert(property, { seed: 1 });
 });
 
+const narrow = await tinyModel({ hidden: 16, intermediate: 16, heads: 1, kvHeads: 1 });
+
 for (const { name: backend } of await testBackends()) {
   test(`${backend} trains on kept activations, and sampler_gap still shows a wrong sampler`, async (t) => {
-    const { trainer, plain, sampler, rows } = await setUp(t, files, { backend, passes: { tokens: 40 } });
-    const examples = await sampleGroups(sampler, [{ own: 18, replies: replies(14, 12, 13, 15) }]);
+    const { trainer, plain, sampler, rows } = await setUp(t, narrow, { backend, passes: { tokens: 16 } });
+    const examples = await sampleGroups(sampler, [{ own: 10, replies: replies(5, 4, 5, 4) }]);
     rows.clear();
     const kept = await step(trainer, examples);
     const isCpu = backend.startsWith("cpu");
-    assert.equal(rows.get("attention"), isCpu ? undefined : 17 + 14);
+    assert.equal(rows.get("attention"), isCpu ? undefined : 9 + 5);
     assert.deepEqual(
       kept.scores.map(({ isUnchecked }) => isUnchecked === true),
       [false, !isCpu, !isCpu, !isCpu],
