@@ -52,6 +52,9 @@ export const jsonQuoting = (forbidden: readonly string[] = []): Quoting => ({
   forbidden,
 });
 
+/** Each pair of choices is compared, and unions that apply to one value multiply. */
+const MOST_CHOICES = { each: 256, together: 2000 };
+
 const STRING = { type: "string" };
 
 const isEmpty = (all: Keywords[]) => typesOf(all).length === 0 || valuesOf(all)?.length === 0;
@@ -61,6 +64,7 @@ const defined = (choices: (string | undefined)[]) => choices.filter((choice) => 
 export class Values {
   readonly #document: Document;
   readonly #name: string;
+  #choices = 0;
 
   /** `name` tells this schema's rules from those of the others in the grammar. */
   constructor(
@@ -101,6 +105,11 @@ export class Values {
 
   #union(all: Keywords[], keyword: "anyOf" | "oneOf", style: Style, chosen: readonly object[]): string {
     const list = given(all, keyword).find((each) => !chosen.includes(each))!;
+    this.#choices += list.length;
+    if (list.length > MOST_CHOICES.each || this.#choices > MOST_CHOICES.together) {
+      const most = `${MOST_CHOICES.each} choices, and a schema to ${MOST_CHOICES.together} in all their combinations`;
+      throw this.#document.refusal(all, [keyword], `is limited to ${most}`);
+    }
     const branches = list.map((branch) => this.#document.gather([...all, branch]));
     const areApart = (byFirstKey: boolean) =>
       branches.every((a, i) => branches.slice(0, i).every((b) => this.#areApart(a, b, byFirstKey)));

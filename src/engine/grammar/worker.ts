@@ -122,6 +122,8 @@ let last = Promise.resolve();
 parentPort!.on("message", (job: Job) => {
   last = last.then(async () => {
     const result = await answer(job).catch((error): Answer => {
+      if (error instanceof RangeError && /call stack/.test(error.message))
+        return { failure: "it is nested too deeply" };
       if (!(error instanceof Unsupported)) return { failure: String(error?.message ?? error) };
       return { refusal: error.message, ...(error instanceof UnsupportedTool && { tool: error.tool }) };
     });

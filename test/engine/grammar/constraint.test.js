@@ -211,6 +211,8 @@ test("a schema that cannot be enforced is refused, with its keyword and place", 
     [{ type: "integer", minimum: 0.2, maximum: 0.8 }, /no number/],
     [{ type: "string", enum: [1] }, /"required" at # has "a"/],
     [{ enum: Array.from({ length: 50_000 }, (_, i) => i) }, /too large/],
+    [{ anyOf: Array.from({ length: 300 }, (_, i) => ({ const: i })) }, /"anyOf" .* 256 choices/],
+    [{ allOf: Array.from({ length: 30 }, () => ({ anyOf: [{}, {}] })) }, /"anyOf" .* combinations/],
     [deep, /nested too deeply|too large/],
   ])
     await assert.rejects(constrain(chat, { answer: object({ a: schema }) }), {
