@@ -26,6 +26,17 @@ const MAX_TOPIC_CHARS = 40;
 /** Longer solutions are not shown to the writer. */
 const MAX_EXAMPLE_SOLUTION_CHARS = 1500;
 
+/** What a local writer is held to, where its text has no LaTeX. A grammar would bar LaTeX's single backslashes. */
+export const DRAFT_SCHEMA = {
+  properties: {
+    problem: { type: "string" },
+    solution: { type: "string" },
+    answer: { type: "integer" },
+    topic: { type: "string" },
+  },
+  required: ["problem", "solution", "answer"],
+};
+
 /** Examples with a short solution are shown as the writer's own earlier replies, which small models follow best. */
 export function writerMessages(style: Style, examples: readonly Worked[], topic: string): Message[] {
   const rules =

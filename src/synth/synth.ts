@@ -17,7 +17,7 @@ import { InputError } from "../support/errors.js";
 import type { Observer } from "../support/observer.js";
 import { validated } from "../support/validate.js";
 import { readByDefault } from "../tasks/load.js";
-import { writerMessages } from "./draft.js";
+import { DRAFT_SCHEMA, writerMessages } from "./draft.js";
 import { type SynthFolder, withSynthFolder } from "./folder.js";
 import { judgeProblems } from "./judging.js";
 import { type Quality, qualityOf } from "./quality.js";
@@ -89,13 +89,14 @@ function sizeFor({ style, references, settings }: SynthJob, files: LocalFiles, t
 async function inRole(job: SynthJob, role: "writer" | "solver", model: OpenModel, taken?: Size["taken"]) {
   const size = model.files && { ...sizeFor(job, model.files, model.prompt.thinking), taken };
   await model.load(() => size!);
+  const held = size && role === "writer" && job.style.isArithmetic && { schema: DRAFT_SCHEMA };
   // A run that needs no new reply needs no server either.
   let checked: Promise<void> | undefined;
   const reply: ChatModel["reply"] = async (messages, options) => {
     if ("endpoint" in job.settings[role]!) checked ??= model.name().then((name) => job.folder.checkModel(role, name));
     await checked;
     // Tokens were counted on the longest prompt in bytes. One that has still more has its reply cut off.
-    return model.reply(messages, { ...options, ...(size && { maxTokens: size.sequenceTokens }) });
+    return model.reply(messages, { ...options, ...held, ...(size && { maxTokens: size.sequenceTokens }) });
   };
   return { reply };
 }
