@@ -56,6 +56,8 @@ export class ChatFormat {
   readonly stopTokens: readonly number[];
   /** The tokens that open and close the model's thinking. Text from `decode` and for `encodeReply` has the usual tags. */
   readonly thinkingTags: readonly string[];
+  /** What replies write their calls and thinking with. These may be special tokens, and yet are part of the text. */
+  readonly replyMarks: readonly string[];
   private readonly ownTags: OwnTags | undefined;
   private readonly disguise: Disguise;
   private readonly tools: ToolFormat | TemplateError;
@@ -79,6 +81,7 @@ export class ChatFormat {
     let toolTemplate: ChatTemplate | undefined;
     this.toolTemplate = () => (toolTemplate ??= template.after(this.toolFormat.prelude));
     const { open, close, afterName, parameters, stop } = SYNTAXES["syntax" in this.tools ? this.tools.syntax : "tags"];
+    this.replyMarks = [open, close, afterName, ...(parameters?.quotes ?? []), ...this.thinkingTags];
     const stopsCalls = stop && tokenizer.addedTokens.get(stop);
     this.endOfCalls = stopsCalls ? { id: stopsCalls.id, after: close } : undefined;
     this.stopTokens = [...new Set([...endTokens, this.endOfTurn, this.endOfCalls?.id ?? this.endOfTurn])];
@@ -92,7 +95,7 @@ export class ChatFormat {
     this.disguise = new Disguise(
       controls.map((token) => token.content),
       added,
-      [open, close, afterName, ...(parameters?.quotes ?? []), ...this.thinkingTags],
+      this.replyMarks,
     );
   }
 

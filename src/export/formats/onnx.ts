@@ -13,8 +13,8 @@ import type { Format } from "../format.js";
 import { modelConfig, TEXT_FILES, TEXT_MARK, writeTextFiles } from "../model-folder.js";
 import { buildDecoder } from "../onnx/decoder.js";
 import { externalPlaces, Graph } from "../onnx/proto.js";
+import { requireSupported } from "../onnx/supported.js";
 import { GraphWeights } from "../onnx/weights.js";
-import { requirePlain } from "../plain.js";
 import { TensorFile } from "../tensor-file.js";
 
 const USAGE = `import { pipeline } from "@huggingface/transformers";
@@ -53,7 +53,7 @@ export const onnx: Format = {
   library: "transformers.js",
   usage: fenced(USAGE, "js"),
 
-  requireSupported: async (model) => requirePlain(model, "ONNX", ["default", "llama3", "linear"]),
+  requireSupported,
 
   async write(draft) {
     const { dir, model } = draft;

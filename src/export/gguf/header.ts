@@ -33,6 +33,7 @@ export const as = {
   i32: entry<number>(INT32),
   u32: entry<number>(UINT32),
   text: entry<string>(STRING),
+  bools: entry<boolean[]>(ARRAY, BOOL),
   f32s: entry<number[]>(ARRAY, FLOAT32),
   i32s: entry<number[]>(ARRAY, INT32),
   texts: entry<string[]>(ARRAY, STRING),

@@ -24,7 +24,8 @@ function goTemplate({ model: { chat }, defaults: { system, thinking } }: Source)
     return chat.template.render(messages, { thinking, open: true }).split(SLOT).map(literal);
   };
   const trained: Message[] = system === undefined ? [] : [{ role: "system", content: system }];
-  const [start, afterUser, afterReply, open, ...more] = gaps(["user", "assistant", "user"], trained);
+  const [start] = gaps(["user"], trained);
+  const [, afterUser, afterReply, open, ...more] = gaps(["user", "assistant", "user"]);
   if (open === undefined || more.length > 0) {
     throw new InputError(
       `${chat.template.where}: the chat template does not print each message once, so Ollama cannot follow it. Export as hf or onnx.`,

@@ -1,14 +1,19 @@
 /** A model's tensors under llama.cpp's names, and in its layouts. */
 import { attentionsOf } from "../../engine/model/blocks/attention.js";
+import { channelsOf, type DeltaNet } from "../../engine/model/blocks/delta-net.js";
 import type { TensorLayout } from "../../engine/model/files/safetensors.js";
-import { bytesOf } from "../../engine/model/files/values.js";
+import { bytesOf, widen } from "../../engine/model/files/values.js";
+import { blocksOf } from "../../engine/model/parts.js";
+import type { Architecture } from "../../engine/model/types.js";
 import type { Draft } from "../format.js";
 import { fitsInt8, INT8_GROUP, type Int8Values, type WeightType } from "../rounding.js";
+import { blockOf, GGUF_FAMILIES } from "./families.js";
 import type { GgufTensor } from "./header.js";
 
-const NAMES: Record<string, string> = {
+/** By the end of a module's name. Two names split the tensor's rows between them. */
+const NAMES: Record<string, string | string[]> = {
   embed_tokens: "token_embd",
-  norm: "output_norm",
+  "model.norm": "output_norm",
   lm_head: "output",
   input_layernorm: "attn_norm",
   post_attention_layernorm: "ffn_norm",
@@ -21,6 +26,44 @@ const NAMES: Record<string, string> = {
   gate_proj: "ffn_gate",
   up_proj: "ffn_up",
   down_proj: "ffn_down",
+  // Phi and Granite 4
+  qkv_proj: "attn_qkv",
+  gate_up_proj: "ffn_up",
+  input_linear: ["ffn_gate", "ffn_up"],
+  output_linear: "ffn_down",
+  // Gemma
+  pre_feedforward_layernorm: "ffn_norm",
+  post_feedforward_layernorm: "post_ffw_norm",
+  embed_tokens_per_layer: "per_layer_token_embd",
+  per_layer_model_projection: "per_layer_model_proj",
+  per_layer_projection_norm: "per_layer_proj_norm",
+  per_layer_input_gate: "inp_gate",
+  per_layer_projection: "proj",
+  post_per_layer_input_norm: "post_norm",
+  layer_scalar: "layer_output_scale.weight",
+  // LFM2
+  embedding_norm: "token_embd_norm",
+  operator_norm: "attn_norm",
+  ffn_norm: "ffn_norm",
+  q_layernorm: "attn_q_norm",
+  k_layernorm: "attn_k_norm",
+  "self_attn.out_proj": "attn_output",
+  "conv.conv": "shortconv.conv",
+  "conv.in_proj": "shortconv.in_proj",
+  "conv.out_proj": "shortconv.out_proj",
+  w1: "ffn_gate",
+  w2: "ffn_down",
+  w3: "ffn_up",
+  // Qwen3.5
+  in_proj_qkv: "attn_qkv",
+  in_proj_z: "attn_gate",
+  in_proj_a: "ssm_alpha",
+  in_proj_b: "ssm_beta",
+  conv1d: "ssm_conv1d",
+  A_log: "ssm_a",
+  dt_bias: "ssm_dt.bias",
+  "linear_attn.norm": "ssm_norm",
+  "linear_attn.out_proj": "ssm_out",
 };
 
 export interface PendingTensor extends GgufTensor {
@@ -41,43 +84,101 @@ function q8Bytes({ data, scales }: Int8Values): Uint8Array {
   return bytes;
 }
 
-/** Interleaves the two halves of each head's rows. */
-function interleaved(bytes: Uint8Array, rows: number, headDim: number): Uint8Array {
-  const result = new Uint8Array(bytes.length);
-  const [width, half] = [bytes.length / rows, headDim / 2];
-  for (let row = 0; row < rows; row++) {
-    const inHead = row % headDim;
-    const to = row - inHead + 2 * (inHead % half) + Math.floor(inHead / half);
-    result.set(bytes.subarray(row * width, (row + 1) * width), to * width);
-  }
+/** A new order for some equal parts of a tensor: place `i` of `count` gets the part `from(i)`. */
+interface Order {
+  count: number;
+  from(place: number): number;
+}
+
+/** The two halves of each head's rows take turns. */
+function interleaving(count: number, headDim: number): Order {
+  return { count, from: (row) => row - (row % headDim) + (row % 2) * (headDim / 2) + ((row % headDim) >> 1) };
+}
+
+/** In `transformers` the value heads of one key head lie together. In llama.cpp they come round with the key heads. */
+function deltaOrder(name: string, { shape }: TensorLayout, delta: DeltaNet): Order | undefined {
+  const { heads, keyHeads, valueDim } = delta;
+  if (heads === keyHeads || !/^(attn_(qkv|gate)|ssm_(?!norm))/.test(name)) return undefined;
+  const head = (place: number) => (place % keyHeads) * (heads / keyHeads) + Math.floor(place / keyHeads);
+  if (name === "ssm_out") return { count: shape[0]! * heads, from: (i) => i - (i % heads) + head(i % heads) };
+  const first = shape[0] === channelsOf(delta) ? shape[0] - heads * valueDim : 0;
+  const size = (shape[0]! - first) / heads;
+  const from = (row: number) =>
+    row < first ? row : first + head(Math.floor((row - first) / size)) * size + ((row - first) % size);
+  return { count: shape[0]!, from };
+}
+
+function reordered(bytes: Uint8Array, { count, from }: Order): Uint8Array {
+  const [result, width] = [new Uint8Array(bytes.length), bytes.length / count];
+  for (let i = 0; i < count; i++) result.set(bytes.subarray(from(i) * width, (from(i) + 1) * width), i * width);
   return result;
 }
 
-function pending(layout: TensorLayout, { model, weights, dtype: wanted }: Draft<WeightType>): PendingTensor {
-  const { family } = model.architecture;
-  const { headDim } = attentionsOf(model.architecture)[0]!;
-  const { shape } = layout;
-  const [module, kind] = layout.name.split(".").slice(-2) as [string, string];
-  const layer = /^model\.layers\.(\d+)\./.exec(layout.name)?.[1];
-  // llama.cpp takes gains and biases in fp32 only.
-  const dtype = shape.length === 1 || (wanted === "int8" && !fitsInt8(shape)) ? "f32" : wanted;
-  // In this family llama.cpp rotates neighbours, where transformers pairs the two halves of a head.
-  const isRotated = family === "llama" && ["q_proj", "k_proj"].includes(module);
-  async function* parts() {
-    for await (const values of weights.blocks(layout, dtype, headDim)) {
-      const bytes = values.dtype === "int8" ? q8Bytes(values) : bytesOf(values);
-      yield isRotated ? interleaved(bytes, values.data.length / (shape[1] ?? 1), headDim) : bytes;
-    }
+/** What a checkpoint leaves for its reader to add to each of its gains. */
+function offsetsOf(architecture: Architecture): Map<string, number | undefined> {
+  const vectors = blocksOf(architecture).flatMap(({ norm, postNorm, vectors = {} }) => [
+    norm ?? [],
+    postNorm ?? [],
+    ...Object.values(vectors),
+  ]);
+  return new Map([architecture.finalNorm, ...vectors.flat()].map(({ name, plus }) => [name, plus]));
+}
+
+function pending(
+  layout: TensorLayout,
+  { model, weights, dtype: wanted }: Draft<WeightType>,
+  plus = 0,
+): PendingTensor[] {
+  const { architecture } = model;
+  const family = GGUF_FAMILIES[architecture.family]!;
+  const [, layer, owner, module, kind = ""] = /^(?:model\.layers\.(\d+)\.)?(?:(\w+)\.)??(\w+)(\.weight|\.bias)?$/.exec(
+    layout.name,
+  )!;
+  const isPostNorm = family.hasPostNorm && module === "post_attention_layernorm";
+  const names = [isPostNorm ? "post_attention_norm" : (NAMES[`${owner}.${module}`] ?? NAMES[module!]!)].flat();
+  const name = names[0]!;
+
+  const delta = owner === "linear_attn" ? blockOf<DeltaNet>(architecture, "deltaNet") : undefined;
+  const isRotated = family.isInterleaved && ["attn_q", "attn_k"].includes(name);
+  const order = isRotated
+    ? interleaving(layout.shape[0]!, attentionsOf(architecture)[0]!.headDim)
+    : delta && deltaOrder(name, layout, delta);
+  // llama.cpp takes only matrices in other types than fp32, and whole groups of int8 must move together.
+  const groups = name === "ssm_out" ? [1, delta!.valueDim] : layout.shape;
+  const dtype = layout.shape.length !== 2 || (wanted === "int8" && !fitsInt8(groups)) ? "f32" : wanted;
+  const change = name === "ssm_a" ? (value: number) => -Math.exp(value) : plus && ((value: number) => value + plus);
+
+  async function* blocks() {
+    // A convolution's taps have a third axis, of size 1.
+    if (layout.shape.length > 2) yield bytesOf({ dtype: "f32", data: widen(await model.tensors.read(layout.name)) });
+    else
+      for await (const values of weights.blocks(layout, dtype)) {
+        if (values.dtype === "int8") yield q8Bytes(values);
+        else yield bytesOf(change ? { dtype: "f32", data: widen(values).map(change) } : values);
+      }
   }
-  return {
-    name: `${layer === undefined ? "" : `blk.${layer}.`}${NAMES[module]}.${kind}`,
+  let whole: Uint8Array | undefined;
+  async function* share(part: number) {
+    if (part === 0) {
+      const copies: Uint8Array[] = [];
+      for await (const bytes of blocks()) copies.push(new Uint8Array(bytes));
+      whole = order ? reordered(Buffer.concat(copies), order) : Buffer.concat(copies);
+    }
+    const size = whole!.length / names.length;
+    yield whole!.subarray(part * size, (part + 1) * size);
+    if (part === names.length - 1) whole = undefined;
+  }
+  const [rows, ...rest] = layout.shape;
+  return names.map((each, part) => ({
+    name: `${layer === undefined ? "" : `blk.${layer}.`}${each}${kind}`,
     dtype,
-    shape,
-    parts: parts(),
-  };
+    shape: [rows! / names.length, ...rest.slice(-1)],
+    parts: order || names.length > 1 ? share(part) : blocks(),
+  }));
 }
 
 /** Nothing is read until a tensor's parts are. A tied model has no head, and llama.cpp then uses the embedding. */
 export function ggufTensors(draft: Draft<WeightType>): PendingTensor[] {
-  return draft.model.tensors.layouts.map((layout) => pending(layout, draft));
+  const offsets = offsetsOf(draft.model.architecture);
+  return draft.model.tensors.layouts.flatMap((layout) => pending(layout, draft, offsets.get(layout.name)));
 }

@@ -11,12 +11,25 @@ import { as, type Metadata } from "./header.js";
 const wordsWith = (numbers: string) =>
   String.raw`(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|${numbers}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`;
 
+/** Words that break where their case changes. */
+function casedWords(ending: string, numbers: string): string {
+  const [lead, upper, lower] = [
+    String.raw`[^\r\n\p{L}\p{N}]?`,
+    String.raw`[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]`,
+    String.raw`[\p{Ll}\p{Lm}\p{Lo}\p{M}]`,
+  ];
+  return String.raw`${lead}${upper}*${lower}+${ending}|${lead}${upper}+${lower}*${ending}|${numbers}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+`;
+}
+
 /** llama.cpp's names for byte-level tokenizers, with the patterns that split their text into words. */
 const BYTE_LEVEL_KINDS = {
   "gpt-2": [BYTE_LEVEL_WORDS],
   smollm: ["\\p{N}", BYTE_LEVEL_WORDS],
   qwen2: [wordsWith("\\p{N}")],
+  qwen35: [wordsWith("\\p{N}").replace("?\\p{L}+", "?[\\p{L}\\p{M}]+").replace("[^\\s\\p{L}", "[^\\s\\p{L}\\p{M}")],
   "llama-bpe": [wordsWith("\\p{N}{1,3}")],
+  tekken: [casedWords("", "\\p{N}")],
+  "gpt-4o": [casedWords("(?i:'s|'t|'re|'ve|'m|'ll|'d)?", "\\p{N}{1,3}")],
 };
 
 const TOKEN_TYPES = { normal: 1, control: 3, added: 4, unused: 5, byte: 6 };
@@ -26,6 +39,7 @@ const schema = tokenizerSchema.extend({
     vocab: z.record(z.string(), z.int().nonnegative()),
     merges: z.array(z.union([z.string(), z.tuple([z.string(), z.string()]).transform((pair) => pair.join(" "))])),
     byte_fallback: z.boolean().nullish(),
+    ignore_merges: z.boolean().nullish(),
     unk_token: z.string().nullish(),
   }),
 });
@@ -37,22 +51,34 @@ function byteLevel({ pre_tokenizer, normalizer, model }: TokenizerJson): Metadat
   const [name] = Object.entries(BYTE_LEVEL_KINDS).find(([, known]) => known.join("\n") === patterns) ?? [];
   // llama.cpp normalises nothing. Nearly all text is in NFC already.
   if (!byteLevel || !name || (normalizer && normalizer.type !== "NFC")) return undefined;
+  // Under the name "llama-bpe", a word that is a token is taken whole, whatever the merges would make of it.
   return {
     "tokenizer.ggml.model": as.text("gpt2"),
-    "tokenizer.ggml.pre": as.text(name),
+    "tokenizer.ggml.pre": as.text(name === "llama-bpe" && !model.ignore_merges ? "dbrx" : name),
     "tokenizer.ggml.merges": as.texts(model.merges),
   };
 }
 
-/** Llama 2's kind. llama.cpp merges the pair that gives the highest score, so a token's score is minus its merge's rank. */
-function sentencePiece({ pre_tokenizer, normalizer, model }: TokenizerJson, tokens: string[]): Metadata | undefined {
+/** Llama 2's and Gemma's kind. llama.cpp merges the pair that gives the highest score, so a token's score is minus its merge's rank. */
+function sentencePiece(
+  { pre_tokenizer, normalizer, model }: TokenizerJson,
+  tokens: string[],
+  family: string,
+): Metadata | undefined {
   const isPrefixed =
     !pre_tokenizer && (normalizer?.normalizers as { type: string }[] | undefined)?.[0]?.type === "Prepend";
   const isWhole = !normalizer && pre_tokenizer?.type === "Metaspace" && pre_tokenizer.split === false;
-  if (!model.byte_fallback || !(isPrefixed || isWhole)) return undefined;
+  const isGemma =
+    normalizer?.type === "Replace" && (pre_tokenizer?.behavior ?? "MergedWithPrevious") === "MergedWithPrevious";
+  if (!model.byte_fallback || !(isPrefixed || isWhole || isGemma)) return undefined;
   const ranks = new Map(model.merges.map((merge, rank) => [merge.replace(" ", ""), rank] as const).reverse());
   return {
     "tokenizer.ggml.model": as.text("llama"),
+    ...(isGemma &&
+      family === "gemma4_text" && {
+        "tokenizer.ggml.model": as.text("gemma4"),
+        "tokenizer.ggml.merges": as.texts(model.merges),
+      }),
     "tokenizer.ggml.scores": as.f32s(tokens.map((token) => -(ranks.get(token) ?? model.merges.length))),
     "tokenizer.ggml.add_space_prefix": as.bool(isPrefixed || pre_tokenizer?.prepend_scheme === "always"),
     "tokenizer.ggml.unknown_token_id": as.u32(model.vocab[model.unk_token ?? ""]),
@@ -60,7 +86,7 @@ function sentencePiece({ pre_tokenizer, normalizer, model }: TokenizerJson, toke
 }
 
 /** Each of the model's ids as a token and its type. */
-function tokenTable({ model, added_tokens }: TokenizerJson, { architecture, stopTokens }: ModelFiles) {
+function tokenTable({ model, added_tokens }: TokenizerJson, { architecture, stopTokens, chat }: ModelFiles) {
   const tokens = Array.from({ length: architecture.vocab }, (_, id) => `[PAD${id}]`);
   const types = tokens.map(() => TOKEN_TYPES.unused);
   for (const [token, id] of Object.entries(model.vocab)) {
@@ -69,7 +95,11 @@ function tokenTable({ model, added_tokens }: TokenizerJson, { architecture, stop
   }
   for (const { id, content, special } of added_tokens) {
     tokens[id] = content;
-    types[id] = special || stopTokens.includes(id) ? TOKEN_TYPES.control : TOKEN_TYPES.added;
+    // llama.cpp leaves a control token out of a reply's text, and would then find no calls or thinking in it.
+    types[id] =
+      (special && !chat.replyMarks.includes(content)) || stopTokens.includes(id)
+        ? TOKEN_TYPES.control
+        : TOKEN_TYPES.added;
   }
   return { tokens, types };
 }
@@ -78,9 +108,9 @@ export async function vocabularyOf(model: ModelFiles): Promise<Metadata> {
   const path = join(model.dir, FILES.tokenizer);
   const json = await readTokenizer(schema, model.dir, model.architecture.vocab);
   const { tokens, types } = tokenTable(json, model);
-  const kind = byteLevel(json) ?? sentencePiece(json, tokens);
+  const kind = byteLevel(json) ?? sentencePiece(json, tokens, model.architecture.family);
   if (!kind) {
-    const advice = "GGUF takes the tokenizers of Qwen, SmolLM, GPT-2, Llama 2 and Llama 3. Export as hf or onnx.";
+    const advice = "llama.cpp knows only the tokenizers of published families. Export as hf.";
     throw unsupported(path, "this way of splitting text", advice);
   }
   const { endOfTurn, stopTokens, template } = model.chat;
