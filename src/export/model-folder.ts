@@ -14,11 +14,18 @@ import type { Source } from "./format.js";
 
 const TORCH_TYPES = { bf16: "bfloat16", f16: "float16", f32: "float32" } as const;
 
-export async function modelConfig(model: ModelFiles, dtype: StoredType): Promise<object> {
+/** JavaScript writes 30.0 as 30, and `transformers` refuses an int where it expects a float. */
+function withFloatsOf(source: string, text: string): string {
+  const floats = new Set(Array.from(source.matchAll(/"(\w+)"\s*:\s*-?\d+[.eE]/g), ([, key]) => key));
+  return text.replace(/^\s*"(\w+)": -?\d+(?=,?$)/gm, (line, key) => (floats.has(key) ? `${line}.0` : line));
+}
+
+/** The text of `config.json`, with the keys of `more`. */
+export async function modelConfig(model: ModelFiles, dtype: StoredType, more: object = {}): Promise<string> {
   const path = join(model.dir, FILES.config);
   const config = textConfig(await readJsonFile(path), path);
   const hasTwoRopes = model.architecture.family.startsWith("gemma");
-  return {
+  const text = jsonText({
     ...config,
     // Version 4 ignores `rope_parameters`, and would run with the default frequencies.
     ...(!hasTwoRopes && { rope_parameters: undefined, ...portableRope(config, path) }),
@@ -27,7 +34,9 @@ export async function modelConfig(model: ModelFiles, dtype: StoredType): Promise
     // These point at files of the base that an export does not have.
     auto_map: undefined,
     "transformers.js_config": undefined,
-  };
+    ...more,
+  });
+  return withFloatsOf(await readTextFile(path), text);
 }
 
 /** A model is scored on its likeliest tokens, so none of the base's sampling settings or penalties is kept. */

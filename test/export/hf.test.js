@@ -157,3 +157,11 @@ test("a bad adapter or setting leaves an earlier export as it was", async () => 
   assert.deepEqual(contents(out), before);
   assert.deepEqual(readdirSync(dirname(out)), ["export"]);
 });
+
+test("a float in the config stays a float, as transformers refuses an int in its place", async () => {
+  const dir = await tinyFolder({ config: { attention_dropout: 0, final_logit_softcapping: 30 } });
+  const path = join(dir, "config.json");
+  writeFileSync(path, readFileSync(path, "utf8").replace(/(dropout|softcapping)": \d+/g, "$&.0"));
+  const text = readFileSync(join((await exported(await openModelFolder(dir))).out, "config.json"), "utf8");
+  for (const line of [/dropout": 0\.0,/, /softcapping": 30\.0,/, /"hidden_size": 64,/]) assert.match(text, line);
+});

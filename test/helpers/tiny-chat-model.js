@@ -94,9 +94,10 @@ export function tinyConfig({
 }
 
 /** Norm gains near 1, small biases, and matrices that keep a unit input at unit size. */
-function randomValues(name, [rows, cols], seed) {
+function randomValues(name, [rows, ...rest], seed) {
+  const cols = rest.at(-1);
   const random = randomStream([seed, name]);
-  const centre = name.includes("norm") ? 1 : 0;
+  const centre = /norm|scalar/.test(name) ? 1 : 0;
   const reach = cols ? Math.sqrt(3 / cols) : 0.25;
   return Float32Array.from({ length: rows * (cols ?? 1) }, () => centre + reach * (2 * random() - 1));
 }

@@ -81,7 +81,7 @@ const CASES = [
       use_double_wide_mlp: true,
       hidden_size_per_layer_input: 32,
       vocab_size_per_layer_input: 272,
-      final_logit_softcapping: 5,
+      final_logit_softcapping: 5.5,
     },
   },
   { family: "lfm2", layers: 3, config: { layer_types: ["conv", FULL, "conv"], block_auto_adjust_ff_dim: false } },
@@ -99,6 +99,8 @@ const CASES = [
     },
   },
 ];
+
+const TOKENS = [...Buffer.from("Forty-two.")];
 
 const exported = async (model, name, adapter) => {
   const out = join(scratchFolder(), "export");
@@ -128,8 +130,6 @@ before(async () => {
   for (const each of CASES)
     [each.expected, each.base, each.inHf] = results.splice(0, 3).map(({ logProbs }) => logProbs);
 });
-
-const TOKENS = [...Buffer.from("Forty-two.")];
 
 for (const each of CASES) {
   test(`${each.family}: transformers runs hf, and llama.cpp runs gguf`, async (t) => {

@@ -226,7 +226,8 @@ test("llama.cpp and Transformers.js split text as training did, with each kind o
       ...JSON.parse(
         JSON.stringify(tinyTokenizerJson())
           .replace(/"e( ?)r"/g, (_, gap) => `"1${gap}2"`)
-          .replace(/"s( ?)t"/g, (_, gap) => `"3${gap}4"`),
+          .replace(/"s( ?)t"/g, (_, gap) => `"3${gap}4"`)
+          .replace('"type":"BPE"', '$&,"ignore_merges":true'),
       ),
       pre_tokenizer: JSON.parse(JSON.stringify(qwen3.pre_tokenizer).replace("|\\\\p{N}|", "|\\\\p{N}{1,3}|")),
     },

@@ -7,7 +7,6 @@ import { openModelFolder } from "../../engine/model/files/open.js";
 import { writeSafetensors } from "../../engine/model/files/safetensors.js";
 import { bytesOf, type StoredType } from "../../engine/model/files/values.js";
 import type { StoredTensors } from "../../engine/model/files/weights.js";
-import { jsonText } from "../../support/files.js";
 import { fenced } from "../card.js";
 import { type Format, misread } from "../format.js";
 import { blocksOf } from "../merged-weights.js";
@@ -49,7 +48,7 @@ export const hf: Format<StoredType> = {
         yield values;
       }
     });
-    await writeFile(join(dir, FILES.config), jsonText(await modelConfig(model, dtype)));
+    await writeFile(join(dir, FILES.config), await modelConfig(model, dtype));
     await writeTextFiles(dir, draft);
     return async () => {
       const written = await openModelFolder(dir);

@@ -7,7 +7,7 @@ import { readJsonWith } from "../../engine/model/files/json.js";
 import { FILES } from "../../engine/model/files/names.js";
 import { ONNX_GRAPHS, type OnnxFiles, openOnnx } from "../../engine/model/files/onnx.js";
 import { flatten, tokenizerSchema } from "../../engine/text/tokenizer.js";
-import { jsonText, readJsonFile } from "../../support/files.js";
+import { readJsonFile } from "../../support/files.js";
 import { fenced } from "../card.js";
 import type { Format } from "../format.js";
 import { modelConfig, TEXT_FILES, TEXT_MARK, writeTextFiles } from "../model-folder.js";
@@ -67,7 +67,7 @@ export const onnx: Format = {
     buildDecoder(graph, weights, model.architecture);
     await writeFile(join(dir, names.graph), await graph.encode());
     const forLibrary = { "transformers.js_config": { dtype: names.dtype, use_external_data_format: true } };
-    await writeFile(join(dir, FILES.config), jsonText({ ...(await modelConfig(model, "f32")), ...forLibrary }));
+    await writeFile(join(dir, FILES.config), await modelConfig(model, "f32", forLibrary));
     await writeTextFiles(dir, draft);
     await respellTokenizer(dir);
     return async () => {
