@@ -133,17 +133,24 @@ struct AdamWSettings {
   float rate, beta1, beta2, eps, weight_decay, correction1, correction2, max_norm;
 };
 
-RL_SHARED void adamw_update(const AdamWSettings& s, float norm, float& param, float& grad, float& mean,
-                            float& variance) {
+RL_SHARED float square_root(float value) { return sqrtf(value); }
+
+template <class V> RL_SHARED V square_root(V lanes) {
+  for (size_t i = 0; i < sizeof(V) / sizeof(float); i++) lanes[i] = sqrtf(lanes[i]);
+  return lanes;
+}
+
+template <class V>
+RL_SHARED void adamw_update(const AdamWSettings& s, float norm, V& param, V& grad, V& mean, V& variance) {
   if (is_finite(norm)) {
     const float clip = s.max_norm / (norm + 1e-6f);
-    const float g = clip < 1 ? grad * clip : grad;
+    const V g = clip < 1 ? grad * clip : grad;
     mean = s.beta1 * mean + (1 - s.beta1) * g;
     variance = s.beta2 * variance + (1 - s.beta2) * g * g;
     param = param * (1 - s.rate * s.weight_decay) -
-            s.rate / s.correction1 * mean / (sqrtf(variance / s.correction2) + s.eps);
+            s.rate / s.correction1 * mean / (square_root(variance / s.correction2) + s.eps);
   }
-  grad = 0;
+  grad = V{};
 }
 
 }  // namespace rl

@@ -35,6 +35,8 @@ template <class T> void run_chunk(Pool& pool, const LogProbs& op, int64_t first,
     const float chosen = row[target];
     T* gradient = op.d_hidden ? reinterpret_cast<T*>(row) : nullptr;
     const auto keep = [=](int64_t v, int n, Vec weights) {
+      // The next row's first pass only finds its largest logit, and would wait on memory.
+      __builtin_prefetch(row + vocab + v, 0, 2);
       if (gradient) store(gradient + v, cap > 0 ? weights * cap_slope(load(row + v, n), cap) : weights, n);
     };
     const Softmax softmax(row, vocab, *op.temperature.row<float>(), [](int64_t, double) {}, keep);

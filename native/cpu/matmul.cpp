@@ -2,6 +2,8 @@
 // row of it. A panel's sums wait in fp32 until every slice and term is in, and are then written out.
 #include "matmul.h"
 
+#include <numeric>
+
 #include "kernels.h"
 #include "quantised.h"
 #include "weights.h"
@@ -11,6 +13,8 @@ namespace {
 
 // What a task keeps of A, and the depth of a panel that has to be rewritten before use.
 constexpr int64_t kSliceFloats = 72 * 1024, kPanelDepth = 768;
+// The depth of a panel that is read where it lies. It has to fit in L2 beside the next one.
+constexpr int64_t kStreamDepth = 128 * 1024 / kPanelCols;
 // The most rows in a task, and the most columns whose sums wait for another slice.
 constexpr int64_t kMostRows = kPairDot ? 192 : 96, kWaitingCols = kPairDot ? 640 : 768, kDepthUnit = 64;
 // A quantised panel is expanded in pieces that stay in L1.
@@ -40,7 +44,7 @@ struct Plan {
     const int64_t block_rows = ceil_div(rows, row_blocks);
     const int64_t fits = kSliceFloats * (as_pairs ? 2 : 1) / block_rows / kDepthUnit * kDepthUnit;
     // In a sum over tokens, B's rows are often a power of two apart, and then the caches hold few of them.
-    const int64_t deepest = a.is_transposed ? (kPairDot ? 128 : 64) : reads_in_place ? fits : kPanelDepth;
+    const int64_t deepest = a.is_transposed ? (kPairDot ? 128 : 64) : reads_in_place ? kStreamDepth : kPanelDepth;
     depth = b.rows();
     slices = ceil_div(depth, std::min(fits, deepest));
     panels = ceil_div(product.out.cols(), kPanelCols);
@@ -113,7 +117,7 @@ class Task {
         block.accumulate = slice > 0 || add_updates(updates, cols);
         block.ahead = upcoming;
         const bool is_direct = is_last && aim_at_output(block, cols);
-        fetch_during(block, slice, depth, cols);
+        if (cols.size <= kPanelCols) fetch_during(block, slice, depth, cols);
         with_type(product_.b.tensor.type, [&](auto type) { add<decltype(type)>(block, depth, cols); });
         for (int64_t col = cols.first; is_last && !is_direct && col < cols.end(); col += kPanelCols)
           with_type(product_.out.tensor.type, [&](auto type) { write<decltype(type)>(sums_at(col, cols.first), col); });
@@ -144,11 +148,12 @@ class Task {
     return {first, std::min(update.b.cols(), cols.end() - update.column) - first};
   }
 
-  // The rows of a slice may be a power of two apart, so one that is to stay in the cache is copied.
   bool reads_in_place(const View& a, Range depth) const {
     const int64_t per_word = plan_.as_pairs ? 2 : 1;
+    // If the rows of a slice are a large power of two apart, they fall in few of L2's sets, and do not stay there.
+    const bool stays = std::gcd(a.tensor.cols, 16384 * per_word) <= 2 * depth.size || cols_.size <= kPanelCols;
     return !a.is_transposed && element_bytes(a.tensor.type) * per_word == 4 && depth.size % kCodeRun == 0 &&
-           (a.tensor.cols | a.first_col) % per_word == 0 && (depth.size == a.cols() || cols_.size <= kPanelCols);
+           (a.tensor.cols | a.first_col) % per_word == 0 && stays;
   }
 
   // A slice of A, as fp32 or as pairs of bf16. If it has to be copied, it takes some `room`, and zeros follow each row.
@@ -228,7 +233,7 @@ class Task {
       block.ahead = panel_of(product_.b, plan_.slice(slice + 1), step_at(cols_.first));
     if (is_last) {
       if (!block.out.start) block.soon[0] = product_.out.region(rows_at(cols.first), cols);
-    } else if (!product_.a.is_transposed && cols_.size > kPanelCols) {
+    } else if (!product_.a.is_transposed && !reads_in_place(product_.a, depth)) {
       const Range rows =
           share(rows_.size, 1, ceil_div(cols_.size, kPanelCols), (cols.first - cols_.first) / kPanelCols);
       block.soon[0] = product_.a.region({rows_.first + rows.first, rows.size}, plan_.slice(slice + 1));
@@ -247,7 +252,7 @@ class Task {
   // drain while the next tile runs.
   bool aim_at_output(Block& block, Range cols) const {
     const Product& p = product_;
-    if (p.scale != 1 || p.bias || p.accumulate || cols.size != kPanelCols) return false;
+    if (!kSendsOutput || p.scale != 1 || p.bias || p.accumulate || cols.size != kPanelCols) return false;
     if (p.b.tensor.code_bits && p.b.is_transposed) return false;
     const Range rows = rows_at(cols.first);
     block.out = {const_cast<void*>(p.out.region(rows, cols).start), p.out.tensor.cols,
@@ -289,7 +294,22 @@ class Task {
     block.b = packed_at<T>(weight, cols.first, depth.first);
     block.b_panel = kPanelCols * round_up(weight.cols, 32) * sizeof(T);
     block.steps = ceil_div(depth.size, kPerWord<T>);
-    cols.size > kPanelCols ? multiply_panels(block, cols.size / kPanelCols) : multiply<kPanelsOf<T>>(block);
+    if (cols.size > kPanelCols) return multiply_panels(block, cols.size / kPanelCols);
+    // Two short tiles wait on memory, which streams faster if both take each few lines while those are in L1.
+    if (plan_.as_pairs && block.rows > kTileRows && block.rows < 2 * kTileRows - 1) {
+      constexpr int64_t kSteps = 32, kBytes = kSteps * kPanelCols * sizeof(float);
+      const auto out = std::exchange(block.out, {});
+      for (int64_t left = block.steps; left > 0; left -= kSteps) {
+        const char* b = static_cast<const char*>(block.b);
+        block.steps = std::min(left, kSteps);
+        block.ahead = {b + 2 * kBytes, 1, kBytes};
+        if (left <= kSteps) block.out = out;
+        multiply<kPanelsOf<T>>(block);
+        block.advance(b + kBytes, kSteps);
+      }
+      return;
+    }
+    multiply<kPanelsOf<T>>(block);
   }
 
   // Makes `kLanes` outputs of a packed panel into the steps of B from `n` on.
@@ -315,10 +335,7 @@ class Task {
       expand_panel(b_, weight, col, k, size);
       block.steps = ceil_div(size, 2);
       multiply<Form::pairs>(block);
-      block.a += kPairDot ? size / 2 : size;
-      block.accumulate = true;
-      block.ahead = {};
-      for (Region& region : block.soon) region = {};
+      block.advance(b_, kPairDot ? size / 2 : size);
     }
   }
 
@@ -374,6 +391,7 @@ class Task {
 }  // namespace
 
 void matmul(Pool& pool, const std::vector<Product>& products, const Product* next) {
+  if (products.empty()) return;
   std::vector<Plan> plans;
   int64_t tasks = 0;
   for (const Product& product : products) tasks += plans.emplace_back(product, pool.threads()).tasks;
@@ -382,7 +400,8 @@ void matmul(Pool& pool, const std::vector<Product>& products, const Product* nex
     return Region{first, 1, int64_t(count * sizeof *first) + 63};
   };
   const Region orders[] = {lines_of(products.data(), products.size()), lines_of(plans.data(), plans.size()),
-                           lines_of(next, next != nullptr)};
+                           lines_of(next, next != nullptr),
+                           lines_of(products[0].updates.data(), products[0].updates.size())};
   pool.run(tasks, Task::kFloats,
            [=, &pool, products = products.data(), plans = plans.data()](int64_t index, float* memory) {
              for (Region region : orders) region.fetch(region.lines());

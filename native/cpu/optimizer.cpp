@@ -32,7 +32,12 @@ void run(Pool& pool, const AdamW& op) {
   float *params = op.params.row<float>(), *grad = op.grad.row<float>();
   float *mean = op.mean.row<float>(), *variance = op.variance.row<float>();
   for_pieces(pool, op.params.cols, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; i++) adamw_update(settings, norm, params[i], grad[i], mean[i], variance[i]);
+    for_lanes(end - begin, [&](int64_t lane, int n) {
+      const int64_t i = begin + lane;
+      Vec p = load(params + i, n), g = load(grad + i, n), m = load(mean + i, n), v = load(variance + i, n);
+      adamw_update(settings, norm, p, g, m, v);
+      store(params + i, p, n), store(grad + i, g, n), store(mean + i, m, n), store(variance + i, v, n);
+    });
   });
 }
 

@@ -58,7 +58,7 @@ void Pool::dispatch(int64_t count, const void* context, Call call) {
   if (count == 1) return call(context, 0, seats_[0].scratch.get(0));
   const int seats = int(std::min<int64_t>(count, threads()));
   const uint64_t job = (notice_ >> kSeatBits) + 1;
-  context_ = context;
+  context_.store(context, std::memory_order_relaxed);
   call_ = call;
   count_ = count;
   if (count > seats) next_task_ = seats;
@@ -74,7 +74,7 @@ void Pool::dispatch(int64_t count, const void* context, Call call) {
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }
 
-// A job cannot end while one of its seats is taken, so only then are its fields read.
+// A job cannot end while one of its seats is taken, so only then may its fields be relied on.
 void Pool::try_seat(int seat, uint64_t job, int thread) {
   std::atomic<uint64_t>& state = seats_[seat].state;
   uint64_t before = state;
@@ -101,7 +101,10 @@ void Pool::serve(int thread) {
       }
       seen = notice_;
       spins = 0;
-      if (thread < int(seen % (1 << kSeatBits))) try_seat(thread, seen >> kSeatBits, thread);
+      if (thread >= int(seen % (1 << kSeatBits))) continue;
+      // A line from a far core takes a quarter of a microsecond, so the task's come while the seat is being taken.
+      for (int line = 0; line < 5; line++) __builtin_prefetch(static_cast<const char*>(context_.load()) + 64 * line);
+      try_seat(thread, seen >> kSeatBits, thread);
     }
     std::unique_lock lock(mutex_);
     sleepers_++;

@@ -97,7 +97,7 @@ class Pool {
   int64_t scratch_floats_ = 0;
   // The latest job's number, above `kSeatBits` bits that hold how many seats it has.
   alignas(64) std::atomic<uint64_t> notice_{0};
-  const void* context_ = nullptr;
+  std::atomic<const void*> context_{nullptr};
   Call call_ = nullptr;
   int64_t count_ = 0;
   alignas(64) std::atomic<int64_t> next_task_{0};

@@ -36,13 +36,21 @@ RL_INLINE void for_pairs(const Tensor& weight, int64_t n, int64_t k, int64_t dep
   const float unit = level_unit<Bits>(Bits == 8 ? 1 / kByteFactor : 1);
   char* block = block_at(weight, n, k);
   const int64_t lane = n % kPanelCols;
+  // Passes over parts of a panel take turns at fetching the next one, so that memory is still read straight through.
+  constexpr int kParts = kTileVectors / Vectors;
+  const int64_t panel_bytes = block_at(weight, n + kPanelCols, k) - block;
+  const char* ahead = block + (kParts == 1 ? kAheadBytes : panel_bytes + panel_bytes * lane / kPanelCols);
+  const auto fetch = [&](int bytes) {
+    RL_UNROLL for (int line = 0; line < bytes; line += 64) __builtin_prefetch(ahead + line, 0, kParts == 1 ? 3 : 2);
+    ahead += bytes;
+  };
   for (int64_t done = 0, at = k % kBlockValues; done < depth; block += kPanelCols * block_bytes(Bits), at = 0) {
     Vec units[Vectors];
     RL_UNROLL for (int v = 0; v < Vectors; v++) units[v] = load(scales_of(block) + lane + v * kLanes) * unit;
-    RL_UNROLL for (int line = 0; line < 2 * kPanelCols; line += 64) __builtin_prefetch(block + kAheadBytes + line);
+    fetch(2 * Vectors * kLanes);
     for (; at < kBlockValues && done < depth; at += kCodes, done += kCodes) {
       const uint32_t* words = words_of(block) + at / kCodes * kPanelCols + lane;
-      RL_UNROLL for (int i = 0; i < Vectors * kLanes; i += 16) __builtin_prefetch(words + kAheadBytes / 4 + i);
+      fetch(4 * Vectors * kLanes);
       RL_UNROLL for (int i = 0; i < kCodes; i += 2) {
         RL_UNROLL for (int v = 0; v < Vectors; v++) {
           const Words codes = load_bits<Words>(words + v * kLanes);

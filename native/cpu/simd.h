@@ -209,7 +209,7 @@ template <class To, class From> inline void convert_scaled(To* to, const From* f
 #endif
 
 // Transposes a square of cells of `Cell` words, by swapping its off-diagonal blocks at every block size.
-template <int Cell, int Block = kLanes / 2, size_t... I>
+template <int Cell, int Block = kLanes / 2, int Smallest = Cell, size_t... I>
 RL_INLINE void transpose(Words (&rows)[kLanes / Cell], std::index_sequence<I...> lanes) {
 #pragma GCC unroll 16
   for (int i = 0; i < kLanes / Cell; i++) {
@@ -218,7 +218,7 @@ RL_INLINE void transpose(Words (&rows)[kLanes / Cell], std::index_sequence<I...>
     rows[i] = RL_SHUFFLE(a, b, (I & Block ? kLanes + I - Block : I)...);
     rows[i | Block / Cell] = RL_SHUFFLE(a, b, (I & Block ? kLanes + I : I + Block)...);
   }
-  if constexpr (Block > Cell) transpose<Cell, Block / 2>(rows, lanes);
+  if constexpr (Block > Smallest) transpose<Cell, Block / 2, Smallest>(rows, lanes);
 }
 
 // Transposes each run of four bf16 values as a 2 × 2 matrix.
@@ -228,10 +228,37 @@ template <size_t... I> RL_INLINE Words transpose_fours(Words words, std::index_s
   return Words(RL_SHUFFLE(halves, halves, ((I & ~3) | (I & 1) << 1 | (I & 2) >> 1)...));
 }
 
+#ifdef __AVX512BF16__
+// `transpose_square<2>` in half the shuffles: loads swap the largest blocks, and one shuffle does the last two steps.
+template <size_t... I>
+RL_INLINE void transpose_pairs(uint32_t* to, int64_t to_stride, const uint32_t* from, int64_t from_stride,
+                               std::index_sequence<I...>) {
+  using AllHalves = uint16_t __attribute__((vector_size(sizeof(Words))));
+  Words rows[8];
+  RL_UNROLL for (int i = 0; i < 8; i++) {
+    const uint32_t* half = from + i % 4 * from_stride + i / 4 * 8;
+    rows[i] = Words(_mm512_mask_broadcast_i64x4(_mm512_castsi256_si512(load_bits<__m256i>(half)), 0xf0,
+                                                load_bits<__m256i>(half + 4 * from_stride)));
+  }
+  transpose<2, 4, 4>(rows, std::make_index_sequence<kLanes>());
+  RL_UNROLL for (int i = 0; i < 8; i += 2) {
+    const AllHalves a = AllHalves(rows[i]), b = AllHalves(rows[i + 1]);
+    store_bits(to + i * to_stride, RL_SHUFFLE(a, b, ((I & ~7) | (I & 1) << 1 | (I & 2) >> 1 | (I & 4) << 3)...));
+    store_bits(to + (i + 1) * to_stride,
+               RL_SHUFFLE(a, b, ((I & ~7) | 4 | (I & 1) << 1 | (I & 2) >> 1 | (I & 4) << 3)...));
+  }
+}
+#endif
+
 // Copies a square of `kLanes` values a side, transposed. Strides are in words. With two values `PerWord`, a word
 // holds one column of two rows, both before and after.
 template <int PerWord = 1>
 RL_INLINE void transpose_square(void* to, int64_t to_stride, const void* from, int64_t from_stride) {
+#ifdef __AVX512BF16__
+  if constexpr (PerWord == 2)
+    return transpose_pairs(static_cast<uint32_t*>(to), to_stride, static_cast<const uint32_t*>(from), from_stride,
+                           std::make_index_sequence<2 * kLanes>());
+#endif
   Words rows[kLanes / PerWord];
 #pragma GCC unroll 16
   for (int i = 0; i < kLanes / PerWord; i++)

@@ -77,8 +77,7 @@ __attribute__((flatten)) void tile(const Block& block, int64_t row, int64_t vect
       add_outer_product(sums, a_floats, [&](int v) { return high_halves(b_words(v)); }, step);
     }
   }
-  // Only whole panels are sent to the output.
-  if constexpr (Vectors == kTileVectors) {
+  if constexpr (kSendsOutput && Vectors == kTileVectors) {
     const int64_t out_row = block.out.row;
     const auto send = [&](auto* out) {
       RL_UNROLL for (int r = 0; r < Rows; r++) {
@@ -181,7 +180,6 @@ void multiply_panels(const Block& block, int64_t panels) {
   static constexpr Tile tiles[][3] = {
       {tile<Form::pairs, 1, 2 * V>, tile<Form::pairs, 1, 3 * V>, tile<Form::pairs, 1, 4 * V>},
       {tile<Form::pairs, 2, 2 * V>, tile<Form::pairs, 2, 3 * V>}};
-  for (Region region : block.soon) region.fetch(region.lines());
   tiles[block.rows - 1][panels - 2](block, 0, 0, nullptr, 0);
 }
 

@@ -11,6 +11,9 @@ namespace rl {
 // A full tile keeps its sums, a row of B and a value of A in registers.
 constexpr int kTileRows = 6, kTileVectors = kRegisters / 8, kPanelCols = kTileVectors * kLanes;
 
+// Whether a tile can store to a product's output. With fewer registers, the code for that makes its loop spill sums.
+constexpr bool kSendsOutput = kPairDot;
+
 // How a step along the depth reads B.
 enum class Form {
   floats,  // a row of fp32
@@ -57,6 +60,15 @@ struct Block {
   } out = {};
   // For `multiply_panels`: the bytes from one panel of B to the next.
   int64_t b_panel = 0;
+
+  // Makes this the block that continues its sums, `a_words` further along A, with nothing more to fetch.
+  void advance(const void* next_b, int64_t a_words) {
+    b = next_b;
+    a += a_words;
+    accumulate = true;
+    ahead.rows = 0;
+    for (Region& region : soon) region.rows = 0;
+  }
 };
 
 template <Form F> void multiply(const Block& block);
