@@ -115,9 +115,13 @@ class Task {
       for (Range cols = step_at(cols_.first); cols.size > 0; cols = step_at(cols.end())) {
         Block block = placed(left, cols.first, cols.first);
         block.accumulate = slice > 0 || add_updates(updates, cols);
-        block.ahead = upcoming;
         const bool is_direct = is_last && aim_at_output(block, cols);
-        if (cols.size <= kPanelCols) fetch_during(block, slice, depth, cols);
+        Fetches fetches;
+        if (cols.size <= kPanelCols) {
+          fetches.ahead = upcoming;
+          note_fetches(fetches, slice, depth, cols, is_direct);
+          block.fetches = &fetches;
+        }
         with_type(product_.b.tensor.type, [&](auto type) { add<decltype(type)>(block, depth, cols); });
         for (int64_t col = cols.first; is_last && !is_direct && col < cols.end(); col += kPanelCols)
           with_type(product_.out.tensor.type, [&](auto type) { write<decltype(type)>(sums_at(col, cols.first), col); });
@@ -222,30 +226,31 @@ class Task {
     return true;
   }
 
-  // Has the block fetch what the next one reads, and where its own results go: a store that misses the cache waits for
+  // What the next block reads, and where this one's results go: a store that misses the cache waits for
   // its line as a load does.
-  void fetch_during(Block& block, int64_t slice, Range depth, Range cols) const {
+  void note_fetches(Fetches& fetches, int64_t slice, Range depth, Range cols, bool is_direct) const {
+    for (Region& region : fetches.soon) region.rows = 0;
     const Range next = step_at(cols.end());
     const bool is_last = slice == plan_.slices - 1;
     if (next.size > 0)
-      block.ahead = panel_of(product_.b, depth, next);
+      fetches.ahead = panel_of(product_.b, depth, next);
     else if (!is_last)
-      block.ahead = panel_of(product_.b, plan_.slice(slice + 1), step_at(cols_.first));
+      fetches.ahead = panel_of(product_.b, plan_.slice(slice + 1), step_at(cols_.first));
     if (is_last) {
-      if (!block.out.start) block.soon[0] = product_.out.region(rows_at(cols.first), cols);
+      if (!is_direct) fetches.soon[0] = product_.out.region(rows_at(cols.first), cols);
     } else if (!product_.a.is_transposed && !reads_in_place(product_.a, depth)) {
       const Range rows =
           share(rows_.size, 1, ceil_div(cols_.size, kPanelCols), (cols.first - cols_.first) / kPanelCols);
-      block.soon[0] = product_.a.region({rows_.first + rows.first, rows.size}, plan_.slice(slice + 1));
+      fetches.soon[0] = product_.a.region({rows_.first + rows.first, rows.size}, plan_.slice(slice + 1));
     }
     // Another core may have just written A, and the first panel meets its rows a tile at a time.
     if (cols.first == cols_.first && reads_in_place(product_.a, depth)) {
-      Region& a = block.soon[2] = product_.a.region(rows_, depth);
+      Region& a = fetches.soon[2] = product_.a.region(rows_, depth);
       a.fetch(int(2 * kTileRows * ceil_div(depth.size * element_bytes(product_.a.tensor.type), 64)));
     }
     for (const Update& update : product_.updates)
       if (slice == 0 && overlap(update, next).size > 0)
-        block.soon[1] = update.b.region({0, update.b.rows()}, overlap(update, next));
+        fetches.soon[1] = update.b.region({0, update.b.rows()}, overlap(update, next));
   }
 
   // Has the tiles store their results straight to the output, if nothing more is to be done to them. Those stores then
@@ -299,13 +304,16 @@ class Task {
     if (plan_.as_pairs && block.rows > kTileRows && block.rows < 2 * kTileRows - 1) {
       constexpr int64_t kSteps = 32, kBytes = kSteps * kPanelCols * sizeof(float);
       const auto out = std::exchange(block.out, {});
+      Fetches fetches = *block.fetches;
       for (int64_t left = block.steps; left > 0; left -= kSteps) {
         const char* b = static_cast<const char*>(block.b);
         block.steps = std::min(left, kSteps);
-        block.ahead = {b + 2 * kBytes, 1, kBytes};
+        fetches.ahead = {b + 2 * kBytes, 1, kBytes};
+        block.fetches = &fetches;
         if (left <= kSteps) block.out = out;
         multiply<kPanelsOf<T>>(block);
         block.advance(b + kBytes, kSteps);
+        for (Region& region : fetches.soon) region.rows = 0;
       }
       return;
     }

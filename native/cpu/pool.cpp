@@ -8,9 +8,10 @@
 
 namespace rl {
 
-// A decode step hands over work every few microseconds, and waking a sleeping thread takes fifty. So an idle thread
-// spins, then yields for about a millisecond, and only then sleeps.
-constexpr int kSpinsBeforeYield = 500, kSpinsBeforeSleep = 2500;
+// A decode step hands over work every few microseconds, and waking a sleeping thread takes fifty. Yielding is worse on
+// a busy machine, where the core may be gone for milliseconds. So an idle thread spins for longer than the usual wait
+// between two ops, then yields for about a millisecond, and only then sleeps.
+constexpr int kSpinsBeforeYield = 4000, kSpinsBeforeSleep = 6000;
 constexpr int kSeatBits = 16;
 
 void relax(int spins) {

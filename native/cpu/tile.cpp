@@ -157,19 +157,26 @@ template <Form F> void multiply(const Block& block) {
   // Rows are shared out evenly, as a last tile of one or two rows would wait on its own sums.
   const int tiles = ceil_div(int(block.rows), tile_rows<F>(block.vectors));
   const int short_rows = int(block.rows) / tiles, long_tiles = int(block.rows) % tiles;
-  Region regions[] = {block.ahead, block.soon[0], block.soon[1], block.soon[2]};
-  Walks walks(regions[0], tiles, int(block.steps),
+  Region regions[4];
+  int count = 0, lines[4];
+  Region ahead = block.fetches ? block.fetches->ahead : Region{};
+  Walks walks(ahead, tiles, int(block.steps),
               F == Form::floats ? 0 : int(std::min(width, block.vectors)) * kVectorBytes<F>);
-  int lines[4];
-  RL_UNROLL for (int i = 0; i < 4; i++) lines[i] = regions[i].rows > 0 ? (regions[i].lines() + tiles - 1) / tiles : 0;
+  const auto note = [&](const Region& region) {
+    if (region.rows > 0) regions[count] = region, lines[count++] = (region.lines() + tiles - 1) / tiles;
+  };
+  if (block.fetches) {
+    note(ahead);
+    for (const Region& region : block.fetches->soon) note(region);
+  }
   for (int64_t v = 0; v < block.vectors; v += width) {
     const int vectors = int(std::min(width, block.vectors - v));
     for (int64_t t = 0, row = 0; t < tiles; t++) {
-      RL_UNROLL for (int i = 0; i < 4; i++) regions[i].fetch(lines[i]);
+      for (int i = 0; i < count; i++) regions[i].fetch(lines[i]);
       const int rows = short_rows + (t < long_tiles);
       const Tile run = tile_for<F>(rows, vectors, std::make_index_sequence<kTallRows * kWideVectors>());
-      const char* ahead = walks.next();
-      run(block, row, v, ahead ? ahead : static_cast<const char*>(block.b), ahead ? walks.pace : 0);
+      const char* start = walks.next();
+      run(block, row, v, start ? start : static_cast<const char*>(block.b), start ? walks.pace : 0);
       row += rows;
     }
   }

@@ -23,8 +23,13 @@ enum class Form {
 
 // Rows of memory that will be needed soon.
 struct Region {
-  const void* start = nullptr;
-  int64_t rows = 0, row_bytes = 0, stride = 0, done = 0;
+  Region() = default;
+  Region(const void* start, int64_t rows, int64_t row_bytes, int64_t stride = 0)
+      : start(start), rows(rows), row_bytes(row_bytes), stride(stride), done(0) {}
+
+  // Left unset by default, as regions are made for every panel. `Region{}` is empty.
+  const void* start;
+  int64_t rows, row_bytes, stride, done;
 
   int lines() const { return int(rows * ceil_div(row_bytes, 64) - done / 64); }
 
@@ -35,6 +40,14 @@ struct Region {
       if ((done += 64) >= row_bytes) start = static_cast<const char*>(start) + stride, rows--, done = 0;
     }
   }
+};
+
+// What a block brings into the cache as it runs.
+struct Fetches {
+  // Fetched a little at each step, where B is bf16. What the steps cannot cover is treated as `soon`.
+  Region ahead;
+  // Fetched a little before each tile. All at once, it would fill the processor's queue of misses and stall it.
+  Region soon[3];
 };
 
 // C[rows, vectors · kLanes] = A·B, added to C if `accumulate` is set.
@@ -48,10 +61,7 @@ struct Block {
   int64_t c_row = 0;
   bool accumulate = false;
   int64_t rows = 0, vectors = 0;
-  // Fetched into the cache a little at each step, where B is bf16. What the steps cannot cover is treated as `soon`.
-  Region ahead = {};
-  // Fetched a little before each tile. All at once, it would fill the processor's queue of misses and stall it.
-  Region soon[3] = {};
+  const Fetches* fetches = nullptr;
   // If set, the block is one whole panel, and its results go here and not to C. `row` counts values.
   struct {
     void* start;
@@ -66,8 +76,7 @@ struct Block {
     b = next_b;
     a += a_words;
     accumulate = true;
-    ahead.rows = 0;
-    for (Region& region : soon) region.rows = 0;
+    fetches = nullptr;
   }
 };
 
