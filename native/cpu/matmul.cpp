@@ -108,13 +108,14 @@ class Task {
     float* room = b_ + kBFloats;
     for (size_t i = 0; i < product_.updates.size(); i++)
       updates[i] = left_of(product_.updates[i].a, {0, product_.updates[i].a.cols()}, room);
+    const bool has_begun = updates_first() && add_updates(updates, cols_);
     for (int64_t slice = 0; slice < plan_.slices; slice++) {
       const Range depth = plan_.slice(slice);
       const bool is_last = slice == plan_.slices - 1;
       const Block left = left_of(product_.a, depth, room = a_);
       for (Range cols = step_at(cols_.first); cols.size > 0; cols = step_at(cols.end())) {
         Block block = placed(left, cols.first, cols.first);
-        block.accumulate = slice > 0 || add_updates(updates, cols);
+        block.accumulate = slice > 0 || has_begun || add_updates(updates, cols);
         const bool is_direct = is_last && aim_at_output(block, cols);
         Fetches fetches;
         if (cols.size <= kPanelCols) {
@@ -184,9 +185,12 @@ class Task {
     return {std::exchange(room, room + rows_.size * stride), stride, 1};
   }
 
-  // With one slice, only the sums from column `oldest` on are kept.
+  // With few rows the time goes on reading, and an update's B is read faster in one go than a panel at a time.
+  bool updates_first() const { return rows_.size <= 8; }
+
+  // With one slice and many rows, only the sums from column `oldest` on are kept.
   float* sums_at(int64_t col, int64_t oldest) const {
-    return sums_ + (col - (plan_.slices > 1 ? cols_.first : oldest)) * rows_.size;
+    return sums_ + (col - (plan_.slices > 1 || updates_first() ? cols_.first : oldest)) * rows_.size;
   }
 
   // `left` at the panel of `col`.
@@ -249,7 +253,7 @@ class Task {
       a.fetch(int(2 * kTileRows * ceil_div(depth.size * element_bytes(product_.a.tensor.type), 64)));
     }
     for (const Update& update : product_.updates)
-      if (slice == 0 && overlap(update, next).size > 0)
+      if (slice == 0 && !updates_first() && overlap(update, next).size > 0)
         fetches.soon[1] = update.b.region({0, update.b.rows()}, overlap(update, next));
   }
 
