@@ -17,6 +17,8 @@ constexpr int64_t kSliceFloats = 72 * 1024, kPanelDepth = 768;
 constexpr int64_t kStreamDepth = 128 * 1024 / kPanelCols;
 // The most rows in a task, and the most columns whose sums wait for another slice.
 constexpr int64_t kMostRows = kPairDot ? 192 : 96, kWaitingCols = kPairDot ? 640 : 768, kDepthUnit = 64;
+// Up to this many rows, a product mostly waits for its weights.
+constexpr int64_t kFewRows = 8;
 // A quantised panel is expanded in pieces that stay in L1.
 constexpr int64_t kExpandedDepth = kPairDot ? 192 : 768;
 // The depth of all of a product's updates.
@@ -49,7 +51,9 @@ struct Plan {
     slices = ceil_div(depth, std::min(fits, deepest));
     panels = ceil_div(product.out.cols(), kPanelCols);
     // With so few rows, reading B takes most of the time, and two tasks that shared a panel would each read it.
-    pieces = a.is_transposed || block_rows <= 2 * kTileRows ? 1 : ceil_div(block_rows, kTileRows);
+    pieces = a.is_transposed || (as_pairs && b.tensor.packed && block_rows <= 2 * kTileRows)
+                 ? 1
+                 : ceil_div(block_rows, kTileRows);
     const int64_t least = ceil_div(row_blocks * panels, (slices > 1 ? kWaitingCols : 3072) / kPanelCols);
     tasks = std::min(round_up(least, threads), size());
   }
@@ -78,7 +82,8 @@ Region panel_of(const View& b, Range depth, Range cols) {
 // What a thread reads first of a product's B, or as much of that as is sure to stay in L2.
 Region start_of(const Pool& pool, const Product& product, int64_t thread) {
   const Plan plan(product, pool.threads());
-  if (thread >= plan.tasks) return {};
+  // With one or two rows, the memory is busy already.
+  if (thread >= plan.tasks || panels_at_once(product.out.rows()) > 1) return {};
   const int64_t col = plan.pieces_of(pool, thread).first / plan.pieces % plan.panels * kPanelCols;
   const Range cols{col, std::min<int64_t>(kPanelCols, product.out.cols() - col)};
   return panel_of(product.b, {0, std::min<int64_t>(plan.depth, 1536)}, cols);
@@ -186,7 +191,7 @@ class Task {
   }
 
   // With few rows the time goes on reading, and an update's B is read faster in one go than a panel at a time.
-  bool updates_first() const { return rows_.size <= 8; }
+  bool updates_first() const { return rows_.size <= kFewRows; }
 
   // With one slice and many rows, only the sums from column `oldest` on are kept.
   float* sums_at(int64_t col, int64_t oldest) const {
@@ -241,7 +246,7 @@ class Task {
     else if (!is_last)
       fetches.ahead = panel_of(product_.b, plan_.slice(slice + 1), step_at(cols_.first));
     if (is_last) {
-      if (!is_direct) fetches.soon[0] = product_.out.region(rows_at(cols.first), cols);
+      if (!is_direct && rows_.size > kFewRows) fetches.soon[0] = product_.out.region(rows_at(cols.first), cols);
     } else if (!product_.a.is_transposed && !reads_in_place(product_.a, depth)) {
       const Range rows =
           share(rows_.size, 1, ceil_div(cols_.size, kPanelCols), (cols.first - cols_.first) / kPanelCols);

@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { after, before, describe, test } from "node:test";
 import fc from "fast-check";
+import fc from "fast-check";
 import { openBackend } from "#dist/engine/device/backends.js";
 import { testBackends } from "../../helpers/backends.js";
 import { segmentsOf } from "./cases/segments.js";
@@ -104,6 +105,26 @@ function describeCpu(name, precision) {
       }
     });
   }
+
+  test("a product of any shape gives the same bytes on one thread and on many", async (t) => {
+    const many = await openBackend(name, { threads: 11 });
+    t.after(() => many.close());
+    const upTo = (max) => fc.integer({ min: 1, max });
+    // One long side at a time crosses every limit of a task, and keeps the reference cheap.
+    const sizes = fc.oneof(
+      fc.record({ T: upTo(400), K: upTo(12), N: upTo(70) }),
+      fc.record({ T: upTo(20), K: upTo(2200), N: upTo(8) }),
+      fc.record({ T: upTo(20), K: upTo(8), N: upTo(3200) }),
+    );
+    const ops = fc.constantFrom("linear", "linearBackward");
+    const property = fc.asyncProperty(ops, sizes, upTo(5), upTo(100), async (op, size, rank, percent) => {
+      const column = Math.floor(((size.N - 1) * percent) / 100);
+      const opCase = { op, settings: { ...size, rank, parts: [[column, size.N - column]] } };
+      const one = await runCase(devices[0], precision, opCase);
+      assertSameBytes(await runCase(many, precision, opCase), one, "depends on the threads");
+    });
+    await fc.assert(property, { seed: 1, numRuns: 8 });
+  });
 
   for (const op of ROW_OPS) {
     test(`a row of ${op} does not depend on its batch`, async () => {

@@ -21,6 +21,7 @@ const SHAPES = [
   { T: 1, K: 35, N: 777, rank: 4, parts: [[0, 777]] },
   { T: 47, K: 1601, N: 18, rank: 16, parts: [[0, 16]] },
   { T: 2, K: 17, N: 1610, rank: 2, parts: [[250, 1300]], bias: true },
+  { T: 9, K: 2104, N: 64, rank: 8, parts: [[0, 64]] },
   { T: 2, K: 24, N: 40, rank: 70, parts: [[0, 16], [24, 16]] },
 ];
 
