@@ -12,6 +12,7 @@
  * epochs go untimed on every side. `randomWeights` replaces a model's own, `kernels` holds every side to an instruction
  * set, `replay: false` lets each side sample its own lengths, and `firstToken` times from the command to the first token.
  * `budget` is rl-train's `memory_budget`, and a case that is `like` another is set beside that one's peers.
+ * `precision` quantises the weights of a `generate` case, which llama.cpp then has in Q8_0 or Q4_0.
  * `heldOut` cases are not for tuning, and `optional` ones run only when named in full.
  */
 import picomatch from "picomatch";
@@ -68,6 +69,8 @@ export const CASES = {
   "single-135m": single(SMALL, 256),
   "single-360m": single(MEDIUM, 128, { heldOut }),
   "single-qwen": single(QWEN, 128),
+  "single-int8": single(MEDIUM, 128, { precision: "int8", peers: ["llama.cpp"] }),
+  "single-nf4": single(MEDIUM, 128, { precision: "nf4", peers: ["llama.cpp"] }),
   "start-grpo": grpo(SMALL, 4, 8, 256, { ...FIRST_TOKEN, dataRows: 1000 }),
   "start-135m": start(SMALL),
   "start-360m": start(MEDIUM),
@@ -101,6 +104,7 @@ export function describeCase(spec) {
     SIZES[spec.work](spec),
     spec.dataRows && `${spec.dataRows} problems loaded`,
     spec.kernels && `${spec.kernels.toUpperCase()} only`,
+    spec.precision,
     spec.budget && `a memory budget of ${spec.budget} GiB`,
     spec.replay === false && "no replay",
   ]

@@ -11,13 +11,15 @@ import { projectionsOf } from "#dist/engine/model/parts.js";
 import { largest, sum } from "#dist/support/numbers.js";
 
 const VALUE_BYTES = 2;
+/** Of a projection. In the quantised forms, 64 values share a scale. */
+const WEIGHT_BYTES = { bf16: VALUE_BYTES, int8: 1 + 2 / 64, nf4: 0.5 + 2 / 64 };
 
 /**
  * A model's costs, with an adapter of `rank` on the default projections. `dense` and `lora` are operations for each token fed,
  * `head` for each token predicted, and `attention` for each pair of a query and a key. A layer whose window is shorter than
  * the `longest` sequence has its attention left out, so that a floor is never too high.
  */
-export function costsOf(architecture, rank = 0, longest = Infinity) {
+export function costsOf(architecture, rank = 0, longest = Infinity, precision = "bf16") {
   const { hidden, vocab } = architecture;
   const projections = projectionsOf(architecture);
   const attentions = attentionsOf(architecture).filter(({ window }) => (window ?? Infinity) >= longest);
@@ -28,7 +30,7 @@ export function costsOf(architecture, rank = 0, longest = Infinity) {
     lora: 2 * adapter,
     head: 2 * vocab * hidden,
     attention: 4 * sum(attentions.map(({ heads, headDim }) => heads * headDim)),
-    weightBytes: VALUE_BYTES * (weights + adapter + vocab * hidden),
+    weightBytes: WEIGHT_BYTES[precision] * weights + VALUE_BYTES * (adapter + vocab * hidden),
     keyValueBytes: VALUE_BYTES * 2 * sum(attentions.map(({ kvHeads, headDim }) => kvHeads * headDim)),
   };
 }

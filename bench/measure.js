@@ -87,7 +87,7 @@ function workDone(job, name, { lengths = lengthsOf(job.steps), tokens }) {
 /** A side's middle round by seconds a token. GRPO's figures are for one step. */
 export function summaryOf(job, architecture, name, rounds, ceilings) {
   const longest = largest(job.steps.flat().map(({ prompt, lengths }) => prompt.length + largest(lengths)));
-  const costs = costsOf(architecture, job.lora?.rank, job.tools ? Infinity : longest);
+  const costs = costsOf(architecture, job.lora?.rank, job.tools ? Infinity : longest, job.precision);
   const floorOf = job.firstToken ? samplingFloor : FLOORS[job.work];
   const summaries = rounds.map((round) => {
     const steps = job.firstToken ? [[{ ...job.steps[0][0], lengths: [1] }]] : workDone(job, name, round);

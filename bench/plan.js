@@ -124,7 +124,7 @@ async function planSampling(spec, files, source) {
 const PLANS = { grpo: planGrpo, sft: planSft, eval: planSampling, serve: planSampling, generate: planSampling };
 
 export async function planJob(spec, files, { device, threads, problems }) {
-  const { work, limit, kernels, budget, replay = true, firstToken = false } = spec;
+  const { work, limit, kernels, budget, precision, replay = true, firstToken = false } = spec;
   const common = { work, model: files.dir, device, threads, kernels, budget, seed: SEED, limit, replay, firstToken };
-  return { ...common, ...(await PLANS[work](spec, files, problems)) };
+  return { ...common, precision, ...(await PLANS[work](spec, files, problems)) };
 }

@@ -1,4 +1,7 @@
-"""Copies a model folder into a GGUF file: `to_gguf.py FOLDER FILE f16|bf16`. It knows the families in shapes.js."""
+"""Copies a model folder into a GGUF file: `to_gguf.py FOLDER FILE f16|bf16|q8_0|q4_0`.
+
+It knows the families in shapes.js.
+"""
 
 import json
 import sys
@@ -56,6 +59,10 @@ def main(folder, file, dtype):
                 writer.add_tensor(new_name, values.float().numpy())
             elif dtype == "f16":
                 writer.add_tensor(new_name, values.half().numpy())
+            elif dtype != "bf16":
+                # The head loses most by rounding, so it keeps 8 bits.
+                kind = gguf.GGMLQuantizationType[dtype.upper() if ".layers." in name else "Q8_0"]
+                writer.add_tensor(new_name, gguf.quantize(values.float().numpy(), kind), raw_dtype=kind)
             else:
                 data = values.bfloat16().view(torch.uint8).numpy()
                 writer.add_tensor(new_name, data, raw_dtype=gguf.GGMLQuantizationType.BF16)

@@ -16,7 +16,7 @@ function runWith(name, packages, args) {
   return run(join(prefix, "bin", "python"), args, { env: { HF_HUB_OFFLINE: "1" } });
 }
 
-/** The file of a copy in "f16" or "bf16". */
+/** The file of a copy in "f16", "bf16", "q8_0" or "q4_0". */
 export async function ggufCopy(model, dtype) {
   const file = (dir) => join(dir, "model.gguf");
   const fill = (dir) => runWith("gguf", GGUF, [benchPath("python/to_gguf.py"), model, file(dir), dtype]);

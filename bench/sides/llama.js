@@ -15,6 +15,8 @@ import { LLAMA_VERSION, llamaServerPath } from "./llama-build.js";
 import { fastestSettings } from "./search.js";
 
 const PARALLEL = 32;
+/** The types that stand beside each of our precisions. */
+const TYPES = { bf16: ["f16", "bf16"], int8: ["q8_0"], nf4: ["q4_0"] };
 
 /** Posts `body`, or gets if there is none. */
 async function call(socketPath, path, body) {
@@ -79,7 +81,7 @@ export const llama = {
     const job = await shallowJob();
     const some = job.steps[0].slice(0, 1.5 * PARALLEL);
     const choices = {
-      dtype: ["f16", "bf16"],
+      dtype: TYPES[job.precision ?? "bf16"],
       flashAttention: [true, false],
       unifiedCache: some.length > 1 ? [false, true] : [false],
       tokensAtOnce: some.length > 1 ? [512, 128] : [512],

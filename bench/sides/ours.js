@@ -48,9 +48,17 @@ const COMMANDS = {
     result: async (_, dir) => ({ seconds: (await readJsonFile(join(dir, "run", "summary.json"))).seconds }),
   },
   generate: {
-    args({ model, steps, limit, device, threads }) {
+    args({ model, steps, limit, device, threads, precision }) {
       const [system, prompt] = steps[0][0].messages.map(({ content }) => content);
-      const flags = { model, system, prompt, device, threads, "max-new-tokens": limit };
+      const flags = {
+        model,
+        system,
+        prompt,
+        device,
+        threads,
+        "max-new-tokens": limit,
+        ...(precision && { precision }),
+      };
       return ["generate", ...Object.entries(flags).map(([name, value]) => `--${name}=${value}`)];
     },
     result: (_job, _dir, { firstAskedAt, lastSampledAt }) => ({ seconds: lastSampledAt - firstAskedAt }),
