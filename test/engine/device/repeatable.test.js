@@ -2,7 +2,6 @@
 import assert from "node:assert/strict";
 import { after, before, describe, test } from "node:test";
 import fc from "fast-check";
-import fc from "fast-check";
 import { openBackend } from "#dist/engine/device/backends.js";
 import { testBackends } from "../../helpers/backends.js";
 import { segmentsOf } from "./cases/segments.js";
