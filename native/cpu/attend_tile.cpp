@@ -3,29 +3,10 @@
 #include <array>
 
 #include "common/ops.h"
+#include "tile.h"
 
 namespace rl::attend {
 namespace {
-
-// The operand with fewer values stays in registers, and the other passes through one.
-template <int Rows, int Vectors, class A, class B, class Step>
-RL_INLINE void add_products(Vec (&sums)[Rows][Vectors], A read_a, B read_b, Step step) {
-  if constexpr (Rows < Vectors) {
-    decltype(read_a(0)) a[Rows];
-    RL_UNROLL for (int r = 0; r < Rows; r++) a[r] = read_a(r);
-    RL_UNROLL for (int v = 0; v < Vectors; v++) {
-      const auto b = read_b(v);
-      RL_UNROLL for (int r = 0; r < Rows; r++) sums[r][v] = step(a[r], b, sums[r][v]);
-    }
-  } else {
-    decltype(read_b(0)) b[Vectors];
-    RL_UNROLL for (int v = 0; v < Vectors; v++) b[v] = read_b(v);
-    RL_UNROLL for (int r = 0; r < Rows; r++) {
-      const auto a = read_a(r);
-      RL_UNROLL for (int v = 0; v < Vectors; v++) sums[r][v] = step(a, b[v], sums[r][v]);
-    }
-  }
-}
 
 template <class S, int Rows, int Vectors>
 __attribute__((flatten)) void tile(const Product& product, const float* a, const Column* columns, float* c) {
@@ -46,16 +27,16 @@ __attribute__((flatten)) void tile(const Product& product, const float* a, const
       for (int64_t left = run->steps; left > 0; left--, a += a_step, b += b_step) {
         between_steps();
         if constexpr (sizeof(S) == 4) {
-          add_products(sums, a_floats, [&](int v) { return Vec(b_words(v)); }, step);
+          add_outer_product(sums, a_floats, [&](int v) { return Vec(b_words(v)); }, step);
         } else if constexpr (kPairDot) {
           const auto a_pairs = [&](int r) { return Words{} + load_bits<uint32_t>(a + r * a_row); };
-          add_products(sums, a_pairs, b_words, [](Words x, Words y, Vec sum) { return pair_dot(x, y, sum); });
+          add_outer_product(sums, a_pairs, b_words, [](Words x, Words y, Vec sum) { return pair_dot(x, y, sum); });
         } else {
-          add_products(sums, a_floats, [&](int v) { return low_halves(b_words(v)); }, step);
+          add_outer_product(sums, a_floats, [&](int v) { return low_halves(b_words(v)); }, step);
           a += a_step;
           // There is no register to keep B's words in, so make the compiler read them again rather than spill a sum.
           asm("" : "+r"(b));
-          add_products(sums, a_floats, [&](int v) { return high_halves(b_words(v)); }, step);
+          add_outer_product(sums, a_floats, [&](int v) { return high_halves(b_words(v)); }, step);
         }
       }
     }

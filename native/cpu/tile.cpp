@@ -14,26 +14,6 @@ template <Form F> constexpr int tile_rows(int64_t vectors) {
 
 template <Form F> constexpr int kVectorBytes = F == Form::halves ? sizeof(Halves) : sizeof(Vec);
 
-// The operand with fewer values stays in registers, and the other passes through one.
-template <int Rows, int Vectors, class A, class B, class Step>
-RL_INLINE void add_outer_product(Vec (&sums)[Rows][Vectors], A read_a, B read_b, Step step) {
-  if constexpr (Rows < Vectors) {
-    decltype(read_a(0)) a[Rows];
-    RL_UNROLL for (int r = 0; r < Rows; r++) a[r] = read_a(r);
-    RL_UNROLL for (int v = 0; v < Vectors; v++) {
-      const auto b = read_b(v);
-      RL_UNROLL for (int r = 0; r < Rows; r++) sums[r][v] = step(a[r], b, sums[r][v]);
-    }
-  } else {
-    decltype(read_b(0)) b[Vectors];
-    RL_UNROLL for (int v = 0; v < Vectors; v++) b[v] = read_b(v);
-    RL_UNROLL for (int r = 0; r < Rows; r++) {
-      const auto a = read_a(r);
-      RL_UNROLL for (int v = 0; v < Vectors; v++) sums[r][v] = step(a, b[v], sums[r][v]);
-    }
-  }
-}
-
 template <Form F, int Rows, int Vectors>
 __attribute__((flatten)) void tile(const Block& block, int64_t row, int64_t vector, const char* ahead,
                                    int64_t ahead_step) {

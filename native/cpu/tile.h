@@ -1,4 +1,4 @@
-// The micro-kernel under every matrix product on the CPU, attention's too.
+// The micro-kernel under the CPU's matrix products.
 //
 // Each output is one chain of multiply-adds in depth order. So it does not depend on the tile that held it, on how the
 // depth was split, or on the other rows.
@@ -13,6 +13,26 @@ constexpr int kTileRows = 6, kTileVectors = kRegisters / 8, kPanelCols = kTileVe
 
 // Whether a tile can store to a product's output. With fewer registers, the code for that makes its loop spill sums.
 constexpr bool kSendsOutput = kPairDot;
+
+// One step of a tile. The operand with fewer values stays in registers, and the other passes through one.
+template <int Rows, int Vectors, class A, class B, class Step>
+RL_INLINE void add_outer_product(Vec (&sums)[Rows][Vectors], A read_a, B read_b, Step step) {
+  if constexpr (Rows < Vectors) {
+    decltype(read_a(0)) a[Rows];
+    RL_UNROLL for (int r = 0; r < Rows; r++) a[r] = read_a(r);
+    RL_UNROLL for (int v = 0; v < Vectors; v++) {
+      const auto b = read_b(v);
+      RL_UNROLL for (int r = 0; r < Rows; r++) sums[r][v] = step(a[r], b, sums[r][v]);
+    }
+  } else {
+    decltype(read_b(0)) b[Vectors];
+    RL_UNROLL for (int v = 0; v < Vectors; v++) b[v] = read_b(v);
+    RL_UNROLL for (int r = 0; r < Rows; r++) {
+      const auto a = read_a(r);
+      RL_UNROLL for (int v = 0; v < Vectors; v++) sums[r][v] = step(a, b[v], sums[r][v]);
+    }
+  }
+}
 
 // How a step along the depth reads B.
 enum class Form {
