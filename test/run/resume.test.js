@@ -63,6 +63,32 @@ for (const stage of ["SFT", "GRPO"]) {
   }
 }
 
+for (const [family, config] of Object.entries({
+  lfm2: { full_attn_idxs: [1], block_multiple_of: 16 },
+  qwen3_5_text: {
+    full_attention_interval: 2,
+    partial_rotary_factor: 1,
+    linear_num_key_heads: 1,
+    linear_num_value_heads: 2,
+    linear_key_head_dim: 16,
+    linear_value_head_dim: 16,
+  },
+})) {
+  test(`a run of ${family}, which has recurrent layers, resumes to the same bytes with no sampler gap`, async () => {
+    const base_model = await writeTinyChatModel(scratchFolder(), { family, config });
+    const changes = { model: { base_model }, sft: { max_steps: 1 }, grpo: { max_steps: 3, keep_activations: false } };
+    const stopped = configOf(changes);
+    await interrupt(stopped, /^GRPO step 2\//);
+    await resume(stopped);
+    const outcome = outcomeOf(stopped.output_dir);
+    assert.deepEqual(outcome, await uninterrupted(changes));
+    assert.deepEqual(
+      outcome.metrics.flatMap(({ sampler_gap }) => sampler_gap ?? []),
+      [0, 0, 0],
+    );
+  });
+}
+
 test("a Gemma 4 run, from an adapter that leaves a layer out, resumes to the same bytes", async () => {
   const config = {
     layer_types: ["sliding_attention", "full_attention", "full_attention"],
