@@ -3,8 +3,9 @@
  * the output head's results for each that was drawn. It is only a saving, so any part of it may be missing.
  */
 import { roundUp } from "../../support/numbers.js";
+import { PAGE_BYTES, pageTaker } from "../device/fresh-pages.js";
 import { freeHostBytes } from "../device/host.js";
-import { allocate, type Layout, layOut, layoutBytes, Mirror } from "../device/memory.js";
+import { type Layout, layOut, layoutBytes, Mirror } from "../device/memory.js";
 import { type Op, STORE_ALIGNMENT } from "../device/ops.js";
 import { byteSize, type Shape, type Tensor } from "../device/tensor.js";
 import { type BlockState, EXTENT, extentsOf, fromStart, type States } from "./activations.js";
@@ -80,8 +81,8 @@ function copy(op: "stash" | "fetch", store: Tensor, slots: Tensor, tensors: Tens
   return { op, store, slots, parts: tensors.map((tensor) => ({ rows: { ...tensor, extent, skip } })) };
 }
 
-/** The host's memory is looked at each time that this many more slots have been written to. */
-const LOOK_EVERY = 256;
+/** The host's memory is looked at, and taken, for this many slots at a time. */
+const LOOK_EVERY = 64;
 /** What is left free on the host, as a share of what was free at the start. */
 const HOST_RESERVE = 0.1;
 
@@ -101,7 +102,10 @@ export class Kept {
   readonly #io: Mirror<ReturnType<typeof ioShapes>>;
   readonly #finishHeads: number;
   #era: Era | undefined;
-  #touched = 0;
+  readonly #takePages: ReturnType<typeof pageTaker>;
+  /** The slots that may be used, and those of them that have their memory. */
+  #granted = 0;
+  #backed = 0;
 
   static bytes(shape: ModelShape, plan: KeptPlan): number {
     return layoutBytes(storesLayout(shape, plan)) + layoutBytes(Mirror.layout(ioShapes(plan)));
@@ -113,7 +117,11 @@ export class Kept {
     readonly plan: KeptPlan,
     private readonly workspaceBytes: number,
   ) {
-    this.#stores = allocate(model.device, storesLayout(model, plan)).tensors;
+    const layout = storesLayout(model, plan);
+    const bytes = roundUp(layoutBytes(layout), PAGE_BYTES);
+    const buffer = model.device.allocate(bytes);
+    this.#stores = layOut(buffer, layout).tensors;
+    this.#takePages = pageTaker(model.device, buffer, bytes);
     this.#io = new Mirror(model.device, ioShapes(plan));
     const { results, logits } = this.#stores;
     const { targets, heads, temperature } = this.#io.tensors;
@@ -172,6 +180,14 @@ export class Kept {
     return this.#era!.tokens;
   }
 
+  /** Call it between claiming slots and the run that writes to them. */
+  backSlots(): Promise<unknown> | undefined {
+    const [first, last] = [this.#backed, this.#granted];
+    this.#backed = last;
+    const rangeOf = ({ offset, cols }: Tensor) => ({ start: offset + 4 * cols * first, end: offset + 4 * cols * last });
+    return first < last ? this.#takePages?.(this.#stores.layers.map(rangeOf)) : undefined;
+  }
+
   /** Where each row's logits are to wait, or −1. The head's results are kept at one temperature, which greedy rows lack. */
   placesFor(temperatures: readonly number[]): number[] {
     const era = this.#era!;
@@ -208,7 +224,7 @@ export class Kept {
   /** Gives its memory back. Fresh memory is slow to get, so this is for when training ends. */
   discard(): void {
     this.forget();
-    this.#touched = 0;
+    [this.#granted, this.#backed] = [0, 0];
     this.model.device.discard(this.#stores.logits.buffer);
   }
 
@@ -229,10 +245,10 @@ export class Kept {
   /** Host memory is taken only as it is written to, and other programs may have taken it since the plan was made. */
   #hasSlot(slot: number): boolean {
     const { isHostMemory, freeBytes } = this.model.device.info;
-    if (slot < this.#touched) return true;
+    if (slot < this.#granted) return true;
     if (slot >= this.plan.tokens) return false;
     if (isHostMemory && freeHostBytes() < HOST_RESERVE * freeBytes + this.workspaceBytes) return false;
-    this.#touched = Math.min(slot + LOOK_EVERY, this.plan.tokens);
+    this.#granted = Math.min(slot + LOOK_EVERY, this.plan.tokens);
     return true;
   }
 }

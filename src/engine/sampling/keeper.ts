@@ -45,13 +45,13 @@ export class Keeper {
   }
 
   /** Readies a run of these fills. */
-  fill(adapter: Adapter, fills: readonly Fill[]): Promise<void> {
+  fill(adapter: Adapter, fills: readonly Fill[]): Promise<unknown> {
     const feeds = fills.map(({ row, position, tokens }) => ({ row, position, count: tokens.length }));
     return this.#feed(this.kept.open(adapter), feeds);
   }
 
   /** Any rows of the run beyond those of `feeds` are not kept. */
-  #feed(tokens: KeptTokens, feeds: readonly Feed[]): Promise<void> {
+  #feed(tokens: KeptTokens, feeds: readonly Feed[]): Promise<unknown> {
     const claimed = new Map<KeptToken, number>();
     let index = 0;
     for (const { row, position, count } of feeds) {
@@ -63,7 +63,7 @@ export class Keeper {
     // A later claim may have taken an earlier one's slot.
     this.#io.host.slots.fill(NOWHERE);
     for (const [{ slot }, row] of claimed) this.#io.host.slots[row] = slot;
-    return this.#io.upload();
+    return Promise.all([this.kept.backSlots(), this.#io.upload()]);
   }
 
   /** Readies one decode step. Call `drawn` once each row has its new token. */

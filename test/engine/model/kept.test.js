@@ -177,6 +177,14 @@ test("with room for all, training runs no layer and no head forward; with less, 
   }
 });
 
+test("taking the store's pages ahead spoils nothing that is kept", async (t) => {
+  const wide = await tinyModel({ intermediate: 4096 });
+  const { trainer, plain, sampler, rows } = await setUp(t, wide, { passes: PASSES });
+  const examples = await sampleGroups(sampler, GROUPS);
+  assert.ok(trainer.engine.plan.bytes.kept > 2 ** 24 && rows.has("stash"));
+  assert.deepEqual(await step(trainer, examples), await step(plain, examples));
+});
+
 test("a sampler whose replies are not trained on stores nothing", async (t) => {
   const { engine, trainer, rows } = await setUp(t, files, {});
   await sampleGroups(engine.sampler(trainer.adapter), GROUPS);
