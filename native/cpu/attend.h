@@ -41,22 +41,23 @@ struct Sums {
   int64_t stride;
 
   Sums(float* values, float* tops, int64_t stride) : values(values), tops(tops), stride(stride) {}
-  // There is room to round the rows up to whole vectors.
+  // There is room to round the rows up to a multiple of `kTogether`.
   Sums(Arena& arena, int64_t rows, int64_t dim)
-      : Sums(arena.take<float>((rows + kTogether) * (dim + kLanes)), arena.take<float>(rows + kLanes), dim + kLanes) {}
+      : Sums(arena.take<float>((rows + kTogether) * (dim + kLanes)), arena.take<float>(rows + kTogether),
+             dim + kLanes) {}
 
   Sums from(int64_t row) const { return {values + row * stride, tops + row, stride}; }
 
   void clear(int64_t rows) const {
     std::fill_n(values, rows * stride, 0.0f);
-    std::fill_n(tops, rows + kLanes, -FLT_MAX);
+    std::fill_n(tops, rows, -FLT_MAX);
   }
 
   void merge(const Sums& next, int64_t rows, float rate) const {
     for_lanes(rows, [&](int64_t first, int count) {
-      const Vec old = load(tops + first), added = first_lanes(load(next.tops + first), count, -FLT_MAX);
+      const Vec old = load(tops + first, count), added = load(next.tops + first, count);
       const Vec top = larger(added, old);
-      store(tops + first, top);
+      store(tops + first, top, count);
       Vec factors[] = {(old - top) * rate, (added - top) * rate};
       powers_of_two(factors);
       for (int r = 0; r < count; r++) {
@@ -109,7 +110,6 @@ template <class T, class S> class Queries {
   // Attends to every span that the rows see. Their tokens are consecutive, and `pages_for(keys)` readies a span's
   // pages.
   template <class PagesFor> void attend_in_order(const PagesFor& pages_for) {
-    totals.clear(rows_);
     const Range all = seen_by(0, rows_);
     for (int64_t start = all.begin / kSpan * kSpan; start < all.end; start += kSpan) {
       const Range span{start, start + kSpan};
@@ -118,8 +118,9 @@ template <class T, class S> class Queries {
         const int64_t count = std::min(kBatchRows, rows_ - row);
         const Part<S> part{0, count, seen_by(row, count).within(span), pages};
         if (part.keys.empty()) continue;
-        attend(start, row, count, &part, 1, latest);
-        merge(latest, row, count);
+        const bool is_first = seen_by(row, count).begin >= start;
+        attend(start, row, count, &part, 1, is_first ? totals.from(row) : latest);
+        if (!is_first) merge(latest, row, count);
       }
     }
     write();
@@ -213,8 +214,15 @@ template <class T, class S> class Queries {
     }
     if (count == 0 && part.follows) return;
     const W* weights = reinterpret_cast<const W*>(scores(part.first_row)) + (count > 0 ? begin - start : 0);
-    multiply<S>({weights, part.rows, kScoreStride, 1, runs, count, dim_, adjacent_columns(), dim_ / kLanes,
-                 to.from(part.first_row).values, to.stride, part.follows, fetcher});
+    // Values that come from memory are used in the order that they are fetched, and not a few columns at a time.
+    const int64_t at_once = fetcher && dim_ > tile_width(part.rows) * kLanes ? 2 : kMostRuns;
+    int64_t done = 0;
+    do {
+      const int64_t some = std::min(at_once, count - done);
+      multiply<S>({weights, part.rows, kScoreStride, 1, runs + done, some, dim_, adjacent_columns(), dim_ / kLanes,
+                   to.from(part.first_row).values, to.stride, part.follows || done > 0, fetcher});
+      for (const int64_t next = done + some; done < next; done++) weights += kPer * runs[done].steps;
+    } while (done < count);
   }
 
   const Attending& op_;

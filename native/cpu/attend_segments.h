@@ -30,6 +30,7 @@ struct Piece {
 };
 
 // Checks the segments. `most_tokens(positions)` limits the pieces of a segment that ends after so many positions.
+// The last piece comes first: it sees the most keys, and the longest tasks should not be left to the end.
 template <class Most> std::vector<Piece> pieces_of(const FlatAttention& op, const Most& most_tokens) {
   require_cover<Segment>(op.segments, op.qkv.rows);
   const Segment* all = static_cast<const Segment*>(op.segments.data);
@@ -52,6 +53,7 @@ template <class Most> std::vector<Piece> pieces_of(const FlatAttention& op, cons
     const int64_t begin = end - all[i].length + std::max<int64_t>(0, op.skipped - all[i].start);
     for_pieces({begin, end}, most_tokens(end), [&](Range own) { piece.own = own, pieces.push_back(piece); });
   }
+  std::reverse(pieces.begin(), pieces.end());
   return pieces;
 }
 

@@ -41,19 +41,6 @@ template <int N> RL_INLINE void powers_of_two(Vec (&x)[N]) {
   }
 }
 
-// Rounds as `store` does, with a lane of each vector in a word.
-RL_INLINE Words paired(Vec low, Vec high) {
-#ifdef __AVX512BF16__
-  const Words order = Words(lane_numbers(std::make_index_sequence<kLanes>())) * 0x10001 + (kLanes << 16);
-  return Words(_mm512_permutexvar_epi16(__m512i(order), __m512i(_mm512_cvtne2ps_pbh(high, low))));
-#else
-  Halves halves[2];
-  store(reinterpret_cast<bf16*>(halves), low);
-  store(reinterpret_cast<bf16*>(halves + 1), high);
-  return widen(halves[0]) | widen(halves[1]) << 16;
-#endif
-}
-
 // It passes over a NaN in `a`.
 RL_INLINE Vec larger(Vec a, Vec b) { return a > b ? a : b; }
 

@@ -48,11 +48,10 @@ void run(Pool& pool, const Attention& op) {
   const std::vector<attend::Piece> pieces = pieces_of(op, [=](int64_t) { return most; });
   with_type(op.qkv.type, [&](auto type) {
     using Task = FlatTask<decltype(type)>;
-    // Later pieces see more keys, and the longest tasks should not come last.
     pool.run(int64_t(pieces.size()) * op.heads.kv, Arena::floats_for<Task>(op, 0, most),
              [&](int64_t task, float* memory) {
                Arena arena{memory};
-               Task(arena, op, int(task % op.heads.kv), most).run(pieces.rbegin()[task / op.heads.kv]);
+               Task(arena, op, int(task % op.heads.kv), most).run(pieces[task / op.heads.kv]);
              });
   });
 }

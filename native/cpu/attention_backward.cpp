@@ -2,7 +2,7 @@
 // a time, and computes their weights again.
 //
 // A query's gradient is summed over the blocks in order. A key's and a value's are summed over a piece's queries in
-// order, and then over the pieces in order. All sums are fp32, and are rounded once. Weights and the gradients to
+// order, and then over the pieces from the last. All sums are fp32, and are rounded once. Weights and the gradients to
 // scores are rounded to bf16 where the processor multiplies bf16.
 #include "attend_segments.h"
 #include "kernels.h"
@@ -12,22 +12,19 @@ namespace {
 
 constexpr int64_t kBlock = 128;
 
-// Longer pieces pay better for their copies of far keys. Their length decides the order of sums, so it must not depend
-// on the threads or on the other segments.
+// Longer pieces pay better for their copies of far keys, as long as they fit in the second-level cache. Their length
+// decides the order of sums, so it must not depend on the threads or on the other segments.
 int64_t backward_tokens(const Heads& heads, int64_t positions) {
-  return ceil_div(positions > 1024 && heads.dim <= 128 ? 384 : 192, heads.group());
+  return ceil_div(heads.dim > 128 ? 192 : heads.dim <= 64 && positions > 1024 ? 480 : 288, heads.group());
 }
 
 Range keys_seen(const Attending& op, Range queries) { return {op.first_seen(queries.begin), queries.end}; }
 
-// Calls `use(keys)` for each block that a piece sees. With a window, a piece's first keys are the last of an earlier
-// piece, so both go backwards and neither waits for the other.
+// Calls `use(keys)` for each block that a piece sees.
 template <class Use> void for_blocks(const Attending& op, const Piece& piece, const Use& use) {
-  const Range all = keys_seen(op, piece.own), blocks = all.aligned(kBlock);
-  for (int64_t done = 0; done < blocks.size(); done += kBlock) {
-    const int64_t start = op.window == Attending::kNoWindow ? blocks.begin + done : blocks.end - done - kBlock;
-    use(Range{std::max(start, all.begin & -kLanes), std::min(start + kBlock, all.end)});
-  }
+  const Range all = keys_seen(op, piece.own);
+  for (int64_t start = all.aligned(kBlock).begin; start < all.end; start += kBlock)
+    use(Range{start, start + kBlock}.within({all.begin & -kLanes, all.end}));
 }
 
 // The key and value gradients of every token, and the order in which tasks add to them. Each block of each segment has
@@ -60,10 +57,7 @@ class KeyTotals {
       for (int64_t p = part.begin; p < part.end; p++) {
         const float* sum = sums + (p - keys.begin) * size;
         float* total = of(stretch.token(p)) + kv_head * size;
-        // No earlier piece sees this one's own keys.
-        const bool is_first = p >= piece.own.begin;
-        for (int64_t i = 0; i < size; i += kLanes)
-          store(total + i, is_first ? load(sum + i) : load(total + i) + load(sum + i));
+        for (int64_t i = 0; i < size; i += kLanes) store(total + i, load(total + i) + load(sum + i));
       }
       counter.store(*turn++ + 1, std::memory_order_release);
     });
@@ -267,9 +261,9 @@ template <class T> void differentiate(Pool& pool, const AttentionBackward& op) {
   const std::vector<Piece> pieces = pieces_of(op, [&](int64_t positions) { return backward_tokens(heads, positions); });
   const int64_t most = backward_tokens(heads, op.qkv.rows);
   KeyTotals totals(pool, op, pieces);
-  pool.for_rows(op.skipped, heads.width(), [&](int64_t t) {
+  pool.for_rows(op.qkv.rows, totals.width(), [&](int64_t t) {
     std::fill_n(totals.of(t), totals.width(), 0.0f);
-    std::fill_n(op.d_queries.row<T>(t), heads.key_column(0), T{});
+    if (t < op.skipped) std::fill_n(op.d_queries.row<T>(t), heads.key_column(0), T{});
   });
   pool.run(int64_t(pieces.size()) * heads.kv, Arena::floats_for<BackwardTask<T>>(op, 0, most),
            [&](int64_t task, float* memory) {

@@ -245,7 +245,8 @@ template <class T> class Decoder {
     for (; count % Fetcher::kStreams != 0; count++) chunks_[count] = chunks_[count - 1];
     const int64_t length = count / Fetcher::kStreams * Fetcher::kChunk;
     Fetcher fetcher{chunks_, -Fetcher::kLine, length - 1, Fetcher::kLine};
-    for (int i = 0; i < Fetcher::kChunk / Fetcher::kLine; i++) fetcher.step();
+    // It stays ahead by the keys of one tile.
+    for (int i = 0; i < std::max(32, op_.heads.dim / kPerWord<T>); i++) fetcher.step();
     fetcher.pace = std::min<int64_t>(ceil_div(length, steps), Fetcher::kLine);
     return fetcher;
   }

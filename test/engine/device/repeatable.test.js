@@ -22,7 +22,7 @@ const LARGE = {
   rope: { T: 301, heads: 3, kvHeads: 1, headDim: 48, gains: true },
   ropeBackward: { T: 301, heads: 3, kvHeads: 1, headDim: 48, gains: true },
   attention: { groups: [[35, 40, 9, 33], [20, 5]], heads: 4, kvHeads: 2, headDim: 16 },
-  attentionBackward: { groups: [[35, 70, 9], [66, 5]], heads: 24, kvHeads: 2, headDim: 16 },
+  attentionBackward: { groups: [[35, 100, 9], [26, 5]], heads: 24, kvHeads: 2, headDim: 16 },
   pagedAttention: { groups: [[70, 5, 3], [40, 2]], chunks: [70, 2, 1], heads: 4, kvHeads: 2, headDim: 16 },
   convolve: { groups: [[35, 40, 9], [20, 5]], W: 4, C: 528 },
   convolveBackward: { groups: [[35, 40, 9], [20, 5]], W: 3, C: 272, gated: true },
