@@ -85,5 +85,5 @@ for (const config of [inSft, inGrpo]) await train(config, { resume: true });
 await sweep("sweep.json", { resume: true });
 const runs = ["in-sft", "in-grpo", "sweep/runs/trial-2-seed-42"].map((run) => [run, storedOutcome(run)]);
 const scores = readJson("sweep/ranking.json").trials.map(({ trial, score }) => [trial, score]);
-writeFileSync(join(FIXTURE, "expected.json"), JSON.stringify({ runs: Object.fromEntries(runs), scores }, null, 1));
+writeFileSync(join(FIXTURE, "expected.json"), JSON.stringify({ runs: Object.fromEntries(runs), scores }));
 rmSync(ROOT, { recursive: true });

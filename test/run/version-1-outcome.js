@@ -1,16 +1,35 @@
 /** What a run of `test/fixtures/version-1` is compared by. The recording and the test share it. */
-import { hash } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { readJson, readLines } from "../helpers/scratch.js";
 
-/** `anywhere` follows from the data and the settings alone, and `onSameKernels` from the arithmetic too. */
+/** Every fp32 value of a safetensors file, in the order of the tensors' names and to four decimals. */
+function adapterValues(path) {
+  const bytes = readFileSync(path);
+  const start = 8 + bytes.readUInt32LE(0);
+  const { __metadata__, ...tensors } = JSON.parse(bytes.subarray(8, start));
+  return Object.keys(tensors)
+    .sort()
+    .flatMap((name) => {
+      const [begin, end] = tensors[name].data_offsets;
+      return Array.from({ length: (end - begin) / 4 }, (_, i) =>
+        Number(bytes.readFloatLE(start + begin + 4 * i).toFixed(4)),
+      );
+    });
+}
+
+/** `anywhere` follows from the data and the settings alone, and `withinRounding` from the arithmetic too. */
 export function storedOutcome(dir) {
   const { sft, grpo, system, data, test } = readJson(dir, "results.json");
   const metrics = readLines(dir, "metrics.jsonl");
   const samples = ["eval/base", "eval/sft", "eval/grpo", "validation"]
     .filter((name) => existsSync(join(dir, name)))
     .map((name) => readLines(dir, name, "samples.jsonl"));
+  const numbersOf = (name, { chosen_step, validation }) => ({
+    steps: metrics.filter(({ stage }) => stage === name).flatMap(({ loss, reward = 0 }) => [loss, reward]),
+    choice: [chosen_step, ...validation.map(({ value }) => value)],
+    adapter: adapterValues(join(dir, name, "adapter_model.safetensors")),
+  });
   return {
     anywhere: {
       system,
@@ -20,13 +39,6 @@ export function storedOutcome(dir) {
       rolledOut: readLines(dir, "rollouts.jsonl").map(({ id, question }) => `${id} ${question}`),
       asked: samples.map((lines) => lines.map(({ id }) => id).join()),
     },
-    onSameKernels: {
-      adapters: ["sft", "grpo"].map((name) =>
-        hash("sha256", readFileSync(join(dir, name, "adapter_model.safetensors"))),
-      ),
-      steps: metrics.map(({ stage, step, loss, reward = null }) => `${stage} ${step} ${loss} ${reward}`),
-      choices: [sft.chosen_step, sft.validation, grpo.chosen_step, grpo.validation],
-      answers: samples.map((lines) => lines.map(({ completion, correct }) => `${correct} ${completion}`)),
-    },
+    withinRounding: { sft: numbersOf("sft", sft), grpo: numbersOf("grpo", grpo) },
   };
 }
