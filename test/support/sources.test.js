@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { appendFileSync, cpSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import { test } from "node:test";
+import { loadModule } from "#dist/support/modules/load.js";
 import { codeHash, programFiles, sourceFiles } from "#dist/support/modules/sources.js";
 import { scratchFolder } from "../helpers/scratch.js";
 
@@ -102,4 +103,20 @@ test("code that is given in place of a module goes by its text, and not by its s
   assert.equal(await codeHash([counter(1)]), await codeHash([counter(2)]));
   const distinct = [() => 1, () => 2, counter(1), { scoreGroup: () => [] }, new Old(), new New()];
   assert.equal(new Set(await Promise.all(distinct.map((each) => codeHash([each])))).size, distinct.length);
+});
+
+test("the paths of a tsconfig.json are followed, and one that cannot be read is passed over", async () => {
+  const dir = project({
+    "tsconfig.json": '{ "extends": "./base.json" } // A comment',
+    "base.json": '{ "compilerOptions": { "paths": { "@/*": ["./lib/*"] } } }',
+    "train/rollout.ts": 'import { agent } from "@/agent"; export default agent;',
+    "lib/agent.ts": 'export { name as agent } from "@/name.js";',
+    "lib/name.ts": 'export const name: string = await Promise.resolve("found");',
+    "other/tsconfig.json": '{ "extends": "not-installed" }',
+    "other/reward.ts": "export default 1;",
+  });
+  const module = join(dir, "train/rollout.ts");
+  assert.equal(await loadModule(module), "found");
+  assert.deepEqual(namesIn(dir, await sourceFiles([module])), ["lib/agent.ts", "lib/name.ts", "train/rollout.ts"]);
+  assert.equal(await loadModule(join(dir, "other/reward.ts")), 1);
 });

@@ -49,7 +49,7 @@ function pythonImports(path: string, roots: readonly string[]): string[] {
 }
 
 async function javascriptImports(path: string): Promise<string[]> {
-  const jiti = (await import("jiti")).createJiti(path);
+  const jiti = (await import("./load.js")).loaderFor(path);
   return [...readFileSync(path, "utf8").replace(TYPE_IMPORT, "").matchAll(IMPORT)].flatMap(([, specifier]) => {
     const url = jiti.esmResolve(specifier!, { try: true });
     return url?.startsWith("file:") ? fileURLToPath(url) : [];
