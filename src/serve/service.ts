@@ -28,7 +28,7 @@ export interface Served extends TokenSource {
   queue: number;
 }
 
-export class Service implements Answerer, TokenModel {
+export class Service implements Answerer {
   readonly name: string;
   readonly chat: ChatFormat;
   readonly context: number;
@@ -41,7 +41,7 @@ export class Service implements Answerer, TokenModel {
     private readonly observer: Observer,
   ) {
     ({ name: this.name, chat: this.chat, context: this.context } = model);
-    if (model.defaults.continues) this.#continuations = new Continuations(this, (...given) => this.#prepared(...given));
+    if (model.defaults.continues) this.#continuations = new Continuations((...given) => this.#prepared(...given));
   }
 
   /** The replies that are being sampled or waiting, how many are sampled together, and how many are taken at most. */
@@ -67,7 +67,24 @@ export class Service implements Answerer, TokenModel {
   answer(ask: Ask, signal: AbortSignal, onWords: OnWords): Promise<Answer> {
     this.requireModel(ask.model);
     this.requireRoom(ask.n);
-    return this.#continuations?.answer(ask, signal, onWords) ?? tokenAnswer(this, ask, signal, onWords);
+    // A request has its places from now on, as it may wait for its grammar before it starts.
+    let held = ask.n;
+    this.#replies += held;
+    const release = () => {
+      this.#replies -= held;
+      held = 0;
+    };
+    const model: TokenModel = {
+      chat: this.chat,
+      context: this.context,
+      encode: (...given) => this.encode(...given),
+      start: (...given) => {
+        release();
+        return this.start(...given);
+      },
+    };
+    const answer = this.#continuations?.answer(model, ask, signal, onWords) ?? tokenAnswer(model, ask, signal, onWords);
+    return answer.finally(release);
   }
 
   /** A conversation as the model was trained to see it. */

@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
+import { askOfChat, chatRequest } from "#dist/chat/openai/server/chat-request.js";
 import { serve } from "#dist/index.js";
 import { cli, tinyModelFolder } from "../helpers/runs.js";
 import { scratchFolder } from "../helpers/scratch.js";
@@ -176,4 +177,17 @@ test("200 clients at once each get their own answer or a 429, and memory stays f
   t.diagnostic(`heap after each wave: ${heaps}`);
   // Code is still being compiled in the first waves. A request that was kept would hold over 5 kB, so 600 of them 3 MB.
   assert.ok(heaps[5] - heaps[2] < 2e6, `The heap grew: ${heaps}`);
+});
+
+test("a request that waits for its grammar has a place in the queue, and gives it back if it is refused", async (t) => {
+  const { service } = await scriptedServer(t, () => "7", { max_batch: 1, max_queue: 1 });
+  const ask = (schema) => {
+    const response_format = { type: "json_schema", json_schema: { schema } };
+    const request = askOfChat(chatRequest.parse({ messages: user("Q"), response_format }));
+    return service.answer(request, new AbortController().signal, () => {});
+  };
+  const waiting = [ask({ type: "integer" }), ask({ $ref: "#/nowhere" })];
+  assert.throws(() => ask({ type: "boolean" }), { code: "queue_full" });
+  const [taken, refused] = await Promise.allSettled(waiting);
+  assert.deepEqual([taken.value.replies[0].text, refused.reason.status, service.load.replies], ["7", 400, 0]);
 });

@@ -24,13 +24,11 @@ export class Continuations {
 
   /** `prepared` gives a request's messages and options as `model.encode` renders them. */
   constructor(
-    private readonly model: TokenModel,
     private readonly prepared: (messages: readonly Message[], options: PromptOptions) => [Message[], PromptOptions],
   ) {}
 
   /** As `tokenAnswer`. */
-  async answer(ask: Ask, signal: AbortSignal, onWords: OnWords): Promise<Answer> {
-    const { model } = this;
+  async answer(model: TokenModel, ask: Ask, signal: AbortSignal, onWords: OnWords): Promise<Answer> {
     const { chat } = model;
     const [messages, options] = this.prepared(ask.messages, ask);
     const names = namesOf(messages, options);
