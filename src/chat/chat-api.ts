@@ -7,7 +7,7 @@ import { streamWords } from "../support/random.js";
 import { type ChatModel, type Reply, type ReplyOptions, RequestFailed } from "./chat-model.js";
 import { withoutKey } from "./endpoint-key.js";
 import { type Completion, type Echo, readCompletion, usageIn } from "./openai/completion.js";
-import { apiMessages, apiTools, type ChatApiRequest } from "./openai/request.js";
+import { apiChoice, apiMessages, apiTools, type ChatApiRequest } from "./openai/request.js";
 import type { Attempt, Caller } from "./remote/calls.js";
 import { explain, explainOutage, isWorthRetrying, type Remote } from "./remote/failures.js";
 
@@ -54,7 +54,8 @@ export function chatApiModel(api: ChatApi): ChatModel {
     if (room <= 0) return { ...CUT_OFF };
     const request = {
       messages: apiMessages(messages, past?.echoes),
-      ...apiTools(tools, options.mustCall),
+      ...apiTools(tools, options),
+      ...apiChoice(options.asked?.sampling),
       max_tokens: Math.min(options.maxNewTokens, room),
       temperature: options.temperature,
       seed: streamWords(options.key)[0] >>> 1,
@@ -66,7 +67,7 @@ export function chatApiModel(api: ChatApi): ChatModel {
         .catch((error) => Promise.reject(TransferError.from(error)));
       const { prompt_tokens, completion_tokens } = usageIn(body);
       answered(prompt_tokens, completion_tokens);
-      return readCompletion(withoutKey(body, api.key), options);
+      return readCompletion(withoutKey(body, api.key), options, thinking);
     };
     try {
       const completion = await caller.call(attempt, options.signal, (error) => isWorthRetrying(error, hasAnswered));

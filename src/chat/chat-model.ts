@@ -4,6 +4,7 @@ import type { ChatFormat, PromptOptions } from "../engine/text/chat-format.js";
 import type { Message, ToolCall, ToolSpec } from "../engine/text/message.js";
 import { InputError } from "../support/errors.js";
 import type { StreamKey } from "../support/random.js";
+import type { Ask } from "./answering/ask.js";
 import type { Usage } from "./remote/calls.js";
 import type { Transcript } from "./transcript.js";
 
@@ -17,6 +18,8 @@ export interface ReplyOptions {
   tools?: readonly ToolSpec[];
   /** The names of those tools of which the reply must call one. A model may pass over it. */
   mustCall?: readonly string[];
+  /** What else a user's agent has asked for. An endpoint is sent it, and other models pass over it. */
+  asked?: Pick<Ask, "sampling" | "parallelCalls" | "strictTools" | "strictSchema">;
   /** Asks for calls as `<tool_call>` blocks in the text, where 5.0 stays 5.0. A model may give `toolCalls` all the same. */
   verbatim?: boolean;
   /** The same object in every turn of one episode, whose messages only grow. */

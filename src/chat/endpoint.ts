@@ -6,7 +6,7 @@ import { chatApiModel } from "./chat-api.js";
 import type { ChatModel } from "./chat-model.js";
 import { endpointKey } from "./endpoint-key.js";
 import { type ApiClient, apiClient, bodyOf } from "./openai/client.js";
-import type { ChatApiRequest } from "./openai/request.js";
+import { apiFormat, type ChatApiRequest } from "./openai/request.js";
 import { type Refusable, refusedPart, THINKING_FIELDS, without } from "./refusable.js";
 import { httpUrl } from "./remote/access.js";
 import { Caller, type CallSettings, callSettings } from "./remote/calls.js";
@@ -107,10 +107,9 @@ export function endpointModel({ url, model, warn, thinking: wish, ...given }: En
     caller,
     thinking,
     limit: pLimit(settings.concurrency),
-    complete(request, _messages, { schema, signal }) {
-      const format = schema && { type: "json_schema" as const, json_schema: { name: "reply", strict: true, schema } };
+    complete(request, _messages, options) {
       const effort = thinking === false && { reasoning_effort: "none" as const };
-      return send({ ...request, ...effort, ...(format && { response_format: format }) }, signal, [...refused]);
+      return send({ ...request, ...effort, ...apiFormat(options) }, options.signal, [...refused]);
     },
     onCompletion({ reply, hasReasoned }) {
       if (thinking !== false || !(hasReasoned || /^\s*<think>\s*[^\s<]/.test(reply.text))) return;

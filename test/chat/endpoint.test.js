@@ -155,6 +155,23 @@ test("an episode sends back the reasoning, signatures and parts of each reply", 
   }
 });
 
+test("an endpoint that is told to think has its reasoning in the sample, and gets it back as it gave it", async (t) => {
+  const call = { id: "c1", type: "function", function: { name: "calculator", arguments: '{"expression":"0+2"}' } };
+  const first = { role: "assistant", content: "Adding.", reasoning_content: "Add.", tool_calls: [call] };
+  for (const [content, finish_reason, sample] of [
+    ["Final Answer: 2", "stop", "<think>\nIs it 7?\n</think>\n\nFinal Answer: 2"],
+    ["", "length", "<think>\nIs it 7?"],
+  ]) {
+    const last = { message: { content, reasoning: "Is it 7?" }, finish_reason };
+    const answer = ({ messages }) => [200, { choices: [messages.at(-1).role === "tool" ? last : { message: first }] }];
+    const { url, requests } = await mockApi(t, { answer });
+    const config = { data: { test: sumRows(1) }, tools: ["calculator"], prompt: { thinking: true } };
+    const { samples } = await evaluate({ endpoint: url }, config);
+    assert.deepEqual([samples[0].episode.messages.at(-1).content, samples[0].correct], [sample, content !== ""]);
+    assert.deepEqual(requests.at(-1).body.messages.at(-2), first);
+  }
+});
+
 test("an endpoint is told not to think in each way that it takes, and the user is told if none works", async (t) => {
   const told = async (answer, options) => {
     const { url, requests } = await mockApi(t, { answer });

@@ -69,7 +69,7 @@ async function fromMessages(model: ChatModel, request: Request): Promise<Replied
   const room = roomFor(Number.POSITIVE_INFINITY);
   const maxTokens = Number.isFinite(room) ? room : undefined;
   const options = { maxNewTokens, temperature, key, tools, schema, mustCall, episode, maxTokens, signal };
-  const reply = await model.reply(messages, options);
+  const reply = await model.reply(messages, { ...options, asked: ask });
   if (reply.finishReason === "length" && reply.tokenCount === 0) {
     const message = "The conversation leaves no room for a reply in the context. Shorten it.";
     throw new Refusal(400, "context_length_exceeded", message, { param: "messages" });

@@ -27,6 +27,8 @@ export interface Ask {
   parallelCalls: boolean;
   /** The JSON Schema that the reply's text must fit. */
   schema?: Record<string, unknown>;
+  /** Whether the client has called it strict. That matters only to another server. */
+  strictSchema?: boolean;
   /** Without it, the model's own setting holds. */
   thinking?: boolean;
   /** Leaves the thinking in the reply's text, with its tags. */

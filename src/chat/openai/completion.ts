@@ -1,5 +1,6 @@
 /** Reads the response of an OpenAI chat completion, in the forms that providers give it. */
 import { z } from "zod";
+import { withThinking } from "../../engine/text/thinking.js";
 import { taggedCall, toolCall } from "../../engine/text/tool-calls.js";
 import { TransferError } from "../../support/http.js";
 import type { Reply, ReplyOptions } from "../chat-model.js";
@@ -82,7 +83,12 @@ function choiceIn(body: unknown) {
   return { message: first.message, isCutOff: /^(length|model_length|max_tokens)$/i.test(ending) };
 }
 
-export function readCompletion(body: unknown, { tools = [], verbatim }: ReplyOptions): Completion {
+/** With `showsThinking`, reasoning that came apart stands before the text, as a local model's does. */
+export function readCompletion(
+  body: unknown,
+  { tools = [], verbatim }: ReplyOptions,
+  showsThinking = false,
+): Completion {
   const { message, isCutOff } = choiceIn(body);
   const { content, refusal } = message;
   const calls = message.tool_calls ?? [];
@@ -93,15 +99,22 @@ export function readCompletion(body: unknown, { tools = [], verbatim }: ReplyOpt
     ...toolCall(call.name, call.arguments, JSON.stringify(call)),
   }));
   const { prompt_tokens, completion_tokens, completion_tokens_details: details } = usageIn(body);
+  const text = [said, ...(verbatim ? calls.map(blockOf) : [])].filter(Boolean).join("\n");
+  const reasoning = showsThinking && (message.reasoning_content || message.reasoning);
+  const thought = typeof reasoning === "string" && !text.includes("</think>") ? reasoning : "";
+  const isStillThinking = isCutOff && text === "" && calls.length === 0;
   return {
     reply: {
-      text: [said, ...(verbatim ? calls.map(blockOf) : [])].filter(Boolean).join("\n"),
+      text: !thought ? text : isStillThinking ? `<think>\n${thought}` : withThinking(thought, text),
       ...(tools.length > 0 && calls.length > 0 && !verbatim && { toolCalls }),
       finishReason: isCutOff ? "length" : "stop",
       tokenCount: completion_tokens ?? null,
       ...(typeof prompt_tokens === "number" && { promptTokenCount: prompt_tokens }),
     },
-    echo: { message: { ...echoed(message), ...(Array.isArray(content) && { content }) }, calls: calls.map(echoed) },
+    echo: {
+      message: { ...echoed(message), ...(thought && { content: said }), ...(Array.isArray(content) && { content }) },
+      calls: calls.map(echoed),
+    },
     hasReasoned:
       Boolean(details?.reasoning_tokens) ||
       REASONING_FIELDS.some((name) => String(message[name] ?? "").trim() !== "") ||

@@ -101,7 +101,7 @@ export function askOfChat(request: ChatRequest): Ask {
     model,
     messages: readMessages(withWholeReplies(request.messages)).messages,
     ...both.toolUse(tools, request.tool_choice, request.parallel_tool_calls),
-    schema: format?.type === "json_schema" ? format.json_schema.schema : both.schemaOf(format),
+    ...both.schemaOf(format?.type === "json_schema" ? format.json_schema : format),
     thinking: both.thinkingOf(reasoning_effort, request.chat_template_kwargs?.enable_thinking, "reasoning_effort"),
     keepsThinking: request.reasoning_format === "none",
     n,

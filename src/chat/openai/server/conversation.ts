@@ -25,11 +25,20 @@ export const functionFields = {
 };
 
 /** A schema holds whether or not it is `strict`. */
-export const schemaFields = { name: z.string().optional(), schema: jsonSchema.default({ type: "object" }) };
+export const schemaFields = {
+  name: z.string().optional(),
+  strict: z.boolean().optional(),
+  schema: jsonSchema.default({ type: "object" }),
+};
 export const plainFormat = z.object({ type: z.enum(["text", "json_object"]) });
 
-export function schemaOf(format: { type: string; schema?: Ask["schema"] } | undefined): Ask["schema"] {
-  return format?.type === "json_object" ? { type: "object" } : format?.schema;
+export function schemaOf(format?: {
+  type?: string;
+  schema?: Ask["schema"];
+  strict?: boolean;
+}): Pick<Ask, "schema" | "strictSchema"> {
+  const schema = format?.type === "json_object" ? { type: "object" } : format?.schema;
+  return { schema, strictSchema: format?.strict ?? false };
 }
 
 export const toolMode = z.enum(["auto", "none", "required"]);

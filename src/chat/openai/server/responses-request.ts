@@ -114,7 +114,7 @@ export function askOfResponses(request: ResponsesRequest, items: readonly Item[]
     model,
     messages: readMessages(turnsOf(instructions, items)).messages,
     ...both.toolUse(request.tools, choiceOf(request.tool_choice), request.parallel_tool_calls),
-    schema: both.schemaOf(request.text.format),
+    ...both.schemaOf(request.text.format),
     thinking: both.thinkingOf(reasoning?.effort, request.chat_template_kwargs?.enable_thinking, "reasoning.effort"),
     n: 1,
     sampling: samplingOf(request, request.max_output_tokens),
