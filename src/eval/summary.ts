@@ -5,8 +5,8 @@ import type { Metrics } from "../scoring/grade.js";
 import { emptiness } from "../scoring/judges/item.js";
 import type { JudgeSummary } from "../scoring/judges/report.js";
 import { InputError } from "../support/errors.js";
-import { known, meanOfKnown } from "../support/numbers.js";
-import { wilsonInterval } from "../support/statistics.js";
+import { known, meanOfKnown, sum } from "../support/numbers.js";
+import { type Interval, meanInterval, wilsonInterval } from "../support/statistics.js";
 import type { MathSummary } from "../tasks/maths/summary.js";
 import { hasFault, isUnscored, type Sample } from "../tasks/sample.js";
 import type { Conditions } from "./conditions.js";
@@ -38,6 +38,8 @@ export interface Summary extends Partial<MathSummary> {
   mean_tokens: number | null;
   /** Over the completions that have a reward. */
   mean_reward: number | null;
+  /** Present if the metric is the reward: the 95% interval of `mean_reward`. */
+  reward_interval?: Interval | null;
   /** Each term's mean before its weight. */
   reward_terms: Record<string, number | null>;
   /** The completions that have no reward. */
@@ -67,6 +69,12 @@ function meanMetrics(samples: readonly Sample[]): Metrics {
 
 function isEmptied({ completion, finish_reason }: Sample): boolean {
   return finish_reason === "length" && emptiness(completion, finish_reason) !== undefined;
+}
+
+function rewardInterval(rewards: readonly number[]): Interval | null {
+  if (rewards.length === 0) return null;
+  const areSuccesses = rewards.every((reward) => reward === 0 || reward === 1);
+  return areSuccesses ? wilsonInterval(sum(rewards), rewards.length) : meanInterval(rewards);
 }
 
 /** Sums up one or more samples. Where the metric has no value, the score is `orElse`, or it is an InputError. */
@@ -114,6 +122,7 @@ export function summarize(
     ...(emptied > 0 && { emptied }),
     mean_tokens: average((sample) => sample.tokens),
     mean_reward: reward,
+    ...(run.metric === "reward" && { reward_interval: rewardInterval(known(samples.map((sample) => sample.reward))) }),
     reward_terms: Object.fromEntries(
       terms.map((name) => [name, average((sample) => sample.reward_terms[name] ?? null)]),
     ),

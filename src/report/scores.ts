@@ -9,6 +9,10 @@ export function formatScore(metric: string, value: number): string {
   return isShare(metric) ? percent(value) : value.toFixed(3);
 }
 
+export function intervalText(metric: string, interval: readonly number[] | null | undefined): string | undefined {
+  return interval?.map((end) => formatScore(metric, end)).join(" to ");
+}
+
 type Column = [title: string, cell: (summary: Summary) => string];
 
 /** In maths, accuracy goes by the marked answer, and `lenient` also takes the last number. */
@@ -39,20 +43,25 @@ function termColumns({ reward_terms = {}, metrics = {} }: Summary): Column[] {
 /** A heading row, and a row for each named summary, with the columns of their task. */
 export function scoreRows(summaries: readonly [string, Summary][]): string[][] {
   const { k, metrics, episodes } = summaries[0]![1];
-  const columns: Column[] = [
+  const accuracy: Column[] = [
     ["accuracy", (s) => percent(s.accuracy)],
-    ["95% interval", (s) => s.accuracy_interval?.map(percent).join(" to ") ?? "-"],
+    ["95% interval", (s) => intervalText("accuracy", s.accuracy_interval) ?? "-"],
+  ];
+  if (k > 1) accuracy.push([`accuracy@${k}`, (s) => percent(s.accuracy_at_k)]);
+  const columns: Column[] = [
+    ...(summaries.some(([, summary]) => summary.accuracy !== null) ? accuracy : []),
     ...(metrics ? (Object.keys(metrics) as (keyof Metrics)[]).map(metricColumn) : MATH_COLUMNS),
     ...(episodes ? EPISODE_COLUMNS : []),
     ["cut off", (s) => percent(s.cut_off_share)],
     ["tokens", (s) => s.mean_tokens?.toFixed(0) ?? "-"],
     ...termColumns(summaries[0]![1]),
     ["reward", (s) => s.mean_reward?.toFixed(3) ?? "-"],
-    ["problems", describeTotal],
   ];
+  if (summaries.some(([, { reward_interval }]) => reward_interval))
+    columns.push(["95% interval", (s) => intervalText("reward", s.reward_interval) ?? "-"]);
+  columns.push(["problems", describeTotal]);
   if (summaries.some(([, { failed_requests }]) => failed_requests))
     columns.push(["no reply", (s) => String(s.failed_requests ?? 0)]);
-  if (k > 1) columns.splice(2, 0, [`accuracy@${k}`, (s) => percent(s.accuracy_at_k)]);
   if (summaries.some(([, { precision = "bf16" }]) => precision !== "bf16"))
     columns.push(["precision", (s) => s.precision ?? "-"]);
   return [

@@ -29,7 +29,7 @@ export interface TaskSettings<Own = undefined, Kind extends RewardKind = never> 
 }
 
 /** Why data is for a task, as the rest of "The task is …, as", and any problems whose answers it cannot use. */
-export type Claim = { reason: string; odd?: Problem[] };
+export type Claim = { reason?: string; odd?: Problem[] };
 
 /** A kind of problem. Only `open` is needed. Code that few runs need is best imported where it is called. */
 export interface TaskDefinition<Own = undefined, Kind extends RewardKind = never> {

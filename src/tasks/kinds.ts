@@ -7,7 +7,7 @@ import { quoteAnswer } from "./task.js";
 
 export interface TaskChoice {
   kind: TaskKind;
-  /** Why, as the rest of "The task is …, as". Absent where the user named the task. */
+  /** Why, as the rest of "The task is …, as". Absent where the user named the task, or it decides nothing. */
   reason?: string;
 }
 
@@ -20,7 +20,7 @@ export interface Choice {
   odd: ReadonlySet<Problem>;
 }
 
-const chosen = (kind: TaskKind, reason: string, odd: Problem[] = []): Choice => ({
+const chosen = (kind: TaskKind, reason: string | undefined, odd: Problem[] = []): Choice => ({
   task: { kind, reason },
   odd: new Set(odd),
 });

@@ -4,6 +4,7 @@ import { setTimeout } from "node:timers/promises";
 import fc from "fast-check";
 import { listenForKeys } from "#dist/chat/openai/server/app.js";
 import { evaluate, Fault } from "#dist/index.js";
+import { scoreRows } from "#dist/report/scores.js";
 import { rollout as rolloutReward } from "#dist/scoring/rewards/rollout.js";
 import { barrier, call, questions, scripted } from "../helpers/episodes.js";
 import { assertRefused } from "../helpers/refusals.js";
@@ -204,6 +205,24 @@ test("the time limit does not run while the agent waits for the model", async (t
   assert.equal((await play(scriptedTokens(() => setTimeout(1200, "7")))).text, "7");
 });
 
+test("an agent whose own timeout ends its wait for the model has met a fault, unlike one whose tool timed out", async (t) => {
+  const timeout = new DOMException("The operation was aborted due to timeout", "TimeoutError");
+  const patience = new AbortController();
+  const play = await player(t, async ({ llm, row }) => {
+    await complete(llm, user("Q"));
+    if (row.way === "tool") throw timeout;
+    const [headers, body] = [{ authorization: `Bearer ${llm.apiKey}` }, JSON.stringify({ messages: [user("slow")] })];
+    await fetch(`${llm.baseURL}/chat/completions`, { method: "POST", headers, body, signal: patience.signal });
+  });
+  const model = scriptedTokens((prompt) => {
+    if (!prompt.includes("slow")) return "7";
+    patience.abort(timeout);
+    return setTimeout(50, "late");
+  });
+  assert.match((await play(model)).transcript.fault, /stopped waiting for the model.*due to timeout/);
+  assert.equal((await play(model, { way: "tool" })).transcript.ending, "failed");
+});
+
 test("a reply that is late begins with blanks, so that its client does not give up", async (t) => {
   const reply = { text: "7", calls: [], finishReason: "stop" };
   const answer = () => setTimeout(80, { replies: [reply], promptTokens: 1, replyTokens: 1 });
@@ -316,6 +335,23 @@ test("a returned reward is the only term by default, and a returned text is held
   );
 });
 
+test("with no answers, the results give the reward's interval, and tell of neither accuracy nor a task", async () => {
+  const shown = async (rewards) => {
+    const told = [];
+    const module = async ({ llm, row }) => ({ answer: await toolLoop(llm, [user("Q")]), reward: row.pays });
+    const config = { data: { test: rewards.map((pays, n) => ({ n, pays })) }, rollout: { module } };
+    const observer = { info: (message) => told.push(message) };
+    const { summary } = await evaluate({ chatModel: scripted("7") }, config, { observer });
+    assert.doesNotMatch(told.join(), /task/);
+    const [titles, cells] = scoreRows([["base", summary]]);
+    assert.ok(!titles.includes("accuracy"));
+    return cells.slice(titles.indexOf("reward"), -1);
+  };
+  // Student's t for two degrees of freedom is 4.303, and the standard error is 1 / √3.
+  assert.deepEqual(await shown([1, 2, 3]), ["2.000", "-0.484 to 4.484"]);
+  assert.deepEqual(await shown([0, 1, 1, 0]), ["0.500", "0.150 to 0.850"]);
+});
+
 test("in training an episode that was cut off or has failed earns no more than any other", async () => {
   const { score } = rolloutReward.open({}, { isAlone: true });
   const attempt = (ending, reward) => ({ counts: !ending.endsWith("limit"), transcript: { ending, reward } });
@@ -346,14 +382,40 @@ test("the same agent runs on an endpoint, whose failures are not the agent's", a
     response.writeHead(isRefused ? 400 : 200);
     response.end(JSON.stringify(isRefused ? { error: { message: "filtered" } } : { choices: [{ message }] }));
   });
+  const steering = { top_p: 0.5, presence_penalty: 1, logit_bias: { 7: -3 }, parallel_tool_calls: false };
   const rollout = async (input) => {
     if (input.row.n === 1) await setTimeout(50);
-    return toolLoop(input.llm, input.messages, () => "ok", { stop: " STOP", tool_choice: "required" });
+    return toolLoop(input.llm, input.messages, () => "ok", { stop: " STOP", tool_choice: "required", ...steering });
   };
   const { samples } = await evaluated(rollout, {}, { endpoint: url, model: "big", key_env: null });
   assert.deepEqual([samples[0].completion, samples[0].correct, samples[0].episode.others], ["7", true, undefined]);
   assert.match(samples[1].request_error, /filtered/);
   const { model, temperature, tool_choice, messages } = bodies.find((body) => body.messages.at(-1).role === "tool");
   assert.deepEqual([model, temperature, tool_choice], ["big", 0, "required"]);
+  for (const [name, value] of Object.entries(steering)) assert.deepEqual(bodies[0][name], value);
+  assert.ok(!("top_k" in bodies[0]));
   assert.deepEqual([messages.at(-2).reasoning_content, messages.at(-1).tool_call_id], ["hm", "own"]);
+});
+
+test("an endpoint is asked for an agent's formats as strictly as the agent asked", async (t) => {
+  const bodies = [];
+  const { url } = await serve(t, async (request, response) => {
+    bodies.push(JSON.parse(Buffer.concat(await request.toArray())));
+    response.end(JSON.stringify({ choices: [{ message: { content: "7" } }] }));
+  });
+  const schema = { type: "object", properties: { a: { type: "integer" } } };
+  const requests = [
+    { response_format: { type: "json_object" } },
+    ...[false, true].map((strict) => ({
+      response_format: { type: "json_schema", json_schema: { name: "reply", strict, schema } },
+      tools: [{ type: "function", function: { ...T[0].function, ...(strict && { strict }) } }],
+    })),
+  ];
+  const rollout = async ({ llm }) => {
+    for (const fields of requests) await complete(llm, user("Q"), fields);
+    return "7";
+  };
+  await evaluated(rollout, { data: { test: questions(1) } }, { endpoint: url, model: "big", key_env: null });
+  const formatsOf = ({ response_format, tools }) => [response_format, tools];
+  assert.deepEqual(bodies.map(formatsOf), requests.map(formatsOf));
 });

@@ -49,6 +49,8 @@ export class Recorder implements Answerer {
   readonly turns: Recorded[] = [];
   /** The limit that the agent has run into, if any, and what it was told. */
   limit?: { ending: "turn_limit" | "token_limit"; message: string };
+  /** The requests that are under way, or that the agent has cancelled. */
+  unanswered = 0;
   readonly #over = new AbortController();
   readonly #ids = new Set<string>();
   readonly #caches = new Set<object>();
@@ -69,6 +71,8 @@ export class Recorder implements Answerer {
     const parent = this.#extendedBy(ask.messages, names);
     const replies = Promise.all(Array.from({ length: ask.n }, () => this.#reply(ask, names.at(-1)!, parent, signal)));
     this.watcher.waitsFor(replies);
+    this.unanswered++;
+    void replies.catch(() => {}).then(() => signal.aborted || this.unanswered--);
     return replies.then(
       (all) => ({
         replies: all.map(({ said }) => said),

@@ -45,8 +45,13 @@ const GATHERING_MS = 50;
 /** These are seldom the policy's doing, so too many of them stop the run. */
 const BUGS = ["TypeError", "ReferenceError"];
 
+/** How clients tell of a request that they have cancelled. How long the trainer takes is not the policy's doing. */
+const GAVE_UP = /abort|time(?:d )?out/i;
+
+const IMPATIENT =
+  "it stopped waiting for the model, which answers many episodes at once. Raise the agent's own timeout";
 const NEVER_CALLED =
-  "it returned without a reply from the model. Give llm.baseURL and llm.apiKey to the agent's client";
+  "it returned without a reply from the model. Give llm.baseURL and llm.apiKey to a client that only this episode uses";
 
 type Ended = Outcome & Partial<Pick<Transcript, "failure" | "fault">>;
 
@@ -165,7 +170,9 @@ export class Rollout {
     let recorder = new Recorder(model, sampling, this.rules, { waitsFor() {}, end() {} });
     /** What this throws counts towards `episode.max_faults`. */
     const check = ({ thrown, answer, reward }: Outcome) => {
-      const { turns, limit } = recorder;
+      const { turns, limit, unanswered } = recorder;
+      if (thrown && unanswered > 0 && GAVE_UP.test(`${thrown.name} ${thrown.message}`))
+        throw new Fault(`${IMPATIENT}: ${thrown.message}`);
       if (turns.length === 0 && limit) throw new Fault(`its first request was refused. ${limit.message}`);
       if (turns.length === 0) throw new Fault(thrown ? `it threw before any reply: ${thrown.message}` : NEVER_CALLED);
       if (thrown && !limit && BUGS.includes(thrown.name)) throw new Error(`${thrown.name}: ${thrown.message}`);

@@ -153,7 +153,7 @@ export class Monitor {
     const { results, job } = this.run;
     for (const policy of POLICIES.filter((each) => results.test[each] && !this.#plotted.has(each))) {
       this.#plotted.add(policy);
-      const { accuracy_interval, ...summary } = results.test[policy]!;
+      const { accuracy_interval, reward_interval, ...summary } = results.test[policy]!;
       this.#plot(`test/${policy}`, policy === "base" ? 0 : (results[policy]?.chosen_step ?? 0), summary);
     }
     // The threshold is for a model that GRPO will start from.

@@ -8,7 +8,7 @@ import { clipped, leadingWithin } from "../../report/clip.js";
 import { comparisonFindings, type Finding } from "../../report/health.js";
 import { callsText, verdictLines } from "../../report/judges.js";
 import type { Tested, TestProblem, TestReply, Tests } from "../../report/page/data.js";
-import { formatGainNotes, scoreRows } from "../../report/scores.js";
+import { formatGainNotes, intervalText, scoreRows } from "../../report/scores.js";
 import { turnsOf } from "../../report/turns.js";
 import type { Sample } from "../../tasks/sample.js";
 import type { AnalyzedEvaluation } from "../commands/analyze.js";
@@ -32,8 +32,8 @@ function changeOf(from: Policy, comparison: Comparison): Tested["changes"][numbe
   };
 }
 
-function scoreDetail({ metric, accuracy_interval }: Summary): string {
-  const range = metric === "accuracy" && accuracy_interval?.map((end) => formatScore(metric, end)).join(" to ");
+function scoreDetail({ metric, accuracy_interval, reward_interval }: Summary): string {
+  const range = intervalText(metric, metric === "accuracy" ? accuracy_interval : reward_interval);
   return range ? `${metric}, 95% interval ${range}` : metric;
 }
 

@@ -10,12 +10,12 @@ const isLabel = (problem: Problem) =>
 export const text: TaskDefinition = {
   measures: ["f1", "exact"],
   claims(problems, use) {
+    const answered = problems.filter(({ writtenAnswer }) => writtenAnswer !== null);
+    // The task then neither asks nor marks, so there is nothing to tell of it.
+    if (use?.environment && answered.length === 0) return {};
     // Such a row's answer is the environment's to use, and is no reason to ask for a worked solution.
     if (use?.environment && problems.every(({ isUnasked, turns }) => isUnasked || turns))
       return { reason: "an environment or a rollout asks the questions" };
-    const answered = problems.filter(({ writtenAnswer }) => writtenAnswer !== null);
-    if (use?.environment && answered.length === 0)
-      return { reason: "the rows have no answers, and are played by your own code" };
     const areLabels =
       answered.every(isLabel) && answered.some(({ writtenAnswer }) => parseNumber(writtenAnswer!) !== null);
     return areLabels ? { reason: "the answers are labels" } : undefined;
