@@ -145,7 +145,9 @@ class Device : public Napi::ObjectWrap<Device> {
       Resources& all = open();
       const Napi::Uint8Array data = info[1].As<Napi::Uint8Array>();
       const Region to = region_of(info[0], int64_t(data.ByteLength()), all.buffers, "write: the data");
-      auto copy = std::make_shared<Bytes>(data.Data(), data.Data() + data.ByteLength());
+      // From a range of another type, the vector would be filled a byte at a time.
+      const char* first = reinterpret_cast<const char*>(data.Data());
+      auto copy = std::make_shared<Bytes>(first, first + data.ByteLength());
       return [&all, to, copy] {
         if (!copy->empty()) all.backend->write(to.data(), copy->data(), copy->size());
         return std::nullopt;
