@@ -30,7 +30,7 @@ for (const name of readdirSync(FIXTURES)) {
     default: randomAdapter(architecture, 1, loraShapeOf(architecture, loraSettings.parse({ rank: 2 }))),
   };
   for (const [kind, weights] of Object.entries(adapters))
-    await writePeftAdapter(join(scratch, name, kind), weights, { architecture, baseModel: name });
+    await writePeftAdapter(join(scratch, name, kind), weights, { architecture, baseModel: name, isShared: true });
   cases.push({ name, files, adapters });
 }
 const loaded = python("load");

@@ -79,6 +79,8 @@ export interface Architecture {
   unused?: readonly string[];
   /** The `model_type` of the multimodal model that this is the text model of. Names here are those of a text model. */
   wrapper?: string;
+  /** Whether `AutoModelForCausalLM` builds the text model alone from a multimodal checkpoint. */
+  loadsAlone?: boolean;
 }
 
 export const EMBEDDING = "model.embed_tokens.weight";

@@ -35,7 +35,11 @@ export const peft: Format<"f32"> = {
     // A new adapter changes nothing, so it stands for the base.
     const targets = targetsOf(architecture).slice(0, 1);
     const adapter = draft.adapter ?? initialAdapter(architecture, { rank: 1, alpha: 1, targets }, 0);
-    await writePeftAdapter(dir, { ...adapter, trainedOn: draft.quantised }, { architecture, baseModel: model.name });
+    await writePeftAdapter(
+      dir,
+      { ...adapter, trainedOn: draft.quantised },
+      { architecture, baseModel: model.name, isShared: true },
+    );
     await writeTextFiles(dir, draft);
     return async () => {
       const { matrices, alpha } = await readPeftAdapter(dir, architecture);

@@ -188,6 +188,7 @@ export class RunFolder {
   async keepAdapter(stage: TrainingStage, step: number, weights: AdapterWeights, options: PeftOptions) {
     const adapter = this.adapterDir(stage);
     await writePeftAdapter(adapter, weights, {
+      isShared: true,
       ...options,
       extraFiles: { ...options.extraFiles, "training.json": jsonText({ stage, step }) },
     });

@@ -8,6 +8,7 @@ from tokenizers import Tokenizer, models
 from transformers import (
     AutoConfig,
     AutoModelForCausalLM,
+    AutoModelForImageTextToText,
     LlamaConfig,
     PreTrainedTokenizerFast,
     Qwen2Config,
@@ -266,7 +267,8 @@ def word_tokenizer():
 @torch.no_grad()
 def base_model(config):
     """A model in bf16, so that every precision starts from the same weights."""
-    model = AutoModelForCausalLM.from_config(config, dtype=torch.float32)
+    auto = AutoModelForImageTextToText if hasattr(config, "text_config") else AutoModelForCausalLM
+    model = auto.from_config(config, dtype=torch.float32)
     for name, values in model.named_parameters():
         module, kind = name.split(".")[-2:]
         # Gemma 4 does not scale its attention scores.

@@ -99,5 +99,5 @@ export const qwen35: Family = (json, where) => {
     const mixer = (types[i] === "linear_attention" ? deltaNetOf : gatedAttentionOf)(config, layer);
     return [mixer, mlpOf(config, layer)].map((block) => ({ ...block, norm: plusOne(block.norm!) }));
   });
-  return { ...decoder, finalNorm: plusOne(decoder.finalNorm) };
+  return { ...decoder, finalNorm: plusOne(decoder.finalNorm), loadsAlone: true };
 };

@@ -57,11 +57,15 @@ function tensorName(module: string, half: "a" | "b"): string {
 }
 
 /** The adapter's tensors, layer by layer. */
-function adapterLayouts(architecture: Architecture, lora: LoraShape) {
+function adapterLayouts(architecture: Architecture, lora: LoraShape, isShared = false) {
   return adaptedProjections(architecture, lora).flatMap(({ name: module, rows, cols }) =>
-    (["a", "b"] as const).map((half) => {
+    (["a", "b"] as const).flatMap((half) => {
       const shape = half === "a" ? [lora.rank, cols] : [rows, lora.rank];
-      return { name: tensorName(moduleName(module, architecture), half), dtype: "f32" as const, shape, module, half };
+      const names = new Set([
+        moduleName(module, architecture),
+        ...(isShared && architecture.loadsAlone ? [module] : []),
+      ]);
+      return [...names].map((name) => ({ name: tensorName(name, half), dtype: "f32" as const, shape, module, half }));
     }),
   );
 }
@@ -144,6 +148,11 @@ export interface PeftOptions {
   baseModel: string;
   /** Goes with the adapter, so that it is asked as it was trained wherever it is copied. */
   prompt?: TrainedPrompt;
+  /**
+   * Set if other programs will load it. Where `transformers` has two classes for the base, PEFT passes over tensors that
+   * are named for the other, so each is then saved under both names.
+   */
+  isShared?: boolean;
   /** More text files for the folder, by name. */
   extraFiles?: Record<string, string>;
 }
@@ -166,7 +175,7 @@ export async function writePeftAdapter(dir: string, weights: AdapterWeights, opt
   const texts = { ...options.extraFiles, ...prompt, [FILES.adapterConfig]: jsonText(config) };
   await replaceFolder(dir, async (temporary) => {
     for (const [name, text] of Object.entries(texts)) await writeFile(join(temporary, name), text);
-    const layouts = adapterLayouts(options.architecture, weights);
+    const layouts = adapterLayouts(options.architecture, weights, options.isShared);
     await writeSafetensors(join(temporary, FILES.adapterWeights), layouts, ({ module, half, dtype }) => {
       const matrices = weights.matrices.get(module);
       if (!matrices) throw new Error(`The adapter has no matrices for ${module}`);
