@@ -2,6 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { Artifact, type Part, TaskState, TaskStatus } from "@a2a-js/sdk";
 import { AgentEvent, type AgentExecutor, type ExecutionEventBus, type RequestContext } from "@a2a-js/sdk/server";
+import { answeringTo } from "../chat/answering/ask.js";
 import { invalid, parseRequest, Refusal } from "../chat/answering/refusal.js";
 import { type ChatDelta, startChat } from "../chat/openai/server/chat.js";
 import { chatRequest } from "../chat/openai/server/chat-request.js";
@@ -52,7 +53,8 @@ export class ModelExecutor implements AgentExecutor {
       AgentEvent.task({ id: taskId, contextId, status, artifacts: [], history: [userMessage], metadata: {} }),
     );
     try {
-      const completion = await startChat(this.service, this.#chatOf(call), cancel.signal, onDelta);
+      const answerer = answeringTo(call.context?.user?.userName, this.service);
+      const completion = await startChat(answerer, this.#chatOf(call), cancel.signal, onDelta);
       if (request.metadata?.[CHAT_EXTENSION])
         add({ artifactId: CHAT_EXTENSION, parts: [{ data: completion }] }, false, true);
       end(TaskState.TASK_STATE_COMPLETED);

@@ -52,7 +52,7 @@ export class Service implements Answerer {
 
   requireModel(name: string | undefined): void {
     if (name === undefined || name === this.model.name || this.model.aliases.includes(name)) return;
-    const message = `There is no model ${JSON.stringify(name.slice(0, 200))}. Use ${JSON.stringify(this.model.name)}.`;
+    const message = `There is no model ${JSON.stringify(name.slice(0, 200))}. Use ${JSON.stringify(this.model.name)}, or start the server with that --name.`;
     throw new Refusal(404, "model_not_found", message, { param: "model" });
   }
 

@@ -2,7 +2,10 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout } from "node:timers/promises";
 import fc from "fast-check";
+import { answeringTo } from "#dist/chat/answering/ask.js";
 import { listenForKeys } from "#dist/chat/openai/server/app.js";
+import { startChat } from "#dist/chat/openai/server/chat.js";
+import { chatRequest } from "#dist/chat/openai/server/chat-request.js";
 import { evaluate, Fault } from "#dist/index.js";
 import { scoreRows } from "#dist/report/scores.js";
 import { rollout as rolloutReward } from "#dist/scoring/rewards/rollout.js";
@@ -109,6 +112,19 @@ test("a served model is given the ids that it trained on, with the thinking and 
   assert.deepEqual(await servedWith(true), trained);
   const [first, second] = await servedWith(false);
   assert.deepEqual([first === trained[0], second === trained[1]], [true, false]);
+});
+
+test("a served model goes on from a reply's ids, with their thinking, only for the caller that got it", async (t) => {
+  const defaults = { thinking: true, continues: true };
+  const { service, prompts } = await scriptedServer(t, () => "<think>private</think>Yes", { defaults });
+  const promptOf = async (caller, messages) => {
+    await startChat(answeringTo(caller, service), chatRequest.parse({ messages }), new AbortController().signal);
+    return chat.spell(prompts.at(-1));
+  };
+  await promptOf("did:a", [user("Q")]);
+  const history = [user("Q"), { role: "assistant", content: "Yes" }, user("Why?")];
+  assert.match(await promptOf("did:a", history), /private/);
+  for (const other of ["did:b", undefined]) assert.doesNotMatch(await promptOf(other, history), /private/);
 });
 
 test("each sampled token is trained once, and neither keys nor record depend on the order of parallel calls", async (t) => {

@@ -32,7 +32,7 @@ export class RolloutService {
   readonly description = null;
 
   constructor(private readonly rollout: unknown) {
-    if (typeof rollout !== "function") throw new Error("a rollout is a function");
+    if (typeof rollout !== "function") throw new Error("a rollout must be a function, and a module's default export");
   }
 
   /** Rejects if the function has met a fault, or has returned what it may not. */

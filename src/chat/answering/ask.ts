@@ -15,6 +15,8 @@ export interface Sampling extends ChoiceOptions {
 export interface Ask {
   /** The name that the client gave. */
   model?: string;
+  /** The DID that signed the request, if one did. Nothing that is kept of its answer reaches another caller. */
+  caller?: string;
   /** An assistant's thinking stands in front of its text, as in every `Message`. */
   messages: Message[];
   /** The tools that the model is told of. */
@@ -91,6 +93,10 @@ export interface Answerer {
    * the status even of a stream. `signal` fires when the client leaves.
    */
   answer(ask: Ask, signal: AbortSignal, onWords: OnWords): Promise<Answer>;
+}
+
+export function answeringTo(caller: string | undefined, answerer: Answerer): Answerer {
+  return { name: answerer.name, answer: (ask, ...rest) => answerer.answer({ ...ask, caller }, ...rest) };
 }
 
 export const newId = (prefix: string) => `${prefix}_${randomUUID().replaceAll("-", "")}`;

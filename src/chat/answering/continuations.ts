@@ -31,7 +31,7 @@ export class Continuations {
   async answer(model: TokenModel, ask: Ask, signal: AbortSignal, onWords: OnWords): Promise<Answer> {
     const { chat } = model;
     const [messages, options] = this.prepared(ask.messages, ask);
-    const names = namesOf(messages, options);
+    const names = namesOf(messages, options, ask.caller);
     const exchanges: Exchanged[] = [];
     const continuing: TokenModel = {
       ...model,

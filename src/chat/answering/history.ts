@@ -26,9 +26,13 @@ function gistOf({ role, content, tool_calls = [] }: Message): unknown {
 /** The name of the conversation called `before`, with one more message. */
 export const nameAfter = (before: string, message: Message) => digestOf([before, gistOf(message)]);
 
-/** For each message, the name of the conversation up to it. Other tools make another conversation. */
-export function namesOf(messages: readonly Message[], { tools = [], thinking = false }: PromptOptions): string[] {
-  let name = digestOf([tools, thinking]);
+/** For each message, the name of the conversation up to it. Other tools, or another `caller`, make another conversation. */
+export function namesOf(
+  messages: readonly Message[],
+  { tools = [], thinking = false }: PromptOptions,
+  caller?: string,
+): string[] {
+  let name = digestOf([tools, thinking, ...(caller ? [caller] : [])]);
   return messages.map((message) => {
     name = nameAfter(name, message);
     return name;

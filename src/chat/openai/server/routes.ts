@@ -1,6 +1,6 @@
 /** The routes of OpenAI's API that answer a conversation. */
 import { randomUUID } from "node:crypto";
-import type { Answerer } from "../../answering/ask.js";
+import { type Answerer, answeringTo } from "../../answering/ask.js";
 import { parseRequest } from "../../answering/refusal.js";
 import { startChat } from "./chat.js";
 import { chatRequest } from "./chat-request.js";
@@ -42,7 +42,7 @@ function addResponsesRoutes(app: App, answererOf: (c: Exchange) => Answerer): vo
     return store;
   };
   app.post("/v1/responses", async (c) => {
-    const [answerer, store] = [answererOf(c), storeOf(c)];
+    const [answerer, store] = [answeringTo(c.var.caller, answererOf(c)), storeOf(c)];
     const request = parseRequest(responsesRequest, jsonBody(c));
     if (!request.stream) return c.json(await respond(answerer, store, request, c.var.left));
     let events = 0;
@@ -65,7 +65,7 @@ function addResponsesRoutes(app: App, answererOf: (c: Exchange) => Answerer): vo
 export function addChatRoutes(app: App, answererOf: (c: Exchange) => Answerer): void {
   addResponsesRoutes(app, answererOf);
   app.post("/v1/chat/completions", (c) => {
-    const answerer = answererOf(c);
+    const answerer = answeringTo(c.var.caller, answererOf(c));
     const request = parseRequest(chatRequest, jsonBody(c));
     const names = {
       model: answerer.name,
