@@ -105,6 +105,15 @@ function partText({ text, isTrained, startsOver }: DryRun["example"]["parts"][nu
   return isTrained ? `⟦${text}⟧` : text;
 }
 
+function teacherText({ teacher, memory }: DryRun): string[] {
+  const { sft, grpo } = memory.teacher;
+  return [
+    teacher && `Teacher: ${teacher}`,
+    sft && `  for SFT's replies: ${formatBytes(sft.bytes.total)}, freed before the model is loaded`,
+    grpo && `  for distillation: ${formatBytes(grpo.bytes.total)}, beside the model`,
+  ].filter((line) => line !== undefined);
+}
+
 export function dryRunText(dry: DryRun): string {
   const { train, validation, test } = dry.data.problems;
   const { prompt, promptTokens, parts, completionTokens } = dry.example;
@@ -124,6 +133,7 @@ export function dryRunText(dry: DryRun): string {
     "",
     `Memory plan for ${dry.device}:`,
     ...describePlan(dry.memory).map((line) => `  ${line}`),
+    ...teacherText(dry),
     "",
     ...forecastText(dry),
   ].join("\n");

@@ -65,6 +65,7 @@ const PLANS: Record<Stage, Plan[]> = {
     { title: "Reward", note: "mean of the sampled completions", figures: ({ reward }) => ({ reward }) },
     { title: "Accuracy", note: "share right", isShare: true, figures: ({ accuracy }) => ({ sampled: accuracy }) },
     { title: "KL", note: "from the reference, per token", figures: ({ kl }) => ({ KL: kl }) },
+    { title: "Teacher", note: "KL to it, per token", figures: ({ teacher_kl }) => ({ KL: teacher_kl }) },
     { title: "Length", note: "tokens in a completion", figures: ({ mean_length }) => ({ length: mean_length }) },
     {
       title: "Turns",

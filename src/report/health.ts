@@ -106,8 +106,8 @@ function klStuck(history: History): string | false {
 }
 
 /** Whether a step had something to learn from. */
-function isTaught({ tied_share }: Step): boolean {
-  return tied_share !== 1;
+function isTaught({ tied_share, teacher_kl }: Step): boolean {
+  return tied_share !== 1 || teacher_kl !== undefined;
 }
 
 function gradientHigh({ stage, recent }: History): string | false {
@@ -143,6 +143,7 @@ function gradientNotFinite({ stage, recent }: History): string | false {
 }
 
 function tiedGroups({ recentBatches }: History): string | false {
+  if (recentBatches.at(-1)?.teacher_kl !== undefined) return false;
   return tiedAdvice(recentBatches as GrpoMetrics[]) ?? false;
 }
 
@@ -328,7 +329,7 @@ export function comparisonFindings(
   source: SftSettings["source"],
 ): Finding[] {
   if (verdict !== "worse") return [];
-  const first = source === "self" ? "Lower sft.num_epochs or" : 'Set sft.source to "self", lower';
+  const first = source !== "data" ? "Lower sft.num_epochs or" : 'Set sft.source to "self", lower';
   const message =
     `SFT made the model worse: its test ${metric} fell from ${formatScore(metric, a)} to ${formatScore(metric, b)}, ` +
     `which is more than noise. ${first} sft.learning_rate, or leave sft out of --stages.`;

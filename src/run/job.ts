@@ -4,7 +4,6 @@ import { readAdapterFor, warnIfMerged } from "../chat/adapter-base.js";
 import type { Problem } from "../data/problem.js";
 import { isNoteOf } from "../data/report.js";
 import { loraShapeOf } from "../engine/model/adapter.js";
-import type { ModelFiles } from "../engine/model/files/open.js";
 import { type AdapterWeights, type LoraShape, shapeOf } from "../engine/model/types.js";
 import type { Workload } from "../engine/sampling/memory-plan.js";
 import { checkEvaluable, evaluatedProblems } from "../eval/evaluate.js";
@@ -26,21 +25,22 @@ import { defaultStages, type WithMetric, withMetric, withThinking } from "./defa
 import { NothingToTrain } from "./failures.js";
 import type { Stage, TrainingStage } from "./folder/results.js";
 import { testProblems } from "./folder/version-1.js";
+import type { PlannedJob } from "./planning/memory.js";
 import type { SftExamples } from "./sft-examples.js";
 import { limitedExamples } from "./sft-limit.js";
 import { dataOf, openTask, withAgent } from "./task.js";
+import { openTeacher } from "./teacher.js";
 
-export interface TrainingJob {
+export interface TrainingJob extends PlannedJob {
   config: WithMetric<Config>;
   stages: readonly Stage[];
-  files: ModelFiles;
   data: PreparedData;
   task: Task;
   scorer: Scorer;
   /** The user's own advantage and loss. Absent unless GRPO is among the stages. */
   own?: OwnObjective;
   prompts: Prompts;
-  /** The problems that SFT samples its own examples of. Empty unless it is among the stages, with that source. */
+  /** The problems that SFT has the model or the teacher answer. Empty unless it is among the stages, with such a source. */
   sampled: Problem[];
   /** Empty unless SFT is among the stages, on the data's solutions. */
   sft: SftExamples;
@@ -49,7 +49,6 @@ export interface TrainingJob {
   lora: LoraShape;
   /** The optimiser steps of each training stage: 0 if it is not among the stages. Until SFT's sampling is done, its most. */
   steps: Record<TrainingStage, number>;
-  workload: Workload;
 }
 
 /** The problems that SFT samples. The data's report notes how much work that is. */
@@ -64,7 +63,7 @@ function problemsToSample({ sft }: Config, data: PreparedData, task: Task): Prob
     );
   }
   data.report.notes.push(
-    `SFT samples ${problems.length * num_generations} replies of up to ${max_new_tokens} tokens to ${problems.length} ` +
+    `SFT ${sft.source === "teacher" ? "asks the teacher for" : "samples"} ${problems.length * num_generations} replies of up to ${max_new_tokens} tokens to ${problems.length} ` +
       `problems, and trains on at most ${Math.min(num_generations, keep_per_problem)} right ones of each.` +
       (sft.max_steps === null ? " It takes fewer steps if fewer are right." : ""),
   );
@@ -75,7 +74,7 @@ function problemsToSample({ sft }: Config, data: PreparedData, task: Task): Prob
 function heldOut({ config, stages, data }: Pick<TrainingJob, "config" | "stages" | "data">): Problem[] {
   const tests = stages.some((stage) => stage.startsWith("eval") || stage === "export");
   const asks = (stage: TrainingStage) => stages.includes(stage) && config[stage].eval_steps !== null;
-  const validates = stages.includes("export") || asks("grpo") || (asks("sft") && config.sft.source === "self");
+  const validates = stages.includes("export") || asks("grpo") || (asks("sft") && config.sft.source !== "data");
   return [
     ...(tests ? evaluatedProblems(testProblems(config, data), config.eval) : []),
     ...(validates ? data.validation : []),
@@ -109,7 +108,7 @@ function workloadOf(
     replies: Math.max(
       evaluated.length * evaluation.k,
       sampled * grpo.num_generations,
-      job.sampled.length * self.num_generations,
+      config.sft.source === "self" ? job.sampled.length * self.num_generations : 0,
     ),
     training: stepTokens > 0 ? { exampleTokens, stepTokens } : undefined,
     sampled: sampled
@@ -118,14 +117,34 @@ function workloadOf(
   };
 }
 
+function teachingOf(
+  { config, task, sampled, teacher }: Pick<TrainingJob, "config" | "task" | "sampled" | "teacher">,
+  student: Workload,
+): TrainingJob["teaching"] {
+  const { sft, grpo } = config;
+  const teaching: TrainingJob["teaching"] = {};
+  if (teacher?.local && sft.source === "teacher" && sampled.length > 0) {
+    const prompts = new Prompts(teacher.local.files, task, teacher.thinks);
+    const { sequence } = prompts.measure(sampled, sft.self.max_new_tokens, "sft.self.max_new_tokens");
+    teaching.sft = { sequenceTokens: sequence, replies: sampled.length * sft.self.num_generations };
+  }
+  if (grpo.distill_coef > 0 && student.sampled) {
+    const tokens = task.agent ? student.sequenceTokens : student.sampled.promptTokens + grpo.max_new_tokens;
+    // Its micro-batches do not follow the free memory, so a resumed run scores as it did before.
+    const training = { exampleTokens: tokens, stepTokens: 2 * tokens, isScoringOnly: true };
+    teaching.grpo = { sequenceTokens: tokens, replies: 1, training };
+  }
+  return teaching;
+}
+
 async function withRewards<T>(
   { config, stages, data, task }: Pick<TrainingJob, "config" | "stages" | "data" | "task">,
   observer: Observer,
   work: (job: TrainingJob) => Promise<T>,
 ): Promise<T> {
-  const isSelf = config.sft.source === "self";
-  if (isSelf) data.report.notes = data.report.notes.filter((note) => !isNoteOf("no_solution", note));
-  const sampled = isSelf && stages.includes("sft") ? problemsToSample(config, data, task) : [];
+  const isSampled = config.sft.source !== "data";
+  if (isSampled) data.report.notes = data.report.notes.filter((note) => !isNoteOf("no_solution", note));
+  const sampled = isSampled && stages.includes("sft") ? problemsToSample(config, data, task) : [];
   const evaluated = heldOut({ config, stages, data });
   if (evaluated.length > 0) checkEvaluable({ task, problems: evaluated, settings: config.eval });
   const played = [...(stages.includes("grpo") ? data.train : sampled), ...evaluated];
@@ -146,11 +165,15 @@ async function withRewards<T>(
         ? undefined
         : await readAdapterFor(config.model.adapter, files.architecture, config.precision, observer);
     const lora = start ? shapeOf(start) : loraShapeOf(files.architecture, config.lora);
-    const sized = { config, stages, data, prompts, sampled, lora };
-    const workloadAt = (tokens: number) => ({ ...workloadOf(sized, tokens), taken: scorer.judges?.memory });
+    const teacher = await openTeacher(config, files, observer);
+    const sized = { config, stages, data, files, task, prompts, sampled, lora, teacher };
+    const jobAt = (tokens: number) => {
+      const workload = { ...workloadOf(sized, tokens), taken: scorer.judges?.memory };
+      return { ...sized, workload, teaching: teachingOf(sized, workload) };
+    };
     const sft =
-      stages.includes("sft") && !isSelf
-        ? await limitedExamples(sized, workloadAt)
+      stages.includes("sft") && !isSampled
+        ? await limitedExamples(sized, jobAt)
         : { train: [], validation: [], longest: 0, notes: [] };
     const { num_generations, keep_per_problem } = config.sft.self;
     const examples = sft.train.length + sampled.length * Math.min(num_generations, keep_per_problem);
@@ -158,7 +181,7 @@ async function withRewards<T>(
       sft: examples && totalSteps(config.sft, examples),
       grpo: stages.includes("grpo") ? grpoStepCount(config.grpo, data.train.length) : 0,
     };
-    return await work({ ...sized, files, task, scorer, own, sft, start, steps, workload: workloadAt(sft.longest) });
+    return await work({ ...jobAt(sft.longest), scorer, own, sft, start, steps });
   } finally {
     await Promise.all([scorer.close(), own?.close()]);
   }
@@ -168,7 +191,7 @@ export function requireTraining({ stages, steps }: TrainingJob): void {
   if (!stages.includes("sft") || steps.sft + steps.grpo > 0) return;
   throw new NothingToTrain(
     "No training problem has a worked solution, so this run would train nothing. Add solutions or the grpo stage, or " +
-      'set sft.source to "self".',
+      'set sft.source to "self" or "teacher".',
   );
 }
 

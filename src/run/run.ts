@@ -52,11 +52,15 @@ export interface ValidationCheck {
   value: number;
 }
 
-/** Where a run computes. `compute` is absent if no stage that is left needs the weights. */
+/** Where a run computes. */
 export interface Hardware {
   device: string;
+  warning: string | undefined;
   plan: MemoryPlan;
-  compute: Compute | undefined;
+  /** Absent if no stage that is left needs the weights. */
+  load: (() => Promise<Compute>) | undefined;
+  /** Fires when the run is to stop. */
+  signal: AbortSignal;
 }
 
 const maskedLine = (line: string) => jsonLines([masked(JSON.parse(line))]);
@@ -69,6 +73,7 @@ export class Run {
   readonly peftOptions: PeftOptions;
   readonly monitor = new Monitor(this);
   readonly #listening = new AbortController();
+  #compute: Compute | undefined;
   #isSaveAsked = false;
   #stageSeconds = () => 0;
 
@@ -93,7 +98,7 @@ export class Run {
       { base: null, timestamp: pino.stdTimeFunctions.isoTime, hooks: { streamWrite: maskedLine } },
       this.#logFile,
     );
-    const { device, compute } = hardware;
+    const { device, warning, load } = hardware;
     // Only a choice that both plans make can differ: stages that do not train make none for training.
     const plan = { ...this.results.plan, ...choicesOf(hardware.plan) };
     const isSamePlan = isDeepStrictEqual(plan, { ...plan, ...this.results.plan });
@@ -105,10 +110,9 @@ export class Run {
         "The run resumes on another device or memory plan, so it matches an uninterrupted one only within rounding.",
       );
     }
-    if (hasWork) Object.assign(this.results, { device }, compute && { plan });
+    if (hasWork) Object.assign(this.results, { device }, load && { plan });
     // The observer has had this one, from the device's start.
-    const { warning } = compute?.engine.model.device.info ?? {};
-    if (warning && !this.results.warnings.includes(warning)) this.results.warnings.push(warning);
+    if (load && warning && !this.results.warnings.includes(warning)) this.results.warnings.push(warning);
     this.results.data = job.data.report;
     this.results.metric = job.config.eval.metric;
     this.results.system = sharedSystem(job);
@@ -120,7 +124,16 @@ export class Run {
   }
 
   get compute(): Compute {
-    return this.hardware.compute!;
+    return this.#compute!;
+  }
+
+  get signal(): AbortSignal {
+    return this.hardware.signal;
+  }
+
+  /** Loads the model, unless that has been done. */
+  async load(): Promise<void> {
+    this.#compute ??= await this.hardware.load?.();
   }
 
   info(text: string): void {

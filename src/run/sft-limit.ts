@@ -1,21 +1,21 @@
 /** The limit on an SFT example: the config's, or else what the model and the memory allow. */
 import { withDevice } from "../chat/setup.js";
-import { planMemory, type Workload } from "../engine/sampling/memory-plan.js";
 import { InputError } from "../support/errors.js";
 import { checkpointSteps } from "./folder/checkpoints.js";
 import { checkpointsDir } from "./folder/kept-adapter.js";
 import { readResults } from "./folder/results.js";
+import { type PlannedJob, planJob } from "./planning/memory.js";
 import { type Limit, type SftExamples, type SftJob, sftExamples } from "./sft-examples.js";
 
 /** Memory never lowers the limit below this. A job that cannot hold so much is refused by its plan. */
 const LEAST_LIMIT = 1024;
 
 /** The longest example that can be trained: `longest`, or else a power of two, so that it does not follow every byte. */
-function fittingTokens({ config, prompts }: SftJob, longest: number, workloadAt: (tokens: number) => Workload) {
+function fittingTokens({ config }: SftJob, longest: number, jobAt: (tokens: number) => PlannedJob) {
   return withDevice(config, {}, async ({ info }) => {
     const fits = (tokens: number) => {
       try {
-        return Boolean(planMemory(prompts.files.architecture, workloadAt(tokens), info, config));
+        return Boolean(planJob(jobAt(tokens), info));
       } catch (error) {
         if (error instanceof InputError) return false;
         throw error;
@@ -37,9 +37,9 @@ async function limitBegunWith(dir: string): Promise<number | undefined> {
 
 /**
  * The examples within the limit, which goes into the data's report. A run keeps the limit that it began with, as other
- * examples would change its batches. `workloadAt` gives the job's workload if its longest example has so many tokens.
+ * examples would change its batches. `jobAt` gives the job as it is if its longest example has so many tokens.
  */
-export async function limitedExamples(job: SftJob, workloadAt: (tokens: number) => Workload): Promise<SftExamples> {
+export async function limitedExamples(job: SftJob, jobAt: (tokens: number) => PlannedJob): Promise<SftExamples> {
   const { config, data, prompts } = job;
   const { max_length } = config.sft;
   const { maxPositions } = prompts.files.architecture;
@@ -56,7 +56,7 @@ export async function limitedExamples(job: SftJob, workloadAt: (tokens: number) 
 
   let examples = sftExamples(job, limit);
   if (earlier === undefined && examples.longest > LEAST_LIMIT) {
-    const tokens = await fittingTokens(job, examples.longest, workloadAt);
+    const tokens = await fittingTokens(job, examples.longest, jobAt);
     if (tokens < examples.longest) {
       limit = ofMemory(tokens);
       examples = sftExamples(job, limit);

@@ -5,7 +5,7 @@ import type { Device } from "../engine/device/device.js";
 import { withSums } from "../engine/ranks/sums.js";
 import { joinWorld, type World } from "../engine/ranks/world.js";
 import { Engine } from "../engine/sampling/engine.js";
-import { choicesOf, type MemoryPlan, planMemory } from "../engine/sampling/memory-plan.js";
+import { choicesOf } from "../engine/sampling/memory-plan.js";
 import { maskError } from "../support/masking.js";
 import { totalSteps } from "../train/schedule.js";
 import { Compute } from "./compute.js";
@@ -17,6 +17,7 @@ import { parseStages, type Results } from "./folder/results.js";
 import { continuing, RunFolder } from "./folder/run-folder.js";
 import { requireTraining, type TrainingJob, withJob } from "./job.js";
 import type { TrainOptions } from "./options.js";
+import { type JobPlan, planJob } from "./planning/memory.js";
 import { Crew } from "./ranks/crew.js";
 import { follow } from "./ranks/follow.js";
 import { identityOf } from "./ranks/member.js";
@@ -41,7 +42,7 @@ async function runStages(run: Run): Promise<void> {
 async function loadCompute(
   job: TrainingJob,
   device: Device,
-  plan: MemoryPlan,
+  plan: JobPlan,
   team: Team | undefined,
   observer: TrainOptions["observer"],
 ): Promise<Compute> {
@@ -50,7 +51,8 @@ async function loadCompute(
     team?.crew.askAll("load", choicesOf(plan)),
   ]);
   for (const warning of new Set(warnings.flat())) observer?.warn?.(`On another rank: ${warning}`);
-  return team ? new SharedCompute(engine, job, team) : new Compute(engine, job);
+  const teacherPlan = plan.teacher.grpo;
+  return team ? new SharedCompute(engine, job, teacherPlan, team) : new Compute(engine, job, teacherPlan);
 }
 
 async function runIn(
@@ -62,13 +64,12 @@ async function runIn(
 ): Promise<Results> {
   const signal = AbortSignal.any([folder.lost!, ...(options.signal ? [options.signal] : [])]);
   const earlier = folder.resume ? folder.results.plan : undefined;
-  const plan = planMemory(job.files.architecture, job.workload, device.info, job.config, earlier);
-  const needsWeights = job.stages.some((stage) => stage !== "prepare" && !(stage in folder.results.stages));
-  const compute = needsWeights
-    ? await loadCompute(job, stoppable(device, signal), plan, team, options.observer)
-    : undefined;
+  const plan = planJob(job, device.info, earlier);
+  const left = job.stages.filter((stage) => stage !== "prepare" && !(stage in folder.results.stages));
+  const load =
+    left.length > 0 ? () => loadCompute(job, stoppable(device, signal), plan, team, options.observer) : undefined;
   const description = `${team ? `${team.size} ranks of ` : ""}${device.info.description}`;
-  const run = new Run(job, { device: description, plan, compute }, folder, options);
+  const run = new Run(job, { device: description, warning: device.info.warning, plan, load, signal }, folder, options);
   // Closing the rewards and the tools ends the wait for a slow one.
   const stopModules = () => {
     team?.crew.stop(signal.reason);
@@ -76,6 +77,8 @@ async function runIn(
   };
   signal.addEventListener("abort", stopModules);
   try {
+    // SFT loads the model once the teacher has gone, so that each of the two has all the memory.
+    if (!left.includes("sft") || job.config.sft.source !== "teacher") await run.load();
     await run.restoreAdapters();
     await runStages(run);
     return run.results;
@@ -100,7 +103,7 @@ async function runPipeline(
   const onDevice = async (job: TrainingJob, device: Device, team?: Team) => {
     if (!isPart) requireTraining(job);
     // A job that cannot fit is refused before its folder is made.
-    planMemory(job.files.architecture, job.workload, device.info, config);
+    planJob(job, device.info);
     const { sampling } = checked.results;
     if (sampling && job.sampled.length > 0) job.steps.sft = totalSteps(config.sft, sampling.replies.kept);
     const fingerprints = await fingerprintsOf(job);

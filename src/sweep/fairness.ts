@@ -6,6 +6,7 @@ import { differences } from "../run/config/trees.js";
 import { IDLE_KEYS } from "../run/folder/continuity.js";
 import type { TrainingStage } from "../run/folder/results.js";
 import { markingOf } from "../run/task.js";
+import { usesTeacher } from "../run/teacher.js";
 import { isLocalJudge } from "../scoring/judges/settings.js";
 import { InputError } from "../support/errors.js";
 
@@ -27,7 +28,7 @@ const UNFAIR: Rule[] = [
   ],
   [
     // Only these sections are known to change the policy and nothing else.
-    /^(?!(model|data|prompt|lora|sft|grpo|rewards|precision)\b)/,
+    /^(?!(model|data|prompt|lora|teacher|sft|grpo|rewards|precision)\b)/,
     'it changes what the validation score means. Give it one value, in "set"',
   ],
   [
@@ -45,7 +46,7 @@ const UNFAIR: Rule[] = [
 ];
 
 /** Whether SFT's outcome depends on the rewards. */
-export const isSftRewarded = (config: Config) => config.sft.source === "self";
+export const isSftRewarded = (config: Config) => config.sft.source !== "data";
 
 /** These hold if they apply at every point. */
 const IDLE: Rule[] = [
@@ -54,7 +55,8 @@ const IDLE: Rule[] = [
   [/^grpo\b/, '"stages" leaves GRPO out', (_, stages) => !stages.includes("grpo")],
   [/^rewards\b/, "no stage trains on them", (config, stages) => !stages.includes("grpo") && !isSftRewarded(config)],
   [/^lora\b/, "model.adapter decides the adapter's shape", ({ model }) => model.adapter !== null],
-  [/^sft\.self\b/, 'sft.source is not "self"', (config) => !isSftRewarded(config)],
+  [/^sft\.self\b/, 'sft.source is "data"', (config) => !isSftRewarded(config)],
+  [/^teacher\b/, "no stage learns from it", (config, stages) => !stages.some((stage) => usesTeacher(config)[stage])],
   [/^sft\.num_epochs$/, "sft.max_steps is set", ({ sft }) => sft.max_steps !== null],
   [/^grpo\.num_epochs$/, "grpo.max_steps is set", ({ grpo }) => grpo.max_steps !== null],
   [/^grpo\.exploration$/, 'grpo.prompt_choice is not "adaptive"', ({ grpo }) => grpo.prompt_choice !== "adaptive"],

@@ -9,6 +9,7 @@ import { fingerprintsOf } from "../run/folder/fingerprints.js";
 import type { Fingerprints } from "../run/folder/results.js";
 import { type TrainingJob, withJob } from "../run/job.js";
 import { dataOf } from "../run/task.js";
+import { usesTeacher } from "../run/teacher.js";
 import { isCustom } from "../scoring/settings.js";
 import { InputError } from "../support/errors.js";
 import type { Observer } from "../support/observer.js";
@@ -23,10 +24,13 @@ export interface Inputs {
   steps: TrainingJob["steps"];
 }
 
-function filesOf({ model, rewards, grpo }: Config): string {
+function filesOf(config: Config): string {
+  const { model, rewards, grpo, teacher } = config;
   const modules = [...rewards.filter(isCustom), ...ownEntries(grpo).map(([, entry]) => entry)];
   const judges = rewards.flatMap((entry) => ("judge" in entry ? [entry.judge] : []));
-  return JSON.stringify(asJson([model, modules.map(({ module }) => ({ module })), judges]));
+  return JSON.stringify(
+    asJson([model, modules.map(({ module }) => ({ module })), judges, teacher && [teacher, usesTeacher(config)]]),
+  );
 }
 
 export async function openInputs(plan: Plan, observer: Observer): Promise<Inputs> {

@@ -23,6 +23,7 @@ const NOT_COPIED = /^(\.|checkpoints$|wandb$|report\.html$)/;
 type Options = TrainOptions & { signal: AbortSignal };
 
 export function isReadBySft(key: string, config: Config): boolean {
+  if (/^teacher\b/.test(key)) return config.sft.source === "teacher";
   return !(isSftRewarded(config) ? /^grpo\b/ : /^(grpo|rewards)\b/).test(key);
 }
 

@@ -34,7 +34,7 @@ export function rolloutMetrics({ groups, sampled, advantages }: GrpoBatch, setti
     /** Completions that give an answer in a form that the task can read, right or wrong. */
     format_rate: meanOfKnown(episodes.map(({ grade }) => grade.answer !== null)),
     mean_length: meanOfKnown(episodes.map(({ reply }) => reply.tokenCount)),
-    /** Of the groups that are trained on, those with no advantage, which teach nothing. */
+    /** Of the groups that are trained on, those with no advantage, which teach nothing without a teacher. */
     tied_share: mean(advantages.map((group) => Number(group.every((advantage) => advantage === 0)))),
     cut_off_share: mean(episodes.map((episode) => Number(isCutOff(episode)))),
     ...episodeStats(all.map(({ reply }) => reply.transcript)),
@@ -50,11 +50,13 @@ function checkedTokens(scores: Gradient["scores"]): number {
 /** Means over the tokens that went through the model. */
 function tokenMetrics({ examples }: GrpoBatch, { scores, tokens, clipped }: Gradient) {
   let kl: number | null = null;
+  let teacherKl: number | undefined;
   let entropy = 0;
   let gap = 0;
   for (const [e, { logProbs, entropies, isUnchecked }] of scores.entries()) {
-    const { referenceLogProbs, sampledLogProbs, oldLogProbs = logProbs } = examples[e]!;
+    const { referenceLogProbs, teacherLogProbs, sampledLogProbs, oldLogProbs = logProbs } = examples[e]!;
     if (referenceLogProbs) kl = (kl ?? 0) + klSum(referenceLogProbs, logProbs);
+    if (teacherLogProbs) teacherKl = (teacherKl ?? 0) + sum(logProbs) - sum(teacherLogProbs);
     for (let i = 0; i < logProbs.length; i++) entropy += entropies[i]!;
     if (isUnchecked) continue;
     for (let i = 0; i < sampledLogProbs.length; i++) gap += Math.abs(sampledLogProbs[i]! - oldLogProbs[i]!);
@@ -62,6 +64,8 @@ function tokenMetrics({ examples }: GrpoBatch, { scores, tokens, clipped }: Grad
   const perToken = (total: number | null, count = tokens) => (total === null || count === 0 ? null : total / count);
   return {
     kl: perToken(kl),
+    /** The mean of `log π − log π_teacher`, which estimates KL(π ‖ π_teacher). */
+    ...(teacherKl !== undefined && { teacher_kl: perToken(teacherKl) }),
     entropy: perToken(entropy),
     clipped_share: perToken(clipped),
     /** The mean distance between the sampler's and the trainer's log-probability of a token. */

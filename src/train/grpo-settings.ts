@@ -27,6 +27,11 @@ export const grpoSettings = z
       .default(0.8)
       .describe("For sampling, and for every log-probability in the loss."),
     ...objectiveKeys,
+    distill_coef: z
+      .number()
+      .min(0)
+      .default(0)
+      .describe("The weight of a per-token pull towards a local teacher, which is added to any loss."),
     prompt_choice: z
       .enum(["shuffled", "adaptive"])
       .default("shuffled")

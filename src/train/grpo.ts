@@ -7,16 +7,18 @@ import { exampleOf, tokensIn } from "./examples.js";
 import { checkedMetrics, type GrpoBatch, type GrpoMetrics } from "./grpo-metrics.js";
 import type { GrpoSettings } from "./grpo-settings.js";
 import { coefficientsOf } from "./objective-settings.js";
-import { LOSSES, type LossContext, type StepLoss } from "./objectives.js";
+import { LOSSES, type LossContext, type StepLoss, withDistillation } from "./objectives.js";
 import type { OwnObjective } from "./own-objective.js";
 import { isTrained, type RolloutJob, sampleGroups } from "./rollouts.js";
 import { scheduledUpdate, totalSteps } from "./schedule.js";
-import type { Trainer } from "./trainer.js";
+import type { Scoring, Trainer } from "./trainer.js";
 
 export interface GrpoJob extends RolloutJob {
   trainer: Trainer;
   /** The frozen adapter that the policy started from. Absent if that is the base model. */
   reference: Adapter | undefined;
+  /** Present if `distill_coef` is above 0. */
+  teacher?: Scoring;
   /** The user's own functions, where the settings name any. */
   own?: OwnObjective;
 }
@@ -33,7 +35,7 @@ export function grpoStepCount(settings: GrpoSettings, problems: number): number 
 
 /** Groups of episodes → rewards → advantages → examples. An episode with no reward is left out. */
 async function sampleBatch(job: GrpoJob, index: number): Promise<GrpoBatch> {
-  const { trainer, reference, own, settings } = job;
+  const { trainer, reference, teacher, own, settings } = job;
   const { groups, sampled } = await sampleGroups(job, index);
   const rewards = groups.map(({ episodes }) => episodes.map(({ reward }) => reward));
   const advantages = await (own?.advantages?.(groups) ??
@@ -45,11 +47,13 @@ async function sampleBatch(job: GrpoJob, index: number): Promise<GrpoBatch> {
   );
   const [tokens, completions] = [sum(examples.map(tokensIn)), known(rewards.flat()).length];
   const batch = { groups, sampled, advantages, tokens, completions };
-  // With no KL term, a built-in loss and its gradient are exactly 0 at an advantage of 0, so a tied group needs no pass.
-  if (settings.kl_coef === 0)
-    return { ...batch, examples: examples.filter((each) => own?.loss || each.advantage !== 0) };
-  const scores = await trainer.score(examples, reference, settings.temperature);
-  return { ...batch, examples: examples.map((example, i) => ({ ...example, referenceLogProbs: scores[i]!.logProbs })) };
+  const ofReference = settings.kl_coef > 0 ? await trainer.score(examples, reference, settings.temperature) : [];
+  for (const [i, { logProbs }] of ofReference.entries()) examples[i]!.referenceLogProbs = logProbs;
+  const ofTeacher = (await teacher?.(examples, settings.temperature)) ?? [];
+  for (const [i, { logProbs }] of ofTeacher.entries()) examples[i]!.teacherLogProbs = logProbs;
+  // By itself, a built-in loss and its gradient are exactly 0 at an advantage of 0, so a tied group needs no pass.
+  const trainsTied = settings.kl_coef > 0 || teacher || own?.loss;
+  return { ...batch, examples: examples.filter((each) => trainsTied || each.advantage !== 0) };
 }
 
 export function lossIn(
@@ -57,7 +61,9 @@ export function lossIn(
   context: LossContext,
 ): ReturnType<StepLoss> {
   const { objective, divisor } = (typeof settings.loss === "string" ? LOSSES[settings.loss] : own!.loss!)(context);
-  return { objective: Object.assign(objective, { context }), divisor };
+  // The pull is a mean over the step's tokens, whatever the loss divides by.
+  const pull = (settings.distill_coef * divisor) / context.totalTokens;
+  return { objective: Object.assign(pull > 0 ? withDistillation(objective, pull) : objective, { context }), divisor };
 }
 
 function lossAt(job: GrpoJob, batch: GrpoBatch, step: number): ReturnType<StepLoss> {

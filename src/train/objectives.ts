@@ -30,6 +30,8 @@ export interface GrpoExample extends WholeExample {
   advantage: number;
   /** Under the reference policy. Not needed when the KL coefficient is 0. */
   referenceLogProbs?: Float32Array;
+  /** Under the teacher, in distillation. */
+  teacherLogProbs?: Float32Array;
   /** Under the policy before this batch's first update. If absent, that is the present policy, and the ratio is 1. */
   oldLogProbs?: Float32Array;
 }
@@ -113,6 +115,25 @@ function perCompletion(objective: BuiltInObjective): BuiltInObjective {
     for (let i = 0; i < weights.length; i++) weights[i]! /= count;
     return { loss: loss / count, weights, clipped };
   };
+}
+
+/**
+ * `objective` plus `coef · Σ g²/2`, with `g = log π − log π_teacher`. A token's weight is then `coef · g`, whose mean
+ * over the policy's own samples gives the gradient of KL(π ‖ π_teacher) at that position.
+ */
+export function withDistillation(objective: Objective<GrpoExample>, coef: number): Objective<GrpoExample> {
+  const pulled = async (example: GrpoExample, logProbs: Float32Array): Promise<Term> => {
+    const term = await objective(example, logProbs);
+    const weights = Float64Array.from(term.weights);
+    let { loss } = term;
+    for (let i = 0; i < logProbs.length; i++) {
+      const gap = bounded(logProbs[i]! - example.teacherLogProbs![i]!);
+      loss += (coef * gap * gap) / 2;
+      weights[i]! += coef * gap;
+    }
+    return { ...term, loss, weights };
+  };
+  return Object.assign(pulled, { isTokenwise: objective.isTokenwise });
 }
 
 /** What a step's loss may depend on besides its examples. The counts are of the whole step, however it is split. */

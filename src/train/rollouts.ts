@@ -39,10 +39,10 @@ export function isTrained(episode: Episode, { mask_cut_off }: Pick<GrpoSettings,
   return episode.reward !== null && !(mask_cut_off && isCutOff(episode));
 }
 
-/** Whether a group's rewards differ in fp32, as the advantages do, and it has tokens to train on. */
+/** Whether a group has tokens to train on, and a teacher or else rewards that differ in fp32, as the advantages do. */
 function teaches({ episodes }: Group, settings: GrpoSettings): boolean {
   const rewards = new Set(known(episodes.map(({ reward }) => reward)).map(Math.fround));
-  return rewards.size > 1 && episodes.some((episode) => isTrained(episode, settings));
+  return (rewards.size > 1 || settings.distill_coef > 0) && episodes.some((episode) => isTrained(episode, settings));
 }
 
 /** Samples and scores a group of each problem. */

@@ -1,4 +1,4 @@
-/** Which of a model's own replies to a problem SFT trains on. */
+/** Which of the replies to a problem, the model's own or a teacher's, SFT trains on. */
 import { z } from "zod";
 import { allMessages } from "../chat/transcript.js";
 import type { Problem } from "../data/problem.js";
@@ -42,7 +42,7 @@ export const selfSettings = z
     error: "must be above 0, unless num_generations is 1",
   })
   .prefault({})
-  .describe('How the model is sampled when source is "self".');
+  .describe('How replies are sampled and kept when source is "self" or "teacher".');
 export type SelfSettings = z.output<typeof selfSettings>;
 
 /** What becomes of a reply. The last five are right replies. */

@@ -10,9 +10,11 @@ import type { Trainer } from "./trainer.js";
 export const sftSettings = z
   .strictObject({
     source: z
-      .enum(["data", "self"])
+      .enum(["data", "self", "teacher"])
       .default("data")
-      .describe("What SFT trains on: the data's worked solutions, or the model's own replies that are right."),
+      .describe(
+        "What SFT trains on: the data's worked solutions, or the right replies of the model or of the teacher.",
+      ),
     ...loopSettings(
       {
         batch_size: 8,
@@ -47,7 +49,7 @@ export const sftSettings = z
     self: selfSettings,
   })
   .prefault({})
-  .describe("Supervised fine-tuning on worked solutions: the data's or the model's own.");
+  .describe("Supervised fine-tuning on worked solutions: the data's, the model's own or a teacher's.");
 export type SftSettings = z.output<typeof sftSettings>;
 
 /** One item of a batch. A conversation is several examples where the template rewrites its earlier turns. */

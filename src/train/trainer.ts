@@ -45,6 +45,9 @@ export interface StepTime {
 const [BETA1, BETA2, EPSILON] = [0.9, 0.999, 1e-8];
 const IO = { settings: { dtype: "f32", rows: 1, cols: 8 }, norm: { dtype: "f32", rows: 1, cols: 1 } } as const;
 
+/** The log-probabilities of examples under a model that is not trained. */
+export type Scoring = (examples: readonly WholeExample[], temperature: number) => Promise<Scores[]>;
+
 export async function scoreWhole(
   passes: Passes,
   examples: readonly WholeExample[],

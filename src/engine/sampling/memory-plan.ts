@@ -150,7 +150,7 @@ export function planMemory(
   const leastTokens = training?.exampleTokens ?? sequenceTokens;
   const smallest = planOf(decodeOf(1, rowPages), passesOf(leastTokens, true));
   if (smallest.bytes.total > budget) {
-    const after = taken > 0 ? ` after ${formatBytes(taken)} for judges` : "";
+    const after = taken > 0 ? ` after ${formatBytes(taken)} for judges or a teacher` : "";
     const rest = smallest.bytes.total - weights;
     const smaller = QUANTISATIONS.find((form) => {
       const coded = { ...shape, dtype: "bf16", quantised: form, expands: device.expandsWeights } as const;

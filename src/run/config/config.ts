@@ -11,6 +11,7 @@ import { rewardSettings } from "../../tasks/rewards.js";
 import { TASK_KINDS, TASK_SECTIONS } from "../../tasks/table.js";
 import { grpoSettings } from "../../train/grpo-settings.js";
 import { sftSettings } from "../../train/sft.js";
+import { teacherSettings } from "../../train/teacher-settings.js";
 
 const monitoringSettings = z
   .strictObject({
@@ -57,6 +58,7 @@ export const configSchema = z.strictObject({
   ...TASK_SECTIONS,
   ...agentSettings.shape,
   lora: loraSettings.describe("The adapter that both stages train."),
+  teacher: teacherSettings,
   sft: sftSettings,
   grpo: grpoSettings,
   rewards: rewardSettings,

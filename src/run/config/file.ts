@@ -42,11 +42,14 @@ export function resolvePaths(config: Tree, base: string): void {
     fix(config.grpo, key, (name) => !MODULE_PATH.test(name));
     fix(isTree(config.grpo) && config.grpo[key], "module");
   }
+  const fixModel = (asked: Tree | undefined) => {
+    fix(asked, "model", (name) => Boolean(asked!.endpoint ?? asked!.servers) || isHubName(name));
+    for (const key of ["adapter", "cache"]) fix(asked, key);
+  };
+  fixModel(config.teacher as Tree | undefined);
   for (const reward of Array.isArray(config.rewards) ? config.rewards : []) {
     fix(reward, "module");
-    const judge = reward?.judge;
-    fix(judge, "model", (name) => Boolean(judge.endpoint ?? judge.servers) || isHubName(name));
-    for (const key of ["adapter", "cache"]) fix(judge, key);
+    fixModel(reward?.judge);
   }
   for (const section of [config.environment, config.rollout]) fix(section, "module");
   if (Array.isArray(config.tools))

@@ -4,7 +4,8 @@ import { TASK_SECTIONS } from "../../tasks/table.js";
 import type { Config } from "../config/config.js";
 import { storedForm } from "../config/stored.js";
 import { type Difference, differences } from "../config/trees.js";
-import type { Fingerprints, Results, Stage, TrainingStage } from "./results.js";
+import { usesTeacher } from "../teacher.js";
+import { type Fingerprints, type Results, type Stage, TRAINING_STAGES, type TrainingStage } from "./results.js";
 
 /** What a run folder holds already. */
 export interface Past {
@@ -41,6 +42,7 @@ export const IDLE_KEYS = [
   /^(sft|grpo)\.(logging_steps|save_steps|save_minutes|keep_activations)$/,
   /^(rewards\.\d+|grpo\.(advantage|loss))\.(timeout_seconds|concurrency|max_failures)$/,
   /^rewards\.\d+\.judge\.(key_env|concurrency|requests_per_minute|timeout_seconds|retries|cache)$/,
+  /^teacher\.(key_env|concurrency|requests_per_minute|timeout_seconds|retries|cache)$/,
   /^episode\.(timeout_seconds|concurrency|processes|max_faults|max_tool_errors)$/,
 ];
 /** Besides those: lengths, which are checked as step counts, and paths, whose content is checked. */
@@ -49,6 +51,7 @@ const FREE_KEYS = [
   /^(sft|grpo)\.(max_steps|num_epochs)$/,
   /^(model\.(base_model|adapter|chat_template)|(rewards\.\d+|grpo\.(advantage|loss)|environment|rollout)\.module)$/,
   /^data\.(train|test)\b/,
+  /^teacher\.adapter$/,
 ];
 /** A training stage cannot come after these: their outcome would no longer follow from it. */
 const BUILT_ON: Partial<Record<Stage, Stage[]>> = { sft: ["eval-sft", "grpo", "export"], grpo: ["export"] };
@@ -92,19 +95,22 @@ export function describeChange({ key, before, now }: Difference): string {
 export function settingsDifference(
   before: object,
   now: object,
-  keys: readonly string[] = [...SHARED_KEYS, ...Object.values(KEYS_OF).flat()],
+  keys: readonly string[] = [...SHARED_KEYS, ...Object.values(KEYS_OF).flat(), "teacher"],
 ): string | undefined {
+  // A local teacher's name is a path too.
+  const isPath = (key: string) => key === "teacher.model" && !(now as Config).teacher?.endpoint;
   const changed = keys
     .flatMap((key) => differences(Reflect.get(before, key), Reflect.get(now, key), [key]))
-    .find(({ key }) => !FREE_KEYS.some((free) => free.test(key)));
+    .find(({ key }) => !isPath(key) && !FREE_KEYS.some((free) => free.test(key)));
   return changed && describeChange(changed);
 }
 
 function keysInUse(past: Past): string[] {
   const own = Object.entries(KEYS_OF).flatMap(([stage, keys]) => (isBegun(past, stage as Stage) ? keys : []));
   const { sft, grpo } = past.config as Config;
-  const samples = isBegun(past, "sft") && sft.source === "self";
+  const samples = isBegun(past, "sft") && sft.source !== "data";
   if (samples) own.push("rewards");
+  if (TRAINING_STAGES.some((stage) => isBegun(past, stage) && usesTeacher({ sft, grpo })[stage])) own.push("teacher");
   const validates = (samples && sft.eval_steps !== null) || (isBegun(past, "grpo") && grpo.eval_steps !== null);
   if (validates || Object.keys({ ...past.results.validation, ...past.results.test }).length > 0)
     own.push("eval", "rewards");
@@ -120,6 +126,7 @@ export function settingsConflict(past: Past, config: Config): string | undefined
 const CONTENTS: Record<keyof Fingerprints, [key: keyof Config, name: string]> = {
   data: ["data", "the data"],
   base_model: ["model", "the base model"],
+  teacher: ["teacher", "the teacher"],
   tools: ["episode", "the tools, the environment or the rollout"],
   reward_code: ["rewards", "the reward code"],
   objective_code: ["grpo", "the objective code"],

@@ -69,7 +69,7 @@ export async function sourcesOf(config: Sourced, problems: readonly Problem[] = 
   return scripts.length > 0 ? { ...hashes, server_sources: await hashFiles(scripts) } : hashes;
 }
 
-export async function fingerprintsOf({ config, data, task, files }: TrainingJob): Promise<Fingerprints> {
+export async function fingerprintsOf({ config, data, task, files, teacher }: TrainingJob): Promise<Fingerprints> {
   const rows = createHash("sha256");
   const taught = data.taught && config.format_version !== 1 ? [data.taught.train, data.taught.validation] : [];
   for (const split of [data.train, data.validation, data.test, ...taught]) {
@@ -82,6 +82,7 @@ export async function fingerprintsOf({ config, data, task, files }: TrainingJob)
   return {
     data: rows.digest("hex"),
     base_model: await baseModelHash(files, config.model.adapter),
+    ...(teacher?.local && { teacher: await baseModelHash(teacher.local.files, config.teacher!.adapter ?? null) }),
     reward_code: await hashFiles(modules),
     ...(task.agent && { tools: await toolsHash(task.agent, { config, data }) }),
     ...(objectives.length > 0 && { objective_code: await hashFiles(objectives) }),

@@ -49,6 +49,8 @@ export interface ExportResult extends Pick<Written, "dtype" | "reason"> {
 /** Hashes of what a run stands on besides its config. */
 export type Fingerprints = Record<"data" | "base_model" | "reward_code", string> & {
   objective_code?: string;
+  /** Of a local teacher that the config learns from. */
+  teacher?: string;
   tools?: string;
   /** With what they import. Each is present where there is such code, except in a run of version 1. */
   reward_sources?: string;
@@ -81,7 +83,7 @@ export interface Results {
   plan?: PlanChoices;
   planned_steps?: Partial<Record<TrainingStage, number>>;
   data?: DataReport;
-  /** With `sft.source: "self"`: what became of the sampled replies. */
+  /** Unless SFT is on the data's solutions: what became of the sampled replies. */
   sampling?: SamplingResult;
   /** Null if no problem had a worked solution. */
   sft?: TrainingResult | null;

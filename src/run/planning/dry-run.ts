@@ -5,7 +5,6 @@ import type { Problem } from "../../data/problem.js";
 import type { DataReport } from "../../data/report.js";
 import { trainableParameters } from "../../engine/model/adapter.js";
 import { type Example, trainedTokens } from "../../engine/model/micro-batches.js";
-import { type MemoryPlan, planMemory } from "../../engine/sampling/memory-plan.js";
 import { proveCard } from "../../engine/self-test/self-test.js";
 import type { ChatFormat } from "../../engine/text/chat-format.js";
 import type { ToolSpec } from "../../engine/text/message.js";
@@ -23,6 +22,7 @@ import { requireTraining, type TrainingJob, withJob } from "../job.js";
 import { checkMonitoring } from "../monitoring/monitor.js";
 import type { TrainOptions } from "../options.js";
 import { peakBytes, secondsOfJob, type TimeEstimate } from "./forecast.js";
+import { type JobPlan, planJob } from "./memory.js";
 import { Probe } from "./probe.js";
 
 export interface DryRun {
@@ -47,7 +47,9 @@ export interface DryRun {
   referenceRewards: ({ id: string } & Omit<Score, "grade">)[];
   trainableParameters: number;
   steps: { sft: number; grpo: number };
-  memory: MemoryPlan;
+  /** The name of the teacher, if the config learns from one. */
+  teacher?: string;
+  memory: JobPlan;
   /** The most memory that the run will hold: of the GPU, or else the whole process's. */
   peakBytes: number;
   /** A rough estimate. */
@@ -76,7 +78,7 @@ async function exampleOf({ config, data, task, files: { chat }, prompts }: Train
     rows.slice(0, SEARCHED_ROWS).find((row) => turnsIn(row) > 1) ??
     rows.find((row) => row.solution !== null) ??
     rows[0]!;
-  const examples = config.sft.source === "self" || turnsIn(problem) === 0 ? [] : lessons.examplesOf(problem);
+  const examples = config.sft.source !== "data" || turnsIn(problem) === 0 ? [] : lessons.examplesOf(problem);
   const [example, ...later] = examples;
   if (!example) {
     const opening = (await task.agent?.opening(problem, [config.seed, "dry run"])) ?? task.agent?.specimen;
@@ -148,7 +150,7 @@ export async function dryRun(input: ConfigInput, { observer = {}, ...options }: 
   return withJob(config, stages, observer, (job) =>
     withDevice(config, observer, async (device) => {
       requireTraining(job);
-      const memory = planMemory(job.files.architecture, job.workload, device.info, config);
+      const memory = planJob(job, device.info);
       await proveCard(device, memory, observer);
       return {
         device: device.info.description,
@@ -159,10 +161,11 @@ export async function dryRun(input: ConfigInput, { observer = {}, ...options }: 
         referenceRewards: await referenceRewards(job),
         trainableParameters: trainableParameters(job.files.architecture, job.lora),
         steps: job.steps,
+        teacher: job.teacher?.name,
         memory,
         // Before the timing, whose own memory would count.
         peakBytes: peakBytes(job, memory, device.info),
-        seconds: await secondsOfJob(job, await Probe.open(job, device, memory)),
+        seconds: await secondsOfJob(job, await Probe.open(job, device, memory), memory),
       };
     }),
   );

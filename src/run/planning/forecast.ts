@@ -3,28 +3,28 @@ import type { Problem } from "../../data/problem.js";
 import type { DeviceInfo } from "../../engine/device/device.js";
 import { trainableParameters } from "../../engine/model/adapter.js";
 import type { Example } from "../../engine/model/micro-batches.js";
-import type { MemoryPlan } from "../../engine/sampling/memory-plan.js";
 import { evaluatedProblems } from "../../eval/evaluate.js";
 import { sum } from "../../support/numbers.js";
 import { batchAt } from "../../train/schedule.js";
 import { examplesOf } from "../../train/sft.js";
 import type { Stage, TrainingStage } from "../folder/results.js";
 import type { TrainingJob } from "../job.js";
+import type { JobPlan } from "./memory.js";
 import type { Probe } from "./probe.js";
 
-/**
- * On a GPU, the bytes of it that the run and its judges hold. On the CPU, those of the whole process: what it holds now, the plan, and
- * the copies of the adapter that pass through the host.
- */
-export function peakBytes(
-  { files, lora, steps, config, workload }: TrainingJob,
-  { bytes }: MemoryPlan,
-  { kind, isHostMemory }: DeviceInfo,
-): number {
-  if (!isHostMemory) return bytes.total + (workload.taken?.[kind] ?? 0);
+/** On a GPU, the bytes of it that the run, its teacher and its judges hold. On the CPU, those of the whole process. */
+export function peakBytes(job: TrainingJob, plan: JobPlan, { kind, isHostMemory }: DeviceInfo): number {
+  const { sft, grpo } = plan.teacher;
+  const held = isHostMemory ? process.memoryUsage.rss() : (job.workload.taken?.[kind] ?? 0);
+  const own = isHostMemory ? hostBytes(job, plan) : plan.bytes.total;
+  return held + Math.max(own + (grpo?.bytes.total ?? 0), sft?.bytes.total ?? 0);
+}
+
+/** The plan, and the copies of the adapter that pass through the host. */
+function hostBytes({ files, lora, steps, config }: TrainingJob, { bytes }: JobPlan): number {
   const copy = 4 * trainableParameters(files.architecture, lora);
   const workspace = Math.max(bytes.cache, bytes.activations);
-  const resting = process.memoryUsage.rss() + bytes.total - workspace;
+  const resting = bytes.total - workspace;
   if (steps.sft + steps.grpo === 0) return resting + workspace;
   // The plan has room for a reference, which only GRPO after SFT needs. The host then keeps that one too.
   const reference = steps.sft > 0 && steps.grpo > 0 ? copy : -copy;
@@ -33,7 +33,7 @@ export function peakBytes(
   return resting + reference + best + Math.max(workspace, 3 * copy);
 }
 
-/** Seconds on one device, if every reply runs to its token limit. Rewards, tools, saving and exporting are left out. */
+/** Seconds on one device, if every reply runs to its token limit. Endpoints, rewards, tools, saving and exporting are left out. */
 export type TimeEstimate = Record<"loading" | TrainingStage | "evaluation" | "total", number>;
 
 /** So many prompts stand for all. */
@@ -49,7 +49,13 @@ class Timing {
   constructor(
     readonly job: TrainingJob,
     readonly probe: Probe,
+    readonly plan: JobPlan,
   ) {}
+
+  /** The time of a local teacher's work in `stage` over that of the model's, going by their weights. */
+  #teacherScale(stage: TrainingStage): number {
+    return (this.plan.teacher[stage]?.bytes.weights ?? 0) / this.plan.bytes.weights;
+  }
 
   /** `each` replies to `count` problems like these. */
   async sampling(problems: readonly Problem[], count: number, each: number, limit: number): Promise<number> {
@@ -90,9 +96,8 @@ class Timing {
       });
       const fitting = batch.filter(({ completion }) => completion.length > 0);
       const step = (await probe.pass(fitting, "gradient")) + (await probe.update());
-      return (
-        (await this.sampling(sampled, sampled.length, self.num_generations, self.max_new_tokens)) + steps.sft * step
-      );
+      const sampling = await this.sampling(sampled, sampled.length, self.num_generations, self.max_new_tokens);
+      return (config.sft.source === "self" ? 1 : this.#teacherScale("sft")) * sampling + steps.sft * step;
     }
     const batch = examplesOf(batchAt(sft.train, batch_size, 0, [config.seed, "sft"]));
     const step = (await probe.pass(batch, "gradient")) + (await probe.update());
@@ -113,7 +118,7 @@ class Timing {
       max_new_tokens,
     ] as const;
     const examples = this.replies(...sizes);
-    const forwardPasses = Number(kl_coef > 0) - probe.keptShare(examples);
+    const forwardPasses = Number(kl_coef > 0) + this.#teacherScale("grpo") - probe.keptShare(examples);
     const batch =
       (await this.sampling(...sizes)) + (forwardPasses && forwardPasses * (await probe.pass(examples, "score")));
     const step = (await probe.pass(examples, "gradient")) + (await probe.update());
@@ -139,8 +144,8 @@ class Timing {
 }
 
 /** Scales what `probe` measures up to the whole job. */
-export async function secondsOfJob(job: TrainingJob, probe: Probe): Promise<TimeEstimate> {
-  const timing = new Timing(job, probe);
+export async function secondsOfJob(job: TrainingJob, probe: Probe, plan: JobPlan): Promise<TimeEstimate> {
+  const timing = new Timing(job, probe, plan);
   const parts = {
     loading: probe.loading,
     sft: await timing.sft(),

@@ -3,7 +3,6 @@
 import { stoppable, withDevice } from "../../chat/setup.js";
 import { withSums } from "../../engine/ranks/sums.js";
 import type { World } from "../../engine/ranks/world.js";
-import { planMemory } from "../../engine/sampling/memory-plan.js";
 import type { ConfigInput } from "../config/config.js";
 import { parseConfig } from "../config/file.js";
 import { fingerprintsOf } from "../folder/fingerprints.js";
@@ -11,6 +10,7 @@ import { parseStages, type Results } from "../folder/results.js";
 import { continuing } from "../folder/run-folder.js";
 import { withJob } from "../job.js";
 import type { TrainOptions } from "../options.js";
+import { planJob } from "../planning/memory.js";
 import { identityOf, Member } from "./member.js";
 import { type Call, errorOf, failureOf, type Order, type Report, type RunEnd } from "./messages.js";
 
@@ -32,7 +32,7 @@ async function withMember(
   const config = await continuing(parseConfig(input));
   await withJob(config, parseStages(stages), {}, (job) =>
     withDevice(config, {}, async (device) => {
-      planMemory(job.files.architecture, job.workload, device.info, config);
+      planJob(job, device.info);
       const identity = identityOf(job, device, await fingerprintsOf(job));
       const choice = device.info.warning ?? `It has ${device.info.description}.`;
       await withSums(world, device, undefined, (sums) =>

@@ -7,16 +7,17 @@ import type { Example } from "../../engine/model/micro-batches.js";
 import type { LoraShape } from "../../engine/model/types.js";
 import type { Sums } from "../../engine/ranks/sums.js";
 import { Engine } from "../../engine/sampling/engine.js";
-import { type PlanChoices, planMemory } from "../../engine/sampling/memory-plan.js";
+import type { PlanChoices } from "../../engine/sampling/memory-plan.js";
 import type { Message } from "../../engine/text/message.js";
 import { type GroupOptions, rollGroup, rollReplies } from "../../tasks/group.js";
 import { lossIn } from "../../train/grpo.js";
 import { type LossContext, type Objective, sftObjective } from "../../train/objectives.js";
-import { scoreWhole, Trainer, type UpdateSettings } from "../../train/trainer.js";
+import { type Scoring, scoreWhole, Trainer, type UpdateSettings } from "../../train/trainer.js";
 import { Compute } from "../compute.js";
 import { storedForm } from "../config/stored.js";
 import type { Fingerprints } from "../folder/results.js";
 import type { TrainingJob } from "../job.js";
+import { planJob } from "../planning/memory.js";
 
 /** Ranks name an adapter by rank 0's handle on it, and a trainer by its adapter. No handle is the base model. */
 type Handle = number;
@@ -51,6 +52,7 @@ export class Member {
   readonly #models = new Map<Handle | undefined, ChatModel[]>();
   readonly #trainers = new Map<Handle, Trainer>();
   #compute!: Compute;
+  #teacher!: Scoring;
 
   constructor(membership: Membership) {
     this.#of = membership;
@@ -68,11 +70,15 @@ export class Member {
   /** Rank 0's plan is taken wherever it fits, so that a resumed run computes as before on every rank. Gives its warnings. */
   async load(plan: PlanChoices) {
     const { job, device } = this.#of;
-    const own = planMemory(job.files.architecture, job.workload, device.info, job.config, plan);
+    const own = planJob(job, device.info, plan);
     const warnings: string[] = [];
     const engine = await Engine.load(device, job.files, own, { warn: (message) => warnings.push(message) });
-    this.#compute = new Compute(engine, job);
+    this.#compute = new Compute(engine, job, own.teacher.grpo);
     return warnings;
+  }
+
+  async loadTeacher() {
+    this.#teacher = await this.#compute.teacher();
   }
 
   /** Weights arrive as a sum, to which only rank 0 brings anything but zeros. */
@@ -114,6 +120,10 @@ export class Member {
 
   score(handle: Handle | undefined, examples: readonly Example[], temperature: number) {
     return scoreWhole(this.#compute.engine.passes, examples, this.#adapters.get(handle), temperature);
+  }
+
+  scoreByTeacher(examples: readonly Example[], temperature: number) {
+    return this.#teacher(examples, temperature);
   }
 
   /** With no `context`, the objective is SFT's. */

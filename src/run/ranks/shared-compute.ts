@@ -10,12 +10,21 @@ import type { Example } from "../../engine/model/micro-batches.js";
 import type { Scores } from "../../engine/model/passes.js";
 import type { AdapterWeights } from "../../engine/model/types.js";
 import type { Engine } from "../../engine/sampling/engine.js";
+import type { MemoryPlan } from "../../engine/sampling/memory-plan.js";
 import type { Message } from "../../engine/text/message.js";
 import { known, mean, sum } from "../../support/numbers.js";
+import type { Observer } from "../../support/observer.js";
 import { type GroupOptions, type GroupPlayer, rollGroup, rollReplies } from "../../tasks/group.js";
 import { tokensIn, type WholeExample } from "../../train/examples.js";
 import type { Objective } from "../../train/objectives.js";
-import { type Gradient, type StepTime, Trainer, type TrainerState, type UpdateSettings } from "../../train/trainer.js";
+import {
+  type Gradient,
+  type Scoring,
+  type StepTime,
+  Trainer,
+  type TrainerState,
+  type UpdateSettings,
+} from "../../train/trainer.js";
 import { Compute } from "../compute.js";
 import type { TrainingJob } from "../job.js";
 import { problemsOf } from "./member.js";
@@ -39,6 +48,27 @@ function inOrder(shares: readonly { indices: number[] }[], scores: readonly Scor
   return all;
 }
 
+async function shareExamples<E extends WholeExample, M extends "score" | "scoreByTeacher" | "accumulate">(
+  team: Team,
+  examples: readonly E[],
+  here: (examples: E[]) => Promise<Answer<M>>,
+  there: (examples: Example[]) => Call<M>,
+) {
+  const pieces = examples.map(({ prompt, completion, more = [] }) => ({
+    family: prompt.join(),
+    shared: prompt.length,
+    home: team.homes.get(completion),
+    own: completion.length + sum(more.map((each) => each.prompt.length + each.completion.length)),
+  }));
+  const pick = (indices: number[]) => indices.map((index) => examples[index]!);
+  const shares = team.share<M>(
+    pieces,
+    (indices) => [here(pick(indices))],
+    (indices) => [there(pick(indices).map(plain))],
+  );
+  return { shares, answers: await Promise.all(shares.flatMap(({ answers }) => answers)) };
+}
+
 class SharedTrainer extends Trainer {
   constructor(
     engine: Engine,
@@ -57,7 +87,8 @@ class SharedTrainer extends Trainer {
   }
 
   override async score(examples: readonly Example[], adapter: Adapter | undefined, temperature: number) {
-    const { shares, answers } = await this.#share<Example, "score">(
+    const { shares, answers } = await shareExamples<Example, "score">(
+      this.team,
       examples,
       (own) => super.score(own, adapter, temperature),
       (own) => ["score", adapter && handleOf(adapter), own, temperature],
@@ -71,7 +102,8 @@ class SharedTrainer extends Trainer {
     temperature = 1,
     divisor = sum(examples.map(tokensIn)),
   ): Promise<Gradient> {
-    const { shares, answers } = await this.#share<E, "accumulate">(
+    const { shares, answers } = await shareExamples<E, "accumulate">(
+      this.team,
       examples,
       (own) => super.accumulate(own, objective, temperature, divisor),
       (own) => ["accumulate", handleOf(this.adapter), own, objective.context, temperature, divisor],
@@ -99,26 +131,6 @@ class SharedTrainer extends Trainer {
     this.team.crew.tellAll("freeTrainer", handleOf(this.adapter));
     super.free();
   }
-
-  async #share<E extends WholeExample, M extends "score" | "accumulate">(
-    examples: readonly E[],
-    here: (examples: E[]) => Promise<Answer<M>>,
-    there: (examples: Example[]) => Call<M>,
-  ) {
-    const pieces = examples.map(({ prompt, completion, more = [] }) => ({
-      family: prompt.join(),
-      shared: prompt.length,
-      home: this.team.homes.get(completion),
-      own: completion.length + sum(more.map((each) => each.prompt.length + each.completion.length)),
-    }));
-    const pick = (indices: number[]) => indices.map((index) => examples[index]!);
-    const shares = this.team.share<M>(
-      pieces,
-      (indices) => [here(pick(indices))],
-      (indices) => [there(pick(indices).map(plain))],
-    );
-    return { shares, answers: await Promise.all(shares.flatMap(({ answers }) => answers)) };
-  }
 }
 
 type Play = "reply" | "playGroup" | "playReplies";
@@ -141,9 +153,10 @@ export class SharedCompute extends Compute {
   constructor(
     engine: Engine,
     job: TrainingJob,
+    teacherPlan: MemoryPlan | undefined,
     private readonly team: Team,
   ) {
-    super(engine, job);
+    super(engine, job, teacherPlan);
     this.#places = new Map(problemsOf(job).map((problem, index) => [problem, index]));
   }
 
@@ -165,6 +178,19 @@ export class SharedCompute extends Compute {
     this.team.crew.tellAll("copyTrainer", handleOf(trainer.adapter), state?.updates ?? 0);
     for (const { flat } of trainer.moments) await this.team.sum(flat);
     return trainer;
+  }
+
+  override async teacher(observer?: Observer): Promise<Scoring> {
+    const [here] = await Promise.all([super.teacher(observer), this.team.crew.askAll("loadTeacher")]);
+    return async (examples, temperature) => {
+      const { shares, answers } = await shareExamples<WholeExample, "scoreByTeacher">(
+        this.team,
+        examples,
+        (own) => here(own, temperature),
+        (own) => ["scoreByTeacher", own, temperature],
+      );
+      return inOrder(shares, answers);
+    };
   }
 
   /** Callers start all their groups at once, so those of one turn of the event loop are shared out together. */

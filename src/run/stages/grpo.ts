@@ -14,6 +14,7 @@ function describeStep({
   reward,
   accuracy,
   kl,
+  teacher_kl,
   mean_length,
   tied_share,
   cut_off_share,
@@ -28,6 +29,7 @@ function describeStep({
     `reward ${reward?.toFixed(3) ?? "none"}`,
     accuracy !== null && `accuracy ${percent(accuracy)}`,
     kl !== null && `KL ${kl.toFixed(4)}`,
+    typeof teacher_kl === "number" && `KL to the teacher ${teacher_kl.toFixed(4)}`,
     `length ${mean_length?.toFixed(0) ?? "none"}`,
     mean_turns && `turns ${mean_turns.toFixed(1)}`,
     `tied ${percent(tied_share)}`,
@@ -87,6 +89,7 @@ export async function grpoStage(run: Run): Promise<void> {
   const { trainer, resumed } = await run.trainerFor("grpo", start);
   const frozen = resumed ? resumed.reference : start;
   const reference = frozen && settings.kl_coef > 0 ? await compute.adapter(frozen) : undefined;
+  const teacher = settings.distill_coef > 0 ? await compute.teacher(run.observer) : undefined;
   const model = compute.chatModel(trainer.adapter, true);
   const validator = metricValidator(run, compute.chatModel(trainer.adapter));
   const records =
@@ -103,7 +106,7 @@ export async function grpoStage(run: Run): Promise<void> {
   });
   const judges = scorer.judges?.meter();
   const watch = failureWatcher(run);
-  const job = { trainer, model, reference, task, scorer, problems: data.train, records, own, settings, seed };
+  const job = { trainer, model, reference, teacher, task, scorer, problems: data.train, records, own, settings, seed };
   const result = await log.follow(async (firstStep) => {
     for await (const { metrics, batch } of grpoSteps(job, firstStep)) {
       await log.step(metrics, describeStep(metrics), batch && rolloutLines(metrics.step, batch));

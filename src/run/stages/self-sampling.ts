@@ -1,12 +1,10 @@
-/** Samples the base model on training problems, for SFT on its own right replies and for GRPO's choice of prompts. */
+/** Samples the base model or the teacher on training problems, for SFT on the right replies and for GRPO's choice of prompts. */
 
-import { createHash } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import type { ChatModel } from "../../chat/chat-model.js";
 import type { Problem } from "../../data/problem.js";
 import { translateCalls } from "../../engine/text/tool-calls.js";
 import { hashFiles, jsonLines, wholeJsonLines, writeFileAtomic } from "../../support/files.js";
-import { openSampleJournal } from "../../support/journal.js";
 import { masked } from "../../support/masking.js";
 import { sum } from "../../support/numbers.js";
 import { problemProgress } from "../../support/observer.js";
@@ -25,6 +23,8 @@ import { checkpointSteps } from "../folder/checkpoints.js";
 import type { SamplingResult } from "../folder/results.js";
 import type { Run } from "../run.js";
 import { withPolicy } from "./policy-scores.js";
+import { openReplyJournal } from "./reply-journal.js";
+import { withTeacher } from "./teacher-replies.js";
 
 /** Replies that are asked for at once: enough to keep any batch full nearly all the time, in little memory. */
 const WAVE = 8192;
@@ -37,26 +37,20 @@ const pathsOf = ({ folder }: Run) => ({
 const hashOf = (run: Run) => hashFiles(Object.values(pathsOf(run)));
 const readLines = async <T>(path: string) => wholeJsonLines(await readFile(path, "utf8")) as T[];
 
-/**
- * Gives each problem a model that samples a reply only if the journal lacks it. A reply is filed under all that it
- * depends on, so one that is found is good whatever else has changed, and a change of settings loses none.
- */
+/** Gives each problem a base model that samples a reply only if the run's journal lacks it. */
 async function journaled(run: Run, model: ChatModel): Promise<(problem: Problem) => ChatModel> {
   const { config, prompts, files } = run.job;
-  const { earlier, onSample } = await openSampleJournal<{ name: string; tokens: readonly number[] }>(
-    run.folder.journalFile("sft-replies"),
-    { base_model: run.results.fingerprints!.base_model, precision: config.precision },
-    true,
-  );
-  const found = new Map(earlier.map(({ name, tokens }) => [name, tokens]));
-  if (found.size > 0) run.info(`${found.size} replies were sampled before. Those that still apply are used again.`);
+  const journal = await openReplyJournal<{ tokens: readonly number[] }>(run.folder.journalFile("sft-replies"), {
+    base_model: run.results.fingerprints!.base_model,
+    precision: config.precision,
+  });
+  if (journal.size > 0) run.info(`${journal.size} replies were sampled before. Those that still apply are used again.`);
   return (problem) => ({
     async reply(messages, options) {
       const promptTokens = prompts.of(problem);
       const request = [promptTokens, options.key, options.temperature, options.maxNewTokens];
-      const name = createHash("sha256").update(JSON.stringify(request)).digest("hex").slice(0, 24);
-      const tokens = found.get(name) ?? (await model.reply(messages, options)).trace!.tokens;
-      if (!found.has(name)) onSample({ name, tokens });
+      const { tokens } =
+        journal.find(request) ?? journal.add(request, { tokens: (await model.reply(messages, options)).trace!.tokens });
       const finishReason = files.stopTokens.includes(tokens.at(-1)!) ? "stop" : "length";
       const trace = { promptTokens, tokens, logProbs: [] };
       const written = files.chat.openedThinking(promptTokens) + files.chat.decode(tokens);
@@ -71,11 +65,16 @@ async function journaled(run: Run, model: ChatModel): Promise<(problem: Problem)
 async function sampleProblems(run: Run, model: ChatModel): Promise<(Choice & { problem: Problem })[]> {
   const { config, sampled, task, scorer, prompts, files } = run.job;
   const settings = config.sft.self;
-  const max_length = config.sft.max_length ?? Infinity;
   const { num_generations: size, max_new_tokens: maxNewTokens, temperature } = settings;
-  const shared = { task, scorer, size, maxNewTokens, temperature, key: [config.seed, "sft"], training: true };
-  // An episode depends on what its tools answer, so it cannot be looked up.
-  const modelFor = task.agent ? () => model : await journaled(run, model);
+  const isTeacher = config.sft.source === "teacher";
+  // Only the model's own replies are sure to fit the memory that was planned for them.
+  const planned = isTeacher ? prompts.measure(sampled, maxNewTokens, "sft.self.max_new_tokens").sequence : Infinity;
+  const max_length = Math.min(config.sft.max_length ?? Infinity, planned);
+  // The teacher's replies serve runs of every seed.
+  const key = isTeacher ? ["teacher"] : [config.seed, "sft"];
+  const shared = { task, scorer, size, maxNewTokens, temperature, key, training: true };
+  // The teacher has a journal of its own. An episode depends on what its tools answer, so it cannot be looked up whole.
+  const modelFor = isTeacher || task.agent ? () => model : await journaled(run, model);
   const onProgress = problemProgress(run.observer, "sample for SFT");
   let done = 0;
   let firstError: string | undefined;
@@ -104,7 +103,9 @@ function describeReplies(replies: SamplingResult["replies"]): string {
 }
 
 async function sampleAndWrite(run: Run): Promise<SamplingResult> {
-  const choices = await withPolicy(run, "base", (model) => sampleProblems(run, model));
+  const sample = (model: ChatModel) => sampleProblems(run, model);
+  const isTeacher = run.job.config.sft.source === "teacher";
+  const choices = await (isTeacher ? withTeacher(run, sample) : withPolicy(run, "base", sample));
   const replies = Object.fromEntries(SAMPLE_FATES.map((verdict) => [verdict, 0])) as SamplingResult["replies"];
   for (const verdict of choices.flatMap(({ verdicts }) => verdicts)) replies[verdict]++;
   const facts = `${sum(Object.values(replies))} replies to ${choices.length} problems (${describeReplies(replies)})`;
@@ -128,8 +129,8 @@ async function sampleAndWrite(run: Run): Promise<SamplingResult> {
   return { problems: choices.length, solved, replies, answers_added, sha256: await hashOf(run) };
 }
 
-/** The examples of `sft.source: "self"`. Once SFT has a checkpoint they are read back, and not scored again. */
-export async function selfExamples(run: Run): Promise<Lesson[]> {
+/** The examples of an SFT on sampled replies. Once SFT has a checkpoint they are read back, and not scored again. */
+export async function sampledExamples(run: Run): Promise<Lesson[]> {
   const { results, job } = run;
   const trainedOn = checkpointSteps(run.folder.checkpointsDir("sft")).length > 0 ? results.sampling?.sha256 : undefined;
   if (trainedOn !== (await hashOf(run))) {
@@ -149,10 +150,10 @@ export async function selfExamples(run: Run): Promise<Lesson[]> {
   });
 }
 
-/** How each problem went in the sampling that SFT trained on, if there was one. */
+/** How the model did on each problem, if SFT sampled it. What a teacher solves says little of that. */
 export async function samplingOutcomes(run: Run): Promise<GroupRecord[]> {
   const { sft, sampling } = run.results;
-  if (!sft || !sampling) return [];
+  if (!sft || !sampling || run.job.config.sft.source !== "self") return [];
   const { samples, problems } = pathsOf(run);
   if (sampling.sha256 === (await hashOf(run)))
     return (await readLines<GroupRecord>(problems)).map(({ id, tries, right }) => ({ step: 0, id, tries, right }));

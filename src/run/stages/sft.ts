@@ -4,7 +4,7 @@ import type { Trainer } from "../../train/trainer.js";
 import { TrainingLog, type Validator } from "../monitoring/training-log.js";
 import type { Run } from "../run.js";
 import { chosenValue, metricValidator } from "./policy-scores.js";
-import { selfExamples } from "./self-sampling.js";
+import { sampledExamples } from "./self-sampling.js";
 
 function lossValidator({ job: { sft } }: Run, trainer: Trainer): Validator | undefined {
   if (sft.validation.length === 0) return undefined;
@@ -17,11 +17,13 @@ function lossValidator({ job: { sft } }: Run, trainer: Trainer): Validator | und
 }
 
 export async function sftStage(run: Run): Promise<void> {
-  const { job, results, compute } = run;
+  const { job, results } = run;
   const { sft: settings, seed } = job.config;
-  const isSelf = settings.source === "self";
-  if (!isSelf) delete results.sampling;
-  const examples = isSelf ? await selfExamples(run) : job.sft.train;
+  const isSampled = settings.source !== "data";
+  if (!isSampled) delete results.sampling;
+  const examples = isSampled ? await sampledExamples(run) : job.sft.train;
+  await run.load();
+  const { compute } = run;
   if (examples.length === 0) {
     results.sft = null;
     return run.warn(
@@ -36,7 +38,7 @@ export async function sftStage(run: Run): Promise<void> {
   const { trainer, resumed } = await run.trainerFor("sft", job.start);
   const { adapter } = trainer;
   // The loss on the data's solutions says how near a model is to their style, which it is not being taught.
-  const validator = isSelf ? metricValidator(run, compute.chatModel(adapter)) : lossValidator(run, trainer);
+  const validator = isSampled ? metricValidator(run, compute.chatModel(adapter)) : lossValidator(run, trainer);
   const log = new TrainingLog(run, { stage: "sft", trainer, resumed, validator, stepsPerBatch: 1 });
   results.sft = await log.follow(async (firstStep) => {
     for await (const metrics of sftSteps(trainer, examples, settings, seed, firstStep)) {
@@ -44,7 +46,7 @@ export async function sftStage(run: Run): Promise<void> {
       await log.step(metrics, `loss ${metrics.loss.toFixed(4)}, ${rate} trained tokens/s`);
     }
   });
-  if (isSelf) results.validation.sft = chosenValue(results.sft);
+  if (isSampled) results.validation.sft = chosenValue(results.sft);
   trainer.free();
   compute.free(adapter);
 }

@@ -19,13 +19,14 @@ class WatchedTrainer extends Trainer {
 }
 
 /** Our steps on a recorded batch, and the last one's gradient. */
-async function replay({ engine, recording }, { episodes, settings: written }) {
+export async function replay({ engine, recording }, { episodes, settings: written }, teacher) {
   const settings = grpoSettings.parse(written);
   const trainer = new WatchedTrainer(engine, await engine.adapter(recording.adapters.policy));
   const problems = problemsOf(settings.batch_size);
   const job = {
     ...scriptedJob(({ row }, i) => episodes[row.index * settings.num_generations + i]),
     trainer,
+    teacher,
     reference: await engine.adapter(recording.adapters.policy),
     own: await openOwnObjective(settings, { problem: problems[0], terms: [] }),
     problems,

@@ -5,7 +5,7 @@ import { fileURLToPath } from "node:url";
 import { train } from "#dist/index.js";
 import { TOOL_LESSON, toolWith } from "../../helpers/episodes.js";
 import { withSubAgents } from "../../helpers/rollouts.js";
-import { lengthReward, tinyRunConfig } from "../../helpers/runs.js";
+import { lengthReward, tinyModelFolder, tinyRunConfig } from "../../helpers/runs.js";
 
 export const PROGRAM = fileURLToPath(import.meta.url);
 const rank = Number(process.env.OMPI_COMM_WORLD_RANK ?? 0);
@@ -60,6 +60,7 @@ export function scenarios(dir, taught) {
     "Dr. GRPO": grpo({ loss: "dr_grpo" }),
     "the paper's GRPO": grpo({ loss: "grpo_paper", updates_per_batch: 2 }),
     "an own loss and advantage": grpo({ loss: { module: ownLoss }, advantage: { module: ({ rewards }) => rewards } }),
+    distillation: grpo({ distill_coef: 0.5 }, { teacher: { model: tinyModelFolder, adapter: taught } }),
     "a judge, whose calls are all counted": [
       ["grpo", "eval-grpo"],
       { grpo: { max_steps: 1, eval_steps: null }, rewards: [{ ...judged, reward_cut_off: true }] },
