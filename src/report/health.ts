@@ -306,12 +306,12 @@ function testFormatFalling(stage: Finding["stage"], before: Summary | undefined,
   );
 }
 
-/** What the test scores of the trained policies show. */
-export function testFindings(tests: Tests, settings: EvalSettings): Finding[] {
+/** What the test scores of the trained policies show. `start` is the policy that GRPO started from. */
+export function testFindings(tests: Tests, settings: EvalSettings, start: keyof Tests = "sft"): Finding[] {
   return (["sft", "grpo"] as const).flatMap((stage) => {
     const summary = tests[stage];
     if (!summary) return [];
-    const before = stage === "grpo" ? (tests.sft ?? tests.base) : tests.base;
+    const before = stage === "grpo" ? (tests[start] ?? tests.base) : tests.base;
     const messages = {
       below_threshold: stage === "sft" && belowThreshold(tests, settings),
       test_cut_off: testCutOff(stage, tests, settings),

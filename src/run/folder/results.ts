@@ -87,10 +87,12 @@ export interface Results {
   sampling?: SamplingResult;
   /** Null if no problem had a worked solution. */
   sft?: TrainingResult | null;
+  /** The policy that GRPO started from, and its KL reference. Where this is absent, it was the latest. */
+  grpo_start?: Policy;
   grpo?: TrainingResult;
   /** `eval.metric`, or what the data made its default. Version 1 has it in its config only. */
   metric?: Summary["metric"];
-  /** `eval.metric` on the validation problems. The export is chosen by this alone. */
+  /** `eval.metric` on the validation problems. GRPO's start and the export are chosen by this alone. */
   validation: Partial<Record<Policy, number>>;
   /** The same for each problem, where a lead had to be told from noise. Null marks one with no score. */
   validation_scores?: Partial<Record<Policy, (number | null)[]>>;

@@ -89,6 +89,11 @@ export function testProblems({ format_version, eval: { max_samples } }: EvalConf
   return format_version === 1 ? test.slice(0, max_samples ?? undefined) : test;
 }
 
+/** Whether GRPO compares SFT with the base before it builds on it. Version 1 never did. */
+export function validatesStart({ format_version, grpo }: Config): boolean {
+  return format_version !== 1 && grpo.eval_steps !== null;
+}
+
 /** The first problem of each prompt, by that prompt's text in any letter case and spacing. */
 function byPrompt(problems: readonly Problem[], { prompt, environment }: EvalConfig): Map<string, Problem> {
   const distinct = new Map<string, Problem>();

@@ -159,7 +159,9 @@ export class Monitor {
     // The threshold is for a model that GRPO will start from.
     const endsWithSft = job.stages.includes("export") && !job.stages.includes("grpo") && !results.grpo;
     this.#note(
-      testFindings(results.test, job.config.eval).filter(({ check }) => !endsWithSft || check !== "below_threshold"),
+      testFindings(results.test, job.config.eval, results.grpo_start).filter(
+        ({ check }) => !endsWithSft || check !== "below_threshold",
+      ),
     );
     await this.#review();
     this.#pacer.changed();

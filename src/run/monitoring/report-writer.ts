@@ -53,10 +53,12 @@ async function trainingOf(dir: string, results: Results, config: Config): Promis
       const progress = finished
         ? `${finished.steps} steps, of which step ${finished.chosen_step} was kept`
         : `${lastStep} of ${results.planned_steps?.[stage] ?? "its"} steps`;
+      const { grpo_start } = results;
+      const start = stage === "grpo" && grpo_start ? `; started from the ${POLICY_NAMES[grpo_start]} model` : "";
       const noKl = stage === "grpo" && config.grpo.kl_coef === 0 ? "; no KL is measured, as grpo.kl_coef is 0" : "";
       return {
         stage,
-        note: progress + noKl,
+        note: progress + start + noKl,
         lastStep,
         curves: curves.curves({
           name: stage === "sft" && config.sft.source === "data" ? "loss" : metricOf(results, config),

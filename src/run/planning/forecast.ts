@@ -8,6 +8,7 @@ import { sum } from "../../support/numbers.js";
 import { batchAt } from "../../train/schedule.js";
 import { examplesOf } from "../../train/sft.js";
 import type { Stage, TrainingStage } from "../folder/results.js";
+import { validatesStart } from "../folder/version-1.js";
 import type { TrainingJob } from "../job.js";
 import type { JobPlan } from "./memory.js";
 import type { Probe } from "./probe.js";
@@ -131,14 +132,15 @@ class Timing {
     const has = (stage: Stage) => Number(stages.includes(stage));
     const tests = has("eval-sft") * (steps.sft > 0 ? 2 : 1) + has("eval-grpo") || has("export");
     const checks = { sft: sampled.length > 0 ? this.checks("sft") : 0, grpo: this.checks("grpo") };
-    // Before it exports, a run validates the base, and each policy that it has not validated yet.
+    // Before it exports or starts GRPO from SFT, a run validates the base, and each policy that it has not validated yet.
     const trained = (["sft", "grpo"] as const).filter((stage) => steps[stage] > 0);
     const last = trained.length > 0 ? 1 + trained.filter((stage) => checks[stage] === 0).length : 0;
+    const chooses = stages.includes("export") || (trained.length === 2 && validatesStart(config));
     const times = async (count: number, problems: readonly Problem[], each: number) =>
       count && count * (await this.sampling(problems, problems.length, each, config.eval.max_new_tokens));
     return (
       (await times(tests, evaluatedProblems(data.test, config.eval), config.eval.k)) +
-      (await times(checks.sft + checks.grpo + has("export") * last, data.validation, 1))
+      (await times(checks.sft + checks.grpo + Number(chooses) * last, data.validation, 1))
     );
   }
 }

@@ -1,21 +1,14 @@
 import { promptOfRun } from "../../chat/trained-prompt.js";
 import { folderOf, variantOf } from "../../export/formats.js";
 import { writeExport } from "../../export/write.js";
-import { describePolicy, type ExportResult, POLICY_NAMES, type Policy, trainedPolicies } from "../folder/results.js";
+import { describePolicy, type ExportResult, POLICY_NAMES, type Policy } from "../folder/results.js";
 import type { Run } from "../run.js";
-import { aboutPolicy, bestPolicy, exportProgress, leadersOver, stepOf } from "./exported-policy.js";
-import { testScore, validatePolicy } from "./policy-scores.js";
+import { aboutPolicy, exportProgress, leadersOver, stepOf } from "./exported-policy.js";
+import { choosePolicy, testScore } from "./policy-scores.js";
 
-/** Compares the run's policies on validation data. Each problem's score is needed only where an earlier one leads. */
-async function choosePolicy(run: Run): Promise<Policy> {
-  const { results } = run;
-  const candidates = trainedPolicies(results);
-  if (candidates.length === 1) return "base";
-  for (const policy of candidates) if (results.validation[policy] === undefined) await validatePolicy(run, policy);
-  if (leadersOver(results, candidates.at(-1)!).length > 0)
-    for (const policy of candidates) if (!results.validation_scores?.[policy]) await validatePolicy(run, policy);
-  const policy = bestPolicy(results);
-  const leaders = leadersOver(results, policy).map((each) => `the ${POLICY_NAMES[each]} model`);
+async function policyToExport(run: Run): Promise<Policy> {
+  const policy = await choosePolicy(run);
+  const leaders = leadersOver(run.results, policy).map((each) => `the ${POLICY_NAMES[each]} model`);
   if (leaders.length > 0) {
     run.warn(
       `The ${POLICY_NAMES[policy]} model is exported, as the lead of ${leaders.join(" and ")} on validation data is ` +
@@ -27,7 +20,7 @@ async function choosePolicy(run: Run): Promise<Policy> {
 
 export async function exportStage(run: Run): Promise<void> {
   const { job, results } = run;
-  const policy = await choosePolicy(run);
+  const policy = await policyToExport(run);
   const step = stepOf(results, policy);
   await testScore(run, policy);
   const { precision, export: settings } = job.config;

@@ -4,6 +4,7 @@ import type { GrpoBatch, GrpoMetrics } from "../../train/grpo-metrics.js";
 import { Records } from "../../train/prompt-choice.js";
 import { TrainingLog } from "../monitoring/training-log.js";
 import type { Run } from "../run.js";
+import { startOfGrpo } from "./grpo-start.js";
 import { chosenValue, metricValidator } from "./policy-scores.js";
 import { samplingOutcomes } from "./self-sampling.js";
 
@@ -80,12 +81,12 @@ function failureWatcher(run: Run): (batch: GrpoBatch) => void {
   };
 }
 
-/** Starts from the SFT adapter, which is also the frozen reference. With no SFT, both are the base model. */
+/** The policy that it starts from is also the frozen reference. */
 export async function grpoStage(run: Run): Promise<void> {
   const { compute, results } = run;
   const { config, data, task, scorer, own } = run.job;
   const { grpo: settings, seed } = config;
-  const start = await run.weightsOf("sft");
+  const start = await run.weightsOf(await startOfGrpo(run));
   const { trainer, resumed } = await run.trainerFor("grpo", start);
   const frozen = resumed ? resumed.reference : start;
   const reference = frozen && settings.kl_coef > 0 ? await compute.adapter(frozen) : undefined;

@@ -11,10 +11,11 @@ import { problemProgress } from "../../support/observer.js";
 import { hasFault, type Sample } from "../../tasks/sample.js";
 import type { Config } from "../config/config.js";
 import { storedForm } from "../config/stored.js";
-import { formatScore, POLICY_NAMES, type Policy, type TrainingResult } from "../folder/results.js";
+import { formatScore, POLICY_NAMES, type Policy, type TrainingResult, trainedPolicies } from "../folder/results.js";
 import { testProblems } from "../folder/version-1.js";
 import type { Validator } from "../monitoring/training-log.js";
 import type { Run } from "../run.js";
+import { bestPolicy, leadersOver } from "./exported-policy.js";
 
 async function evaluateIn(
   run: Run,
@@ -64,12 +65,23 @@ export function chosenValue({ validation, chosen_step }: TrainingResult): number
 }
 
 /** Records a policy's validation score, and that of each problem. */
-export async function validatePolicy(run: Run, policy: Policy): Promise<void> {
+async function validatePolicy(run: Run, policy: Policy): Promise<void> {
   const { results } = run;
   const { summary, samples } = await withPolicy(run, policy, (model) => validate(run, model, POLICY_NAMES[policy]));
   results.validation[policy] ??= summary.score;
   results.validation_scores = { ...results.validation_scores, [policy]: problemScores(samples, summary.metric) };
   await run.save();
+}
+
+/** Compares the policies so far on validation data. Each problem's score is needed only where an earlier one leads. */
+export async function choosePolicy(run: Run): Promise<Policy> {
+  const { results } = run;
+  const candidates = trainedPolicies(results);
+  if (candidates.length === 1) return "base";
+  for (const policy of candidates) if (results.validation[policy] === undefined) await validatePolicy(run, policy);
+  if (leadersOver(results, candidates.at(-1)!).length > 0)
+    for (const policy of candidates) if (!results.validation_scores?.[policy]) await validatePolicy(run, policy);
+  return bestPolicy(results);
 }
 
 /** Null marks a fault, or a reward that failed. */
