@@ -3,6 +3,7 @@ import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
+import { cpuBackends } from "#dist/engine/device/backends.js";
 import { scoreWhole } from "#dist/train/trainer.js";
 import { replay } from "../engine/parity/objectives.js";
 import { assertMatrices, LOG_PROB_ERROR, readRecording, readTensors, withSubject } from "../engine/parity/recording.js";
@@ -19,7 +20,7 @@ execFileSync(pythonPath(), [pathOf("distillation.py"), ...dirs, out, String(COEF
 const expected = await readTensors(out);
 const [student, teacher] = await Promise.all(dirs.map(readRecording));
 const { episodes, settings: recorded } = readJson(dirs[0], "objectives.json").grpo;
-const options = { backend: "cpu-portable", precision: "fp32", passes: { tokens: 32 } };
+const options = { backend: (await cpuBackends())[0], precision: "fp32", passes: { tokens: 32 } };
 
 const LOSSES = { grpo: "grpo", dr_grpo: "dr_grpo", gspo: "gspo", "a user's own loss": clippedLoss };
 for (const [name, loss] of Object.entries(LOSSES)) {

@@ -5,7 +5,7 @@ import { sum } from "#dist/support/numbers.js";
 import { gradientFault, madeUpCompletions } from "#dist/train/gradient-check.js";
 import { grpoSettings } from "#dist/train/grpo-settings.js";
 import { coefficientsOf } from "#dist/train/objective-settings.js";
-import { grpoObjective, LOSSES, sftObjective } from "#dist/train/objectives.js";
+import { grpoObjective, LOSSES, sftObjective, withDistillation } from "#dist/train/objectives.js";
 import { assertAtMost, largestError } from "../helpers/compare.js";
 
 // Inputs and weights are fp32.
@@ -115,3 +115,23 @@ for (const [name, stepLoss] of Object.entries(LOSSES)) {
     fc.assert(property, { seed: 5, numRuns: 500 });
   });
 }
+
+test("over the policy's own samples, a teacher's pull is the gradient of the exact KL to it", async () => {
+  const logSoftmax = (logits) => logits.map((logit) => logit - Math.log(sum(logits.map(Math.exp))));
+  const logits = fc.array(fc.double({ min: -2, max: 2, noNaN: true }), { minLength: 4, maxLength: 4 });
+  const pull = withDistillation(grpoObjective({ klCoef: 0, clipRange: 0.2 }), 1);
+  const property = fc.asyncProperty(logits, logits, async (own, other) => {
+    const [policy, teacher] = [own, other].map(logSoftmax);
+    const klAt = (j, shift) =>
+      sum(logSoftmax(own.with(j, own[j] + shift)).map((p, i) => Math.exp(p) * (p - teacher[i])));
+    const { weights } = await pull({ advantage: 0, teacherLogProbs: teacher }, policy);
+    const chances = policy.map(Math.exp);
+    // Token i is sampled with chances[i], and its log-probability's derivative by logit j is [i = j] − chances[j].
+    const expected = own.map((_, j) => sum(chances.map((chance, i) => chance * weights[i] * ((i === j) - chances[j]))));
+    close(
+      expected,
+      own.map((_, j) => (klAt(j, 1e-5) - klAt(j, -1e-5)) / 2e-5),
+    );
+  });
+  await fc.assert(property, { seed: 1, numRuns: 50 });
+});

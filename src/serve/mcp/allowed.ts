@@ -28,10 +28,6 @@ const TASK_KEYS = Object.entries(TASK_SECTIONS).flatMap(([name, section]) =>
 /** `*` stands for a list's index. */
 export const ALLOWED: Readonly<Record<string, Kind>> = {
   ...keys("folder", ["model."], "base_model adapter chat_template"),
-  ...keys("folder", ["teacher."], "model adapter cache"),
-  // These act only on an endpoint, which is refused.
-  ...keys("text", ["teacher."], "key_env"),
-  ...keys("plain", ["teacher."], "concurrency requests_per_minute timeout_seconds retries"),
   ...keys("folder", ["", "sft.", "grpo."], "output_dir"),
   ...keys("plain", [""], "format_version task seed device precision threads memory_budget"),
   ...keys("text", [""], "$schema"),
@@ -91,7 +87,7 @@ export const REFUSED: Readonly<Record<string, string>> = {
   mcpServers: "starts commands and connects to addresses",
   a2aAgents: "connects to addresses",
   "monitoring.use_wandb": "starts Python and sends the run away",
-  "teacher.endpoint": "connects to addresses, with the host's keys",
+  teacher: "can connect to addresses, with the host's keys",
   "rewards.*.schema": "is compiled into code",
   "rewards.*.judge": "connects to addresses, with the host's keys",
   ...because("is for a judge", "rewards.*.", "criteria repeats reasons reference context both_orders"),
