@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import save_file
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "engine" / "parity"))
-from peft_passes import gradient, load, log_probs  # noqa: E402
+from peft_passes import gradient, load, log_probs
 
 student_dir, teacher_dir, out = map(Path, sys.argv[1:4])
 coef = float(sys.argv[4])

@@ -6,7 +6,7 @@ import { parseConfig } from "#dist/run/config/file.js";
 import { STAGES } from "#dist/run/folder/results.js";
 import { withJob } from "#dist/run/job.js";
 import { secondsOfJob } from "#dist/run/planning/forecast.js";
-import { tinyRunConfig } from "../helpers/runs.js";
+import { tinyModelFolder, tinyRunConfig } from "../helpers/runs.js";
 
 /** A second for each sampled token, for each example's score, and for an update. A gradient takes two, less what is kept. */
 const PROBE = {
@@ -17,8 +17,14 @@ const PROBE = {
   keptShare: () => 0.25,
 };
 
+/** Only the weights count, and a teacher has three times the model's. */
+const planOf = ({ teaching }) => ({
+  bytes: { weights: 1 },
+  teacher: Object.fromEntries(Object.keys(teaching).map((stage) => [stage, { bytes: { weights: 3 } }])),
+});
+
 const counted = (changes, stages = STAGES) =>
-  withJob(parseConfig(tinyRunConfig(changes)), stages, {}, (job) => secondsOfJob(job, PROBE));
+  withJob(parseConfig(tinyRunConfig(changes)), stages, {}, (job) => secondsOfJob(job, PROBE, planOf(job)));
 
 test("a whole run's time is that of its steps, validations and tests", async () => {
   // SFT: 4 steps of 4 examples, and 2 checks of 4. GRPO: 3 steps of 8 replies of 12 tokens.
@@ -34,6 +40,18 @@ test("it follows the stages, the KL term, repeated updates and SFT's own samplin
   const self = { source: "self", max_samples: 5, self: { num_generations: 2, max_new_tokens: 7 } };
   const { sft, evaluation } = await counted({ sft: self }, ["sft"]);
   assert.deepEqual([sft, evaluation], [5 * 2 * 7 + 4 * (8 + 1), 2 * 4 * 12]);
+});
+
+test("it counts a teacher's replies and passes, and the choice of GRPO's start", async () => {
+  const sft = { source: "teacher", max_samples: 5, self: { num_generations: 2, max_new_tokens: 7 }, eval_steps: null };
+  const seconds = await counted({ teacher: { model: tinyModelFolder }, sft, grpo: { distill_coef: 1 } }, [
+    "sft",
+    "grpo",
+  ]);
+  assert.deepEqual(
+    [seconds.sft, seconds.grpo, seconds.evaluation],
+    [3 * 5 * 2 * 7 + 4 * (8 + 1), 3 * (96 + 8 + 3 * 8 + 14 + 1), (2 + 2) * 4 * 12],
+  );
 });
 
 test("a dry run times every part, and its peak is above the plan", async () => {

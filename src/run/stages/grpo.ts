@@ -21,6 +21,7 @@ function describeStep({
   cut_off_share,
   reward_failures,
   mean_turns,
+  failed,
   faults,
   resampled_groups,
   clipped_share,
@@ -38,6 +39,7 @@ function describeStep({
     clipped_share && `clipped ${percent(clipped_share)}`,
     `cut off ${percent(cut_off_share)}`,
     reward_failures > 0 && `${reward_failures} without a reward`,
+    failed && `${failed} failed`,
     faults && `${faults} with a fault`,
   ]
     .filter(Boolean)
