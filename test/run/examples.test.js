@@ -138,3 +138,27 @@ test("the examples' programs run from a copy in a CommonJS project", async (t) =
   t.after(() => tools.close());
   assert.ok(tools.specs.some(({ name }) => name === "warehouse_stock"));
 });
+
+test("the SQL agent answers from its database, and trains as it is", async () => {
+  const dir = join(scratchFolder(), "sql-agent");
+  cpSync(example("sql-agent"), dir, { recursive: true });
+  symlinkSync(example("../node_modules"), join(dir, "node_modules"));
+  execFileSync(join(dir, "node_modules/.bin/jiti"), [join(dir, "make-data.ts")]);
+  const config = join(dir, "config.json");
+  const shown = readLines(dir, "train.jsonl").slice(0, 6);
+  const model = scripted(
+    (messages) =>
+      call("query", shown.find((row) => row.question === question(messages)).messages[2].tool_calls[0].arguments),
+    (messages) => String(JSON.parse(messages.at(-1).content)[0][0]),
+  );
+  const test = shown.map(({ question, expected }) => ({ question, expected }));
+  assert.equal(
+    (await evaluate({ chatModel: model }, { ...(await loadConfig(config)), data: { test } })).summary.mean_reward,
+    1,
+  );
+
+  const results = await train(
+    await loadConfig(config, [...TINY, "sft.max_length=1024", `output_dir=${join(dir, "run")}`]),
+  );
+  assert.deepEqual([Object.keys(results.stages).length, results.test.grpo.episodes.faults], [6, 0]);
+});
