@@ -32,8 +32,8 @@ export function engineModel(
   };
   const encode = (messages: readonly Message[], { tools, episode }: ReplyOptions) => {
     const past = episode && episodes.get(episode);
-    if (past) return [...past.tokens, ...chat.encodeFollowUp(messages.slice(past.messages), { thinking })];
-    return encodePrompt(messages, { thinking, tools });
+    if (!past) return encodePrompt(messages, { thinking, tools });
+    return [...past.tokens, ...chat.encodeFollowUp(messages.slice(past.messages), { thinking }, past.tokens.at(-1))];
   };
   return {
     precision: sampler.precision,

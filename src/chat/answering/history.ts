@@ -59,6 +59,6 @@ export function canGoOn(chat: ChatFormat, { tokens }: Exchanged, { finishReason 
 
 /** The prompt that goes on from the sampled ids with `later` messages. A reply that was cut off gets its end token. */
 export function promptAfter(chat: ChatFormat, past: Exchanged, later: readonly Message[], options: PromptOptions) {
-  const end = chat.stopTokens.includes(past.tokens.at(-1)!) ? [] : [chat.endOfTurn];
-  return [...past.promptTokens, ...past.tokens, ...end, ...chat.encodeFollowUp(later, options)];
+  const before = [...past.promptTokens, ...past.tokens];
+  return [...before, ...chat.encodeFollowUp(later, options, before.at(-1))];
 }

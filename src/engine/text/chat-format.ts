@@ -137,11 +137,14 @@ export class ChatFormat {
   }
 
   /**
-   * The ids that go between a reply's stop token and the next reply: `messages`, and the start of the assistant's turn.
+   * The ids that go between a reply's `last` token and the next reply: `messages`, and the start of the assistant's turn.
+   * A reply that was cut off gets its end token, and so do calls that lack the one with which their results begin.
    * Earlier turns are not rendered again, since a template may rewrite them, as Qwen3's drops their thinking.
    */
-  encodeFollowUp(messages: readonly Message[], options: PromptOptions = {}): number[] {
-    return this.encodeDraft(this.draftFollowUp(messages, options)).slice(1);
+  encodeFollowUp(messages: readonly Message[], options: PromptOptions = {}, last = this.endOfTurn): number[] {
+    const ids = this.encodeDraft(this.draftFollowUp(messages, options));
+    const isEnded = ids[0] === this.endOfCalls?.id ? last === ids[0] : this.stopTokens.includes(last);
+    return isEnded ? ids.slice(1) : ids;
   }
 
   encodeDraft(draft: Draft): number[] {

@@ -126,7 +126,10 @@ export class Tokenizer {
     try {
       const { steps, byteLevel } = wordSteps(json.pre_tokenizer);
       const pre_tokenizer = { type: "Sequence", pretokenizers: steps };
-      this.pipeline = new Pipeline({ ...json, pre_tokenizer, post_processor: null }, {});
+      // LFM2's byte-level decoder is the one step of a sequence.
+      const decoders = json.decoder.decoders as Step[] | undefined;
+      const decoder = decoders?.length === 1 ? decoders[0] : json.decoder;
+      this.pipeline = new Pipeline({ ...json, pre_tokenizer, decoder, post_processor: null }, {});
       this.toBytes = byteLevel ? new ByteLevelPreTokenizer({ type: "ByteLevel", use_regex: false }) : undefined;
     } catch (error) {
       throw new InputError(oneLine(`${where} cannot be loaded (${messageOf(error)}). Fix or replace the file.`));

@@ -108,3 +108,45 @@ test("tokenizer features that would give other ids than Python's are refused", a
   const pre_tokenizer = { type: "Split", pattern: { String: " " }, behavior: "MergedWithNext" };
   await assertRefused(() => tokenizerWith({ pre_tokenizer }), /MergedWithNext/);
 });
+
+test("a byte-level decoder inside a sequence, as LFM2 has it, gives each token's own bytes", () => {
+  const tokenizer = tokenizerWith({ decoder: { type: "Sequence", decoders: [tinyTokenizerJson().decoder] } });
+  const text = "a b\n日本<|im_end|>";
+  const ids = tokenizer.encode(text);
+  assert.equal(Buffer.from(ids.flatMap((id) => tokenizer.bytes(id))).toString(), text);
+  assert.equal(tokenizer.decode(ids), text);
+});
+
+/** The tiny tokenizer, with these special tokens as well. */
+const alsoWith = (...texts) => ({
+  added_tokens: [
+    ...tinyTokenizerJson().added_tokens,
+    ...texts.map((content, i) => ({ id: 300 + i, content, special: true })),
+  ],
+});
+
+test("results begin with Gemma 4's token for them, however the calls ended", () => {
+  const call = `<|tool_call>call:{{ c.function.name }}{{ "{" }}flag:true,value:<|"|>{{ c.function.arguments.value }}<|"|>}<tool_call|>`;
+  const source =
+    "{{ tools | tojson }}{% for m in messages %}{% if m.role == 'tool' %}<|tool_response>{{ m.content }}" +
+    `{% elif m.tool_calls %}{% for c in m.tool_calls %}${call}{% endfor %}` +
+    "{% else %}{{ m.content }}<|im_end|>{% endif %}{% endfor %}";
+  const chat = chatOf(source, alsoWith("<|tool_response>"));
+  const after = (message, last) => chat.spell(chat.encodeFollowUp([message], {}, last));
+  const [result, letter] = [{ role: "tool", name: "add", content: "3" }, chat.encodeRaw("a")[0]];
+  assert.equal(after(result, 300), "3");
+  for (const last of [CLOSE, letter]) assert.equal(after(result, last), "<|tool_response>3");
+  assert.equal(after(user("Hi"), START), "Hi<|im_end|>");
+  assert.equal(after(user("Hi"), letter), "<|im_end|>Hi<|im_end|>");
+});
+
+test("a template like Granite 3's has its own switch for thinking, and its calls are written for it", () => {
+  const source =
+    "{% if tools %}{{ tools | tojson(indent=4) }}{%- elif thinking %}Think.{% endif %}" +
+    `{% if 'citations' in controls and documents %}Cite.{% endif %}${TURNS}`;
+  const chat = chatOf(source, alsoWith("<|tool_call|>"));
+  assert.match(chat.renderPrompt([user("Hi")], { thinking: true }), /^Think/);
+  assert.doesNotMatch(chat.renderPrompt([user("Hi")]), /Think/);
+  const turn = { role: "assistant", content: "", tool_calls: [{ name: "add", arguments: { x: 1 } }] };
+  assert.ok(chat.renderPrompt([user("Hi"), turn]).includes('<|tool_call|>[{"name": "add", "arguments": {"x": 1}}]'));
+});
