@@ -81,16 +81,24 @@ export async function declaredTokens(dir: string, known: readonly AddedToken[]):
 
 /**
  * The `tokenizer.json` in `dir`, with the added tokens that `transformers` gives it: also those that only its config
- * declares. One past the model's `vocab`, such as Gemma 3's for images, has no embedding, and so is plain text.
+ * declares. One past the model's `vocab`, such as Gemma 3's for images, has no embedding, and so is plain text. It is
+ * refused if the chat template prints it.
  */
 export async function readTokenizer<T extends TokenizerJson>(
   schema: z.ZodType<T>,
   dir: string,
   vocab: number,
+  template = "",
 ): Promise<T> {
-  const json = await readJsonWith(schema, join(dir, FILES.tokenizer));
-  const declared = await declaredTokens(dir, json.added_tokens);
-  return { ...json, added_tokens: [...json.added_tokens, ...declared].filter(({ id }) => id < vocab) };
+  const path = join(dir, FILES.tokenizer);
+  const json = await readJsonWith(schema, path);
+  const added = [...json.added_tokens, ...(await declaredTokens(dir, json.added_tokens))];
+  const needed = added.find(({ id, content }) => id >= vocab && template.includes(content));
+  if (needed) {
+    const fault = `the chat template's ${JSON.stringify(needed.content)} is token ${needed.id}`;
+    throw new InputError(`${path}: ${fault}, but the model has ${vocab} tokens. Use its own tokenizer.`);
+  }
+  return { ...json, added_tokens: added.filter(({ id }) => id < vocab) };
 }
 
 export interface Chat {
@@ -122,7 +130,7 @@ export async function openChat(
         "or --chat-template.",
     );
   }
-  const tokenizer = new Tokenizer(await readTokenizer(tokenizerSchema, dir, vocab), path);
+  const tokenizer = new Tokenizer(await readTokenizer(tokenizerSchema, dir, vocab, found.source), path);
   if (tokenizer.size > vocab) {
     throw new InputError(`${path} has ${tokenizer.size} tokens, but the model has ${vocab}. Use its own tokenizer.`);
   }

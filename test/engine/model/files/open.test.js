@@ -5,6 +5,7 @@ import { test } from "node:test";
 import { openModelFolder, openWeights } from "#dist/engine/model/files/open.js";
 import { assertRefused } from "../../../helpers/refusals.js";
 import { scratchFolder } from "../../../helpers/scratch.js";
+import { tinyTokenizerJson } from "../../../helpers/tiny-chat-model.js";
 import { editTensors, patchJson, shard, tinyFolder } from "./helpers.js";
 
 const edit = (dir, change) => editTensors(join(dir, "model.safetensors"), change);
@@ -126,8 +127,15 @@ const FAULTS = {
     /tokenizer.json cannot be loaded/,
   ],
   "another model's tokenizer": [
-    (dir) => patchJson(dir, "tokenizer.json", { added_tokens: [{ id: 300, content: "<x>" }] }),
+    (dir) => {
+      const { model } = tinyTokenizerJson();
+      patchJson(dir, "tokenizer.json", { model: { ...model, vocab: { ...model.vocab, xx: 300 } } });
+    },
     /301 tokens, but the model has 272/,
+  ],
+  "a template's token that has no embedding": [
+    (dir) => patchJson(dir, "tokenizer.json", { added_tokens: [{ id: 300, content: "<|im_start|>" }] }),
+    /"<\|im_start\|>" is token 300, but the model has 272/,
   ],
   "no template": [(dir) => swap(dir, "chat_template.jinja"), /has no chat template/],
   "a broken template": [
