@@ -14,6 +14,13 @@ import type { Source } from "./format.js";
 
 const TORCH_TYPES = { bf16: "bfloat16", f16: "float16", f32: "float32" } as const;
 
+/** By multimodal type, the class of its text model. Servers choose their code by it, and `text_config` names none. */
+const TEXT_CLASSES: Record<string, string> = {
+  gemma3: "Gemma3ForCausalLM",
+  gemma4: "Gemma4ForCausalLM",
+  qwen3_5: "Qwen3_5ForCausalLM",
+};
+
 /** JavaScript writes 30.0 as 30, and `transformers` refuses an int where it expects a float. */
 function withFloatsOf(source: string, text: string): string {
   const floats = new Set(Array.from(source.matchAll(/"(\w+)"\s*:\s*-?\d+[.eE]/g), ([, key]) => key));
@@ -24,9 +31,11 @@ function withFloatsOf(source: string, text: string): string {
 export async function modelConfig(model: ModelFiles, dtype: StoredType, more: object = {}): Promise<string> {
   const path = join(model.dir, FILES.config);
   const config = textConfig(await readJsonFile(path), path);
-  const hasTwoRopes = model.architecture.family.startsWith("gemma");
+  const { family, wrapper } = model.architecture;
+  const hasTwoRopes = family.startsWith("gemma");
   const text = jsonText({
     ...config,
+    ...(wrapper && { architectures: [TEXT_CLASSES[wrapper]] }),
     // Version 4 ignores `rope_parameters`, and would run with the default frequencies.
     ...(!hasTwoRopes && { rope_parameters: undefined, ...portableRope(config, path) }),
     dtype: TORCH_TYPES[dtype],

@@ -171,6 +171,7 @@ test("what llama.cpp could not run is refused before anything is written", async
   for (const [dir, fault] of [
     [odd, /tokenizer\.json: this way of splitting text is not supported/],
     [await tinyFolder({ config: { attention_bias: true } }), /qwen3 model with attention_bias/],
+    [await tinyFolder({ family: "gemma3_text", config: { query_pre_attn_scalar: 16 } }), /no layer of full attention/],
     [await tinyFolder({ family: "qwen2", headDim: 32 }), /do not add up to hidden_size/],
     [await tinyFolder({ template: "{{ messages[-1].content }}<|im_end|>" }), /does not print each message once/],
   ]) {
@@ -205,4 +206,31 @@ test("an export samples as it was scored, and has the tokens that only its base'
   const { bos_token_id, ...settings } = readJson(out, "generation_config.json");
   assert.deepEqual(settings, { pad_token_id: 1, eos_token_id: model.stopTokens, do_sample: false });
   assert.equal(readJson(out, "tokenizer.json").added_tokens.find(({ content }) => content === "<extra>").id, id);
+});
+
+test("GGUF knows the published word patterns of Qwen3.5 and Phi-4-mini", async () => {
+  const endings = "(?i:'s|'t|'re|'ve|'m|'ll|'d)";
+  const blanks = String.raw`\s*[\r\n]+|\s+(?!\S)|\s+`;
+  const qwen = String.raw`${endings}|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|${blanks}`;
+  const phi = [
+    String.raw`[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+${endings}?`,
+    String.raw`[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*${endings}?`,
+    String.raw`\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|${blanks}`,
+  ].join("|");
+  for (const [name, pattern, split] of [
+    ["qwen35", qwen, { behavior: "Isolated", invert: false }],
+    ["gpt-4o", phi, { behavior: "Removed", invert: true }],
+  ]) {
+    const dir = await tinyFolder();
+    const pretokenizers = [
+      { type: "Split", pattern: { Regex: pattern }, ...split },
+      { type: "ByteLevel", add_prefix_space: false, use_regex: false },
+    ];
+    patchJson(dir, "tokenizer.json", { pre_tokenizer: { type: "Sequence", pretokenizers } });
+    const opened = await openModelFolder(dir);
+    const text = "DON'T e\u0301 12345/\n";
+    assert.equal(opened.chat.decode(opened.chat.encodeRaw(text)), text);
+    const { metadata } = await readGguf((await exported(opened, "gguf")).out);
+    assert.equal(metadata["tokenizer.ggml.pre"], name);
+  }
 });

@@ -5,7 +5,14 @@ import { test } from "node:test";
 import { openModelFolder } from "#dist/engine/model/files/open.js";
 import { narrow, widen } from "#dist/engine/model/files/values.js";
 import { writeExport } from "#dist/export/write.js";
-import { loadTensors, patchJson, seededAdapter, shard, tinyFolder } from "../engine/model/files/helpers.js";
+import {
+  editTensors,
+  loadTensors,
+  patchJson,
+  seededAdapter,
+  shard,
+  tinyFolder,
+} from "../engine/model/files/helpers.js";
 import { user } from "../engine/text/helpers.js";
 import { assertAtMost, largestError, relativeError } from "../helpers/compare.js";
 import { assertRefused } from "../helpers/refusals.js";
@@ -164,4 +171,20 @@ test("a float in the config stays a float, as transformers refuses an int in its
   writeFileSync(path, readFileSync(path, "utf8").replace(/(dropout|softcapping)": \d+/g, "$&.0"));
   const text = readFileSync(join((await exported(await openModelFolder(dir))).out, "config.json"), "utf8");
   for (const line of [/dropout": 0\.0,/, /softcapping": 30\.0,/, /"hidden_size": 64,/]) assert.match(text, line);
+});
+
+test("a multimodal checkpoint is exported as its text model, and names that model's class", async () => {
+  const dir = await tinyFolder({ family: "gemma3_text" });
+  const alone = await exported(await openModelFolder(dir));
+  const { architectures, ...text_config } = readJson(dir, "config.json");
+  const whole = { architectures: ["Gemma3ForConditionalGeneration"], model_type: "gemma3", text_config };
+  writeFileSync(join(dir, "config.json"), JSON.stringify(whole));
+  await editTensors(join(dir, "model.safetensors"), (tensors) => [
+    ...tensors.map((each) => ({ ...each, name: `language_model.${each.name}` })),
+    { ...tensors[0], name: "vision_tower.embeddings.weight" },
+  ]);
+  const { out } = await exported(await openModelFolder(dir));
+  const config = { ...readJson(alone.out, "config.json"), architectures: ["Gemma3ForCausalLM"] };
+  assert.deepEqual(readJson(out, "config.json"), config);
+  assert.deepEqual(...[out, alone.out].map((each) => readFileSync(join(each, "model.safetensors"))));
 });

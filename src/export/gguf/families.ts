@@ -84,6 +84,7 @@ const gemma3: GgufFamily = {
       keys: { ...gemmaKeys(architecture), "attention.sliding_window_pattern": as.u32(period) },
       obstacles: {
         "uneven layer_types": !period,
+        "no layer of full attention": all.every(({ window }) => window),
         "a query_pre_attn_scalar other than head_dim": all[0]!.scale !== all[0]!.headDim ** -0.5,
         "RoPE scaling in its windows": scalesWindows(all),
         attention_bias: hasBiases(architecture),
