@@ -47,7 +47,7 @@ export async function openBackend(name: BackendName, options: BackendOptions = {
       ...(onCpu ? cpuTraits(threads) : CUDA_TRAITS),
       description: onCpu ? `${cpus()[0]?.model.trim() ?? "CPU"} (${native.description})` : native.description,
       threads,
-      freeBytes: native.freeBytes < 0 ? Math.floor(freeHostBytes() / seat.neighbours) : native.freeBytes,
+      freeBytes: native.freeBytes < 0 ? freeHostBytes(seat) : native.freeBytes,
     },
     card: onCpu
       ? undefined

@@ -37,10 +37,32 @@ export function defaultThreads({ sharers, neighbours } = { sharers: 1, neighbour
   return Math.max(1, Math.floor(Math.min(cores / sharers, quotaCores() / neighbours)));
 }
 
-/** A container's file cache is given up on demand, so only what its processes hold counts against its limit. */
-export function freeHostBytes(): number {
-  const limit = process.constrainedMemory() || Number.POSITIVE_INFINITY;
-  const stat = readIfPresent("/sys/fs/cgroup/memory.stat") || readIfPresent("/sys/fs/cgroup/memory/memory.stat");
-  const held = Number(/^(?:anon|total_rss) (\d+)$/m.exec(stat)?.[1] ?? process.memoryUsage.rss());
-  return Math.max(0, Math.min(freemem(), limit - held));
+/** For each version of cgroups: where it is mounted, its line in /proc/self/cgroup, and the files of its limits. */
+const MEMORY_GROUPS = [
+  { mount: "/sys/fs/cgroup", line: /^0::(.*)$/m, limits: ["memory.max", "memory.high"] },
+  { mount: "/sys/fs/cgroup/memory", line: /^\d+:[^:]*\bmemory\b[^:]*:(.*)$/m, limits: ["memory.limit_in_bytes"] },
+];
+
+/**
+ * The least that is left under the limit of this process's cgroup or of any above it: Slurm and systemd limit a whole
+ * job or slice. File cache is given up on demand, so only what a group's processes hold counts against it.
+ */
+export function bytesUnderLimits(read = readIfPresent): number {
+  const own = read("/proc/self/cgroup");
+  const left = MEMORY_GROUPS.flatMap(({ mount, line, limits }) => {
+    const names = (line.exec(own)?.[1] ?? "").split("/").filter(Boolean);
+    return Array.from({ length: names.length + 1 }, (_, depth) => {
+      const dir = [mount, ...names.slice(0, depth)].join("/");
+      const limit = Math.min(...limits.map((name) => Number(read(`${dir}/${name}`)) || Infinity));
+      if (limit > Number.MAX_SAFE_INTEGER) return Infinity;
+      const held = /^(?:anon|total_rss) (\d+)$/m.exec(read(`${dir}/memory.stat`))?.[1];
+      return limit - Number(held ?? process.memoryUsage.rss());
+    });
+  });
+  return Math.min(...left);
+}
+
+/** This process's share of the host's free memory, which it divides with the other ranks there. */
+export function freeHostBytes({ neighbours }: { neighbours: number }): number {
+  return Math.floor(Math.max(0, Math.min(freemem(), bytesUnderLimits())) / neighbours);
 }

@@ -8,6 +8,7 @@ import { freeHostBytes } from "../device/host.js";
 import { type Layout, layOut, layoutBytes, Mirror } from "../device/memory.js";
 import { type Op, STORE_ALIGNMENT } from "../device/ops.js";
 import { byteSize, type Shape, type Tensor } from "../device/tensor.js";
+import { ownSeat } from "../ranks/seats.js";
 import { type BlockState, EXTENT, extentsOf, fromStart, type States } from "./activations.js";
 import type { Adapter } from "./adapter.js";
 import { type KeptToken, KeptTokens } from "./kept-tokens.js";
@@ -83,8 +84,10 @@ function copy(op: "stash" | "fetch", store: Tensor, slots: Tensor, tensors: Tens
 
 /** The host's memory is looked at, and taken, for this many slots at a time. */
 const LOOK_EVERY = 64;
-/** What is left free on the host, as a share of what was free at the start. */
-const HOST_RESERVE = 0.1;
+/** It is also looked at once in this many runs of the model. */
+const CHECK_EVERY = 16;
+/** As shares of the host's free memory at the start: what the store leaves free, and below what it gives all back. */
+const [HOST_RESERVE, HOST_SHORTAGE] = [0.15, 0.1];
 
 /** The tokens that were sampled from one adapter while its values stood. */
 interface Era {
@@ -106,16 +109,17 @@ export class Kept {
   /** The slots that may be used, and those of them that have their memory. */
   #granted = 0;
   #backed = 0;
+  #runs = 0;
 
   static bytes(shape: ModelShape, plan: KeptPlan): number {
     return layoutBytes(storesLayout(shape, plan)) + layoutBytes(Mirror.layout(ioShapes(plan)));
   }
 
-  /** `workspaceBytes` may have yet to be touched. */
+  /** `untouchedBytes` is the rest of the plan's memory that may have yet to be taken from the host. */
   constructor(
     readonly model: Model,
     readonly plan: KeptPlan,
-    private readonly workspaceBytes: number,
+    private readonly untouchedBytes: number,
   ) {
     const layout = storesLayout(model, plan);
     const bytes = roundUp(layoutBytes(layout), PAGE_BYTES);
@@ -173,6 +177,8 @@ export class Kept {
 
   /** The tokens that sampling from `adapter` adds to. Those of any other adapter, or of other values, are forgotten. */
   open(adapter: Adapter): KeptTokens {
+    // Other programs may have grown since, and the system would end the largest.
+    if (++this.#runs % CHECK_EVERY === 0 && this.#granted > 0 && this.#isHostShort(HOST_SHORTAGE, 0)) this.discard();
     if (!this.#isOf(adapter)) {
       const tokens = new KeptTokens({ heads: this.plan.heads, hasSlot: (slot) => this.#hasSlot(slot) });
       this.#era = { adapter, version: adapter.version, tokens, waiting: 0 };
@@ -221,7 +227,7 @@ export class Kept {
     this.#era = undefined;
   }
 
-  /** Gives its memory back. Fresh memory is slow to get, so this is for when training ends. */
+  /** Gives its memory back. Fresh memory is slow to get, so this is for when training ends or the host needs it. */
   discard(): void {
     this.forget();
     [this.#granted, this.#backed] = [0, 0];
@@ -244,11 +250,15 @@ export class Kept {
 
   /** Host memory is taken only as it is written to, and other programs may have taken it since the plan was made. */
   #hasSlot(slot: number): boolean {
-    const { isHostMemory, freeBytes } = this.model.device.info;
     if (slot < this.#granted) return true;
     if (slot >= this.plan.tokens) return false;
-    if (isHostMemory && freeHostBytes() < HOST_RESERVE * freeBytes + this.workspaceBytes) return false;
+    if (this.#isHostShort(HOST_RESERVE, this.untouchedBytes)) return false;
     this.#granted = Math.min(slot + LOOK_EVERY, this.plan.tokens);
     return true;
+  }
+
+  #isHostShort(share: number, bytes: number): boolean {
+    const { isHostMemory, freeBytes } = this.model.device.info;
+    return isHostMemory && freeHostBytes(ownSeat()) < share * freeBytes + bytes;
   }
 }

@@ -29,7 +29,7 @@ export class Engine {
   ) {
     const bytes = Math.max(plan.bytes.cache, plan.bytes.activations);
     const workspace = new Workspace(model.device, bytes);
-    const kept = plan.kept && new Kept(model, plan.kept, bytes);
+    const kept = plan.kept && new Kept(model, plan.kept, bytes + plan.bytes.adapters);
     this.#decoder = new Decoder(model, plan.decode, workspace, stopTokens, kept);
     this.#passes = plan.passes && new Passes(model, plan.passes, workspace, kept);
   }

@@ -185,6 +185,26 @@ test("taking the store's pages ahead spoils nothing that is kept", async (t) => 
   assert.deepEqual(await step(trainer, examples), await step(plain, examples));
 });
 
+test("when other programs take the host's memory, the store gives its own back, and grows again later", async (t) => {
+  const { engine, trainer, plain, sampler, rows } = await setUp(t, files, { passes: PASSES });
+  const { device } = engine.model;
+  const discard = t.mock.method(device, "discard");
+  /** Gives whether the step computed any layer again. Free memory is judged against what was free at the start. */
+  const stepWith = async (freeAtStart, round) => {
+    device.info.freeBytes = freeAtStart;
+    const examples = await sampleGroups(sampler, GROUPS, round);
+    rows.clear();
+    const result = await step(trainer, examples);
+    const isComputed = rows.has("attention");
+    assert.deepEqual(result, await step(plain, examples));
+    for (const each of [trainer, plain]) await each.update(UPDATE);
+    return [isComputed, discard.mock.callCount()];
+  };
+  assert.deepEqual(await stepWith(0, 0), [false, 0]);
+  assert.deepEqual(await stepWith(2 ** 50, 1), [true, 1]);
+  assert.deepEqual(await stepWith(0, 2), [false, 1]);
+});
+
 test("a sampler whose replies are not trained on stores nothing", async (t) => {
   const { engine, trainer, rows } = await setUp(t, files, {});
   await sampleGroups(engine.sampler(trainer.adapter), GROUPS);
