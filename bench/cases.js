@@ -121,7 +121,9 @@ export function inTableOrder(byName) {
 /** Results, in which each case that is `like` another has that one's peers too. */
 export function withLentPeers(results) {
   const lend = (result) => {
-    const lent = results[result.spec?.like]?.sides;
+    const { spec, sides } = results[result.spec?.like] ?? {};
+    // A step that was run at other sizes is not the reference.
+    const lent = spec?.reference && sides;
     return lent ? { ...result, sides: { ...lent, ...result.sides } } : result;
   };
   return Object.fromEntries(Object.entries(results).map(([name, result]) => [name, lend(result)]));

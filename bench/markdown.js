@@ -28,7 +28,8 @@ function peerCells(machine, { spec, device, sides }, [peerName, side]) {
   const speed = speedRatio(sides.ours, side);
   const least = device === "cpu" && speedTarget(machine, { spec, peerName });
   const target = least ? `${least}×, ${speed >= least ? "met" : "missed"}` : "";
-  return [peerTitle(peerName), timeOf(spec, side), memoryOf(side), times(speed), target];
+  const title = peerTitle(peerName) + (side.isBorrowed ? " ‡" : "");
+  return [title, timeOf(spec, side), memoryOf(side), times(speed) + (side.isCold ? " (first steps)" : ""), target];
 }
 
 function caseRows(machine, [name, result]) {
@@ -96,6 +97,8 @@ function conditions(measured) {
     unforced.length > 0 && `Ceilings: ${flops} GFLOP/s and ${bandwidth} GB/s.`,
     versions.size > 0 && `Peers: ${[...versions].join("; ")}.`,
     measured.some(([, { spec }]) => spec.heldOut) && "† marks the cases that are kept out of tuning.",
+    measured.some(([, result]) => peersOf(result).some(([, side]) => side.isBorrowed)) &&
+      "‡ marks a peer that has the reference step's settings, which may not be its fastest for that case.",
   ]
     .filter(Boolean)
     .join(" ");

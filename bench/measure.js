@@ -53,13 +53,20 @@ async function openPeer(name, job, spec, options) {
   const given = options.peerSettings?.[name] ?? (recorded?.version === version ? recorded.settings : undefined);
   const { trlMicroBatch: microBatch } = options;
   const method = peer.probeFile && [await readFile(peer.probeFile, "utf8"), microBatch];
+  const reused = given === recorded?.settings ? recorded : undefined;
   const { settings: found, tried } = given
-    ? { settings: given, tried: given === recorded?.settings ? recorded.tried : [] }
+    ? { settings: given, tried: reused?.tried ?? [] }
     : await cachedValue("settings", [name, version, options.machine, job, ...(method ?? [])], probe);
   const settings = name === "trl" && microBatch ? { ...found, microBatch } : found;
   const isCold = options.coldPeers && job.work === "grpo" && job.untimedSteps > 0;
   const own = isCold ? { ...job, untimedSteps: 0, steps: job.steps.slice(job.untimedSteps) } : job;
-  const about = { version, settings, tried, ...(isCold && { isCold }) };
+  const about = {
+    version,
+    settings,
+    tried,
+    ...(isCold && { isCold }),
+    ...(reused?.isBorrowed && { isBorrowed: true }),
+  };
   return { name, job: own, about, run: () => peer.run(own, settings, options) };
 }
 

@@ -3,6 +3,7 @@ import { existsSync } from "node:fs";
 import { z } from "zod";
 import { InputError } from "#dist/support/errors.js";
 import { jsonText, readJsonFile, writeFileAtomic } from "#dist/support/files.js";
+import { describeCase } from "./cases.js";
 
 const positive = z.number().positive();
 const failure = z.looseObject({ error: z.string() });
@@ -31,6 +32,22 @@ export function currentResults(results) {
     .map(([machine, cases]) => [machine, Object.entries(cases).filter(([, result]) => result.engine === engine)])
     .filter(([, cases]) => cases.length > 0);
   return Object.fromEntries(machines.map(([machine, cases]) => [machine, Object.fromEntries(cases)]));
+}
+
+/**
+ * The sides whose settings a case may reuse: those of the same work under its name, or else those of the reference step,
+ * with every row sampled at once. A peer may be faster with other settings than `isBorrowed` ones.
+ */
+export function recordedSides(cases, name, spec) {
+  const { work, firstToken, prompts, generations } = spec;
+  const [own, reference] = [cases[name], cases["grpo-reference"]];
+  const trl = reference?.spec?.reference && work === "grpo" && !firstToken && reference.sides.trl;
+  const settings = trl?.settings && { ...trl.settings, batch: prompts * generations };
+  const sides = own?.spec && describeCase(own.spec) === describeCase(spec) ? Object.entries(own.sides) : [];
+  return {
+    ...(settings && { trl: { version: trl.version, settings, tried: [], isBorrowed: true } }),
+    ...Object.fromEntries(sides.filter(([, side]) => side.settings)),
+  };
 }
 
 /** Replaces any earlier result of the case on this machine. */

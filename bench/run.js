@@ -10,7 +10,7 @@ import { describeMachine } from "./machine.js";
 import { casesTable, machineMarkdown } from "./markdown.js";
 import { measureCase } from "./measure.js";
 import { benchPath } from "./process.js";
-import { currentResults, readResults, recordResult } from "./results.js";
+import { currentResults, readResults, recordedSides, recordResult } from "./results.js";
 import { SHAPES } from "./shapes.js";
 import { PEERS } from "./sides/peers.js";
 
@@ -46,14 +46,6 @@ function measure(spec, options) {
   return withCeilings({ threads, kernels: spec.kernels ?? process.env.RL_TRAIN_CPU_KERNELS }, (measured) =>
     measureCase(spec, { ...options, ceilings: measured }),
   );
-}
-
-/** The sides whose settings a case may reuse: its own, or else those of the reference step, with every row sampled at once. */
-function recordedSides(results, name, { work, firstToken, prompts, generations }) {
-  const { trl } = results["grpo-reference"]?.sides ?? {};
-  const fits = trl?.settings && work === "grpo" && !firstToken;
-  const borrowed = fits && { ...trl, tried: [], settings: { ...trl.settings, batch: prompts * generations } };
-  return { ...(borrowed && { trl: borrowed }), ...results[name]?.sides };
 }
 
 async function main(options) {
@@ -139,7 +131,10 @@ const command = new Command("npm run bench --")
     "--reuse-settings",
     "no probe: peers take the settings in the results file, the case's or the reference step's",
   )
-  .option("--cold-peers", "peers skip GRPO's untimed step, which halves their time; the table says so")
+  .option(
+    "--cold-peers",
+    "peers skip GRPO's untimed step, which halves their time, and are set beside rl-train's first step",
+  )
   .option("--verbose", "show what each side prints")
   .optionsGroup("To change the chosen cases:")
   .addOption(new Option("--model <shape>", "the model").choices(Object.keys(SHAPES)))

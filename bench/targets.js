@@ -1,9 +1,9 @@
 /** Ratios between the sides, and the CPU targets that they are held to. */
 import { withLentPeers } from "./cases.js";
 
-/** How many times as fast as a peer rl-train is, by the token. */
+/** How many times as fast as a peer rl-train is, by the token. A peer that had no warm-up is set beside our first step. */
 export function speedRatio(ours, peer) {
-  return (peer.seconds * ours.tokens) / (ours.seconds * peer.tokens);
+  return (peer.seconds * ours.tokens) / ((peer.isCold ? ours.firstStep : ours.seconds) * peer.tokens);
 }
 
 /** A row for each peer of each case that both it and rl-train finished. */

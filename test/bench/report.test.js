@@ -5,7 +5,7 @@ import { InputError } from "#dist/support/errors.js";
 import { CASES } from "../../bench/cases.js";
 import { chartSvg } from "../../bench/chart.js";
 import { machineMarkdown } from "../../bench/markdown.js";
-import { currentResults, readResults, recordResult } from "../../bench/results.js";
+import { currentResults, readResults, recordedSides, recordResult } from "../../bench/results.js";
 import { judge } from "../../bench/targets.js";
 import { fileWith, scratchFolder } from "../helpers/scratch.js";
 
@@ -67,6 +67,26 @@ test("the tables state sizes, floors and failures, and the chart has a bar for e
     assert.ok(markdown.includes(text), text);
   const labels = chartSvg(ZEN_3, RESULTS).match(/\d\.\d×/g);
   assert.deepEqual(labels.toSorted(), ["1.5×", "2.5×", "3.0×", "5.0×", "5.0×"]);
+});
+
+test("a peer with no warm-up is set beside our first step, and borrowed settings are marked", () => {
+  const sides = { ours: side(10, { firstStep: 20 }), trl: side(80, { isCold: true, isBorrowed: true }) };
+  const markdown = machineMarkdown(ZEN_3, Object.fromEntries([entry("grpo-small", sides)]));
+  assert.ok(markdown.includes("| TRL ‡ | 80.0 s (its first step) |  | 4.00× (first steps) | 4.5×, missed |"), markdown);
+  assert.match(markdown, /‡ marks/);
+});
+
+test("a case reuses the settings of the same work, and else borrows the reference step's", () => {
+  const trl = (microBatch) => side(1, { version: "1", settings: { batch: 32, microBatch } });
+  const cases = Object.fromEntries([entry("grpo-reference", { trl: trl(1) }), entry("grpo-small", { trl: trl(2) })]);
+  const reused = (name, changes) => {
+    const { settings, isBorrowed } = recordedSides(cases, name, { ...CASES[name], ...changes }).trl ?? {};
+    return [settings?.batch, settings?.microBatch, isBorrowed];
+  };
+  assert.deepEqual(reused("grpo-small"), [32, 2, undefined]);
+  assert.deepEqual(reused("grpo-small", { model: "tiny" }), [4, 1, true]);
+  assert.deepEqual(reused("grpo-lfm2"), [8, 1, true]);
+  assert.deepEqual(reused("sft-135m"), [undefined, undefined, undefined]);
 });
 
 test("results add up over calls and machines, and a case can be run again", async () => {
