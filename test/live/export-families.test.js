@@ -12,7 +12,7 @@ import { user } from "../engine/text/helpers.js";
 import { assertAtMost, rmsError } from "../helpers/compare.js";
 import { assertRefused } from "../helpers/refusals.js";
 import { scratchFolder } from "../helpers/scratch.js";
-import { llamaCppLogProbs, withLlamaCpp } from "./export-runtimes.js";
+import { llamaCppLogProbs, startOllama, withLlamaCpp } from "./export-runtimes.js";
 import { pythonPath } from "./setup.js";
 import { python } from "./text-python.js";
 
@@ -102,9 +102,9 @@ const CASES = [
 
 const TOKENS = [...Buffer.from("Forty-two.")];
 
-const exported = async (model, name, adapter) => {
+const exported = async (model, name, adapter, more) => {
   const out = join(scratchFolder(), "export");
-  await writeExport({ model, adapter, out, thinking: false, about: "", ...variantOf(name) });
+  await writeExport({ model, adapter, out, thinking: false, about: "", ...variantOf(name), ...more });
   return out;
 };
 
@@ -168,4 +168,15 @@ test("llama.cpp renders tools in the plain format, and reads the calls", async (
     const { chat_template_caps: caps } = await post("/props");
     assert.ok(caps.supports_tools && caps.supports_tool_calls && caps.supports_parallel_tool_calls);
   });
+});
+
+test("Ollama, which writes Gemma 4's prompts itself, keeps the trained system prompt and thinking off", async (t) => {
+  const { model } = CASES.find(({ family }) => family === "gemma4_text");
+  const { create, post } = await startOllama(t);
+  await create("gemma", await exported(model, "gguf", undefined, { system: 'Say\t"\u200b""\nFROM "ü"' }));
+  const request = { model: "gemma", messages: [user("Hi")], stream: false, _debug_render_only: true };
+  assert.equal(
+    (await post("/api/chat", request))._debug_info.rendered_template,
+    `<bos><|turn>system\nSay '''\nFROM "ü"<turn|>\n<|turn>user\nHi<turn|>\n<|turn>model\n`,
+  );
 });

@@ -46,6 +46,18 @@ function goTemplate({ model: { chat }, defaults: { system, thinking } }: Source)
   ].join("");
 }
 
+/**
+ * Ollama writes Gemma 4's prompts by its own code, whatever the template. That code thinks unless the parser cannot, and
+ * takes the system prompt from a line with no escapes, which holds only printable characters and ends at three quotes.
+ */
+function gemma4Lines({ system, thinking }: Source["defaults"]): string[] {
+  const printable = system?.replace(/[^\P{Z} ]|\t/gu, " ").replace(/[^\P{C}\n]/gu, "");
+  return [
+    ...(thinking ? [] : ["PARSER passthrough"]),
+    ...(printable ? [`SYSTEM """${printable.replaceAll('"""', "'''")}"""`] : []),
+  ];
+}
+
 export function modelfile(source: Source, weightsFile: string): string {
   const { chat } = source.model;
   // A Modelfile has no escapes. The model's own file holds the stop tokens too.
@@ -54,6 +66,7 @@ export function modelfile(source: Source, weightsFile: string): string {
     MODELFILE_MARK,
     `FROM ./${weightsFile}`,
     `TEMPLATE """${goTemplate(source)}"""`,
+    ...(source.model.architecture.family === "gemma4_text" ? gemma4Lines(source.defaults) : []),
     ...stops.map((text) => `PARAMETER stop "${text}"`),
     // As the model was scored. Ollama's own defaults sample, and penalise repeated tokens.
     "PARAMETER temperature 0",
