@@ -1,6 +1,6 @@
 /**
  * Records `test/fixtures/version-1`: two stopped runs, a stopped sweep and an evaluation, and what each comes to when
- * the same release resumes it. Give it a built checkout of commit 8921ba1, on a processor with AVX2:
+ * the same release resumes it. Give it a built checkout of commit 8921ba1:
  *
  *     node test/run/record-version-1.js CHECKOUT
  */
@@ -11,7 +11,6 @@ import { jsonLines, readJson } from "../helpers/scratch.js";
 import { writeTinyChatModel } from "../helpers/tiny-chat-model.js";
 import { storedOutcome } from "./version-1-outcome.js";
 
-process.env.RL_TRAIN_CPU_KERNELS = "avx2";
 const { evaluate, loadConfig, sweep, train } = await import(resolve(process.argv[2], "dist/index.js"));
 const FIXTURE = join(import.meta.dirname, "../fixtures/version-1");
 /** Runs store absolute paths, so they are made in a place that says nothing of the machine. */
@@ -39,6 +38,8 @@ const shared = {
   grpo: { max_steps: 4, batch_size: 2, num_generations: 3, max_new_tokens: 8, learning_rate: 0.02, eval_steps: 2 },
   eval: { max_samples: 4, max_new_tokens: 8 },
   device: "cpu",
+  // In bf16, other kernels soon tip a draw, and then runs part ways.
+  precision: "fp32",
   threads: 1,
 };
 const space = { "grpo.learning_rate": [0.01, 0.03] };

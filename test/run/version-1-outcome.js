@@ -3,7 +3,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { readJson, readLines } from "../helpers/scratch.js";
 
-/** Every fp32 value of a safetensors file, in the order of the tensors' names and to four decimals. */
+/** Every fp32 value of a safetensors file, in the order of the tensors' names and to five decimals. */
 function adapterValues(path) {
   const bytes = readFileSync(path);
   const start = 8 + bytes.readUInt32LE(0);
@@ -13,12 +13,12 @@ function adapterValues(path) {
     .flatMap((name) => {
       const [begin, end] = tensors[name].data_offsets;
       return Array.from({ length: (end - begin) / 4 }, (_, i) =>
-        Number(bytes.readFloatLE(start + begin + 4 * i).toFixed(4)),
+        Number(bytes.readFloatLE(start + begin + 4 * i).toFixed(5)),
       );
     });
 }
 
-/** `anywhere` follows from the data and the settings alone, and `withinRounding` from the arithmetic too. */
+/** `anywhere` is the same with any kernels, and `withinRounding` nearly so. */
 export function storedOutcome(dir) {
   const { sft, grpo, system, data, test } = readJson(dir, "results.json");
   const metrics = readLines(dir, "metrics.jsonl");
@@ -37,7 +37,8 @@ export function storedOutcome(dir) {
       metric: test.grpo?.metric ?? null,
       sftTokens: metrics.filter(({ stage }) => stage === "sft").map(({ tokens }) => tokens),
       rolledOut: readLines(dir, "rollouts.jsonl").map(({ id, question }) => `${id} ${question}`),
-      asked: samples.map((lines) => lines.map(({ id }) => id).join()),
+      completions: readLines(dir, "rollouts.jsonl").map((line) => line.samples.map(({ completion }) => completion)),
+      answers: samples.map((lines) => lines.map(({ id, correct, completion }) => `${id} ${correct} ${completion}`)),
     },
     withinRounding: { sft: numbersOf("sft", sft), grpo: numbersOf("grpo", grpo) },
   };

@@ -4,7 +4,6 @@ import { execFileSync } from "node:child_process";
 import { appendFileSync, existsSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { cpuBackends } from "#dist/engine/device/backends.js";
 import { analyze, compare, exportRun, loadConfig, report, sweep, train } from "#dist/index.js";
 import { assertAtMost, largestError, relativeError } from "../helpers/compare.js";
 import { readJson, scratchFolder } from "../helpers/scratch.js";
@@ -12,10 +11,8 @@ import { storedOutcome } from "./version-1-outcome.js";
 
 const FIXTURE = join(import.meta.dirname, "../fixtures/version-1");
 const expected = readJson(FIXTURE, "expected.json");
-/** A step of SFT takes 0.1 off the loss, and a step of either stage moves the adapter by about a tenth. */
-const [LOSS_ERROR, ADAPTER_ERROR] = [0.002, 0.01];
-const hasSameKernels = (await cpuBackends()).includes("cpu-avx2");
-if (hasSameKernels) process.env.RL_TRAIN_CPU_KERNELS = "avx2";
+/** The runs are in fp32. A step of SFT takes 0.1 off the loss, and a step of either stage moves the adapter by about a tenth. */
+const [LOSS_ERROR, ADAPTER_ERROR] = [1e-4, 1e-3];
 
 /** A copy of the fixture, as a function from names to paths. */
 function unpacked() {
@@ -24,14 +21,10 @@ function unpacked() {
   return (...names) => join(dir, ...names);
 }
 
-/**
- * Kernels round otherwise than the release's did, and that can tip a draw, after which runs part ways. So GRPO's numbers
- * are compared only in the run that has one step left, whose draws come from a stored adapter.
- */
 function assertAsRecorded(at, run) {
   const { anywhere, withinRounding } = storedOutcome(at(run));
   assert.deepEqual(anywhere, expected.runs[run].anywhere);
-  for (const stage of run === "in-grpo" && hasSameKernels ? ["sft", "grpo"] : ["sft"]) {
+  for (const stage of ["sft", "grpo"]) {
     const [actual, recorded] = [withinRounding[stage], expected.runs[run].withinRounding[stage]];
     for (const name of ["steps", "choice"])
       assertAtMost(largestError(actual[name], recorded[name]), LOSS_ERROR, `the error of ${stage}'s ${name}`);
