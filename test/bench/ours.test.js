@@ -7,6 +7,7 @@ import { measureCase } from "../../bench/measure.js";
 import { openCaseModel } from "../../bench/models.js";
 import { planJob } from "../../bench/plan.js";
 import { runOurs } from "../../bench/sides/ours.js";
+import { PEERS } from "../../bench/sides/peers.js";
 import { scratchFolder } from "../helpers/scratch.js";
 import { writeTinyChatModel } from "../helpers/tiny-chat-model.js";
 
@@ -15,9 +16,17 @@ const ceilings = () => ({ flops: 1e15, bandwidth: 1e15 });
 const OPTIONS = { device: "cpu", threads: 1, problems: "generated", ceilings, log() {} };
 const measure = async (spec) => (await measureCase({ model: "tiny", peers: [], ...spec }, OPTIONS)).sides.ours;
 
-test("GRPO replays its lengths, and a warm-up step is not counted", async () => {
-  const { tokens } = await measure({ work: "grpo", prompts: 2, generations: 2, limit: 8, meanLength: 5, warmUp: 1 });
-  assert.equal(tokens, 20);
+test("GRPO replays its lengths, a warm-up step is not counted, and a peer's short cuts are recorded", async (t) => {
+  t.mock.method(PEERS.trl, "version", async () => "1");
+  const run = t.mock.method(PEERS.trl, "run", async () => ({ seconds: 1 }));
+  const spec = { work: "grpo", model: "tiny", prompts: 2, generations: 2, limit: 8, meanLength: 5, warmUp: 1 };
+  const recorded = { trl: { version: "1", settings: { batch: 4 }, tried: [], isBorrowed: true } };
+  const { ours, trl } = (await measureCase({ ...spec, peers: ["trl"] }, { ...OPTIONS, coldPeers: true, recorded }))
+    .sides;
+  assert.deepEqual([ours.tokens, ours.firstStep > 0], [20, true]);
+  assert.deepEqual([trl.tokens, trl.isCold, trl.isBorrowed], [20, true, true]);
+  const [job, settings] = run.mock.calls[0].arguments;
+  assert.deepEqual([job.steps.length, job.untimedSteps, settings], [1, 0, { batch: 4 }]);
 });
 
 test("GRPO with tools replays its turns, and trains only their sampled tokens", async () => {
