@@ -234,3 +234,16 @@ test("GGUF knows the published word patterns of Qwen3.5 and Phi-4-mini", async (
     assert.equal(metadata["tokenizer.ggml.pre"], name);
   }
 });
+
+test("Gemma's runs of line ends are ordinary tokens in GGUF, as Ollama would break up added ones", async () => {
+  const dir = await tinyFolder();
+  const runs = ["\n", "\n\n", "<b>"].map((content, id) => ({ id, content }));
+  patchJson(dir, "tokenizer.json", {
+    added_tokens: [...runs, ...readJson(dir, "tokenizer.json").added_tokens],
+    normalizer: { type: "Replace", pattern: { String: " " }, content: "▁" },
+    pre_tokenizer: null,
+    model: { type: "BPE", byte_fallback: true, vocab: { "\n": 0, "\n\n": 1, "<b>": 2 }, merges: [["\n", "\n"]] },
+  });
+  const { metadata } = await readGguf((await exported(await openModelFolder(dir), "gguf")).out);
+  assert.deepEqual(metadata["tokenizer.ggml.token_type"].slice(0, 3), [1, 1, 4]);
+});

@@ -94,6 +94,8 @@ function tokenTable({ model, added_tokens }: TokenizerJson, { architecture, stop
     types[id] = model.byte_fallback && /^<0x[\dA-F]{2}>$/.test(token) ? TOKEN_TYPES.byte : TOKEN_TYPES.normal;
   }
   for (const { id, content, special } of added_tokens) {
+    // Ollama looks for added tokens by id, not longest first, and would break up Gemma's runs. Merges give those as well.
+    if (model.byte_fallback && !special && tokens[id] === content && /^[\n\t]+$/.test(content)) continue;
     tokens[id] = content;
     // llama.cpp leaves a control token out of a reply's text, and would then find no calls or thinking in it.
     types[id] =
