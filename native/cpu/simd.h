@@ -47,6 +47,24 @@ template <class V> RL_INLINE V load_bits(const void* from) {
 
 template <class V> RL_INLINE void store_bits(void* to, V value) { memcpy(to, &value, sizeof value); }
 
+// Leaves the line out of the caches, where the target can. `to` is aligned to a vector.
+RL_INLINE void store_past_caches(void* to, Words value) {
+#if defined(__AVX512BF16__)
+  _mm512_stream_si512(static_cast<__m512i*>(to), __m512i(value));
+#elif defined(__AVX2__)
+  _mm256_stream_si256(static_cast<__m256i*>(to), __m256i(value));
+#else
+  store_bits(to, value);
+#endif
+}
+
+// Other threads may read such stores only after this.
+RL_INLINE void finish_stores_past_caches() {
+#ifdef __AVX2__
+  _mm_sfence();
+#endif
+}
+
 RL_INLINE Vec splat(float value) { return value - Vec{}; }
 
 // The two bf16 values in each word.
