@@ -27,16 +27,18 @@ class CpuExecutable : public Executable {
   }
 
  private:
-  const Linear* linear_after(size_t index) const {
+  template <class Kind> const Kind* after(size_t index) const {
     while (++index < ops_.size())
-      if (const auto* linear = std::get_if<Linear>(&ops_[index])) return linear;
+      if (const auto* op = std::get_if<Kind>(&ops_[index])) return op;
     return nullptr;
   }
 
   void run_op(size_t index) {
     const Op& op = ops_[index];
     try {
-      if (const auto* linear = std::get_if<Linear>(&op)) return rl::run(pool_, *linear, linear_after(index));
+      if (const auto* linear = std::get_if<Linear>(&op)) return rl::run(pool_, *linear, after<Linear>(index));
+      if (const auto* paged = std::get_if<PagedAttention>(&op))
+        return rl::run(pool_, *paged, after<PagedAttention>(index));
       std::visit([this](const auto& each) { rl::run(pool_, each); }, op);
     } catch (const std::bad_alloc&) {
       throw Error("out of memory", kOutOfMemory).in(name_of(op));

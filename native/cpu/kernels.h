@@ -24,7 +24,7 @@ void run(Pool& pool, const Rope& op);
 void run(Pool& pool, const RopeBackward& op);
 void run(Pool& pool, const Attention& op);
 void run(Pool& pool, const AttentionBackward& op);
-void run(Pool& pool, const PagedAttention& op);
+void run(Pool& pool, const PagedAttention& op, const PagedAttention* next = nullptr);
 void run(Pool& pool, const Swiglu& op);
 void run(Pool& pool, const SwigluBackward& op);
 void run(Pool& pool, const SoftCap& op);

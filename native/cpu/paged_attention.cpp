@@ -4,6 +4,7 @@
 // they share, which are then read once. Where bundles are too few for the threads, their spans are shared out.
 #include "attend.h"
 #include "kernels.h"
+#include "tile.h"
 
 namespace rl::attend {
 namespace {
@@ -158,10 +159,12 @@ template <class T> class Decoder {
         chunks_(arena.take<const char*>((most + 1) * kSpanPages * 2 *
                                         (kPageTokens * op.heads.dim * sizeof(T) / Fetcher::kChunkBytes + 2))) {}
 
-  void attend(const Bundle& bundle, Range spans, float* kept) {
+  // The same pages of `next`, if any, become this thread's errands.
+  void attend(const Bundle& bundle, Range spans, float* kept, const PagedAttention* next) {
     begin(bundle);
     for (int64_t span = spans.begin; span < spans.end; span++) {
       const int64_t count = list_parts(bundle, {span * kSpan, (span + 1) * kSpan});
+      if (next) note_errands(count, *next);
       Fetcher fetcher = fetcher_of(count);
       for (const Reader* r = bundle.readers; r < bundle.readers + bundle.count; r++)
         if (r->positions.begin / kSpan == span) Cached<T>{&op_, r, kv_head_}.store_rows();
@@ -218,6 +221,18 @@ template <class T> class Decoder {
     return count;
   }
 
+  void note_errands(int64_t part_count, const PagedAttention& next) const {
+    Errands& own = errands;
+    for (const Part<T>* part = parts_; part < parts_ + part_count; part++) {
+      for (const Page<T>* page = part->pages; !part->keys.empty(); page++) {
+        const int64_t offset = reinterpret_cast<const char*>(page->keys) - static_cast<const char*>(op_.cache.data);
+        if (4 * part->keys.within({page->first, page->end}).size() >= kPageTokens)
+          own.add(static_cast<const char*>(next.cache.data) + offset);
+        if (page->end >= part->keys.end) break;
+      }
+    }
+  }
+
   // Lists the parts' keys and then their values, and starts on the first.
   Fetcher fetcher_of(int64_t part_count) {
     int64_t count = 0, steps = 0;
@@ -259,7 +274,8 @@ template <class T> class Decoder {
   const char** const chunks_;
 };
 
-template <class T> void decode(Pool& pool, const PagedAttention& op, Reader* readers, int64_t count) {
+template <class T>
+void decode(Pool& pool, const PagedAttention& op, Reader* readers, int64_t count, const PagedAttention* next) {
   const int kv = op.heads.kv;
   const int64_t most = ceil_div(Bundle::kMostRows, op.heads.group());
   const int64_t total = Bundle{readers, count, 0}.cost(op) * kv;
@@ -283,16 +299,18 @@ template <class T> void decode(Pool& pool, const PagedAttention& op, Reader* rea
     });
   }
   float* kept = pool.shared.get(kept_floats);
-  const auto for_heads = [&](size_t items, const auto& use) {
-    pool.run(int64_t(items) * kv, Arena::floats_for<Decoder<T>>(op, 0, most), [&](int64_t task, float* memory) {
-      Arena arena{memory};
-      use(Decoder<T>(arena, op, int(task % kv), most), task / kv);
-    });
+  const auto for_heads = [&](size_t items, const auto& begin, const auto& use) {
+    pool.run_steadily(int64_t(items) * kv, Arena::floats_for<Decoder<T>>(op, 0, most), begin,
+                      [&](int64_t task, float* memory) {
+                        Arena arena{memory};
+                        use(Decoder<T>(arena, op, int(task % kv), most), task / kv);
+                      });
   };
-  for_heads(tasks.size(),
-            [&](Decoder<T> decoder, int64_t i) { decoder.attend(tasks[i].first, tasks[i].second, kept); });
+  for_heads(
+      tasks.size(), [&] { errands.reset(2 * kPageTokens * op.heads.dim * sizeof(T)); },
+      [&](Decoder<T> decoder, int64_t i) { decoder.attend(tasks[i].first, tasks[i].second, kept, next); });
   if (!to_merge.empty())
-    for_heads(to_merge.size(), [&](Decoder<T> decoder, int64_t i) { decoder.merge(to_merge[i], kept); });
+    for_heads(to_merge.size(), [] {}, [&](Decoder<T> decoder, int64_t i) { decoder.merge(to_merge[i], kept); });
 }
 
 }  // namespace
@@ -300,13 +318,15 @@ template <class T> void decode(Pool& pool, const PagedAttention& op, Reader* rea
 
 namespace rl {
 
-void run(Pool& pool, const PagedAttention& op) {
+void run(Pool& pool, const PagedAttention& op, const PagedAttention* next) {
+  const bool is_alike =
+      next && next->cache.rows == op.cache.rows && next->cache.cols == op.cache.cols && next->window == op.window;
   std::vector<attend::Reader> readers = attend::readers_of(op);
   const auto is_one_row = [](const attend::Reader& reader) { return reader.positions.size() == 1; };
   const int64_t single = std::partition(readers.begin(), readers.end(), is_one_row) - readers.begin();
   const int64_t longer = int64_t(readers.size()) - single;
   with_type(op.y.type, [&](auto type) {
-    if (single > 0) attend::decode<decltype(type)>(pool, op, readers.data(), single);
+    if (single > 0) attend::decode<decltype(type)>(pool, op, readers.data(), single, is_alike ? next : nullptr);
     if (longer > 0) attend::fill<decltype(type)>(pool, op, readers.data() + single, longer);
   });
 }

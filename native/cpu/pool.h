@@ -62,6 +62,26 @@ class Pool {
     return count % threads() == 0 ? index % threads() * (count / threads()) + index / threads() : index;
   }
 
+  // As `run`, but each thread takes the same adjacent tasks every time, and only then those that others have left. It
+  // calls `begin()` first.
+  template <class Begin, class Task>
+  void run_steadily(int64_t count, int64_t floats, const Begin& begin, const Task& task) {
+    struct alignas(64) Share {
+      std::atomic<int64_t> taken{0};
+    };
+    const int64_t size = std::min<int64_t>(count, threads());
+    std::vector<Share> shares(size);
+    run(size, floats, [&](int64_t own, float* memory) {
+      begin();
+      for (int64_t i = 0; i < (count > size ? size : 1); i++) {
+        const int64_t share = (own + i) % size, first = count * share / size,
+                      length = count * (share + 1) / size - first;
+        for (int64_t at; shares[share].taken < length && (at = shares[share].taken++) < length;)
+          task(first + at, memory);
+      }
+    });
+  }
+
   // Runs `task(row)` for each row of a matrix, in pieces that are large enough to be worth handing over, and small
   // enough that a fast core can take over from a slow one.
   template <class Task> void for_rows(int64_t rows, int64_t cols, const Task& task) {

@@ -70,8 +70,11 @@ void run(Pool& pool, const Sample& op) {
     float* logits = op.logits.row<float>(t);
     double* totals = reinterpret_cast<double*>(memory);
     const auto sum_up = [&] {
-      const Softmax softmax(logits, vocab, temperature > 0 ? temperature : 1,
-                            [&](int64_t first, double total) { totals[first / Softmax::kSpan] = total; });
+      const auto note = [&](int64_t first, double total) { totals[first / Softmax::kSpan] = total; };
+      // The first pass over this thread's likely next row only finds its largest logit, and would wait on memory.
+      const float* next = op.logits.row<float>(std::min(t + pool.threads(), op.logits.rows - 1));
+      const auto fetch = [next](int64_t i, int, Vec) { __builtin_prefetch(next + i, 0, 2); };
+      const Softmax softmax(logits, vocab, temperature > 0 ? temperature : 1, note, fetch);
       require(std::isfinite(softmax.total), "the logits are not finite", kNotFinite);
       return softmax;
     };

@@ -12,11 +12,20 @@ template <Form F> constexpr int tile_rows(int64_t vectors) {
   return F != Form::pairs || !kPairDot || vectors >= kTileVectors ? kTileRows : vectors == 1 ? kTallRows : 8;
 }
 
+// With fewer tiles to a panel, B keeps the bus busy. With fewer steps, a tile fetches too little of an errand.
+constexpr int kIdleTiles = 6, kErrandSteps = 128;
+
 template <Form F> constexpr int kVectorBytes = F == Form::halves ? sizeof(Halves) : sizeof(Vec);
 
+// What a tile fetches: from `at` on, `pace` bytes further at each step.
+struct Walk {
+  const char* at;
+  int64_t pace;
+};
+
+// Each step fetches as many lines as it reads of B. They follow each other `ahead`, but for the `last`.
 template <Form F, int Rows, int Vectors>
-__attribute__((flatten)) void tile(const Block& block, int64_t row, int64_t vector, const char* ahead,
-                                   int64_t ahead_step) {
+__attribute__((flatten)) void tile(const Block& block, int64_t row, int64_t vector, Walk ahead, Walk last) {
   const float* a = block.a + row * block.a_row;
   const char* b = static_cast<const char*>(block.b) + vector * kVectorBytes<F>;
   float* c = block.c + row * block.c_row + vector * kLanes;
@@ -38,8 +47,10 @@ __attribute__((flatten)) void tile(const Block& block, int64_t row, int64_t vect
   const auto step = [](Vec x, Vec y, Vec sum) { return mul_add_in_place(x, y, sum); };
   for (int64_t left = block.steps; left > 0; left--, a += a_step, b += b_step) {
     if constexpr (F != Form::floats && !kSpansPanels) {
-      RL_UNROLL for (int line = 0; line < Vectors * kVectorBytes<F>; line += 64) __builtin_prefetch(ahead + line, 0, 2);
-      ahead += ahead_step;
+      RL_UNROLL for (int line = 0; line + 64 < Vectors * kVectorBytes<F>; line += 64)
+          __builtin_prefetch(ahead.at + line, 0, 2);
+      __builtin_prefetch(last.at);
+      ahead.at += ahead.pace, last.at += last.pace;
     }
     if constexpr (F == Form::floats) {
       add_outer_product(sums, a_floats, [&](int v) { return Vec(b_words(v)); }, step);
@@ -72,7 +83,7 @@ __attribute__((flatten)) void tile(const Block& block, int64_t row, int64_t vect
   }
 }
 
-using Tile = void (*)(const Block&, int64_t, int64_t, const char*, int64_t);
+using Tile = void (*)(const Block&, int64_t, int64_t, Walk, Walk);
 
 template <Form F, int Rows, int Vectors> constexpr Tile tile_if_it_fits() {
   if constexpr (Rows <= tile_rows<F>(Vectors) && Rows * Vectors <= kMaxSums &&
@@ -96,6 +107,7 @@ class Walks {
     if (region.rows == 0 || steps == 0 || step_bytes == 0) return;
     if (region.row_bytes <= step_bytes) {
       pace = region.stride;
+      is_strided = true;
       stride_ = pace * steps;
       count_ = ceil_div(std::min<int>(region.rows, tiles * steps), steps);
       drop(region, count_ * steps);
@@ -118,6 +130,7 @@ class Walks {
   }
 
   int64_t pace = 0;
+  bool is_strided = false;
 
  private:
   static void drop(Region& region, int64_t rows) {
@@ -149,6 +162,7 @@ template <Form F> void multiply(const Block& block) {
     note(ahead);
     for (const Region& region : block.fetches->soon) note(region);
   }
+  Errands* const spare = F == Form::pairs && tiles >= kIdleTiles && block.steps >= kErrandSteps ? &errands : nullptr;
   for (int64_t v = 0; v < block.vectors; v += width) {
     const int vectors = int(std::min(width, block.vectors - v));
     for (int64_t t = 0, row = 0; t < tiles; t++) {
@@ -156,7 +170,13 @@ template <Form F> void multiply(const Block& block) {
       const int rows = short_rows + (t < long_tiles);
       const Tile run = tile_for<F>(rows, vectors, std::make_index_sequence<kTallRows * kWideVectors>());
       const char* start = walks.next();
-      run(block, row, v, start ? start : static_cast<const char*>(block.b), start ? walks.pace : 0);
+      const Walk next = start ? Walk{start, walks.pace} : Walk{static_cast<const char*>(block.b), 0};
+      const int before_last = (vectors * kVectorBytes<F> - 1) / 64 * 64;
+      Walk last{next.at + before_last, next.pace};
+      // At a slow pace, the other lines cover the walk.
+      if (spare && next.pace <= before_last && !walks.is_strided && spare->done < spare->starts.size())
+        last = {spare->starts[spare->done++], std::min<int64_t>(64, ceil_div(spare->run_bytes, block.steps))};
+      run(block, row, v, next, last);
       row += rows;
     }
   }
@@ -167,7 +187,7 @@ void multiply_panels(const Block& block, int64_t panels) {
   static constexpr Tile tiles[][3] = {
       {tile<Form::pairs, 1, 2 * V>, tile<Form::pairs, 1, 3 * V>, tile<Form::pairs, 1, 4 * V>},
       {tile<Form::pairs, 2, 2 * V>, tile<Form::pairs, 2, 3 * V>}};
-  tiles[block.rows - 1][panels - 2](block, 0, 0, nullptr, 0);
+  tiles[block.rows - 1][panels - 2](block, 0, 0, {}, {});
 }
 
 template void multiply<Form::floats>(const Block&);

@@ -4,6 +4,8 @@
 // depth was split, or on the other rows.
 #pragma once
 
+#include <vector>
+
 #include "simd.h"
 
 namespace rl {
@@ -69,6 +71,23 @@ struct Fetches {
   // Fetched a little before each tile. All at once, it would fill the processor's queue of misses and stall it.
   Region soon[3];
 };
+
+// Runs of memory that this thread will read in a later op, which would wait on them. Products of many rows leave the
+// bus idle, so each of their tiles fetches one.
+struct Errands {
+  // More than this would push the first ones out of the caches again.
+  static constexpr int64_t kMostBytes = 4 << 20;
+  std::vector<const char*> starts;
+  int64_t run_bytes = 0;
+  size_t done = 0;
+
+  void reset(int64_t bytes) { starts.clear(), run_bytes = bytes, done = 0; }
+  void add(const char* start) {
+    if (int64_t(starts.size()) * run_bytes < kMostBytes) starts.push_back(start);
+  }
+};
+
+inline thread_local Errands errands;
 
 // C[rows, vectors · kLanes] = A·B, added to C if `accumulate` is set.
 struct Block {
