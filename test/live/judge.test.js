@@ -34,7 +34,7 @@ test("llama-server holds a small model to the form of a verdict, and its refusal
   const { cached, errors, prompt_tokens, completion_tokens } = judge.usage();
   assert.deepEqual([cached, errors, prompt_tokens > 100, completion_tokens > 5], [1, 0, true, true]);
 
-  assert.equal((await judge.score({ question, answer: "word ".repeat(600) }, options)).error.kind, "request");
+  assert.equal((await judge.score({ question, answer: "word ".repeat(600) }, options)).error.kind, "too_long");
   const brief = await judgeFor(t, { ...settings, max_new_tokens: 2, retries: 0 });
   assert.equal((await brief.score({ question, answer: good }, options)).error.kind, "token_limit");
   const denied = await judgeFor(t, { ...settings, key_env: "WRONG_KEY", cache: null });
