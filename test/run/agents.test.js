@@ -225,7 +225,9 @@ test("SFT trains on every sequence of a rollout's own episodes, and its export i
   const results = await train(config, { stages: ["sft", "export"] });
   const kept = readLines(config.output_dir, "data/sft-samples.jsonl");
   const trained = kept.flatMap((sample) => [sample, ...sample.more]).flatMap(({ mask }) => mask.filter(Boolean));
-  assert.deepEqual([kept.length, readLines(config.output_dir, "metrics.jsonl")[0].tokens], [4, trained.length]);
+  // Equal replies to a problem are kept once.
+  assert.equal(new Set(kept.map(({ id }) => id)).size, 2);
+  assert.equal(readLines(config.output_dir, "metrics.jsonl")[0].tokens, trained.length);
   for (const spec of [
     { model: join(config.output_dir, "export") },
     { model: tinyModelFolder, adapter: results.sft.adapter },

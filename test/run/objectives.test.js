@@ -1,5 +1,6 @@
 /** The objectives in whole runs: their settings, modules and resuming. */
 import assert from "node:assert/strict";
+import { hash } from "node:crypto";
 import { appendFileSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
@@ -59,8 +60,8 @@ for (const [written, pattern] of [
   test(`refused: ${JSON.stringify(written)}`, () => assertRefused(() => settingsOf(written), pattern));
 }
 
-/** Seldom earned, so that many groups are tied. */
-const rare = ({ completion }) => Number(completion.includes("e"));
+/** Seldom earned, and never learnt, so that many groups stay tied. */
+const rare = ({ completion }) => Number(hash("sha1", completion, "buffer")[0] < 24);
 
 for (const prompt_choice of ["shuffled", "adaptive"]) {
   test(`dapo with ${prompt_choice} prompts resamples, clips, and resumes to the same bytes`, async () => {

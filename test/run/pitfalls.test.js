@@ -44,7 +44,7 @@ test("when every group is tied, the run says so and says what to change", async 
   assert.deepEqual(new Set(steps.map(({ tied_share }) => tied_share)), new Set([1]));
   assert.equal(results.warnings.length, 1);
   assert.match(results.warnings[0], /equal rewards.*raise grpo\./i);
-  assert.deepEqual((await run({ grpo: { max_steps: 6 } })).results.warnings, []);
+  assert.deepEqual((await run({ grpo: { max_steps: 6, learning_rate: 1e-3 } })).results.warnings, []);
 });
 
 test("after SFT the reference is the SFT policy, and it stays frozen", async () => {

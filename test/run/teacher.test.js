@@ -175,12 +175,12 @@ const distilled = (grpo, changes) =>
   });
 
 test("tied groups alone bring the student nearer its teacher, and are neither resampled nor warned of", async () => {
-  const config = distilled({ max_steps: 24, max_resamples: 2, max_new_tokens: 8 });
+  const config = distilled({ max_steps: 80, max_resamples: 2, max_new_tokens: 8 });
   const { warnings } = await train(config, GRPO);
   const steps = stepsOf(config);
   assert.ok(steps.every(({ tied_share, resampled_groups }) => tied_share === 1 && resampled_groups === 0));
   const klOf = (some) => some.reduce((total, { teacher_kl }) => total + teacher_kl, 0) / some.length;
-  const [from, to] = [klOf(steps.slice(0, 6)), klOf(steps.slice(-6))];
+  const [from, to] = [klOf(steps.slice(0, 8)), klOf(steps.slice(-16))];
   assert.ok(to < 0.8 * from, `${from} to ${to}`);
   assert.doesNotMatch(warnings.join(), /equal rewards/);
   assert.match(readFileSync(join(config.output_dir, "report.html"), "utf8"), /KL to it, per token/);

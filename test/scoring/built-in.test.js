@@ -81,7 +81,7 @@ test("problems without a numeric answer are refused at the start, unless only ow
 
 test("a bad list of rewards is refused with its cause", () => {
   const cases = [
-    [[{ type: "acuracy" }], /accuracy, closeness, .*length_penalty, step, gaia/],
+    [[{ type: "acuracy" }], /accuracy, closeness, .*length_penalty, rollout, step, gaia/],
     [[{ type: "step", bonus: 1 }], /Unrecognized key: "bonus"/],
     [[{ weight: 1 }], /path of a reward module/],
     [[{ module: {} }], /path of a reward module/],

@@ -200,6 +200,8 @@ export class Decoder {
       choices ? steerer.run(adapter, choices, options) : this.model.device.run(decoding(adapter), options),
       choices || this.#io.download("counts"),
     ]);
+    // A faulty device would otherwise be asked for ever.
+    if (host.counts[0] === 0) throw new Error("A decoding step drew no token.");
     const finished: R[] = [];
     rows.forEach(({ row }, i) => {
       const { tokens, logProbs } = row;

@@ -105,10 +105,10 @@ test("turning any one shortcut off changes no bit", async () => {
 const STEPS_DOWN = [
   ["kernels that start early lose work", "SPOIL", "earlyStart", ["early-starts"], /./],
   ["an early start is refused", "FAIL", "earlyStart", ["early-starts"], /a launch failed/],
-  ["graphs lose work", "SPOIL", "graph", ["graphs"], /the results changed/],
+  ["graphs lose work", "SPOIL", "graph", ["graphs"], /drew no token/],
   ["a graph is refused", "FAIL", "cudaGraphLaunch", ["graphs"], /cannot launch a graph/],
   ["a joined kernel loses work", "SPOIL", JOINED, ["joined-kernels"], /the results changed/],
-  ["graphs and a joined kernel do", "SPOIL", `graph,${JOINED}`, ["graphs", "joined-kernels"], /the results changed/],
+  ["graphs and a joined kernel do", "SPOIL", `graph,${JOINED}`, ["graphs", "joined-kernels"], /drew no token/],
   ["all three do", "SPOIL", `earlyStart,graph,${JOINED}`, SHORTCUTS, /./],
 ];
 
