@@ -1,5 +1,5 @@
 /**
- * Exports a run in every merged format, runs each in its own runtime, and prints the table of docs/export.md:
+ * Exports a run in every merged format, runs each in its own runtime, and prints the figures of docs/models.md:
  * `node scripts/measure-export.js RUN [PROBLEMS]`. It installs what the live tests and the benchmark do.
  */
 import { readdirSync, statSync } from "node:fs";

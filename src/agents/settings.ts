@@ -32,7 +32,7 @@ const toolSettings = z
     toolList,
   )
   .prefault([])
-  .describe("Tools for the model: calculator, or modules that export a tool or a list. From code, the tools too.");
+  .describe("The model's tools: `calculator`, or paths of modules that export tools.");
 
 const texts = z.record(z.string(), z.string());
 
@@ -77,7 +77,12 @@ const environmentSettings = z
       })
       .describe("A TypeScript or JavaScript file whose default export is the environment. From code, the object."),
     options: z.record(z.string(), z.unknown()).default({}).describe("Passed to its start as `options`."),
-    gamma: z.number().min(0).max(1).default(1).describe("Each step's reward counts this much of the one before."),
+    gamma: z
+      .number()
+      .min(0)
+      .max(1)
+      .default(1)
+      .describe("The discount: the reward of step n is multiplied by gamma to the power n."),
   })
   .nullable()
   .default(null)
@@ -112,36 +117,50 @@ const episodeSettings = z
       .nullable()
       .default(null)
       .describe(
-        "The most tokens of an episode, prompt and results included. null is 2048, or twice the prompt if that is more. " +
-          "`max_new_tokens` limits each reply.",
+        "The most tokens of an episode, prompt and results included. null is 2048, or twice the prompt if that is more.",
       ),
-    max_calls_per_turn: z.int().min(1).max(1000).default(8).describe("Further calls of a reply are not run."),
-    max_result_characters: z.int().positive().default(4000).describe("A longer result or observation is cut."),
+    max_calls_per_turn: z
+      .int()
+      .min(1)
+      .max(1000)
+      .default(8)
+      .describe("The most tool calls in one reply. Further calls get an error."),
+    max_result_characters: z
+      .int()
+      .positive()
+      .default(4000)
+      .describe("A longer tool result or observation is cut to this length."),
     timeout_seconds: z
       .number()
       .positive()
       .max(86_400)
       .default(30)
-      .describe("A tool call or a step that takes longer ends its episode, which is scored as one with no answer."),
-    concurrency: z.int().positive().default(512).describe("The most tool calls and steps at once."),
+      .describe("The time limit of a tool call or an environment's step. Past it, the episode fails."),
+    concurrency: z
+      .int()
+      .positive()
+      .default(512)
+      .describe("The most tool calls and environment steps that run at once."),
     processes: z
       .int()
       .min(1)
       .max(64)
       .default(1)
-      .describe("Copies of each tool or environment module. Raise it for one that computes or blocks."),
+      .describe("The processes that run each tool or environment module. Raise it if a module computes or blocks."),
     max_faults: z
       .int()
       .min(0)
       .max(100)
       .default(50)
-      .describe("The run stops when more of the last 100 calls of one tool, or steps, broke or met a fault."),
+      .describe("The run stops if more than this many of a tool's or environment's last 100 calls broke."),
     max_tool_errors: z
       .int()
       .min(0)
       .nullable()
       .default(50)
-      .describe("The run stops when a tool gives nothing but errors in more episodes in a row. Null never stops it."),
+      .describe(
+        "The run stops if a tool gives only errors in more than this many episodes in a row. null is no limit.",
+      ),
   })
   .prefault({})
   .describe("The limits of episodes with tools, an environment or a rollout.");
@@ -155,14 +174,14 @@ export const agentSettings = z.strictObject({
         issue.code === "invalid_key" ? "a server's name is up to 40 letters, digits, _ and -" : undefined,
     })
     .default({})
-    .describe("MCP servers by name, each with a `command` or a `url`. Their tools are offered as NAME_TOOL."),
+    .describe("MCP servers by name, each with a `command` or a `url`. The model can call their tools."),
   a2aAgents: z
     .record(z.string().regex(/^[\w-]{1,64}$/), remoteAgentSettings, {
       error: (issue) =>
         issue.code === "invalid_key" ? "an agent's name is up to 64 letters, digits, _ and -" : undefined,
     })
     .default({})
-    .describe("A2A agents by name, each with a `url`. Each is offered as one tool of that name."),
+    .describe("Remote agents (A2A protocol) by name, each with a `url`. Each becomes a tool."),
   environment: environmentSettings,
   rollout: rolloutSettings,
   episode: episodeSettings,

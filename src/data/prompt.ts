@@ -12,20 +12,16 @@ export const promptSettings = z
       .string()
       .nullable()
       .default("auto")
-      .describe("The system message of every stage. Null or empty sends none, and so does auto outside maths."),
+      .describe("The system message. `auto` is the task's own, and null sends none."),
     template: z
       .string()
       .refine((text) => text.search(PLACEHOLDER) >= 0, "must name a column of the data, such as {{question}}")
       .default("{{question}}")
-      .describe(
-        "The user message. {{question}} is the problem's question, and {{name}} any other column of its row, or a dotted path in one.",
-      ),
+      .describe("The user message. {{question}} stands for the question, and {{name}} for any other column."),
     thinking: z
       .boolean()
       .default(false)
-      .describe(
-        "Lets a model that can think, such as Qwen3, do so before it answers. SFT on replies that think turns it on.",
-      ),
+      .describe("Lets a model such as Qwen3 think before it answers. Raise the token limits with it."),
   })
   .prefault({})
   .describe("The one prompt that all stages use.");

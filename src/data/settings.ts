@@ -17,11 +17,11 @@ const columnName = (meaning: string) =>
 
 export const columnSettings = z
   .strictObject({
-    question: columnName("What the model is asked. Null looks for question or prompt."),
-    answer: columnName("The reference answer. Null looks for answer or completion."),
-    solution: columnName("A maths problem's worked solution. Null looks for solution."),
-    messages: columnName("A list of chat messages, in place of the question. Null looks for messages."),
-    tools: columnName("The row's own tools, by name or description. Null looks for tools."),
+    question: columnName("The column that the model is asked. null looks for the usual names."),
+    answer: columnName("The column of the reference answer."),
+    solution: columnName("The column of a maths problem's worked solution."),
+    messages: columnName("The column of chat messages, in place of a question."),
+    tools: columnName("The column of a row's own tools."),
   })
   .refine(({ question, messages }) => !(question && messages), "names both question and messages. Keep one")
   .prefault({})
@@ -37,20 +37,20 @@ export const dataSettings = z
     test: dataSource
       .nullable()
       .default(null)
-      .describe("The test data. Null is a built-in set's own test split, or else a tenth of the training data."),
+      .describe("The test data. null is a built-in set's own test split, or else a tenth of the training data."),
     columns: columnSettings,
     max_samples: z
       .int()
       .positive()
       .nullable()
       .default(null)
-      .describe("The most problems to train on, where a conversation counts once. Null is all."),
+      .describe("The most problems to train on, where a conversation counts once. null is all."),
     validation_samples: z
       .int()
       .positive()
       .nullable()
       .default(null)
-      .describe("Problems split off the training data to choose between checkpoints. Null is a tenth, at most 100."),
+      .describe("Training problems held out to choose between checkpoints. null is a tenth, at most 100."),
   })
   .prefault({})
   .describe("The problems to train and test on.");

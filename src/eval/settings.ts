@@ -7,15 +7,14 @@ export const evalSettings = z
       .positive()
       .nullable()
       .default(200)
-      .describe("Evaluates a fixed random sample of this many problems. Null is all."),
+      .describe("Evaluates a fixed random sample of this many problems. null is all."),
     max_new_tokens: z.int().positive().default(512).describe("The token limit of each reply."),
     metric: z
       .enum(["accuracy", "exact", "f1", "json", "reward"])
       .nullable()
       .default(null)
       .describe(
-        "What selection and thresholds go by. Null is accuracy, or reward where no reward checks the answer, or f1 " +
-          "on logs of free replies.",
+        "The score that models are compared by. null is accuracy, or reward if no reward checks the answer, or f1 for free replies.",
       ),
     k: z
       .int()
@@ -29,11 +28,8 @@ export const evalSettings = z
       .readonly()
       .nullable()
       .default(null)
-      .describe("The data's columns that samples keep, for `--by`. Null is all the short ones, and [] is none."),
-    sft_accuracy_threshold: z
-      .number()
-      .default(0.4)
-      .describe("The run says so if the SFT model scores below this, and goes on."),
+      .describe("The data columns that are saved with each sample, for `--by`. null is all the short columns."),
+    sft_accuracy_threshold: z.number().default(0.4).describe("The run warns if the SFT model scores below this."),
   })
   .prefault({})
   .describe("How models are evaluated.");

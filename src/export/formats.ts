@@ -40,7 +40,7 @@ export const exportSettings = z
       .min(1)
       .refine((names) => new Set(names).size === names.length, "names a format twice")
       .default(["hf"])
-      .describe("What the last stage writes. `hf` goes to the run's `export` folder, and any other to `export-NAME`."),
+      .describe("The formats to write. `hf` goes to the run's `export` folder, and any other to `export-NAME`."),
   })
   .prefault({})
-  .describe("The export.");
+  .describe("What the last stage writes.");

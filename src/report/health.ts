@@ -1,6 +1,6 @@
 /**
  * Health checks of training. Each is a pure function that says what it saw and what to change, or nothing. They go by
- * windows of steps, as one step of a few prompts is mostly noise. docs/monitoring.md lists the thresholds.
+ * windows of steps, as one step of a few prompts is mostly noise. docs/runs.md lists the thresholds.
  */
 import type { Comparison } from "../eval/analysis/compare.js";
 import type { EvalSettings } from "../eval/settings.js";

@@ -25,13 +25,13 @@ export const grpoSettings = z
       .min(0.01)
       .max(100)
       .default(0.8)
-      .describe("For sampling, and for every log-probability in the loss."),
+      .describe("The sampling temperature, which the loss uses too."),
     ...objectiveKeys,
     distill_coef: z
       .number()
       .min(0)
       .default(0)
-      .describe("The weight of a per-token pull towards a local teacher, which is added to any loss."),
+      .describe("The weight of distillation, which pulls each token towards a local teacher."),
     prompt_choice: z
       .enum(["shuffled", "adaptive"])
       .default("shuffled")
@@ -47,7 +47,7 @@ export const grpoSettings = z
       .nullable()
       .default(null)
       .describe(
-        "Trains on what sampling computed, as far as `memory_budget` has room. null is on for a CPU, and off for a GPU.",
+        "Reuses sampling's work in training, which is faster and takes more memory. null is on for a CPU only.",
       ),
   })
   .transform((written, context) => {

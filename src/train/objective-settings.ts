@@ -60,25 +60,28 @@ export const objectiveKeys = {
   loss: builtInOrOwn<LossName, LossFunction<any>>(Object.keys(LOSSES) as LossName[])
     .prefault("grpo")
     .describe(
-      "`grpo`, `grpo_paper`, `dapo`, `dr_grpo`, `gspo`, or a module of your own. It sets the defaults of " +
-        "kl_coef, the clip ranges, updates_per_batch, scale_rewards, mask_cut_off and max_resamples.",
+      "`grpo`, `grpo_paper`, `dapo`, `dr_grpo`, `gspo`, or a module of your own. Each loss has its own defaults for the keys from kl_coef to max_resamples.",
     ),
   // biome-ignore lint/suspicious/noExplicitAny: as above.
   advantage: builtInOrOwn<"group_mean", AdvantageFunction<any, any>>(["group_mean"])
     .prefault("group_mean")
-    .describe("`group_mean` is the reward minus its group's mean. Or a module of your own."),
-  kl_coef: byLoss("kl_coef", z.number().min(0), "The weight of the KL penalty. 0 also skips the reference pass."),
+    .describe("`group_mean` (the reward minus its group's mean), or a module of your own."),
+  kl_coef: byLoss(
+    "kl_coef",
+    z.number().min(0),
+    "The weight of the KL penalty, which keeps the model near its start. 0 is faster.",
+  ),
   clip_range: byLoss(
     "clip_range",
     z.number().positive(),
-    "How far the ratio may move from 1. It acts from a batch's second update.",
+    "How far a token's probability ratio may move from 1. It matters only if updates_per_batch is above 1.",
   ),
   clip_range_high: z
     .number()
     .positive()
     .nullable()
     .default(null)
-    .describe("How far the ratio may rise. null is clip_range: times 1.4 for dapo, and 4/3 for gspo."),
+    .describe("A separate limit for how far that ratio may rise. null derives it from clip_range."),
   updates_per_batch: byLoss(
     "updates_per_batch",
     z.int().min(1).max(64),
@@ -89,11 +92,11 @@ export const objectiveKeys = {
     z.enum(["none", "group"]),
     "`group` divides advantages by the group's standard deviation.",
   ),
-  mask_cut_off: byLoss("mask_cut_off", z.boolean(), "Trains on no token of a completion that was cut off."),
+  mask_cut_off: byLoss("mask_cut_off", z.boolean(), "Leaves completions that were cut off out of training."),
   max_resamples: byLoss(
     "max_resamples",
     z.int().min(0).max(64),
-    "The most further rounds of sampling that a batch takes to replace its tied groups.",
+    "How many extra rounds of sampling may replace groups whose rewards are all equal.",
   ),
 };
 

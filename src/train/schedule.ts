@@ -28,42 +28,54 @@ export function loopSettings(defaults: Defaults, item: string) {
       .min(1)
       .nullable()
       .default(null)
-      .describe("Where the chosen adapter goes. null is in the run folder."),
+      .describe("Where the stage saves its adapter. null is inside the run folder."),
     num_epochs: z.number().positive().default(3).describe("Passes over the training data."),
     max_steps: count
       .nullable()
       .default(null)
       .describe("Takes exactly this many optimiser steps, whatever num_epochs says."),
-    batch_size: count.max(65536).default(defaults.batch_size).describe(`The ${item} of one step.`),
-    learning_rate: z.number().positive().default(defaults.learning_rate).describe("AdamW's highest rate."),
+    batch_size: count.max(65536).default(defaults.batch_size).describe(`The number of ${item} in one step.`),
+    learning_rate: z
+      .number()
+      .positive()
+      .default(defaults.learning_rate)
+      .describe("The peak learning rate of the AdamW optimiser."),
     lr_base_batch_size: count
       .nullable()
       .default(null)
-      .describe("Scales the rate by the square root of batch_size over this. null leaves it as it is."),
+      .describe("If set, the learning rate is multiplied by the square root of (batch_size / this value)."),
     lr_schedule: z
       .enum(["constant", "linear", "cosine"])
       .default(defaults.lr_schedule)
-      .describe("How the rate falls after the warm-up."),
+      .describe("How the learning rate falls after the warm-up."),
     warmup_ratio: z
       .number()
       .min(0)
       .max(1)
       .default(defaults.warmup_ratio)
-      .describe("The share of steps over which the rate rises."),
+      .describe("The share of steps over which the learning rate rises to its peak."),
     weight_decay: z.number().min(0).default(defaults.weight_decay).describe("AdamW's weight decay."),
-    max_grad_norm: z.number().positive().default(1).describe("A longer gradient is scaled down to this norm."),
+    max_grad_norm: z
+      .number()
+      .positive()
+      .default(1)
+      .describe("A gradient with a larger norm is scaled down to this norm."),
     logging_steps: count
       .default(defaults.logging_steps)
-      .describe("Logs a line every so many steps. metrics.jsonl has them all."),
+      .describe("The steps between progress lines. metrics.jsonl has every step."),
     eval_steps: count
       .nullable()
       .default(defaults.eval_steps)
-      .describe("Validates every so many steps, and at the end. null keeps the last step unchecked."),
+      .describe("The steps between validations. The last step is validated too. null turns validation off."),
     save_steps: count
       .nullable()
       .default(defaults.save_steps)
-      .describe("Saves a checkpoint every so many steps. null goes by time alone."),
-    save_minutes: z.number().positive().default(10).describe("Also saves one when the last is this old."),
+      .describe("The steps between checkpoints. null saves by time alone."),
+    save_minutes: z
+      .number()
+      .positive()
+      .default(10)
+      .describe("A checkpoint is also saved when the last one is this many minutes old."),
   };
 }
 

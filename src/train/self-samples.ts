@@ -19,7 +19,7 @@ export const selfSettings = z
       .int()
       .positive()
       .default(512)
-      .describe("The token limit of each reply. One that is cut off is never kept."),
+      .describe("The token limit of each reply. A reply that is cut off is never kept."),
     keep_per_problem: z
       .int()
       .positive()
@@ -33,9 +33,7 @@ export const selfSettings = z
       .number()
       .nullable()
       .default(null)
-      .describe(
-        "A reply is right if it earns this much. null goes by the answer, or else by beating its group's mean.",
-      ),
+      .describe("If set, a reply counts as right when its reward is at least this."),
   })
   .refine(({ temperature, num_generations }) => temperature > 0 || num_generations === 1, {
     path: ["temperature"],

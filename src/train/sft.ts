@@ -43,9 +43,7 @@ export const sftSettings = z
       .min(2)
       .nullable()
       .default(null)
-      .describe(
-        "An example with more tokens is left out and counted, never cut. null is what the model and the memory allow.",
-      ),
+      .describe("An example with more tokens is left out, never cut. null is what the model and the memory allow."),
     self: selfSettings,
   })
   .prefault({})

@@ -1,4 +1,4 @@
-/** GRPO's choice of prompts on problems with known solve rates. Run this file for the table in docs/recipes.md. */
+/** GRPO's choice of prompts on problems with known solve rates. Run this file for the figures in docs/training.md. */
 import { fileURLToPath } from "node:url";
 import { largest, mean } from "#dist/support/numbers.js";
 import { randomStream } from "#dist/support/random.js";

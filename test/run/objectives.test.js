@@ -94,7 +94,7 @@ test("a run whose config has none of the objective's keys resumes to the same by
 /** A project with the modules that the manual shows. */
 function documentedProject(grpo) {
   const dir = tinyProject({ grpo });
-  const manual = readFileSync(new URL("../../docs/objectives.md", import.meta.url), "utf8");
+  const manual = readFileSync(new URL("../../docs/training.md", import.meta.url), "utf8");
   for (const [, name, source] of manual.matchAll(/```ts\n\/\/ (\S+\.ts)\n(.*?)```/gs))
     writeFileSync(join(dir, name), source);
   return dir;

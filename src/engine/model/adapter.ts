@@ -11,19 +11,24 @@ import { type AdapterWeights, type Architecture, type LoraShape, shapeOf } from 
 
 export const loraSettings = z
   .strictObject({
-    rank: z.int().min(1).max(256).default(16).describe("The rank of each update."),
+    rank: z
+      .int()
+      .min(1)
+      .max(256)
+      .default(16)
+      .describe("The rank of the adapter's matrices. A higher rank trains more parameters."),
     alpha: z
       .number()
       .positive()
       .nullable()
       .default(null)
-      .describe("Updates are scaled by alpha / rank. null is twice the rank."),
+      .describe("The adapter's output is scaled by alpha / rank. null is twice the rank."),
     target_modules: z
       .array(z.string().regex(/^\w{1,64}$/, "expected a projection's name, such as q_proj"))
       .min(1)
       .nullable()
       .default(null)
-      .describe("The projections that get an adapter. null is all of those that mix tokens and those of the MLP."),
+      .describe("The projections to adapt, such as q_proj. null is all projections of each layer."),
   })
   .prefault({});
 

@@ -31,7 +31,7 @@ export const configSchema = z.strictObject({
   format_version: z
     .literal([1, 2])
     .default(2)
-    .describe("The rules by which data is split and tested. A stored run goes on with those that it began with."),
+    .describe("The version of the rules for splitting and testing data. A stored run keeps its own."),
   model: z
     .strictObject({
       base_model: z.string().min(1).describe("A hub name or a model folder."),
@@ -40,7 +40,9 @@ export const configSchema = z.strictObject({
         .min(1)
         .nullable()
         .default(null)
-        .describe("A PEFT adapter to start from. It counts as part of the base, and its shape replaces `lora`."),
+        .describe(
+          "A PEFT adapter to go on training. The `lora` keys are then ignored, and the base scores include it.",
+        ),
       chat_template: z
         .string()
         .min(1)
@@ -52,12 +54,12 @@ export const configSchema = z.strictObject({
   task: z
     .enum(["auto", ...TASK_KINDS])
     .default("auto")
-    .describe("How answers are read and marked. With auto, the rewards and the metric decide, or else the answers."),
+    .describe("How answers are read and marked. `auto` chooses from the rewards and the data."),
   data: dataSettings,
   prompt: promptSettings,
   ...TASK_SECTIONS,
   ...agentSettings.shape,
-  lora: loraSettings.describe("The adapter that both stages train."),
+  lora: loraSettings.describe("The LoRA adapter that is trained."),
   teacher: teacherSettings,
   sft: sftSettings,
   grpo: grpoSettings,
@@ -65,13 +67,13 @@ export const configSchema = z.strictObject({
   eval: evalSettings,
   export: exportSettings,
   monitoring: monitoringSettings,
-  seed: z.int().default(42).describe("Decides the data order, the new adapter and every sample."),
+  seed: z.int().default(42).describe("Decides the data order, the adapter's first values and every sample."),
   ...deviceSettings.shape,
   output_dir: z
     .string()
     .min(1)
     .default("checkpoints/run")
-    .describe("The run folder. For a config file, checkpoints/ and the file's name."),
+    .describe("The run folder. A config file called NAME.json uses checkpoints/NAME by default."),
 });
 
 /** A config as it is written. From code, rewards, tools and the environment may be given inline, and data as rows. */

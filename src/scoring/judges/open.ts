@@ -1,4 +1,4 @@
-/** Opens a judge: any model that can be evaluated, asked for verdicts on answers. docs/judges.md shows it in use. */
+/** Opens a judge: any model that can be evaluated, asked for verdicts on answers. docs/library.md shows it in use. */
 import { existsSync, realpathSync } from "node:fs";
 import { z } from "zod";
 import { baseUrl } from "../../chat/endpoint.js";

@@ -20,15 +20,11 @@ export const bfclSettings = z
     mode: z
       .enum(["auto", ...MODES])
       .default("auto")
-      .describe(
-        "tool offers the functions as tools, and prompt asks for Python calls. auto is tool, or a result file's.",
-      ),
+      .describe("`tool` offers the functions as tools, and `prompt` asks for Python calls."),
     tool_form: z
       .enum(["auto", ...TOOL_FORMS])
       .default("auto")
-      .describe(
-        "bfcl offers tools as the data has them, and openai as JSON Schema with _ for dots. auto is openai for APIs.",
-      ),
+      .describe("`bfcl` offers tools as the data has them, and `openai` converts them to JSON Schema."),
   })
   .refine(({ mode, tool_form }) => mode !== "prompt" || tool_form === "auto", "prompt mode has no tool_form. Remove it")
   .prefault({})

@@ -7,7 +7,7 @@ import { type Answer, isSameAnswer, numberOf, readReference, readStatement } fro
 import { countSteps } from "./steps.js";
 import { mathSummary } from "./summary.js";
 
-/** It shows no sample answer or placeholder, since small models copy either. docs/answers.md has its scores. */
+/** It shows no sample answer or placeholder, since small models copy either. docs/data.md has the evidence. */
 export const MATH_SYSTEM =
   'Solve the problem step by step. On the last line, write "Final Answer:" followed by the answer.';
 
