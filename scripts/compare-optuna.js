@@ -1,5 +1,5 @@
 /**
- * Prints the table of docs/sweep.md: random search, our TPE and Optuna's on standard test functions.
+ * Prints the table of docs/scaling.md: random search, our TPE and Optuna's on standard test functions.
  * Usage: node scripts/compare-optuna.js PYTHON, where that Python has Optuna.
  */
 import { spawn } from "node:child_process";

@@ -1,5 +1,9 @@
 // A list of ops as kernel launches and cuBLASLt calls. Everything that could allocate or refuse happens while it is
 // built, so enqueueing it is legal during a graph capture.
+//
+// A kernel may start while earlier ones still run (programmatic dependent launch). It then loads weights and cached
+// keys, and waits before it touches any result. The addon marks the tensors that an earlier op of the program writes as
+// pending, and a kernel that would read one of those before its wait does not start early.
 #pragma once
 
 #include <algorithm>

@@ -70,7 +70,7 @@ export const sweepSchema = z
 
 export type SweepSettings = z.output<typeof sweepSchema>;
 
-/** A sweep file's content. docs/sweep.md describes each key. */
+/** A sweep file's content. docs/scaling.md describes each key. */
 export interface SweepInput extends Omit<z.input<typeof sweepSchema>, "base" | "space"> {
   base: string | Partial<ConfigInput>;
   space: Record<string, SearchedValues>;

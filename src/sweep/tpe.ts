@@ -2,6 +2,8 @@
  * The tree-structured Parzen estimator (Bergstra, Bardenet, Bengio and Kégl, 2011), with one kernel over all the keys
  * as in BOHB (Falkner, Klein and Hutter, 2018). It fits one density to the best points and one to the rest, draws
  * candidates from the first, and takes the one where their ratio is highest. Only the order of the scores matters.
+ *
+ * It is written here because the nearest npm package, `hyperparameters`, has only grid and random search.
  */
 import { sum } from "../support/numbers.js";
 import { randomStream, type StreamKey } from "../support/random.js";

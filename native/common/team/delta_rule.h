@@ -9,6 +9,9 @@
 // So a state is held as S, with the k, u and decays of the unfinished chunk, and S is written only when a chunk ends.
 // Chunks start at multiples of 16, and each sum is a chain in a fixed order, so it does not matter how many of a
 // chunk's tokens come at once.
+//
+// Updating S at each token would be as fast going forward. Chunks nearly halve decoding's traffic to memory, and let
+// the backward pass use the same micro-kernel.
 #pragma once
 
 #include "gate.h"

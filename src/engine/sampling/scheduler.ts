@@ -1,9 +1,12 @@
 /**
  * Continuous batching, on integers only: which rows decode next, and which pages they hold.
  *
- * A row holds a prefix, whose pages it shares with rows that begin alike, and then pages of its own. It feeds its
- * prompt's last token itself, so its first step is like any other. An episode's row is parked between turns: it leaves
- * the batch and keeps its pages. Pages can always be taken from a row that is not running, which is then filled again.
+ * A row holds a prefix, whose pages it shares with rows that begin alike, and then pages of its own. Its own tokens
+ * start on a fresh page, so no page is ever copied. The prompt's last token is left out of the prefix, so that an
+ * ordinary decode step on that token draws the first token of the reply.
+ *
+ * An episode's row is parked between turns: it leaves the batch and keeps its pages. Pages can always be taken from a
+ * row that is not running, which is then filled again.
  *
  * With recurrent layers a row also holds a slot for its state. A state cannot be taken back to an earlier token, so a
  * prefix is shared only up to a page after which one was saved.

@@ -1,4 +1,9 @@
-/** Infers whether a completion works with the question's quantities: with all that are needed, and with no others. */
+/**
+ * Infers whether a completion works with the question's quantities: with all that are needed, and with no others.
+ *
+ * A quantity is never seen as ignored if the question only implies it, like the days of a week, or if the completion
+ * uses its value for something else.
+ */
 import type { Quantity } from "./quantities.js";
 import { constantsFor } from "./units.js";
 

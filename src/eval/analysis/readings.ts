@@ -1,4 +1,9 @@
-/** The loose ways in which people write equations that are true. An equation is false only if none of them fits. */
+/**
+ * The loose ways in which people write equations that are true. An equation is false only if none of them fits.
+ *
+ * The sense of a sentence is not read, so an equation that the text goes on to deny is still false. "1.500" is always
+ * one and a half.
+ */
 import Fraction from "fraction.js";
 import { CLAUSE_WORDS, type Equation, type Item, isOperator } from "./expressions.js";
 import type { NumberToken } from "./tokens.js";

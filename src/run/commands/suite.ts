@@ -1,4 +1,4 @@
-/** Runs a regression suite on a model or on stored answers. docs/suites.md shows it in use. */
+/** Runs a regression suite on a model or on stored answers. docs/evaluation.md shows it in use. */
 import { existsSync } from "node:fs";
 import { join, parse, resolve } from "node:path";
 import { z } from "zod";

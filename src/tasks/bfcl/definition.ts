@@ -26,7 +26,7 @@ export const bfcl: TaskDefinition<BfclSettings, typeof bfclReward> = {
   rewards: [bfclReward],
   format: {
     name: "BFCL's format",
-    docs: "docs/bfcl.md",
+    docs: "docs/benchmarks.md",
     async read(path, readRows, own) {
       const rows = path && isFolder(path) && categoryFiles(path).length > 0 ? undefined : await readRows();
       if (rows && !(rows[0] && isBfclRow(rows[0]))) return undefined;

@@ -73,7 +73,7 @@ function parsed<T>(schema: z.ZodType<T>, row: unknown, origin: string): T {
   if (!error) return data;
   const issue = error.issues[0]!;
   throw new InputError(
-    `${origin}: ${JSON.stringify(issue.path.join("."))}: ${issueText(issue)}. docs/bfcl.md shows the format.`,
+    `${origin}: ${JSON.stringify(issue.path.join("."))}: ${issueText(issue)}. docs/benchmarks.md shows the format.`,
   );
 }
 

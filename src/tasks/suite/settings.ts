@@ -1,4 +1,4 @@
-/** What a suite holds. docs/suites.md describes each key. */
+/** What a suite holds. docs/evaluation.md describes each key. */
 import { z } from "zod";
 import type { Message } from "../../engine/text/message.js";
 import { criteria, judgeSettings, repeats } from "../../scoring/judges/settings.js";

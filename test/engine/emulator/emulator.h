@@ -1,4 +1,24 @@
-// What the emulator's parts give each other. docs/cuda.md describes the whole, and its switches.
+// What the emulator's parts give each other. docs/cuda.md says what it can and cannot show.
+//
+// Shared memory starts as NaN, and it and each allocation end at a guard page. An asynchronous copy turns its
+// destination to NaN at once, and delivers only at the wait. Work is done only when the host waits. Kernels run one at
+// a time, and one that may start early fails unless every thread waits for earlier kernels.
+//
+// These environment variables are its switches:
+//
+//   RL_TRAIN_CUDA_KERNELS=emulated      In a clone, any command takes the emulator for its GPU.
+//   RL_EMULATOR_SEED=7                  Another order of threads.
+//   RL_EMULATOR_SKIP_BARRIER=FILE:LINE  Leaves out that __syncthreads().
+//   RL_EMULATOR_LAUNCHES=FILE           Appends each launch's kernel address and block size.
+//   RL_EMULATOR_CARD=large              An H100's 132 multiprocessors. `unified` shares the host's memory.
+//   RL_EMULATOR_CAPABILITY=7.5          Reports that compute capability.
+//   RL_EMULATOR_FAIL=LIST               Fails any of cudaGetDeviceCount, cudaFuncGetAttributes, cudaLaunchKernelEx and
+//                                       cudaGraphLaunch. `earlyStart` fails each launch that may start early, and
+//                                       `graphProcess` ends the process at a graph. With `biasAlgorithm` cuBLASLt has
+//                                       no algorithm for a bias, and with `anyAlgorithm` none at all.
+//   RL_EMULATOR_SPOIL=LIST              Gives wrong results with no error. `earlyStart`, or a kernel's address, leaves
+//                                       out a block of those launches. `graph` leaves out a graph's first kernel, and
+//                                       `cublasLt` makes products 3% too large.
 #pragma once
 
 #include <cuda_runtime.h>
