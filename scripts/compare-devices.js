@@ -12,7 +12,7 @@ import { deserialize } from "node:v8";
 import { openModelFolder } from "#dist/engine/model/files/open.js";
 import { readPeftAdapter } from "#dist/engine/model/files/peft.js";
 import { commonLength } from "#dist/engine/model/prefixes.js";
-import { STAGES } from "#dist/run/folder/results.js";
+import { stagesWith } from "#dist/train/stages.js";
 import { largestError, relativeError, rmsError } from "../test/helpers/compare.js";
 import { readJson, readLines } from "../test/helpers/scratch.js";
 
@@ -85,7 +85,7 @@ async function compare(check, errorOf, pick, bound) {
 const { stages, device } = readJson(cuda.dir, "results.json");
 holds(
   `six stages on ${device}`,
-  STAGES.every((stage) => stages[stage]),
+  stagesWith(["sft", "grpo"]).every((stage) => stages[stage]),
 );
 const grpo = cuda.steps.filter(({ stage }) => stage === "grpo");
 holds(

@@ -10,9 +10,9 @@ import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { isDeepStrictEqual } from "node:util";
-import { STAGES } from "#dist/run/folder/results.js";
 import { hashFiles } from "#dist/support/files.js";
 import { mean } from "#dist/support/numbers.js";
+import { stagesWith } from "#dist/train/stages.js";
 import { EXECUTABLE, outcomeOf, tinyProject } from "../../test/helpers/runs.js";
 import { readJson, readLines } from "../../test/helpers/scratch.js";
 import { causeIn } from "./processes.js";
@@ -62,7 +62,7 @@ async function wholeRun(name, kills = []) {
 
 function stagesVerdict(dir) {
   const results = readJson(dir, "results.json");
-  const lacking = STAGES.filter((stage) => !results.stages[stage]);
+  const lacking = stagesWith(["sft", "grpo"]).filter((stage) => !results.stages[stage]);
   return lacking.length > 0 ? failed(`no result for ${lacking}`) : met(`on ${results.device}`);
 }
 

@@ -1,9 +1,11 @@
 /** SIGINT and SIGTERM end the process, with 128 plus the signal. A stage that is training gets to save first. */
+
 import { constants } from "node:os";
 import type { TrainOptions } from "../run/options.js";
 import { InputError } from "../support/errors.js";
 import { LAUNCH } from "../support/launch.js";
 import { stopwatch } from "../support/time.js";
+import { isTrainingStage } from "../train/stages.js";
 import type { Display } from "./display.js";
 
 /** A terminal and a wrapper such as npm both pass one Ctrl-C on. Only a later repeat is the user's own. */
@@ -38,7 +40,7 @@ export function runControls(): TrainOptions {
     signal: stop.signal,
     saveRequests,
     onStage: (stage) => {
-      isTraining = stage === "sft" || stage === "grpo";
+      isTraining = isTrainingStage(stage);
     },
   };
 }

@@ -2,6 +2,7 @@
  * Health checks of training. Each is a pure function that says what it saw and what to change, or nothing. They go by
  * windows of steps, as one step of a few prompts is mostly noise. docs/runs.md lists the thresholds.
  */
+
 import type { Comparison } from "../eval/analysis/compare.js";
 import type { EvalSettings } from "../eval/settings.js";
 import type { Summary } from "../eval/summary.js";
@@ -9,14 +10,15 @@ import { known, mean, sum } from "../support/numbers.js";
 import { wilsonInterval } from "../support/statistics.js";
 import { type GrpoMetrics, tiedAdvice } from "../train/grpo-metrics.js";
 import type { GrpoSettings } from "../train/grpo-settings.js";
-import type { StepMetrics } from "../train/schedule.js";
+import type { LoopSettings, StepMetrics } from "../train/schedule.js";
 import type { SftSettings } from "../train/sft.js";
+import { POLICY_NAMES, type Policy, TRAINING_STAGES, type TrainingStage } from "../train/stages.js";
 import { formatScore } from "./scores.js";
 
 export interface Finding {
   /** The check's name. A run has at most one finding for each check and stage. */
   check: string;
-  stage: "sft" | "grpo";
+  stage: TrainingStage;
   /** The step that set it off. Null for a check of test scores. */
   step: number | null;
   message: string;
@@ -27,7 +29,7 @@ export interface Watched {
   stage: Finding["stage"];
   /** The steps that it is to take. */
   steps: number;
-  settings: { sft: SftSettings; grpo: GrpoSettings; eval: EvalSettings };
+  settings: Record<TrainingStage, LoopSettings> & { sft: SftSettings; grpo: GrpoSettings; eval: EvalSettings };
 }
 
 /** A line of `metrics.jsonl`. Only GRPO's have the optional figures. */
@@ -253,18 +255,21 @@ export function stepFindings(history: History): Finding[] {
   });
 }
 
-/** Whether SFT's latest validation loss is well above its lowest. */
-export function validationFindings(losses: readonly { step: number; value: number }[]): Finding[] {
+/** Whether a stage's latest validation loss is well above its lowest. */
+export function validationFindings(
+  losses: readonly { step: number; value: number }[],
+  stage: TrainingStage = "sft",
+): Finding[] {
   const last = losses.at(-1);
   const best = losses.toSorted((a, b) => a.value - b.value)[0];
   if (!last || !best || !(last.value - best.value > Math.max(0.05 * best.value, 0.01))) return [];
   const message =
-    `The SFT validation loss rose from ${rounded(best.value)} at step ${best.step} to ${rounded(last.value)}: the ` +
-    "model is overfitting. The best step is kept. Lower sft.num_epochs or sft.learning_rate, or add data.";
-  return [{ check: "validation_loss_rising", stage: "sft", step: last.step, message }];
+    `The ${POLICY_NAMES[stage]} validation loss rose from ${rounded(best.value)} at step ${best.step} to ${rounded(last.value)}: the ` +
+    `model is overfitting. The best step is kept. Lower ${stage}.num_epochs or ${stage}.learning_rate, or add data.`;
+  return [{ check: "validation_loss_rising", stage, step: last.step, message }];
 }
 
-type Tests = Partial<Record<"base" | Finding["stage"], Summary>>;
+type Tests = Partial<Record<Policy, Summary>>;
 
 function belowThreshold({ sft }: Tests, { sft_accuracy_threshold: threshold }: EvalSettings): string | false {
   if (!sft || sft.score >= threshold) return false;
@@ -278,9 +283,9 @@ function belowThreshold({ sft }: Tests, { sft_accuracy_threshold: threshold }: E
 
 const isOftenCutOff = (summary: Summary | undefined) => (summary?.cut_off_share ?? 0) > CUT_OFF_LIMIT;
 
-/** The advice is the same for both stages, so it is given for the first that needs it. */
+/** The advice is the same for every stage, so it is given for the first that needs it. */
 function testCutOff(stage: Finding["stage"], tests: Tests, settings: EvalSettings): string | false {
-  if (!isOftenCutOff(tests[stage]) || (stage === "grpo" && isOftenCutOff(tests.sft))) return false;
+  if (stage !== TRAINING_STAGES.find((each) => isOftenCutOff(tests[each]))) return false;
   const { cut_off_share, episodes } = tests[stage]!;
   const share = `${percent(cut_off_share!)} of the ${stage.toUpperCase()} model's test`;
   return episodes
@@ -306,12 +311,17 @@ function testFormatFalling(stage: Finding["stage"], before: Summary | undefined,
   );
 }
 
-/** What the test scores of the trained policies show. `start` is the policy that GRPO started from. */
-export function testFindings(tests: Tests, settings: EvalSettings, start: keyof Tests = "sft"): Finding[] {
-  return (["sft", "grpo"] as const).flatMap((stage) => {
+/** What the test scores of the trained policies show. `starts` has the policy that each started from, if not the one before it. */
+export function testFindings(
+  tests: Tests,
+  settings: EvalSettings,
+  starts: Partial<Record<`${TrainingStage}_start`, Policy>> = {},
+): Finding[] {
+  return TRAINING_STAGES.flatMap((stage, i) => {
     const summary = tests[stage];
     if (!summary) return [];
-    const before = stage === "grpo" ? (tests[start] ?? tests.base) : tests.base;
+    const start = starts[`${stage}_start`] ?? TRAINING_STAGES.slice(0, i).findLast((each) => tests[each]);
+    const before = (start && tests[start]) ?? tests.base;
     const messages = {
       below_threshold: stage === "sft" && belowThreshold(tests, settings),
       test_cut_off: testCutOff(stage, tests, settings),

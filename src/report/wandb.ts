@@ -10,6 +10,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { oneLine } from "../support/errors.js";
 import { jsonLines } from "../support/files.js";
 import { mask, masked } from "../support/masking.js";
+import { TRAINING_STAGES } from "../train/stages.js";
 
 /**
  * Reads the run's settings, then a row on each line, then its exit code. It answers with its address, or an error. Null
@@ -36,7 +37,7 @@ if given is None:
 try:
     settings = Settings(console="off", silent=True, disable_git=True, init_timeout=30)
     run = init(**given, resume="allow", settings=settings)
-    for stage in ("sft", "grpo"):
+    for stage in ${JSON.stringify(TRAINING_STAGES)}:
         run.define_metric(stage + "/*", step_metric=stage + "/step")
     say("address", run.settings.sync_dir if run.offline else run.url)
     code = 1

@@ -5,8 +5,8 @@ import { type Problem, turnsOf } from "../data/problem.js";
 import { hasThought } from "../engine/text/sequences.js";
 import type { Summary } from "../eval/summary.js";
 import type { PreparedData } from "../tasks/prepare.js";
+import { type Stage, stagesWith, TRAINING_STAGES, type TrainingStage } from "../train/stages.js";
 import { type Config, configSchema, type EvalConfig } from "./config/config.js";
-import { SFT_STAGES, STAGES, type Stage } from "./folder/results.js";
 
 /** A reply of up to so many words may be a label or a short answer, which a model can be paid for matching. */
 const MOST_LABEL_WORDS = 3;
@@ -28,16 +28,27 @@ function asksForGrpo(config: EvalConfig): boolean {
   return isSet("grpo") || isSet("rewards") || namesTools(config) || config.sft.source !== "data";
 }
 
-/** All six, but for logs with no reward: a prompt there has many good replies, so GRPO would have nothing to go by. */
+/** The training of a run that lists no stages, as far as its config says. */
+export function usualTraining(_: Config): TrainingStage[] {
+  return [...TRAINING_STAGES];
+}
+
+/** That which no data takes out. */
+export function certainTraining(config: Config): TrainingStage[] {
+  return usualTraining(config).filter((stage) => stage !== "grpo");
+}
+
+/** The usual stages, but for logs with no reward: a prompt there has many good replies, so GRPO would have nothing to go by. */
 export function defaultStages(config: Config, data: PreparedData): readonly Stage[] {
   const { train } = data.taught ?? data;
-  if (config.format_version === 1 || data.task.kind !== "text" || asksForGrpo(config)) return STAGES;
-  if (2 * train.filter(isLogged).length <= train.length) return STAGES;
+  const usual = stagesWith(usualTraining(config));
+  if (config.format_version === 1 || data.task.kind !== "text" || asksForGrpo(config)) return usual;
+  if (2 * train.filter(isLogged).length <= train.length) return usual;
   data.report.notes.push(
     "The rows are logged replies and the config names no reward, so the run leaves GRPO out. Add a reward, or list " +
       "the stages with --stages, to have it.",
   );
-  return SFT_STAGES;
+  return stagesWith(certainTraining(config));
 }
 
 function thinks({ solution, turns = [] }: Problem): boolean {

@@ -1,7 +1,7 @@
 /** Says what to do about the failures that any long run may meet. */
 import { InputError, messageOf } from "../support/errors.js";
 import { errorCode } from "../support/files.js";
-import type { Stage } from "./folder/results.js";
+import { type Stage, TRAINING_STAGES } from "../train/stages.js";
 
 export const START_ANEW = "start a new run from a checkpoint, with --set model.adapter=CHECKPOINT --set output_dir=DIR";
 
@@ -26,6 +26,6 @@ export function explained(error: unknown, stage: Stage | undefined): unknown {
     return advised(`The device ran out of memory (${cause}). Lower memory_budget, and go on with --resume.`);
   }
   if (!stage || !hasDiverged(error)) return error;
-  const rate = `${stage.includes("sft") ? "sft" : "grpo"}.learning_rate`;
+  const rate = `${TRAINING_STAGES.find((each) => stage.endsWith(each)) ?? TRAINING_STAGES.at(-1)}.learning_rate`;
   return advised(`In stage ${stage}, the model has diverged (${cause}). Lower ${rate}, and ${START_ANEW}.`);
 }

@@ -19,11 +19,11 @@ import type { Task } from "../tasks/task.js";
 import { grpoStepCount } from "../train/grpo.js";
 import { type OwnObjective, openOwnObjective } from "../train/own-objective.js";
 import { totalSteps } from "../train/schedule.js";
+import { type Stage, TRAINING, TRAINING_STAGES, type TrainingStage } from "../train/stages.js";
 import { openBaseModel } from "./base-model.js";
 import type { Config } from "./config/config.js";
 import { defaultStages, type WithMetric, withMetric, withThinking } from "./default-stages.js";
 import { NothingToTrain } from "./failures.js";
-import type { Stage, TrainingStage } from "./folder/results.js";
 import { testProblems } from "./folder/version-1.js";
 import type { PlannedJob } from "./planning/memory.js";
 import type { SftExamples } from "./sft-examples.js";
@@ -74,7 +74,9 @@ function problemsToSample({ sft }: Config, data: PreparedData, task: Task): Prob
 function heldOut({ config, stages, data }: Pick<TrainingJob, "config" | "stages" | "data">): Problem[] {
   const tests = stages.some((stage) => stage.startsWith("eval") || stage === "export");
   const asks = (stage: TrainingStage) => stages.includes(stage) && config[stage].eval_steps !== null;
-  const validates = stages.includes("export") || asks("grpo") || (asks("sft") && config.sft.source !== "data");
+  // Any stage but the first compares the policies before it.
+  const samples = (stage: TrainingStage) => TRAINING[stage].isRewarded(config) || stage !== TRAINING_STAGES[0];
+  const validates = stages.includes("export") || TRAINING_STAGES.some((stage) => asks(stage) && samples(stage));
   return [
     ...(tests ? evaluatedProblems(testProblems(config, data), config.eval) : []),
     ...(validates ? data.validation : []),
@@ -188,7 +190,7 @@ async function withRewards<T>(
 }
 
 export function requireTraining({ stages, steps }: TrainingJob): void {
-  if (!stages.includes("sft") || steps.sft + steps.grpo > 0) return;
+  if (!stages.includes("sft") || TRAINING_STAGES.some((stage) => steps[stage] > 0)) return;
   throw new NothingToTrain(
     "No training problem has a worked solution, so this run would train nothing. Add solutions or the grpo stage, or " +
       'set sft.source to "self" or "teacher".',

@@ -7,6 +7,7 @@ import type { ModelFiles } from "../engine/model/files/open.js";
 import type { AdapterWeights } from "../engine/model/types.js";
 import { InputError } from "../support/errors.js";
 import type { Observer } from "../support/observer.js";
+import type { TrainingStage } from "../train/stages.js";
 import type { Config } from "./config/config.js";
 
 export interface Teacher {
@@ -19,7 +20,7 @@ export interface Teacher {
 }
 
 /** Whether SFT or GRPO learns from the teacher. */
-export function usesTeacher({ sft, grpo }: Pick<Config, "sft" | "grpo">) {
+export function usesTeacher({ sft, grpo }: Pick<Config, "sft" | "grpo">): Partial<Record<TrainingStage, boolean>> {
   return { sft: sft.source === "teacher", grpo: grpo.distill_coef > 0 };
 }
 

@@ -3,10 +3,10 @@ import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { summarize } from "#dist/eval/summary.js";
 import { writeEvaluation } from "#dist/eval/write.js";
-import { STAGES } from "#dist/run/folder/results.js";
 import { mathSummary } from "#dist/tasks/maths/summary.js";
 import { mathTask } from "#dist/tasks/maths/task.js";
 import { sampleOf } from "#dist/tasks/sample.js";
+import { stagesWith } from "#dist/train/stages.js";
 import { jsonLines, scratchFolder } from "./scratch.js";
 
 export function reportData(path) {
@@ -101,7 +101,7 @@ export async function writtenRun({
     await writeEvaluation(join(dir, "eval", policy), { samples, summary: test[policy] });
   }
   const trained = { steps, chosen_step: steps, validation: [{ step: steps, value: 0.6 }] };
-  const stages = Object.fromEntries(STAGES.map((stage) => [stage, { seconds: 1 }]));
+  const stages = Object.fromEntries(stagesWith(["sft", "grpo"]).map((stage) => [stage, { seconds: 1 }]));
   const rewards = [{ type: "accuracy" }, { module: "own.ts", name: text, options: { [text]: text } }];
   const files = {
     "results.json": JSON.stringify({

@@ -3,9 +3,9 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { dryRun } from "#dist/index.js";
 import { parseConfig } from "#dist/run/config/file.js";
-import { STAGES } from "#dist/run/folder/results.js";
 import { withJob } from "#dist/run/job.js";
 import { secondsOfJob } from "#dist/run/planning/forecast.js";
+import { stagesWith } from "#dist/train/stages.js";
 import { tinyModelFolder, tinyRunConfig } from "../helpers/runs.js";
 
 /** A second for each sampled token, for each example's score, and for an update. A gradient takes two, less what is kept. */
@@ -23,7 +23,7 @@ const planOf = ({ teaching }) => ({
   teacher: Object.fromEntries(Object.keys(teaching).map((stage) => [stage, { bytes: { weights: 3 } }])),
 });
 
-const counted = (changes, stages = STAGES) =>
+const counted = (changes, stages = stagesWith(["sft", "grpo"])) =>
   withJob(parseConfig(tinyRunConfig(changes)), stages, {}, (job) => secondsOfJob(job, PROBE, planOf(job)));
 
 test("a whole run's time is that of its steps, validations and tests", async () => {

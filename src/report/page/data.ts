@@ -1,7 +1,9 @@
 /** What the page is given. Every string in it is text, and is never read as markup. */
+
 import type { AnalysisSummary } from "../../eval/analysis/analyze.js";
 import type { Difference } from "../../eval/analysis/compare.js";
 import type { Level } from "../../eval/analysis/groups.js";
+import type { Policy, TrainingStage } from "../../train/stages.js";
 
 export interface Point {
   x: number;
@@ -19,7 +21,7 @@ export interface Series {
 }
 
 export interface Curve {
-  stage: "sft" | "grpo";
+  stage: TrainingStage;
   title: string;
   note: string;
   isShare?: boolean;
@@ -28,7 +30,7 @@ export interface Curve {
 
 /** A policy that has been tested. */
 export interface Tested {
-  policy: "base" | "sft" | "grpo";
+  policy: Policy;
   name: string;
   score: string;
   /** What the score is of, and how sure it is. */

@@ -11,6 +11,7 @@ import { type JsonSchema, validated } from "../../support/validate.js";
 import { isDataName } from "../../tasks/load.js";
 import { TASK_REWARDS } from "../../tasks/table.js";
 import { MODULE_PATH, OWN_KEYS } from "../../train/objective-settings.js";
+import { TRAINING_STAGES } from "../../train/stages.js";
 import {
   type Config,
   type ConfigInput,
@@ -37,7 +38,7 @@ export function resolvePaths(config: Tree, base: string): void {
   fix(config.model, "base_model", isHubName);
   for (const key of ["adapter", "chat_template"]) fix(config.model, key);
   for (const split of ["train", "test"]) fix(config.data, split, (name) => isDataName(name, base));
-  for (const section of [config, config.sft, config.grpo]) fix(section, "output_dir");
+  for (const section of [config, ...TRAINING_STAGES.map((stage) => config[stage])]) fix(section, "output_dir");
   for (const key of OWN_KEYS) {
     fix(config.grpo, key, (name) => !MODULE_PATH.test(name));
     fix(isTree(config.grpo) && config.grpo[key], "module");

@@ -1,11 +1,22 @@
 /** Decides whether work may be added to a run: nothing finished is replaced, and what it stands on is unchanged. */
 
 import { TASK_SECTIONS } from "../../tasks/table.js";
+import {
+  ANY_TRAINING,
+  isTrainingStage,
+  POLICY_NAMES,
+  STAGES,
+  type Stage,
+  stagesAfter,
+  TRAINING,
+  TRAINING_STAGES,
+  type TrainingStage,
+} from "../../train/stages.js";
 import type { Config } from "../config/config.js";
 import { storedForm } from "../config/stored.js";
 import { type Difference, differences } from "../config/trees.js";
 import { usesTeacher } from "../teacher.js";
-import { type Fingerprints, type Results, type Stage, TRAINING_STAGES, type TrainingStage } from "./results.js";
+import type { Fingerprints, Results } from "./results.js";
 
 /** What a run folder holds already. */
 export interface Past {
@@ -29,17 +40,25 @@ const SHARED_KEYS = [
   "seed",
   "precision",
 ];
+
 /** The settings that a stage's outcome stands on, besides the shared ones. */
-const KEYS_OF: Record<Exclude<Stage, "prepare">, (keyof Config)[]> = {
-  sft: ["lora", "sft"],
-  "eval-sft": ["eval", "rewards"],
-  grpo: ["lora", "grpo", "rewards"],
-  "eval-grpo": ["eval"],
-  export: ["eval", "export"],
-};
+function keysOf(stage: Stage, config: Config): string[] {
+  if (stage === "prepare") return [];
+  if (!isTrainingStage(stage)) return ["eval", stage === "export" ? stage : "rewards"];
+  const isRewarded = TRAINING[stage].isRewarded(config);
+  return [
+    "lora",
+    stage,
+    ...(isRewarded ? ["rewards"] : []),
+    ...(isRewarded && config[stage].eval_steps !== null ? ["eval"] : []),
+    ...(usesTeacher(config)[stage] ? ["teacher"] : []),
+  ];
+}
+const ALL_KEYS = [...SHARED_KEYS, "lora", ...TRAINING_STAGES, "eval", "rewards", "export", "teacher"];
+
 /** Settings of a stage that alter no result, in a run or in a sweep. */
 export const IDLE_KEYS = [
-  /^(sft|grpo)\.(logging_steps|save_steps|save_minutes|keep_activations)$/,
+  new RegExp(`^${ANY_TRAINING}\\.(logging_steps|save_steps|save_minutes|keep_activations)$`),
   /^(rewards\.\d+|grpo\.(advantage|loss))\.(timeout_seconds|concurrency|max_failures)$/,
   /^rewards\.\d+\.judge\.(key_env|concurrency|requests_per_minute|timeout_seconds|retries|cache)$/,
   /^teacher\.(key_env|concurrency|requests_per_minute|timeout_seconds|retries|cache)$/,
@@ -48,13 +67,16 @@ export const IDLE_KEYS = [
 /** Besides those: lengths, which are checked as step counts, and paths, whose content is checked. */
 const FREE_KEYS = [
   ...IDLE_KEYS,
-  /^(sft|grpo)\.(max_steps|num_epochs)$/,
+  new RegExp(`^${ANY_TRAINING}\\.(max_steps|num_epochs)$`),
   /^(model\.(base_model|adapter|chat_template)|(rewards\.\d+|grpo\.(advantage|loss)|environment|rollout)\.module)$/,
   /^data\.(train|test)\b/,
   /^teacher\.adapter$/,
 ];
+
 /** A training stage cannot come after these: their outcome would no longer follow from it. */
-const BUILT_ON: Partial<Record<Stage, Stage[]>> = { sft: ["eval-sft", "grpo", "export"], grpo: ["export"] };
+function builtOn(stage: Stage): Stage[] {
+  return isTrainingStage(stage) ? [`eval-${stage}`, ...stagesAfter(stage), "export"] : [];
+}
 
 function isDone({ results }: Past, stage: Stage): boolean {
   return stage !== "prepare" && stage in results.stages;
@@ -79,11 +101,14 @@ export function stageConflict(past: Past, stages: readonly Stage[], resume: bool
   }
   const unfinished = past.checkpointed.find((stage) => !isDone(past, stage) && !stages.includes(stage));
   if (unfinished) return `has not finished ${unfinished}, and goes on with --resume and that stage`;
-  if (stages.includes("eval-grpo") && !stages.includes("grpo") && !begun("grpo")) {
-    return "has no GRPO adapter for eval-grpo, so needs the grpo stage too";
-  }
-  const early = stages.find((stage) => !begun(stage) && BUILT_ON[stage]?.some(begun));
-  return early && `has run ${BUILT_ON[early]!.find(begun)} without ${early}, which must come first`;
+  // The first evaluation also tests the base, so it needs no adapter.
+  const untrained = TRAINING_STAGES.slice(1).find(
+    (stage) => stages.includes(`eval-${stage}`) && !stages.includes(stage) && !begun(stage),
+  );
+  if (untrained)
+    return `has no ${POLICY_NAMES[untrained]} adapter for eval-${untrained}, so needs the ${untrained} stage too`;
+  const early = stages.find((stage) => !begun(stage) && builtOn(stage).some(begun));
+  return early && `has run ${builtOn(early).find(begun)} without ${early}, which must come first`;
 }
 
 export function describeChange({ key, before, now }: Difference): string {
@@ -95,7 +120,7 @@ export function describeChange({ key, before, now }: Difference): string {
 export function settingsDifference(
   before: object,
   now: object,
-  keys: readonly string[] = [...SHARED_KEYS, ...Object.values(KEYS_OF).flat(), "teacher"],
+  keys: readonly string[] = ALL_KEYS,
 ): string | undefined {
   // A local teacher's name is a path too.
   const isPath = (key: string) => key === "teacher.model" && !(now as Config).teacher?.endpoint;
@@ -106,14 +131,8 @@ export function settingsDifference(
 }
 
 function keysInUse(past: Past): string[] {
-  const own = Object.entries(KEYS_OF).flatMap(([stage, keys]) => (isBegun(past, stage as Stage) ? keys : []));
-  const { sft, grpo } = past.config as Config;
-  const samples = isBegun(past, "sft") && sft.source !== "data";
-  if (samples) own.push("rewards");
-  if (TRAINING_STAGES.some((stage) => isBegun(past, stage) && usesTeacher({ sft, grpo })[stage])) own.push("teacher");
-  const validates = (samples && sft.eval_steps !== null) || (isBegun(past, "grpo") && grpo.eval_steps !== null);
-  if (validates || Object.keys({ ...past.results.validation, ...past.results.test }).length > 0)
-    own.push("eval", "rewards");
+  const own = STAGES.flatMap((stage) => (isBegun(past, stage) ? keysOf(stage, past.config as Config) : []));
+  if (Object.keys({ ...past.results.validation, ...past.results.test }).length > 0) own.push("eval", "rewards");
   return own.length > 0 ? [...SHARED_KEYS, ...own] : [];
 }
 
@@ -159,8 +178,8 @@ export function lengthen(past: Past, stage: TrainingStage, steps: number): strin
   if (steps < before) return `is to take ${before} steps of ${stage}, so cannot take only ${steps}`;
   if (steps === before || !results[stage]) return undefined;
   if (!past.checkpointed.includes(stage)) return `has no checkpoint of ${stage} left to train further from`;
-  if (stage === "sft" && isBegun(past, "grpo"))
-    return `has begun grpo from ${before} steps of sft, so cannot take ${steps}`;
+  const next = stagesAfter(stage).find((later) => isBegun(past, later));
+  if (next) return `has begun ${next} from ${before} steps of ${stage}, so cannot take ${steps}`;
   for (const later of [stage, `eval-${stage}`, "export"] as const) delete results.stages[later];
   delete results[stage];
   delete results.validation[stage];

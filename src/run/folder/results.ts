@@ -15,20 +15,18 @@ import { readJsonFile } from "../../support/files.js";
 import { RUN_FILES } from "../../support/run-layout.js";
 import { validated } from "../../support/validate.js";
 import type { SampleFate } from "../../train/self-samples.js";
+import {
+  POLICIES,
+  POLICY_NAMES,
+  type Policy,
+  STAGES,
+  type Stage,
+  TRAINING_STAGES,
+  type TrainingStage,
+} from "../../train/stages.js";
 
-export { formatScore };
-
-export const STAGES = ["prepare", "sft", "eval-sft", "grpo", "eval-grpo", "export"] as const;
-export type Stage = (typeof STAGES)[number];
-export const SFT_STAGES: readonly Stage[] = STAGES.filter((stage) => !stage.endsWith("grpo"));
-
-/** From earliest to latest. */
-export const POLICIES = ["base", "sft", "grpo"] as const;
-export type Policy = (typeof POLICIES)[number];
-export const TRAINING_STAGES = ["sft", "grpo"] as const;
-export type TrainingStage = (typeof TRAINING_STAGES)[number];
-
-export const POLICY_NAMES: Record<Policy, string> = { base: "base", sft: "SFT", grpo: "GRPO" };
+export type { Policy, Stage, TrainingStage };
+export { formatScore, POLICIES, POLICY_NAMES, STAGES, TRAINING_STAGES };
 
 export interface TrainingResult {
   steps: number;
@@ -37,7 +35,7 @@ export interface TrainingResult {
   adapter: string;
   /** Of that adapter's two files. Version 1 has none. */
   sha256?: string;
-  /** At each check: the loss in SFT on the data's solutions, and otherwise `eval.metric`. */
+  /** At each check: `eval.metric` in a stage that scores replies, and otherwise its loss. */
   validation: { step: number; value: number }[];
 }
 
@@ -71,7 +69,10 @@ export interface SamplingResult {
   sha256: string;
 }
 
-export interface Results {
+/** For a stage that may build on another: the policy that it started from, and its reference. Where this is absent, it was the latest. */
+type Starts = Partial<Record<`${TrainingStage}_start`, Policy>>;
+
+export interface Results extends Starts, Partial<Record<Exclude<TrainingStage, "sft">, TrainingResult>> {
   /** That of its config. `version-1.ts` has what differs. */
   format_version: 1 | 2;
   device: string;
@@ -87,12 +88,9 @@ export interface Results {
   sampling?: SamplingResult;
   /** Null if no problem had a worked solution. */
   sft?: TrainingResult | null;
-  /** The policy that GRPO started from, and its KL reference. Where this is absent, it was the latest. */
-  grpo_start?: Policy;
-  grpo?: TrainingResult;
   /** `eval.metric`, or what the data made its default. Version 1 has it in its config only. */
   metric?: Summary["metric"];
-  /** `eval.metric` on the validation problems. GRPO's start and the export are chosen by this alone. */
+  /** `eval.metric` on the validation problems. A stage's start and the export are chosen by this. */
   validation: Partial<Record<Policy, number>>;
   /** The same for each problem, where a lead had to be told from noise. Null marks one with no score. */
   validation_scores?: Partial<Record<Policy, (number | null)[]>>;

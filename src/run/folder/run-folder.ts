@@ -21,26 +21,19 @@ import { takeLock } from "../../support/lock.js";
 import { masked } from "../../support/masking.js";
 import { isUnused, LOCK } from "../../support/own-files.js";
 import { RUN_FILES, RUN_FOLDERS } from "../../support/run-layout.js";
+import { stagesWith } from "../../train/stages.js";
 import type { Config } from "../config/config.js";
 import { parseConfig } from "../config/file.js";
 import { storedForm } from "../config/stored.js";
 import { withSettings } from "../config/trees.js";
+import { certainTraining } from "../default-stages.js";
 import { isDiskFull, START_ANEW } from "../failures.js";
 import type { TrainingJob } from "../job.js";
 import { adapterChecksum, checkpointSteps } from "./checkpoints.js";
 import { contentConflict, hasBegun, lengthen, type Past, settingsConflict, stageConflict } from "./continuity.js";
 import { adapterDir, checkpointsDir } from "./kept-adapter.js";
 import type { Fingerprints } from "./results.js";
-import {
-  type Policy,
-  type Results,
-  readResults,
-  SFT_STAGES,
-  STAGES,
-  type Stage,
-  TRAINING_STAGES,
-  type TrainingStage,
-} from "./results.js";
+import { type Policy, type Results, readResults, type Stage, TRAINING_STAGES, type TrainingStage } from "./results.js";
 import { earlierDefaults, upToDate } from "./version-1.js";
 
 const OWN_FOLDERS = [...Object.values(RUN_FOLDERS), ...VARIANT_NAMES.map(folderOf)];
@@ -117,7 +110,8 @@ export class RunFolder {
     lost?: AbortSignal,
   ): Promise<RunFolder> {
     const past = await readPast(config.output_dir);
-    const stages = listed ?? (past.checkpointed.includes("grpo") || past.results.grpo ? STAGES : SFT_STAGES);
+    const begun = TRAINING_STAGES.filter((stage) => past.checkpointed.includes(stage) || past.results[stage]);
+    const stages = listed ?? stagesWith([...certainTraining(config), ...begun]);
     const folder = new RunFolder(config, stages, resume, past, lost);
     folder.#refuse(stageConflict(past, stages, resume) ?? settingsConflict(past, config));
     folder.#checkDestinations();
@@ -249,7 +243,8 @@ export class RunFolder {
       // A stage keeps its adapter after its last checkpoint, so with one there the folder is the run's own.
       if (!this.past.checkpointed.includes(stage) && !this.results[stage])
         requireEmpty(dir, stage, `${stage}.output_dir`);
-      const others = [this.adapterDir(stage === "sft" ? "grpo" : "sft"), ...OWN_FOLDERS.map((name) => this.path(name))];
+      const adapters = TRAINING_STAGES.filter((other) => other !== stage).map((other) => this.adapterDir(other));
+      const others = [...adapters, ...OWN_FOLDERS.map((name) => this.path(name))];
       const clash =
         this.config[stage].output_dir && others.find((other) => isInside(other, dir) || isInside(dir, other));
       if (clash) throw new InputError(`${stage}.output_dir overlaps ${clash}. Give it a folder of its own.`);

@@ -22,7 +22,7 @@ import { type Config, configSchema, type EvalConfig } from "../config/config.js"
 import { parseConfig, type Tree } from "../config/file.js";
 import { withoutKeys } from "../config/keys.js";
 import { settingAt, withSettings } from "../config/trees.js";
-import { type Results, readResults } from "./results.js";
+import { type Results, readResults, type TrainingStage } from "./results.js";
 import { asVersion1, fromFirstCall } from "./version-1-problems.js";
 
 const MATHS_PROMPT = 'Solve the problem step by step. End with "Final Answer: N".';
@@ -89,9 +89,9 @@ export function testProblems({ format_version, eval: { max_samples } }: EvalConf
   return format_version === 1 ? test.slice(0, max_samples ?? undefined) : test;
 }
 
-/** Whether GRPO compares SFT with the base before it builds on it. Version 1 never did. */
-export function validatesStart({ format_version, grpo }: Config): boolean {
-  return format_version !== 1 && grpo.eval_steps !== null;
+/** Whether a stage compares the policies so far before it builds on one. Version 1 never did. */
+export function validatesStart(config: Config, stage: TrainingStage): boolean {
+  return config.format_version !== 1 && config[stage].eval_steps !== null;
 }
 
 /** The first problem of each prompt, by that prompt's text in any letter case and spacing. */

@@ -144,7 +144,7 @@ export class Monitor {
   validated(stage: TrainingStage, name: string, checks: TrainingResult["validation"]): void {
     const { step, value } = checks.at(-1)!;
     this.#plot(stage, step, { [`validation_${name}`]: value });
-    if (name === "loss") this.#note(validationFindings(checks));
+    if (name === "loss") this.#note(validationFindings(checks, stage));
     this.#pacer.changed();
   }
 
@@ -159,7 +159,7 @@ export class Monitor {
     // The threshold is for a model that GRPO will start from.
     const endsWithSft = job.stages.includes("export") && !job.stages.includes("grpo") && !results.grpo;
     this.#note(
-      testFindings(results.test, job.config.eval, results.grpo_start).filter(
+      testFindings(results.test, job.config.eval, results).filter(
         ({ check }) => !endsWithSft || check !== "below_threshold",
       ),
     );

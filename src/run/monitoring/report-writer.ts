@@ -11,9 +11,11 @@ import { InputError, messageOf } from "../../support/errors.js";
 import { jsonText, writeFileAtomic } from "../../support/files.js";
 import { requireOwn } from "../../support/own-files.js";
 import { RUN_FILES } from "../../support/run-layout.js";
+import { type Stage, stagesWith, TRAINING, TRAINING_STAGES } from "../../train/stages.js";
 import type { AnalyzedEvaluation, AnalyzeOptions } from "../commands/analyze.js";
 import type { Config } from "../config/config.js";
 import { sharedConfig } from "../config/stored.js";
+import { certainTraining, usualTraining } from "../default-stages.js";
 import {
   describePolicy,
   describeValidation,
@@ -21,8 +23,6 @@ import {
   POLICY_NAMES,
   type Policy,
   type Results,
-  SFT_STAGES,
-  STAGES,
 } from "../folder/results.js";
 import { readStoredConfig } from "../folder/stored-run.js";
 
@@ -39,7 +39,7 @@ type Training = ReportData["training"][number];
 
 /** The charts of each stage that has begun, the later stage first. */
 async function trainingOf(dir: string, results: Results, config: Config): Promise<Training[]> {
-  const stages = (["grpo", "sft"] as const).map((stage) => ({ stage, curves: new StageCurves(stage), lastStep: 0 }));
+  const stages = TRAINING_STAGES.toReversed().map((stage) => ({ stage, curves: new StageCurves(stage), lastStep: 0 }));
   for await (const line of readLog<StepLine>(join(dir, RUN_FILES.metrics))) {
     const seen = stages.find(({ stage }) => stage === line.stage);
     seen?.curves.add(line);
@@ -53,15 +53,15 @@ async function trainingOf(dir: string, results: Results, config: Config): Promis
       const progress = finished
         ? `${finished.steps} steps, of which step ${finished.chosen_step} was kept`
         : `${lastStep} of ${results.planned_steps?.[stage] ?? "its"} steps`;
-      const { grpo_start } = results;
-      const start = stage === "grpo" && grpo_start ? `; started from the ${POLICY_NAMES[grpo_start]} model` : "";
+      const from = results[`${stage}_start`];
+      const start = from ? `; started from the ${POLICY_NAMES[from]} model` : "";
       const noKl = stage === "grpo" && config.grpo.kl_coef === 0 ? "; no KL is measured, as grpo.kl_coef is 0" : "";
       return {
         stage,
         note: progress + start + noKl,
         lastStep,
         curves: curves.curves({
-          name: stage === "sft" && config.sft.source === "data" ? "loss" : metricOf(results, config),
+          name: TRAINING[stage].isRewarded(config) ? metricOf(results, config) : "loss",
           checks,
         }),
       };
@@ -80,22 +80,31 @@ function warningsOf({ warnings, health: findings = [] }: Results, { failure }: R
   ];
 }
 
+/** The stages that a run has, or would have by default. */
+function pipelineOf({ stages, unfinished }: Results, config: Config): Stage[] {
+  const begun = TRAINING_STAGES.filter((stage) => stages[stage] || unfinished?.stage === stage);
+  return stagesWith([...usualTraining(config), ...begun]);
+}
+
 function statusOf(
-  { unfinished, stages }: Results,
+  results: Results,
+  config: Config,
   training: readonly Training[],
   isLive: boolean,
 ): ReportData["status"] {
+  const { unfinished, stages } = results;
   const step = training.find(({ stage }) => stage === unfinished?.stage)?.lastStep;
   const place = unfinished ? `: ${unfinished.stage}${step ? `, step ${step}` : ""}` : "";
   if (isLive || unfinished) return { text: `${isLive ? "Running" : "Unfinished"}${place}`, tone: "warn" };
   const done = Object.keys(stages).length;
-  const isFinished =
-    done === STAGES.length || (done === SFT_STAGES.length && SFT_STAGES.every((stage) => stages[stage]));
-  return { text: isFinished ? "Finished" : `${done} of ${STAGES.length} stages run`, tone: "good" };
+  const [all, least] = [pipelineOf(results, config), stagesWith(certainTraining(config))];
+  const isFinished = [all, least].some((list) => done === list.length && list.every((stage) => stages[stage]));
+  return { text: isFinished ? "Finished" : `${done} of ${all.length} stages run`, tone: "good" };
 }
 
-function stagesOf({ stages, unfinished }: Results): ReportData["stages"] {
-  return STAGES.map((name) => {
+function stagesOf(results: Results, config: Config): ReportData["stages"] {
+  const { stages, unfinished } = results;
+  return pipelineOf(results, config).map((name) => {
     if (stages[name]) return { name, state: "done", seconds: stages[name].seconds };
     return { name, state: unfinished?.stage === name ? "begun" : "not run" };
   });
@@ -176,8 +185,8 @@ export class ReportWriter {
       device: results.device,
       writtenAt: new Date().toISOString(),
       isLive,
-      status: statusOf(results, training, isLive),
-      stages: stagesOf(results),
+      status: statusOf(results, config, training, isLive),
+      stages: stagesOf(results, config),
       outcome: exported && (validation ? `${exported} ${validation}.` : exported),
       warnings: warningsOf(results, review),
       tests: review.tests,

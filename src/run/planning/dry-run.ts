@@ -46,7 +46,7 @@ export interface DryRun {
   /** What the first problems' reference solutions, or else their bare answers, earn in training. */
   referenceRewards: ({ id: string } & Omit<Score, "grade">)[];
   trainableParameters: number;
-  steps: { sft: number; grpo: number };
+  steps: TrainingJob["steps"];
   /** The name of the teacher, if the config learns from one. */
   teacher?: string;
   memory: JobPlan;

@@ -7,7 +7,7 @@ import { evaluatedProblems } from "../../eval/evaluate.js";
 import { sum } from "../../support/numbers.js";
 import { batchAt } from "../../train/schedule.js";
 import { examplesOf } from "../../train/sft.js";
-import type { Stage, TrainingStage } from "../folder/results.js";
+import { TRAINING, TRAINING_STAGES, type TrainingStage } from "../../train/stages.js";
 import { validatesStart } from "../folder/version-1.js";
 import type { TrainingJob } from "../job.js";
 import type { JobPlan } from "./memory.js";
@@ -21,15 +21,18 @@ export function peakBytes(job: TrainingJob, plan: JobPlan, { kind, isHostMemory 
   return held + Math.max(own + (grpo?.bytes.total ?? 0), sft?.bytes.total ?? 0);
 }
 
+const trainedIn = (steps: TrainingJob["steps"]) => TRAINING_STAGES.filter((stage) => steps[stage] > 0);
+
 /** The plan, and the copies of the adapter that pass through the host. */
 function hostBytes({ files, lora, steps, config }: TrainingJob, { bytes }: JobPlan): number {
   const copy = 4 * trainableParameters(files.architecture, lora);
   const workspace = Math.max(bytes.cache, bytes.activations);
   const resting = bytes.total - workspace;
-  if (steps.sft + steps.grpo === 0) return resting + workspace;
-  // The plan has room for a reference, which only GRPO after SFT needs. The host then keeps that one too.
-  const reference = steps.sft > 0 && steps.grpo > 0 ? copy : -copy;
-  const best = config.sft.eval_steps === null && config.grpo.eval_steps === null ? 0 : copy;
+  const trained = trainedIn(steps);
+  if (trained.length === 0) return resting + workspace;
+  // The plan has room for a reference, which only a stage after another needs. The host then keeps that one too.
+  const reference = trained.length > 1 ? copy : -copy;
+  const best = trained.every((stage) => config[stage].eval_steps === null) ? 0 : copy;
   // A checkpoint reads three copies, after the workspace has been given back.
   return resting + reference + best + Math.max(workspace, 3 * copy);
 }
@@ -89,7 +92,6 @@ class Timing {
   async sft(): Promise<number> {
     const { job, probe } = this;
     const { config, sampled, sft, steps } = job;
-    if (steps.sft === 0) return 0;
     const { batch_size, max_length, self } = config.sft;
     if (sampled.length > 0) {
       const batch = this.replies(sampled, batch_size, 1, self.max_new_tokens).map(({ prompt, completion }) => {
@@ -110,7 +112,6 @@ class Timing {
 
   async grpo(): Promise<number> {
     const { job, probe } = this;
-    if (job.steps.grpo === 0) return 0;
     const { batch_size, num_generations, max_new_tokens, kl_coef, updates_per_batch } = job.config.grpo;
     const sizes = [
       job.data.train,
@@ -128,19 +129,22 @@ class Timing {
 
   /** Tests, and the validations that sample. */
   async evaluation(): Promise<number> {
-    const { config, data, stages, steps, sampled } = this.job;
-    const has = (stage: Stage) => Number(stages.includes(stage));
-    const tests = has("eval-sft") * (steps.sft > 0 ? 2 : 1) + has("eval-grpo") || has("export");
-    const checks = { sft: sampled.length > 0 ? this.checks("sft") : 0, grpo: this.checks("grpo") };
-    // Before it exports or starts GRPO from SFT, a run validates the base, and each policy that it has not validated yet.
-    const trained = (["sft", "grpo"] as const).filter((stage) => steps[stage] > 0);
-    const last = trained.length > 0 ? 1 + trained.filter((stage) => checks[stage] === 0).length : 0;
-    const chooses = stages.includes("export") || (trained.length === 2 && validatesStart(config));
+    const { config, data, stages, steps } = this.job;
+    const trained = trainedIn(steps);
+    const tested = TRAINING_STAGES.filter((stage) => stages.includes(`eval-${stage}`));
+    // All but GRPO's evaluation also test the policy before.
+    const before = Number(tested.some((stage) => stage !== "grpo"));
+    const tests =
+      before + tested.filter((stage) => stage !== "sft" || steps.sft > 0).length || Number(stages.includes("export"));
+    const checks = trained.map((stage) => (TRAINING[stage].isRewarded(config) ? this.checks(stage) : 0));
+    // Before it exports or builds on a policy, a run validates the base, and each policy that it has not validated yet.
+    const last = trained.length > 0 ? 1 + checks.filter((count) => count === 0).length : 0;
+    const chooses = stages.includes("export") || trained.slice(1).some((stage) => validatesStart(config, stage));
     const times = async (count: number, problems: readonly Problem[], each: number) =>
       count && count * (await this.sampling(problems, problems.length, each, config.eval.max_new_tokens));
     return (
       (await times(tests, evaluatedProblems(data.test, config.eval), config.eval.k)) +
-      (await times(checks.sft + checks.grpo + Number(chooses) * last, data.validation, 1))
+      (await times(sum(checks) + Number(chooses) * last, data.validation, 1))
     );
   }
 }
@@ -148,11 +152,8 @@ class Timing {
 /** Scales what `probe` measures up to the whole job. */
 export async function secondsOfJob(job: TrainingJob, probe: Probe, plan: JobPlan): Promise<TimeEstimate> {
   const timing = new Timing(job, probe, plan);
-  const parts = {
-    loading: probe.loading,
-    sft: await timing.sft(),
-    grpo: await timing.grpo(),
-    evaluation: await timing.evaluation(),
-  };
+  const training = {} as Record<TrainingStage, number>;
+  for (const stage of TRAINING_STAGES) training[stage] = job.steps[stage] && (await timing[stage]());
+  const parts = { loading: probe.loading, ...training, evaluation: await timing.evaluation() };
   return { ...parts, total: sum(Object.values(parts)) };
 }

@@ -21,7 +21,7 @@ export interface PlannedJob {
 
 export interface JobPlan extends MemoryPlan {
   /** The teacher's own plan for each stage that loads it. In SFT it has gone before the model is loaded. */
-  teacher: { sft?: MemoryPlan; grpo?: MemoryPlan };
+  teacher: Partial<Record<TrainingStage, MemoryPlan>>;
 }
 
 function planTeacher({ config, teacher, workload }: PlannedJob, size: Size, info: DeviceInfo): MemoryPlan {

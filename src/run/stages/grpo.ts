@@ -4,9 +4,9 @@ import type { GrpoBatch, GrpoMetrics } from "../../train/grpo-metrics.js";
 import { Records } from "../../train/prompt-choice.js";
 import { TrainingLog } from "../monitoring/training-log.js";
 import type { Run } from "../run.js";
-import { startOfGrpo } from "./grpo-start.js";
 import { chosenValue, metricValidator } from "./policy-scores.js";
 import { samplingOutcomes } from "./self-sampling.js";
+import { startOf } from "./start.js";
 
 const LOGGED_GROUPS = 2;
 
@@ -88,7 +88,7 @@ export async function grpoStage(run: Run): Promise<void> {
   const { compute, results } = run;
   const { config, data, task, scorer, own } = run.job;
   const { grpo: settings, seed } = config;
-  const start = await run.weightsOf(await startOfGrpo(run));
+  const start = await run.weightsOf(await startOf(run, "grpo"));
   const { trainer, resumed } = await run.trainerFor("grpo", start);
   const frozen = resumed ? resumed.reference : start;
   const reference = frozen && settings.kl_coef > 0 ? await compute.adapter(frozen) : undefined;

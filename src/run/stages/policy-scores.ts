@@ -9,6 +9,7 @@ import { writeEvaluation } from "../../eval/write.js";
 import { InputError } from "../../support/errors.js";
 import { problemProgress } from "../../support/observer.js";
 import { hasFault, type Sample } from "../../tasks/sample.js";
+import { isTrainingStage } from "../../train/stages.js";
 import type { Config } from "../config/config.js";
 import { storedForm } from "../config/stored.js";
 import { formatScore, POLICY_NAMES, type Policy, type TrainingResult, trainedPolicies } from "../folder/results.js";
@@ -96,11 +97,10 @@ function journalOf({ job, folder, compute, results }: Run, policy: Policy) {
     memory_budget,
     output_dir,
     monitoring,
-    sft,
-    grpo,
     export: _,
-    ...settings
+    ...all
   } = storedForm(job.config) as Config;
+  const settings = Object.fromEntries(Object.entries(all).filter(([key]) => !isTrainingStage(key)));
   const conditions = [settings, results.fingerprints, policy === "base" || results[policy]];
   // On a GPU a reply depends on its batch, so only starting again gives the same bytes.
   const goesOn = folder.resume && compute.engine.model.device.info.isBatchInvariant;

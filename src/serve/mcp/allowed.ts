@@ -2,12 +2,14 @@
  * The settings that a caller may use. This is an allow-list: a key that is not on it must keep its default, wherever
  * the config came from. A test fails until each key of the config's schema is in `ALLOWED` or `REFUSED`.
  */
+
 import { existsSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
 import { VARIANT_NAMES } from "../../export/formats.js";
 import { parseEvalConfig } from "../../run/config/file.js";
 import { InputError } from "../../support/errors.js";
 import { TASK_REWARDS, TASK_SECTIONS, TASKS } from "../../tasks/table.js";
+import { TRAINING_STAGES } from "../../train/stages.js";
 import { checkPath, checkTree } from "./folder.js";
 
 /**
@@ -25,10 +27,12 @@ const TASK_KEYS = Object.entries(TASK_SECTIONS).flatMap(([name, section]) =>
   Object.keys(section.parse(undefined)).map((key) => `${name}.${key}`),
 );
 
+const LOOPS = TRAINING_STAGES.map((stage) => `${stage}.`);
+
 /** `*` stands for a list's index. */
 export const ALLOWED: Readonly<Record<string, Kind>> = {
   ...keys("folder", ["model."], "base_model adapter chat_template"),
-  ...keys("folder", ["", "sft.", "grpo."], "output_dir"),
+  ...keys("folder", ["", ...LOOPS], "output_dir"),
   ...keys("plain", [""], "format_version task seed device precision threads memory_budget"),
   ...keys("text", [""], "$schema"),
   ...keys("data", ["data."], "train test"),
@@ -43,9 +47,9 @@ export const ALLOWED: Readonly<Record<string, Kind>> = {
   ...keys("plain", ["episode."], "timeout_seconds concurrency processes max_faults max_tool_errors"),
   ...keys("plain", ["lora."], "rank alpha target_modules"),
   ...keys("text", ["lora."], "target_modules.*"),
-  ...keys("plain", ["sft.", "grpo."], "num_epochs max_steps batch_size learning_rate lr_schedule warmup_ratio"),
-  ...keys("plain", ["sft.", "grpo."], "lr_base_batch_size"),
-  ...keys("plain", ["sft.", "grpo."], "weight_decay max_grad_norm logging_steps eval_steps save_steps save_minutes"),
+  ...keys("plain", LOOPS, "num_epochs max_steps batch_size learning_rate lr_schedule warmup_ratio"),
+  ...keys("plain", LOOPS, "lr_base_batch_size"),
+  ...keys("plain", LOOPS, "weight_decay max_grad_norm logging_steps eval_steps save_steps save_minutes"),
   ...keys("plain", ["sft."], "source train_on max_samples max_length"),
   ...keys("plain", ["sft.self.", "grpo."], "num_generations temperature max_new_tokens"),
   ...keys("plain", ["sft.self."], "keep_per_problem drop_guesses min_reward"),
