@@ -9,6 +9,7 @@ import { InputError } from "../support/errors.js";
 import { mask } from "../support/masking.js";
 import type { Method, RequestOf } from "../support/modules/service.js";
 import type { StreamKey } from "../support/random.js";
+import { option } from "../support/wording.js";
 import { playEpisode, type Sampling, type Surroundings } from "./episode.js";
 import { isFault } from "./fault.js";
 import { inlineModule, startModule, type UserModule } from "./module.js";
@@ -92,7 +93,7 @@ export class Agent {
       if (!described) continue;
       throw new InputError(
         `${problem.origin}: its tool ${JSON.stringify(described.spec.name)} is only described, so cannot be called. ` +
-          'Add it to "tools" or "mcpServers", or train on the conversations alone, with --stages prepare,sft.',
+          `Add it to "tools" or "mcpServers", or train on the conversations alone, with ${option("stages", ["prepare", "sft"])}.`,
       );
     }
   }

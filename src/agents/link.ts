@@ -6,6 +6,7 @@ import type { Copy } from "../support/modules/copy.js";
 import type { Service } from "../support/modules/service.js";
 import { RecentCalls } from "../support/recent.js";
 import { untilAborted } from "../support/timeout.js";
+import { resumeOption } from "../support/wording.js";
 import { BrokenCall, Fault, isFault } from "./fault.js";
 import type { EpisodeSettings } from "./settings.js";
 
@@ -166,7 +167,7 @@ export class Link<P extends Peer> {
     if (faults > this.options.max_faults) {
       this.#stopped ??= new Error(
         `${this.name} had faults in ${faults} of the last ${calls} calls of ${what}; the last time, it ${failure}. ` +
-          "Fix it, or raise episode.timeout_seconds or episode.max_faults, and go on with --resume.",
+          `Fix it, or raise episode.timeout_seconds or episode.max_faults, and go on with ${resumeOption()}.`,
       );
     }
     this.#throwIfStopped();

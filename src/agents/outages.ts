@@ -1,5 +1,6 @@
 /** Notices a tool whose back end is down. One of its errors looks like the policy's doing, but not all of them in a row. */
 import { briefly } from "../support/errors.js";
+import { resumeOption } from "../support/wording.js";
 import type { ToolResult } from "./tools/tool.js";
 
 export class Outages {
@@ -18,7 +19,7 @@ export class Outages {
     throw new Error(
       `The tool ${tool} gave nothing but errors in ${episodes.size} episodes in a row; the last was: ` +
         `${briefly(result.text)}. Mend what it depends on, or raise episode.max_tool_errors if the errors are the ` +
-        "model's, and go on with --resume.",
+        `model's, and go on with ${resumeOption()}.`,
     );
   }
 }

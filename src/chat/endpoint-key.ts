@@ -3,6 +3,7 @@ import { InputError } from "../support/errors.js";
 import { masked } from "../support/masking.js";
 import { isLoopback } from "../support/proxy.js";
 import { secret } from "../support/secrets.js";
+import { option } from "../support/wording.js";
 
 const USUAL_KEY = "OPENAI_API_KEY";
 /** A shorter key is a stand-in such as "EMPTY", which a reply may well hold as a word. */
@@ -49,7 +50,7 @@ export function checkKeyHosts(models: readonly (object | null | undefined)[]): v
     if (!other || !endpointKey(name)) continue;
     throw new InputError(
       `The key in ${name} would go to both ${host} and ${other.hosts[0]}. Name another variable for one of them ` +
-        "with key_env (--key-env), or send it no key with null (--key-env none).",
+        `with ${option("key_env")}, or send it no key with ${option("key_env", null)}.`,
     );
   }
 }

@@ -5,12 +5,14 @@
 import { CommanderError } from "commander";
 import { messageOf } from "../support/errors.js";
 import { mask } from "../support/masking.js";
+import { writeMessagesFor } from "../support/wording.js";
 import { Display } from "./display.js";
 import { programFor } from "./program.js";
 import { exitCodeOf, handleSignals } from "./signals.js";
 
 const display = new Display(process.stderr);
 
+writeMessagesFor("command line");
 handleSignals(display);
 // A reader such as `head` may close the pipe early.
 process.stdout.on("error", (error: NodeJS.ErrnoException) => process.exit(error.code === "EPIPE" ? 141 : 1));

@@ -2,6 +2,7 @@ import { Console } from "node:console";
 import type { Command } from "commander";
 import { deviceSettings } from "../engine/device/open.js";
 import { InputError, messageOf } from "../support/errors.js";
+import { writeMessagesFor } from "../support/wording.js";
 import type { Display } from "./display.js";
 import { DEVICE_HINTS, deviceOf, withJsonOption, withOptions } from "./options.js";
 import { runControls } from "./signals.js";
@@ -18,6 +19,8 @@ export function addMcp(program: Command, display: Display): void {
     } catch (error) {
       throw new InputError(`Cannot serve ${dir} (${messageOf(error)}). Give a folder.`);
     }
+    // The tools' arguments have the names of the library's options.
+    writeMessagesFor("code");
     // Standard output is the protocol's, whatever a dependency prints.
     globalThis.console = new Console(process.stderr);
     // A client that dies closes the log's pipe while the run is still saving.

@@ -3,7 +3,7 @@ import { type Command, InvalidArgumentError, Option } from "commander";
 import { z } from "zod";
 import { type DeviceSettings, deviceSettings } from "../engine/device/open.js";
 import { defined } from "../support/defined.js";
-import type { FlagHint, FlagHints } from "../support/flags.js";
+import { type FlagHint, type FlagHints, flagName } from "../support/flags.js";
 import { masked } from "../support/masking.js";
 import { printable } from "./display.js";
 
@@ -46,7 +46,7 @@ function optionOf(key: string, schema: z.ZodType, hint: FlagHint = {}): Option {
   const isList = item !== type;
   // A list of texts is repeated, since a run of them would swallow the command's arguments.
   const isVariadic = hint.isVariadic ?? (isList && (item instanceof z.ZodEnum || item instanceof z.ZodNumber));
-  const { name = key.replace(/_|(?=[A-Z])/g, "-").toLowerCase(), preset, conflicts = [] } = hint;
+  const { name = flagName(key), preset, conflicts = [] } = hint;
   const value = (hint.value ?? (item instanceof z.ZodNumber ? "n" : name)) + (isVariadic ? "..." : "");
   const isOn = type instanceof z.ZodBoolean && schema.safeParse(undefined).data === true;
   const argument = type instanceof z.ZodBoolean ? "" : preset ? ` [${value}]` : ` <${value}>`;

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { readJsonLines } from "../data/json-lines.js";
 import { InputError } from "../support/errors.js";
+import { command, option } from "../support/wording.js";
 import { type Sample, storedEpisode } from "../tasks/sample.js";
 
 /** What analysis reads of a sample. */
@@ -21,7 +22,7 @@ const storedSample = z.object({
 
 /** The samples in a `samples.jsonl`: at least one. */
 export async function readSamples(path: string): Promise<Sample[]> {
-  const advice = "Give what rl-train eval wrote. Completions made elsewhere go through eval --predictions first.";
+  const advice = `Give what ${command("eval", "evaluate")} wrote. It takes completions made elsewhere as ${option("predictions")}.`;
   const rows = await readJsonLines(path);
   if (rows.length === 0) throw new InputError(`${path} has no samples. ${advice}`);
   return rows.map(({ row, origin }) => {

@@ -28,7 +28,7 @@ export const evalSettings = z
       .readonly()
       .nullable()
       .default(null)
-      .describe("The data columns that are saved with each sample, for `--by`. null is all the short columns."),
+      .describe("The data columns that are saved with each sample, to group by. null is all the short columns."),
     sft_accuracy_threshold: z.number().default(0.4).describe("The run warns if the SFT model scores below this."),
   })
   .prefault({})

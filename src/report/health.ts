@@ -8,6 +8,7 @@ import type { EvalSettings } from "../eval/settings.js";
 import type { Summary } from "../eval/summary.js";
 import { known, mean, sum } from "../support/numbers.js";
 import { wilsonInterval } from "../support/statistics.js";
+import { option } from "../support/wording.js";
 import { type GrpoMetrics, tiedAdvice } from "../train/grpo-metrics.js";
 import type { GrpoSettings } from "../train/grpo-settings.js";
 import type { LoopSettings, StepMetrics } from "../train/schedule.js";
@@ -342,7 +343,7 @@ export function comparisonFindings(
   const first = source !== "data" ? "Lower sft.num_epochs or" : 'Set sft.source to "self", lower';
   const message =
     `SFT made the model worse: its test ${metric} fell from ${formatScore(metric, a)} to ${formatScore(metric, b)}, ` +
-    `which is more than noise. ${first} sft.learning_rate, or leave sft out of --stages.`;
+    `which is more than noise. ${first} sft.learning_rate, or leave sft out of ${option("stages")}.`;
   return [{ check: "worse_than_base", stage: "sft", step: null, message }];
 }
 

@@ -4,6 +4,7 @@ import { namesTools } from "../agents/settings.js";
 import { type Problem, turnsOf } from "../data/problem.js";
 import { hasThought } from "../engine/text/sequences.js";
 import type { Summary } from "../eval/summary.js";
+import { option } from "../support/wording.js";
 import type { PreparedData } from "../tasks/prepare.js";
 import { type Stage, stagesWith, TRAINING_STAGES, type TrainingStage } from "../train/stages.js";
 import { type Config, configSchema, type EvalConfig } from "./config/config.js";
@@ -46,7 +47,7 @@ export function defaultStages(config: Config, data: PreparedData): readonly Stag
   if (2 * train.filter(isLogged).length <= train.length) return usual;
   data.report.notes.push(
     "The rows are logged replies and the config names no reward, so the run leaves GRPO out. Add a reward, or list " +
-      "the stages with --stages, to have it.",
+      `the stages with ${option("stages")}, to have it.`,
   );
   return stagesWith(certainTraining(config));
 }

@@ -7,6 +7,7 @@ import type { Message } from "../engine/text/message.js";
 import { hasThought } from "../engine/text/sequences.js";
 import { splitThinking } from "../engine/text/thinking.js";
 import { InputError } from "../support/errors.js";
+import { option } from "../support/wording.js";
 import { Lessons } from "../tasks/lessons.js";
 import type { PreparedData } from "../tasks/prepare.js";
 import type { Prompts } from "../tasks/prompts.js";
@@ -65,7 +66,7 @@ function notesOn(rows: readonly Problem[], config: Config, data: PreparedData, l
   if (task.agent && rows.length > 0 && rows.every((row) => !row.turns && turnsIn(row).length === 1)) {
     notes.push(
       "Every SFT example answers in one turn, which teaches the model to do without its tools. Add conversations " +
-        'that use them, set sft.source to "self", or leave SFT out with --stages.',
+        `that use them, set sft.source to "self", or leave SFT out with ${option("stages")}.`,
     );
   }
   const thinker =

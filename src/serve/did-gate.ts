@@ -18,6 +18,7 @@ import { parseWith, readJsonWith } from "../engine/model/files/json.js";
 import { InputError } from "../support/errors.js";
 import { httpFetch } from "../support/http.js";
 import type { Observer } from "../support/observer.js";
+import { option } from "../support/wording.js";
 import type { Settings } from "./settings.js";
 
 type Keys = ReadonlyMap<string, KeyObject>;
@@ -136,7 +137,10 @@ export class DidGate {
     const caller = this.callers.get(did);
     if (!caller) throw new Refusal(403, "forbidden_did", "This DID is not on the server's allow-list.");
     if (!this.hasFixedOrigin && !isAddressedHere(c))
-      throw refuse("invalid_request", "The request was signed for another address. Behind a proxy, set --public-url.");
+      throw refuse(
+        "invalid_request",
+        `The request was signed for another address. Behind a proxy, set ${option("public_url")}.`,
+      );
     const keys = await this.#keysOf(did, caller);
     if (!keys) throw refuse("invalid_did", "The DID's document could not be fetched.");
     const key = keys.get(keyid);

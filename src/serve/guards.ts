@@ -6,6 +6,7 @@ import type { MiddlewareHandler } from "hono";
 import { cors } from "hono/cors";
 import { Refusal } from "../chat/answering/refusal.js";
 import { type Env, type Exchange, keyOf, readBody, wrongKey } from "../chat/openai/server/exchange.js";
+import { either } from "../support/wording.js";
 import type { DidGate } from "./did-gate.js";
 import type { Settings } from "./settings.js";
 
@@ -34,12 +35,16 @@ export function checkAddresses(settings: Settings): MiddlewareHandler<Env> {
   const known = new Set(names.map((name) => name.toLowerCase()));
   const allowPage = cors({ origin: allow_origins, exposeHeaders: ["Retry-After"] });
   return (c, next) => {
-    const reached = reachedAt(c, known, "Start it with --allow-host.");
+    const reached = reachedAt(c, known, `Start it with ${either("the option allow_hosts", "--allow-host")}.`);
     c.set("origin", public_url ?? reached);
     const page = c.req.header("origin");
     if (page === undefined) return next();
     if (allow_origins.includes(page)) return allowPage(c, next);
-    throw new Refusal(403, "origin_not_allowed", "This Origin may not call the server. Start it with --allow-origin.");
+    throw new Refusal(
+      403,
+      "origin_not_allowed",
+      `This Origin may not call the server. Start it with ${either("the option allow_origins", "--allow-origin")}.`,
+    );
   };
 }
 

@@ -12,6 +12,7 @@ import type { Sampled } from "../engine/sampling/sampler.js";
 import type { ChatFormat, Message, PromptOptions } from "../engine/text/chat-format.js";
 import { messageOf } from "../support/errors.js";
 import type { Observer } from "../support/observer.js";
+import { option } from "../support/wording.js";
 
 export interface Served extends TokenSource {
   name: string;
@@ -52,7 +53,7 @@ export class Service implements Answerer {
 
   requireModel(name: string | undefined): void {
     if (name === undefined || name === this.model.name || this.model.aliases.includes(name)) return;
-    const message = `There is no model ${JSON.stringify(name.slice(0, 200))}. Use ${JSON.stringify(this.model.name)}, or start the server with that --name.`;
+    const message = `There is no model ${JSON.stringify(name.slice(0, 200))}. Use ${JSON.stringify(this.model.name)}, or start the server with that name as ${option("name")}.`;
     throw new Refusal(404, "model_not_found", message, { param: "model" });
   }
 

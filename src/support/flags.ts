@@ -17,3 +17,8 @@ export interface FlagHint {
 }
 
 export type FlagHints<Shape> = { [Key in keyof Shape]?: FlagHint };
+
+/** `max_new_tokens` and `maxNewTokens` are both `max-new-tokens`. */
+export function flagName(key: string): string {
+  return key.replace(/_|(?=[A-Z])/g, "-").toLowerCase();
+}

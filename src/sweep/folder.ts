@@ -15,13 +15,14 @@ import { errorCode, jsonText, readJsonFile, writeFileAtomic } from "../support/f
 import { type Lock, takeLock } from "../support/lock.js";
 import { masked } from "../support/masking.js";
 import { isUnused, LOCK } from "../support/own-files.js";
+import { resumeOption, setting } from "../support/wording.js";
 import { FREE_KEYS } from "./fairness.js";
 import type { Inputs } from "./inputs.js";
 import type { Plan } from "./plan.js";
 import type { TrialRecord } from "./records.js";
 import { readState, STATE, type SweepState } from "./state.js";
 
-const ELSEWHERE = "For a new sweep, use --set output_dir=DIR";
+const elsewhere = () => `For a new sweep, use ${setting("output_dir", "DIR")}`;
 /** Files may move, as their content is compared. */
 const PATH_KEYS = /^(model\.(base_model|adapter|chat_template)|.*\.module|tools\.\d+|mcpServers|a2aAgents)(\.|$)/;
 
@@ -70,15 +71,15 @@ export class SweepFolder {
   async check(inputs: Inputs, resume: boolean): Promise<void> {
     const { dir } = this.plan;
     if (existsSync(dir) && !statSync(dir).isDirectory())
-      throw new InputError(`Cannot use ${dir} as a folder, as it is a file. ${ELSEWHERE}.`);
+      throw new InputError(`Cannot use ${dir} as a folder, as it is a file. ${elsewhere()}.`);
     // The state is the first file to be written, so a sweep that another process is starting passes.
     if (isUnused(dir)) return;
     const before = await readState(dir);
-    if (!before) throw new InputError(`${dir} holds files that are not a sweep of this rl-train. ${ELSEWHERE}.`);
+    if (!before) throw new InputError(`${dir} holds files that are not a sweep of this rl-train. ${elsewhere()}.`);
     const conflict = conflictOf(before, stateOf(this.plan, inputs));
-    if (conflict) throw new InputError(`The sweep in ${dir} ${conflict}. Undo that. ${ELSEWHERE}.`);
+    if (conflict) throw new InputError(`The sweep in ${dir} ${conflict}. Undo that. ${elsewhere()}.`);
     if (!resume && (await this.records()).length > 0)
-      throw new InputError(`The sweep in ${dir} has begun, and goes on with --resume. ${ELSEWHERE}.`);
+      throw new InputError(`The sweep in ${dir} has begun, and goes on with ${resumeOption()}. ${elsewhere()}.`);
   }
 
   async begin(inputs: Inputs, resume: boolean): Promise<void> {
@@ -92,7 +93,7 @@ export class SweepFolder {
       .then(() => this.exclusively(write))
       .catch((error) => {
         if (!errorCode(error) || isDiskFull(error) || this.signal?.aborted) throw error;
-        throw new InputError(`Cannot write to ${this.plan.dir} (${messageOf(error)}). ${ELSEWHERE}.`);
+        throw new InputError(`Cannot write to ${this.plan.dir} (${messageOf(error)}). ${elsewhere()}.`);
       });
   }
 

@@ -7,6 +7,7 @@ import { ALONE_ADVICE, LAUNCH } from "../support/launch.js";
 import type { Observer } from "../support/observer.js";
 import { stopwatch } from "../support/time.js";
 import { validated } from "../support/validate.js";
+import { option } from "../support/wording.js";
 import { SweepFolder } from "./folder.js";
 import { type Inputs, openInputs } from "./inputs.js";
 import { sweepOptions } from "./options.js";
@@ -159,7 +160,7 @@ export async function sweep(input: string | SweepInput, options: SweepOptions = 
     const { trial, note } = failed[0];
     const all = failed.length === own.length ? "Every trial failed" : "No trial finished";
     const which = own.length > 1 ? `${all}. Trial ${trial}` : `Trial ${trial} failed`;
-    throw new Error(`${which}: ${note} (--retry runs failed trials again.)`);
+    throw new Error(`${which}: ${note} (${option("retry", true)} runs failed trials again.)`);
   }
   return results;
 }

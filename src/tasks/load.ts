@@ -15,6 +15,7 @@ import {
 } from "../data/sources.js";
 import { standingsOf } from "../data/verdicts.js";
 import { InputError } from "../support/errors.js";
+import { command } from "../support/wording.js";
 import { askedOf, readAs } from "./kinds.js";
 import { solutionAsSteps } from "./maths/worked-solution.js";
 import { ownSettings, TASK_KINDS, TASKS, type TaskKind, type TaskSections } from "./table.js";
@@ -103,7 +104,7 @@ export function wholeSource({ problems: written, flawOf }: Source, read: (proble
   if (flaw === "unwanted")
     throw new InputError(`${flawed.origin}: its reply is marked as unwanted, so it is no answer. Remove the row.`);
   if (flaw !== "empty_question" && flaw !== "missing_answer")
-    throw new InputError(`${flawed.origin} is not approved. Give the file that rl-train review FILE --export writes.`);
+    throw new InputError(`${flawed.origin} is not approved. Give the file that ${command("review")} exports.`);
   const field = flaw === "empty_question" ? "question" : "answer";
   throw new InputError(`${flawed.origin}: the ${field} is empty or missing. Fill it in, or remove the row.`);
 }

@@ -2,6 +2,7 @@
 
 import { episodeStats } from "../chat/transcript.js";
 import { mean, meanOfKnown, sum } from "../support/numbers.js";
+import { option, resumeOption } from "../support/wording.js";
 import type { SampledExample } from "./examples.js";
 import type { GrpoSettings } from "./grpo-settings.js";
 import { type GrpoExample, klSum } from "./objectives.js";
@@ -92,7 +93,7 @@ export function checkedMetrics(batch: GrpoBatch, gradient: Gradient, settings: G
     throw new Error(
       `The sampler and the trainer disagree: sampler_gap is ${gap.toFixed(3)}, and rounding explains at most ` +
         `${bound.toFixed(3)}. This step's update was not applied. Run rl-train doctor to test the kernels, and go on ` +
-        "with --resume on another card or with --device cpu.",
+        `with ${resumeOption()} on another card or with ${option("device", "cpu")}.`,
     );
   }
   return metrics;

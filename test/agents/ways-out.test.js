@@ -126,7 +126,7 @@ test("a tool that gives only errors stops the work, unless they are plainly the 
   const data = { test: questions(60) };
   const down = toolWith((_, { row }) => Promise.reject(new Error(`503 for order ${row.n}`)), "shop");
   const shopping = scripted(call("shop"), ANSWER);
-  const stopped = /tool shop gave nothing but errors in 51 episodes in a row; the last was: 503 .*--resume/;
+  const stopped = /tool shop gave nothing but errors in 51 episodes in a row; the last was: 503 .*resume: true/;
   await assert.rejects(play(shopping, { data, tools: [down] }), stopped);
   await assert.rejects(play(shopping, { data, environment: { module: guessing({ tools: [down] }) } }), stopped);
 

@@ -70,8 +70,8 @@ test("an older eval folder says what it lacks, and takes it from --data", async 
   const folder = makeOld(await evalFolder(6));
   const [{ analysis }] = await analyze(folder);
   assert.deepEqual([analysis.difficulty, analysis.errors.calculation], [null, 2]);
-  assert.match(analysis.notes[0], /no reference solution on record.*--data/);
-  await assertRefused(() => analyze(folder, { by: ["topic"] }), /no column "topic".*--data/);
+  assert.match(analysis.notes[0], /no reference solution on record.*the option data/);
+  await assertRefused(() => analyze(folder, { by: ["topic"] }), /no column "topic".*the option data/);
   const reordered = fileWith("data.jsonl", jsonLines(rows.toReversed()));
   const [{ analysis: whole }] = await analyze(folder, { data: reordered, by: ["topic"] });
   assert.deepEqual(
@@ -122,7 +122,7 @@ test("runs are compared at their latest stages, and one run with its own base", 
   assert.deepEqual(await stagesOf(run, undefined, { stageA: "sft" }), ["sft", "grpo"]);
   assert.match((await compare([run, other])).notes[0], /The 2 evaluations of A count as 1/);
   rmSync(join(other, "eval/grpo"), { recursive: true });
-  await assertRefused(() => compare(run, [run, other]), /Side B mixes the stages grpo and sft.*--stage-b/);
+  await assertRefused(() => compare(run, [run, other]), /Side B mixes the stages grpo and sft.*the option stageB/);
   await assertRefused(
     () => compare(run, other, { stageB: "grpo" }),
     /no evaluation of the stage grpo. Choose from: base, sft/,
@@ -162,15 +162,15 @@ test("bad input is refused in one line", async () => {
     [() => analyze(join(folder, "nowhere")), /nowhere does not exist/],
     [() => analyze(scratchFolder()), /holds no evaluation/],
     [() => analyze(holding("")), /has no samples/],
-    [() => analyze(holding('{"completion": "1"}\n')), /line 1: "id" is missing.*eval --predictions/],
+    [() => analyze(holding('{"completion": "1"}\n')), /line 1: "id" is missing.*the option predictions/],
     [() => analyze(folder, { stage: "sft" }), /It is not a run/],
     [() => analyze(folder, { stages: "sft" }), /Did you mean "stage"/],
     [() => compare(folder), /nothing to compare/],
     [() => compare([folder, `${folder}/.`], run), /on side A twice/],
-    [() => compare(folder, byReward), /different metrics: accuracy, reward.*--metric/],
+    [() => compare(folder, byReward), /different metrics: accuracy, reward.*the option metric/],
     [
       () => compare(folder, byReward, { metric: "f1" }),
-      /No problem has its f1 on both sides\. Choose another --metric: accuracy, reward/,
+      /No problem has its f1 on both sides\. Give the option metric one of these: accuracy, reward/,
     ],
     [() => compare([], folder), /compare: a/],
   ];

@@ -270,7 +270,7 @@ test("rewards are compared only where they are the same", async () => {
     folderOf(echo, { rewards: [{ type: "accuracy" }, { name: "own", module: () => 1, ...entry }] });
   const a = await withOwn();
   for (const [b, cause] of [
-    [await folderOf(echo), /accuracy \+ own and another accuracy\. Use --metric accuracy/],
+    [await folderOf(echo), /accuracy \+ own and another accuracy\. Use metric: "accuracy"/],
     [await withOwn({ weight: 2 }), /"own" has the weight 1 in one and 2 in another/],
     [await withOwn({ options: { level: 2 } }), /"own" has other settings/],
     [await withOwn({ module: () => 2 }), /the code of the reward "own" differs/],

@@ -98,7 +98,7 @@ test("a run that stopped after SFT is exported with its prompt", async () => {
   await assertRefused(() => promptOf({ policy: "grpo" }), /has no GRPO adapter\. Choose from: base, sft/);
   const moved = newFolder();
   renameSync(base, moved);
-  await assertRefused(() => promptOf(), /is not in .*--model/);
+  await assertRefused(() => promptOf(), /is not in .*the option model/);
   await assertRefused(
     async () => promptOf({ model: await tinyFolder({ seed: 1 }) }),
     /is not the model that .* was trained on/,

@@ -150,7 +150,7 @@ test("stored answers are judged into evaluations that compare takes", async () =
   await assertRefused(() => judgeAnswers(good, settings, { out: good }), /would be replaced/);
 
   const rag = { type: "faithfulness", judge: likingJudge() };
-  await assertRefused(() => judgeAnswers(bad, rag), /--data.*no "context"/);
+  await assertRefused(() => judgeAnswers(bad, rag), /the option data.*no "context"/);
   const { summary } = await judgeAnswers(bad, { ...rag, data: fileWith("rows.jsonl", jsonLines(ROWS)) });
   assert.equal(summary.judges.faithfulness.unsupported_claims, 8);
   await assert.rejects(judgeAnswers([{ question: "?", completion: "odd" }], settings), /no verdict on any of the 1/);

@@ -223,7 +223,7 @@ test("what alters the result is refused with the difference, and what does not i
   await interrupt(config, /^GRPO step 3\//);
   const refusal = (changes, pattern) =>
     assert.rejects(resume({ ...configOf(changes), output_dir: config.output_dir }), inputError(pattern));
-  await assert.rejects(train(config), inputError(/goes on with --resume/));
+  await assert.rejects(train(config), inputError(/goes on with resume: true/));
   await refusal({ grpo: { learning_rate: 0.5 } }, /grpo\.learning_rate was 0\.01 and is now 0\.5/);
   await refusal({ precision: "fp32" }, /precision was "bf16"/);
   await refusal({ rewards: [...config.rewards, { type: "closeness" }] }, /rewards\.2 was absent and is now/);

@@ -47,7 +47,7 @@ test("compare shows every metric, and goes by any of them", async () => {
   assert.deepEqual([metric, difference], ["keywords", 0.75]);
   await assertRefused(
     () => compare(a, b, { metric: "constructor" }),
-    /--metric: accuracy, reward, exact, f1, keywords/,
+    /metric one of these: accuracy, reward, exact, f1, keywords/,
   );
 });
 

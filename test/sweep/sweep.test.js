@@ -69,7 +69,7 @@ test("a search of GRPO runs SFT once a seed, and its best config repeats the bes
     [],
   );
 
-  await assertRefused(() => sweep(file), /has begun, and goes on with --resume/);
+  await assertRefused(() => sweep(file), /has begun, and goes on with resume: true/);
   const changed = (setting, pattern) => assertRefused(() => sweep(file, { resume: true, set: [setting] }), pattern);
   await changed("grpo.max_steps=6", /other settings: grpo.max_steps was 2 and is now 6/);
   await changed("seeds=[6,5]", /seeds.0 was 5 and is now 6/);

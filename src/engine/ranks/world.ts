@@ -4,6 +4,7 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { deserialize, serialize } from "node:v8";
 import { InputError, messageOf } from "../../support/errors.js";
 import { ALONE_ADVICE, LAUNCH, type Launch } from "../../support/launch.js";
+import { resumeOption } from "../../support/wording.js";
 import { builtLibrary, type OnBuild } from "../device/build.js";
 import { type Placement, placement, seatOf, takeSeat } from "./seats.js";
 
@@ -184,7 +185,9 @@ export class MpiWorld implements World {
   }
 
   #fail(cause: string): Error {
-    this.#failure ??= new Error(`${cause}, so the job ends. It goes on from its last checkpoint with --resume.`);
+    this.#failure ??= new Error(
+      `${cause}, so the job ends. It goes on from its last checkpoint with ${resumeOption()}.`,
+    );
     for (const { reject } of this.#waiting.values()) reject(this.#failure);
     this.#waiting.clear();
     return this.#failure;

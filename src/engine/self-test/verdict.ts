@@ -1,5 +1,6 @@
 /** Finds the fastest way in which a card gives right results. */
 import { stopwatch } from "../../support/time.js";
+import { option } from "../../support/wording.js";
 import { SHORTCUTS, type Shortcut } from "../device/device.js";
 import type { Outcome } from "./trial.js";
 
@@ -21,7 +22,7 @@ export class SelfTestError extends Error {
     readonly op?: string,
   ) {
     super(
-      `The GPU failed its self-test${op ? ` in the op ${op}` : ""}: ${cause}. Use --device cpu, or try another driver or CUDA toolkit. If it persists, report it with the output of rl-train doctor.`,
+      `The GPU failed its self-test${op ? ` in the op ${op}` : ""}: ${cause}. Use ${option("device", "cpu")}, or try another driver or CUDA toolkit. If it persists, report it with the output of rl-train doctor.`,
     );
   }
 }

@@ -5,6 +5,7 @@ import { groupBy } from "../../support/groups.js";
 import { known, meanOfKnown, sum } from "../../support/numbers.js";
 import type { Interval } from "../../support/statistics.js";
 import { wilsonInterval } from "../../support/statistics.js";
+import { option } from "../../support/wording.js";
 import type { Sample } from "../../tasks/sample.js";
 import { type Cause, type Diagnosis, diagnoser, ERROR_CATEGORIES, type ErrorCategory, isMath } from "./diagnose.js";
 import { groupByColumn, LEVELS, type Level, levelOf, referenceSteps, usualColumns } from "./groups.js";
@@ -129,7 +130,9 @@ function notesOn(samples: readonly Sample[]): string[] {
     return ["The problems have no reference answers, so no answer is wrong and only rewards are broken down."];
   }
   if (!samples.some(isMath)) {
-    return ["Outside maths, only format errors can be told and there are no steps to count. Use --by COLUMN."];
+    return [
+      `Outside maths, only format errors can be told and there are no steps to count. Name a column with ${option("by")}.`,
+    ];
   }
   const notes: string[] = [];
   const lacking = samples.filter(({ solution }) => !solution);
@@ -138,7 +141,7 @@ function notesOn(samples: readonly Sample[]): string[] {
     notes.push(
       `${lacking.length} of ${samples.length} problems have no reference solution${isUnrecorded ? " on record" : ""}, ` +
         "so their difficulty, ignored quantities and reasoning errors cannot be told." +
-        (isUnrecorded ? " Give the data's file with --data." : ""),
+        (isUnrecorded ? ` Give the data's file with ${option("data")}.` : ""),
     );
   }
   const unlabelled = samples.filter((sample) => sample.solution && referenceSteps(sample) === null);

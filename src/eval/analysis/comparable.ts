@@ -1,6 +1,7 @@
 /** Keeps a comparison to what was measured in the same way. */
 import { isDeepStrictEqual } from "node:util";
 import { InputError } from "../../support/errors.js";
+import { command, option } from "../../support/wording.js";
 import type { Sample } from "../../tasks/sample.js";
 import { type Conditions, differingKeys, scoringDifference } from "../conditions.js";
 import type { Comparison } from "./compare.js";
@@ -78,7 +79,7 @@ export function requireSameScoring(runs: readonly Recorded[], comparison: Compar
     if (name === undefined) continue;
     throw new InputError(
       `The evaluations cannot be compared, as the case ${JSON.stringify(name)} has other checks in each. Score their ` +
-        "samples.jsonl with one suite: rl-train suite FILE --predictions SAMPLES --out DIR.",
+        `samples.jsonl with one suite, as the predictions of ${command("suite", "runSuite")}.`,
     );
   }
   const differenceIn = (metric: string) =>
@@ -91,8 +92,8 @@ export function requireSameScoring(runs: readonly Recorded[], comparison: Compar
     const hasAccuracy =
       !differenceIn("accuracy") && runs.every(({ samples }) => samples.some(({ correct }) => correct !== null));
     throw new InputError(
-      `The evaluations' ${metric} cannot be compared, as ${difference}. ${hasAccuracy ? "Use --metric accuracy, or score" : "Score"} ` +
-        "their samples.jsonl with one config: rl-train eval --config FILE --predictions SAMPLES --out DIR.",
+      `The evaluations' ${metric} cannot be compared, as ${difference}. ${hasAccuracy ? `Use ${option("metric", "accuracy")}, or score` : "Score"} ` +
+        `their samples.jsonl with one config, as the predictions of ${command("eval", "evaluate")}.`,
     );
   }
   for (const name of Object.keys(other_metrics)) {

@@ -10,6 +10,7 @@ import {
   SIGNIFICANCE,
   varianceOf,
 } from "../../support/statistics.js";
+import { option } from "../../support/wording.js";
 import type { Sample } from "../../tasks/sample.js";
 import { categoriesOf } from "./analyze.js";
 import { diagnoser, type ErrorCategory, isMath } from "./diagnose.js";
@@ -206,7 +207,9 @@ export function compareSamples(
     const { metrics, reward_terms } = shared[0]![0]!;
     const names = new Set(["accuracy", "reward", ...Object.keys({ ...metrics, ...reward_terms })]);
     const others = [...names].filter((name) => name !== metric).join(", ");
-    throw new InputError(`No problem has its ${metric} on both sides. Choose another --metric: ${others}.`);
+    throw new InputError(
+      `No problem has its ${metric} on both sides. Give ${option("metric")} one of these: ${others}.`,
+    );
   }
 
   const notes = seedNotes(a.length, b.length);

@@ -1,6 +1,7 @@
 /** Sorts problems into groups: by difficulty, by step count, or by a column of the data. */
 import { InputError } from "../../support/errors.js";
 import { groupBy } from "../../support/groups.js";
+import { option } from "../../support/wording.js";
 import type { Sample } from "../../tasks/sample.js";
 
 export const LEVELS = ["easy", "medium", "hard"] as const;
@@ -47,7 +48,7 @@ export function groupByColumn<T>(items: readonly T[], name: string, sampleOf: (i
     const advice =
       names.length > 0
         ? `Choose from ${JSON.stringify(names.slice(0, 12))}`
-        : "If the data has it, give that file with --data";
+        : `If the data has it, give that file with ${option("data")}`;
     throw new InputError(`The samples have no column ${JSON.stringify(name)}. ${advice}.`);
   }
   const { compare } = new Intl.Collator("en", { numeric: true });

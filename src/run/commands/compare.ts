@@ -6,6 +6,7 @@ import { type Recorded, requireSameLimits, requireSameScoring } from "../../eval
 import { type Comparison, compareSamples, type Metric } from "../../eval/analysis/compare.js";
 import { InputError } from "../../support/errors.js";
 import { validated } from "../../support/validate.js";
+import { option } from "../../support/wording.js";
 import type { Sample } from "../../tasks/sample.js";
 import { storedConditions, storedSummary } from "../evaluation/conditions.js";
 import { compareOptions } from "../evaluation/settings.js";
@@ -29,7 +30,7 @@ async function sharedMetric(places: readonly EvaluationPlace[]): Promise<Metric 
   const metrics = new Set(summaries.flatMap(({ metric }) => (typeof metric === "string" ? metric : [])));
   if (metrics.size <= 1) return [...metrics][0];
   throw new InputError(
-    `The evaluations go by different metrics: ${[...metrics].join(", ")}. Choose one with --metric.`,
+    `The evaluations go by different metrics: ${[...metrics].join(", ")}. Choose one with ${option("metric")}.`,
   );
 }
 
@@ -51,8 +52,8 @@ async function choose(
     if (twice) throw new InputError(`${twice.folder} is on side ${name} twice, which is no second seed. Name it once.`);
     const stages = new Set(places.flatMap(({ stage }) => stage ?? []));
     if (stages.size > 1) {
-      const option = `--stage-${name.toLowerCase()}`;
-      throw new InputError(`Side ${name} mixes the stages ${[...stages].join(" and ")}. Choose one with ${option}.`);
+      const stage = option(`stage${name}`);
+      throw new InputError(`Side ${name} mixes the stages ${[...stages].join(" and ")}. Choose one with ${stage}.`);
     }
   }
   return { a: before, b: after };

@@ -8,6 +8,7 @@ import { InputError, messageOf, oneLine } from "../../support/errors.js";
 import { errorCode } from "../../support/files.js";
 import type { Observer } from "../../support/observer.js";
 import { validated } from "../../support/validate.js";
+import { option, resumeOption } from "../../support/wording.js";
 import { openBaseModel } from "../base-model.js";
 import { baseModelHash } from "../folder/fingerprints.js";
 import { adapterDir, wholeAdapter } from "../folder/kept-adapter.js";
@@ -31,7 +32,7 @@ function choosePolicy(run: string, results: Results, asked: Policy | undefined):
     );
   }
   if (!asked && trained.length === 1 && !results.export) {
-    throw new InputError(`The run in ${run} has not finished a training stage. Go on with it, with --resume.`);
+    throw new InputError(`The run in ${run} has not finished a training stage. Go on with it, with ${resumeOption()}.`);
   }
   return asked ?? bestPolicy(results);
 }
@@ -67,13 +68,15 @@ export async function exportRun(
   const { model: given = config.model.base_model } = settings;
   const base = existsSync(given) ? resolve(given) : given;
   if (resolve(base) === base && !existsSync(base)) {
-    throw new InputError(`The base model of ${run} is not in ${base}. Say where it is, with --model.`);
+    throw new InputError(`The base model of ${run} is not in ${base}. Say where it is, with ${option("model")}.`);
   }
   requireStartKept(run, config.model.adapter, out);
   const files = await openBaseModel(config, observer, base);
   const trainedOn = results.fingerprints?.base_model;
   if (trainedOn && trainedOn !== (await baseModelHash(files, config.model.adapter))) {
-    throw new InputError(`${base} is not the model that ${run} was trained on. Give that one, with --model.`);
+    throw new InputError(
+      `${base} is not the model that ${run} was trained on. Give that one, with ${option("model")}.`,
+    );
   }
   const from = policy === "base" ? config.model.adapter : await wholeAdapter(stored, policy);
   if (policy !== "base" && from !== adapterDir(stored, policy))

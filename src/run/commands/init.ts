@@ -6,6 +6,7 @@ import { InputError, messageOf } from "../../support/errors.js";
 import { errorCode, jsonText, readJsonFile } from "../../support/files.js";
 import type { Observer } from "../../support/observer.js";
 import { PACKAGE_ROOT } from "../../support/package.js";
+import { either } from "../../support/wording.js";
 
 export interface Initialised {
   /** The shipped config that the file is a copy of. */
@@ -31,7 +32,7 @@ export async function init(
     await writeFile(file, jsonText({ ...config, $schema }), { flag: "wx" });
   } catch (error) {
     const cause = errorCode(error) === "EEXIST" ? "it exists already" : messageOf(error);
-    throw new InputError(`Cannot write ${file}: ${cause}. Name another file with --config.`);
+    throw new InputError(`Cannot write ${file}: ${cause}. Name another file${either("", " with --config")}.`);
   }
   return { recipe, device: info.description };
 }

@@ -14,6 +14,7 @@ import type { Observer } from "../../support/observer.js";
 import { requireOwn } from "../../support/own-files.js";
 import { stopwatch } from "../../support/time.js";
 import { validated } from "../../support/validate.js";
+import { either } from "../../support/wording.js";
 import type { Sample } from "../../tasks/sample.js";
 import { type Baseline, compareWithBaseline, readBaseline, writeBaseline } from "../../tasks/suite/baseline.js";
 import { suiteExam } from "../../tasks/suite/exam.js";
@@ -97,7 +98,7 @@ export async function runSuite(
   const subject = options.subject ?? suite.subject;
   if (!subject) {
     throw new InputError(
-      `${where} has no "subject". Add one, or give --model M, --endpoint URL or --predictions FILE.`,
+      `${where} has no "subject". Add one, or give ${either("the option subject", "--model M, --endpoint URL or --predictions FILE")}.`,
     );
   }
   const { model, predictions } = checkedSubject(subject, `${where}: subject`);
@@ -109,7 +110,7 @@ export async function runSuite(
   const judged = cases.find(({ min_judge_score }) => min_judge_score);
   const judging = judged && (options.judge ?? suite.judge);
   if (judged && !judging) {
-    const advice = 'Add a "judge" to the suite, or give --judge-model or --judge-endpoint.';
+    const advice = `Add a "judge" to the suite, or give ${either("the option judge", "--judge-model or --judge-endpoint")}.`;
     throw new InputError(`${judged.origin} has a min_judge_score, and there is no judge. ${advice}`);
   }
   checkKeyHosts([subject, judging]);

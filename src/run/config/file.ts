@@ -8,6 +8,7 @@ import { kindOf } from "../../scoring/settings.js";
 import { InputError } from "../../support/errors.js";
 import { readTextFile } from "../../support/files.js";
 import { type JsonSchema, validated } from "../../support/validate.js";
+import { either } from "../../support/wording.js";
 import { isDataName } from "../../tasks/load.js";
 import { TASK_REWARDS } from "../../tasks/table.js";
 import { MODULE_PATH, OWN_KEYS } from "../../train/objective-settings.js";
@@ -114,11 +115,12 @@ export function placeOf(config: Tree, key: string, where: string) {
 
 /** VALUE is read as JSON if it is JSON, and as text otherwise. Digits stay text where the setting is text. */
 export function applySetting(config: Tree, setting: string): void {
+  const where = either("The setting", "--set");
   const [, key = "", text = ""] = /^([^=]*)=(.*)$/s.exec(setting) ?? [];
   if (!isSettingKey(key)) {
-    throw new InputError(`--set ${JSON.stringify(setting)} is not KEY=VALUE. Write it like --set grpo.max_steps=10.`);
+    throw new InputError(`${where} ${JSON.stringify(setting)} is not KEY=VALUE. Write it like grpo.max_steps=10.`);
   }
-  const { section, name, isText } = placeOf(config, key, "--set");
+  const { section, name, isText } = placeOf(config, key, where);
   try {
     section[name] = isText && /^[\d.]+$/.test(text) ? text : JSON.parse(text);
   } catch {

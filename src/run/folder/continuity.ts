@@ -1,5 +1,6 @@
 /** Decides whether work may be added to a run: nothing finished is replaced, and what it stands on is unchanged. */
 
+import { resumeOption } from "../../support/wording.js";
 import { TASK_SECTIONS } from "../../tasks/table.js";
 import {
   ANY_TRAINING,
@@ -97,10 +98,10 @@ export function stageConflict(past: Past, stages: readonly Stage[], resume: bool
   const repeated = stages.find(begun);
   if (repeated && !resume) {
     const isOver = isDone(past, "export") && stages.every((stage) => stage === "prepare" || isDone(past, stage));
-    return `has ${isDone(past, repeated) ? "finished" : "begun"} ${repeated}${isOver ? "" : ", and goes on with --resume"}`;
+    return `has ${isDone(past, repeated) ? "finished" : "begun"} ${repeated}${isOver ? "" : `, and goes on with ${resumeOption()}`}`;
   }
   const unfinished = past.checkpointed.find((stage) => !isDone(past, stage) && !stages.includes(stage));
-  if (unfinished) return `has not finished ${unfinished}, and goes on with --resume and that stage`;
+  if (unfinished) return `has not finished ${unfinished}, and goes on with ${resumeOption()} and that stage`;
   // The first evaluation also tests the base, so it needs no adapter.
   const untrained = TRAINING_STAGES.slice(1).find(
     (stage) => stages.includes(`eval-${stage}`) && !stages.includes(stage) && !begun(stage),

@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { InputError } from "../../support/errors.js";
 import { replaceFile } from "../../support/files.js";
 import { RUN_FOLDERS } from "../../support/run-layout.js";
+import { setting } from "../../support/wording.js";
 import type { Config } from "../config/config.js";
 import { ADAPTER_FILES, adapterChecksum, copiesOfStep } from "./checkpoints.js";
 import type { Results, TrainingStage } from "./results.js";
@@ -42,7 +43,7 @@ export async function wholeAdapter(run: RunPlace, stage: TrainingStage): Promise
   if (found) return found;
   throw new InputError(
     `The adapter in ${adapterDir(run, stage)} is damaged or gone, and no checkpoint has a whole copy. Put it back ` +
-      "from a backup, or train again with --set output_dir=DIR.",
+      `from a backup, or train again with ${setting("output_dir", "DIR")}.`,
   );
 }
 

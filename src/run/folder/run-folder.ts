@@ -21,13 +21,14 @@ import { takeLock } from "../../support/lock.js";
 import { masked } from "../../support/masking.js";
 import { isUnused, LOCK } from "../../support/own-files.js";
 import { RUN_FILES, RUN_FOLDERS } from "../../support/run-layout.js";
+import { setting } from "../../support/wording.js";
 import { stagesWith } from "../../train/stages.js";
 import type { Config } from "../config/config.js";
 import { parseConfig } from "../config/file.js";
 import { storedForm } from "../config/stored.js";
 import { withSettings } from "../config/trees.js";
 import { certainTraining } from "../default-stages.js";
-import { isDiskFull, START_ANEW } from "../failures.js";
+import { isDiskFull, startAnew } from "../failures.js";
 import type { TrainingJob } from "../job.js";
 import { adapterChecksum, checkpointSteps } from "./checkpoints.js";
 import { contentConflict, hasBegun, lengthen, type Past, settingsConflict, stageConflict } from "./continuity.js";
@@ -40,7 +41,7 @@ const OWN_FOLDERS = [...Object.values(RUN_FOLDERS), ...VARIANT_NAMES.map(folderO
 /** Long enough for a dead holder on another machine to be found out, or a stopped one to save. */
 const LOCK_SECONDS = 12;
 const LOGS = [RUN_FILES.metrics, RUN_FILES.rollouts] as const;
-const ELSEWHERE = "For a new run, use --set output_dir=DIR";
+const elsewhere = () => `For a new run, use ${setting("output_dir", "DIR")}`;
 
 function isInside(path: string, folder: string): boolean {
   return !/^\.\.($|\/)/.test(relative(folder, path));
@@ -50,9 +51,9 @@ async function resultsIn(dir: string): Promise<Results> {
   if (isUnused(dir)) return { format_version: 2, device: "", stages: {}, validation: {}, test: {}, warnings: [] };
   const foreign = `${dir} holds files that are not a run of this rl-train`;
   const results = await readResults(dir).catch((error) => {
-    throw new InputError(`${foreign} (${messageOf(error)}) ${ELSEWHERE}.`);
+    throw new InputError(`${foreign} (${messageOf(error)}) ${elsewhere()}.`);
   });
-  if (!results) throw new InputError(`${foreign}. ${ELSEWHERE}.`);
+  if (!results) throw new InputError(`${foreign}. ${elsewhere()}.`);
   return results;
 }
 
@@ -125,7 +126,7 @@ export class RunFolder {
     }
     await requireWritable(this.dir, "output_dir");
     const lock = await takeLock(this.path(LOCK), LOCK_SECONDS);
-    if (!lock) throw new InputError(`The run in ${this.dir} is in use by another process. ${ELSEWHERE}.`);
+    if (!lock) throw new InputError(`The run in ${this.dir} is in use by another process. ${elsewhere()}.`);
     try {
       const folder = await RunFolder.open(
         { ...this.config, prompt: job.config.prompt },
@@ -227,7 +228,7 @@ export class RunFolder {
   }
 
   #refuse(conflict: string | undefined): void {
-    const advice = this.resume && this.past.checkpointed.length > 0 ? `Undo that, or ${START_ANEW}` : ELSEWHERE;
+    const advice = this.resume && this.past.checkpointed.length > 0 ? `Undo that, or ${startAnew()}` : elsewhere();
     if (conflict) throw new InputError(`The run in ${this.dir} ${conflict}. ${advice}.`);
   }
 

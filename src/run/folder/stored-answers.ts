@@ -6,6 +6,7 @@ import { problemOf } from "../../data/layouts.js";
 import type { Problem, Row, SourceRow } from "../../data/problem.js";
 import { column, missingColumn } from "../../data/row.js";
 import { InputError } from "../../support/errors.js";
+import { option } from "../../support/wording.js";
 import { finishReasonIn } from "../../tasks/predictions.js";
 import { isUnscored, referenceOf, type Sample } from "../../tasks/sample.js";
 import { storedSummary } from "../evaluation/conditions.js";
@@ -96,7 +97,11 @@ export async function loadAnswers(
   const rows = data === undefined ? undefined : await problemsOf(place, samples, data);
   const answers = samples.map((sample, i) => {
     const { id, question, answer, solution = null, columns = {} } = sample;
-    const { row = columns, origin = `${folder}, ${id} (long columns come from --data)`, history } = rows?.[i] ?? {};
+    const {
+      row = columns,
+      origin = `${folder}, ${id} (long columns come from ${option("data")})`,
+      history,
+    } = rows?.[i] ?? {};
     return { sample, problem: { id, question, answer, writtenAnswer: answer, solution, row, origin, history } };
   });
   const model = (await configOf(place))?.model.base_model ?? (await storedSummary(folder)).model;

@@ -7,6 +7,7 @@ import { readSamples } from "../../eval/read.js";
 import { EVALUATION_FILES } from "../../eval/write.js";
 import { InputError } from "../../support/errors.js";
 import { isRun, RUN_FOLDERS, runOfEvaluation } from "../../support/run-layout.js";
+import { command, option } from "../../support/wording.js";
 import { readAs } from "../../tasks/kinds.js";
 import { readSource } from "../../tasks/load.js";
 import { matchPredictions } from "../../tasks/matching.js";
@@ -40,7 +41,7 @@ async function evaluationsOfRun(dir: string): Promise<EvaluationPlace[]> {
 
 /** The evaluations at `path`, from the earliest stage to the latest, or only that of `stage`. There is at least one. */
 export async function findEvaluations(path: string, stage?: Policy): Promise<EvaluationPlace[]> {
-  const advice = "Give a run's folder, or the --out folder of rl-train eval.";
+  const advice = `Give a run's folder, or one that ${command("eval", "evaluate")} wrote.`;
   if (!existsSync(path)) throw new InputError(`${path} does not exist. ${advice}`);
   const dir = basename(path) === SAMPLES && statSync(path).isFile() ? dirname(path) : path;
   const places = existsSync(join(dir, SAMPLES)) ? [{ folder: dir, stage: stageOf(dir) }] : await evaluationsOfRun(dir);
@@ -86,7 +87,7 @@ export async function problemsOf(place: EvaluationPlace, samples: readonly Sampl
   if (strays[0]) {
     throw new InputError(
       `${data} lacks ${strays.length} of the ${samples.length} evaluated problems, such as ` +
-        `${JSON.stringify(strays[0].row.id)}. Give the data that was evaluated with --data.`,
+        `${JSON.stringify(strays[0].row.id)}. Give the data that was evaluated with ${option("data")}.`,
     );
   }
   const found = new Map(Array.from(answers, ([problem, line]) => [line, problem]));

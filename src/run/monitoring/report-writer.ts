@@ -11,6 +11,7 @@ import { InputError, messageOf } from "../../support/errors.js";
 import { jsonText, writeFileAtomic } from "../../support/files.js";
 import { requireOwn } from "../../support/own-files.js";
 import { RUN_FILES } from "../../support/run-layout.js";
+import { command, option } from "../../support/wording.js";
 import { type Stage, stagesWith, TRAINING, TRAINING_STAGES } from "../../train/stages.js";
 import type { AnalyzedEvaluation, AnalyzeOptions } from "../commands/analyze.js";
 import type { Config } from "../config/config.js";
@@ -126,10 +127,11 @@ async function groupsOf(dir: string): Promise<Group[]> {
 /** Replaces no file but an earlier report. */
 export async function writePage(out: string, data: ReportData): Promise<void> {
   const isReport = (content: Buffer) => content.indexOf(REPORT_START) === 0;
-  const advice = "Move it, or use rl-train report --out FILE.";
+  const elsewhere = `give ${command("report")} another file with ${option("out")}`;
+  const advice = `Move it, or ${elsewhere}.`;
   await requireOwn(dirname(out), { maker: "report", marks: { [basename(out)]: isReport }, advice });
   await writeFileAtomic(out, reportHtml(data)).catch((error) => {
-    throw new InputError(`Cannot write ${out} (${messageOf(error)}). Use rl-train report --out FILE.`);
+    throw new InputError(`Cannot write ${out} (${messageOf(error)}). Mend that, or ${elsewhere}.`);
   });
 }
 

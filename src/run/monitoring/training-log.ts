@@ -4,6 +4,7 @@ import type { AdapterWeights } from "../../engine/model/types.js";
 import { messageOf } from "../../support/errors.js";
 import { RUN_FILES } from "../../support/run-layout.js";
 import { stopwatch } from "../../support/time.js";
+import { resumeOption } from "../../support/wording.js";
 import type { StepMetrics } from "../../train/schedule.js";
 import type { Trainer, TrainerState } from "../../train/trainer.js";
 import { hasDiverged } from "../failures.js";
@@ -144,7 +145,8 @@ export class TrainingLog {
       run.peftOptions,
     );
     this.#saved = { step, age: stopwatch() };
-    if (announce) run.info(`Saved a checkpoint of ${this.#name(step)}. The run goes on from it with --resume.`);
+    if (announce)
+      run.info(`Saved a checkpoint of ${this.#name(step)}. The run goes on from it with ${resumeOption()}.`);
   }
 
   async #keepBest(): Promise<TrainingResult> {

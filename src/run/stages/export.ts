@@ -1,6 +1,7 @@
 import { promptOfRun } from "../../chat/trained-prompt.js";
 import { folderOf, variantOf } from "../../export/formats.js";
 import { writeExport } from "../../export/write.js";
+import { command, option } from "../../support/wording.js";
 import { describePolicy, type ExportResult, POLICY_NAMES, type Policy } from "../folder/results.js";
 import type { Run } from "../run.js";
 import { aboutPolicy, exportProgress, leadersOver, stepOf } from "./exported-policy.js";
@@ -12,7 +13,7 @@ async function policyToExport(run: Run): Promise<Policy> {
   if (leaders.length > 0) {
     run.warn(
       `The ${POLICY_NAMES[policy]} model is exported, as the lead of ${leaders.join(" and ")} on validation data is ` +
-        "within noise. More data.validation_samples may tell them apart, and rl-train export --policy writes another.",
+        `within noise. More data.validation_samples may tell them apart, and ${command("export", "exportRun")} writes another with ${option("policy")}.`,
     );
   }
   return policy;

@@ -10,6 +10,7 @@ import { signalGroup } from "../process-group.js";
 import { relayOutput } from "../relay.js";
 import { GIVEN_IN_CODE } from "../run-layout.js";
 import { withTimeout } from "../timeout.js";
+import { either } from "../wording.js";
 import type { HostMessage } from "./host.js";
 import { dispatch, type Method, type RequestOf, type ResultOf, type Service, type ServiceMaker } from "./service.js";
 import type { Assignment, Begun, WorkerFunctions } from "./worker.js";
@@ -152,7 +153,7 @@ export async function firstCopy<S extends Service>(source: ModuleSource<S>, key:
   if (typeof module === "string" && module.endsWith(GIVEN_IN_CODE)) {
     throw new InputError(
       `${key} was given in code, which a stored config cannot hold. Call rl-train from that program, or put the code ` +
-        "in a module and name its path with --set.",
+        `in a module and name its path with ${either("that key", "--set")}.`,
     );
   }
   if (typeof module === "string" && !existsSync(module))

@@ -2,6 +2,7 @@
 import type { Problem } from "../../data/problem.js";
 import { InputError } from "../../support/errors.js";
 import type { Observer } from "../../support/observer.js";
+import { either, option } from "../../support/wording.js";
 import type { Exam, ExamRequest } from "../exam.js";
 import type { Sample } from "../sample.js";
 import { entryOf } from "./entry.js";
@@ -21,7 +22,7 @@ function readData({ options, settings, source: test }: Request): Promise<Problem
   const source = options.data ?? test;
   if (source === null || source.length === 0)
     throw new InputError(
-      "BFCL needs its data. Give its folder, or a category's question file, as --data or data.test.",
+      `BFCL needs its data. Give its folder, or a category's question file, as ${either("data.test", "--data or data.test")}.`,
     );
   const rows =
     typeof source === "string" ? source : source.map((row, i) => ({ row, origin: `data.test row ${i + 1}` }));
@@ -54,7 +55,8 @@ function stagesOf({ stages, threshold = THRESHOLD }: BfclChoice, observer: Obser
 export async function bfclExam(request: Request): Promise<Exam> {
   const { options, predictions, isApi, observer } = request;
   const { partial = false } = options;
-  if (predictions === undefined && partial) throw new InputError("--partial is for predictions. Leave it out.");
+  if (predictions === undefined && partial)
+    throw new InputError(`There are no predictions, so leave out ${option("partial")}.`);
   if (predictions !== undefined && options.stages)
     throw new InputError("Stages save a model's time, and predictions take none. Leave the stages out.");
   const all = await chooseProblems(request);

@@ -5,6 +5,7 @@ import type { Problem } from "../../data/problem.js";
 import { InputError } from "../../support/errors.js";
 import { readJsonFile, readTextFile } from "../../support/files.js";
 import { groupBy } from "../../support/groups.js";
+import { option } from "../../support/wording.js";
 import { matchPredictions, strayError } from "../matching.js";
 import {
   bareCompletion,
@@ -80,7 +81,7 @@ function requireWhole(problems: readonly Problem[], answers: StoredAnswers["answ
     if (missing.length === 0) continue;
     throw new InputError(
       `${missing.length} of the ${group.length} problems of ${category} have no result, such as ` +
-        `${JSON.stringify(missing[0]!.id)}. Add them, or score only the others with --partial.`,
+        `${JSON.stringify(missing[0]!.id)}. Add them, or score only the others with ${option("partial", true)}.`,
     );
   }
 }

@@ -6,6 +6,7 @@ import { basename, join } from "node:path";
 import { checkBytes } from "../../data/formats/limits.js";
 import { InputError, messageOf } from "../../support/errors.js";
 import { unreadable, writeFileAtomic } from "../../support/files.js";
+import { option } from "../../support/wording.js";
 import type { GaiaQuestion } from "./questions.js";
 import type { GaiaSource } from "./source.js";
 
@@ -41,7 +42,9 @@ async function copyInto(folder: string, name: string, bytes: Buffer): Promise<st
   // A tool may have changed an earlier copy.
   if ((await readFile(path).catch(() => undefined))?.equals(bytes)) return path;
   await writeFileAtomic(path, bytes).catch((error) => {
-    throw new InputError(`Cannot write ${path} (${messageOf(error)}). Choose another folder with --attachments.`);
+    throw new InputError(
+      `Cannot write ${path} (${messageOf(error)}). Choose another folder with ${option("attachments")}.`,
+    );
   });
   return path;
 }

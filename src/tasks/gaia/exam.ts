@@ -7,6 +7,7 @@ import { InputError, messageOf } from "../../support/errors.js";
 import { jsonLines } from "../../support/files.js";
 import { downloadProgress } from "../../support/observer.js";
 import { cacheDir } from "../../support/package.js";
+import { option } from "../../support/wording.js";
 import type { Exam, ExamRequest } from "../exam.js";
 import type { StoredAnswers } from "../predictions.js";
 import type { Task } from "../task.js";
@@ -31,7 +32,9 @@ async function withAttachments(
   const folder = resolve(options.attachments ?? join(cacheDir(), "gaia"));
   // A server that is pointed at the folder may not start without it.
   await mkdir(folder, { recursive: true }).catch((error) => {
-    throw new InputError(`Cannot make ${folder} (${messageOf(error)}). Choose another folder with --attachments.`);
+    throw new InputError(
+      `Cannot make ${folder} (${messageOf(error)}). Choose another folder with ${option("attachments")}.`,
+    );
   });
   const problems = [];
   for (const question of questions) {

@@ -6,6 +6,7 @@ import { EXTENSIONS, isDataFile } from "../../data/formats/index.js";
 import { openDataset, parseDatasetName } from "../../data/hub-dataset.js";
 import type { Download } from "../../support/download.js";
 import { InputError } from "../../support/errors.js";
+import { either } from "../../support/wording.js";
 import { GAIA_ON_HUB, GAIA_SPLITS, type GaiaSplit } from "./settings.js";
 
 const YEAR = "2023";
@@ -82,6 +83,8 @@ export async function openGaia(
   const part = parseDatasetName(data, split ?? GAIA_SPLITS[0]);
   if (!part) throw new InputError(`${data} does not exist. Give GAIA's folder, or ${GAIA_ON_HUB} with HF_TOKEN set.`);
   if (part.subset !== undefined || (split && part.split !== split))
-    throw new InputError(`${data}: give only ${part.name}, and choose with --split and --level.`);
+    throw new InputError(
+      `${data}: give only ${part.name}, and choose with ${either("the options split and levels", "--split and --level")}.`,
+    );
   return hubSource(part.name, part.split, onProgress);
 }

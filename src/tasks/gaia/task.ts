@@ -2,6 +2,7 @@ import type { Problem } from "../../data/problem.js";
 import type { PromptSettings } from "../../data/prompt.js";
 import { column } from "../../data/row.js";
 import { type Grade, whyNoAnswer } from "../../scoring/grade.js";
+import { either } from "../../support/wording.js";
 import { messagesWith, type Task } from "../task.js";
 import { ANSWER_MARKER, gaiaAnswer, markedAnswer } from "./answer.js";
 import { type GaiaScorer, gaiaMatch, gaiaPartialMatch } from "./match.js";
@@ -42,7 +43,9 @@ export function gaiaTask(prompt: PromptSettings, scorer?: GaiaScorer): Task {
     whyUngradable(problem) {
       if (problem.answer === null) return whyNoAnswer(problem);
       if (problem.answer === HIDDEN_ANSWER) return "its answer is hidden";
-      return column(problem, "file_name") ? 'its "file_name" is sent only by rl-train eval --task gaia' : null;
+      return column(problem, "file_name")
+        ? `its "file_name" is sent only by ${either("evaluateGaia()", "rl-train eval --task gaia")}`
+        : null;
     },
   };
 }

@@ -4,6 +4,7 @@ import { InputError } from "../../support/errors.js";
 import { jsonText, readJsonFile, writeFileAtomic } from "../../support/files.js";
 import { mean } from "../../support/numbers.js";
 import { mcnemar, type PairedTest } from "../../support/statistics.js";
+import { option } from "../../support/wording.js";
 import type { CaseResult } from "./checks.js";
 
 const baselineFile = z.object({
@@ -31,7 +32,9 @@ export interface BaselineComparison extends Pick<PairedTest, "interval" | "p_val
 export async function readBaseline(path: string): Promise<Baseline> {
   const baseline = baselineFile.safeParse(await readJsonFile(path));
   if (baseline.success) return baseline.data.cases;
-  throw new InputError(`${path} is not a baseline that --save-baseline wrote. Give one, or choose another path.`);
+  throw new InputError(
+    `${path} is not a baseline that ${option("saveBaseline")} wrote. Give one, or choose another path.`,
+  );
 }
 
 const failedChecks = ({ checks }: CaseResult) => checks.filter(({ failure }) => failure).map(({ name }) => name);

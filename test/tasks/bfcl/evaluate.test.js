@@ -205,7 +205,7 @@ test("bad data, predictions and options are refused with their cause", async () 
     [/no function "timer"/, subject, answered([{ timer: {} }])],
     [/minutes": must be a list of the accepted values/, subject, answered([{ "timer.set": { minutes: 5 } }])],
     [/0 calls do not fit/, subject, answered([])],
-    [/7 of the 8 problems of simple_python have no result.*--partial/, stored("simple_python_0"), on(EXAMPLE)],
+    [/7 of the 8 problems of simple_python have no result.*partial: true/, stored("simple_python_0"), on(EXAMPLE)],
     [/line 2: no problem has the id "simple_python_9"/, stored("simple_python_0", "simple_python_9"), on(SIMPLE)],
     [/line 2: "simple_python_0" is also in an earlier line/, stored("simple_python_0", "simple_python_0"), on(SIMPLE)],
     [

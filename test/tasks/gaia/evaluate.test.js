@@ -264,7 +264,7 @@ test("the hub gives a token's holder only the files that are needed, once", asyn
   assertScores(await run(student, { data }));
   await assertRefused(() => run(student, { data: "gaia-benchmark/GAIA#test" }), /"orchard.csv" is not inside/);
   await assertRefused(() => run(student, { data: "gaia-benchmark/GAIA#train" }), /no metadata.jsonl .* 2023\/train/);
-  await assertRefused(() => run(student, { data: "gaia-benchmark/GAIA:2023_all" }), /--split and --level/);
+  await assertRefused(() => run(student, { data: "gaia-benchmark/GAIA:2023_all" }), /the options split and levels/);
 
   const before = hub.requests.length;
   assertScores(await run(student, { data }));

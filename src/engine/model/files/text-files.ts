@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { z } from "zod";
 import { InputError } from "../../../support/errors.js";
 import { readTextFile } from "../../../support/files.js";
+import { option } from "../../../support/wording.js";
 import { ChatFormat } from "../../text/chat-format.js";
 import { ChatTemplate, type PromptDefaults } from "../../text/template.js";
 import {
@@ -127,7 +128,7 @@ export async function openChat(
   if (!found) {
     throw new InputError(
       `${dir} has no chat template. Use an instruction-tuned model, or give a .jinja file in model.chat_template ` +
-        "or --chat-template.",
+        `or ${option("chat_template")}.`,
     );
   }
   const tokenizer = new Tokenizer(await readTokenizer(tokenizerSchema, dir, vocab, found.source), path);
