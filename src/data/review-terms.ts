@@ -16,5 +16,19 @@ export type Standing = Status | "unreviewed";
 
 export const MAX_COMMENT = 10_000;
 
+export interface Verdict {
+  /** Null keeps the scores and the comment of a problem that is not decided yet. */
+  status: Status | null;
+  scores: Partial<Record<Dimension, number>>;
+  comment: string;
+}
+
+export const NO_VERDICT: Verdict = { status: null, scores: {}, comment: "" };
+
+export function isSameVerdict(a: Verdict, b: Verdict): boolean {
+  const haveSameScores = DIMENSIONS.every((dimension) => a.scores[dimension] === b.scores[dimension]);
+  return a.status === b.status && a.comment === b.comment && haveSameScores;
+}
+
 /** `needs_revision` as "Needs revision". */
 export const titleOf = (term: string): string => term[0]!.toUpperCase() + term.slice(1).replaceAll("_", " ");

@@ -3,7 +3,7 @@ import { extname } from "node:path";
 import type { Download } from "../support/download.js";
 import { InputError } from "../support/errors.js";
 import { USUAL_COLUMNS } from "./columns.js";
-import type { FileRow } from "./formats/format.js";
+import type { DataFile, FileRow } from "./formats/format.js";
 import { EXTENSIONS, isDataFile, readDataFiles } from "./formats/index.js";
 import { fetchDataset, parseDatasetName } from "./hub-dataset.js";
 import { orUnusable, problemOf, type Reading } from "./layouts.js";
@@ -14,7 +14,9 @@ import { column } from "./row.js";
 /** A built-in name, a hub dataset, the path of a file, or the rows themselves. */
 export type DataSource = string | readonly Row[];
 
-export interface LoadOptions extends Pick<Reading, "columns" | "use" | "prompt" | "onUnread"> {
+export interface LoadOptions
+  extends Pick<Reading, "columns" | "use" | "prompt" | "onUnread">,
+    Pick<DataFile, "onText"> {
   /** Follows the download of a built-in or hub data set. */
   onProgress?: Download["onProgress"];
 }
@@ -30,7 +32,7 @@ export function describeSource(source: DataSource, split: Split): string {
 export async function readRows(
   source: DataSource,
   split: Split,
-  { onProgress, columns, prompt }: LoadOptions,
+  { onProgress, onText, columns, prompt }: LoadOptions,
   datasets: ReadonlyMap<string, Dataset>,
 ): Promise<FileRow[]> {
   if (typeof source !== "string") return source.map((row, i) => ({ row, origin: `data.${split} row ${i + 1}` }));
@@ -53,7 +55,7 @@ export async function readRows(
   const isColumnName = (name: string) => known.has(name.trim().toLowerCase());
   const files = dataset ? await fetchDataset(dataset, onProgress) : [{ path: source, name: source }];
   return readDataFiles(
-    files.map((file) => ({ ...file, isColumnName, hasPositions })),
+    files.map((file) => ({ ...file, isColumnName, hasPositions, onText })),
     source,
   );
 }

@@ -1,5 +1,4 @@
 /** What a person said of the problems in a data file. The verdicts stand in a file beside it, which is never changed. */
-import { hash } from "node:crypto";
 import { existsSync, lstatSync, realpathSync } from "node:fs";
 import { z } from "zod";
 import { InputError, oneLine } from "../support/errors.js";
@@ -7,22 +6,29 @@ import { jsonLines, writeFileAtomic } from "../support/files.js";
 import { takeLock } from "../support/lock.js";
 import { readJsonLines } from "./json-lines.js";
 import type { Problem } from "./problem.js";
-import { DIMENSIONS, MAX_COMMENT, STATUSES, type Standing } from "./review-terms.js";
+import {
+  DIMENSIONS,
+  isSameVerdict,
+  MAX_COMMENT,
+  NO_VERDICT,
+  STATUSES,
+  type Standing,
+  type Verdict,
+} from "./review-terms.js";
 
 /** A row with this value in any column needs approval, wherever it is copied to. */
 export const GENERATED_MARK = "rl-train synth";
 
-const verdict = z.strictObject({
-  /** Null keeps the scores and the comment of a problem that is not decided yet. */
+export const wholeVerdict = z.strictObject({
   status: z.enum(STATUSES).nullable(),
   scores: z.partialRecord(z.enum(DIMENSIONS), z.int().min(1).max(5)),
   comment: z.string().max(MAX_COMMENT),
 });
 /** The parts of a verdict that change. */
-export const verdictInput = verdict.partial();
+export const verdictInput = wholeVerdict.partial();
 export type VerdictInput = z.input<typeof verdictInput>;
 
-const storedVerdict = verdict.extend({ key: z.string(), id: z.string(), time: z.string() });
+const storedVerdict = wholeVerdict.extend({ key: z.string(), id: z.string(), time: z.string() });
 export type StoredVerdict = z.output<typeof storedVerdict>;
 export type Verdicts = ReadonlyMap<string, StoredVerdict>;
 
@@ -34,11 +40,11 @@ export function verdictsPath(file: string): string {
   return (isLink && !existsSync(file + VERDICTS_ENDING) ? realpathSync(file) : file) + VERDICTS_ENDING;
 }
 
-/** Names a problem by its content. So a verdict follows its row through the file, and lapses when the row is edited. */
-export function problemKey(problem: Problem): string {
-  const { history = [], since = [], writtenAnswer, solution, turns = since } = problem;
-  const { question } = problem.joined ?? problem;
-  return hash("sha256", JSON.stringify([history, question, writtenAnswer, solution, turns])).slice(0, 24);
+/** A problem's key, and then any that an earlier version stored its verdict under. */
+export type VerdictKeys = readonly [string, ...string[]];
+
+export function verdictAt(verdicts: Verdicts, keys: VerdictKeys): StoredVerdict | undefined {
+  return verdicts.get(keys.find((key) => verdicts.has(key)) ?? keys[0]);
 }
 
 /** The verdicts on `file`, by key. */
@@ -55,30 +61,45 @@ export async function readVerdicts(file: string): Promise<Verdicts> {
   );
 }
 
-/** Resolves once the change is on the disk. Whatever else another page or process has saved meanwhile is kept. */
-export async function saveVerdict(file: string, key: string, id: string, change: VerdictInput): Promise<void> {
+/**
+ * Replaces a verdict with what `change` makes of it, and gives that once it is on the disk. No other page or process
+ * writes in between.
+ */
+export async function changeVerdict(
+  file: string,
+  keys: VerdictKeys,
+  id: string,
+  change: (stored: Verdict) => Verdict,
+): Promise<Verdict> {
   const path = verdictsPath(file);
   const lock = await takeLock(`${path}.lock`, 15);
   if (!lock) throw new Error(`Another process is still writing ${path}.`);
   try {
     const verdicts = new Map(await readVerdicts(file));
-    const earlier = verdicts.get(key);
-    const { status = earlier?.status ?? null, comment = earlier?.comment ?? "" } = change;
-    const scores = { ...earlier?.scores, ...change.scores };
-    verdicts.set(key, { id, status, scores, comment, time: new Date().toISOString(), key });
+    const { key, ...stored } = verdictAt(verdicts, keys) ?? { ...NO_VERDICT, key: keys[0] };
+    const { status, scores, comment } = change(stored);
+    const changed = { status, scores, comment };
+    if (isSameVerdict(changed, stored)) return changed;
+    if (isSameVerdict(changed, NO_VERDICT)) verdicts.delete(key);
+    else verdicts.set(key, { id, ...changed, time: new Date().toISOString(), key });
     await writeFileAtomic(path, jsonLines([...verdicts.values()]));
+    return changed;
   } finally {
     await lock.release();
   }
 }
 
-/** Where each of a source's problems stands, by its id. None needs approval unless it is generated or `file` has verdicts. */
+/**
+ * Where each of a source's problems stands, by its id. None needs approval unless it is generated, or a problem of
+ * `file` has been decided. Scores and comments decide nothing.
+ */
 export async function standingsOf(
   problems: readonly Problem[],
   file: string | undefined,
-  asReviewed: (problem: Problem) => Problem,
+  keysOf: (problem: Problem) => VerdictKeys,
 ): Promise<Map<string, Standing>> {
-  const verdicts = file === undefined ? undefined : await readVerdicts(file);
-  const pending = verdicts?.size ? problems : problems.filter(({ row }) => Object.values(row).includes(GENERATED_MARK));
-  return new Map(pending.map((each) => [each.id, verdicts?.get(problemKey(asReviewed(each)))?.status ?? "unreviewed"]));
+  const verdicts: Verdicts = file === undefined ? new Map() : await readVerdicts(file);
+  const isUnderReview = [...verdicts.values()].some(({ status }) => status !== null);
+  const pending = isUnderReview ? problems : problems.filter(({ row }) => Object.values(row).includes(GENERATED_MARK));
+  return new Map(pending.map((each) => [each.id, verdictAt(verdicts, keysOf(each))?.status ?? "unreviewed"]));
 }

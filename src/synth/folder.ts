@@ -9,7 +9,7 @@ import { openSampleJournal } from "../support/journal.js";
 import { takeLock } from "../support/lock.js";
 import { masked } from "../support/masking.js";
 import { largest } from "../support/numbers.js";
-import { PROBLEMS_FILE } from "./review/review.js";
+import { PROBLEMS_FILE } from "./review/files.js";
 
 const [JOURNAL, DROPPED, SUMMARY] = ["journal.jsonl", "dropped.jsonl", "summary.json"] as const;
 

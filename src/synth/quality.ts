@@ -1,7 +1,6 @@
 /** How good a set of problems is, by a judge and by a person, and whether it passes the gates. */
 import { z } from "zod";
-import { DIMENSIONS, type Dimension, STATUSES, type Standing } from "../data/review-terms.js";
-import type { StoredVerdict } from "../data/verdicts.js";
+import { DIMENSIONS, type Dimension, STATUSES, type Standing, type Verdict } from "../data/review-terms.js";
 import { known, mean, meanOfKnown } from "../support/numbers.js";
 import { wilsonInterval } from "../support/statistics.js";
 
@@ -25,7 +24,7 @@ export type Judgement = z.output<typeof judgement>;
 export interface Rated {
   topic: string | null;
   judge: Judgement | null;
-  verdict: Pick<StoredVerdict, "status" | "scores" | "comment"> | null;
+  verdict: Verdict | null;
 }
 
 export interface Gate {

@@ -10,13 +10,13 @@ import { type OpenModel, openModel } from "../chat/open.js";
 import type { Usage } from "../chat/remote/calls.js";
 import { checkSpec, type ModelSpec, specIn } from "../chat/spec.js";
 import { problemOf } from "../data/layouts.js";
-import { GENERATED_MARK, problemKey } from "../data/verdicts.js";
+import { GENERATED_MARK } from "../data/verdicts.js";
 import { openJudge } from "../scoring/judges/open.js";
 import { isLocalJudge, type JudgeSettings } from "../scoring/judges/settings.js";
 import { InputError } from "../support/errors.js";
 import type { Observer } from "../support/observer.js";
 import { validated } from "../support/validate.js";
-import { readByDefault } from "../tasks/load.js";
+import { reviewKey } from "../tasks/review-keys.js";
 import { DRAFT_SCHEMA, writerMessages } from "./draft.js";
 import { type SynthFolder, withSynthFolder } from "./folder.js";
 import { judgeProblems } from "./judging.js";
@@ -149,7 +149,7 @@ async function finish(job: SynthJob, attempts: readonly Attempt[]): Promise<Synt
     if (!judged) return row;
     return {
       ...row,
-      judge: { ...judged.judgements[i], key: problemKey(readByDefault(problemOf({ row, origin: id }, id))) },
+      judge: { ...judged.judgements[i], key: reviewKey(problemOf({ row, origin: id }, id)) },
     };
   });
   job.signal.throwIfAborted();

@@ -18,6 +18,7 @@ import { InputError } from "../support/errors.js";
 import { command } from "../support/wording.js";
 import { askedOf, readAs } from "./kinds.js";
 import { solutionAsSteps } from "./maths/worked-solution.js";
+import { verdictKeys } from "./review-keys.js";
 import { ownSettings, TASK_KINDS, TASKS, type TaskKind, type TaskSections } from "./table.js";
 
 export interface LoadOptions extends RowOptions {
@@ -54,7 +55,7 @@ async function problemsIn(source: DataSource, split: Split, options: LoadOptions
   return problems;
 }
 
-/** A problem as it is read where no task is chosen, as in a review: by the task of its format, or else as maths. */
+/** A problem as it is read where no task is chosen: by the task of its format, or else as maths. */
 export function readByDefault(problem: Problem): Problem {
   if (problem.format) return readAs(problem.format as TaskKind, problem);
   return { ...readAs("math", problem), solution: solutionAsSteps(problem) };
@@ -82,7 +83,7 @@ export async function readSource(source: DataSource, split: Split, options: Load
       : { ...problem, earlier: undefined };
   }
   const file = typeof source === "string" && !isBuiltInData(source) ? source : undefined;
-  const standings = await standingsOf(problems, file, readByDefault);
+  const standings = await standingsOf(problems, file, (problem) => verdictKeys(problem, options.columns));
   const flawOf = ({ id, question, answer, turns, unusable }: Problem): Flaw | undefined => {
     if (unusable) return unusable.kind;
     const standing = standings.get(id) ?? "approved";

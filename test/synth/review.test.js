@@ -9,7 +9,7 @@ import { openReview, review } from "#dist/index.js";
 import { loadProblems } from "#dist/tasks/load.js";
 import { prepareData } from "#dist/tasks/prepare.js";
 import { cli, sumRows } from "../helpers/runs.js";
-import { fileWith, readLines, scratchFolder } from "../helpers/scratch.js";
+import { fileWith, jsonLines, readLines, scratchFolder } from "../helpers/scratch.js";
 import { call } from "../helpers/serving.js";
 import { judgedFile } from "../helpers/synth.js";
 
@@ -105,6 +105,90 @@ test("an export stands alone, and has unreviewed problems only if asked", async 
   assert.deepEqual(usedIds(await prepare(more)), ["synth-1", "synth-4", "synth-5"]);
 });
 
+test("an export keeps each row's own bytes, but for the mark of a generated one", async () => {
+  const own = String.raw`{"id": 9007199254740993, "question":"Caf\u00e9?", "2": 1.50, "1": [1e400, -0], "answer": 2.50}`;
+  const marked = '{"id":9007199254740995,"by":"rl-train synth","question":"1 + 1?","answer":2}';
+  const expected = `${own}\n${marked.replace('"by":"rl-train synth",', "")}\n`;
+  for (const [name, text] of [
+    ["lines.jsonl", `\uFEFF${own}\r\n\r\n${marked}`],
+    ["list.json", `[\n  ${own},\n  ${marked.replace(",", ",\r\n    ")}\n]`],
+    ["nested.json", `{\n"about": {"a": {"b": 1}}, "rows": [${own}, ${marked}]}`],
+  ]) {
+    const opened = await reviewed(fileWith(name, text), ["approved", "approved"]);
+    const [{ id, answer }] = await opened.problems();
+    assert.deepEqual([id, answer], ["9007199254740993", "2.50"]);
+    const out = join(scratchFolder(), "approved.jsonl");
+    await opened.export(out);
+    assert.equal(readFileSync(out, "utf8"), expected, name);
+  }
+});
+
+test("a file whose only verdict is taken back is as an untouched one", async () => {
+  const file = fileWith("own.jsonl", jsonLines(sumRows(3)));
+  const opened = await reviewed(file, ["rejected"]);
+  await assert.rejects(loadProblems(file, "test"), /is not approved/);
+  await opened.save((await opened.problems())[0].key, { status: null });
+  assert.deepEqual(readLines(opened.verdictsFile)[0].scores, { clarity: 5 });
+  assert.equal((await loadProblems(file, "test")).length, 3);
+});
+
+test("rows that differ in any part of what is asked, or cannot be read, have a verdict each", async () => {
+  const beside = [{ context: "Two cats." }, { context: "Two dogs." }, { system: "Count." }, { choices: ["1", "2"] }];
+  const rows = [...beside.map((cells) => ({ question: "How many?", answer: "2", ...cells })), { a: 1 }, { a: 2 }];
+  const problems = await (await openReview(fileWith("own.jsonl", jsonLines(rows)))).problems();
+  assert.equal(new Set(problems.map(({ key }) => key)).size, 6);
+  assert.match(problems[0].question, /Two cats/);
+  assert.deepEqual(problems[2].columns, [["system", "Count."]]);
+  assert.deepEqual(problems[3].columns, [["choices", '["1","2"]']]);
+  assert.match(problems[4].flaw, /no "question" field/);
+});
+
+test("an approval reaches no row that adds a context, or has another solution", async () => {
+  const asked = { question: "How many?", answer: "2" };
+  const worked = { problem: "Half of 1?", solution: "It is $\\boxed{0.5}$." };
+  const edited = [
+    { ...asked, context: "Three cats." },
+    { ...worked, solution: "It is $\\boxed{5}$." },
+  ];
+  const file = fileWith("own.jsonl", jsonLines([asked, worked, ...edited]));
+  const problems = await (await reviewed(file, ["approved", "approved"])).problems();
+  assert.deepEqual(
+    problems.map(({ verdict }) => verdict?.status),
+    ["approved", "approved", undefined, undefined],
+  );
+});
+
+test("the verdicts that version 1 stored stay with their rows, though more columns are read now", async () => {
+  const rows = [
+    { id: "a", question: "1 + 5?", answer: "1 + 5 = <<1+5=6>>6\n#### 6" },
+    { id: "b", problem: "Half of 1?", solution: "It is $\\boxed{\\frac{1}{2}}$.", answer: "\\frac{1}{2}" },
+    { id: "c", system: "Be brief.", question: "2 + 5?", answer: 7 },
+    { id: "d", context: "Ann has 3.", question: "And with 5 more?", answer: 8 },
+    { id: "e", question: "4 + 5?", final_answer: "9" },
+  ];
+  // As version 1 wrote them.
+  const keys = [
+    "d0904e24b8c8ad6fe1b7c84b",
+    "066af6ddb31778fcf373317d",
+    "3954d66ff8c47fe158ad82b3",
+    "713e0123e9f5c33ea7a5f3e9",
+    "b468213e77106a9dbfdc8b0e",
+  ];
+  const file = fileWith("own.jsonl", jsonLines(rows));
+  const verdict = { status: "approved", scores: { clarity: 4 }, comment: "Fine.", time: "2027-01-04T16:43:00.000Z" };
+  const stored = keys.map((key, i) => ({ id: rows[i].id, ...verdict, key }));
+  writeFileSync(`${file}.verdicts.jsonl`, jsonLines(stored));
+  const opened = await openReview(file);
+  const problems = await opened.problems();
+  assert.deepEqual(
+    problems.map((each) => each.verdict),
+    stored,
+  );
+  await opened.save(problems[3].key, { status: "rejected" });
+  assert.equal(readLines(opened.verdictsFile).length, 5);
+  assert.deepEqual(usedIds(await prepare(file)), ["a", "b", "c", "e"]);
+});
+
 test("only the page itself, on loopback, can read problems or give verdicts", async (t) => {
   const server = await review(await judgedFile());
   t.after(server.close);
@@ -112,7 +196,9 @@ test("only the page itself, on loopback, can read problems or give verdicts", as
   assert.match(url, /^http:\/\/127\.0\.0\.1:\d+$/);
   const { key } = (await call(`${url}/view`)).body.problem;
   const put = (body, headers, to = key) => call(`${url}/verdicts/${to}`, { method: "PUT", body, headers });
-  const approve = { status: "approved" };
+  const seen = { status: null, scores: {}, comment: "" };
+  const changeTo = (parts) => ({ seen, verdict: { ...seen, ...parts } });
+  const approve = changeTo({ status: "approved", comment: "Good\n" });
   for (const headers of [
     { host: "rebound.example" },
     { host: "rebound.example", origin: "http://rebound.example" },
@@ -123,14 +209,16 @@ test("only the page itself, on loopback, can read problems or give verdicts", as
     assert.equal((await call(`${url}/view`, { headers })).status, 403);
     assert.equal((await put(approve, headers)).status, 403);
   }
-  for (const body of ["{", { status: "fine" }, { ...approve, scores: { clarity: 6 } }, { ...approve, key: "x" }])
+  for (const body of ["{", ...[{ status: "fine" }, { scores: { clarity: 6 } }, { key: "x" }].map(changeTo)])
     assert.equal((await put(body)).status, 400);
-  assert.equal((await put(approve, {}, "unknown")).status, 400);
+  assert.equal((await put(approve, {}, "unknown")).status, 410);
+  assert.equal((await put(approve, { review: "of-another-file" })).status, 409);
   assert.equal((await put("x".repeat(200_000))).status, 413);
   assert.equal((await call(`${url}/fonts/..%2F..%2Fpackage.json`)).status, 404);
   assert.ok(!existsSync(verdictsFile));
 
-  assert.equal((await put({ ...approve, comment: "Good\n" }, { origin: url })).status, 204);
+  assert.equal((await put(approve, { origin: url })).status, 200);
+  assert.deepEqual((await put(changeTo({ comment: "Blind" }))).body, approve.verdict);
   assert.equal(readLines(verdictsFile)[0].comment, "Good\n");
   assert.equal((await call(`${url}/view`)).body.number, 2);
   assert.match((await call(url)).headers["content-security-policy"], /default-src 'none'.*frame-ancestors 'none'/);

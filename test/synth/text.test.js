@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
 import fc from "fast-check";
-import { mathSpans } from "#dist/data/math-spans.js";
+import { isBareFormula, mathSpans } from "#dist/data/math-spans.js";
 import { readDraft } from "#dist/synth/draft.js";
 import { objectsIn } from "#dist/synth/latex-json.js";
 import { QuestionIndex, similarity } from "#dist/synth/near-copies.js";
@@ -86,6 +86,9 @@ test("a draft is read, or dropped for its cause", () => {
 test("formulas are told from prices", () => {
   const found = (text) => mathSpans(text).map(({ tex }) => tex);
   assert.deepEqual(found("It costs $5 and then $10, or $2+$3. Pay \\$4 or \\$5."), []);
+  for (const sum of ["$1-$.44=$.56", "$.50+$.25", "4*$2=$(8)", "$3/$x", "5$+3$=8$", "$2*($3+$4)"])
+    assert.deepEqual(found(sum), [], sum);
+  assert.deepEqual(found("$1-x$ and $-3$, $.5$ or $(1,2)$"), ["1-x", "-3", ".5", "(1,2)"]);
   assert.deepEqual(found("For $5, buy $x$ pens, $2n$ or $ y^2 $ or \\(z\\).\n$$a$$ \\[b\\]"), [
     "x",
     "2n",
@@ -94,6 +97,12 @@ test("formulas are told from prices", () => {
     "a",
     "b",
   ]);
+});
+
+test("an answer with no delimiters is a formula only if TeX would draw it as it is meant", () => {
+  const formulas = ["\\frac{2}{3}", "2\\sqrt{2}", "50\\%", "x^2+1", "\\text{(B) or none}", "4210_5"];
+  const texts = ["50%", "2/3", "2^10", "$5", "file_1", "Use \\n to end a line", "C:\\temp\\old files"];
+  assert.deepEqual([...formulas, ...texts].filter(isBareFormula), formulas);
 });
 
 test("other numbers, other names or another order make a near-copy, and another problem does not", () => {

@@ -1,4 +1,4 @@
-import type { SourceRow } from "../problem.js";
+import type { Row, SourceRow } from "../problem.js";
 
 export interface DataFile {
   path: string;
@@ -8,6 +8,8 @@ export interface DataFile {
   isColumnName: (name: string) => boolean;
   /** Whether columns are given by their positions, so that the file may have no header. */
   hasPositions?: boolean;
+  /** Hears of each row of a JSON file with its own text, on one line. Parsing rounds numbers and reorders keys. */
+  onText?: (row: Row, text: string) => void;
 }
 
 export interface FileRow extends SourceRow {

@@ -7,7 +7,7 @@ import { isRow, JsonLines, parseJsonLines } from "../json-lines.js";
 import { parseJson } from "../json-value.js";
 import type { SourceRow } from "../problem.js";
 import type { DataFile } from "./format.js";
-import { checkRowCount } from "./limits.js";
+import { checkCells, checkRowCount } from "./limits.js";
 
 /** A list, or an object that opens on a line of its own. */
 const DOCUMENT_START = /^\s*(?:\[|\{[ \t]*[\r\n])/;
@@ -83,8 +83,55 @@ async function readList(pieces: AsyncIterable<string>, name: string): Promise<un
   return take(rest) ? items : undefined;
 }
 
+function rowsOfList(list: readonly unknown[], file: DataFile): SourceRow[] {
+  checkRowCount(list.length, file.name);
+  return list.map((row, i) => {
+    const origin = `${file.name} row ${i + 1}`;
+    if (!isRow(row)) throw new InputError(`${origin}: not a JSON object. Write a list with an object for each row.`);
+    return { row, origin };
+  });
+}
+
+const linesOf = (text: string) => text.split(/[\r\n]+/).flatMap((line) => line.trim() || []);
+
+/** The texts of the objects at one depth of a document, and under its key `listKey` if that is given. */
+function objectTexts(text: string, depth: number, listKey: string | undefined): string[] {
+  const texts: string[] = [];
+  const starts: (number | undefined)[] = [];
+  visit(text, {
+    onObjectBegin(offset, _length, _line, _column, pathOf) {
+      const path = pathOf();
+      starts.push(path.length === depth && (listKey === undefined || path[0] === listKey) ? offset : undefined);
+      return path.length < depth;
+    },
+    onObjectEnd(offset) {
+      const start = starts.pop();
+      if (start !== undefined) texts.push(linesOf(text.slice(start, offset + 1)).join(""));
+    },
+  });
+  return texts;
+}
+
+function rowsWithTexts(text: string, file: DataFile): [SourceRow[], string[]] {
+  if (isJsonLines(text, file.name)) return [parseJsonLines(text, file.name), linesOf(text)];
+  const document = parseDocument(text, file.name);
+  const list = listIn(document, file);
+  const rows = rowsOfList(list, file);
+  // The second parser recurses, so rows that are nested too deeply are refused first.
+  checkCells(rows);
+  const listKey = isRow(document) ? Object.keys(document).find((key) => document[key] === list) : undefined;
+  const depth = listKey !== undefined ? 2 : list === document ? 1 : 0;
+  // Of a key that stands twice, the last counts.
+  return [rows, objectTexts(text, depth, listKey).slice(-rows.length)];
+}
+
 /** The text of a large file would take as much memory as its rows, so lines and lists are read without keeping it. */
 export async function read(file: DataFile): Promise<SourceRow[]> {
+  if (file.onText) {
+    const [rows, texts] = rowsWithTexts(await readTextFile(file.path), file);
+    for (const [i, { row }] of rows.entries()) file.onText(row, texts[i]!);
+    return rows;
+  }
   const rest = readTextPieces(file.path);
   const start: string = (await rest.next()).value ?? "";
   const pieces = (async function* () {
@@ -104,10 +151,5 @@ export async function read(file: DataFile): Promise<SourceRow[]> {
     if (isJsonLines(text, file.name)) return parseJsonLines(text, file.name);
     list = listIn(parseDocument(text, file.name), file);
   }
-  checkRowCount(list.length, file.name);
-  return list.map((row, i) => {
-    const origin = `${file.name} row ${i + 1}`;
-    if (!isRow(row)) throw new InputError(`${origin}: not a JSON object. Write a list with an object for each row.`);
-    return { row, origin };
-  });
+  return rowsOfList(list, file);
 }

@@ -5,5 +5,10 @@ export const reviewSettings = z.strictObject({ columns: columnSettings });
 export type ReviewSettings = z.input<typeof reviewSettings>;
 
 export const pageSettings = reviewSettings.extend({
-  port: z.int().min(0).max(65_535).default(0).describe("The page's port. 0 takes a free one."),
+  port: z
+    .int()
+    .min(0)
+    .max(65_535)
+    .optional()
+    .describe("The page's port. By default a file gets the same one each time. 0 takes any free one."),
 });

@@ -1,204 +1,170 @@
-/** The review page. It runs in the browser, linked with its imports by `../app.ts`. */
-import { DIMENSIONS, STATUSES, type Status, titleOf } from "../../../data/review-terms.js";
+/** The review page. It runs in the browser, linked with its imports by `../app.ts`. `state.ts` decides, and this draws. */
+import { STATUSES } from "../../../data/review-terms.js";
 import { element, muted } from "../../../report/page/dom.js";
-import { judgeCard, problemCard, qualityCards, TONES } from "./cards.js";
-import { type Given, keyed, SCORES, STATUS_KEYS, verdictForm } from "./form.js";
+import { carry } from "./calls.js";
+import { finishCard, judgeCard, nearbyCard, noticeCard, problemCard, qualityCards, standingPill } from "./cards.js";
+import { addressOf, finder, placeAt } from "./finder.js";
+import { keyed, SCORES, STATUS_KEYS, verdictForm } from "./form.js";
+import { firstState, type Happening, type Input, isSaved, isStalled, stateAfter } from "./state.js";
 import type { View } from "./view.js";
 
 const KEY_HELP =
-  "1–5 score the marked row · ↑ ↓ mark another · c comment, Esc leaves it · x takes the verdict back · ← → move";
+  "1–5 score the marked row · ↑ ↓ mark another · c comment · / search · Esc leaves either · Space scrolls";
+/** How soon the page shows what other pages have saved, and notices that its server has gone or is back. */
+const REFRESH_MS = 2000;
 
-let view: View | undefined;
-let given: Given = { status: null, scores: {}, comment: "" };
-/** Only changes are sent, so this page undoes nothing that another has saved since it showed the problem. */
-let unsaved: Partial<Given> | undefined;
-let markedRow = 0;
+const opening = placeAt(location.hash);
+let current = firstState(opening.filter, opening.number);
 let asSource = false;
 
-async function call(path: string, init?: RequestInit): Promise<Response> {
-  const response = await fetch(path, init).catch(() => {
-    throw new Error("rl-train review does not answer. Start it again on this port.");
-  });
-  if (!response.ok) throw new Error((await response.json()).error.message);
-  return response;
+function happen(happening: Happening): void {
+  const before = current;
+  current = stateAfter(before, happening);
+  if (current.call && current.call !== before.call) void carry(current.call, happen);
+  if (current.view?.problem?.key !== before.view?.problem?.key) scrollTo(0, 0);
+  draw();
 }
 
-async function save(): Promise<void> {
-  if (!unsaved) return;
-  const sent = unsaved;
-  await call(`verdicts/${view!.problem.key}`, { method: "PUT", body: JSON.stringify(sent), keepalive: true });
-  if (unsaved === sent) unsaved = undefined;
-  await save();
+const goTo = (number: number) => happen({ kind: "move", to: "here", number });
+
+function showUnreviewed(): void {
+  happen({ kind: "filter", filter: { standing: "unreviewed", search: "" } });
 }
-
-/** The page leaves a problem only when all that was given for it is saved. */
-async function go(number: number | undefined): Promise<void> {
-  await save();
-  const next: View = await (await call(`view?number=${number ?? ""}`)).json();
-  await save();
-  const hasMoved = next.problem.key !== view?.problem.key;
-  view = next;
-  if (hasMoved) {
-    const { status = null, scores = {}, comment = "" } = view.problem.verdict ?? {};
-    given = { status, scores, comment };
-    markedRow = 0;
-    scrollTo(0, 0);
-  }
-  history.replaceState(null, "", `#${view.number}`);
-  draw(view);
-}
-
-let queue = Promise.resolve();
-/** Actions run in order, so that keys typed ahead reach the next problem. A failure drops those that wait. */
-function act(action: () => unknown): void {
-  const failuresBefore = failures;
-  queue = queue.then(async () => {
-    if (failures !== failuresBefore) return;
-    try {
-      await action();
-      if (!unsaved) trouble.textContent = "";
-    } catch (error) {
-      failures++;
-      trouble.textContent = `${unsaved ? "Not saved: " : ""}${(error as Error).message}`;
-    }
-    savedNote.textContent = unsaved ? "Not saved" : "All saved";
-  });
-}
-let failures = 0;
-
-function change(changes: Partial<Given>): void {
-  given = { ...given, ...changes, scores: { ...given.scores, ...changes.scores } };
-  unsaved = { ...unsaved, ...changes, scores: { ...unsaved?.scores, ...changes.scores } };
-  savedNote.textContent = "Saving…";
-  form.show(given, markedRow);
-}
-
-/** The number of the next problem with this mark, from the top again if need be. */
-function nextWith(mark: string): number {
-  const { marks, number } = view!;
-  return marks.indexOf(mark, number) + 1 || marks.indexOf(mark) + 1 || number;
-}
-
-const moveBy = (step: number) => act(() => go(Math.max(1, view!.number + step)));
-const seek = (standing: string) => act(() => go(nextWith(standing[0]!)));
-
-const score = (value: number, row?: number) =>
-  act(() => {
-    const dimension = DIMENSIONS[row ?? markedRow]!;
-    markedRow = Math.min((row ?? markedRow) + 1, DIMENSIONS.length - 1);
-    change({ scores: { [dimension]: value } });
-    return given.status ? go(view!.number) : save();
-  });
-
-const decide = (status: Status | null) =>
-  act(() => {
-    change({ status });
-    return go(status ? nextWith("u") : view!.number);
-  });
-
-const markRow = (step: number) =>
-  act(() => {
-    markedRow = (markedRow + step + DIMENSIONS.length) % DIMENSIONS.length;
-    form.show(given, markedRow);
-  });
 
 function toggleSource(): void {
   asSource = !asSource;
   sourceButton.ariaPressed = String(asSource);
-  draw(view!);
+  draw();
 }
 
-const form = verdictForm({
-  score,
-  decide,
-  comment(comment) {
-    change({ comment });
-    act(save);
-  },
-});
+/** A part of the page that is made anew only when what it shows has changed, so that a selection in it lasts. */
+function slot(className: string) {
+  const node = element("div", className);
+  let drawn: string | undefined;
+  const show = (shows: unknown, make: () => (Node | string)[]) => {
+    const text = JSON.stringify(shows);
+    if (text !== drawn) node.replaceChildren(...make());
+    drawn = text;
+  };
+  return { node, show };
+}
+
 const heading = element("h1", "");
-const counts = element("div", "controls counts");
-const trouble = Object.assign(element("p", "card bad trouble"), { role: "alert" });
 const savedNote = Object.assign(muted(""), { role: "status" });
-const total = muted("");
-const place = Object.assign(element("input", "place"), {
-  type: "number",
-  min: "1",
-  ariaLabel: "Problem number",
-  onchange() {
-    const number = Math.max(1, Number(place.value));
-    place.blur();
-    act(() => go(number));
-  },
-});
 const sourceButton = keyed("Source", "s", toggleSource);
-const shown = element("div", "stack");
-const opinion = element("div", "stack");
-const figures = element("div", "grid fit");
+const [alerts, shown, standingNow] = [slot("stack alerts"), slot("stack shown"), slot("standing")];
+const [opinion, nearbyList, figures] = [slot("stack"), slot("stack list"), slot("grid fit")];
+alerts.node.role = "alert";
+shown.node.tabIndex = -1;
+/** A button that kept the focus would be pressed again by Space, for the next problem. */
+const focusProblem = () => shown.node.focus({ preventScroll: true });
+const form = verdictForm(happen, focusProblem);
+const finding = finder(happen);
 
-function draw(current: View): void {
-  const { file, number, marks, quality } = current;
-  document.title = `${file} · rl-train review`;
-  heading.textContent = file;
-  place.value = String(number);
-  total.textContent = `of ${marks.length}`;
-  counts.replaceChildren(
-    ...([...STATUSES, "unreviewed"] as const).map((standing) =>
-      Object.assign(element("button", `pill ${TONES[standing]}`, `${titleOf(standing)} ${quality.review[standing]}`), {
-        title: "Go to the next one",
-        onclick: () => seek(standing),
-      }),
-    ),
-  );
-  shown.replaceChildren(problemCard(current, asSource));
-  opinion.replaceChildren(judgeCard(current));
-  figures.replaceChildren(...qualityCards(current));
-  form.show(given, markedRow);
+function troubleText(): string | null {
+  if (!current.trouble) return null;
+  const pause = isStalled(current) ? ", and takes no more verdicts until it gets through" : "";
+  return `${isSaved(current) ? "" : "Not saved yet: "}${current.trouble.replace(/\.?$/, ".")} The page keeps trying${pause}.`;
 }
 
-const KEYS = new Map<string, () => void>([
-  ...SCORES.map((value) => [String(value), () => score(value)] as const),
-  ...STATUSES.map((status) => [STATUS_KEYS[status], () => decide(status)] as const),
-  ["x", () => decide(null)],
-  ["arrowup", () => markRow(-1)],
-  ["arrowdown", () => markRow(1)],
-  ["arrowleft", () => moveBy(-1)],
-  ["arrowright", () => moveBy(1)],
-  ["u", () => seek("unreviewed")],
+function drawView(view: View): void {
+  const { draft, filter, move } = current;
+  const { problem, quality } = view;
+  document.title = `${view.file} · rl-train review`;
+  heading.textContent = view.file;
+  standingNow.show(draft.status, () => [standingPill(draft.status ?? "unreviewed")]);
+  if (problem)
+    shown.show([problem.key, problem.id, problem.columns, asSource], () => [
+      problemCard(problem, asSource, standingNow.node),
+    ]);
+  else if (!move) shown.show([view, filter], () => [finishCard(view, filter, showUnreviewed)]);
+  opinion.show([problem?.key, problem?.judge, draft.status], () => (problem ? [judgeCard(view, draft.status)] : []));
+  nearbyList.show([view.nearby, problem && view.number], () =>
+    view.nearby.length > 0 ? [nearbyCard(view, goTo)] : [],
+  );
+  figures.show(quality, () => qualityCards(view));
+  if (!move && addressOf(current) !== (location.hash || "#")) history.replaceState(null, "", addressOf(current));
+}
+
+function draw(): void {
+  const { view, notices } = current;
+  const trouble = troubleText();
+  const note = isSaved(current) ? "All saved" : trouble ? "Not saved" : "Saving…";
+  if (savedNote.textContent !== note) savedNote.textContent = note;
+  alerts.show([trouble, notices], () => [
+    ...(trouble ? [element("p", "card bad trouble", trouble)] : []),
+    ...notices.map((notice) => noticeCard(notice, goTo, () => happen({ kind: "dismiss", notice }))),
+  ]);
+  shown.node.ariaBusy = String(current.move !== null);
+  if (view) drawView(view);
+  finding.show(current);
+  form.show(current);
+}
+
+const INPUT_KEYS = new Map<string, Input>([
+  ...SCORES.map((value): [string, Input] => [String(value), { kind: "score", value }]),
+  ...STATUSES.map((status): [string, Input] => [STATUS_KEYS[status], { kind: "decide", status }]),
+  ["x", { kind: "undo" }],
+  ["arrowup", { kind: "mark", step: -1 }],
+  ["arrowdown", { kind: "mark", step: 1 }],
+  ["arrowleft", { kind: "move", to: "previous" }],
+  ["arrowright", { kind: "move", to: "next" }],
+  ["u", { kind: "move", to: "unreviewed" }],
+]);
+const PAGE_KEYS = new Map<string, () => void>([
   ["s", toggleSource],
   ["c", () => form.box.focus()],
+  ["/", () => finding.search.select()],
 ]);
 
 document.addEventListener("keydown", (event) => {
-  const { key, target } = event;
-  if (target === form.box || target === place) return void (key === "Escape" && (target as HTMLElement).blur());
-  const action = view && !event.ctrlKey && !event.metaKey && !event.altKey && KEYS.get(key.toLowerCase());
+  const { target } = event;
+  const key = event.key.toLowerCase();
+  if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+  if (target === form.box || target instanceof HTMLInputElement) {
+    if (key !== "escape" && (key !== "enter" || target === form.box)) return;
+    // Escape would empty the search box.
+    event.preventDefault();
+    return focusProblem();
+  }
+  const input = INPUT_KEYS.get(key);
+  const action = input ? () => happen(input) : PAGE_KEYS.get(key);
   if (!action) return;
   event.preventDefault();
-  // A key that is held down must not approve a row of problems that nobody has read.
-  if (!event.repeat || key.startsWith("Arrow")) action();
+  // A key that is held down must not approve a row of problems that nobody has read, or run far ahead of the server.
+  if (!event.repeat || (key.startsWith("arrow") && !current.move)) action();
 });
-addEventListener("beforeunload", (event) => unsaved && event.preventDefault());
-const followAddress = () => act(() => go(Number(location.hash.slice(1)) || undefined));
-addEventListener("hashchange", followAddress);
+document.addEventListener(
+  "click",
+  ({ detail: clicks, target }) => {
+    const isButton = (target as Element).closest("button") !== null;
+    // A button of a list that is drawn anew would take the focus away with it.
+    if (isButton && (clicks > 0 || (target as Element).closest(".nearby, .finish, .notice"))) focusProblem();
+  },
+  { capture: true },
+);
+addEventListener("beforeunload", (event) => isSaved(current) || event.preventDefault());
+addEventListener("hashchange", () => {
+  const { number, filter } = placeAt(location.hash);
+  happen({ kind: "filter", filter });
+  if (number) goTo(number);
+});
+const refresh = () => document.hidden || happen({ kind: "stale" });
+setInterval(refresh, REFRESH_MS);
+addEventListener("focus", refresh);
+document.addEventListener("visibilitychange", refresh);
 
-const moves = [
-  keyed("Back", "←", () => moveBy(-1)),
-  place,
-  total,
-  keyed("Next", "→", () => moveBy(1)),
-  keyed("Next unreviewed", "u", () => seek("unreviewed")),
-];
 document.body.append(
-  element("header", "stack", element("div", "row", heading, savedNote), counts),
+  element("header", "stack", element("div", "row", heading, savedNote), finding.filters),
   element(
     "main",
     "stack review",
-    trouble,
-    element("div", "controls", ...moves, sourceButton),
-    element("div", "desk", shown, element("div", "stack", form.card, opinion)),
+    alerts.node,
+    element("div", "controls", ...finding.moves, sourceButton),
+    element("div", "desk", shown.node, element("div", "stack side", form.card, opinion.node), nearbyList.node),
     element("p", "muted keys", KEY_HELP),
-    figures,
+    figures.node,
   ),
 );
-followAddress();
+draw();
+void carry(current.call!, happen);

@@ -1,6 +1,6 @@
 /** Text with its formulas drawn by KaTeX, which builds elements and parses no markup. */
 import type Katex from "katex";
-import { mathSpans } from "../../../data/math-spans.js";
+import { isBareFormula, mathSpans } from "../../../data/math-spans.js";
 import { element } from "../../../report/page/dom.js";
 
 declare const katex: typeof Katex;
@@ -32,4 +32,9 @@ export function withMaths(text: string): (Node | string)[] {
     return [before, formula(tex, isDisplay, text.slice(start, end))];
   });
   return [...parts, plainUpTo(text.length)];
+}
+
+/** An answer is often a formula with no delimiters. */
+export function answerWithMaths(text: string): (Node | string)[] {
+  return mathSpans(text).length === 0 && isBareFormula(text) ? [formula(text, false, text)] : withMaths(text);
 }
