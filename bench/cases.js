@@ -3,13 +3,13 @@
  *
  * - grpo: `prompts`, `generations`, `limit`; and if wanted `steps`, `promptTokens`, the `dataRows` in the data file, and
  *   the `turns` of an episode with tools, where `limit` is each turn's
- * - sft: `batch`, `steps`
+ * - sft, dpo: `batch`, `steps`
  * - eval: `problems`, `limit`
  * - serve: `problems`, `limit`, and the `clients` that ask at once
  * - generate: `limit`
  *
- * `limit` is the most new tokens, and `meanLength` their mean if not the usual share of it. `warmUp` GRPO steps or SFT
- * epochs go untimed on every side. `randomWeights` replaces a model's own, `kernels` holds every side to an instruction
+ * `limit` is the most new tokens, and `meanLength` their mean if not the usual share of it. `warmUp` steps, or in SFT
+ * epochs, go untimed on every side. `randomWeights` replaces a model's own, `kernels` holds every side to an instruction
  * set, `replay: false` lets each side sample its own lengths, and `firstToken` times from the command to the first token.
  * `budget` is rl-train's `memory_budget`, and a case that is `like` another is set beside that one's peers.
  * `precision` quantises the weights of a `generate` case, which llama.cpp then has in Q8_0 or Q4_0.
@@ -61,6 +61,7 @@ export const CASES = {
   "sft-135m": sft(SMALL, 3, { warmUp: 1 }),
   "sft-360m": sft(MEDIUM, 1, { warmUp: 1, heldOut }),
   "sft-qwen": sft(QWEN, 1, { warmUp: 1 }),
+  "dpo-135m": { work: "dpo", model: SMALL, batch: 4, steps: 3, warmUp: 1, peers: ["trl"] },
   "eval-135m": evaluation(SMALL, 200, 256),
   "eval-360m": evaluation(MEDIUM, 64, 48, { heldOut }),
   "eval-1.7b": evaluation(LARGE, 16, 32, { peers }),
@@ -92,6 +93,7 @@ const SIZES = {
     `${prompts} ${promptTokens ? `${promptTokens}-token ` : ""}prompt${prompts > 1 ? "s" : ""} × ${generations}, ` +
     `${turns ? `${turns} turns with tools, each ` : ""}up to ${limit} new tokens`,
   sft: ({ batch, steps }) => `${steps} × ${batch} examples`,
+  dpo: ({ batch, steps }) => `${steps} × ${batch} pairs`,
   eval: ({ problems, limit }) => `${problems} problems, up to ${limit} new tokens`,
   serve: ({ problems, clients, limit }) => `${problems} requests from ${clients} clients, up to ${limit} new tokens`,
   generate: ({ limit, firstToken }) => (firstToken ? "one prompt" : `${limit} new tokens`),

@@ -110,6 +110,11 @@ export function sftFloor(costs, groups, { flops }) {
   return (forwardOps(costs, counts) + backwardOps(costs, counts)) / flops;
 }
 
+/** The same, and the reference pass with no adapter. */
+export function dpoFloor(costs, groups, ceilings) {
+  return sftFloor(costs, groups, ceilings) + forwardOps({ ...costs, lora: 0 }, countsOf(groups)) / ceilings.flops;
+}
+
 /**
  * Sampling, the reference pass with no adapter, and the backward pass. Sampling is the policy's forward pass too, unless
  * it `repeatsForward`, as a GPU does.

@@ -17,7 +17,7 @@ const peersOf = ({ sides: { ours: _, ...peers } }) => Object.entries(peers);
 function timeOf({ work, firstToken }, { seconds, tokens, firstStep, isCold }) {
   if (isCold) return `${figure(seconds)} s (its first step)`;
   if (firstStep) return `${figure(seconds)} s (${figure(firstStep)} s for the first step)`;
-  const isRate = work === "sft" || (work === "generate" && !firstToken);
+  const isRate = work === "sft" || work === "dpo" || (work === "generate" && !firstToken);
   return `${figure(seconds)} s${isRate ? ` (${figure(tokens / seconds)} tokens/s)` : ""}`;
 }
 

@@ -3,7 +3,7 @@ import { readFile } from "node:fs/promises";
 import { isDeepStrictEqual } from "node:util";
 import { largest, sum } from "#dist/support/numbers.js";
 import { cachedValue } from "./cache.js";
-import { costsOf, grpoFloor, samplingFloor, sftFloor } from "./floor.js";
+import { costsOf, dpoFloor, grpoFloor, samplingFloor, sftFloor } from "./floor.js";
 import { buildKernels } from "./machine.js";
 import { openCaseModel, randomModel } from "./models.js";
 import { planJob } from "./plan.js";
@@ -11,7 +11,14 @@ import { SHAPES, shallowShape } from "./shapes.js";
 import { runOurs } from "./sides/ours.js";
 import { PEERS } from "./sides/peers.js";
 
-const FLOORS = { grpo: grpoFloor, sft: sftFloor, eval: samplingFloor, serve: samplingFloor, generate: samplingFloor };
+const FLOORS = {
+  grpo: grpoFloor,
+  sft: sftFloor,
+  dpo: dpoFloor,
+  eval: samplingFloor,
+  serve: samplingFloor,
+  generate: samplingFloor,
+};
 
 const lengthsOf = (steps) => steps.map((groups) => groups.flatMap(({ lengths }) => lengths));
 
@@ -23,9 +30,10 @@ async function shallowJob(job, model) {
   const shape = shallowShape(SHAPES[model]);
   const fold = (ids) => ids?.map((id) => id % shape.vocab);
   const step = job.steps[job.untimedSteps];
-  const groups = step.map(({ prompt, completion, lengths, scripts }) => ({
+  const groups = step.map(({ prompt, completion, rejected, lengths, scripts }) => ({
     prompt: fold(prompt),
     completion: fold(completion),
+    rejected: fold(rejected),
     lengths: scripts?.map(([first]) => first.tokens.length) ?? lengths,
   }));
   const depthShare = shape.layers / SHAPES[model].layers;

@@ -1,12 +1,14 @@
 /**
  * Turns a case into the job that every side is given. Its `steps` are lists of groups, in the order that rl-train's own
  * data code gives: `{ messages, answer, prompt, lengths }`, with token ids as `prompt`, and in SFT as `completion` too.
- * With tools, a group also has the `scripts` of `episodes.js`.
+ * In DPO that is the chosen reply, beside `rejected`. With tools, a group also has the `scripts` of `episodes.js`.
  */
 
 import { promptSettings } from "#dist/data/prompt.js";
 import { dataSettings } from "#dist/data/settings.js";
 import { loraSettings, loraShapeOf } from "#dist/engine/model/adapter.js";
+import { parseEvalConfig } from "#dist/run/config/file.js";
+import { dataOf } from "#dist/run/task.js";
 import { InputError } from "#dist/support/errors.js";
 import { largest } from "#dist/support/numbers.js";
 import { prepareData } from "#dist/tasks/prepare.js";
@@ -114,6 +116,31 @@ async function planSft(spec, files, source) {
   };
 }
 
+/** A problem's solution is chosen, and the next problem's is rejected. All steps lie in one epoch, so each has its reference pass. */
+async function planDpo(spec, files, source) {
+  const { batch, steps, warmUp = 0 } = spec;
+  const rows = await problemRows(source, "train");
+  const count = batch * (warmUp + steps);
+  // One row goes to validation, which never runs.
+  const pairs = rows
+    .slice(0, count + 1)
+    .map(({ question, answer }, i) => ({ prompt: question, chosen: answer, rejected: rows[i + 1].answer }));
+  const data = { test: rows.slice(-1), validation_samples: 1 };
+  const { train } = await dataOf(parseEvalConfig({ data, dpo: { data: pairs }, seed: SEED }), {});
+  if (train.length !== count) throw new InputError(`The case needs ${count} pairs, and has ${train.length}.`);
+  const pairOf = (problem) => {
+    const [completion, rejected] = Object.values(problem.sides).map(([{ content }]) => files.chat.encodeReply(content));
+    return { ...groupOf(files, problem), completion, rejected, lengths: [completion.length, rejected.length] };
+  };
+  return {
+    data,
+    lora: loraOf(files),
+    dpo: { data: pairs, batch_size: batch, learning_rate: 2e-5, beta: 0.1, num_epochs: 1 },
+    untimedSteps: warmUp,
+    steps: Array.from({ length: warmUp + steps }, (_, step) => batchAt(train, batch, step, [SEED, "dpo"]).map(pairOf)),
+  };
+}
+
 async function planSampling(spec, files, source) {
   const { problems = 1, clients } = spec;
   const test = (await problemRows(source, "test")).slice(0, problems);
@@ -121,7 +148,14 @@ async function planSampling(spec, files, source) {
   return { data: { test }, clients, untimedSteps: 0, steps: [withLengths(test, files, spec, 0)] };
 }
 
-const PLANS = { grpo: planGrpo, sft: planSft, eval: planSampling, serve: planSampling, generate: planSampling };
+const PLANS = {
+  grpo: planGrpo,
+  sft: planSft,
+  dpo: planDpo,
+  eval: planSampling,
+  serve: planSampling,
+  generate: planSampling,
+};
 
 export async function planJob(spec, files, { device, threads, problems }) {
   const { work, limit, kernels, budget, precision, replay = true, firstToken = false } = spec;

@@ -9,7 +9,7 @@ const positive = z.number().positive();
 const failure = z.looseObject({ error: z.string() });
 const side = z.looseObject({ seconds: positive, tokens: positive, floor: positive });
 const measured = z.looseObject({
-  spec: z.looseObject({ work: z.enum(["grpo", "sft", "eval", "serve", "generate"]), model: z.string() }),
+  spec: z.looseObject({ work: z.enum(["grpo", "sft", "dpo", "eval", "serve", "generate"]), model: z.string() }),
   ceilings: z.looseObject({ flops: positive, bandwidth: positive }),
   sides: z.object({ ours: side }).catchall(z.union([side, failure])),
 });

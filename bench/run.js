@@ -139,7 +139,7 @@ const command = new Command("npm run bench --")
   .optionsGroup("To change the chosen cases:")
   .addOption(new Option("--model <shape>", "the model").choices(Object.keys(SHAPES)))
   .option("--random-weights", "seeded random weights, which need no download")
-  .option("--warm-up <n>", "untimed GRPO steps or SFT epochs, on every side", wholeNumber(0));
+  .option("--warm-up <n>", "untimed steps, or in SFT epochs, on every side", wholeNumber(0));
 for (const [key, text] of Object.entries(SIZES)) {
   command.option(`--${key} <n>`, text, wholeNumber(key === "generations" ? 2 : 1));
 }

@@ -50,6 +50,7 @@ function targetsOn(machine) {
     { title: "GRPO with a small budget, peak memory over TRL's", covers: hasBudget, measure: "memory", most: 1 / 3 },
     speed("SFT of 135M, speed over TRL's", of135m(isWork("sft")), least.sft),
     speed("All SFT, speed over TRL's", isWork("sft"), 2),
+    speed("DPO, speed over TRL's", isWork("dpo"), 4),
     speed("Evaluating 135M, speed over transformers'", of135m(isEvaluation), least.evaluation),
     speed("All evaluation, speed over transformers'", isEvaluation, 4),
     speed("Evaluation, speed over llama.cpp's", isWork("eval", "llama.cpp"), 1.5),

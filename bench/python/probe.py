@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import torch
+import trl_dpo
 import trl_grpo
 import trl_sft
 from peer import clock, load_model, load_tokenizer, read_job, warm_up, write_result
@@ -58,7 +59,11 @@ def product_seconds(job, candidate):
     weight = torch.randn(config["intermediate_size"], config["hidden_size"]).to(dtype)
     rows = min(32, sum(len(group["lengths"]) for group in job["steps"][0]))
     decoding, forward, backward = (rows, weight.T, 128 // rows), (128, weight.T, 1), (128, weight, 1)
-    products = {"grpo": [decoding, forward, forward, backward], "sft": [forward, backward]}
+    products = {
+        "grpo": [decoding, forward, forward, backward],
+        "sft": [forward, backward],
+        "dpo": [forward, forward, backward],
+    }
     total = 0
     for count, right, repeats in products.get(job["work"], [decoding, forward]):
         left = torch.randn(count, right.shape[0]).to(dtype)
@@ -132,6 +137,9 @@ def fastest_settings(job):
         return settings | fastest_training(
             lambda each: trl_sft.train(job, settings | each)["seconds"], dtype, packed, grouped
         )
+    if job["work"] == "dpo":
+        sizes = [{"microBatch": size} for size in (1, 2, 4, 8) if job["dpo"]["batch_size"] % size == 0]
+        return settings | fastest_training(lambda each: trl_dpo.train(job, settings | each)["seconds"], dtype, sizes)
 
     model, tokenizer = load_model(job, settings), load_tokenizer(job)
     warm_up(model)

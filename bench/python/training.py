@@ -1,4 +1,4 @@
-"""What TRL's two trainers share."""
+"""What TRL's trainers share."""
 
 from peer import clock
 from peft import LoraConfig

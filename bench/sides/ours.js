@@ -10,7 +10,22 @@ function agentOf({ turns, completionTokens }, steps) {
   return { tools: [benchPath("sides/tools.js")], episode: { max_turns: turns, max_tokens: prompt + completionTokens } };
 }
 
-function configOf({ model, data, lora, grpo, sft, tools, steps, limit, breakTies, seed, device, threads, budget }) {
+function configOf({
+  model,
+  data,
+  lora,
+  grpo,
+  sft,
+  dpo,
+  tools,
+  steps,
+  limit,
+  breakTies,
+  seed,
+  device,
+  threads,
+  budget,
+}) {
   const tieBreaker = breakTies ? [{ module: benchPath("sides/tie-breaker.js") }] : [];
   return {
     model: { base_model: model },
@@ -19,6 +34,7 @@ function configOf({ model, data, lora, grpo, sft, tools, steps, limit, breakTies
     lora,
     grpo: grpo && { ...grpo, max_steps: steps.length, eval_steps: null },
     sft: sft && { ...sft, eval_steps: null },
+    dpo: dpo && { ...dpo, eval_steps: null },
     eval: { max_samples: null, max_new_tokens: limit },
     rewards: [{ type: "accuracy" }, ...tieBreaker],
     ...(tools && agentOf(tools, steps)),
@@ -43,6 +59,7 @@ const training = (stage) => ({
 const COMMANDS = {
   grpo: training("grpo"),
   sft: training("sft"),
+  dpo: training("dpo"),
   eval: {
     args: () => ["eval", "--config", "config.json", "--out", "run"],
     result: async (_, dir) => ({ seconds: (await readJsonFile(join(dir, "run", "summary.json"))).seconds }),
@@ -83,7 +100,7 @@ export function runOurs(job, { cliArgs = [], verbose } = {}) {
     await run(process.execPath, args, { cwd, env: job.kernels && { RL_TRAIN_CPU_KERNELS: job.kernels }, verbose });
     const sampled = await readJsonFile(join(cwd, "sampled.json"));
     if (firstToken) return { seconds: sampled.lastSampledAt - startedAt };
-    const lengths = work === "sft" ? undefined : sampled.lengths;
+    const lengths = work === "sft" || work === "dpo" ? undefined : sampled.lengths;
     return { lengths, peakBytes: sampled.peakBytes, ...(await COMMANDS[work].result(job, cwd, sampled)) };
   });
 }

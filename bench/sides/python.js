@@ -14,12 +14,19 @@ const AVX2_ONLY = {
   OPENBLAS_CORETYPE: "Haswell",
 };
 
-const SCRIPTS = { grpo: "trl_grpo.py", sft: "trl_sft.py", eval: "sampling.py", generate: "sampling.py" };
+const SCRIPTS = {
+  grpo: "trl_grpo.py",
+  sft: "trl_sft.py",
+  dpo: "trl_dpo.py",
+  eval: "sampling.py",
+  generate: "sampling.py",
+};
 
 /** A GPU is not probed: what fits and pays there does not show on a shallow model. Pass `peerSettings` to vary these. */
 const GPU_SETTINGS = {
   grpo: { dtype: "bfloat16", autocast: true, sampler: "generate", batch: null, microBatch: 16 },
   sft: { dtype: "bfloat16", autocast: true, packTo: 1024, microBatch: 8, compile: true },
+  dpo: { dtype: "bfloat16", autocast: true, microBatch: 4 },
   eval: { dtype: "bfloat16", sampler: "generate", batch: 512 },
   generate: { dtype: "bfloat16", sampler: "generate", batch: 1 },
 };

@@ -1,6 +1,6 @@
 /** A sweep's results, and its dry run, as text for people. */
 import { join, relative } from "node:path";
-import { POLICY_NAMES, STAGES } from "../run/folder/results.js";
+import { POLICY_NAMES } from "../run/folder/results.js";
 import type { SweepDryRun } from "../sweep/dry-run.js";
 import { valueText } from "../sweep/plan.js";
 import { type BestTrial, describeCounts, rankingRows, type SweepResults } from "../sweep/ranking.js";
@@ -12,8 +12,8 @@ function pasted(path: string): string {
   return /^[\w./@+-]+$/.test(short) ? short : `'${short.replaceAll("'", "'\\''")}'`;
 }
 
-function nextSteps({ config, run, stages }: BestTrial): string[] {
-  const command = `  rl-train --config ${pasted(config)}${stages.length < STAGES.length ? ` --stages ${stages}` : ""}`;
+function nextSteps({ config, run, stages, needs_stages }: BestTrial): string[] {
+  const command = `  rl-train --config ${pasted(config)}${needs_stages ? ` --stages ${stages}` : ""}`;
   return [
     "To test and export the best trial's model:",
     `${command} --resume --set output_dir=${pasted(run)}`,

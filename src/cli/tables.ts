@@ -1,5 +1,7 @@
 /** Results as text for people. */
 
+import { SIDES } from "../data/problem.js";
+import { describeSplits } from "../data/report.js";
 import { describePlan } from "../engine/sampling/memory-plan.js";
 import type { Summary } from "../eval/summary.js";
 import { callsText } from "../report/judges.js";
@@ -9,6 +11,8 @@ import type { DryRun } from "../run/planning/dry-run.js";
 import { oneLine } from "../support/errors.js";
 import { formatBytes, known, largest, mean, sum } from "../support/numbers.js";
 import { formatDuration } from "../support/time.js";
+import { describePreference } from "../train/dpo.js";
+import { TRAINING_STAGES } from "../train/stages.js";
 
 export function table(rows: readonly (readonly string[])[]): string {
   const widths = rows[0]!.map((_, column) => largest(rows.map((row) => row[column]!.length)));
@@ -32,6 +36,8 @@ export function resultsText(results: Results, folder: string): string {
     results.test[policy] ? [[POLICY_NAMES[policy], results.test[policy]]] : [],
   );
   const lines = tested.length > 0 ? [summaryTable(tested), ""] : [];
+  const pairs = results.dpo?.test_pairs;
+  if (pairs) lines.push(`DPO on ${pairs.total} test pairs: ${describePreference(pairs)}`);
   lines.push(...results.warnings.map((warning) => `Warning: ${warning}`));
   if (results.export) {
     const { policy, step, formats } = results.export;
@@ -105,6 +111,21 @@ function partText({ text, isTrained, startsOver }: DryRun["example"]["parts"][nu
   return isTrained ? `⟦${text}⟧` : text;
 }
 
+function exampleText({ example: { prompt, promptTokens, parts, completionTokens } }: DryRun): string[] {
+  return [
+    `An example, with ${promptTokens} prompt tokens and ${completionTokens} trained ones between ⟦ and ⟧:`,
+    prompt + parts.map(partText).join(""),
+  ];
+}
+
+const isOnlyDpo = ({ steps }: DryRun) => steps.dpo > 0 && steps.dpo === sum(Object.values(steps));
+
+function pairText({ pair }: DryRun): string[] {
+  if (!pair) return [];
+  const sides = SIDES.map((side) => `The ${side} reply: ${pair[side].map(partText).join("")}`);
+  return ["A pair, with its trained tokens between ⟦ and ⟧:", pair.prompt, ...sides, ""];
+}
+
 function teacherText({ teacher, memory }: DryRun): string[] {
   const { sft, grpo } = memory.teacher;
   return [
@@ -115,21 +136,17 @@ function teacherText({ teacher, memory }: DryRun): string[] {
 }
 
 export function dryRunText(dry: DryRun): string {
-  const { train, validation, test } = dry.data.problems;
-  const { prompt, promptTokens, parts, completionTokens } = dry.example;
+  const stages = TRAINING_STAGES.filter((stage) => stage !== "dpo" || dry.data.pairs);
   return [
     `Task: ${dry.task.kind}${dry.task.reason ? `, as ${dry.task.reason}` : ""}.`,
-    `Data: ${train} training, ${validation} validation and ${test} test problems.`,
+    ...describeSplits(dry.data).map((line) => `Data: ${line}`),
     ...dry.data.notes,
     "",
     ...toolsText(dry),
-    `An example, with ${promptTokens} prompt tokens and ${completionTokens} trained ones between ⟦ and ⟧:`,
-    prompt + parts.map(partText).join(""),
-    "",
-    ...referenceRewardsText(dry),
-    "",
+    ...(isOnlyDpo(dry) ? [] : [...exampleText(dry), "", ...referenceRewardsText(dry), ""]),
+    ...pairText(dry),
     `Trainable parameters: ${dry.trainableParameters.toLocaleString("en-US")}`,
-    `Steps: ${dry.steps.sft} of SFT, ${dry.steps.grpo} of GRPO`,
+    `Steps: ${stages.map((stage) => `${dry.steps[stage]} of ${POLICY_NAMES[stage]}`).join(", ")}`,
     "",
     `Memory plan for ${dry.device}:`,
     ...describePlan(dry.memory).map((line) => `  ${line}`),

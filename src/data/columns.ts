@@ -3,7 +3,9 @@ import { InputError } from "../support/errors.js";
 import { messageListIn } from "./messages.js";
 import type { SourceRow } from "./problem.js";
 import { column, columnsFound, missingColumn } from "./row.js";
-import type { ColumnSettings } from "./settings.js";
+import type { ColumnSettings, PairColumns } from "./settings.js";
+
+type Job = keyof (ColumnSettings & PairColumns);
 
 /** The usual names for each job, in lower case. A list counts only in a row that has no name of an earlier one. */
 export const NAMES = {
@@ -30,6 +32,20 @@ export const NAMES = {
   tools: [
     ["tools", "functions"],
     ["request.tools", "body.tools", "input.tools", "request.functions", "body.functions"],
+  ],
+};
+
+/** The same for the two replies of a preference pair. */
+export const PAIR_NAMES = {
+  chosen: [
+    ["chosen"],
+    ["preferred_output", "chosen_response", "response_chosen", "text_chosen", "response_j"],
+    ["preferred", "accepted"],
+  ],
+  rejected: [
+    ["rejected"],
+    ["non_preferred_output", "rejected_response", "response_rejected", "text_rejected", "response_k"],
+    ["non_preferred", "dispreferred"],
   ],
 };
 
@@ -61,7 +77,9 @@ export class Cells {
 
   constructor(
     readonly source: SourceRow,
-    readonly settings: Partial<ColumnSettings>,
+    readonly settings: Partial<ColumnSettings & PairColumns>,
+    /** What messages call the settings. */
+    readonly section = "data.columns",
   ) {
     for (const key of Object.keys(source.row)) this.unread.set(key.trim().toLowerCase(), key);
     this.#names = new Set(this.unread.keys());
@@ -82,7 +100,7 @@ export class Cells {
   }
 
   /** The column that the settings give for `key`, by its name or its position. */
-  named(key: keyof ColumnSettings): string | undefined {
+  named(key: Job): string | undefined {
     const given = this.settings[key] ?? undefined;
     return typeof given === "number" ? (Object.keys(this.source.row)[given - 1] ?? nameAt(given)) : given;
   }
@@ -90,18 +108,18 @@ export class Cells {
   /** Those of `names` that the row has, and that have no job yet. */
   free(names: readonly string[]): string[] {
     const isNamed = (name: string) =>
-      Object.keys(this.settings).some((key) => this.named(key as keyof ColumnSettings)?.toLowerCase() === name);
+      Object.keys(this.settings).some((key) => this.named(key as Job)?.toLowerCase() === name);
     return names.filter(
       (name) => this.peek(name) !== undefined && (name.includes(".") || this.unread.has(name)) && !isNamed(name),
     );
   }
 
   /** The column that the settings give for `key`, or else the only one with a usual name and no other job. */
-  find(key: keyof ColumnSettings, usual: readonly (readonly string[])[]): string | undefined {
+  find(key: Job, usual: readonly (readonly string[])[]): string | undefined {
     const { source } = this;
     const named = this.named(key);
     if (named && column(source, named) === undefined)
-      throw missingColumn(source, named, `Set data.columns.${key} to one of those.`);
+      throw missingColumn(source, named, `Set ${this.section}.${key} to one of those.`);
     if (named) return named;
     for (const names of usual) {
       const found = this.free(names).filter((name) => !ONLY_CHATS.includes(name) || this.#isChat(name));
@@ -118,7 +136,7 @@ export class Cells {
   }
 
   /** Without the columns that only add to the question, or repeat it in another form. */
-  #rivals(key: keyof ColumnSettings, all: string[]): string[] {
+  #rivals(key: Job, all: string[]): string[] {
     // A table of rows in several layouts gives each row the columns of all.
     const filled = all.filter((name) => this.peek(name) !== null);
     const names = filled.length > 0 ? filled : all.slice(0, 1);
@@ -139,7 +157,9 @@ export class Cells {
 
   #ambiguity(key: string, name: string, other: string): InputError {
     const isChat = key === "question" && messageListIn(this.peek(other)) !== undefined;
-    const keys = isChat ? "data.columns.question or data.columns.messages" : `data.columns.${key}`;
+    const { section } = this;
+    const keys =
+      isChat && section === "data.columns" ? `${section}.question or ${section}.messages` : `${section}.${key}`;
     const both =
       key === "question" && !isChat ? `, and to send both, prompt.template to "{{${name}}}\\n\\n{{${other}}}"` : "";
     const { origin } = this.source;

@@ -25,7 +25,7 @@ export interface Reading extends Asking {
 /** The columns that hold one reply of many that would do, where others hold the one right answer. */
 const REPLY_NAMES = ["completion", "response", "output", "chosen", "choices.0.message"];
 /** Messages as pandas writes them to a CSV file, which is no JSON, and no question either. */
-const PYTHON_MESSAGES = /^\[\{'(?:role|content|from)':/;
+export const PYTHON_MESSAGES = /^\[\{'(?:role|content|from)':/;
 
 interface ApiResponse {
   choices?: { message?: unknown; finish_reason?: string }[];
@@ -36,6 +36,26 @@ interface ApiResponse {
 const UNFINISHED = ["length", "content_filter", "error"];
 /** A "solution" that is the answer itself, as in TRL's maths sets: short, and with no sentence, box or equation. */
 const BARE_SOLUTION = /^(?!.*(?:\\boxed|####|(?<![\\a-z])[a-z]{2,} |=))[^\n]{1,120}$/i;
+
+/** The row's tools, and the row with only their names in place of any code, so that it can be stored and sent. */
+export function toolsOf(
+  cells: Cells,
+  { use }: Reading,
+  showsTools: boolean,
+  isPadded = false,
+): Pick<Problem, "tools" | "row"> {
+  const { row, origin } = cells.source;
+  const name = cells.named("tools") ?? cells.free(NAMES.tools.flat())[0];
+  const isExpected = Boolean(cells.settings.tools) || (name === "tools" && (showsTools || use?.tools));
+  if (!name || !(isExpected || isPlainlyTools(cells.peek(name), use?.builtIn ?? []))) return { row };
+  const cell = cells.read(name);
+  const tools = toolsIn(cell, `${origin}: "${name}"`, isPadded);
+  if (!tools) return { row };
+  if (!tools.some(isHeldTool)) return { row, tools };
+  const names = tools.map((tool) => (isHeldTool(tool) ? tool.name : tool));
+  const entries = Object.entries(row).map(([key, value]) => [key, value === cell ? names : value]);
+  return { row: Object.fromEntries(entries), tools };
+}
 
 class RowReader {
   readonly cells: Cells;
@@ -73,7 +93,7 @@ class RowReader {
         name,
       );
     const posed = { ...asked, ...(history.length > 0 && { history }), reply: isReply ? answer : null };
-    return this.#problem([posed], isReply ? null : answer, this.#tools(false));
+    return this.#problem([posed], isReply ? null : answer, toolsOf(cells, this.reading, false));
   }
 
   #where(name: string | undefined): string {
@@ -138,28 +158,12 @@ class RowReader {
     const { messages, unread } = conversation;
     if (messages[0]!.role !== "system") messages.unshift(...systemOf(this.cells, this.reading));
     for (const key of unread) this.unreadKeys.add(key);
-    const own = this.#tools(messages.some(isToolTurn), isPadded(list));
+    const own = toolsOf(this.cells, this.reading, messages.some(isToolTurn), isPadded(list));
     const { use } = this.reading;
     const player = use?.environment ? "environment" : use?.tools || own.tools?.some(isRunnable) ? "tools" : "data";
     // A reference answer still answers the question that an unwanted reply got wrong.
     if (answer !== null && conversation.unwanted.has(messages.at(-1)!)) messages.pop();
     return this.#problem(problemsIn(conversation, player), answer, own);
-  }
-
-  /** The row's tools, and the row with only their names in place of any code, so that it can be stored and sent. */
-  #tools(showsTools: boolean, isPadded = false): Pick<Problem, "tools" | "row"> {
-    const { cells, source, reading } = this;
-    const name = cells.named("tools") ?? cells.free(NAMES.tools.flat())[0];
-    const isExpected = Boolean(cells.settings.tools) || (name === "tools" && (showsTools || reading.use?.tools));
-    if (!name || !(isExpected || isPlainlyTools(cells.peek(name), reading.use?.builtIn ?? [])))
-      return { row: source.row };
-    const cell = cells.read(name);
-    const tools = toolsIn(cell, this.#where(name), isPadded);
-    if (!tools) return { row: source.row };
-    if (!tools.some(isHeldTool)) return { row: source.row, tools };
-    const names = tools.map((tool) => (isHeldTool(tool) ? tool.name : tool));
-    const entries = Object.entries(source.row).map(([key, value]) => [key, value === cell ? names : value]);
-    return { row: Object.fromEntries(entries), tools };
   }
 
   /** Whether the row marks its reply as one not to give, as data for KTO does. */
@@ -206,7 +210,7 @@ class RowReader {
   }
 }
 
-function noProblem({ row, origin }: SourceRow, id: string, unusable: Problem["unusable"]): Problem {
+export function noProblem({ row, origin }: SourceRow, id: string, unusable: Problem["unusable"]): Problem {
   return { id, question: "", answer: null, writtenAnswer: null, solution: null, row, origin, unusable };
 }
 
@@ -226,13 +230,17 @@ export function orUnusable(source: SourceRow, id: string, read: () => Problem): 
  */
 export function problemOf(source: SourceRow, id: string, reading: Reading = {}): Problem {
   const reader = new RowReader(source, id, reading);
-  const problem = reader.read();
+  return checked(reader.read(), reader.cells, reading, reader.unreadKeys);
+}
+
+/** A problem that has been read from `cells`, once `reading` has heard of what was left. */
+export function checked(problem: Problem, cells: Cells, reading: Reading, unreadKeys: Iterable<string> = []): Problem {
   // A row that lacks a column of the template is of no use.
   if (reading.prompt && !problem.unusable && shownBy(reading).some((name) => name !== "question"))
     renderTemplate(reading.prompt.template, problem);
   if (problem.unusable || !reading.onUnread) return problem;
-  for (const key of reader.cells.unread.values())
-    if ((source.row[key] ?? "") !== "") reading.onUnread(key, true, problem);
-  for (const key of reader.unreadKeys) reading.onUnread(key, false, problem);
+  for (const key of cells.unread.values())
+    if ((cells.source.row[key] ?? "") !== "") reading.onUnread(key, true, problem);
+  for (const key of unreadKeys) reading.onUnread(key, false, problem);
   return problem;
 }

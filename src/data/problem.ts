@@ -23,6 +23,9 @@ export interface HeldTool {
 /** The name of a tool or a server, a tool's description, or from code the tool itself. */
 export type RowTool = string | ToolSpec | HeldTool;
 
+export const SIDES = ["chosen", "rejected"] as const;
+export type Side = (typeof SIDES)[number];
+
 export interface Problem {
   /** The source's split and the row's number in it, such as `train-17`. An earlier turn of it is `train-17.1`. */
   id: string;
@@ -45,6 +48,8 @@ export interface Problem {
   turns?: readonly Message[];
   /** Those of `turns` that are marked as not to be trained. */
   unwanted?: ReadonlySet<Message>;
+  /** Of a preference pair: the turns of each side after the prompt. They begin and end with the assistant's. */
+  sides?: Record<Side, readonly Message[]>;
   /** SFT trains all its turns, with their thinking as it is written, whatever the settings and the template. */
   isVerbatim?: true;
   /** The reference answer, as the task reads it. Null in data without answers. */
@@ -69,7 +74,7 @@ export interface Problem {
   /** Where the row stands, for messages. */
   origin: string;
   /** Of a row that poses no problem: why not. */
-  unusable?: { kind: "unwanted" } | { kind: "unreadable"; message: string };
+  unusable?: { kind: "unwanted" | "empty_side" | "same_sides" } | { kind: "unreadable"; message: string };
 }
 
 /** All the problems of a row, in order. */

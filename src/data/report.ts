@@ -4,6 +4,8 @@ import type { Problem } from "./problem.js";
 const FINDINGS = {
   unreadable: "dropped for being unreadable",
   unwanted: "dropped for having only replies that are marked as unwanted",
+  empty_side: "dropped for an empty chosen or rejected reply",
+  same_sides: "dropped for having the same reply as chosen and as rejected",
   empty_question: "dropped for an empty question",
   missing_answer: "dropped for an empty or missing answer",
   odd_answer: "dropped for an answer of another kind than the rest",
@@ -34,10 +36,21 @@ export interface DataReport {
   findings: Record<Finding, number>;
   /** The most tokens that an example may have, if SFT on the data is among the stages. */
   sft_max_length?: number;
+  /** The same for a pair's prompt with either reply, in DPO. */
+  dpo_max_length?: number;
+  /** If the config has preference pairs: their rows, those of each split before any limit, and what was dropped. */
+  pairs?: { rows_read: number; findings: Record<Finding, number> } & DataReport["problems"];
   /** Present if most training rows have a reply that thinks. SFT on those turns `prompt.thinking` on. */
   replies_think?: true;
   /** A sentence for each thing that the user should know. */
   notes: string[];
+}
+
+/** A sentence on the problems' splits, and one on those of any pairs. */
+export function describeSplits({ problems, pairs }: DataReport): string[] {
+  const line = ({ train, validation, test }: DataReport["problems"], items: string) =>
+    `${train} training, ${validation} validation and ${test} test ${items}.`;
+  return [line(problems, "problems"), ...(pairs ? [line(pairs, "pairs")] : [])];
 }
 
 /** Counts the rows behind each finding, and says where the first one is. */

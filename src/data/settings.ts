@@ -29,11 +29,25 @@ export const columnSettings = z
 
 export type ColumnSettings = z.output<typeof columnSettings>;
 
+export const pairColumns = z
+  .strictObject({
+    question: columnName("The prompt, as text or messages. Null looks for prompt or question, or in the replies."),
+    chosen: columnName("The better reply, or its whole conversation. Null looks for chosen."),
+    rejected: columnName("The worse reply, or its whole conversation. Null looks for rejected."),
+  })
+  .prefault({})
+  .describe("The pairs' columns, named as in data.columns.");
+
+export type PairColumns = z.output<typeof pairColumns>;
+
 export const dataSettings = z
   .strictObject({
     train: dataSource
+      .nullable()
       .default("gsm8k")
-      .describe("The training data: gsm8k, arithmetic, a hub dataset, a file, or a list of rows."),
+      .describe(
+        "The training data: gsm8k, arithmetic, a hub dataset, a file, or a list of rows. With dpo.data the default is null, which takes the prompts of the pairs.",
+      ),
     test: dataSource
       .nullable()
       .default(null)

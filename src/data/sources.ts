@@ -2,14 +2,16 @@ import { existsSync } from "node:fs";
 import { extname } from "node:path";
 import type { Download } from "../support/download.js";
 import { InputError } from "../support/errors.js";
-import { USUAL_COLUMNS } from "./columns.js";
+import { PAIR_NAMES, USUAL_COLUMNS } from "./columns.js";
 import type { DataFile, FileRow } from "./formats/format.js";
 import { EXTENSIONS, isDataFile, readDataFiles } from "./formats/index.js";
 import { fetchDataset, parseDatasetName } from "./hub-dataset.js";
 import { orUnusable, problemOf, type Reading } from "./layouts.js";
+import { isPair, pairOf } from "./pairs.js";
 import type { Problem, Row, SourceRow, Split } from "./problem.js";
 import { columnsIn, renderTemplate } from "./prompt.js";
 import { column } from "./row.js";
+import type { PairColumns } from "./settings.js";
 
 /** A built-in name, a hub dataset, the path of a file, or the rows themselves. */
 export type DataSource = string | readonly Row[];
@@ -19,23 +21,26 @@ export interface LoadOptions
     Pick<DataFile, "onText"> {
   /** Follows the download of a built-in or hub data set. */
   onProgress?: Download["onProgress"];
+  /** Present if the training source is `dpo.data`. Test rows may then be preference pairs too. */
+  pairs?: Partial<PairColumns>;
 }
 
 /** A data set that a task brings with it. */
 export type Dataset = (split: Split, onProgress?: Download["onProgress"]) => SourceRow[] | Promise<SourceRow[]>;
 
-export function describeSource(source: DataSource, split: Split): string {
-  return typeof source === "string" ? source : `data.${split}`;
+export function describeSource(source: DataSource, split: Split, { pairs }: LoadOptions = {}): string {
+  return typeof source === "string" ? source : pairs && split === "train" ? "dpo.data" : `data.${split}`;
 }
 
 /** `datasets` are the built-in ones, by name. */
 export async function readRows(
   source: DataSource,
   split: Split,
-  { onProgress, onText, columns, prompt }: LoadOptions,
+  { onProgress, onText, columns, prompt, pairs }: LoadOptions,
   datasets: ReadonlyMap<string, Dataset>,
 ): Promise<FileRow[]> {
-  if (typeof source !== "string") return source.map((row, i) => ({ row, origin: `data.${split} row ${i + 1}` }));
+  if (typeof source !== "string")
+    return source.map((row, i) => ({ row, origin: `${describeSource(source, split, { pairs })} row ${i + 1}` }));
   const builtIn = datasets.get(source);
   if (builtIn) return builtIn(split, onProgress);
   const dataset = existsSync(source) ? undefined : parseDatasetName(source, split);
@@ -46,7 +51,10 @@ export async function readRows(
     throw new InputError(`${source}: ${cause}. Give a file (${EXTENSIONS}), a hub's owner/name, or one of: ${names}.`);
   }
   // These tell a header from a title above it, and a row from an object that holds rows.
-  const given = Object.values(columns ?? {});
+  const given = [
+    ...Object.values(columns ?? {}),
+    ...(pairs ? [...Object.values(pairs), ...Object.values(PAIR_NAMES).flat(2)] : []),
+  ];
   const named = [...given.filter((name) => typeof name === "string"), ...columnsIn(prompt?.template ?? "")];
   const known = new Set(
     [...USUAL_COLUMNS, ...named].flatMap((name) => [name, name.split(".")[0]!]).map((name) => name.toLowerCase()),
@@ -77,11 +85,16 @@ function unambiguousProblem({ doubtful = [], ...source }: FileRow, id: string, r
   return problem;
 }
 
-function problemsOfRows(rows: readonly FileRow[], split: Split, reading: Reading): Problem[] {
+function problemsOfRows(
+  rows: readonly FileRow[],
+  split: Split,
+  reading: Reading,
+  read = unambiguousProblem,
+): Problem[] {
   const causes: string[] = [];
   return rows.map((row, i) => {
     const id = `${split}-${i + 1}`;
-    const problem = orUnusable(row, id, () => unambiguousProblem(row, id, reading));
+    const problem = orUnusable(row, id, () => read(row, id, reading));
     // A fault of most rows is one of the file or the settings.
     if (problem.unusable?.kind === "unreadable" && causes.push(problem.unusable.message) > rows.length / 2)
       throw new InputError(causes[0]);
@@ -116,4 +129,11 @@ export function readProblems(rows: readonly FileRow[], split: Split, options: Lo
   const notAnswers = isTargetGiven(rows, split, options) ? ["target"] : [];
   const hasVerdicts = rows.every((row) => /^[01]$/.test(String(column(row, "label")).trim()));
   return problemsOfRows(rows, split, { ...options, notAnswers, hasVerdicts });
+}
+
+/** The same for a source of preference pairs. Nothing, if it is not one. */
+export function readPairs(rows: readonly FileRow[], split: Split, options: LoadOptions): Problem[] | undefined {
+  const { pairs } = options;
+  if (!pairs || (split === "test" && !rows.some((row) => isPair(row, pairs)))) return undefined;
+  return problemsOfRows(rows, split, options, ({ row, origin }, id) => pairOf({ row, origin }, id, options, pairs));
 }

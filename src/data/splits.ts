@@ -34,8 +34,8 @@ function rankOf(stream: string | number, text: string): number {
 }
 
 /** What a problem's reply teaches. */
-const lessonOf = ({ since, turns, solution, answer }: Problem) =>
-  JSON.stringify([spoken(since), spoken(turns), solution ?? answer]);
+const lessonOf = ({ since, turns, solution, answer, sides }: Problem) =>
+  JSON.stringify([spoken(since), spoken(turns), solution ?? answer, ...Object.values(sides ?? {}).map(spoken)]);
 
 export const rowsOf = ({ first, others }: Group) => [first, ...(others ?? [])];
 
@@ -132,6 +132,12 @@ export class Splitter {
       this.findings.add(isHeld.at(-1) ? "overlap" : "shared_turn", row);
       return isHeld.at(-1) ? [] : { ...row, earlier: row.earlier!.filter((_, turn) => !isHeld[turn]) };
     });
+  }
+
+  /** Says of a row whether it has the prompt of one of `problems`. */
+  askedIn(problems: readonly Problem[]): (row: Problem) => boolean {
+    const keys = new Set(problems.map((problem) => this.#promptKey(problem)));
+    return (row) => keys.size > 0 && keys.has(this.#promptKey(row));
   }
 
   /** The first of the problems with each prompt. */

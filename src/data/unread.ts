@@ -49,9 +49,10 @@ export class Unread {
       const names = columns.map(([name]) => name);
       const [subject, pronoun] =
         names.length === 1 ? [`column ${listed(names)} is`, "it"] : [`columns ${listed(names)} are`, "one"];
+      const { origin, sides } = columns[0]![1][0]!;
       notes.push(
-        `The ${subject} not sent to the model (${columns[0]![1][0]!.origin}). If the question needs ${pronoun}, put it in ` +
-          `prompt.template, as {{${names[0]}}}. If it is the answer, set data.columns.answer.`,
+        `The ${subject} not sent to the model (${origin}). If the question needs ${pronoun}, put it in ` +
+          `prompt.template, as {{${names[0]}}}.${sides ? "" : " If it is the answer, set data.columns.answer."}`,
       );
     }
     const [first] = this.#keys.values();

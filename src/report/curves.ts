@@ -91,17 +91,42 @@ const PLANS: Record<Stage, Plan[]> = {
     },
     { title: "Entropy", note: "per token", figures: ({ entropy }) => ({ entropy }) },
   ],
+  dpo: [
+    { title: "Loss", note: "per pair", figures: ({ loss }) => ({ training: loss }) },
+    {
+      title: "Preference accuracy",
+      note: "share of pairs with a margin above 0",
+      isShare: true,
+      figures: ({ preference_accuracy }) => ({ training: preference_accuracy }),
+    },
+    { title: "Margin", note: "chosen reward less rejected reward", figures: ({ margin }) => ({ training: margin }) },
+    {
+      title: "Rewards",
+      note: "beta times the log-probability gained on the reference",
+      figures: ({ chosen_reward, rejected_reward }) => ({ chosen: chosen_reward, rejected: rejected_reward }),
+    },
+    ...SHARED,
+  ],
   sft: [{ title: "Loss", note: "per trained token", figures: ({ loss }) => ({ training: loss }) }, ...SHARED],
 };
 
 /** A stage's validation checks, and the name of what they measure. */
 export interface Validation {
   name: string;
-  checks: readonly { step: number; value: number }[];
+  checks: readonly ({ step: number; value: number } & Pick<Step, keyof typeof ALSO_VALIDATED>)[];
 }
 
 /** The chart that each kind of validation is drawn on. Any other gets one of its own. */
 const VALIDATED: Record<string, string> = { loss: "Loss", accuracy: "Accuracy", exact: "Accuracy", reward: "Reward" };
+
+/** The further figures of DPO's checks, and their charts. */
+const ALSO_VALIDATED = { preference_accuracy: "Preference accuracy", margin: "Margin" };
+
+function seriesOf(checks: Validation["checks"], figure: keyof Validation["checks"][number]): Series {
+  const trace = new Trace();
+  for (const check of checks) if (Number.isFinite(check[figure])) trace.add(check.step, check[figure]!);
+  return { label: "validation", points: trace.points(), isChecks: true };
+}
 
 /** The charts of one training stage. */
 export class StageCurves {
@@ -128,10 +153,12 @@ export class StageCurves {
       const series = [...traces].map(([label, trace]): Series => ({ label, points: trace.points() }));
       return { ...chart, stage, series };
     });
-    const validation = new Trace();
-    for (const { step, value } of checks) if (Number.isFinite(value)) validation.add(step, value);
     if (checks.length > 0) {
-      const series = { label: "validation", points: validation.points(), isChecks: true };
+      for (const [figure, chart] of Object.entries(ALSO_VALIDATED))
+        curves
+          .find(({ title }) => title === chart)
+          ?.series.push(seriesOf(checks, figure as keyof typeof ALSO_VALIDATED));
+      const series = seriesOf(checks, "value");
       const shared = curves.find(({ title }) => title === VALIDATED[name]);
       if (shared) shared.series.push(series);
       else curves.splice(1, 0, { stage, title: `Validation ${name}`, note: "of greedy replies", series: [series] });

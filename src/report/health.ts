@@ -9,6 +9,7 @@ import type { Summary } from "../eval/summary.js";
 import { known, mean, sum } from "../support/numbers.js";
 import { wilsonInterval } from "../support/statistics.js";
 import { option } from "../support/wording.js";
+import type { DpoMetrics } from "../train/dpo.js";
 import { type GrpoMetrics, tiedAdvice } from "../train/grpo-metrics.js";
 import type { GrpoSettings } from "../train/grpo-settings.js";
 import type { LoopSettings, StepMetrics } from "../train/schedule.js";
@@ -33,8 +34,8 @@ export interface Watched {
   settings: Record<TrainingStage, LoopSettings> & { sft: SftSettings; grpo: GrpoSettings; eval: EvalSettings };
 }
 
-/** A line of `metrics.jsonl`. Only GRPO's have the optional figures. */
-export type Step = StepMetrics & Partial<GrpoMetrics>;
+/** A line of `metrics.jsonl`. The optional figures are DPO's or GRPO's. */
+export type Step = StepMetrics & Partial<DpoMetrics & GrpoMetrics>;
 
 export interface History extends Watched {
   /** The stage's first `WINDOW` steps, and its latest. These may overlap. */
@@ -126,6 +127,7 @@ function gradientLow({ stage, recent }: History): string | false {
   const norms = valuesOf(recent.filter(isTaught), "grad_norm");
   const advice = {
     sft: "the model has fitted its examples. Lower sft.num_epochs or sft.max_steps, or add data.",
+    dpo: "the model has fitted its pairs. Lower dpo.num_epochs or dpo.max_steps, or add pairs.",
     grpo: 'rewards differ little within a group. Raise grpo.temperature, or set grpo.scale_rewards to "group".',
   };
   return (
@@ -196,18 +198,35 @@ function formatFalling(history: History): string | false {
   );
 }
 
-/** Judged once, 100 steps after the warm-up or else at the end, so that noise has only one chance to set it off. */
+/** A loss is judged once, 100 steps after the warm-up or else at the end, so that noise has only one chance to count. */
+function isLossDue(history: History): boolean {
+  const { step } = history.recent.at(-1)!;
+  return step >= 2 * WINDOW && step === Math.min(history.steps, warmUpSteps(history) + 100);
+}
+
 function lossFlat(history: History): string | false {
-  const { early, recent, steps, settings } = history;
+  const { early, recent, settings } = history;
   const { step } = recent.at(-1)!;
   // A model's own replies are what it finds likely already, so the loss on them has little room to fall.
   if (settings.sft.source === "self") return false;
-  if (step < 2 * WINDOW || step !== Math.min(steps, warmUpSteps(history) + 100)) return false;
+  if (!isLossDue(history)) return false;
   const [from, to] = [mean(valuesOf(early.slice(0, HALF), "loss")), mean(valuesOf(recent, "loss"))];
   return (
     to > 0.98 * from &&
     `The SFT loss has not fallen in ${step} steps (${rounded(from)} to ${rounded(to)}). ` +
       (to > 1.2 * from ? "Lower sft.learning_rate." : "Raise sft.learning_rate or lora.rank.")
+  );
+}
+
+/** DPO's loss starts at log 2, where the model has no preference of its own. */
+function nothingPreferred(history: History): string | false {
+  if (!isLossDue(history)) return false;
+  const loss = mean(valuesOf(history.recent, "loss"));
+  const advice =
+    loss > 1.2 * Math.LN2 ? "Lower dpo.learning_rate." : "Raise dpo.learning_rate, or check that the pairs agree.";
+  return (
+    loss > 0.98 * Math.LN2 &&
+    `The DPO loss has not fallen in ${history.recent.at(-1)!.step} steps (${rounded(Math.LN2)} to ${rounded(loss)}). ${advice}`
   );
 }
 
@@ -219,6 +238,7 @@ const GRADIENT_CHECKS = {
 
 const CHECKS: Record<Finding["stage"], Record<string, (history: History) => string | false>> = {
   sft: { ...GRADIENT_CHECKS, loss_flat: lossFlat },
+  dpo: { ...GRADIENT_CHECKS, loss_flat: nothingPreferred },
   grpo: {
     ...GRADIENT_CHECKS,
     kl_high: klHigh,
@@ -302,6 +322,7 @@ function testFormatFalling(stage: Finding["stage"], before: Summary | undefined,
   const intervalOf = (rate: number) => wilsonInterval(Math.round(rate * after.total), after.total);
   const advice = {
     sft: "Check that the solutions end as prompt.system asks, or lower sft.learning_rate.",
+    dpo: "Raise dpo.beta, or lower dpo.learning_rate.",
     grpo: "Raise grpo.kl_coef, or lower grpo.learning_rate.",
   };
   return (

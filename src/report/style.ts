@@ -3,14 +3,14 @@ export const STYLE = `
 :root {
   color-scheme: light dark;
   --page: #f5f6f8; --card: #ffffff; --well: #f5f6f8; --line: #e1e4ea; --text: #1b2130; --muted: #5d6679;
-  --base: #8490a5; --sft: #0f9488; --grpo: #4f5bd5;
+  --base: #8490a5; --sft: #0f9488; --dpo: #b4508f; --grpo: #4f5bd5;
   --good: #14743f; --bad: #bb2d2d; --warn: #93570a; --marked: #ffdad6;
   --series-0: #4f5bd5; --series-1: #dd8511; --series-2: #0f9488; --series-3: #cf4480; --series-4: #8490a5;
 }
 @media (prefers-color-scheme: dark) {
   :root {
     --page: #0f1218; --card: #181c25; --well: #11151c; --line: #2a303d; --text: #e5e8ef; --muted: #9aa3b5;
-    --base: #8b96aa; --sft: #35c4b5; --grpo: #8e99ff;
+    --base: #8b96aa; --sft: #35c4b5; --dpo: #e58cc4; --grpo: #8e99ff;
     --good: #5fd08e; --bad: #ff8a84; --warn: #f0b657; --marked: #642a2a;
     --series-0: #8e99ff; --series-1: #f0a63e; --series-2: #35c4b5; --series-3: #f07cae; --series-4: #8b96aa;
   }
@@ -40,6 +40,7 @@ section { display: grid; grid-template-columns: minmax(0, 1fr); gap: 12px; margi
 .muted { color: var(--muted); font-size: 13px; font-weight: 400; }
 .good { color: var(--good); } .bad { color: var(--bad); } .warn { color: var(--warn); }
 .base { --policy: var(--base); } .sft { --policy: var(--sft); } .grpo { --policy: var(--grpo); }
+.dpo { --policy: var(--dpo); }
 .policy::before {
   content: ""; display: inline-block; width: 9px; height: 9px; margin-right: 7px; border-radius: 50%;
   background: var(--policy);

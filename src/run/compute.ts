@@ -31,6 +31,11 @@ export class Compute {
     return trainer;
   }
 
+  /** Scores examples under an adapter, or under the base model. */
+  scoring(adapter: Adapter | undefined): Scoring {
+    return (examples, temperature) => scoreWhole(this.engine.passes, examples, adapter, temperature);
+  }
+
   /** Loads the teacher of distillation. Its engine is its own, so its passes leave what was kept from sampling alone. */
   async teacher(observer?: Observer): Promise<Scoring> {
     const { files, adapter: weights } = this.job.teacher!.local!;

@@ -23,15 +23,24 @@ function isLogged(problem: Problem): boolean {
   return Boolean(call ?? since) || Boolean(isReply && isDialogue) || isFreeReply(problem);
 }
 
-/** Whether the config says anything of GRPO, or of what it could be paid for. */
-function asksForGrpo(config: EvalConfig): boolean {
-  const isSet = (key: "grpo" | "rewards") => !isDeepStrictEqual(config[key], configSchema.shape[key].parse(undefined));
-  return isSet("grpo") || isSet("rewards") || namesTools(config) || config.sft.source !== "data";
+function isSet(config: EvalConfig, key: "sft" | "grpo" | "rewards"): boolean {
+  return !isDeepStrictEqual(config[key], configSchema.shape[key].parse(undefined));
 }
 
-/** The training of a run that lists no stages, as far as its config says. */
-export function usualTraining(_: Config): TrainingStage[] {
-  return [...TRAINING_STAGES];
+/** Whether the config says anything of GRPO, or of what it could be paid for. */
+function asksForGrpo(config: EvalConfig): boolean {
+  return isSet(config, "grpo") || isSet(config, "rewards") || namesTools(config) || config.sft.source !== "data";
+}
+
+/** The training of a run that lists no stages, as far as its config says. With only pairs, that is DPO and what else it asks for. */
+export function usualTraining(config: Config): TrainingStage[] {
+  const hasProblems = config.data.train !== null;
+  const isWanted = {
+    sft: hasProblems || isSet(config, "sft"),
+    dpo: config.dpo.data !== null,
+    grpo: hasProblems || asksForGrpo(config),
+  };
+  return TRAINING_STAGES.filter((stage) => isWanted[stage]);
 }
 
 /** That which no data takes out. */
@@ -43,7 +52,8 @@ export function certainTraining(config: Config): TrainingStage[] {
 export function defaultStages(config: Config, data: PreparedData): readonly Stage[] {
   const { train } = data.taught ?? data;
   const usual = stagesWith(usualTraining(config));
-  if (config.format_version === 1 || data.task.kind !== "text" || asksForGrpo(config)) return usual;
+  if (config.format_version === 1 || !usual.includes("grpo") || data.task.kind !== "text" || asksForGrpo(config))
+    return usual;
   if (2 * train.filter(isLogged).length <= train.length) return usual;
   data.report.notes.push(
     "The rows are logged replies and the config names no reward, so the run leaves GRPO out. Add a reward, or list " +
@@ -62,7 +72,9 @@ export function withThinking<T extends Config>(config: T, stages: readonly Stage
   if (config.format_version === 1 || 2 * train.filter((row) => turnsOf(row).some(thinks)).length <= train.length)
     return config;
   data.report.replies_think = true;
-  if (config.prompt.thinking || !stages.includes("sft") || config.sft.source !== "data") return config;
+  const isTaught =
+    (stages.includes("sft") && config.sft.source === "data") || (stages.includes("dpo") && train[0]!.sides);
+  if (config.prompt.thinking || !isTaught) return config;
   data.report.notes.push(
     "Most replies think, so the run turns prompt.thinking on and asks the model as it is trained. Thinking counts " +
       "towards max_new_tokens.",

@@ -3,6 +3,7 @@
 import { readAdapterFor, warnIfMerged } from "../chat/adapter-base.js";
 import type { Problem } from "../data/problem.js";
 import { isNoteOf } from "../data/report.js";
+import { isRunnable } from "../data/row-tools.js";
 import { loraShapeOf } from "../engine/model/adapter.js";
 import { type AdapterWeights, type LoraShape, shapeOf } from "../engine/model/types.js";
 import type { Workload } from "../engine/sampling/memory-plan.js";
@@ -25,9 +26,10 @@ import type { Config } from "./config/config.js";
 import { defaultStages, type WithMetric, withMetric, withThinking } from "./default-stages.js";
 import { NothingToTrain } from "./failures.js";
 import { testProblems } from "./folder/version-1.js";
+import { limitedExamples } from "./length-limit.js";
+import { type DpoExamples, dpoExamples, NO_PAIRS, type PairSplits, pairsOf } from "./pairs.js";
 import type { PlannedJob } from "./planning/memory.js";
-import type { SftExamples } from "./sft-examples.js";
-import { limitedExamples } from "./sft-limit.js";
+import { type SftExamples, sftExamples } from "./sft-examples.js";
 import { dataOf, openTask, withAgent } from "./task.js";
 import { openTeacher } from "./teacher.js";
 
@@ -44,6 +46,10 @@ export interface TrainingJob extends PlannedJob {
   sampled: Problem[];
   /** Empty unless SFT is among the stages, on the data's solutions. */
   sft: SftExamples;
+  /** The rows of `dpo.data`, if it is set. */
+  pairs: PairSplits | undefined;
+  /** Empty unless DPO or its evaluation is among the stages. */
+  dpo: DpoExamples;
   /** The adapter that the base model comes with, if `model.adapter` names one. */
   start: AdapterWeights | undefined;
   lora: LoraShape;
@@ -87,6 +93,7 @@ function heldOut({ config, stages, data }: Pick<TrainingJob, "config" | "stages"
 function workloadOf(
   job: Pick<TrainingJob, "config" | "stages" | "data" | "prompts" | "sampled" | "lora">,
   longestExample: number,
+  dpo: Pick<DpoExamples, "longest" | "longestPair">,
 ): Workload {
   const { config, stages, data, prompts } = job;
   const { grpo, eval: evaluation } = config;
@@ -102,8 +109,18 @@ function workloadOf(
   const groupTokens = prompt + grpo.num_generations * (sequence - prompt);
   // With no limit set, an episode's first turn may take all the room that the sampler has.
   const mayFill = config.episode.max_tokens === null && prompts.task.agent && (sampled || selfTokens);
-  const exampleTokens = Math.max(sftTokens, sampled && sequence, mayFill ? Math.max(evalTokens, selfTokens) : 0);
-  const stepTokens = Math.max(sftTokens * config.sft.batch_size, groupTokens * sampled);
+  const exampleTokens = Math.max(
+    sftTokens,
+    dpo.longest,
+    sampled && sequence,
+    mayFill ? Math.max(evalTokens, selfTokens) : 0,
+  );
+  const pairTokens = Math.max(dpo.longest, dpo.longestPair);
+  const stepTokens = Math.max(
+    sftTokens * config.sft.batch_size,
+    pairTokens * config.dpo.batch_size,
+    groupTokens * sampled,
+  );
   return {
     lora: job.lora,
     sequenceTokens: Math.max(1, evalTokens, selfTokens, exampleTokens),
@@ -112,7 +129,7 @@ function workloadOf(
       sampled * grpo.num_generations,
       config.sft.source === "self" ? job.sampled.length * self.num_generations : 0,
     ),
-    training: stepTokens > 0 ? { exampleTokens, stepTokens } : undefined,
+    training: stepTokens > 0 ? { exampleTokens, stepTokens, pairTokens } : undefined,
     sampled: sampled
       ? { promptTokens: prompt, tokens: groupTokens * sampled * (1 + grpo.max_resamples), keep: grpo.keep_activations }
       : undefined,
@@ -139,8 +156,10 @@ function teachingOf(
   return teaching;
 }
 
+const needsPairs = (stage: Stage) => stage === "dpo" || stage === "eval-dpo";
+
 async function withRewards<T>(
-  { config, stages, data, task }: Pick<TrainingJob, "config" | "stages" | "data" | "task">,
+  { config, stages, data, pairs, task }: Pick<TrainingJob, "config" | "stages" | "data" | "pairs" | "task">,
   observer: Observer,
   work: (job: TrainingJob) => Promise<T>,
 ): Promise<T> {
@@ -169,21 +188,26 @@ async function withRewards<T>(
     const lora = start ? shapeOf(start) : loraShapeOf(files.architecture, config.lora);
     const teacher = await openTeacher(config, files, observer);
     const sized = { config, stages, data, files, task, prompts, sampled, lora, teacher };
-    const jobAt = (tokens: number) => {
-      const workload = { ...workloadOf(sized, tokens), taken: scorer.judges?.memory };
+    const jobAt = (tokens: number, dpo = NO_PAIRS) => {
+      const workload = { ...workloadOf(sized, tokens, dpo), taken: scorer.judges?.memory };
       return { ...sized, workload, teaching: teachingOf(sized, workload) };
     };
     const sft =
       stages.includes("sft") && !isSampled
-        ? await limitedExamples(sized, jobAt)
+        ? await limitedExamples(sized, "sft", (limit) => sftExamples(sized, limit), jobAt)
         : { train: [], validation: [], longest: 0, notes: [] };
+    const withPairsOf = (longest: number) => jobAt(sft.longest, { ...NO_PAIRS, longest });
+    const dpo = stages.some(needsPairs)
+      ? await limitedExamples(sized, "dpo", (limit) => dpoExamples(sized, pairs!, limit), withPairsOf)
+      : NO_PAIRS;
     const { num_generations, keep_per_problem } = config.sft.self;
     const examples = sft.train.length + sampled.length * Math.min(num_generations, keep_per_problem);
     const steps = {
       sft: examples && totalSteps(config.sft, examples),
+      dpo: stages.includes("dpo") ? totalSteps(config.dpo, dpo.train.length) : 0,
       grpo: stages.includes("grpo") ? grpoStepCount(config.grpo, data.train.length) : 0,
     };
-    return await work({ ...jobAt(sft.longest), scorer, own, sft, start, steps });
+    return await work({ ...jobAt(sft.longest, dpo), scorer, own, sft, pairs, dpo, start, steps });
   } finally {
     await Promise.all([scorer.close(), own?.close()]);
   }
@@ -204,7 +228,10 @@ export async function withJob<T>(
   observer: Observer,
   work: (job: TrainingJob) => Promise<T>,
 ): Promise<T> {
+  const unfed = given.dpo.data === null && listed?.find(needsPairs);
+  if (unfed) throw new InputError(`The ${unfed} stage needs preference pairs. Set dpo.data, or leave the stage out.`);
   const data = await dataOf(given, observer);
+  const pairs = await pairsOf(given, data, observer);
   const stages = listed ?? defaultStages(given, data);
   const config = withThinking(withMetric(given, data.task.kind, data.test), stages, data);
   if (config.data.columns.solution && data.task.kind !== "math") {
@@ -212,8 +239,9 @@ export async function withJob<T>(
       `data.columns.solution is for maths, and the ${data.task.kind} task trains on the answer itself. Remove it.`,
     );
   }
-  const problems = [data.train, data.validation, data.test, ...Object.values(data.taught ?? {})].flat();
+  const withTools = Object.values(pairs ?? {}).flatMap((rows) => rows.filter(({ tools }) => tools?.some(isRunnable)));
+  const problems = [data.train, data.validation, data.test, ...Object.values(data.taught ?? {}), withTools].flat();
   return withAgent(await openTask(data.task.kind, config), config, problems, (task) =>
-    withRewards({ config, stages, data, task }, observer, work),
+    withRewards({ config, stages, data, pairs, task }, observer, work),
   );
 }

@@ -30,7 +30,7 @@ import {
 import type { RunFolder } from "./folder/run-folder.js";
 import type { TrainingJob } from "./job.js";
 import { Monitor } from "./monitoring/monitor.js";
-import { sharedSystem } from "./stages/exported-policy.js";
+import { sharedSystem } from "./task.js";
 
 export interface RunControls {
   observer: Observer;

@@ -55,9 +55,14 @@ export function refuseAgent(kind: string, config: EvalConfig): void {
     throw new InputError(`The ${kind} task ${why}. Remove the ${config.rollout ? "rollout" : "tools or environment"}.`);
 }
 
+/** Whether the run's problems are the prompts of its pairs, with the chosen replies as their answers. */
+export function isPosedByPairs({ data, dpo, format_version }: EvalConfig): boolean {
+  return data.train === null || (format_version !== 1 && isDeepStrictEqual(data.train, dpo.data));
+}
+
 /** The splits of a run with this config. */
 export function dataOf(config: EvalConfig, observer: Observer): Promise<PreparedData> {
-  const { data, seed, prompt } = config;
+  const { data, dpo, seed, prompt } = config;
   const onProgress = downloadProgress(observer, "the data");
   const options = {
     seed,
@@ -68,7 +73,29 @@ export function dataOf(config: EvalConfig, observer: Observer): Promise<Prepared
     use: agentUse(config),
     onProgress,
   };
-  return config.format_version === 1 ? version1Data(config, options) : prepareData(data, options);
+  if (isPosedByPairs(config)) {
+    const validation_samples = data.validation_samples ?? dpo.validation_samples;
+    return prepareData({ ...data, train: dpo.data!, validation_samples }, { ...options, pairs: dpo.columns });
+  }
+  if (config.format_version === 1) return version1Data(config, options);
+  return prepareData({ ...data, train: data.train! }, options);
+}
+
+/** The system message of every training problem. Rows with different ones of their own leave the export with none. */
+export function sharedSystem({
+  config,
+  task,
+  data,
+}: {
+  config: EvalConfig;
+  task: Task;
+  data: PreparedData;
+}): string | null {
+  // A user's agent writes its own, so only one that the config sets is put around its requests.
+  if (config.rollout) return config.prompt.system === "auto" ? null : config.prompt.system;
+  const firsts = data.train.map((problem) => task.messages(problem)[0]!);
+  const systems = new Set(firsts.map(({ role, content }) => (role === "system" ? content : null)));
+  return systems.size === 1 ? [...systems][0]! : null;
 }
 
 /** Says which task was chosen and why, unless the user named it. Call it once the input has passed its checks. */

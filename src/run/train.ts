@@ -1,4 +1,4 @@
-/** The six stages. */
+/** The stages of a run. */
 
 import { announceBuild, stoppable, withDevice } from "../chat/setup.js";
 import type { Device } from "../engine/device/device.js";
@@ -24,6 +24,7 @@ import { identityOf } from "./ranks/member.js";
 import { SharedCompute } from "./ranks/shared-compute.js";
 import { Team } from "./ranks/team.js";
 import { Run, type RunControls } from "./run.js";
+import { dpoStage, evalDpoStage } from "./stages/dpo.js";
 import { evalGrpoStage, evalSftStage } from "./stages/evaluate.js";
 import { exportStage } from "./stages/export.js";
 import { grpoStage } from "./stages/grpo.js";
@@ -34,6 +35,8 @@ async function runStages(run: Run): Promise<void> {
   await run.stage("prepare", prepareStage);
   await run.stage("sft", sftStage);
   await run.stage("eval-sft", evalSftStage);
+  await run.stage("dpo", dpoStage);
+  await run.stage("eval-dpo", evalDpoStage);
   await run.stage("grpo", grpoStage);
   await run.stage("eval-grpo", evalGrpoStage);
   await run.stage("export", exportStage);

@@ -6,7 +6,7 @@ import type { TrainingStage } from "../run/folder/results.js";
 import { InputError } from "../support/errors.js";
 import { statusOf } from "./records.js";
 import type { SweepInput, SweepSettings } from "./settings.js";
-import { isReadBySft, sftName } from "./shared-sft.js";
+import { isReadBySft, ownStages, sftName } from "./shared-sft.js";
 import { settingsAt } from "./space.js";
 import { hasWorkLeft, openSweep, type SweepOptions } from "./sweep.js";
 
@@ -51,7 +51,7 @@ export async function dryRunSweep(input: string | SweepInput, options: SweepOpti
   const isOneSft = space.every(({ key }) => !isReadBySft(key, first));
   const sftRuns = new Set(left.map(({ trial, point }) => (isOneSft ? 0 : point ? sftName(plan, point, 0) : trial)))
     .size;
-  const runsOf = (stage: TrainingStage) => seeds.length * (stage === stages.at(-1) ? left.length : sftRuns);
+  const runsOf = (stage: TrainingStage) => seeds.length * (ownStages(plan).includes(stage) ? left.length : sftRuns);
   return {
     dir: plan.dir,
     method: settings.method,

@@ -4,17 +4,20 @@ import { isDeepStrictEqual } from "node:util";
 import type { Config } from "../run/config/config.js";
 import { differences } from "../run/config/trees.js";
 import { IDLE_KEYS } from "../run/folder/continuity.js";
-import type { TrainingStage } from "../run/folder/results.js";
 import { markingOf } from "../run/task.js";
 import { usesTeacher } from "../run/teacher.js";
 import { isLocalJudge } from "../scoring/judges/settings.js";
 import { InputError } from "../support/errors.js";
+import { ANY_TRAINING, POLICY_NAMES, TRAINING_STAGES, type TrainingStage } from "../train/stages.js";
 
 type Rule = [keys: RegExp, reason: string, applies?: (config: Config, stages: readonly TrainingStage[]) => boolean];
 
 /** Settings that alter no result. They may also change when a sweep resumes. */
 export const FREE_KEYS = new RegExp(
-  [/^(\$schema|((sft|grpo)\.)?output_dir|device|threads|memory_budget|monitoring|export)(\.|$)/, ...IDLE_KEYS]
+  [
+    new RegExp(`^(\\$schema|(${ANY_TRAINING}\\.)?output_dir|device|threads|memory_budget|monitoring|export)(\\.|$)`),
+    ...IDLE_KEYS,
+  ]
     .map(({ source }) => source)
     .join("|"),
 );
@@ -23,12 +26,12 @@ export const FREE_KEYS = new RegExp(
 const UNFAIR: Rule[] = [
   [/^seed$/, 'that would pick the luckiest run. List the seeds in "seeds", which repeats each trial'],
   [
-    /^(data\b(?!\.max_samples)|prompt\.template|task\b)/,
+    /^(data\b(?!\.max_samples)|dpo\.(data|columns|validation_samples)\b|prompt\.template|task\b)/,
     "it changes which problems are held out. Run a sweep for each value, with one data.test, and compare the winners",
   ],
   [
     // Only these sections are known to change the policy and nothing else.
-    /^(?!(model|data|prompt|lora|teacher|sft|grpo|rewards|precision)\b)/,
+    new RegExp(`^(?!(model|data|prompt|lora|teacher|${ANY_TRAINING}|rewards|precision)\\b)`),
     'it changes what the validation score means. Give it one value, in "set"',
   ],
   [
@@ -42,7 +45,10 @@ const UNFAIR: Rule[] = [
     ({ eval: { metric }, rewards }) =>
       metric === "reward" && rewards.some((entry) => "judge" in entry && isLocalJudge(entry.judge)),
   ],
-  [/^(sft|grpo)\.eval_steps$/, 'more checks give a higher best score by chance alone. Give it one value, in "set"'],
+  [
+    new RegExp(`^${ANY_TRAINING}\\.eval_steps$`),
+    'more checks give a higher best score by chance alone. Give it one value, in "set"',
+  ],
 ];
 
 /** Whether SFT's outcome depends on the rewards. */
@@ -51,14 +57,25 @@ export const isSftRewarded = (config: Config) => config.sft.source !== "data";
 /** These hold if they apply at every point. */
 const IDLE: Rule[] = [
   [FREE_KEYS, "it changes no score"],
-  [/^sft\b/, '"stages" leaves SFT out', (_, stages) => !stages.includes("sft")],
-  [/^grpo\b/, '"stages" leaves GRPO out', (_, stages) => !stages.includes("grpo")],
+  [/^dpo\b/, "dpo.data is not set", ({ dpo }) => dpo.data === null],
+  ...TRAINING_STAGES.map(
+    (stage): Rule => [
+      new RegExp(`^${stage}\\b`),
+      `"stages" leaves ${POLICY_NAMES[stage]} out`,
+      (_, stages) => !stages.includes(stage),
+    ],
+  ),
   [/^rewards\b/, "no stage trains on them", (config, stages) => !stages.includes("grpo") && !isSftRewarded(config)],
   [/^lora\b/, "model.adapter decides the adapter's shape", ({ model }) => model.adapter !== null],
   [/^sft\.self\b/, 'sft.source is "data"', (config) => !isSftRewarded(config)],
   [/^teacher\b/, "no stage learns from it", (config, stages) => !stages.some((stage) => usesTeacher(config)[stage])],
-  [/^sft\.num_epochs$/, "sft.max_steps is set", ({ sft }) => sft.max_steps !== null],
-  [/^grpo\.num_epochs$/, "grpo.max_steps is set", ({ grpo }) => grpo.max_steps !== null],
+  ...TRAINING_STAGES.map(
+    (stage): Rule => [
+      new RegExp(`^${stage}\\.num_epochs$`),
+      `${stage}.max_steps is set`,
+      (config) => config[stage].max_steps !== null,
+    ],
+  ),
   [/^grpo\.exploration$/, 'grpo.prompt_choice is not "adaptive"', ({ grpo }) => grpo.prompt_choice !== "adaptive"],
   [
     /^grpo\.clip_range$/,

@@ -32,7 +32,8 @@ function stateOf(plan: Plan, { fingerprints }: Inputs): SweepState {
   // One choice may hide a change that another would meet, as some defaults follow other keys. Rows are fingerprinted.
   const configs = plan.variations.map((point) => {
     const config = plan.config(point);
-    return storedForm({ ...config, data: { ...config.data, train: [], test: null } });
+    const dpo = { ...config.dpo, data: config.dpo.data && [] };
+    return storedForm({ ...config, data: { ...config.data, train: [], test: null }, dpo });
   });
   return { format_version: 1, search, seeds: plan.seeds, configs, fingerprints };
 }

@@ -4,11 +4,13 @@ import { dirname, join, parse, resolve } from "node:path";
 import type { Config } from "../run/config/config.js";
 import { applySetting, parseConfig, readSettingsFile, resolvePaths, type Tree } from "../run/config/file.js";
 import { asJson, copied, withSettings } from "../run/config/trees.js";
+import { usualTraining } from "../run/default-stages.js";
 import type { TrainingStage } from "../run/folder/results.js";
 import { earlierDefaults } from "../run/folder/version-1.js";
 import { InputError, oneLine } from "../support/errors.js";
 import { randomStream } from "../support/random.js";
 import { validated } from "../support/validate.js";
+import { TRAINING_STAGES } from "../train/stages.js";
 import { checkFairness } from "./fairness.js";
 import { type Search, searchOf } from "./search.js";
 import { type SweepInput, type SweepSettings, sweepSchema } from "./settings.js";
@@ -113,9 +115,13 @@ async function readSweep(input: string | SweepInput, overrides: readonly string[
 
 /** Rows given in code are the same at every point, and too many to check at each. */
 function withFewRows(tree: Tree): Tree {
-  for (const split of ["train", "test"]) {
-    const rows = (tree.data as Tree | undefined)?.[split];
-    if (Array.isArray(rows)) (tree.data as Tree)[split] = rows.slice(0, 1);
+  for (const [section, key] of [
+    ["data", "train"],
+    ["data", "test"],
+    ["dpo", "data"],
+  ] as const) {
+    const rows = (tree[section] as Tree | undefined)?.[key];
+    if (Array.isArray(rows)) (tree[section] as Tree)[key] = rows.slice(0, 1);
   }
   return tree;
 }
@@ -124,7 +130,6 @@ export async function planSweep(input: string | SweepInput, overrides: readonly 
   const { settings, base, where, folder } = await readSweep(input, overrides);
   const space = parseSpace(settings.space, where);
   const search = searchOf(space, settings, where);
-  const stages = (["sft", "grpo"] as const).filter((stage) => settings.stages.includes(stage));
   const dir = resolve(settings.output_dir);
 
   const treeAt = (point: Point) => {
@@ -136,6 +141,8 @@ export async function planSweep(input: string | SweepInput, overrides: readonly 
     parseConfig(tree, `${where}, at ${describeSettings(settingsAt(space, point)).slice(0, 300)}`);
   const points = new Map([...probePoints(space), ...search.planned].map((point) => [String(point), point]));
   const configs = [...points.values()].map((point) => parsed(withFewRows(treeAt(point)), point));
+  const listed = settings.stages ?? usualTraining(configs[0]!);
+  const stages = TRAINING_STAGES.filter((stage) => listed.includes(stage));
   checkFairness(Object.keys(settings.space), configs, stages, where);
 
   const seeds = settings.seeds ?? [configs[0]!.seed];
@@ -145,7 +152,7 @@ export async function planSweep(input: string | SweepInput, overrides: readonly 
     const earlier = stored.length > 0 ? earlierDefaults(parsed(withFewRows(treeAt(point)), point), stored) : {};
     const { $schema, ...tree } = withSettings(given, earlier, where);
     // Trials would otherwise all keep their adapters in one place.
-    for (const section of [tree.sft, tree.grpo]) delete (section as Tree | undefined)?.output_dir;
+    for (const stage of TRAINING_STAGES) delete (tree[stage] as Tree | undefined)?.output_dir;
     return { ...tree, seed, output_dir };
   };
   return {

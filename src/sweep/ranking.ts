@@ -3,9 +3,10 @@ import { formatDifference, formatP, isShare, type Metric } from "../eval/analysi
 import type { RankedTrial } from "../report/page/sweep-data.js";
 import { formatScore } from "../report/scores.js";
 import { asJson } from "../run/config/trees.js";
-import { STAGES, type Stage } from "../run/folder/results.js";
+import { usualTraining } from "../run/default-stages.js";
 import { pairedTest, SIGNIFICANCE, varianceOf } from "../support/statistics.js";
 import { formatDuration } from "../support/time.js";
+import { type Stage, stagesWith } from "../train/stages.js";
 import type { SweepFolder } from "./folder.js";
 import { type Plan, valueText } from "./plan.js";
 import { bestWithin, meanScore, onCommonProblems, ranked, statusOf, type TrialRecord } from "./records.js";
@@ -21,6 +22,8 @@ export interface BestTrial {
   /** The path of its config, and the stages that repeat the trial with it. */
   config: string;
   stages: Stage[];
+  /** Whether the config alone would run other stages. */
+  needs_stages: boolean;
   /** Its first seed's run, which `--resume` can test and export with no more training. */
   run: string;
   /** The next best trials that it cannot be told from. */
@@ -105,8 +108,8 @@ function leftOutText({ leftOut, isComparable }: ReturnType<typeof onCommonProble
 
 /** The pipeline without the training that the sweep left out. Evaluating SFT also evaluates the base. */
 function stagesToRepeat({ stages }: Plan): Stage[] {
-  const omitted = stages.length > 1 ? [] : stages[0] === "grpo" ? ["sft"] : ["grpo", "eval-grpo"];
-  return STAGES.filter((stage) => !omitted.includes(stage));
+  if (stages[0] !== "grpo") return stagesWith(stages);
+  return stagesWith(["sft", "grpo"]).filter((stage) => stage !== "sft");
 }
 
 export function rankingOf(folder: SweepFolder, records: readonly TrialRecord[]): SweepResults {
@@ -124,6 +127,8 @@ export function rankingOf(folder: SweepFolder, records: readonly TrialRecord[]):
     settings: top.settings,
     config: folder.path("best.json"),
     stages: stagesToRepeat(plan),
+    needs_stages:
+      plan.stages.join() !== usualTraining(plan.config(plan.variations[0]!)).join() || plan.stages[0] === "grpo",
     run: folder.runDir(top.trial, seeds[0]!),
     within_noise,
   };

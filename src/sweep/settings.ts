@@ -2,6 +2,7 @@
 import { z } from "zod";
 import type { ConfigInput } from "../run/config/config.js";
 import { isSettingKey } from "../run/config/file.js";
+import { TRAINING_STAGES } from "../train/stages.js";
 
 export const MOST_TRIALS = 1000;
 export const RANGE_KINDS = ["uniform", "log", "integer", "log_integer"] as const;
@@ -53,11 +54,7 @@ export const sweepSchema = z
     trials: z.int().min(1).max(MOST_TRIALS).nullable().default(null),
     startup_trials: z.int().positive().nullable().default(null),
     seeds: z.array(z.int()).min(1).max(100).refine(isDistinct, "has a seed twice").readonly().nullable().default(null),
-    stages: z
-      .array(z.enum(["sft", "grpo"]))
-      .min(1)
-      .readonly()
-      .default(["sft", "grpo"]),
+    stages: z.array(z.enum(TRAINING_STAGES)).min(1).readonly().nullable().default(null),
     early_stopping: stoppingSettings.prefault({}),
     search_seed: z.int().default(0),
     output_dir: z.string().min(1).default("checkpoints/sweep"),

@@ -24,7 +24,12 @@ type Options = TrainOptions & { signal: AbortSignal };
 
 export function isReadBySft(key: string, config: Config): boolean {
   if (/^teacher\b/.test(key)) return config.sft.source === "teacher";
-  return !(isSftRewarded(config) ? /^grpo\b/ : /^(grpo|rewards)\b/).test(key);
+  return !(isSftRewarded(config) ? /^(dpo|grpo)\b/ : /^(dpo|grpo|rewards)\b/).test(key);
+}
+
+/** The stages that each trial runs for itself: all but an SFT that another stage follows. */
+export function ownStages({ stages }: Plan): Plan["stages"] {
+  return stages.length > 1 ? stages.filter((stage) => stage !== "sft") : stages;
 }
 
 /** Points have the same name if they differ only in keys that SFT does not read. */

@@ -15,7 +15,7 @@ import { stopwatch } from "../support/time.js";
 import type { SweepFolder } from "./folder.js";
 import { openInputs } from "./inputs.js";
 import { type SeedResult, shouldStop, statusOf, type TrialRecord } from "./records.js";
-import { isOwnFault, type SharedSft } from "./shared-sft.js";
+import { isOwnFault, ownStages, type SharedSft } from "./shared-sft.js";
 
 /** A trial that keeps ending its process, as by running out of memory, must not hold up the rest for ever. */
 const MOST_DEATHS = 3;
@@ -77,14 +77,16 @@ export class Trial {
     if (seeds.length > 1) options.observer.info?.(`Seed ${seed}`);
     const sft = { ...options, onValidation: () => this.#saveProgress(1) };
     // To die while waiting for another process is not this trial's doing.
-    if (stages.length > 1) await this.shared.provide(record.point, seed, dir, sft, () => this.#saveProgress(0));
+    const own = ownStages(folder.plan);
+    if (own.length < stages.length)
+      await this.shared.provide(record.point, seed, dir, sft, () => this.#saveProgress(0));
 
     const seconds = stopwatch();
     try {
       // Later seeds run to their end, so every finished trial has a score for each.
       const onValidation = (check: ValidationCheck) =>
-        seed === seeds[0] ? this.#judge(check, config) : this.#saveProgress(1);
-      const results = await train(config, { ...options, stages: [last], resume: true, onValidation });
+        seed === seeds[0] && check.stage === last ? this.#judge(check, config) : this.#saveProgress(1);
+      const results = await train(config, { ...options, stages: own, resume: true, onValidation });
       const { summary, samples } = await evaluate(
         { model: config.model.base_model, adapter: join(dir, last) },
         { ...config, eval: { ...config.eval, metric: folder.metric, k: 1, max_samples: null } },
@@ -97,11 +99,12 @@ export class Trial {
     }
   }
 
-  async #judge({ step, steps, name, value }: ValidationCheck, { model, sft }: Config): Promise<void> {
+  async #judge({ stage, step, steps, name, value }: ValidationCheck, { model, sft, dpo }: Config): Promise<void> {
     const { record, folder } = this;
     if (!Number.isFinite(value)) return;
-    // A loss is per token, of the examples that fit.
-    const conditions = name === "loss" ? JSON.stringify([model.base_model, sft.max_length]) : "";
+    // A loss is that of the examples that fit, in the model's own tokens, and DPO's goes with its beta.
+    const scale = stage === "dpo" ? [dpo.max_length, dpo.beta] : [sft.max_length];
+    const conditions = name === "loss" ? JSON.stringify([model.base_model, ...scale]) : "";
     record.measure = { name, conditions };
     record.checks = [...record.checks.filter((check) => check.step < step), { step, steps, value }];
     if (shouldStop(record, await folder.records(), folder.plan.settings.early_stopping)) record.is_stopped = true;

@@ -10,6 +10,7 @@ import {
   type DataSource,
   describeSource,
   type LoadOptions as RowOptions,
+  readPairs,
   readProblems,
   readRows,
 } from "../data/sources.js";
@@ -45,11 +46,13 @@ async function problemsIn(source: DataSource, split: Split, options: LoadOptions
     read ??= readRows(source, split, options, DATASETS);
     return read;
   };
+  const use = { tools: false, environment: false, ...options.use, builtIn: BUILT_IN_TOOLS };
+  const pairs = options.pairs && readPairs(await rows(), split, { ...options, use });
+  if (pairs) return pairs;
   for (const kind of TASK_KINDS) {
     const problems = await TASKS[kind].format?.read(path, rows, ownSettings(kind, options.sections));
     if (problems) return problems.map((problem) => ({ ...problem, format: kind }));
   }
-  const use = { tools: false, environment: false, ...options.use, builtIn: BUILT_IN_TOOLS };
   const problems = readProblems(await rows(), split, { ...options, use });
   for (const kind of TASK_KINDS) TASKS[kind].survey?.(problems);
   return problems;
@@ -61,7 +64,8 @@ export function readByDefault(problem: Problem): Problem {
   return { ...readAs("math", problem), solution: solutionAsSteps(problem) };
 }
 
-export type Flaw = "unreadable" | "unwanted" | "empty_question" | "missing_answer" | Exclude<Standing, "approved">;
+export type Flaw =
+  NonNullable<Problem["unusable"]>["kind"] | "empty_question" | "missing_answer" | Exclude<Standing, "approved">;
 
 export interface Source {
   /** One for every row, with its answer as it is written. */
@@ -72,7 +76,8 @@ export interface Source {
 
 export async function readSource(source: DataSource, split: Split, options: LoadOptions): Promise<Source> {
   const problems = await problemsIn(source, split, options);
-  if (problems.length === 0) throw new InputError(`${describeSource(source, split)} has no rows. Add some problems.`);
+  if (problems.length === 0)
+    throw new InputError(`${describeSource(source, split, options)} has no rows. Add some problems.`);
   const hasAnswers = problems.some(({ answer }) => answer !== null);
   for (const [i, problem] of problems.entries()) {
     const { id, earlier, answer, turns } = problem;

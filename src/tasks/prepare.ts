@@ -4,7 +4,7 @@ import { type PromptSettings, renderTemplate } from "../data/prompt.js";
 import { type DataReport, Findings } from "../data/report.js";
 import { rowText } from "../data/row.js";
 import type { DataSettings } from "../data/settings.js";
-import { describeSource } from "../data/sources.js";
+import { type DataSource, describeSource } from "../data/sources.js";
 import { type Group, type Identity, rowsOf, Splitter, spoken } from "../data/splits.js";
 import { joinedNotes, Unread } from "../data/unread.js";
 import { InputError } from "../support/errors.js";
@@ -19,6 +19,8 @@ export interface PreparedData {
   test: Problem[];
   /** The rows that SFT trains and validates on, where they are not the problems above: whole conversations. */
   taught?: Record<"train" | "validation", Problem[]>;
+  /** Of a source of preference pairs: every pair of each split, also where several have one prompt. */
+  pairs?: Record<"train" | "validation" | "test", Problem[]>;
   task: TaskChoice;
   report: DataReport;
 }
@@ -32,7 +34,11 @@ export interface PrepareOptions extends LoadOptions {
   task?: TaskChoice | "auto";
   /** Which of a conversation's turns are problems: all by default. */
   turns?: "all" | "last";
+  /** For pairs beside a run's other data: the problems of that which are held out. No split has their prompts. */
+  heldOut?: readonly Problem[];
 }
+
+type Sources = DataSettings & { train: DataSource };
 
 const MOST_VALIDATION = 100;
 const MOST_TEST = 1000;
@@ -80,7 +86,7 @@ function oddFirstRowNotes([first, ...others]: readonly Problem[]): string[] {
 }
 
 /** Reads the sources, chooses the task, and groups each source's usable rows by their prompt. */
-async function readGroups(data: DataSettings, options: PrepareOptions, findings: Findings) {
+async function readGroups(data: Sources, options: PrepareOptions, findings: Findings) {
   const testSource = data.test ?? (isBuiltInData(data.train) ? data.train : null);
   const unread = new Unread();
   const load = { ...options, columns: data.columns, onUnread: unread.add };
@@ -114,7 +120,7 @@ async function readGroups(data: DataSettings, options: PrepareOptions, findings:
     if (usable.length > 0) return splitter.grouped(usable);
     throw new InputError(`${name} has no usable row. ${findings.summary().notes.join(" ")}`);
   };
-  const training = groupsOf(sources[0]!, describeSource(data.train, "train"));
+  const training = groupsOf(sources[0]!, describeSource(data.train, "train", options));
   const testing = sources[1] && groupsOf(sources[1], describeSource(testSource!, "test"));
   const notes = use?.environment
     ? sources.flatMap(({ problems }) => oddFirstRowNotes(problems))
@@ -126,18 +132,21 @@ async function readGroups(data: DataSettings, options: PrepareOptions, findings:
 }
 
 /** Reads and checks the data, and makes three disjoint splits, none of them empty. */
-export async function prepareData(data: DataSettings, options: PrepareOptions): Promise<PreparedData> {
-  const name = describeSource(data.train, "train");
+export async function prepareData(data: Sources, options: PrepareOptions): Promise<PreparedData> {
+  const name = describeSource(data.train, "train", options);
+  const section = options.heldOut ? "dpo" : "data";
   const findings = new Findings();
   const { task, splitter, training, testing, notes, rows_read } = await readGroups(data, options, findings);
 
+  const isHeldOut = splitter.askedIn(options.heldOut ?? []);
   for (const group of training.values()) {
-    if (!testing?.has(group.place)) continue;
+    if (!testing?.has(group.place) && !isHeldOut(group.first)) continue;
     for (const row of rowsOf(group)) findings.add("overlap", row);
     training.delete(group.place);
   }
   if (training.size === 0) {
-    throw new InputError(`Every problem of ${name} is in the test data too. Leave data.test out to have it split off.`);
+    const advice = options.heldOut ? "Add pairs with other prompts" : "Leave data.test out to have it split off";
+    throw new InputError(`Every problem of ${name} is in the test data too. ${advice}.`);
   }
 
   const { open: pool, kept } = splitter.pool([...training.values()]);
@@ -155,7 +164,7 @@ export async function prepareData(data: DataSettings, options: PrepareOptions): 
   if (validation.length === 0 || taught.train.length === 0) {
     throw new InputError(
       `${name} has too few usable problems (${usable}): none is left to train on after the held-out ` +
-        `ones. Add rows${data.validation_samples === null ? "" : ", or lower data.validation_samples"}.`,
+        `ones. Add rows${data.validation_samples === null ? "" : `, or lower ${section}.validation_samples`}.`,
     );
   }
   const asked = (rows: Problem[], groups: readonly Group[], isAsked: (problem: Problem) => boolean) => {
@@ -189,10 +198,12 @@ export async function prepareData(data: DataSettings, options: PrepareOptions): 
         "new prompts. Add rows with other prompts.",
     );
   else if (common) notes.push(`Many rows share a prompt of ${common.origin}, so it is trained and never tested.`);
-  if (!testing) notes.push(`No data.test is given, so the test split (${splits.test.length}) is taken from ${name}.`);
+  if (!testing && !options.heldOut)
+    notes.push(`No data.test is given, so the test split (${splits.test.length}) is taken from ${name}.`);
   const summary = findings.summary();
   const problems = { train: splits.train.length, validation: splits.validation.length, test: splits.test.length };
   const report = { rows_read, problems, findings: summary.findings, notes: [...summary.notes, ...notes] };
   const isWhole = splits.train === taught.train && splits.validation === taught.validation;
-  return { ...splits, ...(!isWhole && { taught }), task, report };
+  const pairs = options.pairs && { ...taught, test: test.flatMap(rowsOf).filter(({ sides }) => sides) };
+  return { ...splits, ...(!isWhole && { taught }), ...(pairs && { pairs }), task, report };
 }

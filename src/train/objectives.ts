@@ -15,8 +15,8 @@ export interface Term {
 /** The trainer sums the examples' terms, and divides by one number for the whole step. */
 export interface Objective<E extends Example> {
   (example: E, logProbs: Float32Array): Term | Promise<Term>;
-  /** In GRPO, what it was made from, so that another rank can make the same. */
-  context?: LossContext;
+  /** In GRPO and DPO, what it was made from, so that another rank can make the same. */
+  context?: LossContext | { beta: number };
   /** Says that a token's weight depends on no other token's log-probability. */
   isTokenwise?: boolean;
 }

@@ -17,6 +17,7 @@ interface StageDefinition {
 
 export const TRAINING = {
   sft: { name: "SFT", isRewarded: ({ sft }) => sft.source !== "data" },
+  dpo: { name: "DPO", isRewarded: (_) => false },
   grpo: { name: "GRPO", isRewarded: (_) => true },
 } satisfies Record<string, StageDefinition>;
 

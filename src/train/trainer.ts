@@ -117,17 +117,12 @@ export class Trainer {
     const tokens = sum(examples.map(tokensIn));
     const by = divisor ?? tokens;
     const list = new SequenceList(examples);
-    const terms = await this.#termsAhead(examples, objective, temperature);
-    const isAhead = new Set(terms.keys());
-    const seen: Float32Array[] = [];
-    const scores = await this.#differentiate(list.sequences, temperature, async (index, logProbs) => {
+    const terms = await this.#termsAhead(examples, list, objective, temperature);
+    const scores = await this.#differentiate(list.sequences, temperature, async (index, _, scored) => {
       const { example, start, end } = list.places[index]!;
-      if (!isAhead.has(example)) {
-        // The sequences still to come stand as zeros, so only an example's last term is whole.
-        seen[example] ??= new Float32Array(tokensIn(examples[example]!));
-        seen[example].set(logProbs, start);
-        terms.set(example, await objective(examples[example]!, seen[example]));
-      }
+      // A tokenwise objective need not wait for an example's later sequences, so only its last term is whole.
+      if (objective.isTokenwise || !terms.has(example))
+        terms.set(example, await objective(examples[example]!, list.logProbsOf(example, scored)));
       const weights = new Float32Array(terms.get(example)!.weights).subarray(start, end);
       for (let i = 0; i < weights.length; i++) weights[i]! /= by;
       return weights;
@@ -141,9 +136,14 @@ export class Trainer {
    * An example's sequences may go backward in different micro-batches. Where a token's weight depends on other tokens,
    * such an example is scored whole beforehand.
    */
-  async #termsAhead<E extends WholeExample>(examples: readonly E[], objective: Objective<E>, temperature: number) {
+  async #termsAhead<E extends WholeExample>(
+    examples: readonly E[],
+    list: SequenceList,
+    objective: Objective<E>,
+    temperature: number,
+  ) {
     const terms = new Map<number, Term>();
-    const indices = objective.isTokenwise ? [] : [...examples.keys()].filter((index) => examples[index]!.more);
+    const indices = objective.isTokenwise ? [] : list.partedBy(this.engine.passes.batchesOf(list.sequences));
     if (indices.length === 0) return terms;
     const several = indices.map((index) => examples[index]!);
     const scores = await scoreWhole(this.engine.passes, several, this.adapter, temperature);

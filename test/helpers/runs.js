@@ -16,6 +16,9 @@ export const sumRows = (count, first = 0) =>
     answer: `${n} + 2 = ${n + 2}\n#### ${n + 2}`,
   }));
 
+export const sumPairs = (count, first = 0) =>
+  sumRows(count, first).map(({ question, answer }) => ({ prompt: question, chosen: answer, rejected: "No idea." }));
+
 export const lengthReward = ({ completion }) => completion.length / 10;
 
 /** A run of a few steps. Each section of `changes` is merged into the section of its name. */

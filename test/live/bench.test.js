@@ -28,5 +28,8 @@ test("TRL's tool loop replays the same turns, from the same token ids", () => {
 test("TRL's packed SFT trains the same tokens", () =>
   assertSameWork({ work: "sft", batch: 2, steps: 2 }, "trl", { dtype, packTo: 512, microBatch: 1 }));
 
+test("TRL's DPO trains the same tokens", () =>
+  assertSameWork({ work: "dpo", batch: 2, steps: 2, warmUp: 1 }, "trl", { dtype, microBatch: 1 }));
+
 test("transformers' continuous batching replays the same lengths", () =>
   assertSameWork({ work: "eval", problems: 3, limit: 8 }, "transformers", { dtype, sampler: "continuous", batch: 2 }));

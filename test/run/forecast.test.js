@@ -6,7 +6,7 @@ import { parseConfig } from "#dist/run/config/file.js";
 import { withJob } from "#dist/run/job.js";
 import { secondsOfJob } from "#dist/run/planning/forecast.js";
 import { stagesWith } from "#dist/train/stages.js";
-import { tinyModelFolder, tinyRunConfig } from "../helpers/runs.js";
+import { sumPairs, tinyModelFolder, tinyRunConfig } from "../helpers/runs.js";
 
 /** A second for each sampled token, for each example's score, and for an update. A gradient takes two, less what is kept. */
 const PROBE = {
@@ -15,6 +15,7 @@ const PROBE = {
   pass: async (examples, kind) => examples.length * (kind === "score" ? 1 : 2),
   update: async () => 1,
   keptShare: () => 0.25,
+  engine: { model: { device: { info: { isBatchInvariant: true } } } },
 };
 
 /** Only the weights count, and a teacher has three times the model's. */
@@ -31,12 +32,26 @@ test("a whole run's time is that of its steps, validations and tests", async () 
   const [sft, grpo] = [4 * (8 + 1) + 2 * 4, 3 * (96 + 8 + 14 + 1)];
   // Three policies on 6 test problems. GRPO validates twice, and the export stage does so for the base and SFT.
   const evaluation = 12 * (3 * 6 + 4 * 4);
-  assert.deepEqual(await counted({}), { loading: 5, sft, grpo, evaluation, total: 5 + sft + grpo + evaluation });
+  assert.deepEqual(await counted({}), {
+    loading: 5,
+    sft,
+    dpo: 0,
+    grpo,
+    evaluation,
+    total: 5 + sft + grpo + evaluation,
+  });
 });
 
 test("it follows the stages, the KL term, repeated updates and SFT's own sampling", async () => {
   const grpo = { kl_coef: 0, updates_per_batch: 3, eval_steps: null };
-  assert.deepEqual(await counted({ grpo }, ["grpo"]), { loading: 5, sft: 0, grpo: 145, evaluation: 0, total: 150 });
+  assert.deepEqual(await counted({ grpo }, ["grpo"]), {
+    loading: 5,
+    sft: 0,
+    dpo: 0,
+    grpo: 145,
+    evaluation: 0,
+    total: 150,
+  });
   const self = { source: "self", max_samples: 5, self: { num_generations: 2, max_new_tokens: 7 } };
   const { sft, evaluation } = await counted({ sft: self }, ["sft"]);
   assert.deepEqual([sft, evaluation], [5 * 2 * 7 + 4 * (8 + 1), 2 * 4 * 12]);
@@ -54,9 +69,16 @@ test("it counts a teacher's replies and passes, and the choice of GRPO's start",
   );
 });
 
+test("it counts the reference's pass over each of DPO's pairs once", async () => {
+  const dpo = { data: sumPairs(10, 200), batch_size: 4, max_steps: 6, eval_steps: 3 };
+  // 8 pairs are trained. One is validated twice and one is tested, and the reference scores all 10.
+  assert.equal((await counted({ dpo }, ["dpo", "eval-dpo"])).dpo, 6 * (16 + 1) + 2 * (2 + 1 + 10));
+});
+
 test("a dry run times every part, and its peak is above the plan", async () => {
   const { seconds, peakBytes, memory } = await dryRun(tinyRunConfig({ precision: "int8", threads: 1 }));
-  for (const value of Object.values(seconds)) assert.ok(value > 0 && Number.isFinite(value));
+  const { dpo, ...timed } = seconds;
+  for (const value of Object.values(timed)) assert.ok(value > 0 && Number.isFinite(value));
   assert.ok(peakBytes > memory.bytes.total);
   assert.equal((await dryRun(tinyRunConfig(), { stages: ["prepare"] })).seconds.grpo, 0);
 });

@@ -50,7 +50,7 @@ test("the memory limits an example, and a run keeps that limit once it has train
   const kept = await longestOf(ample);
   assert.ok(kept < 100);
 
-  const rank = (longestExample) => ({ settings: {}, stages: [], fingerprints: {}, kind: "cpu", longestExample });
+  const rank = (sft) => ({ settings: {}, stages: [], fingerprints: {}, kind: "cpu", longest: { sft, dpo: 0 } });
   assert.match(disagreement(rank(whole), { identity: rank(kept) }), /less memory.*Set sft.max_length to \d+$/);
   assert.equal(disagreement(rank(kept), { identity: rank(whole) }), undefined);
 });

@@ -41,7 +41,7 @@ test("lists five tools with valid schemas, and the description's example is a co
   }
   const { settings } = JSON.parse(/\{"settings".*\}\}/.exec(tools[0].description)[0]);
   const dry = await call("train", { settings: { ...settings, model: { base_model: "model" } }, dry_run: true });
-  assert.deepEqual(dry.steps, { sft: 50, grpo: 20 });
+  assert.deepEqual(dry.steps, { sft: 50, dpo: 0, grpo: 20 });
   assert.ok(!existsSync(join(dir, "checkpoints")));
   assert.match((await read("rl-train://docs/config"))[0].text, /grpo\.kl_coef/);
 });

@@ -34,7 +34,8 @@ export interface Scores {
   isUnchecked?: true;
 }
 
-type Weigh = (example: number, logProbs: Float32Array) => Promise<ArrayLike<number>>;
+/** `scores` are those of all examples. They are filled in up to the end of this example's micro-batch, and empty after it. */
+type Weigh = (example: number, logProbs: Float32Array, scores: readonly Scores[]) => Promise<ArrayLike<number>>;
 
 function activationsLayout(shape: ModelShape, plan: PassPlan) {
   const { hidden, vocab } = shape.architecture;
@@ -177,7 +178,7 @@ export class Passes {
   }
 
   /** A step scores its examples and then trains on them, and the device waits while they are laid out. So that is done once. */
-  #batchesOf(examples: readonly Example[]): MicroBatch[] {
+  batchesOf(examples: readonly Example[]): MicroBatch[] {
     const last = this.#packed.examples;
     const isSame = ({ prompt, completion, mask }: Example, i: number) =>
       prompt === last[i]!.prompt && completion === last[i]!.completion && mask === last[i]!.mask;
@@ -198,7 +199,7 @@ export class Passes {
     const io = this.#io;
     const scores = examples.map((): Scores => ({ logProbs: new Float32Array(), entropies: new Float32Array() }));
     let running: Promise<void>[] = [];
-    for (const batch of this.#batchesOf(examples)) {
+    for (const batch of this.batchesOf(examples)) {
       for (const name of ["tokens", "positions", "segments", "targetRows", "targets"] as const)
         io.host[name].set(batch[name]);
       io.host.targetOfRow.fill(-1);
@@ -211,8 +212,10 @@ export class Passes {
         const own = (values: Float32Array) => values.slice(first, first + count);
         const [logProbs, entropies] = [own(io.host.logProbs), own(io.host.entropies)];
         scores[example] = { logProbs, entropies, ...(isUnchecked && { isUnchecked }) };
-        if (weigh) io.host.weights.set(await weigh(example, logProbs), first);
       }
+      if (weigh)
+        for (const { example, first } of batch.spans)
+          io.host.weights.set(await weigh(example, scores[example]!.logProbs, scores), first);
       if (backward !== undefined) running = [io.upload("weights"), this.#run(backward, batch, batch.passedOn)];
     }
     await Promise.all(running);

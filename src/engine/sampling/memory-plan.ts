@@ -25,8 +25,11 @@ export interface Workload {
   sequenceTokens: number;
   /** How many replies it waits for at once. */
   replies: number;
-  /** Present if it scores or trains on given tokens: the tokens of its longest example and of its largest step. */
-  training?: { exampleTokens: number; stepTokens: number; isScoringOnly?: boolean };
+  /**
+   * Present if it scores or trains on given tokens: the tokens of its longest example and of its largest step. A
+   * micro-batch holds `pairTokens` if the memory allows, as a pair that is parted takes one more forward pass.
+   */
+  training?: { exampleTokens: number; stepTokens: number; pairTokens?: number; isScoringOnly?: boolean };
   /** Present if it trains on what it samples: its longest prompt, a step's most tokens, and the user's wish to keep them. */
   sampled?: { promptTokens: number; tokens: number; keep: boolean | null };
   /** The bytes that the job's other models, such as judges, hold on each kind of device. They count in its budget. */
@@ -180,7 +183,7 @@ export function planMemory(
     device.keepsSampled && fitsWithHeads(fewPages, passesOf(leastTokens, recompute)) ? fitsWithHeads : fits;
   const wanted = Math.min(
     training?.stepTokens ?? 0,
-    Math.max(sizes.passTokens, (sampled?.promptTokens ?? 0) + REPLY_ROWS),
+    Math.max(sizes.passTokens, (sampled?.promptTokens ?? 0) + REPLY_ROWS, training?.pairTokens ?? 0),
   );
   const passes = passesOf(
     largestThat((n) => hasRoom(fewPages, passesOf(n, recompute)), leastTokens, wanted),

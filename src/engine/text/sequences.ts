@@ -62,13 +62,18 @@ export class Sequences {
   }
 
   /** A sequence's ids. Replies are trained with the token that ends them, and `mask` tells them from the rest. */
-  encode([prompt, ...rest]: Sequence): { prompt: number[]; completion: number[]; mask?: boolean[] } {
+  encode(sequence: Sequence): { prompt: number[]; completion: number[]; mask?: boolean[] } {
+    return { prompt: this.chat.encodeDraft(sequence[0]!), ...this.encodeTurns(sequence) };
+  }
+
+  /** Those of its ids that follow the prompt. */
+  encodeTurns([, ...rest]: Sequence): { completion: number[]; mask?: boolean[] } {
     const { chat } = this;
     const parts = rest.map((draft, i) =>
       i % 2 === 0 ? [...chat.encodeDraft(draft), chat.endOf(draft)] : chat.encodeDraft(draft).slice(1),
     );
     const mask = parts.length > 1 && parts.flatMap((ids, i) => ids.map(() => i % 2 === 0));
-    return { prompt: chat.encodeDraft(prompt!), completion: parts.flat(), ...(mask && { mask }) };
+    return { completion: parts.flat(), ...(mask && { mask }) };
   }
 
   /** A turn as the model is to write it after `prompt`, so that its thinking is opened once and closed once. */

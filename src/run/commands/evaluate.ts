@@ -125,7 +125,12 @@ export async function evaluate(
   const config = parseEvalConfig(input);
   validated(z.enum(["test", "validation"]), split, "evaluate: split");
   if (out !== undefined) await checkDestination(out);
-  const { problems, task } = await testData(config, input.data?.train !== undefined, split, observer);
+  const { problems, task } = await testData(
+    config,
+    input.data?.train !== undefined || config.data.train === null,
+    split,
+    observer,
+  );
   const { benchmark, format } = TASKS[task.kind];
   const controls = { out, observer, signal };
   const usual = async () => {

@@ -5,6 +5,7 @@ import type { Observer } from "../../support/observer.js";
 import { openBaseModel } from "../base-model.js";
 import type { ConfigInput } from "../config/config.js";
 import { parseConfig } from "../config/file.js";
+import { pairsOf } from "../pairs.js";
 import { dataOf } from "../task.js";
 
 /** Downloads the model, the judges and the data that a config needs, for a node with no network. */
@@ -13,7 +14,7 @@ export async function fetchInputs(
   { observer = {} }: { observer?: Observer } = {},
 ): Promise<{ modelDir: string }> {
   const config = parseConfig(input);
-  await dataOf(config, observer);
+  await pairsOf(config, await dataOf(config, observer), observer);
   for (const { judge } of config.rewards.filter(isJudged))
     if (isLocalJudge(judge)) await openForSampling({ model: judge.model! }, observer);
   const { dir } = await openBaseModel(config, observer);

@@ -9,6 +9,7 @@ import { evalSettings } from "../../eval/settings.js";
 import { exportSettings } from "../../export/formats.js";
 import { rewardSettings } from "../../tasks/rewards.js";
 import { TASK_KINDS, TASK_SECTIONS } from "../../tasks/table.js";
+import { dpoSettings } from "../../train/dpo.js";
 import { grpoSettings } from "../../train/grpo-settings.js";
 import { sftSettings } from "../../train/sft.js";
 import { teacherSettings } from "../../train/teacher-settings.js";
@@ -62,6 +63,7 @@ export const configSchema = z.strictObject({
   lora: loraSettings.describe("The LoRA adapter that is trained."),
   teacher: teacherSettings,
   sft: sftSettings,
+  dpo: dpoSettings,
   grpo: grpoSettings,
   rewards: rewardSettings,
   eval: evalSettings,

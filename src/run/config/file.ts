@@ -39,6 +39,7 @@ export function resolvePaths(config: Tree, base: string): void {
   fix(config.model, "base_model", isHubName);
   for (const key of ["adapter", "chat_template"]) fix(config.model, key);
   for (const split of ["train", "test"]) fix(config.data, split, (name) => isDataName(name, base));
+  fix(config.dpo, "data", (name) => isDataName(name, base));
   for (const section of [config, ...TRAINING_STAGES.map((stage) => config[stage])]) fix(section, "output_dir");
   for (const key of OWN_KEYS) {
     fix(config.grpo, key, (name) => !MODULE_PATH.test(name));
@@ -147,6 +148,10 @@ function completed<T extends EvalConfig>(config: T, input: Tree, where: string):
       `${where}: a rollout runs its own tools and its own loop. Remove "tools", "mcpServers", "a2aAgents" and "environment".`,
     );
   }
+  // Someone who brings only pairs does not mean to train on the default data too.
+  if (config.dpo.data !== null && (input.data as Tree | undefined)?.train === undefined) config.data.train = null;
+  if (config.dpo.data === null && config.data.train === null)
+    throw new InputError(`${where}: data.train is null, and so is dpo.data. Set one of them.`);
   for (const key of ["environment", "rollout"] as const) scoreOwn(config, key, input, where);
   chooseMetric(config);
   return config;

@@ -27,7 +27,8 @@ export function sharedConfig(config: Config): object {
   const counted = (source: unknown) => (Array.isArray(source) ? `(${source.length} rows given in code)` : source);
   const { train, test } = config.data;
   const data = { ...config.data, train: counted(train), test: counted(test) } as Config["data"];
-  const stored = storedForm({ ...config, data }) as Config;
+  const dpo = { ...config.dpo, data: counted(config.dpo.data) } as Config["dpo"];
+  const stored = storedForm({ ...config, data, dpo }) as Config;
   const hidden = (name: string, value: unknown) => (typeof value === "string" || isKeyName(name) ? "(hidden)" : value);
   const masked = <T extends { options: object }>(entry: T) => ({
     ...entry,

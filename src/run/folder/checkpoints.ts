@@ -23,6 +23,7 @@ import {
 import { validated } from "../../support/validate.js";
 import type { GroupRecord } from "../../train/prompt-choice.js";
 import type { TrainerState } from "../../train/trainer.js";
+import type { Check } from "./results.js";
 
 const FORMAT_VERSION = 1;
 const KEPT = 3;
@@ -34,7 +35,9 @@ const positionSchema = z.object({
   /** AdamW's own count, which a skipped step does not advance. */
   updates: z.int().nonnegative(),
   /** Null where a value was not finite. */
-  validation: z.array(z.object({ step: z.int().positive(), value: z.number().nullable() })),
+  validation: z.array(
+    z.object({ step: z.int().positive(), value: z.number().nullable() }).catchall(z.number().nullable()),
+  ),
   best_step: z.int().positive().nullable(),
 });
 const manifestSchema = z.object({ position: positionSchema, sha256: z.record(z.string(), z.string()) });
@@ -43,7 +46,7 @@ export interface Checkpoint {
   step: number;
   trainer: TrainerState;
   reference: AdapterWeights | undefined;
-  validation: { step: number; value: number }[];
+  validation: Check[];
   /** The best adapter that was validated so far. */
   best: { step: number; weights: AdapterWeights } | undefined;
   /** What GRPO chooses its prompts by, if it does. */
@@ -134,7 +137,7 @@ async function readCheckpoint(folder: string, { architecture }: PeftOptions): Pr
       updates: position.updates,
     },
     reference: "reference" in found ? await read("reference") : undefined,
-    validation: position.validation.map(({ step, value }) => ({ step, value: value ?? Number.NaN })),
+    validation: position.validation.map((check) => ({ ...check, value: check.value ?? Number.NaN })),
     best: position.best_step === null ? undefined : { step: position.best_step, weights: await read("best") },
     outcomes:
       "outcomes" in found

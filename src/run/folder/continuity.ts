@@ -70,7 +70,7 @@ const FREE_KEYS = [
   ...IDLE_KEYS,
   new RegExp(`^${ANY_TRAINING}\\.(max_steps|num_epochs)$`),
   /^(model\.(base_model|adapter|chat_template)|(rewards\.\d+|grpo\.(advantage|loss)|environment|rollout)\.module)$/,
-  /^data\.(train|test)\b/,
+  /^(data\.(train|test)|dpo\.data)\b/,
   /^teacher\.adapter$/,
 ];
 
@@ -145,6 +145,7 @@ export function settingsConflict(past: Past, config: Config): string | undefined
 /** For each fingerprint, the setting that it goes with, and what it is called. */
 const CONTENTS: Record<keyof Fingerprints, [key: keyof Config, name: string]> = {
   data: ["data", "the data"],
+  pairs: ["dpo", "the pairs"],
   base_model: ["model", "the base model"],
   teacher: ["teacher", "the teacher"],
   tools: ["episode", "the tools, the environment or the rollout"],

@@ -69,18 +69,30 @@ export async function sourcesOf(config: Sourced, problems: readonly Problem[] = 
   return scripts.length > 0 ? { ...hashes, server_sources: await hashFiles(scripts) } : hashes;
 }
 
-export async function fingerprintsOf({ config, data, task, files, teacher }: TrainingJob): Promise<Fingerprints> {
+function rowsHash(splits: readonly Problem[][]): string {
   const rows = createHash("sha256");
-  const taught = data.taught && config.format_version !== 1 ? [data.taught.train, data.taught.validation] : [];
-  for (const split of [data.train, data.validation, data.test, ...taught]) {
+  for (const split of splits) {
     for (const { id, row } of split)
       rows.update(JSON.stringify([id, row], (_, value) => (typeof value === "bigint" ? `${value}` : value)));
     rows.update("\n");
   }
+  return rows.digest("hex");
+}
+
+export async function fingerprintsOf({
+  config,
+  data,
+  pairs,
+  task,
+  files,
+  teacher,
+}: TrainingJob): Promise<Fingerprints> {
+  const taught = data.taught && config.format_version !== 1 ? [data.taught.train, data.taught.validation] : [];
   const modules = config.rewards.filter(isCustom).flatMap(({ module }) => (typeof module === "string" ? module : []));
   const objectives = ownEntries(config.grpo).flatMap(([, { module }]) => (typeof module === "string" ? module : []));
   return {
-    data: rows.digest("hex"),
+    data: rowsHash([data.train, data.validation, data.test, ...taught]),
+    ...(pairs && { pairs: rowsHash(Object.values(pairs)) }),
     base_model: await baseModelHash(files, config.model.adapter),
     ...(teacher?.local && { teacher: await baseModelHash(teacher.local.files, config.teacher!.adapter ?? null) }),
     reward_code: await hashFiles(modules),

@@ -14,6 +14,7 @@ import { InputError } from "../../support/errors.js";
 import { readJsonFile } from "../../support/files.js";
 import { RUN_FILES } from "../../support/run-layout.js";
 import { validated } from "../../support/validate.js";
+import type { Preference } from "../../train/dpo.js";
 import type { SampleFate } from "../../train/self-samples.js";
 import {
   POLICIES,
@@ -28,6 +29,12 @@ import {
 export type { Policy, Stage, TrainingStage };
 export { formatScore, POLICIES, POLICY_NAMES, STAGES, TRAINING_STAGES };
 
+/** A validation of one step. DPO's have more figures than the one that they are judged by. */
+export interface Check extends Partial<Pick<Preference, "preference_accuracy" | "margin">> {
+  step: number;
+  value: number;
+}
+
 export interface TrainingResult {
   steps: number;
   /** The step whose adapter was kept, and where it is. */
@@ -36,7 +43,9 @@ export interface TrainingResult {
   /** Of that adapter's two files. Version 1 has none. */
   sha256?: string;
   /** At each check: `eval.metric` in a stage that scores replies, and otherwise its loss. */
-  validation: { step: number; value: number }[];
+  validation: Check[];
+  /** Of DPO, once it is evaluated: its figures on the pairs that were held out for the test. */
+  test_pairs?: Preference & { total: number };
 }
 
 export interface ExportResult extends Pick<Written, "dtype" | "reason"> {
@@ -47,6 +56,7 @@ export interface ExportResult extends Pick<Written, "dtype" | "reason"> {
 /** Hashes of what a run stands on besides its config. */
 export type Fingerprints = Record<"data" | "base_model" | "reward_code", string> & {
   objective_code?: string;
+  pairs?: string;
   /** Of a local teacher that the config learns from. */
   teacher?: string;
   tools?: string;

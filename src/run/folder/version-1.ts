@@ -140,7 +140,8 @@ function taskOf(problems: Problem[], stored: readonly StoredProblem[], options: 
 
 /** The data of a config of version 1: the problems as its run stored them, or else split as they were then. */
 export async function version1Data(config: EvalConfig, options: PrepareOptions): Promise<PreparedData> {
-  const { train: source, test, columns } = config.data;
+  const { test, columns } = config.data;
+  const source = config.data.train!;
   const testSource = test ?? (isBuiltInData(source) ? source : null);
   const training = await readSource(source, "train", { ...options, columns });
   const testing = testSource === null ? undefined : await readSource(testSource, "test", { ...options, columns });

@@ -142,8 +142,9 @@ export class Monitor {
   }
 
   validated(stage: TrainingStage, name: string, checks: TrainingResult["validation"]): void {
-    const { step, value } = checks.at(-1)!;
-    this.#plot(stage, step, { [`validation_${name}`]: value });
+    const { step, value, ...others } = checks.at(-1)!;
+    const figures = Object.entries({ [name]: value, ...others }).map(([key, each]) => [`validation_${key}`, each]);
+    this.#plot(stage, step, Object.fromEntries(figures));
     if (name === "loss") this.#note(validationFindings(checks, stage));
     this.#pacer.changed();
   }

@@ -12,6 +12,7 @@ import { jsonText, writeFileAtomic } from "../../support/files.js";
 import { requireOwn } from "../../support/own-files.js";
 import { RUN_FILES } from "../../support/run-layout.js";
 import { command, option } from "../../support/wording.js";
+import { describePreference } from "../../train/dpo.js";
 import { type Stage, stagesWith, TRAINING, TRAINING_STAGES } from "../../train/stages.js";
 import type { AnalyzedEvaluation, AnalyzeOptions } from "../commands/analyze.js";
 import type { Config } from "../config/config.js";
@@ -57,9 +58,11 @@ async function trainingOf(dir: string, results: Results, config: Config): Promis
       const from = results[`${stage}_start`];
       const start = from ? `; started from the ${POLICY_NAMES[from]} model` : "";
       const noKl = stage === "grpo" && config.grpo.kl_coef === 0 ? "; no KL is measured, as grpo.kl_coef is 0" : "";
+      const pairs = finished?.test_pairs;
+      const tested = pairs ? `; on ${pairs.total} test pairs: ${describePreference(pairs)}` : "";
       return {
         stage,
-        note: progress + start + noKl,
+        note: progress + start + noKl + tested,
         lastStep,
         curves: curves.curves({
           name: TRAINING[stage].isRewarded(config) ? metricOf(results, config) : "loss",

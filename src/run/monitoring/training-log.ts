@@ -9,13 +9,14 @@ import type { StepMetrics } from "../../train/schedule.js";
 import type { Trainer, TrainerState } from "../../train/trainer.js";
 import { hasDiverged } from "../failures.js";
 import { type Checkpoint, saveCheckpoint } from "../folder/checkpoints.js";
-import { POLICY_NAMES, type TrainingResult, type TrainingStage } from "../folder/results.js";
+import { type Check, POLICY_NAMES, type TrainingResult, type TrainingStage } from "../folder/results.js";
 import type { Run } from "../run.js";
 
 export interface Validator {
   name: string;
-  measure(step: number): Promise<number>;
-  format(value: number): string;
+  measure(step: number): Promise<Omit<Check, "step">>;
+  /** For people, with the name. */
+  describe(check: Check): string;
   lowerIsBetter: boolean;
 }
 
@@ -118,14 +119,15 @@ export class TrainingLog {
       this.#validation.at(-1)?.step === step
     )
       return;
-    const value = await validator.measure(step);
-    const best = this.#validation.find((check) => check.step === this.#best?.step)?.value ?? value;
+    const check = { step, ...(await validator.measure(step)) };
+    const { value } = check;
+    const best = this.#validation.find((each) => each.step === this.#best?.step)?.value ?? value;
     // A tie goes to the later step, and NaN never wins.
     if (validator.lowerIsBetter ? value <= best : value >= best)
       this.#best = { step, weights: await trainer.adapter.read() };
-    this.#validation.push({ step, value });
+    this.#validation.push(check);
     if (step === this.#whole.step) this.#whole.best = this.#best;
-    this.run.info(`${this.#name(step)}: validation ${validator.name} ${validator.format(value)}`);
+    this.run.info(`${this.#name(step)}: validation ${validator.describe(check)}`);
     this.run.monitor.validated(stage, validator.name, this.#validation);
     await this.run.controls.onValidation?.({ stage, step, steps: this.#steps, name: validator.name, value });
   }

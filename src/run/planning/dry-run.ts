@@ -1,7 +1,7 @@
 /** Checks a config as a run would, and shows what the run would do. It trains nothing, and writes no run folder. */
 
 import { withDevice } from "../../chat/setup.js";
-import type { Problem } from "../../data/problem.js";
+import type { Problem, Side } from "../../data/problem.js";
 import type { DataReport } from "../../data/report.js";
 import { trainableParameters } from "../../engine/model/adapter.js";
 import { type Example, trainedTokens } from "../../engine/model/micro-batches.js";
@@ -41,6 +41,8 @@ export interface DryRun {
      */
     parts: { text: string; isTrained: boolean; startsOver?: true }[];
   };
+  /** The first training pair as the model sees it, if DPO is among the stages. */
+  pair?: { prompt: string } & Record<Side, DryRun["example"]["parts"]>;
   /** The training problems' tools, if they have any, and whether the chat template or our plain format presents them. */
   tools?: { format: ToolFormat["kind"]; offered: ToolSpec[] };
   /** What the first problems' reference solutions, or else their bare answers, earn in training. */
@@ -103,6 +105,13 @@ async function exampleOf({ config, data, task, files: { chat }, prompts }: Train
   };
 }
 
+function pairOf({ dpo, files: { chat } }: TrainingJob): DryRun["pair"] {
+  const first = dpo.train[0]?.example();
+  return (
+    first && { prompt: chat.spell(first.prompt), chosen: partsOf(first, chat), rejected: partsOf(first.more[0], chat) }
+  );
+}
+
 function toolsOf({ data, task, files, prompts }: TrainingJob): DryRun["tools"] {
   const problems = task.agent ? data.train : data.train.filter(({ tools }) => tools);
   const offered = task.agent?.specimen?.tools ?? problems.flatMap((problem) => prompts.optionsOf(problem).tools ?? []);
@@ -157,6 +166,7 @@ export async function dryRun(input: ConfigInput, { observer = {}, ...options }: 
         task: job.data.task,
         data: job.data.report,
         example: await exampleOf(job),
+        pair: pairOf(job),
         tools: toolsOf(job),
         referenceRewards: await referenceRewards(job),
         trainableParameters: trainableParameters(job.files.architecture, job.lora),

@@ -5,6 +5,8 @@ import { trainableParameters } from "../../engine/model/adapter.js";
 import type { Example } from "../../engine/model/micro-batches.js";
 import { evaluatedProblems } from "../../eval/evaluate.js";
 import { sum } from "../../support/numbers.js";
+import type { Pair } from "../../train/dpo.js";
+import { sequencesIn } from "../../train/examples.js";
 import { batchAt } from "../../train/schedule.js";
 import { examplesOf } from "../../train/sft.js";
 import { TRAINING, TRAINING_STAGES, type TrainingStage } from "../../train/stages.js";
@@ -108,6 +110,24 @@ class Timing {
       steps.sft * step +
       (this.checks("sft") && this.checks("sft") * (await probe.pass(examplesOf(sft.validation), "score")))
     );
+  }
+
+  /** A pair's first epoch also scores it under the reference, and on a GPU every epoch does. */
+  async dpo(): Promise<number> {
+    const { job, probe } = this;
+    const { config, dpo, steps } = job;
+    const sequencesOf = (pairs: readonly Pair[]) => pairs.flatMap((pair) => sequencesIn(pair.example()));
+    const batch = sequencesOf(batchAt(dpo.train, config.dpo.batch_size, 0, [config.seed, "dpo"]));
+    const step = (await probe.pass(batch, "gradient")) + (await probe.update());
+    const remembers = probe.engine.model.device.info.isBatchInvariant;
+    const withReference = (passes: number, first: number) => (remembers ? Math.min(passes, first) : passes);
+    const referenceSteps = withReference(steps.dpo, Math.ceil(dpo.train.length / config.dpo.batch_size));
+    const checks = this.checks("dpo");
+    const heldOut =
+      (checks + withReference(checks, 1)) * dpo.validation.length +
+      (job.stages.includes("eval-dpo") ? 2 * dpo.test.length : 0);
+    const scored = referenceSteps + heldOut / (batch.length / 2);
+    return steps.dpo * step + scored * (await probe.pass(batch, "score"));
   }
 
   async grpo(): Promise<number> {

@@ -10,8 +10,9 @@ import { Engine } from "../../engine/sampling/engine.js";
 import type { PlanChoices } from "../../engine/sampling/memory-plan.js";
 import type { Message } from "../../engine/text/message.js";
 import { type GroupOptions, rollGroup, rollReplies } from "../../tasks/group.js";
+import { dpoObjective } from "../../train/dpo.js";
 import { lossIn } from "../../train/grpo.js";
-import { type LossContext, type Objective, sftObjective } from "../../train/objectives.js";
+import { type Objective, sftObjective } from "../../train/objectives.js";
 import { type Scoring, scoreWhole, Trainer, type UpdateSettings } from "../../train/trainer.js";
 import { Compute } from "../compute.js";
 import { storedForm } from "../config/stored.js";
@@ -30,8 +31,9 @@ export function problemsOf({ data }: TrainingJob) {
 }
 
 /** What ranks must agree on. */
-export function identityOf({ config, stages, sft }: TrainingJob, { info }: Device, fingerprints: Fingerprints) {
-  return { settings: storedForm(config), stages, fingerprints, kind: info.kind, longestExample: sft.longest };
+export function identityOf({ config, stages, sft, dpo }: TrainingJob, { info }: Device, fingerprints: Fingerprints) {
+  const longest = { sft: sft.longest, dpo: dpo.longest };
+  return { settings: storedForm(config), stages, fingerprints, kind: info.kind, longest };
 }
 export type Identity = ReturnType<typeof identityOf>;
 
@@ -130,12 +132,16 @@ export class Member {
   accumulate(
     handle: Handle,
     examples: readonly Example[],
-    context: LossContext | undefined,
+    context: Objective<Example>["context"],
     temperature: number,
     divisor: number,
   ) {
     const { own, config } = this.#of.job;
-    const objective = context ? lossIn({ own, settings: config.grpo }, context).objective : sftObjective;
+    const objective = !context
+      ? sftObjective
+      : "beta" in context
+        ? dpoObjective(context.beta)
+        : lossIn({ own, settings: config.grpo }, context).objective;
     return this.#trainers.get(handle)!.accumulate(examples, objective as Objective<Example>, temperature, divisor);
   }
 

@@ -21,6 +21,7 @@ import {
   type Gradient,
   type Scoring,
   type StepTime,
+  scoreWhole,
   Trainer,
   type TrainerState,
   type UpdateSettings,
@@ -34,10 +35,10 @@ import type { Team } from "./team.js";
 
 const handleOf = (adapter: Adapter) => adapter.flat.buffer;
 
-/** SFT's examples are encoded on demand, and hold their problem. GRPO's are plain data already. */
-function plain(example: Example): Example {
+/** SFT's examples are encoded on demand, and hold their problem. The others are plain data already. */
+function plain(example: WholeExample): Example {
   const { prompt, completion, mask } = example;
-  return "advantage" in example ? example : { prompt, completion, mask };
+  return "advantage" in example || example.more ? example : { prompt, completion, mask };
 }
 
 /** Puts the scores of each rank's examples back in the order of all. */
@@ -58,7 +59,9 @@ async function shareExamples<E extends WholeExample, M extends "score" | "scoreB
     family: prompt.join(),
     shared: prompt.length,
     home: team.homes.get(completion),
-    own: completion.length + sum(more.map((each) => each.prompt.length + each.completion.length)),
+    own:
+      completion.length +
+      sum(more.map((each) => (each.prompt === prompt ? 0 : each.prompt.length) + each.completion.length)),
   }));
   const pick = (indices: number[]) => indices.map((index) => examples[index]!);
   const shares = team.share<M>(
@@ -67,6 +70,18 @@ async function shareExamples<E extends WholeExample, M extends "score" | "scoreB
     (indices) => [there(pick(indices).map(plain))],
   );
   return { shares, answers: await Promise.all(shares.flatMap(({ answers }) => answers)) };
+}
+
+function sharedScoring(team: Team, { passes }: Engine, adapter: Adapter | undefined): Scoring {
+  return async (examples, temperature) => {
+    const { shares, answers } = await shareExamples<WholeExample, "score">(
+      team,
+      examples,
+      (own) => scoreWhole(passes, own, adapter, temperature),
+      (own) => ["score", adapter && handleOf(adapter), own, temperature],
+    );
+    return inOrder(shares, answers);
+  };
 }
 
 class SharedTrainer extends Trainer {
@@ -86,14 +101,8 @@ class SharedTrainer extends Trainer {
     };
   }
 
-  override async score(examples: readonly Example[], adapter: Adapter | undefined, temperature: number) {
-    const { shares, answers } = await shareExamples<Example, "score">(
-      this.team,
-      examples,
-      (own) => super.score(own, adapter, temperature),
-      (own) => ["score", adapter && handleOf(adapter), own, temperature],
-    );
-    return inOrder(shares, answers);
+  override score(examples: readonly WholeExample[], adapter: Adapter | undefined, temperature: number) {
+    return sharedScoring(this.team, this.engine, adapter)(examples, temperature);
   }
 
   override async accumulate<E extends Example>(
@@ -178,6 +187,10 @@ export class SharedCompute extends Compute {
     this.team.crew.tellAll("copyTrainer", handleOf(trainer.adapter), state?.updates ?? 0);
     for (const { flat } of trainer.moments) await this.team.sum(flat);
     return trainer;
+  }
+
+  override scoring(adapter: Adapter | undefined): Scoring {
+    return sharedScoring(this.team, this.engine, adapter);
   }
 
   override async teacher(observer?: Observer): Promise<Scoring> {

@@ -22,10 +22,11 @@ export function disagreement(own: Identity, { identity, choice }: Answer<"descri
   if (content) return `differs from rank 0 in its ${content.replace("_", " ")}. Give every host the same files`;
   if (own.kind !== identity.kind)
     return `has another kind of device than rank 0. ${choice} Start one rank for each GPU, or set device to "cpu"`;
-  if (identity.longestExample < own.longestExample)
+  const stage = (["sft", "dpo"] as const).find((each) => identity.longest[each] < own.longest[each]);
+  if (stage)
     return (
-      `has less memory than rank 0, too little for its SFT examples of ${own.longestExample} tokens. ` +
-      `Set sft.max_length to ${identity.longestExample}`
+      `has less memory than rank 0, too little for its ${stage.toUpperCase()} examples of ${own.longest[stage]} tokens. ` +
+      `Set ${stage}.max_length to ${identity.longest[stage]}`
     );
   return undefined;
 }

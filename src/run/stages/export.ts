@@ -2,7 +2,7 @@ import { promptOfRun } from "../../chat/trained-prompt.js";
 import { folderOf, variantOf } from "../../export/formats.js";
 import { writeExport } from "../../export/write.js";
 import { command, option } from "../../support/wording.js";
-import { describePolicy, type ExportResult, POLICY_NAMES, type Policy } from "../folder/results.js";
+import { describePolicy, type ExportResult, POLICIES, POLICY_NAMES, type Policy } from "../folder/results.js";
 import type { Run } from "../run.js";
 import { aboutPolicy, exportProgress, leadersOver, stepOf } from "./exported-policy.js";
 import { choosePolicy, testScore } from "./policy-scores.js";
@@ -14,6 +14,12 @@ async function policyToExport(run: Run): Promise<Policy> {
     run.warn(
       `The ${POLICY_NAMES[policy]} model is exported, as the lead of ${leaders.join(" and ")} on validation data is ` +
         `within noise. More data.validation_samples may tell them apart, and ${command("export", "exportRun")} writes another with ${option("policy")}.`,
+    );
+  }
+  if (run.results.dpo && POLICIES.indexOf(policy) < POLICIES.indexOf("dpo")) {
+    run.warn(
+      `The ${POLICY_NAMES[policy]} model is exported, as DPO lowered the validation ${run.results.metric} by more than ` +
+        `noise. Raise dpo.beta or lower dpo.learning_rate. If the pairs matter more, use ${command("export", "exportRun")} with ${option("policy", "dpo")}.`,
     );
   }
   return policy;

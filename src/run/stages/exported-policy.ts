@@ -8,7 +8,6 @@ import type { Observer } from "../../support/observer.js";
 import { pairedTest, SIGNIFICANCE } from "../../support/statistics.js";
 import type { Config } from "../config/config.js";
 import { describePolicy, formatScore, type Policy, type Results, trainedPolicies } from "../folder/results.js";
-import type { TrainingJob } from "../job.js";
 
 function isValidated(results: Results): boolean {
   return trainedPolicies(results).every((policy) => results.validation[policy] !== undefined);
@@ -39,15 +38,6 @@ export function bestPolicy(results: Results): Policy {
 
 export function stepOf(results: Results, policy: Policy): number | null {
   return policy === "base" ? null : results[policy]!.chosen_step;
-}
-
-/** The system message of every training problem. Rows with different ones of their own leave the export with none. */
-export function sharedSystem({ config, task, data }: Pick<TrainingJob, "config" | "task" | "data">): string | null {
-  // A user's agent writes its own, so only one that the config sets is put around its requests.
-  if (config.rollout) return config.prompt.system === "auto" ? null : config.prompt.system;
-  const firsts = data.train.map((problem) => task.messages(problem)[0]!);
-  const systems = new Set(firsts.map(({ role, content }) => (role === "system" ? content : null)));
-  return systems.size === 1 ? [...systems][0]! : null;
 }
 
 function whatItIs(results: Results, policy: Policy, { model }: Config): string {

@@ -54,8 +54,8 @@ export function metricValidator(run: Run, model: ChatModel): Validator {
   const { metric } = run.job.config.eval;
   return {
     name: metric,
-    measure: async (step) => (await validate(run, model, `step ${step}`)).summary.score,
-    format: (score) => formatScore(metric, score),
+    measure: async (step) => ({ value: (await validate(run, model, `step ${step}`)).summary.score }),
+    describe: ({ value }) => `${metric} ${formatScore(metric, value)}`,
     lowerIsBetter: false,
   };
 }

@@ -1,8 +1,9 @@
 import { writeFile } from "node:fs/promises";
 import type { Problem } from "../../data/problem.js";
+import { describeSplits } from "../../data/report.js";
 import { jsonLines, replaceFile } from "../../support/files.js";
 import type { Run } from "../run.js";
-import { announceTask } from "../task.js";
+import { announceTask, isPosedByPairs } from "../task.js";
 
 const AT_ONCE = 256;
 
@@ -11,7 +12,7 @@ function* linesOf(problems: readonly Problem[]): Generator<string> {
   for (let start = 0; start < problems.length; start += AT_ONCE) {
     const some = problems.slice(start, start + AT_ONCE);
     yield jsonLines(
-      some.map(({ id, history, question, since, answer, solution, turns }) => ({
+      some.map(({ id, history, question, since, answer, solution, turns, sides }) => ({
         id,
         history,
         question,
@@ -19,6 +20,7 @@ function* linesOf(problems: readonly Problem[]): Generator<string> {
         answer,
         solution,
         turns,
+        ...sides,
       })),
     );
   }
@@ -26,12 +28,14 @@ function* linesOf(problems: readonly Problem[]): Generator<string> {
 
 /** The data was read and checked before the run began. This records the splits, so that they can be looked at. */
 export async function prepareStage(run: Run): Promise<void> {
-  const { data } = run.job;
+  const { data, pairs } = run.job;
   announceTask(data.task, run.observer);
   for (const split of ["train", "validation", "test"] as const) {
     await replaceFile(run.folder.dataFile(split), (temporary) => writeFile(temporary, linesOf(data[split])));
+    if (pairs && !isPosedByPairs(run.job.config))
+      await replaceFile(run.folder.dataFile(`pairs-${split}`), (temporary) =>
+        writeFile(temporary, linesOf(pairs[split])),
+      );
   }
-  run.info(
-    `${data.train.length} training, ${data.validation.length} validation and ${data.test.length} test problems.`,
-  );
+  for (const line of describeSplits(data.report)) run.info(line);
 }

@@ -10,8 +10,8 @@ function lossValidator({ job: { sft } }: Run, trainer: Trainer): Validator | und
   if (sft.validation.length === 0) return undefined;
   return {
     name: "loss",
-    measure: () => sftLoss(trainer, examplesOf(sft.validation)),
-    format: (loss) => loss.toFixed(4),
+    measure: async () => ({ value: await sftLoss(trainer, examplesOf(sft.validation)) }),
+    describe: ({ value }) => `loss ${value.toFixed(4)}`,
     lowerIsBetter: true,
   };
 }

@@ -2,6 +2,7 @@
 import { z } from "zod";
 import { type Config, type ConfigInput, configSchema, type EvalConfig } from "../../run/config/config.js";
 import { applySetting, parseConfig, parseEvalConfig, readConfig, resolvePaths } from "../../run/config/file.js";
+import { isPosedByPairs } from "../../run/task.js";
 import { InputError } from "../../support/errors.js";
 import { validated } from "../../support/validate.js";
 import { checkAllowed } from "./allowed.js";
@@ -71,11 +72,16 @@ export async function taskSettings(given: ConfigArguments, overrides?: object): 
     model,
     lora,
     sft,
+    dpo,
     grpo,
     monitoring,
     output_dir,
     ...rest
-  }: T & Partial<Config>) => (whole.format_version === 1 ? { ...rest, output_dir } : rest);
+  }: T & Partial<Config>) => ({
+    ...rest,
+    ...(whole.format_version === 1 && { output_dir }),
+    ...(isPosedByPairs(whole) && { dpo: { ...dpo, output_dir: null } }),
+  });
   checkAllowed(forTask(whole));
   const written = forTask(all) as Partial<ConfigInput>;
   return { written, config: parseEvalConfig(written), model: named.model };

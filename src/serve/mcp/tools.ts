@@ -44,7 +44,8 @@ function clipped(value: object): unknown {
 
 const trainTool = defineMcpTool({
   description:
-    "Trains a small language model: prepare, LoRA SFT, evaluate, GRPO, evaluate, export. It can take hours, so try " +
+    "Trains a small language model: prepare, LoRA SFT, evaluate, GRPO, evaluate, export. With dpo.data, DPO on preference pairs too. " +
+    "It can take hours, so try " +
     "dry_run first. A call that is cancelled or times out saves a checkpoint, and goes on when it is repeated with " +
     "resume. Only model.base_model is required, as in " +
     '{"settings": {"model": {"base_model": "HuggingFaceTB/SmolLM2-135M-Instruct"}, "data": {"train": "arithmetic"}, ' +

@@ -8,6 +8,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { findMpi, findProgram } from "#dist/engine/device/toolchain.js";
 import { openModelFolder } from "#dist/engine/model/files/open.js";
 import { readPeftAdapter } from "#dist/engine/model/files/peft.js";
+import { POLICIES, TRAINING_STAGES } from "#dist/train/stages.js";
 import { assertAtMost, relativeError } from "../../helpers/compare.js";
 import { valuesOf } from "../../helpers/engine.js";
 import { tinyModelFolder } from "../../helpers/runs.js";
@@ -71,13 +72,13 @@ function assertAlike(actual, expected, path) {
 
 /** The same samples and choices, and the same figures and adapters within rounding. */
 export async function assertSameRun(dir, single) {
-  const evaluations = ["base", "sft", "grpo"].map((policy) => `eval/${policy}/samples.jsonl`);
+  const evaluations = POLICIES.map((policy) => `eval/${policy}/samples.jsonl`);
   for (const name of ["metrics.jsonl", "rollouts.jsonl", "data/sft-samples.jsonl", ...evaluations]) {
     if (existsSync(join(single, name))) assertAlike(readLines(dir, name), readLines(single, name), name);
   }
   const [actual, expected] = [dir, single].map((each) => readJson(each, "results.json"));
   for (const key of ["validation", "test", "sampling"]) assertAlike(actual[key], expected[key], key);
-  for (const stage of ["sft", "grpo"].filter((each) => expected[each])) {
+  for (const stage of TRAINING_STAGES.filter((each) => expected[each])) {
     // Rounding changes a checksum, so the adapters themselves are compared.
     const unlike = { adapter: null, sha256: null };
     assertAlike({ ...actual[stage], ...unlike }, { ...expected[stage], ...unlike }, stage);

@@ -5,7 +5,7 @@ import { fileURLToPath } from "node:url";
 import { train } from "#dist/index.js";
 import { TOOL_LESSON, toolWith } from "../../helpers/episodes.js";
 import { withSubAgents } from "../../helpers/rollouts.js";
-import { lengthReward, tinyModelFolder, tinyRunConfig } from "../../helpers/runs.js";
+import { lengthReward, sumPairs, tinyModelFolder, tinyRunConfig } from "../../helpers/runs.js";
 
 export const PROGRAM = fileURLToPath(import.meta.url);
 const rank = Number(process.env.OMPI_COMM_WORLD_RANK ?? 0);
@@ -50,6 +50,10 @@ export function scenarios(dir, taught) {
       { sft: { batch_size: 5 }, grpo: { batch_size: 2 }, eval: { k: 2 }, rewards: [{ module: noted }] },
     ],
     "ranks with no work": [["sft"], { sft: { batch_size: 1 } }],
+    "DPO from an adapter": [
+      ["dpo", "eval-dpo"],
+      { model: { adapter: taught }, dpo: { data: sumPairs(9, 200), max_steps: 3, batch_size: 5, learning_rate: 1e-3 } },
+    ],
     "DAPO, with resampling and adaptive prompts": grpo(
       { loss: "dapo", mask_cut_off: false, prompt_choice: "adaptive", max_steps: 4 },
       { rewards: [{ module: coarseReward }] },

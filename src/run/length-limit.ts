@@ -1,11 +1,13 @@
-/** The limit on an SFT example: the config's, or else what the model and the memory allow. */
+/** The limit on an example of SFT or DPO: the config's, or else what the model and the memory allow. */
 import { withDevice } from "../chat/setup.js";
 import { InputError } from "../support/errors.js";
 import { checkpointSteps } from "./folder/checkpoints.js";
 import { checkpointsDir } from "./folder/kept-adapter.js";
 import { readResults } from "./folder/results.js";
 import { type PlannedJob, planJob } from "./planning/memory.js";
-import { type Limit, type SftExamples, type SftJob, sftExamples } from "./sft-examples.js";
+import type { Limit, SftJob } from "./sft-examples.js";
+
+type LimitedStage = "sft" | "dpo";
 
 /** Memory never lowers the limit below this. A job that cannot hold so much is refused by its plan. */
 const LEAST_LIMIT = 1024;
@@ -28,20 +30,25 @@ function fittingTokens({ config }: SftJob, longest: number, jobAt: (tokens: numb
   });
 }
 
-/** The limit of the run in `dir`, once SFT has trained with it. */
-async function limitBegunWith(dir: string): Promise<number | undefined> {
+/** The limit of the run in `dir`, once the stage has trained with it. */
+async function limitBegunWith(dir: string, stage: LimitedStage): Promise<number | undefined> {
   const results = await readResults(dir).catch(() => undefined);
-  const hasBegun = results && (results.stages.sft || checkpointSteps(checkpointsDir(dir, "sft")).length > 0);
-  return hasBegun ? results.data?.sft_max_length : undefined;
+  const hasBegun = results && (results.stages[stage] || checkpointSteps(checkpointsDir(dir, stage)).length > 0);
+  return hasBegun ? results.data?.[`${stage}_max_length`] : undefined;
 }
 
 /**
  * The examples within the limit, which goes into the data's report. A run keeps the limit that it began with, as other
  * examples would change its batches. `jobAt` gives the job as it is if its longest example has so many tokens.
  */
-export async function limitedExamples(job: SftJob, jobAt: (tokens: number) => PlannedJob): Promise<SftExamples> {
+export async function limitedExamples<T extends { longest: number; notes: string[] }>(
+  job: SftJob,
+  stage: LimitedStage,
+  within: (limit: Limit) => T,
+  jobAt: (tokens: number) => PlannedJob,
+): Promise<T> {
   const { config, data, prompts } = job;
-  const { max_length } = config.sft;
+  const { max_length } = config[stage];
   const { maxPositions } = prompts.files.architecture;
   const ofMemory = (tokens: number): Limit => ({
     tokens,
@@ -50,19 +57,19 @@ export async function limitedExamples(job: SftJob, jobAt: (tokens: number) => Pl
   });
   let limit: Limit = { tokens: maxPositions, cause: "the model's context", cure: "The model's context holds no more." };
   if (max_length !== null && max_length < maxPositions)
-    limit = { tokens: max_length, cause: "sft.max_length", cure: "Raise sft.max_length." };
-  const earlier = max_length ?? (await limitBegunWith(config.output_dir));
+    limit = { tokens: max_length, cause: `${stage}.max_length`, cure: `Raise ${stage}.max_length.` };
+  const earlier = max_length ?? (await limitBegunWith(config.output_dir, stage));
   if (earlier !== undefined && earlier < limit.tokens) limit = ofMemory(earlier);
 
-  let examples = sftExamples(job, limit);
+  let examples = within(limit);
   if (earlier === undefined && examples.longest > LEAST_LIMIT) {
     const tokens = await fittingTokens(job, examples.longest, jobAt);
     if (tokens < examples.longest) {
       limit = ofMemory(tokens);
-      examples = sftExamples(job, limit);
+      examples = within(limit);
     }
   }
   data.report.notes.push(...examples.notes);
-  data.report.sft_max_length = limit.tokens;
+  data.report[`${stage}_max_length`] = limit.tokens;
   return examples;
 }
