@@ -33,7 +33,7 @@ const path = join(dir, "report.html");
 const writer = new ReportWriter(dir);
 for (const what of ["The first write, with the analysis", "An update"]) {
   const [seconds, cpu] = [stopwatch(), process.cpuUsage()];
-  await writer.write({ ...readJson(dir, "results.json"), health: [] }, {});
+  await writer.write({ ...readJson(dir, "results.json"), health: [] }, { state: "finished" });
   console.log(`${what}: ${seconds().toFixed(2)} s (${(process.cpuUsage(cpu).user / 1e6).toFixed(2)} s of CPU time)`);
 }
 

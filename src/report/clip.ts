@@ -2,9 +2,9 @@
 const MAX_CHARACTERS = 16_000;
 
 /** A text for the page. The whole of a longer one stays in the run's files. */
-export function clipped(text: string): string {
-  const over = text.length - MAX_CHARACTERS;
-  return over > 0 ? `${text.slice(0, MAX_CHARACTERS)}\n[${over} more characters]` : text;
+export function clipped(text: string, characters = MAX_CHARACTERS): string {
+  const over = text.length - characters;
+  return over > 0 ? `${text.slice(0, characters)}\n[${over} more characters]` : text;
 }
 
 /** The first items that fit into `characters` as JSON, and at least one. This bounds the size of a page. */

@@ -7,7 +7,8 @@ const MAX_POINTS = 400;
 
 interface Bucket {
   count: number;
-  steps: number;
+  first: number;
+  last: number;
   total: number;
   low: number;
   high: number;
@@ -19,7 +20,8 @@ export class Trace {
   #width = 1;
 
   add(step: number, value: number): void {
-    this.#merge(Math.floor((step - 1) / this.#width), { count: 1, steps: step, total: value, low: value, high: value });
+    const single = { count: 1, first: step, last: step, total: value, low: value, high: value };
+    this.#merge(Math.floor((step - 1) / this.#width), single);
     while (this.#buckets.size > MAX_POINTS) {
       const narrow = this.#buckets;
       this.#buckets = new Map();
@@ -30,9 +32,10 @@ export class Trace {
 
   /** Each bucket's mean, with its range, so that a spike still shows. */
   points(): Point[] {
-    return [...this.#buckets.values()].map(({ count, steps, total, low, high }) =>
-      this.#width === 1 ? { x: steps / count, y: total / count } : { x: steps / count, y: total / count, low, high },
-    );
+    return [...this.#buckets.values()].map(({ count, first, last, total, low, high }) => {
+      const middle = { x: (first + last) / 2, y: total / count };
+      return this.#width === 1 ? middle : { ...middle, steps: [first, last], low, high };
+    });
   }
 
   #merge(index: number, added: Bucket): void {
@@ -42,7 +45,8 @@ export class Trace {
       old
         ? {
             count: old.count + added.count,
-            steps: old.steps + added.steps,
+            first: old.first,
+            last: added.last,
             total: old.total + added.total,
             low: Math.min(old.low, added.low),
             high: Math.max(old.high, added.high),

@@ -6,6 +6,8 @@ import type { JudgeResult, JudgeSummary } from "../scoring/judges/report.js";
 import type { Rate, WinRates } from "../scoring/judges/win-rates.js";
 import { oneLine } from "../support/errors.js";
 import { percent, sum } from "../support/numbers.js";
+import { clipped } from "./clip.js";
+import type { Verdict } from "./page/data.js";
 
 const fixed = (value: number | null | undefined) => value?.toFixed(2) ?? "-";
 const rateText = ({ rate, interval }: Rate) =>
@@ -88,6 +90,25 @@ export function verdictLines(verdict: JudgeResult): { outcome: string; reasons: 
     outcome: `${verdict.claims.length - unsupported.length} of ${verdict.claims.length} claims supported`,
     reasons: unsupported.map(({ claim, reason }) => line(`Unsupported, "${claim}"`, reason)),
   };
+}
+
+/** Whether a judge gave a verdict and did not say why. */
+export function lacksReason(verdict: JudgeResult): boolean {
+  if (verdict.error) return false;
+  if ("winner" in verdict) return verdict.orders.some(({ reason }) => !reason);
+  if ("among" in verdict) return !verdict.reason && verdict.among > 1;
+  return ("criteria" in verdict ? Object.values(verdict.criteria) : verdict.claims).some(({ reason }) => !reason);
+}
+
+/** What each judge said of one answer, for a page. */
+export function verdictsOf(judgements: Record<string, JudgeResult> | undefined): Verdict[] | undefined {
+  return (
+    judgements &&
+    Object.entries(judgements).map(([term, verdict]) => {
+      const { outcome, reasons } = verdictLines(verdict);
+      return { headline: `${term}: ${outcome}`, reasons: clipped(reasons.join("\n")) };
+    })
+  );
 }
 
 /** A paragraph for each judge of an evaluation, and one for its endpoint. */

@@ -1,13 +1,13 @@
 /** Reads the logs that a run appends to. They may be large, and their last line may be half written. */
 import { createReadStream, existsSync } from "node:fs";
-import { stat } from "node:fs/promises";
+import { type FileHandle, open } from "node:fs/promises";
 import { createInterface } from "node:readline";
 import { InputError } from "../support/errors.js";
 import { unreadable } from "../support/files.js";
 
-/** A file's lines from byte `start`, without outer blanks. */
-async function* linesOf(path: string, start = 0): AsyncGenerator<string> {
-  const input = createReadStream(path, { start, highWaterMark: 2 ** 14 });
+/** A file's lines, without outer blanks. */
+async function* linesOf(path: string): AsyncGenerator<string> {
+  const input = createReadStream(path, { highWaterMark: 2 ** 14 });
   try {
     for await (const line of createInterface({ input, crlfDelay: Infinity })) yield line.trim();
   } catch (error) {
@@ -41,27 +41,70 @@ export async function* readLog<Line>(path: string): AsyncGenerator<Line> {
   }
 }
 
-const TAIL_BYTES = 2 ** 20;
+/** The latest `count` of `total` places, after up to `count` that are spread evenly over the rest. */
+export function sampledPlaces(total: number, count: number): number[] {
+  const rest = Math.max(0, total - count);
+  const spread = Math.min(count, rest);
+  return [
+    ...Array.from({ length: spread }, (_, i) => Math.floor((rest * i) / spread)),
+    ...Array.from({ length: total - rest }, (_, i) => rest + i),
+  ];
+}
 
-/**
- * The latest `count` lines of a log, or as many as its last MiB holds, after up to `count` that are spread evenly over
- * the whole. The time does not grow with the log.
- */
-export async function sampleLog<Line>(path: string, count: number): Promise<Line[]> {
-  if (!existsSync(path)) return [];
-  const { size } = await stat(path);
-  const tail: string[] = [];
-  for await (const text of linesOf(path, Math.max(0, size - TAIL_BYTES))) if (text) tail.push(text);
-  const latest = tail.slice(-count);
-  const isAll = size <= TAIL_BYTES && tail.length <= count;
-  const spread: string[] = [];
-  for (let i = 0; i < count && !isAll; i++) {
-    for await (const text of linesOf(path, Math.floor((size * i) / count))) {
-      if (!parsed(text)) continue;
-      spread.push(text);
-      break;
+type Span = [start: number, end: number];
+
+async function textAt(file: FileHandle, [start, end]: Span): Promise<string> {
+  const { buffer, bytesRead } = await file.read(Buffer.alloc(end - start), 0, end - start, start);
+  return buffer.toString("utf8", 0, bytesRead);
+}
+
+/** Counts the lines of a growing log and reads some of them. After the first time it scans only what was added. */
+export class LogSampler<Line> {
+  /** Each whole line that is not blank, with its line end. */
+  #spans: Span[] = [];
+  #lastText = "";
+
+  constructor(readonly path: string) {}
+
+  /** The lines at `sampledPlaces`, numbered from 1. A missing log has none. */
+  async sample(count: number): Promise<{ total: number; lines: { number: number; line: Line }[] }> {
+    if (!existsSync(this.path)) return { total: 0, lines: [] };
+    try {
+      const file = await open(this.path);
+      return await this.#sample(file, count).finally(() => file.close());
+    } catch (error) {
+      throw unreadable(this.path, error);
     }
   }
-  const texts = new Set([...spread.filter((text) => !latest.includes(text)), ...latest]);
-  return [...texts].flatMap((text) => parsed<Line>(text) ?? []);
+
+  async #sample(file: FileHandle, count: number) {
+    const lineAt = async (span: Span) => parsed<Line>((await textAt(file, span)).trim());
+    const unended = await this.#scan(file);
+    const spans = (await lineAt(unended)) ? [...this.#spans, unended] : this.#spans;
+    const lines = [];
+    for (const place of sampledPlaces(spans.length, count)) {
+      const line = await lineAt(spans[place]!);
+      if (line) lines.push({ number: place + 1, line });
+    }
+    return { total: spans.length, lines };
+  }
+
+  /** Gives what follows the last line end. */
+  async #scan(file: FileHandle): Promise<Span> {
+    const lastText = () => textAt(file, this.#spans.at(-1) ?? [0, 0]);
+    // A run that resumes drops the lines after its checkpoint.
+    if ((await lastText()) !== this.#lastText) this.#spans = [];
+    let start = this.#spans.at(-1)?.[1] ?? 0;
+    let offset = start;
+    for await (const chunk of file.createReadStream({ start, autoClose: false, highWaterMark: 2 ** 20 })) {
+      for (let at = chunk.indexOf(10); at >= 0; at = chunk.indexOf(10, at + 1)) {
+        const end = offset + at + 1;
+        if (end - start > "\r\n".length) this.#spans.push([start, end]);
+        start = end;
+      }
+      offset += chunk.length;
+    }
+    this.#lastText = await lastText();
+    return [start, offset];
+  }
 }

@@ -50,6 +50,10 @@ section { display: grid; grid-template-columns: minmax(0, 1fr); gap: 12px; margi
   background: color-mix(in srgb, currentColor 12%, transparent);
 }
 .stages { margin-top: 8px; column-gap: 18px; font-size: 13px; }
+.card.notice { margin-block: 12px 8px; border-left: 4px solid var(--warn); }
+.card.notice-bad { border-left-color: var(--bad); }
+.reason { font-weight: 600; }
+.command { padding: 8px 10px; background: var(--well); border-radius: 8px; user-select: all; }
 .card { min-width: 0; padding: 14px 16px; background: var(--card); border: 1px solid var(--line); border-radius: 10px; }
 .grid { display: grid; gap: 12px; grid-template-columns: repeat(auto-fill, minmax(min(100%, 320px), 1fr)); }
 .grid.fit { grid-template-columns: repeat(auto-fit, minmax(min(100%, 280px), 1fr)); }
@@ -57,6 +61,8 @@ section { display: grid; grid-template-columns: minmax(0, 1fr); gap: 12px; margi
 .score { font-size: 32px; font-weight: 650; letter-spacing: -0.02em; line-height: 1.3; }
 .finding { border-left: 4px solid var(--warn); }
 .plot { position: relative; height: 180px; margin-top: 8px; }
+.plot:focus-visible { outline: 2px solid var(--grpo); outline-offset: 4px; border-radius: 4px; }
+.spoken { position: absolute; top: 0; width: 1px; height: 1px; overflow: hidden; clip-path: inset(50%); }
 .plot.tall { height: 250px; }
 .scroll { overflow-x: auto; padding-block: 4px; }
 table { width: 100%; border-collapse: collapse; font-variant-numeric: tabular-nums; }
@@ -85,7 +91,7 @@ pre { white-space: pre-wrap; }
 .reply .text { flex: 1; }
 mark { padding: 1px 2px; border-radius: 3px; color: inherit; background: var(--marked); border-bottom: 2px solid var(--bad); }
 .episode {
-  display: grid; grid-template-columns: minmax(0, 1fr) 230px; gap: 6px 20px; padding-top: 10px;
+  display: grid; grid-template-columns: minmax(0, 1fr) 280px; gap: 6px 20px; padding-top: 10px;
   border-top: 1px solid var(--line);
 }
 .episode .text { max-height: 11em; }

@@ -9,6 +9,7 @@ import { FILES } from "../engine/model/files/names.js";
 import type { PeftOptions } from "../engine/model/files/peft.js";
 import type { AdapterWeights } from "../engine/model/types.js";
 import { choicesOf, type MemoryPlan } from "../engine/sampling/memory-plan.js";
+import type { Resume } from "../report/page/state.js";
 import { jsonLines } from "../support/files.js";
 import { mask, masked } from "../support/masking.js";
 import type { Observer } from "../support/observer.js";
@@ -36,6 +37,8 @@ export interface RunControls {
   observer: Observer;
   /** Each `save` event on it asks for a checkpoint at the end of the step in hand. */
   saveRequests?: EventTarget;
+  /** What the report tells its reader to do if the run ends early. It is asked once the config has been read. */
+  howToResume?: () => Resume;
   /** Called as each stage starts. */
   onStage?: (stage: Stage) => void;
   /** Awaited after each validation check of a training stage. A resumed run may make a check again. */
@@ -151,27 +154,24 @@ export class Run {
     this.observer.warn?.(message);
   }
 
-  /** Runs a stage if it was asked for and has not finished. Monitoring ends with the last one, or with a failure. */
+  /** Runs a stage if it was asked for and has not finished. */
   async stage(name: Stage, work: (run: Run) => Promise<void>): Promise<void> {
-    const { stages } = this.job;
-    if (!stages.includes(name)) return;
+    if (!this.job.stages.includes(name)) return;
     try {
       if (!this.folder.resume || !(name in this.results.stages)) await this.#perform(name, work);
     } catch (error) {
       // What the checks found since the last checkpoint may explain the failure, which matters more than this write's.
       await this.save().catch(() => {});
-      await this.monitor.end(true);
       throw error;
     }
-    if (name === stages.at(-1)) await this.monitor.end(false);
   }
 
   async #perform(name: Stage, work: (run: Run) => Promise<void>): Promise<void> {
     const { results } = this;
-    await this.monitor.stageStarts();
     const [earlier, seconds] = [results.unfinished?.stage === name ? results.unfinished.seconds : 0, stopwatch()];
     this.#stageSeconds = () => earlier + seconds();
     results.unfinished = { stage: name, seconds: earlier };
+    await this.monitor.stageStarts();
     await this.save();
     this.controls.onStage?.(name);
     this.info(`Stage ${name}`);

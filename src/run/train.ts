@@ -6,12 +6,13 @@ import { withSums } from "../engine/ranks/sums.js";
 import { joinWorld, type World } from "../engine/ranks/world.js";
 import { Engine } from "../engine/sampling/engine.js";
 import { choicesOf } from "../engine/sampling/memory-plan.js";
+import { endingOf } from "../report/presence.js";
 import { maskError } from "../support/masking.js";
 import { totalSteps } from "../train/schedule.js";
 import { Compute } from "./compute.js";
 import type { ConfigInput } from "./config/config.js";
 import { parseConfig } from "./config/file.js";
-import { explained } from "./failures.js";
+import { explained, hasDiverged } from "./failures.js";
 import { fingerprintsOf } from "./folder/fingerprints.js";
 import { parseStages, type Results } from "./folder/results.js";
 import { continuing, RunFolder } from "./folder/run-folder.js";
@@ -80,14 +81,18 @@ async function runIn(
   };
   signal.addEventListener("abort", stopModules);
   try {
+    await run.monitor.start();
     // SFT loads the model once the teacher has gone, so that each of the two has all the memory.
     if (!left.includes("sft") || job.config.sft.source !== "teacher") await run.load();
     await run.restoreAdapters();
     await runStages(run);
+    await run.monitor.end({ state: "finished" });
     return run.results;
   } catch (error) {
-    signal.throwIfAborted();
-    throw explained(error, run.results.unfinished?.stage);
+    const cause = signal.aborted ? signal.reason : explained(error, run.results.unfinished?.stage);
+    // Among ranks, the signal also fires when another one fails.
+    await run.monitor.end(endingOf(cause, !team && options.signal?.aborted), !hasDiverged(error));
+    throw cause;
   } finally {
     signal.removeEventListener("abort", stopModules);
     run.close();

@@ -1,6 +1,7 @@
 /** One process at a time, on a network disk too. A dead holder's lock does not block. */
 
-import { readFile, rm, unlink, writeFile } from "node:fs/promises";
+import { readFileSync, statSync } from "node:fs";
+import { rm, unlink, writeFile } from "node:fs/promises";
 import { errorCode } from "./files.js";
 import { hasEnded, processSpace } from "./processes.js";
 
@@ -14,12 +15,29 @@ export interface Lock {
   release(): Promise<void>;
 }
 
+const ownerPathOf = (path: string) => `${path}-owner`;
+
+/** Whether the lock's holder was on this machine, and has ended. */
+function isAbandoned(path: string): boolean {
+  try {
+    const [space, pid] = readFileSync(ownerPathOf(path), "utf8").split("\n");
+    return space === processSpace() && hasEnded(Number(pid));
+  } catch {
+    return false;
+  }
+}
+
+/** Whether a living process holds the lock at `path`. It changes nothing. */
+export function isHeld(path: string): boolean {
+  const touched = statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? -Infinity;
+  return Date.now() - touched < TIMING.stale && !isAbandoned(path);
+}
+
 /** Takes the lock at `path`, and makes one more file whose name starts with it. Nothing, if it is still held after `seconds`. */
 export async function takeLock(path: string, seconds: number): Promise<Lock | undefined> {
-  const ownerPath = `${path}-owner`;
+  const ownerPath = ownerPathOf(path);
   // A holder on this machine that has ended need not be waited for. Of several who find that, one removes its note.
-  const [space, pid] = (await readFile(ownerPath, "utf8").catch(() => "")).split("\n");
-  if (space === processSpace() && hasEnded(Number(pid))) {
+  if (isAbandoned(path)) {
     await unlink(ownerPath).then(
       () => rm(path, { recursive: true, force: true }),
       () => {},

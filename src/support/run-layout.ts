@@ -5,11 +5,15 @@ import { basename, dirname, join, resolve } from "node:path";
 export const RUN_FILES = {
   results: "results.json",
   config: "config.json",
+  status: "status.json",
   log: "log.jsonl",
   metrics: "metrics.jsonl",
   rollouts: "rollouts.jsonl",
   report: "report.html",
 } as const;
+
+/** So many of each batch's groups are kept in `rollouts.jsonl`. */
+export const LOGGED_GROUPS = 2;
 
 /** The folders that every run may have, besides those of its adapters and exports. */
 export const RUN_FOLDERS = {

@@ -3,7 +3,7 @@
  * holder of that trial's lock. Choosing a point and writing the ranking take the folder's lock, briefly.
  */
 
-import { existsSync, statSync } from "node:fs";
+import { existsSync, readdirSync, statSync } from "node:fs";
 import { mkdir, readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { storedForm } from "../run/config/stored.js";
@@ -12,7 +12,7 @@ import { isDiskFull } from "../run/failures.js";
 import { describeChange } from "../run/folder/continuity.js";
 import { InputError, messageOf } from "../support/errors.js";
 import { errorCode, jsonText, readJsonFile, writeFileAtomic } from "../support/files.js";
-import { type Lock, takeLock } from "../support/lock.js";
+import { isHeld, type Lock, takeLock } from "../support/lock.js";
 import { masked } from "../support/masking.js";
 import { isUnused, LOCK } from "../support/own-files.js";
 import { resumeOption, setting } from "../support/wording.js";
@@ -101,6 +101,14 @@ export class SweepFolder {
   /** Nothing, if another process still holds the trial after `seconds`. */
   lockTrial(trial: number, seconds: number): Promise<Lock | undefined> {
     return takeLock(this.path(`${LOCK}-trial-${trial}.lock`), seconds);
+  }
+
+  /** The trials that a living process is at work on, in order. */
+  heldTrials(): number[] {
+    const names = existsSync(this.plan.dir) ? readdirSync(this.plan.dir) : [];
+    const trialOf = (name: string) => (name.startsWith(LOCK) && /-trial-(\d+)\.lock$/.exec(name)?.[1]) || [];
+    const held = names.flatMap((name) => (isHeld(this.path(name)) ? trialOf(name) : []));
+    return held.map(Number).sort((a, b) => a - b);
   }
 
   /** Waits as long as it takes for the lock of that `name`, and holds it for `work`. */

@@ -1,19 +1,14 @@
-/** Writes a sweep's ranking, its page and its best config, from the trials' records alone. */
+/** Writes a sweep's ranking and its best config, from the trials' records alone. */
 
 import { rm, writeFile } from "node:fs/promises";
-import { basename } from "node:path";
-import { isShare } from "../eval/analysis/compare.js";
-import { pageHtml } from "../report/html.js";
-import type { SweepPage } from "../report/page/sweep-data.js";
 import { withoutKeys } from "../run/config/keys.js";
 import { asJson } from "../run/config/trees.js";
 import { jsonText, replaceFile, writeFileAtomic } from "../support/files.js";
 import { masked } from "../support/masking.js";
 import type { SweepFolder } from "./folder.js";
 import { valueText } from "./plan.js";
-import { describeCounts, rankingOf, rankingRows, type SweepResults } from "./ranking.js";
+import { rankingOf, type SweepResults } from "./ranking.js";
 import type { TrialRecord } from "./records.js";
-import type { Dimension } from "./space.js";
 
 /** A spreadsheet would run a text that starts like a formula. */
 function csvCell(value: unknown): string {
@@ -32,28 +27,6 @@ function rankingCsv({ trials, keys, metric, seeds }: SweepResults): string {
     note ?? undefined,
   ]);
   return [[...heading, ...keys, "seconds", "note"], ...rows].map((row) => `${row.map(csvCell).join()}\n`).join("");
-}
-
-function axisOf(dimension: Dimension, i: number, records: readonly TrialRecord[]): SweepPage["axes"][number] {
-  const { key, isLog } = dimension;
-  const places = Object.fromEntries(records.map(({ trial, point }) => [trial, point[i]!]));
-  if ("choices" in dimension) return { key, places, labels: dimension.choices.map(valueText) };
-  return { key, places, range: { least: dimension.least, most: dimension.most, isLog } };
-}
-
-function pageOf({ plan }: SweepFolder, results: SweepResults, records: readonly TrialRecord[]): SweepPage {
-  const { dir, metric, method, seeds, trials, conclusion, best } = results;
-  return {
-    name: basename(dir),
-    about: `${method} search · ${describeCounts(results)} · seed${seeds.length > 1 ? "s" : ""} ${seeds.join(", ")}`,
-    metric,
-    isShare: isShare(metric),
-    conclusion,
-    isWithinNoise: Boolean(best?.within_noise.length),
-    table: rankingRows(results),
-    trials,
-    axes: plan.space.map((dimension, i) => axisOf(dimension, i, records)),
-  };
 }
 
 async function writeBest(folder: SweepFolder, best: TrialRecord | undefined): Promise<void> {
@@ -76,10 +49,6 @@ export function writeOutputs(folder: SweepFolder): Promise<SweepResults> {
     );
     await writeFileAtomic(folder.path("ranking.json"), jsonText(results));
     await writeFileAtomic(folder.path("ranking.csv"), rankingCsv(results));
-    await writeFileAtomic(
-      folder.path("report.html"),
-      pageHtml("sweep", pageOf(folder, results, records), "ranking.csv"),
-    );
     return results;
   });
 }

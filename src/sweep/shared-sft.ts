@@ -18,7 +18,7 @@ import type { SweepFolder } from "./folder.js";
 import type { Plan } from "./plan.js";
 import type { Point } from "./space.js";
 
-const NOT_COPIED = /^(\.|checkpoints$|wandb$|report\.html$)/;
+const NOT_COPIED = /^(\.|checkpoints$|wandb$|report\.html$|status\.json$)/;
 
 type Options = TrainOptions & { signal: AbortSignal };
 

@@ -1,5 +1,6 @@
 /** Searches a config's settings. */
 import { z } from "zod";
+import { endingOf } from "../report/presence.js";
 import { formatScore } from "../report/scores.js";
 import type { TrainOptions } from "../run/options.js";
 import { InputError } from "../support/errors.js";
@@ -12,6 +13,7 @@ import { SweepFolder } from "./folder.js";
 import { type Inputs, openInputs } from "./inputs.js";
 import { sweepOptions } from "./options.js";
 import { writeOutputs } from "./outputs.js";
+import { SweepReport } from "./page.js";
 import { describeSettings, type Plan, planSweep } from "./plan.js";
 import { rankedTrial, type SweepResults } from "./ranking.js";
 import { onCommonProblems, ranked, statusOf, type TrialRecord } from "./records.js";
@@ -24,11 +26,16 @@ import { Trial } from "./trial.js";
 const LOCK_SECONDS = 12;
 
 export interface SweepOptions
-  extends Pick<TrainOptions, "observer" | "signal" | "saveRequests" | "onStage">,
+  extends Pick<TrainOptions, "observer" | "signal" | "saveRequests" | "onStage" | "howToResume">,
     z.input<typeof sweepOptions> {
   /** KEY=VALUE settings, each of the sweep or else of its base config. */
   set?: readonly string[];
 }
+
+/** What the report of a trial's own run says. */
+const howToResume = () => ({
+  text: "This run is part of a sweep, whose own report.html says whether and how to go on.",
+});
 
 const optionsSchema = sweepOptions.extend({ set: z.array(z.string()).optional() });
 
@@ -105,8 +112,14 @@ function announce({ plan, metric }: SweepFolder, record: TrialRecord, observer: 
   else observer.info?.(`Trial ${trial} has finished, with validation ${metric} ${formatScore(metric, score!)}.`);
 }
 
+interface Sweeping {
+  shared: SharedSft;
+  report: SweepReport;
+  options: SweepOptions;
+}
+
 /** Runs a trial if it has work left. False if another process still holds it after `seconds`. */
-async function attempt(shared: SharedSft, trial: number, seconds: number, options: SweepOptions): Promise<boolean> {
+async function attempt({ shared, report, options }: Sweeping, trial: number, seconds: number): Promise<boolean> {
   const { folder } = shared;
   const { plan } = folder;
   const { observer = {}, retry, saveRequests, onStage } = options;
@@ -122,7 +135,9 @@ async function attempt(shared: SharedSft, trial: number, seconds: number, option
       `Trial ${trial} of ${plan.search.trials}: ${describeSettings(settingsAt(plan.space, record.point))}`,
     );
     const signal = AbortSignal.any([lock.lost, ...(options.signal ? [options.signal] : [])]);
-    const controls = { observer: labelled(observer, record), signal, saveRequests, onStage };
+    await report.holds(trial);
+    const onProgress = () => report.changed();
+    const controls = { observer: labelled(observer, record), signal, saveRequests, onStage, howToResume, onProgress };
     await new Trial(folder, shared, record, controls).run().finally(async () => {
       if (!lock.lost.aborted) await folder.save({ ...record, deaths: 0 });
     });
@@ -134,19 +149,14 @@ async function attempt(shared: SharedSft, trial: number, seconds: number, option
   return true;
 }
 
-/**
- * Runs a sweep, given as the path of its file or as its content. Bad input is an `InputError`, thrown before anything is
- * trained or written. A trial that fails is ranked last, and the call rejects only if it leaves nothing to choose from.
- */
-export async function sweep(input: string | SweepInput, options: SweepOptions = {}): Promise<SweepResults> {
-  const { folder, inputs, resume, asked } = await openSweep(input, options);
-  await folder.begin(inputs, resume);
-  const shared = new SharedSft(folder, options.retry ?? false);
+async function runTrials(sweeping: Sweeping, asked: readonly number[]): Promise<SweepResults> {
+  const { shared, options } = sweeping;
+  const { folder } = shared;
   const held: number[] = [];
-  for (const trial of asked) if (!(await attempt(shared, trial, 0, options))) held.push(trial);
+  for (const trial of asked) if (!(await attempt(sweeping, trial, 0))) held.push(trial);
   const waited = stopwatch();
   for (const trial of held) {
-    if (await attempt(shared, trial, Math.max(0, LOCK_SECONDS - waited()), options)) continue;
+    if (await attempt(sweeping, trial, Math.max(0, LOCK_SECONDS - waited()))) continue;
     if (options.trial) throw new InputError(`Trial ${trial} is being run by another process. Choose another.`);
     options.observer?.info?.(`Trial ${trial} is left to the process that is running it.`);
   }
@@ -163,4 +173,23 @@ export async function sweep(input: string | SweepInput, options: SweepOptions = 
     throw new Error(`${which}: ${note} (${option("retry", true)} runs failed trials again.)`);
   }
   return results;
+}
+
+/**
+ * Runs a sweep, given as the path of its file or as its content. Bad input is an `InputError`, thrown before anything is
+ * trained or written. A trial that fails is ranked last, and the call rejects only if it leaves nothing to choose from.
+ */
+export async function sweep(input: string | SweepInput, options: SweepOptions = {}): Promise<SweepResults> {
+  const { folder, inputs, resume, asked } = await openSweep(input, options);
+  await folder.begin(inputs, resume);
+  const report = new SweepReport(folder, options);
+  await report.start();
+  try {
+    const results = await runTrials({ shared: new SharedSft(folder, options.retry ?? false), report, options }, asked);
+    await report.end({ state: "finished" });
+    return results;
+  } catch (error) {
+    await report.end(endingOf(error, options.signal?.aborted));
+    throw error;
+  }
 }

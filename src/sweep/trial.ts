@@ -20,9 +20,11 @@ import { isOwnFault, ownStages, type SharedSft } from "./shared-sft.js";
 /** A trial that keeps ending its process, as by running out of memory, must not hold up the rest for ever. */
 const MOST_DEATHS = 3;
 
-export type TrialControls = Pick<TrainOptions, "saveRequests" | "onStage"> & {
+export type TrialControls = Pick<TrainOptions, "saveRequests" | "onStage" | "howToResume"> & {
   observer: Observer;
   signal: AbortSignal;
+  /** Called when the record has been saved with more in it. */
+  onProgress(): void;
 };
 
 export class Trial {
@@ -117,5 +119,6 @@ export class Trial {
     this.controls.signal.throwIfAborted();
     this.record.deaths = deaths;
     await this.folder.save(this.record);
+    this.controls.onProgress();
   }
 }

@@ -3,15 +3,22 @@ import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { summarize } from "#dist/eval/summary.js";
 import { writeEvaluation } from "#dist/eval/write.js";
+import { statusView } from "#dist/report/page/state.js";
 import { mathSummary } from "#dist/tasks/maths/summary.js";
 import { mathTask } from "#dist/tasks/maths/task.js";
 import { sampleOf } from "#dist/tasks/sample.js";
 import { stagesWith } from "#dist/train/stages.js";
 import { jsonLines, scratchFolder } from "./scratch.js";
 
-export function reportData(path) {
-  return JSON.parse(/<script type="application\/json" id="data">(.*?)<\/script>/s.exec(readFileSync(path, "utf8"))[1]);
+function embedded(path, id) {
+  const block = new RegExp(`<script type="application/json" id="${id}">(.*?)</script>`, "s");
+  return JSON.parse(block.exec(readFileSync(path, "utf8"))[1]);
 }
+
+export const reportData = (path) => embedded(path, "data");
+
+/** What a page says of its work at the top. */
+export const reportStatus = (path) => statusView(embedded(path, "state"));
 
 const task = mathTask({ system: null, template: "{{question}}" });
 
@@ -73,7 +80,7 @@ function groupLines(steps, problems, term) {
       completion,
       tokens: 20,
       finish_reason: "stop",
-      reward: 0.1 + (s % 2),
+      reward: 0.2 + (s % 2),
       reward_terms: { accuracy: s % 2, [term]: 0.1 },
       advantage: (s % 2) - 0.5,
     }));
@@ -102,7 +109,7 @@ export async function writtenRun({
   }
   const trained = { steps, chosen_step: steps, validation: [{ step: steps, value: 0.6 }] };
   const stages = Object.fromEntries(stagesWith(["sft", "grpo"]).map((stage) => [stage, { seconds: 1 }]));
-  const rewards = [{ type: "accuracy" }, { module: "own.ts", name: text, options: { [text]: text } }];
+  const rewards = [{ type: "accuracy" }, { module: "own.ts", name: text, weight: 2, options: { [text]: text } }];
   const files = {
     "results.json": JSON.stringify({
       format_version: 1,

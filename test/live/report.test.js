@@ -1,16 +1,16 @@
 import assert from "node:assert/strict";
-import { writeFileSync } from "node:fs";
+import { copyFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { evaluateGaia, report, train } from "#dist/index.js";
-import { reportHtml } from "#dist/report/html.js";
+import { markPage, writePage } from "#dist/report/page-file.js";
 import { scriptedModel, verdict } from "../helpers/judges.js";
 import { reportData, sumProblems, writtenRun } from "../helpers/reports.js";
 import { lengthReward, tinyRunConfig } from "../helpers/runs.js";
 import { scratchFolder } from "../helpers/scratch.js";
 import { serve } from "../helpers/server.js";
-import { launchBrowser, openReport } from "./browser.js";
+import { launchBrowser, openReport, pollFor } from "./browser.js";
 
 const browser = await launchBrowser();
 after(() => browser.close());
@@ -90,7 +90,48 @@ test("samples can be searched, filtered and paged, and the false step is marked"
   ]);
 });
 
-test("a group shows each completion's advantage, reward and terms", async (t) => {
+test("filters combine, and a search finds what only SFT replied", async (t) => {
+  const problems = sumProblems(48).map((each, i) => ({
+    ...each,
+    ...(i === 5 && { base: "No idea.", sft: `By\nHeart: ${each.sft}` }),
+  }));
+  const page = await open(t, await pageOf({ problems }));
+  const ids = () => texts(page, "#samples article > div > .row > h3");
+  await page.getByRole("searchbox").pressSequentially("by heart");
+  assert.deepEqual(await ids(), ["test-6"]);
+  await page.getByRole("searchbox").fill("");
+  await page.getByRole("combobox", { name: "Outcome" }).selectOption("Fixed by its stage");
+  assert.equal(await page.getByRole("status").textContent(), "1–5 of 24");
+  await page.getByRole("combobox", { name: "Error" }).selectOption("format");
+  assert.deepEqual(await ids(), ["test-6"]);
+  assert.equal(await page.getByRole("combobox", { name: "Outcome" }).inputValue(), "Fixed by its stage");
+});
+
+test("a point of a long curve names its steps, to the mouse and to the keyboard", async (t) => {
+  const page = await open(t, await pageOf({ steps: 450 }));
+  const canvas = page.getByRole("img", { name: /^Loss:/ });
+  const position = await canvas.evaluate((own) => ({ x: Chart.getChart(own).scales.x.getPixelForValue(99.6), y: 80 }));
+  await canvas.hover({ position });
+  const tooltip = await page.waitForFunction(() => {
+    const { title, body } = Chart.getChart(document.querySelector("[aria-label^=Loss]")).tooltip;
+    return title?.[0] === "Steps 99 to 100" && body.flatMap(({ lines }) => lines);
+  });
+  assert.deepEqual(await tooltip.jsonValue(), ["training: mean 0.51, from 0.51 to 0.51"]);
+
+  await page.locator("#grpo [role=application]").last().focus();
+  const spoken = async (key) => {
+    await page.keyboard.press(key);
+    return page.locator(":focus .spoken").textContent();
+  };
+  assert.equal(await spoken("Tab"), "Step 450. validation: 0.6");
+  assert.equal(await spoken("Home"), "Steps 1 to 2. training: mean 1.25, from 1 to 1.5");
+  assert.equal(await spoken("ArrowRight"), "Steps 3 to 4. training: mean 0.792, from 0.75 to 0.833");
+  await page.getByRole("application", { name: /^Values of Errors/ }).focus();
+  await spoken("Home");
+  assert.equal(await spoken("ArrowDown"), "calculation. base: 36. SFT: 24. GRPO: 12");
+});
+
+test("a group shows each completion's advantage, reward and weighted terms, and says what is left out", async (t) => {
   const page = await open(t, usual);
   await page.getByRole("button", { name: "Earlier" }).click();
   assert.deepEqual(await texts(page, "#groups h3"), ["Step 29"]);
@@ -98,9 +139,13 @@ test("a group shows each completion's advantage, reward and terms", async (t) =>
   assert.deepEqual(
     [figures[0], figures[3]].map((text) => text.replaceAll("\n", " ")),
     [
-      "advantage +0.5 reward 1.1 · accuracy 1 · bonus 0.1 tokens 20",
-      "advantage -0.5 reward 0.1 · accuracy 0 · bonus 0.1 tokens 20",
+      "advantage +0.5 reward 1.2 · accuracy 1 × 1 = 1 · bonus 0.1 × 2 = 0.2 tokens 20",
+      "advantage -0.5 reward 0.2 · accuracy 0 × 1 = 0 · bonus 0.1 × 2 = 0.2 tokens 20",
     ],
+  );
+  assert.match(
+    await page.locator("#groups").innerText(),
+    /Group 29 of 30.*\+1 from accuracy.*first 2 of the 4 groups/s,
   );
 });
 
@@ -124,7 +169,7 @@ test("hostile completions, questions, reward names, warnings and config values s
   assert.equal(JSON.parse((await texts(page, "#config pre"))[0]).prompt.system, text);
   assert.deepEqual(
     [await page.locator("img, main a, body meta").count(), await page.locator("script").count()],
-    [0, 3],
+    [0, 6],
   );
   assert.deepEqual(requests, []);
 });
@@ -159,19 +204,64 @@ test("the charts follow the colour scheme, and a phone's width needs no sideways
   assert.notEqual(await page.evaluate(line), light);
 });
 
-test("a live page reloads itself, until its reader uses it", async (t) => {
-  const path = await pageOf();
-  const write = (name) => writeFileSync(path, reportHtml({ ...reportData(usual), isLive: true, name }));
-  write("first");
-  const page = await open(t, path);
-  await page.clock.install();
-  await page.reload();
-  write("second");
-  await Promise.all([page.waitForEvent("load"), page.clock.fastForward(30_000)]);
-  await page.getByRole("searchbox").fill("kept");
-  write("third");
-  await page.clock.fastForward(60_000);
-  assert.deepEqual([await texts(page, "h1"), await page.getByRole("searchbox").inputValue()], [["second"], "kept"]);
+const running = (progress) => ({
+  state: "running",
+  progress,
+  stages: [],
+  resume: { text: "Go on.", command: "again" },
+});
+const writeLive = (path, data, state) => writePage(path, { entry: "main", data, figuresFile: "" }, state, true);
+const said = (page, text) => page.locator("header").getByText(text);
+
+test("a live page goes on updating while it is used, and keeps the reader's place", async (t) => {
+  const path = join(scratchFolder(), "report.html");
+  await writeLive(path, reportData(usual), running("first"));
+  const page = await open(t, path, { hasClock: true });
+  await page.evaluate(() => document.documentElement.style.setProperty("overflow-anchor", "none"));
+  await page.getByRole("button", { name: "Earlier" }).click();
+  await page.getByRole("combobox", { name: "Outcome" }).selectOption("Wrong");
+  await page.getByRole("searchbox").fill("what is");
+  await page.getByRole("button", { name: "Next" }).click();
+  await page.getByText("Reference solution").first().click();
+  await page.getByRole("searchbox").focus();
+  await page.locator("#samples").evaluate((section) => section.scrollIntoView());
+  const place = async () => ({
+    top: Math.round((await page.getByRole("searchbox").boundingBox()).y),
+    focused: await page.locator(":focus").inputValue(),
+    count: await page.getByRole("status").textContent(),
+    opened: await page.locator("details[open]").count(),
+    group: await texts(page, "#groups h3"),
+  });
+  const before = await place();
+  assert.deepEqual([before.count, before.opened, before.group], ["6–10 of 36", 1, ["Step 29"]]);
+
+  const later = reportData(await pageOf({ steps: 200, warnings: ["One.", "Two."] }));
+  await writeLive(path, later, running("second"));
+  await pollFor(page, said(page, "Running: second"));
+  assert.deepEqual([await place(), await texts(page, "#health p")], [before, ["One.", "Two."]]);
+  assert.equal((await chartOf(page, "Reward")).data[0].length, 200);
+});
+
+test("an open page tells when its run falls silent, fails, goes on or is removed, and a copy says that it is one", async (t) => {
+  const [path, reason] = [join(scratchFolder(), "report.html"), "</script><img src=x onerror=alert(1)>"];
+  await writeLive(path, reportData(usual), running("grpo"));
+  const { page, trouble } = await openReport(browser, path, { hasClock: true });
+  t.after(() => page.close());
+  await pollFor(page, said(page, "Not responding: grpo"));
+  assert.deepEqual(await texts(page, "header pre"), ["again"]);
+  markPage(path, { ...running("grpo"), state: "failed", reason });
+  await pollFor(page, said(page, "Failed: grpo"));
+  assert.deepEqual(await texts(page, "header .reason"), [reason]);
+  markPage(path, running("export"));
+  await pollFor(page, said(page, "Running: export"));
+  assert.deepEqual([await page.locator(".notice").count(), trouble], [0, []]);
+  rmSync(path);
+  await pollFor(page, said(page, "is not being updated"));
+  copyFileSync(usual, path);
+  await pollFor(page, said(page, "Finished"));
+
+  await writePage(path, { entry: "main", data: reportData(usual), figuresFile: "" }, running("sft"), false);
+  assert.match(await (await open(t, path)).locator("header").innerText(), /Running when written: sft.*is a copy/s);
 });
 
 test("real runs open with only some stages, and with no answers to mark", async (t) => {

@@ -1,8 +1,7 @@
 import assert from "node:assert/strict";
-import { join } from "node:path";
 import { test } from "node:test";
 import { SweepFolder } from "#dist/sweep/folder.js";
-import { writeOutputs } from "#dist/sweep/outputs.js";
+import { SweepReport } from "#dist/sweep/page.js";
 import { planSweep } from "#dist/sweep/plan.js";
 import { scratchFolder } from "../helpers/scratch.js";
 import { launchBrowser, openReport } from "./browser.js";
@@ -37,10 +36,11 @@ async function writtenPage() {
     ][i];
     await folder.save({ ...record, ...(ending ?? { results: [result(trial), result(trial + 1)] }) });
   }
-  return join((await writeOutputs(folder)).dir, "report.html");
+  await new SweepReport(folder).end({ state: "finished" });
+  return folder.path("report.html");
 }
 
-test("a sweep's page plots every score offline, fits a phone, and shows text as text", async (t) => {
+test("a sweep's page plots every score offline, reads them out to the keyboard, fits a phone, and shows text as text", async (t) => {
   const browser = await launchBrowser();
   t.after(() => browser.close());
   const { page, trouble } = await openReport(browser, await writtenPage(), { viewport: { width: 380, height: 800 } });
@@ -69,6 +69,12 @@ test("a sweep's page plots every score offline, fits a phone, and shows text as 
       ["null", MARKUP.slice(0, 16)],
     ],
   );
+  await page.keyboard.press("Tab");
+  assert.equal(
+    await page.locator(":focus .spoken").textContent(),
+    "Trial 9. mean of 2 seeds: 47.5%. seed 1: 45.0%. seed 2: 50.0%",
+  );
+  assert.equal(await page.locator("header .pill").textContent(), "Finished");
   const column = await page.locator("#ranking td:nth-child(2)").allTextContents();
   assert.deepEqual(column, [..."987654321"]);
   assert.equal(await page.locator("#failures li").textContent(), `Trial 1${MARKUP}`);

@@ -1,10 +1,11 @@
 import assert from "node:assert/strict";
+import { appendFileSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
 import { setImmediate as settle } from "node:timers/promises";
 import fc from "fast-check";
 import { clipped, leadingWithin } from "#dist/report/clip.js";
 import { StageCurves, Trace } from "#dist/report/curves.js";
-import { readLog, sampleLog } from "#dist/report/logs.js";
+import { LogSampler, readLog } from "#dist/report/logs.js";
 import { Pacer } from "#dist/report/pacer.js";
 import { fileWith, jsonLines } from "../helpers/scratch.js";
 
@@ -27,7 +28,7 @@ test("a series of any length has at most 400 points, in order, and keeps its ext
 test("a point of a long series is the mean of its steps", () => {
   const trace = new Trace();
   for (let step = 1; step <= 1600; step++) trace.add(step, 10 * step);
-  assert.deepEqual(trace.points()[1], { x: 6.5, y: 65, low: 50, high: 80 });
+  assert.deepEqual(trace.points()[1], { x: 6.5, y: 65, steps: [5, 8], low: 50, high: 80 });
 });
 
 test("what was not measured gets no chart, and validation goes on the chart of its metric", () => {
@@ -56,15 +57,31 @@ test("a log is read with a BOM, CRLF, empty lines or a half-written end, and dam
 });
 
 test("a sample of a log has its start, its end, and an even spread between", async () => {
-  const sampled = async (content) => (await sampleLog(fileWith("log", content), 10)).map(({ step }) => step);
+  const sampled = async (content) =>
+    (await new LogSampler(fileWith("log", content)).sample(10)).lines.map(({ line }) => line.step);
   assert.deepEqual(await sampled(""), []);
   assert.deepEqual(await sampled(`${logOf(3)}{"stage":"gr`), [1, 2, 3]);
+  assert.deepEqual(await sampled(`\uFEFF${logOf(3).replaceAll("\n", "\r\n\r\n").trimEnd()}`), [1, 2, 3]);
   const steps = await sampled(logOf(1000, "é".repeat(1000)));
   assert.deepEqual(
-    steps.slice(0, 10).map((step) => Math.floor(step / 100)),
-    [0, 1, 2, 3, 4, 5, 6, 7, 8, 9],
+    steps.slice(0, 10),
+    [0, 1, 2, 3, 4, 5, 6, 7, 8, 9].map((i) => 1 + 99 * i),
   );
   assert.deepEqual(steps.slice(10), [991, 992, 993, 994, 995, 996, 997, 998, 999, 1000]);
+});
+
+test("a log is counted as it grows, and again after a resumed run has cut it", async () => {
+  const path = fileWith("log", logOf(5));
+  const log = new LogSampler(path);
+  const seen = async () => {
+    const { total, lines } = await log.sample(1);
+    return [total, lines.at(-1).number, lines.at(-1).line.text];
+  };
+  assert.deepEqual(await seen(), [5, 5, ""]);
+  appendFileSync(path, logOf(2, "more"));
+  assert.deepEqual(await seen(), [7, 7, "more"]);
+  writeFileSync(path, logOf(6, "longer than the lines were"));
+  assert.deepEqual(await seen(), [6, 6, "longer than the lines were"]);
 });
 
 test("texts and lists are bounded", () => {

@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
-import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { dryRun, report, train } from "#dist/index.js";
-import { reportData, writtenRun } from "../helpers/reports.js";
+import { reportData, reportStatus, writtenRun } from "../helpers/reports.js";
 import { cli, lengthReward, outcomeOf, tinyRunConfig } from "../helpers/runs.js";
 import { fileWith, readJson, readLines, scratchFolder } from "../helpers/scratch.js";
 
@@ -30,8 +30,8 @@ const config = tinyRunConfig();
 const { results, lines } = await trainWithLog(config);
 
 test("a run analyses each test, and leaves a report of what it logged", () => {
-  const { status, isLive, tests, training, groups } = reportData(pageOf(config));
-  assert.deepEqual([status.text, isLive], ["Finished", false]);
+  const { tests, training, groups } = reportData(pageOf(config));
+  assert.deepEqual(reportStatus(pageOf(config)), { text: "Finished", tone: "good" });
   for (const [i, policy] of ["base", "sft", "grpo"].entries()) {
     assert.deepEqual(tests.policies[i].analysis, readJson(config.output_dir, "eval", policy, "analysis.json"));
     assert.deepEqual(
@@ -54,7 +54,15 @@ test("a run analyses each test, and leaves a report of what it logged", () => {
       steps.map((line) => ({ x: line.step, y: line[key] })),
     );
   assert.equal(drawn("Speed")[0].y, steps[0].tokens / steps[0].seconds);
-  assert.deepEqual(groups, readLines(config.output_dir, "rollouts.jsonl"));
+  const bestFirst = ({ step, id, samples }) => [
+    step,
+    id,
+    samples.toSorted((a, b) => b.reward - a.reward).map(({ completion, advantage }) => [completion, advantage]),
+  ];
+  assert.deepEqual(groups.map(bestFirst), readLines(config.output_dir, "rollouts.jsonl").map(bestFirst));
+  assert.ok(groups.some(({ why }) => /earned \S+, against \S+ for the next best: \+\S+ from lengthReward\./.test(why)));
+  const cutOff = groups.flatMap(({ samples }) => samples).find(({ tokens }) => tokens === 12);
+  assert.deepEqual(cutOff.notes, ["Cut off by a limit, so it gets no credit from accuracy."]);
 });
 
 test("each finding shows once in the progress, the results and the report", () => {
@@ -86,14 +94,17 @@ test("the report appears while a run trains, and says where the run stopped", as
   const stop = new AbortController();
   let live;
   const info = () => {
-    live = existsSync(pageOf(endless)) && reportData(pageOf(endless));
-    if (live?.training?.[0]?.curves[1].series.length > 1) stop.abort(new Error("stopped"));
+    if (!(reportData(pageOf(endless)).training[0]?.curves[1].series.length > 1)) return;
+    live ??= reportStatus(pageOf(endless));
+    stop.abort(new Error("stopped"));
   };
-  await assert.rejects(train(endless, { stages: ["grpo"], signal: stop.signal, observer: { info } }), /stopped/);
-  const stopped = reportData(pageOf(endless));
-  assert.match(`${live.isLive} ${live.status.text}`, /^true Running: grpo, step \d+$/);
+  const observer = { info: (message) => message.startsWith("GRPO") && info() };
+  await assert.rejects(train(endless, { stages: ["grpo"], signal: stop.signal, observer }), /stopped/);
+  assert.match(live.text, /^Running: grpo, step \d+$/);
+  const { text, reason, resume } = reportStatus(pageOf(endless));
   const last = readLines(endless.output_dir, "metrics.jsonl").length;
-  assert.deepEqual([stopped.isLive, stopped.status.text], [false, `Unfinished: grpo, step ${last}`]);
+  assert.deepEqual([text, reason], [`Stopped: grpo, step ${last}`, "stopped"]);
+  assert.match(resume.text, /with resume: true/);
 });
 
 test("a resumed run finds what an uninterrupted one does, at the same step", async () => {
@@ -157,8 +168,8 @@ test("a task that is not maths, with some stages, has a report without its keys 
     rewards: [{ type: "exact" }, { module: lengthReward, options: { judge: { api_key: "k-123" }, max_tokens: 5 } }],
   });
   await train(text, { stages: ["eval-sft"] });
-  const { status, tests, training, config: shown } = reportData(pageOf(text));
-  assert.deepEqual([status.text, training, tests.policies.length], ["1 of 6 stages run", [], 1]);
+  const { tests, training, config: shown } = reportData(pageOf(text));
+  assert.deepEqual([reportStatus(pageOf(text)).text, training, tests.policies.length], ["1 of 6 stages run", [], 1]);
   assert.deepEqual(Object.keys(tests.policies[0].analysis.errors), ["format"]);
   assert.equal(JSON.parse(shown).data.train, "(9 rows given in code)");
   assert.deepEqual(JSON.parse(shown).rewards[1].options, { judge: { api_key: "(hidden)" }, max_tokens: 5 });

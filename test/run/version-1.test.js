@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { analyze, compare, exportRun, loadConfig, report, sweep, train } from "#dist/index.js";
 import { assertAtMost, largestError, relativeError } from "../helpers/compare.js";
+import { reportData, reportStatus } from "../helpers/reports.js";
 import { readJson, scratchFolder } from "../helpers/scratch.js";
 import { storedOutcome } from "./version-1-outcome.js";
 
@@ -39,6 +40,9 @@ test("stopped runs and an evaluation open", async () => {
   const at = unpacked();
   for (const name of ["in-sft", "in-grpo", "evaluation"])
     assert.match(readFileSync((await report(at(name))).path, "utf8"), new RegExp(name));
+  const { text, resume } = reportStatus(at("in-grpo/report.html"));
+  assert.match(`${text}. ${resume.text}`, /^Unfinished: grpo, step \d+\. .* with resume: true/);
+  assert.match(reportData(at("in-grpo/report.html")).groups[0].why, /earned .* from /);
   assert.equal((await analyze(at("in-grpo"))).length, 2);
   assert.equal((await analyze(at("evaluation"))).length, 1);
   assert.equal((await compare(at("in-grpo/eval/base"), at("evaluation"))).total, 4);
@@ -82,5 +86,6 @@ test("a stopped sweep resumes as it began", async () => {
     trials.map(({ trial, score }) => [trial, score]),
     expected.scores,
   );
+  assert.equal(reportStatus(at("sweep/report.html")).text, "Finished");
   assertAsRecorded(at, "sweep/runs/trial-2-seed-42");
 });

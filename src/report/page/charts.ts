@@ -1,15 +1,21 @@
 /** Draws charts with Chart.js, in the style sheet's colours. */
-import type { ChartConfiguration, ChartDataset, Chart as ChartJs, Plugin, ScaleOptions } from "chart.js";
+import type { ChartConfiguration, ChartDataset, Chart as ChartJs, Plugin, ScaleOptions, TooltipItem } from "chart.js";
 import { largest, mean } from "../../support/numbers.js";
+import { keyboardFrame, readAgain } from "./chart-keys.js";
 import type { Curve, Point, Series } from "./data.js";
-import { element, muted, numberText, percentText } from "./dom.js";
+import { element, keyed, muted, numberText, percentText } from "./dom.js";
+import { pointReading, type Reading } from "./readings.js";
 
 /** The library comes before the page's own code, as a global. */
 declare const Chart: typeof ChartJs;
 
 type Configuration = ChartConfiguration<"line", Point[]> | ChartConfiguration<"bar", (number | null)[]>;
 
-const plots: { canvas: HTMLCanvasElement; configure: () => Configuration }[] = [];
+/** Datasets of one label are one series, which the legend names once. Those with readings hold what was measured. */
+export type Line = ChartDataset<"line", Point[]> & { readings?: Reading[] };
+
+/** What draws each chart, by the key of its canvas. */
+const plots = new Map<string, () => Configuration>();
 
 /** A variable of the style sheet, as `#rrggbb`. */
 export function colour(name: string): string {
@@ -18,16 +24,18 @@ export function colour(name: string): string {
 
 const seriesColour = (index: number) => `series-${index % 5}`;
 
-export function chartCard(title: string, note: string, size: string, configure: () => Configuration): HTMLElement {
+/** `scope` tells it from another chart of the same title and note. */
+export function chartCard(title: string, note: string, size: string, configure: () => Configuration, scope = "") {
+  const key = [scope, title, note].join();
   const canvas = Object.assign(element("canvas", ""), { role: "img", ariaLabel: `${title}: ${note}` });
-  plots.push({ canvas, configure });
+  plots.set(key, configure);
   const caption = element("figcaption", "row", element("h3", "", title), muted(note));
-  return element("figure", "card", caption, element("div", size, canvas));
+  return keyed(key, element("figure", "card", caption, keyboardFrame(title, size, keyed(key, canvas))));
 }
 
-/** Draws every chart, once its card is in the page, and again when the colour scheme changes. */
-export function drawCharts(): void {
+function setChartDefaults(): void {
   const { defaults } = Chart;
+  const { legend, tooltip } = defaults.plugins;
   Object.assign(defaults, {
     color: colour("muted"),
     borderColor: colour("line"),
@@ -35,11 +43,45 @@ export function drawCharts(): void {
     maintainAspectRatio: false,
   });
   Object.assign(defaults.font, { family: getComputedStyle(document.body).fontFamily, size: 11 });
-  Object.assign(defaults.plugins.legend, { position: "top", align: "end" });
-  Object.assign(defaults.plugins.legend.labels, { boxWidth: 9, boxHeight: 9, padding: 8 });
-  for (const { canvas, configure } of plots) {
-    Chart.getChart(canvas)?.destroy();
-    new Chart(canvas, configure() as ChartConfiguration);
+  Object.assign(legend, { position: "top", align: "end" });
+  Object.assign(legend.labels, { boxWidth: 9, boxHeight: 9, padding: 8 });
+  legend.labels.filter = ({ text, datasetIndex }, { datasets }) =>
+    datasets.findIndex(({ label }) => label === text) === datasetIndex;
+  legend.onClick = (_, { text, hidden }, { chart }) => {
+    for (const dataset of chart.data.datasets) if (dataset.label === text) dataset.hidden = !hidden;
+    chart.update();
+  };
+  const readingAt = ({ dataset, dataIndex }: TooltipItem<"line">) => (dataset as Line).readings?.[dataIndex];
+  Object.assign(tooltip, { filter: readingAt });
+  Object.assign(tooltip.callbacks, {
+    title: ([item]: TooltipItem<"line">[]) => item && readingAt(item)!.title,
+    label(item: TooltipItem<"line">) {
+      const { title, text } = readingAt(item)!;
+      const [first] = item.chart.tooltip!.getActiveElements().flatMap(({ datasetIndex, index }) => {
+        return (item.chart.data.datasets[datasetIndex] as Line).readings?.[index] ?? [];
+      });
+      // Points at one place may be of different steps, or of different trials.
+      return title === first?.title ? text : `${title}: ${text}`;
+    },
+  });
+}
+
+/** Draws every chart that is in the page. One that is drawn already keeps its hidden series and the point being read. */
+export function drawCharts(): void {
+  setChartDefaults();
+  for (const chart of Object.values(Chart.instances)) if (!chart.canvas.isConnected) chart.destroy();
+  for (const canvas of document.querySelectorAll("canvas")) {
+    const configuration = plots.get(canvas.dataset.key!)!() as ChartConfiguration;
+    const chart = Chart.getChart(canvas);
+    if (!chart) {
+      new Chart(canvas, configuration);
+      continue;
+    }
+    const hidden = chart.data.datasets.filter((dataset) => dataset.hidden).map(({ label }) => label);
+    for (const dataset of configuration.data.datasets) dataset.hidden = hidden.includes(dataset.label);
+    chart.tooltip!.setActiveElements([], { x: 0, y: 0 });
+    Object.assign(chart, { data: configuration.data, options: configuration.options }).update();
+    readAgain(canvas);
   }
 }
 
@@ -69,10 +111,8 @@ function smoothed(points: readonly Point[]): Point[] {
   }));
 }
 
-type Line = ChartDataset<"line", Point[]>;
-
-/** A bold line, over each step's value or the range of the steps. Only the bold one has a label. */
-function linesOf({ label, points, isChecks }: Series, hue: string): Line[] {
+/** A bold line, over each step's value or the range of the steps. The readings are not of the bold one. */
+function linesOf({ label, points, isChecks }: Series, hue: string, format: (value: number) => string): Line[] {
   const dots = isChecks || points.length === 1 ? 3.5 : 0;
   const bold = {
     label,
@@ -81,70 +121,44 @@ function linesOf({ label, points, isChecks }: Series, hue: string): Line[] {
     borderWidth: 2,
     pointRadius: points.length > 40 ? 0 : dots,
   };
-  if (isChecks) return [{ ...bold, data: points, borderWidth: 1.5, order: -1 }];
-  const faint = { borderColor: `${hue}48`, backgroundColor: `${hue}26`, pointRadius: 0, pointHoverRadius: 0 };
-  if (points[0]?.low === undefined) {
-    return [
-      { ...bold, data: smoothed(points) },
-      { ...faint, data: points, borderWidth: 1 },
-    ];
-  }
-  const edge = (end: "low" | "high") => points.map((point) => ({ x: point.x, y: point[end]! }));
+  const measured = { data: points, readings: points.map((point) => pointReading(label, point, format)) };
+  if (isChecks) return [{ ...bold, ...measured, borderWidth: 1.5, order: -1 }];
+  const faint = { label, borderColor: `${hue}48`, backgroundColor: `${hue}26`, pointRadius: 0 };
+  const hasRanges = points[0]?.low !== undefined;
+  const edge = (end: "low" | "high") => {
+    const data = points.map((point) => ({ x: point.x, y: point[end]! }));
+    return { ...faint, data, borderWidth: 0, pointHoverRadius: 0 };
+  };
   return [
-    { ...bold, data: smoothed(points) },
-    { ...faint, data: edge("low"), borderWidth: 0 },
-    { ...faint, data: edge("high"), borderWidth: 0, fill: "-1" },
+    { ...bold, data: smoothed(points), pointHoverRadius: 0 },
+    { ...faint, ...measured, borderWidth: hasRanges ? 0 : 1, pointBackgroundColor: hue },
+    ...(hasRanges ? [edge("low"), { ...edge("high"), fill: "-1" }] : []),
   ];
 }
 
-export function curveCard({ title, note, isShare, series }: Curve, lastStep: number): HTMLElement {
+export function curveCard({ stage, title, note, isShare, series }: Curve, lastStep: number): HTMLElement {
   const format = isShare ? percentText : numberText;
-  return chartCard(title, note, "plot", () => {
-    const lines = series.flatMap((each, i) =>
-      linesOf(each, colour(seriesColour(i))).map((line) => ({ line, of: each })),
-    );
-    /** A tooltip gives what was measured, and not the smoothed line. */
-    const measured = ({ datasetIndex, dataIndex }: { datasetIndex: number; dataIndex: number }) => {
-      const { label, points } = lines[datasetIndex]!.of;
-      const { y, low, high } = points[dataIndex]!;
-      return `${label}: ${format(y)}${low === undefined ? "" : ` (${format(low)} to ${format(high!)})`}`;
-    };
-    return {
-      type: "line",
-      data: { datasets: lines.map(({ line }) => line) },
-      options: {
-        parsing: false,
-        clip: false,
-        interaction: { mode: "nearest", axis: "x", intersect: false },
-        scales: {
-          x: {
-            type: "linear",
-            min: 0,
-            max: lastStep,
-            grid: { display: false },
-            ticks: { precision: 0, maxTicksLimit: 7, maxRotation: 0, includeBounds: false },
-          },
-          y: valueAxis(isShare),
+  const configure = (): Configuration => ({
+    type: "line",
+    data: { datasets: series.flatMap((each, i) => linesOf(each, colour(seriesColour(i)), format)) },
+    options: {
+      parsing: false,
+      clip: false,
+      interaction: { mode: "nearest", axis: "x", intersect: false },
+      scales: {
+        x: {
+          type: "linear",
+          min: 0,
+          max: lastStep,
+          grid: { display: false },
+          ticks: { precision: 0, maxTicksLimit: 7, maxRotation: 0, includeBounds: false },
         },
-        plugins: {
-          legend: {
-            display: series.length > 1,
-            labels: { filter: ({ text }) => Boolean(text) },
-            onClick: (_, { datasetIndex }, { chart }) => {
-              const isShown = chart.isDatasetVisible(datasetIndex!);
-              for (const [i, { of }] of lines.entries())
-                if (of === lines[datasetIndex!]!.of) chart.setDatasetVisibility(i, !isShown);
-              chart.update();
-            },
-          },
-          tooltip: {
-            filter: ({ dataset }) => Boolean(dataset.label),
-            callbacks: { title: ([item]) => item && `Step ${Math.round(item.parsed.x!)}`, label: measured },
-          },
-        },
+        y: valueAxis(isShare),
       },
-    };
+      plugins: { legend: { display: series.length > 1 } },
+    },
   });
+  return chartCard(title, note, "plot", configure, stage);
 }
 
 export interface Bars {
@@ -156,47 +170,43 @@ export interface Bars {
 }
 
 /** Draws each bar's interval as a line through its end. */
-function whiskers(bars: readonly Bars[]): Plugin<"bar"> {
-  return {
-    id: "whiskers",
-    afterDatasetsDraw(chart) {
-      const { ctx, scales } = chart;
-      ctx.save();
-      ctx.fillStyle = `${colour("text")}a0`;
-      for (const [b, { intervals = [] }] of bars.entries()) {
-        for (const [i, interval] of intervals.entries()) {
-          if (!interval || !chart.isDatasetVisible(b)) continue;
-          const [bottom, top] = interval.map((end) => scales.y!.getPixelForValue(end));
-          ctx.fillRect(chart.getDatasetMeta(b).data[i]!.x - 0.6, top!, 1.2, bottom! - top!);
-        }
+const WHISKERS: Plugin<"bar"> = {
+  id: "whiskers",
+  afterDatasetsDraw(chart) {
+    const { ctx, scales, data } = chart;
+    ctx.save();
+    ctx.fillStyle = `${colour("text")}a0`;
+    for (const [b, { intervals = [] }] of (data.datasets as Pick<Bars, "intervals">[]).entries()) {
+      for (const [i, interval] of intervals.entries()) {
+        if (!interval || !chart.isDatasetVisible(b)) continue;
+        const [bottom, top] = interval.map((end) => scales.y!.getPixelForValue(end));
+        ctx.fillRect(chart.getDatasetMeta(b).data[i]!.x - 0.6, top!, 1.2, bottom! - top!);
       }
-      ctx.restore();
-    },
-  };
-}
+    }
+    ctx.restore();
+  },
+};
 
-/** What both kinds of bar chart share. `names` are those of the groups of bars. */
-function barChart(names: readonly string[], bars: readonly Bars[], format: (value: number | null) => string) {
-  const measured = ({ datasetIndex, dataIndex }: { datasetIndex: number; dataIndex: number }) => {
-    const { label, values, intervals } = bars[datasetIndex]!;
-    const range = intervals?.[dataIndex]?.map(format).join(" to ");
-    return `${label}: ${format(values[dataIndex] ?? null)}${range ? ` (${range})` : ""}`;
-  };
-  const title = ([item]: { dataIndex: number }[]) => item && names[item.dataIndex];
-  const datasets = bars.map((each) => ({
-    label: each.label,
-    data: each.values,
-    backgroundColor: colour(each.colour),
+/** `names` are those of the groups of bars. */
+function barDatasets(names: readonly string[], bars: readonly Bars[], format: (value: number | null) => string) {
+  return bars.map(({ label, colour: hue, values, intervals }) => ({
+    label,
+    data: values,
+    intervals,
+    readings: values.map((value, i): Reading => {
+      const range = intervals?.[i]?.map(format).join(" to ");
+      return { title: names[i]!, text: `${label}: ${format(value)}${range ? `, 95% interval ${range}` : ""}` };
+    }),
+    backgroundColor: colour(hue),
     borderRadius: 3,
     maxBarThickness: 44,
   }));
-  return { datasets, plugins: { tooltip: { callbacks: { title, label: measured } } } };
 }
 
 /** Counts, as bars that lie beside their names. */
 export function countsCard(title: string, note: string, names: string[], bars: Bars[]): HTMLElement {
   return chartCard(title, note, "plot tall", () => {
-    const { datasets, plugins } = barChart(names, bars, numberText);
+    const datasets = barDatasets(names, bars, numberText);
     const scales = {
       x: { ...valueAxis(), ticks: { precision: 0, maxTicksLimit: 6 } },
       y: { grid: { display: false } },
@@ -205,7 +215,7 @@ export function countsCard(title: string, note: string, names: string[], bars: B
     return {
       type: "bar",
       data: { labels: names, datasets },
-      options: { indexAxis: "y", interaction, scales, plugins },
+      options: { indexAxis: "y", interaction, scales },
     };
   });
 }
@@ -214,7 +224,7 @@ export function countsCard(title: string, note: string, names: string[], bars: B
 export function sharesCard(title: string, note: string, labels: string[][], bars: Bars[]): HTMLElement {
   const tops = bars.flatMap(({ intervals = [] }) => intervals.map((interval) => interval?.[1] ?? 0));
   return chartCard(title, note, "plot tall", () => {
-    const { datasets, plugins } = barChart(
+    const datasets = barDatasets(
       labels.map((parts) => parts.join(", ")),
       bars,
       percentText,
@@ -227,8 +237,8 @@ export function sharesCard(title: string, note: string, labels: string[][], bars
     return {
       type: "bar",
       data: { labels, datasets },
-      options: { interaction, scales, plugins },
-      plugins: [whiskers(bars)],
+      options: { interaction, scales },
+      plugins: [WHISKERS],
     };
   });
 }

@@ -8,7 +8,8 @@ import type { Policy, TrainingStage } from "../../train/stages.js";
 export interface Point {
   x: number;
   y: number;
-  /** Where the point is the mean of several steps: their range. */
+  /** Where the point is the mean of several steps: the first and the last, and the range of their values. */
+  steps?: [first: number, last: number];
   low?: number;
   high?: number;
 }
@@ -48,6 +49,12 @@ export interface Turn {
   text: string;
 }
 
+/** What a judge said, with a line for each reason. */
+export interface Verdict {
+  headline: string;
+  reasons: string;
+}
+
 export interface TestReply {
   completion: string;
   /** Of an episode. The completion is its last reply. */
@@ -56,8 +63,7 @@ export interface TestReply {
   correct: boolean | null;
   reward: number | null;
   tokens: number | null;
-  /** What each judge said, with a line for each reason. */
-  verdicts?: { headline: string; reasons: string }[];
+  verdicts?: Verdict[];
   /** Of a wrong answer. */
   error?: { category: string; evidence: string; falseStep?: { start: number; end: number } };
 }
@@ -87,20 +93,34 @@ export interface Tests {
 
 /** A line of `rollouts.jsonl`, with each episode as turns. */
 export interface Group {
+  /** Its place in that file, from 1. */
+  number: number;
   step: number;
   id: string;
   question: string;
   answer: string | null;
+  /** Why the best completion won. */
+  why: string;
+  /** Best first. */
   samples: {
     completion: string;
     turns?: Turn[];
     tokens: number;
-    finish_reason: string;
     reward: number | null;
     reward_terms: Record<string, number | null>;
-    reward_error?: string;
     advantage: number | null;
+    verdicts?: Verdict[];
+    /** Why it was left out of training, or earned less than its text would. */
+    notes: string[];
   }[];
+}
+
+export interface GroupLog {
+  /** The groups in `rollouts.jsonl`. */
+  total: number;
+  weights: [term: string, weight: number][];
+  /** Which groups the file and the page leave out. */
+  note: string;
 }
 
 export interface ReportData {
@@ -109,10 +129,6 @@ export interface ReportData {
   device: string;
   /** As an ISO time. */
   writtenAt: string;
-  /** Whether the run was going on then, and so will write the page again. */
-  isLive: boolean;
-  status: { text: string; tone: "good" | "warn" };
-  stages: { name: string; state: "done" | "begun" | "not run"; seconds?: number }[];
   /** What was exported and why, or a benchmark's notes. */
   outcome?: string;
   /** The health checks' findings, and the run's other warnings. A lone evaluation has no checks. */
@@ -121,6 +137,7 @@ export interface ReportData {
   /** Each training stage that has begun. */
   training: { stage: Curve["stage"]; note: string; lastStep: number; curves: Curve[] }[];
   groups: Group[];
+  groupLog?: GroupLog;
   /** Of a run, as JSON text. */
   config?: string;
 }

@@ -13,6 +13,12 @@ export function element<Tag extends keyof HTMLElementTagNameMap>(
   return made;
 }
 
+/** Marks what an element shows, so that an update keeps it for the same thing and for no other. */
+export function keyed<Made extends HTMLElement>(key: string | number, made: Made): Made {
+  made.dataset.key = String(key);
+  return made;
+}
+
 export const muted = (text: string) => element("span", "muted", text);
 
 /** `name` is also the section's entry in the navigation. */
@@ -41,3 +47,5 @@ export function numberText(value: number | null): string {
   if (value === null) return "none";
   return Math.abs(value) >= 1000 ? value.toFixed(0) : String(Number(value.toPrecision(3)));
 }
+
+export const signedText = (value: number | null) => (value && value > 0 ? "+" : "") + numberText(value);

@@ -1,62 +1,87 @@
 /** GRPO's sampled groups, one at a time: each completion with its reward, the reward's terms, and its advantage. */
-import type { Group } from "./data.js";
-import { button, element, muted, numberText, section } from "./dom.js";
+import type { Group, GroupLog } from "./data.js";
+import { button, element, keyed, muted, numberText, section, signedText } from "./dom.js";
+import { redraw } from "./live.js";
 import { problemHeading } from "./samples.js";
-import { completionView } from "./turns.js";
+import { completionView, verdictViews } from "./turns.js";
 
-function episodeView(sample: Group["samples"][number]): HTMLElement {
-  const { completion, tokens, finish_reason, reward, reward_terms, reward_error, advantage } = sample;
+/** It stays until the reader leaves it, even if an update no longer holds it. */
+let openGroup: Group | undefined;
+
+function termText(value: number | null, weight: number | undefined): string {
+  if (value === null || weight === undefined) return numberText(value);
+  return `${numberText(value)} × ${numberText(weight)} = ${numberText(value * weight)}`;
+}
+
+function episodeView(sample: Group["samples"][number], weights: Map<string, number>): HTMLElement {
+  const { completion, tokens, reward, reward_terms, advantage, verdicts, notes } = sample;
   const figure = (name: string, value: string, tone = "") => [element("dt", "", name), element("dd", tone, value)];
-  const [sign, tone] = !advantage ? ["", ""] : advantage > 0 ? ["+", "good"] : ["", "bad"];
   const figures = element(
     "dl",
     "figures",
-    ...figure("advantage", sign + numberText(advantage), tone),
+    ...figure("advantage", signedText(advantage), !advantage ? "" : advantage > 0 ? "good" : "bad"),
     ...figure("reward", numberText(reward)),
-    ...Object.entries(reward_terms).flatMap(([name, value]) => figure(`· ${name}`, numberText(value))),
-    ...figure("tokens", `${tokens}${finish_reason === "length" ? ", cut off" : ""}`),
+    ...Object.entries(reward_terms).flatMap(([name, value]) => figure(`· ${name}`, termText(value, weights.get(name)))),
+    ...figure("tokens", String(tokens)),
   );
   const text = element(
     "div",
-    "",
+    "stack",
     completionView(completion, sample.turns),
-    reward_error && element("p", "bad", reward_error),
+    ...verdictViews(verdicts),
+    ...notes.map((note) => element("p", "warn", note)),
   );
   return element("li", "episode", text, figures);
 }
 
 const isTied = ({ samples }: Group) => samples.every(({ advantage }) => !advantage);
 
-function groupView(group: Group): HTMLElement[] {
-  const { step, id, question, answer, samples } = group;
-  const best = samples.toSorted((a, b) => (b.advantage ?? 0) - (a.advantage ?? 0));
-  return [
+function groupView(group: Group, weights: Map<string, number>): HTMLElement {
+  const { number, step, id, question, answer, why, samples } = group;
+  const view = element(
+    "article",
+    "card stack",
     problemHeading(`Step ${step}`, question, answer, muted(id), isTied(group) && element("span", "pill warn", "tied")),
-    element("ol", "stack", ...best.map(episodeView)),
-  ];
+    element("p", "why", why),
+    element("ol", "stack", ...samples.map((sample) => episodeView(sample, weights))),
+  );
+  return keyed(number, view);
 }
 
-export function groupsSection(groups: readonly Group[]): HTMLElement {
+export function groupsSection(held: readonly Group[], { total, weights, note }: GroupLog): HTMLElement {
+  // A tied group shows no advantage, so the page opens on the latest that taught something.
+  openGroup ??= held.findLast((group) => !isTied(group)) ?? held.at(-1)!;
+  const { number } = openGroup;
+  const isHeld = held.some((group) => group.number === number);
+  const groups = isHeld ? held : [...held, openGroup].sort((a, b) => a.number - b.number);
+  const index = groups.findIndex((group) => group.number === number);
+  const choose = (chosen: number) => {
+    openGroup = groups[chosen];
+    redraw();
+  };
+  const place = `Group ${number} of ${Math.max(total, number)}`;
   const slider = Object.assign(element("input", ""), {
     type: "range",
     max: `${groups.length - 1}`,
+    value: `${index}`,
     ariaLabel: "Group",
+    ariaValueText: place,
+    oninput: ({ target }: Event) => choose((target as HTMLInputElement).valueAsNumber),
   });
-  const [card, count] = [element("article", "card stack"), muted("")];
-  const step = (by: number) => () => show(slider.valueAsNumber + by);
-  const [earlier, later] = [button("Earlier", step(-1)), button("Later", step(1))];
-
-  function show(index: number): void {
-    slider.valueAsNumber = index;
-    card.replaceChildren(...groupView(groups[index]!));
-    count.textContent = `${index + 1} of ${groups.length}`;
-    [earlier.disabled, later.disabled] = [index === 0, index === groups.length - 1];
-  }
-
-  slider.oninput = step(0);
-  // A tied group shows no advantage, so the page opens on the latest that taught something.
-  const taught = groups.findLastIndex((group) => !isTied(group));
-  show(taught < 0 ? groups.length - 1 : taught);
-  const note = "what GRPO sampled, best first; terms are before their weights";
-  return section("Groups", note, element("div", "controls", slider, earlier, later, count), card);
+  const controls = element(
+    "div",
+    "controls",
+    slider,
+    Object.assign(
+      button("Earlier", () => choose(index - 1)),
+      { disabled: index === 0 },
+    ),
+    Object.assign(
+      button("Later", () => choose(index + 1)),
+      { disabled: index === groups.length - 1 },
+    ),
+    muted(place),
+  );
+  const about = "what GRPO sampled, best first, with each term as value × weight";
+  return section("Groups", about, controls, groupView(groups[index]!, new Map(weights)), muted(note));
 }

@@ -1,36 +1,19 @@
 /** The report's page. It runs in the browser, linked with its imports by `../html.ts`. */
-import { formatDuration } from "../../support/time.js";
-import { curveCard, drawCharts, isSmoothed } from "./charts.js";
+import { curveCard, isSmoothed } from "./charts.js";
 import type { ReportData } from "./data.js";
-import { element, muted, section } from "./dom.js";
+import { element, keyed, muted, section } from "./dom.js";
 import { groupsSection } from "./groups.js";
+import { headerOf } from "./header.js";
+import { showPage } from "./live.js";
 import { samplesSection } from "./samples.js";
 import { analysisSection, scoresSection } from "./scores.js";
-
-const RELOAD_MS = 30_000;
-const STAGE_MARKS = { done: "✓", begun: "●", "not run": "○" };
-
-function headerOf({ name, model, device, writtenAt, status, stages }: ReportData): HTMLElement {
-  const written = new Date(writtenAt).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
-  const items = stages.map(({ name, state, seconds }) => {
-    const time = seconds !== undefined && muted(` ${formatDuration(seconds)}`);
-    const item = element("li", state === "not run" ? "muted" : "", `${STAGE_MARKS[state]} ${name}`, time);
-    return Object.assign(item, { title: state });
-  });
-  return element(
-    "header",
-    "",
-    element("div", "row", element("h1", "", name), element("span", `pill ${status.tone}`, status.text)),
-    muted([model, device, `as of ${written}`].filter(Boolean).join(" · ")),
-    element("ol", "row stages", ...items),
-  );
-}
+import { type Doubt, type MarkedState, timeText } from "./state.js";
 
 function healthSection({ warnings }: ReportData): HTMLElement | undefined {
   if (!warnings) return undefined;
   if (warnings.length === 0) return section("Health", "no check has found anything to change");
   const items = warnings.map(({ where, message }) =>
-    element("li", "card finding", where && element("h3", "warn", where), element("p", "", message)),
+    keyed(message, element("li", "card finding", where && element("h3", "warn", where), element("p", "", message))),
   );
   return section("Health", "what the checks found, and what to change", element("ul", "stack", ...items));
 }
@@ -41,15 +24,8 @@ function configSection({ config }: ReportData): HTMLElement | undefined {
   return section("Config", "", settings);
 }
 
-/** A live page reloads itself, until its reader begins to use it. */
-function keepCurrent(): void {
-  const timer = setTimeout(() => location.reload(), RELOAD_MS);
-  const stop = () => clearTimeout(timer);
-  for (const type of ["input", "click"]) document.querySelector("main")!.addEventListener(type, stop);
-}
-
-function showReport(data: ReportData): void {
-  const { tests, training, groups } = data;
+function reportView(data: ReportData, state: MarkedState, doubt: Doubt): Node[] {
+  const { name, model, device, writtenAt, tests, training, groups, groupLog } = data;
   const sections = [
     tests && scoresSection(tests, data.outcome),
     healthSection(data),
@@ -64,17 +40,14 @@ function showReport(data: ReportData): void {
     ),
     tests && analysisSection(tests),
     tests && samplesSection(tests),
-    groups.length > 0 ? groupsSection(groups) : undefined,
+    groups.length > 0 ? groupsSection(groups, groupLog!) : undefined,
     configSection(data),
   ].filter((each) => each !== undefined);
   const links = sections.map((each) =>
-    Object.assign(element("a", "", each.querySelector("h2")!.textContent), { href: `#${each.id}` }),
+    keyed(each.id, Object.assign(element("a", "", each.querySelector("h2")!.textContent), { href: `#${each.id}` })),
   );
-  document.title = `${data.name} · rl-train`;
-  document.body.append(headerOf(data), element("nav", "", ...links), element("main", "", ...sections));
-  drawCharts();
-  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawCharts);
-  if (data.isLive) keepCurrent();
+  const about = [model, device, `figures as of ${timeText(writtenAt)}`].filter(Boolean).join(" · ");
+  return [headerOf(name, about, state, doubt), element("nav", "", ...links), element("main", "", ...sections)];
 }
 
-showReport(JSON.parse(document.getElementById("data")!.textContent));
+await showPage(reportView);

@@ -31,6 +31,7 @@ export interface SweepPage {
   name: string;
   about: string;
   metric: string;
+  seeds: readonly number[];
   isShare: boolean;
   conclusion: string;
   isWithinNoise: boolean;

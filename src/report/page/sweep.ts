@@ -1,12 +1,11 @@
 /** A sweep's page. It runs in the browser, linked with its imports by `../html.ts`. */
-import type { ChartDataset, Scale, ScaleOptions } from "chart.js";
-import { chartCard, colour, drawCharts, valueAxis } from "./charts.js";
-import type { Point } from "./data.js";
-import { element, muted, numberText, percentText, section, tableCard } from "./dom.js";
+import type { Scale, ScaleOptions } from "chart.js";
+import { chartCard, colour, type Line, valueAxis } from "./charts.js";
+import { element, keyed, numberText, percentText, section, tableCard } from "./dom.js";
+import { headerOf } from "./header.js";
+import { showPage } from "./live.js";
+import type { Doubt, MarkedState } from "./state.js";
 import type { RankedTrial, SweepPage } from "./sweep-data.js";
-
-type Mark = Point & { trial: number };
-type Marks = ChartDataset<"line", Mark[]>;
 
 const KINDS = [
   { label: "best", hue: "series-1", holds: ({ rank }: RankedTrial) => rank === 1 },
@@ -14,8 +13,7 @@ const KINDS = [
   { label: "not finished", hue: "series-4", holds: ({ rank }: RankedTrial) => rank === null },
 ];
 
-function marksCard(title: string, note: string, isShare: boolean, x: object, datasets: () => Marks[]): HTMLElement {
-  const format = isShare ? percentText : numberText;
+function marksCard(title: string, note: string, isShare: boolean, x: object, datasets: () => Line[]): HTMLElement {
   return chartCard(title, note, "plot tall", () => ({
     type: "line",
     data: { datasets: datasets().filter(({ data }) => data.length > 0) },
@@ -27,49 +25,55 @@ function marksCard(title: string, note: string, isShare: boolean, x: object, dat
         x: { type: "linear", grid: { display: false }, ...x } as ScaleOptions<"linear">,
         y: { ...valueAxis(isShare), beginAtZero: false },
       },
-      plugins: {
-        legend: {
-          onClick: () => {},
-          labels: {
-            filter: ({ text, datasetIndex }, { datasets }) =>
-              Boolean(text) && datasets.findIndex(({ label }) => label === text) === datasetIndex,
-          },
-        },
-        tooltip: {
-          callbacks: {
-            title: () => "",
-            label: ({ raw }) => `Trial ${(raw as Mark).trial}: ${format((raw as Mark).y)}`,
-          },
-        },
-      },
     },
   }));
 }
 
-/** A dot for each trial's score, on a line from its worst seed to its best. */
-function scoreMarks(trials: readonly RankedTrial[], xOf: (trial: number) => number): Marks[] {
-  return KINDS.flatMap(({ label, hue, holds }): Marks[] => {
+/** A dot for each trial's score, on a line from its worst seed to its best. `titleOf` says where the trial stands. */
+function scoreMarks(page: SweepPage, xOf: (trial: number) => number, titleOf: (each: RankedTrial) => string): Line[] {
+  const { trials, seeds, isShare } = page;
+  const format = isShare ? percentText : numberText;
+  const meaning = ({ rank, scores }: RankedTrial) =>
+    rank === null ? "best check before it was stopped" : scores.length > 1 ? `mean of ${scores.length} seeds` : "score";
+  return KINDS.flatMap(({ label, hue, holds }): Line[] => {
     const own = trials.filter((each) => holds(each) && each.score !== null);
-    const style = { backgroundColor: colour(hue), borderColor: colour(hue) };
+    const style = {
+      label: label.replace("not finished", "stopped"),
+      backgroundColor: colour(hue),
+      borderColor: colour(hue),
+    };
+    const line = (marks: [of: RankedTrial, name: string, y: number][]) => ({
+      ...style,
+      data: marks.map(([{ trial }, , y]) => ({ x: xOf(trial), y, trial })),
+      readings: marks.map(([each, name, y]) => ({ title: titleOf(each), text: `${name}: ${format(y)}` })),
+    });
     const spreads = own
       .filter(({ scores }) => scores.length > 1)
-      .map(({ trial, scores }) => scores.toSorted((a, b) => a - b).map((y) => ({ x: xOf(trial), y, trial })));
-    const data = own.map(({ trial, score }) => ({ x: xOf(trial), y: score!, trial }));
+      .map((each) => line(each.scores.map((y, i) => [each, `seed ${seeds[i]}`, y])));
     return [
-      { ...style, label: label.replace("not finished", "stopped"), data, showLine: false, pointRadius: 4.5 },
-      ...spreads.map((spread) => ({ ...style, data: spread, borderWidth: 1, pointRadius: 1.5 })),
+      { ...line(own.map((each) => [each, meaning(each), each.score!])), showLine: false, pointRadius: 4.5 },
+      ...spreads.map((spread) => ({ ...spread, borderWidth: 1, pointRadius: 1.5 })),
     ];
   });
 }
 
-function trialsCard({ trials, isShare, metric }: SweepPage): HTMLElement {
+function trialsCard(page: SweepPage): HTMLElement {
+  const { trials, isShare, metric } = page;
   const last = Math.max(1, ...trials.map(({ trial }) => trial));
   const x = { min: 0.5, max: last + 0.5, ticks: { precision: 0, includeBounds: false } };
-  return marksCard(`Validation ${metric}`, "by trial", isShare, x, () => scoreMarks(trials, (trial) => trial));
+  const marks = () =>
+    scoreMarks(
+      page,
+      (trial) => trial,
+      ({ trial }) => `Trial ${trial}`,
+    );
+  return marksCard(`Validation ${metric}`, "by trial", isShare, x, marks);
 }
 
 function curvesCard({ trials, isShare }: SweepPage, measure: string): HTMLElement {
   const x = { min: 0, ticks: { precision: 0, maxTicksLimit: 7 } };
+  const isPercent = isShare && measure !== "loss";
+  const format = isPercent ? percentText : numberText;
   const curves = () =>
     KINDS.flatMap(({ label, hue, holds }) =>
       trials
@@ -77,13 +81,17 @@ function curvesCard({ trials, isShare }: SweepPage, measure: string): HTMLElemen
         .map(({ trial, checks, rank }) => ({
           label,
           data: checks.map(({ step, value }) => ({ x: step, y: value, trial })),
+          readings: checks.map(({ step, value }) => ({
+            title: `Trial ${trial}, step ${step}`,
+            text: `${measure}: ${format(value)}`,
+          })),
           backgroundColor: colour(hue),
           borderColor: colour(hue) + (rank === 1 ? "" : "80"),
           borderWidth: rank === 1 ? 2.5 : 1.2,
           pointRadius: 2.5,
         })),
     );
-  return marksCard(`Validation ${measure}`, "by step, with the first seed", isShare && measure !== "loss", x, curves);
+  return marksCard(`Validation ${measure}`, "by step, with the first seed", isPercent, x, curves);
 }
 
 const ticksAt = (values: readonly number[]) => ({
@@ -108,24 +116,27 @@ function keyAxis({ labels = [], range }: SweepPage["axes"][number]): object {
   };
 }
 
-function keyCard({ trials, isShare }: SweepPage, axis: SweepPage["axes"][number]): HTMLElement {
-  const { key, places, range } = axis;
+function keyCard(page: SweepPage, axis: SweepPage["axes"][number]): HTMLElement {
+  const { key, places, labels, range } = axis;
   // Trials with one choice stand side by side, so that none hides another.
   const offset = (trial: number) => (range ? 0 : 0.3 * (((trial * 0.618) % 1) - 0.5));
-  const marks = () => scoreMarks(trials, (trial) => places[trial]! + offset(trial));
-  return marksCard(key, range?.isLog ? "log scale" : "", isShare, keyAxis(axis), marks);
+  const titleOf = ({ trial }: RankedTrial) =>
+    `Trial ${trial}, with ${labels?.[places[trial]!]?.slice(0, 30) ?? numberText(places[trial]!)}`;
+  const marks = () => scoreMarks(page, (trial) => places[trial]! + offset(trial), titleOf);
+  return marksCard(key, range?.isLog ? "log scale" : "", page.isShare, keyAxis(axis), marks);
 }
 
-function showSweep(page: SweepPage): void {
+function sweepView(page: SweepPage, state: MarkedState, doubt: Doubt): Node[] {
   const { name, about, metric, trials, conclusion, isWithinNoise, table, axes } = page;
   const measures = new Set(trials.flatMap(({ measure }) => measure ?? []));
   const failures = trials
     .filter(({ status }) => status === "failed")
-    .map(({ trial, note }) => element("li", "card finding", element("h3", "warn", `Trial ${trial}`), note));
+    .map(({ trial, note }) =>
+      keyed(trial, element("li", "card finding", element("h3", "warn", `Trial ${trial}`), note)),
+    );
   const curves = [...measures].map((measure) => curvesCard(page, measure));
-  document.title = `${name} · rl-train sweep`;
-  document.body.append(
-    element("header", "", element("h1", "", name), muted(about)),
+  return [
+    headerOf(name, about, state, doubt),
     element(
       "main",
       "",
@@ -143,9 +154,7 @@ function showSweep(page: SweepPage): void {
       section("Ranking", "a stopped trial shows its best check", tableCard(table)),
       failures.length > 0 && section("Failures", "", element("ul", "stack", ...failures)),
     ),
-  );
-  drawCharts();
-  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawCharts);
+  ];
 }
 
-showSweep(JSON.parse(document.getElementById("data")!.textContent));
+await showPage(sweepView);

@@ -1,4 +1,4 @@
-import type { Turn } from "./data.js";
+import type { Turn, Verdict } from "./data.js";
 import { type Child, element } from "./dom.js";
 
 /** A completion, or the turns of its episode. `marked` stands for the text of a last reply that calls no tool. */
@@ -14,4 +14,10 @@ export function completionView(completion: string, turns: readonly Turn[] | unde
     ),
   );
   return element("div", "text completion turns", ...views);
+}
+
+export function verdictViews(verdicts: readonly Verdict[] = []): HTMLElement[] {
+  return verdicts.map(({ headline, reasons }) =>
+    element("div", "verdict", element("strong", "", headline), element("p", "text muted", reasons)),
+  );
 }

@@ -14,7 +14,12 @@ export async function report(run: string, options: ReportOptions = {}): Promise<
   const { out } = validated(reportOptions, options, "report");
   if (existsSync(join(validated(z.string().min(1), run, "report: the folder"), "samples.jsonl")) && !isRun(run))
     return { path: await (await import("../monitoring/report-evaluation.js")).writeEvaluationReport(run, out) };
-  const { results } = await readRun(run);
   const { ReportWriter } = await import("../monitoring/report-writer.js");
-  return { path: await new ReportWriter(run).write(results, { out }) };
+  const { statusIn } = await import("../monitoring/run-state.js");
+  for (;;) {
+    const status = statusIn(run);
+    const path = await new ReportWriter(run).write((await readRun(run)).results, status, out);
+    // A run that has ended meanwhile would not write its page again.
+    if (statusIn(run).state === status.state) return { path };
+  }
 }

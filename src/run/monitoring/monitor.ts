@@ -17,6 +17,9 @@ import {
 } from "../../report/health.js";
 import { readLog } from "../../report/logs.js";
 import { Pacer } from "../../report/pacer.js";
+import type { Resume, Status } from "../../report/page/state.js";
+import { markPage } from "../../report/page-file.js";
+import { attend, type Ending, startAgain } from "../../report/presence.js";
 import { messageOf } from "../../support/errors.js";
 import type { Observer } from "../../support/observer.js";
 import { RUN_FILES, RUN_FOLDERS } from "../../support/run-layout.js";
@@ -26,6 +29,7 @@ import { POLICIES, type Policy, type Results, type TrainingResult, type Training
 import type { RunFolder } from "../folder/run-folder.js";
 import type { TrainingJob } from "../job.js";
 import type { ReportWriter } from "./report-writer.js";
+import { pageStateOf, storeStatus } from "./run-state.js";
 
 /** What a monitor sees of a run. */
 interface MonitoredRun {
@@ -33,6 +37,7 @@ interface MonitoredRun {
   folder: RunFolder;
   results: Results;
   observer: Observer;
+  controls: { howToResume?: () => Resume };
   info(message: string): void;
   warn(message: string): void;
 }
@@ -87,24 +92,49 @@ export async function checkMonitoring({ monitoring }: Config, observer: Observer
 
 export class Monitor {
   readonly #sinks = new Set<Sink>();
-  readonly #pacer = new Pacer(() => this.#writeReport(true));
+  readonly #pacer = new Pacer(() => this.#writeReport());
   /** The policies whose test scores have been sent to the sinks. */
   readonly #plotted = new Set<Policy>();
   /** The parts that have failed, and said so. */
   readonly #failed = new Set<string>();
+  readonly #lastSteps: Partial<Record<TrainingStage, number>> = {};
+  #status: Status = { state: "running" };
+  #leave = () => {};
   #isStarted = false;
   #history: History | undefined;
   #report: Promise<ReportWriter> | undefined;
 
   constructor(readonly run: MonitoredRun) {}
 
+  /** From here on there is a page, which says how the run is doing however its process ends. */
+  async start(): Promise<void> {
+    this.#enter({ state: "running", resume: this.run.controls.howToResume?.() ?? startAgain() });
+    this.#leave = attend((ending) => {
+      if (ending && this.#status.state === "running") this.#enter({ ...this.#status, ...ending });
+      this.#mark();
+    });
+    await this.#writeReport();
+  }
+
+  #enter(status: Status): void {
+    this.#status = status;
+    if (!this.run.folder.lost?.aborted) storeStatus(this.run.folder.dir, status);
+  }
+
+  #mark(): void {
+    const { folder, results, job } = this.run;
+    if (folder.lost?.aborted) return;
+    markPage(folder.path(RUN_FILES.report), pageStateOf(results, job.config, this.#status, this.#lastSteps));
+  }
+
   /** The first stage opens the sinks, so one that cannot be used is reported before any training. */
   async stageStarts(): Promise<void> {
-    if (!this.#isStarted) await this.#start();
+    this.#mark();
+    if (!this.#isStarted) await this.#openSinks();
     this.#pacer.changed();
   }
 
-  async #start(): Promise<void> {
+  async #openSinks(): Promise<void> {
     this.#isStarted = true;
     const { folder, results, job } = this.run;
     results.health ??= [];
@@ -137,6 +167,7 @@ export class Monitor {
   }
 
   #check(metrics: Step): void {
+    this.#lastSteps[this.#history!.stage] = metrics.step;
     this.#history = withStep(this.#history!, metrics);
     this.#note(stepFindings(this.#history));
   }
@@ -168,10 +199,14 @@ export class Monitor {
     this.#pacer.changed();
   }
 
-  /** Writes the last report, and closes the sinks. */
-  async end(hasFailed: boolean): Promise<void> {
+  /** Writes the last report, and closes the sinks. A run that cannot resume has an error that says what to do. */
+  async end(ending: Ending, canResume = false): Promise<void> {
     await this.#pacer.stop();
-    await this.#writeReport(false);
+    this.#enter({ ...ending, resume: canResume ? this.#status.resume : undefined });
+    await this.#writeReport();
+    this.#mark();
+    this.#leave();
+    const hasFailed = ending.state !== "finished";
     for (const { name, finish } of this.#sinks) await this.#attempt(name, async () => finish?.(hasFailed));
   }
 
@@ -219,13 +254,13 @@ export class Monitor {
     }
   }
 
-  #writeReport(isLive: boolean): Promise<void> {
+  #writeReport(): Promise<void> {
     const { folder, results } = this.run;
     return this.#attempt("The report", async () => {
       if (folder.lost?.aborted) return;
       const writer = await this.#writer();
       // The run goes on while the report is made.
-      await writer.write(structuredClone(results), { isLive });
+      await writer.write(structuredClone(results), this.#status);
     });
   }
 

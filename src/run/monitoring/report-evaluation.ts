@@ -2,12 +2,13 @@
 import { basename, join, resolve } from "node:path";
 import { z } from "zod";
 import type { Summary } from "../../eval/summary.js";
+import type { ReportData } from "../../report/page/data.js";
+import { writePage } from "../../report/page-file.js";
 import { readJsonFile } from "../../support/files.js";
 import { validated } from "../../support/validate.js";
 import { benchmarkView } from "../../tasks/table.js";
 import { analyze } from "../commands/analyze.js";
 import { testedOf, testsOf } from "./report-tests.js";
-import { writePage } from "./report-writer.js";
 
 const storedSummary = z.looseObject({
   metric: z.string(),
@@ -23,18 +24,17 @@ export async function writeEvaluationReport(dir: string, out = join(dir, "report
   const name = basename(resolve(dir));
   const tests = testsOf([testedOf("base", name, summary, evaluations[0]!)], [summary], evaluations);
   const view = benchmarkView(summary);
-  await writePage(out, {
+  const data: ReportData = {
     name,
     model: summary.model ?? "",
     device: "",
     writtenAt: new Date().toISOString(),
-    isLive: false,
-    status: { text: "Evaluation", tone: "good" },
-    stages: [],
     outcome: view?.notes.join(" ") || undefined,
     tests: { ...tests, breakdown: view?.tables[0] },
     training: [],
     groups: [],
-  });
+  };
+  const page = { entry: "main", data, figuresFile: "summary.json" };
+  await writePage(out, page, { state: "finished", progress: "Evaluation", stages: [] }, false);
   return out;
 }

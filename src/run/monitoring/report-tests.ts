@@ -6,7 +6,7 @@ import { pairProblems } from "../../eval/analysis/pairing.js";
 import type { Summary } from "../../eval/summary.js";
 import { clipped, leadingWithin } from "../../report/clip.js";
 import { comparisonFindings, type Finding } from "../../report/health.js";
-import { callsText, verdictLines } from "../../report/judges.js";
+import { callsText, verdictsOf } from "../../report/judges.js";
 import type { Tested, TestProblem, TestReply, Tests } from "../../report/page/data.js";
 import { formatGainNotes, intervalText, scoreRows } from "../../report/scores.js";
 import { turnsOf } from "../../report/turns.js";
@@ -49,12 +49,7 @@ function replyOf(
     correct,
     reward,
     tokens,
-    verdicts:
-      judgements &&
-      Object.entries(judgements).map(([term, verdict]) => {
-        const { outcome, reasons } = verdictLines(verdict);
-        return { headline: `${term}: ${outcome}`, reasons: clipped(reasons.join("\n")) };
-      }),
+    verdicts: verdictsOf(judgements),
     error: diagnosis && {
       category: diagnosis.category ?? "unclassified",
       evidence: clipped(diagnosis.evidence),

@@ -1,4 +1,5 @@
 import { usageText } from "../../report/judges.js";
+import { LOGGED_GROUPS } from "../../support/run-layout.js";
 import { grpoSteps } from "../../train/grpo.js";
 import type { GrpoBatch, GrpoMetrics } from "../../train/grpo-metrics.js";
 import { Records } from "../../train/prompt-choice.js";
@@ -7,8 +8,6 @@ import type { Run } from "../run.js";
 import { chosenValue, metricValidator } from "./policy-scores.js";
 import { samplingOutcomes } from "./self-sampling.js";
 import { startOf } from "./start.js";
-
-const LOGGED_GROUPS = 2;
 
 /** GRPO's loss stays near 0 by construction, so it is not what people should watch. */
 function describeStep({
