@@ -23,8 +23,6 @@ export function addMcp(program: Command, display: Display): void {
     writeMessagesFor("code");
     // Standard output is the protocol's, whatever a dependency prints.
     globalThis.console = new Console(process.stderr);
-    // A client that dies closes the log's pipe while the run is still saving.
-    process.stderr.on("error", () => {});
     const controls = { ...runControls(), hardware: deviceOf(options) };
     const { serveMcp } = await import("../serve/mcp/server.js");
     await serveMcp(display, controls);

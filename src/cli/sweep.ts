@@ -11,6 +11,7 @@ import {
   withSetOption,
 } from "./options.js";
 import { withProfile } from "./profile.js";
+import { resumeOf } from "./resume-command.js";
 import { runControls } from "./signals.js";
 
 interface Options extends DeviceOptions {
@@ -41,6 +42,6 @@ export function addSweep(program: Command, display: Display): void {
       printResult({ json }, result, text);
     };
     if (dryRun) print(await dryRunSweep(config, options), sweepDryRunText);
-    else print(await sweep(config, { ...options, ...runControls() }), sweepText);
+    else print(await sweep(config, { ...options, ...runControls(), howToResume: resumeOf }), sweepText);
   });
 }

@@ -14,6 +14,7 @@ import {
   withSetOption,
 } from "./options.js";
 import { withProfile } from "./profile.js";
+import { resumeOf } from "./resume-command.js";
 import { exitCodeOf, runControls } from "./signals.js";
 
 interface Options extends DeviceOptions, JsonOption {
@@ -57,7 +58,7 @@ async function run(file: string, given: Options, display: Display): Promise<void
     const { dryRun } = await import("../run/planning/dry-run.js");
     printResult(given, await dryRun(config, options), dryRunText);
   } else {
-    const results = await train(config, { ...options, ...runControls() });
+    const results = await train(config, { ...options, ...runControls(), howToResume: resumeOf });
     printResult(given, results, () => resultsText(results, config.output_dir));
   }
 }

@@ -75,6 +75,7 @@ describe("--resume", { concurrency: 2 }, () => {
   }
 
   for (const [signal, code] of [
+    ["SIGHUP", 129],
     ["SIGINT", 130],
     ["SIGTERM", 143],
   ]) {

@@ -22,4 +22,4 @@ const endGroup = () => process.kill(-process.pid, "SIGKILL");
 process.on("disconnect", endGroup).on("error", endGroup);
 if (!process.connected) endGroup();
 // A scheduler signals every process of a job. The run decides when its modules stop.
-for (const signal of ["SIGINT", "SIGTERM", "SIGUSR1"]) process.on(signal, () => {});
+for (const signal of ["SIGHUP", "SIGINT", "SIGTERM", "SIGUSR1"]) process.on(signal, () => {});
