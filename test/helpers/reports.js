@@ -16,9 +16,10 @@ function embedded(path, id) {
 }
 
 export const reportData = (path) => embedded(path, "data");
+export const reportState = (path) => embedded(path, "state");
 
 /** What a page says of its work at the top. */
-export const reportStatus = (path) => statusView(embedded(path, "state"));
+export const reportStatus = (path) => statusView(reportState(path));
 
 const task = mathTask({ system: null, template: "{{question}}" });
 

@@ -5,7 +5,7 @@ import { test } from "node:test";
 import { dryRunText, resultsText } from "#dist/cli/tables.js";
 import { dryRun, evaluate, sweep, train } from "#dist/index.js";
 import { assertRefused } from "../helpers/refusals.js";
-import { reportData } from "../helpers/reports.js";
+import { reportData, reportState } from "../helpers/reports.js";
 import { sumPairs, sumRows, tinyModelFolder, tinyRunConfig } from "../helpers/runs.js";
 import { readLines, scratchFolder } from "../helpers/scratch.js";
 
@@ -46,8 +46,9 @@ test("with only pairs, a run is DPO from the base, which learns the preference a
 });
 
 test("the report has DPO's stages, and its validation beside its training", () => {
-  const { status, stages, training, config: shown } = reportData(join(config.output_dir, "report.html"));
-  assert.deepEqual([status.text, stages.map(({ name }) => name)], ["Finished", Object.keys(results.stages)]);
+  const page = join(config.output_dir, "report.html");
+  const [{ progress, stages }, { training, config: shown }] = [reportState(page), reportData(page)];
+  assert.deepEqual([progress, stages.map(({ name }) => name)], ["Finished", Object.keys(results.stages)]);
   const labels = training[0].curves.slice(0, 4).map(({ series }) => series.map(({ label }) => label).join());
   assert.deepEqual(labels, [...Array(3).fill("training,validation"), "chosen,rejected"]);
   assert.match(shown, /14 rows given in code/);
