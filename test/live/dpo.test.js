@@ -45,7 +45,7 @@ writeFileSync(join(dir, "job.json"), JSON.stringify({ rows: trained, settings: S
 execFileSync(pythonPath(), ["-B", fileURLToPath(new URL("dpo.py", import.meta.url)), dir], { stdio: "pipe" });
 const [expected, gradients] = [readJson(dir, "steps.json"), await readTensors(join(dir, "gradients.safetensors"))];
 
-for (const [name, tokens] of Object.entries({ "whole pairs": 512, "pairs that micro-batches part": 72 })) {
+for (const [name, tokens] of Object.entries({ "whole pairs": 384, "pairs that micro-batches part": 72 })) {
   test(`DPO has TRL's loss, rewards and gradient at each step, with ${name}`, async (t) => {
     const engine = await tinyEngine(t, files, { precision: "fp32", passes: { tokens } });
     const [policy, frozen] = [await engine.adapter(start), await engine.adapter(start)];
