@@ -50,10 +50,10 @@ section { display: grid; grid-template-columns: minmax(0, 1fr); gap: 12px; margi
   background: color-mix(in srgb, currentColor 12%, transparent);
 }
 .stages { margin-top: 8px; column-gap: 18px; font-size: 13px; }
-.card.notice { margin-block: 12px 8px; border-left: 4px solid var(--warn); }
-.card.notice-bad { border-left-color: var(--bad); }
-.reason { font-weight: 600; }
-.command { padding: 8px 10px; background: var(--well); border-radius: 8px; user-select: all; }
+header .notice { margin-block: 12px 8px; border-left: 4px solid var(--warn); }
+header .notice-bad { border-left-color: var(--bad); }
+header .reason { font-weight: 600; }
+header .command { padding: 8px 10px; background: var(--well); border-radius: 8px; user-select: all; }
 .card { min-width: 0; padding: 14px 16px; background: var(--card); border: 1px solid var(--line); border-radius: 10px; }
 .grid { display: grid; gap: 12px; grid-template-columns: repeat(auto-fill, minmax(min(100%, 320px), 1fr)); }
 .grid.fit { grid-template-columns: repeat(auto-fit, minmax(min(100%, 280px), 1fr)); }

@@ -1,10 +1,12 @@
 import assert from "node:assert/strict";
+import { spawnSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import fc from "fast-check";
 import { Trace } from "#dist/report/curves.js";
 import { groupOf, leftOutNote } from "#dist/report/groups.js";
+import { linked } from "#dist/report/html.js";
 import { sampledPlaces } from "#dist/report/logs.js";
 import { pointReading } from "#dist/report/page/readings.js";
 import { problemsMatching } from "#dist/report/page/sample-filter.js";
@@ -12,6 +14,14 @@ import { heardAgain, isSilent } from "#dist/report/page/state.js";
 import { markPage, writePage } from "#dist/report/page-file.js";
 import { reportData, reportStatus } from "../helpers/reports.js";
 import { fileWith, scratchFolder } from "../helpers/scratch.js";
+
+test("each page's code links into one valid module, so no two of its files declare the same name", () => {
+  for (const entry of ["report/page/main", "report/page/sweep", "synth/review/page/main"]) {
+    const code = linked(new URL(import.meta.resolve(`#dist/${entry}.js`)));
+    assert.doesNotMatch(code, /^import\b/m);
+    assert.equal(spawnSync(process.execPath, ["--check", fileWith("page.mjs", code)]).stderr.toString(), "");
+  }
+});
 
 test("every point's label is true of the steps that it names", () => {
   fc.assert(

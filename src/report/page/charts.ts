@@ -3,7 +3,7 @@ import type { ChartConfiguration, ChartDataset, Chart as ChartJs, Plugin, ScaleO
 import { largest, mean } from "../../support/numbers.js";
 import { keyboardFrame, readAgain } from "./chart-keys.js";
 import type { Curve, Point, Series } from "./data.js";
-import { element, keyed, muted, numberText, percentText } from "./dom.js";
+import { element, muted, numberText, percentText, tagged } from "./dom.js";
 import { pointReading, type Reading } from "./readings.js";
 
 /** The library comes before the page's own code, as a global. */
@@ -30,7 +30,7 @@ export function chartCard(title: string, note: string, size: string, configure: 
   const canvas = Object.assign(element("canvas", ""), { role: "img", ariaLabel: `${title}: ${note}` });
   plots.set(key, configure);
   const caption = element("figcaption", "row", element("h3", "", title), muted(note));
-  return keyed(key, element("figure", "card", caption, keyboardFrame(title, size, keyed(key, canvas))));
+  return tagged(key, element("figure", "card", caption, keyboardFrame(title, size, tagged(key, canvas))));
 }
 
 function setChartDefaults(): void {

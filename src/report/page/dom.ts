@@ -14,7 +14,7 @@ export function element<Tag extends keyof HTMLElementTagNameMap>(
 }
 
 /** Marks what an element shows, so that an update keeps it for the same thing and for no other. */
-export function keyed<Made extends HTMLElement>(key: string | number, made: Made): Made {
+export function tagged<Made extends HTMLElement>(key: string | number, made: Made): Made {
   made.dataset.key = String(key);
   return made;
 }

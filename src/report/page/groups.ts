@@ -1,6 +1,6 @@
 /** GRPO's sampled groups, one at a time: each completion with its reward, the reward's terms, and its advantage. */
 import type { Group, GroupLog } from "./data.js";
-import { button, element, keyed, muted, numberText, section, signedText } from "./dom.js";
+import { button, element, muted, numberText, section, signedText, tagged } from "./dom.js";
 import { redraw } from "./live.js";
 import { problemHeading } from "./samples.js";
 import { completionView, verdictViews } from "./turns.js";
@@ -45,7 +45,7 @@ function groupView(group: Group, weights: Map<string, number>): HTMLElement {
     element("p", "why", why),
     element("ol", "stack", ...samples.map((sample) => episodeView(sample, weights))),
   );
-  return keyed(number, view);
+  return tagged(number, view);
 }
 
 export function groupsSection(held: readonly Group[], { total, weights, note }: GroupLog): HTMLElement {

@@ -1,7 +1,7 @@
 /** The report's page. It runs in the browser, linked with its imports by `../html.ts`. */
 import { curveCard, isSmoothed } from "./charts.js";
 import type { ReportData } from "./data.js";
-import { element, keyed, muted, section } from "./dom.js";
+import { element, muted, section, tagged } from "./dom.js";
 import { groupsSection } from "./groups.js";
 import { headerOf } from "./header.js";
 import { showPage } from "./live.js";
@@ -13,7 +13,7 @@ function healthSection({ warnings }: ReportData): HTMLElement | undefined {
   if (!warnings) return undefined;
   if (warnings.length === 0) return section("Health", "no check has found anything to change");
   const items = warnings.map(({ where, message }) =>
-    keyed(message, element("li", "card finding", where && element("h3", "warn", where), element("p", "", message))),
+    tagged(message, element("li", "card finding", where && element("h3", "warn", where), element("p", "", message))),
   );
   return section("Health", "what the checks found, and what to change", element("ul", "stack", ...items));
 }
@@ -44,7 +44,7 @@ function reportView(data: ReportData, state: MarkedState, doubt: Doubt): Node[] 
     configSection(data),
   ].filter((each) => each !== undefined);
   const links = sections.map((each) =>
-    keyed(each.id, Object.assign(element("a", "", each.querySelector("h2")!.textContent), { href: `#${each.id}` })),
+    tagged(each.id, Object.assign(element("a", "", each.querySelector("h2")!.textContent), { href: `#${each.id}` })),
   );
   const about = [model, device, `figures as of ${timeText(writtenAt)}`].filter(Boolean).join(" · ");
   return [headerOf(name, about, state, doubt), element("nav", "", ...links), element("main", "", ...sections)];

@@ -5,7 +5,7 @@
 
 const HANDLERS = ["onclick", "oninput", "onkeydown", "onfocus", "onblur"] as const;
 
-/** Nodes of one identity are the same thing. Those that `keyed` has not marked go by their order. */
+/** Nodes of one identity are the same thing. Those that `tagged` has not marked go by their order. */
 function identityOf(node: Node): string {
   return node instanceof HTMLElement ? [node.tagName, node.className, node.id, node.dataset.key].join() : node.nodeName;
 }

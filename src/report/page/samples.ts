@@ -1,6 +1,6 @@
 /** The sample browser: each test problem with every policy's reply, a page at a time. */
 import type { Tested, TestProblem, TestReply, Tests } from "./data.js";
-import { button, type Child, element, keyed, muted, section } from "./dom.js";
+import { button, type Child, element, muted, section, tagged } from "./dom.js";
 import { redraw } from "./live.js";
 import { choicesIn, folded, problemsMatching, replyFacts, type SampleFilter } from "./sample-filter.js";
 import { completionView, verdictViews } from "./turns.js";
@@ -65,7 +65,7 @@ function problemView({ id, question, answer, solution, level, replies }: TestPro
     element(
       "div",
       "grid fit",
-      ...replies.map((reply, i) => keyed(policies[i]!.policy, replyView(reply, policies[i]!))),
+      ...replies.map((reply, i) => tagged(policies[i]!.policy, replyView(reply, policies[i]!))),
     ),
     solution && solutionView(solution),
   );
@@ -76,7 +76,7 @@ function problemView({ id, question, answer, solution, level, replies }: TestPro
       box.scrollTop = mark.offsetTop - box.clientHeight / 2;
     }
   });
-  return keyed(id, view);
+  return tagged(id, view);
 }
 
 function filterControls(tests: Tests): Child[] {
@@ -85,9 +85,9 @@ function filterControls(tests: Tests): Child[] {
       [chosenFilter[field], firstInView] = [(target as HTMLInputElement).value, 0];
       redraw();
     };
-    return keyed(field, Object.assign(made, { ariaLabel, value: chosenFilter[field], oninput }));
+    return tagged(field, Object.assign(made, { ariaLabel, value: chosenFilter[field], oninput }));
   };
-  const option = (value: string, text: string) => keyed(value, Object.assign(element("option", "", text), { value }));
+  const option = (value: string, text: string) => tagged(value, Object.assign(element("option", "", text), { value }));
   const choices = choicesIn(tests);
   const lists = FILTER_LISTS.map(([field, label]) => {
     // A stage that trains for longer takes its test away.

@@ -1,7 +1,7 @@
 /** A sweep's page. It runs in the browser, linked with its imports by `../html.ts`. */
 import type { Scale, ScaleOptions } from "chart.js";
 import { chartCard, colour, type Line, valueAxis } from "./charts.js";
-import { element, keyed, numberText, percentText, section, tableCard } from "./dom.js";
+import { element, numberText, percentText, section, tableCard, tagged } from "./dom.js";
 import { headerOf } from "./header.js";
 import { showPage } from "./live.js";
 import type { Doubt, MarkedState } from "./state.js";
@@ -132,7 +132,7 @@ function sweepView(page: SweepPage, state: MarkedState, doubt: Doubt): Node[] {
   const failures = trials
     .filter(({ status }) => status === "failed")
     .map(({ trial, note }) =>
-      keyed(trial, element("li", "card finding", element("h3", "warn", `Trial ${trial}`), note)),
+      tagged(trial, element("li", "card finding", element("h3", "warn", `Trial ${trial}`), note)),
     );
   const curves = [...measures].map((measure) => curvesCard(page, measure));
   return [
