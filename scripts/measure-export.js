@@ -42,7 +42,8 @@ const settings = {
 };
 
 const exports = {};
-for (const name of VARIANT_NAMES) exports[name] = await exportRun(run, { ...variantOf(name), out: scratchFolder() });
+for (const name of VARIANT_NAMES.filter((each) => each !== "gguf-lora"))
+  exports[name] = await exportRun(run, { ...variantOf(name), out: scratchFolder() });
 const {
   peft: { path: adapter },
   ...merged

@@ -73,6 +73,7 @@ function lazily<Work extends (...args: never[]) => Promise<unknown>>(load: () =>
 export const train = lazily(async () => (await import("./run/train.js")).train);
 export const dryRun = lazily(async () => (await import("./run/planning/dry-run.js")).dryRun);
 export const exportRun = lazily(async () => (await import("./run/commands/export.js")).exportRun);
+export const exportModel = lazily(async () => (await import("./run/commands/export.js")).exportModel);
 export const dryRunSweep = lazily(async () => (await import("./sweep/dry-run.js")).dryRunSweep);
 export const sweep = lazily(async () => (await import("./sweep/sweep.js")).sweep);
 export const synth = lazily(async () => (await import("./synth/synth.js")).synth);

@@ -13,7 +13,7 @@ import { type LoadedModel, type LocalFiles, loadLocalModel, openForSampling, typ
 import { serverPoolModel } from "./server-pool.js";
 import type { LocalSpec } from "./settings.js";
 import { checkSpec, type ModelSpec } from "./spec.js";
-import { readTrainedPrompt } from "./trained-prompt.js";
+import { trainedPromptOf } from "./trained-prompt.js";
 
 export interface OpenOptions {
   /** Only what the user set. It wins over the prompt that the model was trained with. */
@@ -67,8 +67,7 @@ async function openLocal(spec: LocalSpec, options: Opening): Promise<OpenModel> 
   const { adapter } = spec;
   const settings = validated(deviceSettings.strip(), options.hardware ?? {}, "openModel");
   const files = await openForSampling(spec, observer);
-  const ofAdapter = adapter === undefined ? undefined : await readTrainedPrompt(adapter);
-  const { continues, ...trained } = { ...defined(await readTrainedPrompt(files.dir)), ...defined(ofAdapter ?? {}) };
+  const { continues, ...trained } = await trainedPromptOf(files.dir, adapter);
   const prompt = promptOf(trained, options.prompt);
   let loading: Promise<LoadedModel> | undefined;
   let loaded: ChatModel | undefined;

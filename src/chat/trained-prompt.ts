@@ -9,6 +9,7 @@ import { FILES } from "../engine/model/files/names.js";
 import { readTokenizerConfig } from "../engine/model/files/text-files.js";
 import { type TrainedPrompt, trainedPromptSchema } from "../engine/model/files/trained-prompt.js";
 import type { Message } from "../engine/text/message.js";
+import { defined } from "../support/defined.js";
 import { InputError, oneLine } from "../support/errors.js";
 import type { Observer } from "../support/observer.js";
 import { isRun, RUN_FILES } from "../support/run-layout.js";
@@ -43,13 +44,19 @@ async function readRun(run: string): Promise<TrainedPrompt> {
  * What the adapter or model in `dir` says of its prompt. The folders of a version 1 run may say less, or nothing, and
  * then the run that they are in is read.
  */
-export async function readTrainedPrompt(dir: string): Promise<TrainedPrompt> {
+async function readTrainedPrompt(dir: string): Promise<TrainedPrompt> {
   const has = (file: string) => existsSync(join(dir, file));
   if (has(FILES.trainedPrompt)) return readJsonWith(trainedPromptSchema, join(dir, FILES.trainedPrompt));
   const exported = has(FILES.tokenizerConfig) ? (await readTokenizerConfig(dir)).rl_train : undefined;
   const isTrained = exported !== undefined || has(FILES.adapterConfig);
   const run = isTrained && exported?.template === undefined ? runOf(dir) : undefined;
   return { ...(run && (await readRun(run))), ...exported };
+}
+
+/** That of a model with an adapter, whose own settings come first. */
+export async function trainedPromptOf(model: string, adapter: string | undefined): Promise<TrainedPrompt> {
+  const ofAdapter = adapter === undefined ? {} : await readTrainedPrompt(adapter);
+  return { ...defined(await readTrainedPrompt(model)), ...defined(ofAdapter) };
 }
 
 /** The texts around each `{{question}}` of a template. Undefined if it needs another column of a row. */

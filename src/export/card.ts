@@ -12,10 +12,11 @@ export function fenced(text: string, language = "text"): string {
 
 /** `about` says what the model is, and `weights` why they have their type, in Markdown. */
 export function modelCard(
-  { model, defaults }: Source,
+  source: Source,
   { library, usage }: Format,
   { about, weights }: { about: string; weights: string },
 ): string {
+  const { model, defaults } = source;
   const isLocal = isAbsolute(model.name);
   const name = isLocal ? basename(model.name) : model.name;
   const facts = [`library_name: ${library}`, "pipeline_tag: text-generation"];
@@ -28,7 +29,7 @@ export function modelCard(
       `The chat template adds the run's system prompt to a conversation that has none:\n\n${fenced(defaults.system)}`,
     model.chat.template.hasThinking && `Thinking is ${defaults.thinking ? "on" : "off"}, as it was in training.`,
     "## Use",
-    usage,
+    usage(source),
     "## Weights",
     weights,
   ];

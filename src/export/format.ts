@@ -1,9 +1,11 @@
 /** What a format must do. A new one is a file in `formats/` and a line in `formats.ts`. */
 import type { Quantisation } from "../engine/device/tensor.js";
+import { initialAdapter } from "../engine/model/adapter.js";
 import type { ModelFiles } from "../engine/model/files/open.js";
 import type { TrainedPrompt } from "../engine/model/files/trained-prompt.js";
 import type { StoredType } from "../engine/model/files/values.js";
-import type { AdapterWeights } from "../engine/model/types.js";
+import { targetsOf } from "../engine/model/parts.js";
+import type { AdapterWeights, LoraShape } from "../engine/model/types.js";
 import type { ChatTemplate, PromptDefaults } from "../engine/text/template.js";
 import type { MergedWeights } from "./merged-weights.js";
 import type { WeightType } from "./rounding.js";
@@ -37,8 +39,8 @@ export interface Format<Type extends WeightType = WeightType> {
   types(base: StoredType): Type[];
   /** Whether it can be written in int8. */
   quantizes: boolean;
-  /** For a format that merges nothing: a sentence on its type. */
-  unmerged?: string;
+  /** For a format that merges nothing: a sentence or two on its type and its use. */
+  unmerged?(source: Source): string;
   /** For such a format: how to load the base as a quantised run had it. */
   quantisedBase?: Record<Quantisation, string>;
   /** The files of a folder in this format, besides the model card. */
@@ -47,10 +49,16 @@ export interface Format<Type extends WeightType = WeightType> {
   mark: { file: string; text: string };
   /** For the model card: the hub's name for the library that loads it, and how to use it, in Markdown. */
   library: string;
-  usage: string;
-  /** Throws an InputError if the format's runtime could not run the model. */
-  requireSupported?(model: ModelFiles): Promise<void>;
+  usage(source: Source): string;
+  /** Throws an InputError if the format's runtime could not run the model, with an adapter of this shape. */
+  requireSupported?(model: ModelFiles, lora: LoraShape | undefined): Promise<void>;
   write(draft: Draft<Type>): Promise<Check>;
+}
+
+/** The adapter of a format that merges nothing. A new one changes nothing, so it stands for the base. */
+export function adapterOf({ adapter, model: { architecture } }: Source): AdapterWeights {
+  const targets = targetsOf(architecture).slice(0, 1);
+  return adapter ?? initialAdapter(architecture, { rank: 1, alpha: 1, targets }, 0);
 }
 
 /** The error of a failed check. */

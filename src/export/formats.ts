@@ -2,11 +2,12 @@
 import { z } from "zod";
 import type { Format } from "./format.js";
 import { gguf } from "./formats/gguf.js";
+import { ggufLora } from "./formats/gguf-lora.js";
 import { hf } from "./formats/hf.js";
 import { onnx } from "./formats/onnx.js";
 import { peft } from "./formats/peft.js";
 
-export const FORMATS = { peft, hf, gguf, onnx } satisfies Record<string, Format>;
+export const FORMATS = { peft, hf, gguf, "gguf-lora": ggufLora, onnx } satisfies Record<string, Format>;
 
 export type FormatName = keyof typeof FORMATS;
 export const FORMAT_NAMES = Object.keys(FORMATS) as FormatName[];
@@ -24,7 +25,7 @@ export const VARIANT_NAMES = FORMAT_NAMES.flatMap((name): VariantName[] =>
 );
 
 export function variantOf(name: VariantName): Variant {
-  const [format, quantize] = name.split("-");
+  const [format, quantize] = name.split(/-(?=int8$)/);
   return { format, quantize } as Variant;
 }
 

@@ -9,7 +9,7 @@ import { FILES } from "../engine/model/files/names.js";
 import type { ModelFiles } from "../engine/model/files/open.js";
 import type { StoredType } from "../engine/model/files/values.js";
 import { adaptedProjections, projectionsOf } from "../engine/model/parts.js";
-import type { AdapterWeights } from "../engine/model/types.js";
+import type { AdapterWeights, LoraShape } from "../engine/model/types.js";
 import { InputError } from "../support/errors.js";
 import { replaceFolder } from "../support/files.js";
 import { isReplaceable } from "../support/own-files.js";
@@ -49,12 +49,16 @@ export interface Written {
 }
 
 /** Throws an InputError unless `model` can be written in this variant. It reads no weights. */
-export async function requireExportable(model: ModelFiles, { format, quantize }: Variant): Promise<void> {
+export async function requireExportable(
+  model: ModelFiles,
+  { format, quantize }: Variant,
+  lora?: LoraShape,
+): Promise<void> {
   if (quantize && !FORMATS[format].quantizes) {
     const others = FORMAT_NAMES.filter((name) => FORMATS[name].quantizes).join(" or ");
     throw new InputError(`The ${format} format cannot be quantised. Leave quantize out, or export as ${others}.`);
   }
-  await (FORMATS[format] as Format).requireSupported?.(model);
+  await (FORMATS[format] as Format).requireSupported?.(model, lora);
 }
 
 /** Whether `names` in `dir` are all of an export's files and no others, so that replacing them loses nothing of the user's own. */
@@ -87,6 +91,8 @@ function requireFit(adapter: AdapterWeights, { architecture, name }: ModelFiles)
     if (a?.length !== adapter.rank * cols || b?.length !== rows * adapter.rank) {
       throw new InputError(`The adapter does not fit ${module} of ${name}. Use the model that it was trained on.`);
     }
+    if (!a.every(Number.isFinite) || !b.every(Number.isFinite))
+      throw new InputError(`The adapter has NaN or infinity in ${module}. Use an earlier checkpoint.`);
   }
 }
 
@@ -138,7 +144,7 @@ async function writeDraft(dir: string, source: Source, options: WriteOptions): P
       throw new InputError(`Merging the adapter into ${model.name} gives NaN or infinity. Use an earlier checkpoint.`);
     }
     const sentences = [
-      format.unmerged ?? reasonFor({ base, dtype, distances }, refused),
+      format.unmerged?.(source) ?? reasonFor({ base, dtype, distances }, refused),
       quantised &&
         `The run quantised the base to ${quantised}. ` +
           (format.quantisedBase?.[quantised] ??
@@ -155,7 +161,7 @@ async function writeDraft(dir: string, source: Source, options: WriteOptions): P
  */
 export async function writeExport(options: WriteOptions): Promise<Written> {
   const { model, adapter, out, thinking, about } = options;
-  await requireExportable(model, options);
+  await requireExportable(model, options, adapter);
   await requireReplaceable(options);
   if (adapter) requireFit(adapter, model);
   // A base that is itself an export has been putting its own system prompt in.

@@ -177,8 +177,6 @@ async function withRewards<T>(
     if (stages.includes("grpo"))
       own = await openOwnObjective(config.grpo, { problem: data.train[0]!, terms: scorer.terms });
     const files = await openBaseModel(config, observer);
-    if (stages.includes("export"))
-      for (const name of config.export.formats) await requireExportable(files, variantOf(name));
     const prompts = new Prompts(files, task, config.prompt.thinking);
     await warnIfMerged(files, config.precision, observer);
     const start =
@@ -186,6 +184,8 @@ async function withRewards<T>(
         ? undefined
         : await readAdapterFor(config.model.adapter, files.architecture, config.precision, observer);
     const lora = start ? shapeOf(start) : loraShapeOf(files.architecture, config.lora);
+    if (stages.includes("export"))
+      for (const name of config.export.formats) await requireExportable(files, variantOf(name), lora);
     const teacher = await openTeacher(config, files, observer);
     const sized = { config, stages, data, files, task, prompts, sampled, lora, teacher };
     const jobAt = (tokens: number, dpo = NO_PAIRS) => {

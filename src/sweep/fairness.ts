@@ -15,7 +15,9 @@ type Rule = [keys: RegExp, reason: string, applies?: (config: Config, stages: re
 /** Settings that alter no result. They may also change when a sweep resumes. */
 export const FREE_KEYS = new RegExp(
   [
-    new RegExp(`^(\\$schema|(${ANY_TRAINING}\\.)?output_dir|device|threads|memory_budget|monitoring|export)(\\.|$)`),
+    new RegExp(
+      `^(\\$schema|(${ANY_TRAINING}\\.)?output_dir|device|threads|memory_budget|keep_checkpoints|monitoring|export)(\\.|$)`,
+    ),
     ...IDLE_KEYS,
   ]
     .map(({ source }) => source)

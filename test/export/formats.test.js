@@ -187,6 +187,15 @@ test("peft holds the adapter exactly, and for the base one that changes nothing"
   assert.ok([...(await read()).matrices.values()].every(({ b }) => b.every((value) => value === 0)));
 });
 
+test("gguf-lora is refused where llama.cpp would ignore a part of it, and says where Ollama takes none", async () => {
+  const config = { rope_theta: undefined, vocab_size_per_layer_input: 272, hidden_size_per_layer_input: 32 };
+  const gemma = await tiny({ family: "gemma4_text", config });
+  const adapter = seededAdapter(gemma.architecture, { targets: ["q_proj", "per_layer_model_projection"] });
+  await assertRefused(() => exported(gemma, "gguf-lora", { adapter }), /ignores an adapter on per_layer_model_proj/);
+  assert.match((await exported(model, "gguf-lora")).reason, /Ollama applies no adapter/);
+  assert.doesNotMatch((await exported(await tiny({ family: "llama" }), "gguf-lora")).reason, /Ollama/);
+});
+
 test("a card names no local path, and neither a name nor a system prompt becomes markup", async () => {
   const { out } = await exported({ ...model, name: join(model.dir, "<b>\n# *") }, "onnx", { system: "```\n# Mine" });
   const card = readFileSync(join(out, "README.md"), "utf8");

@@ -1,5 +1,6 @@
-/** Each family's hf export in transformers and its gguf export in llama.cpp, against PEFT's adapter model. */
+/** Each family's hf export in transformers and its GGUF exports in llama.cpp and Ollama, against PEFT's adapter model. */
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { before, test } from "node:test";
 import { openModelFolder } from "#dist/engine/model/files/open.js";
@@ -12,7 +13,7 @@ import { user } from "../engine/text/helpers.js";
 import { assertAtMost, rmsError } from "../helpers/compare.js";
 import { assertRefused } from "../helpers/refusals.js";
 import { scratchFolder } from "../helpers/scratch.js";
-import { llamaCppLogProbs, startOllama, withLlamaCpp } from "./export-runtimes.js";
+import { llamaCppLogProbs, placeBase, startOllama, withLlamaCpp, withLlamaCppAdapter } from "./export-runtimes.js";
 import { pythonPath } from "./setup.js";
 import { python } from "./text-python.js";
 
@@ -30,6 +31,9 @@ const factors = (step) => Array.from({ length: 8 }, (_, i) => 1 + i * step);
 
 /** Shapes as the published models have them. The prompt is longer than the windows. */
 const CASES = [
+  // Q4_K takes only rows of whole blocks of 256. In the other cases llama.cpp falls back to types of 5 and 8 bits.
+  { family: "llama", hidden: 256, intermediate: 256, headDim: 64, hasOnnx: true },
+  { family: "qwen2", hasOnnx: true },
   { family: "mistral", config: { sliding_window: 1024, ...yarn } },
   { family: "qwen3", config: yarn },
   { family: "smollm3", layers: 5 },
@@ -71,6 +75,7 @@ const CASES = [
   },
   {
     family: "gemma4_text",
+    ignored: "per_layer_model_projection",
     layers: 5,
     config: {
       rope_theta: undefined,
@@ -100,7 +105,10 @@ const CASES = [
   },
 ];
 
-const TOKENS = [...Buffer.from("Forty-two.")];
+const REPLY = "Forty-two.";
+/** As JSON, which Ollama can be made to write. */
+const TOKENS = [...Buffer.from(JSON.stringify(REPLY))];
+const QUESTION = user("What is 12 + 30? Say it in words.");
 
 const exported = async (model, name, adapter, more) => {
   const out = join(scratchFolder(), "export");
@@ -108,45 +116,124 @@ const exported = async (model, name, adapter, more) => {
   return out;
 };
 
+/** An adapter on `targets`, with the folder that PEFT reads it from. */
+async function adapterOn({ architecture, dir }, targets) {
+  const [adapter, peft] = [seededAdapter(architecture, { targets }), scratchFolder()];
+  await writePeftAdapter(peft, adapter, { architecture, baseModel: dir });
+  return { adapter, peft };
+}
+
 before(async () => {
   for (const each of CASES) {
     const dir = await tinyFolder({ ...each, config: { pad_token_id: null, architectures: undefined, ...each.config } });
     const model = await openModelFolder(dir);
-    const { architecture } = model;
-    const [adapter, peft] = [seededAdapter(architecture, { targets: targetsOf(architecture) }), scratchFolder()];
-    await writePeftAdapter(peft, adapter, { architecture, baseModel: dir });
-    const prompt = model.chat.encodePrompt([user("What is 12 + 30? Say it in words.")]);
-    Object.assign(each, { model, adapter, peft, prompt, hf: await exported(model, "hf", adapter) });
+    const targets = targetsOf(model.architecture);
+    Object.assign(each, { model, prompt: model.chat.encodePrompt([QUESTION]) }, await adapterOn(model, targets));
+    each.hf = await exported(model, "hf", each.adapter);
+    each.unmerged = await adapterOn(
+      model,
+      targets.filter((target) => target !== each.ignored),
+    );
   }
   const results = python(
-    ...CASES.flatMap(({ model, peft, hf, prompt }) =>
+    ...CASES.flatMap(({ model, peft, unmerged, hf, prompt }) =>
       [
         [model.dir, peft],
+        [model.dir, unmerged.peft],
         [model.dir, null],
         [hf, null],
       ].map((given) => ["follow", ...given, prompt, TOKENS]),
     ),
   );
-  for (const each of CASES)
-    [each.expected, each.base, each.inHf] = results.splice(0, 3).map(({ logProbs }) => logProbs);
+  for (const each of CASES) {
+    [each.expected, each.unmerged.expected, each.base, each.inHf] = results
+      .splice(0, 4)
+      .map(({ logProbs }) => logProbs);
+    each.unmerged.base = each.base;
+  }
 });
 
+/** The gap to PEFT's adapter model is at most `share` of the base's. */
+function assertNear(t, { expected, base }, name, logProbs, share = 0.1) {
+  const [gap, effect] = [rmsError(logProbs, expected), rmsError(base, expected)];
+  t.diagnostic(`${name}: a gap of ${gap.toPrecision(2)}, where the base's is ${effect.toPrecision(2)}`);
+  assertAtMost(gap, effect * share, `the gap of ${name}`);
+}
+
+/** Over the exact base, only the runtime's 16-bit cache rounds. Over Q4_K_M, the base's own errors come on top. */
+const SHARES = { F32: 0.01, Q4_K_M: 0.5 };
+
+/** The case's `gguf-lora` export, with its base beside it in `type`. */
+async function overBase({ model, unmerged }, type) {
+  const out = await exported(model, "gguf-lora", unmerged.adapter);
+  await placeBase(await exported(model, "gguf"), out, type);
+  return out;
+}
+
 for (const each of CASES) {
+  const ask = (post) => llamaCppLogProbs(post, each.prompt, TOKENS, each.model.architecture.vocab);
+
   test(`${each.family}: transformers runs hf, and llama.cpp runs gguf`, async (t) => {
-    const { model, adapter, prompt, expected, base } = each;
-    const assertNear = (name, logProbs) => {
-      const [gap, effect] = [rmsError(logProbs, expected), rmsError(base, expected)];
-      t.diagnostic(`${name}: a gap of ${gap.toPrecision(2)}, where the base's is ${effect.toPrecision(2)}`);
-      assertAtMost(gap, effect / 10, `the gap of ${name}`);
-    };
-    assertNear("hf", each.inHf);
-    for (const name of ["gguf", "gguf-int8"]) {
-      const ask = (post) => llamaCppLogProbs(post, prompt, TOKENS, model.architecture.vocab);
-      assertNear(name, await withLlamaCpp(await exported(model, name, adapter), ask));
-    }
-    await assertRefused(() => exported(model, "onnx", adapter), /in ONNX/);
+    const { model, adapter } = each;
+    assertNear(t, each, "hf", each.inHf);
+    for (const name of ["gguf", "gguf-int8"])
+      assertNear(t, each, name, await withLlamaCpp(await exported(model, name, adapter), ask));
+    if (!each.hasOnnx) await assertRefused(() => exported(model, "onnx", adapter), /in ONNX/);
+  });
+
+  test(`${each.family}: llama.cpp runs gguf-lora over the exact base and over Q4_K_M`, async (t) => {
+    for (const [type, share] of Object.entries(SHARES))
+      assertNear(t, each.unmerged, type, await withLlamaCppAdapter(await overBase(each, type), ask), share);
+    if (each.ignored) await assertRefused(() => exported(each.model, "gguf-lora", each.adapter), /ignores an adapter/);
   });
 }
+
+test("Ollama runs gguf-lora, except for the families whose cards say that it does not", async (t) => {
+  const { create, post } = await startOllama(t);
+  const options = { num_predict: TOKENS.length, num_thread: 1 };
+  const request = { model: "adapted", messages: [QUESTION], format: { const: REPLY }, logprobs: true, options };
+  const ask = () => post("/api/chat", { ...request, stream: false, keep_alive: 0 });
+  for (const each of CASES) {
+    for (const [type, share] of Object.entries(SHARES)) {
+      const out = await overBase(each, type);
+      await create("adapted", out);
+      if (readFileSync(join(out, "README.md"), "utf8").includes("Ollama applies no adapter")) {
+        await assert.rejects(ask, /loras are not yet implemented/);
+        break;
+      }
+      const { logprobs, prompt_eval_count } = await ask();
+      assert.equal(prompt_eval_count, each.prompt.length);
+      assertNear(
+        t,
+        each.unmerged,
+        `${each.family}, ${type}`,
+        logprobs.map(({ logprob }) => logprob),
+        share,
+      );
+    }
+  }
+});
+
+test("gguf-lora brings its prompt and stop tokens to a base that has others", async () => {
+  const [{ model, adapter }] = CASES;
+  const out = await exported(model, "gguf-lora", adapter, { system: "Add." });
+  const others = ["add_bos_token=bool:true", "eos_token_id=int:1", "eot_token_id=int:2"];
+  await placeBase(
+    await exported(model, "gguf"),
+    out,
+    "Q8_0",
+    others.map((each) => `tokenizer.ggml.${each}`),
+  );
+  await withLlamaCppAdapter(out, async (post) => {
+    const prompt = model.chat.encodePrompt([{ role: "system", content: "Add." }, QUESTION]);
+    const { prompt: content } = await post("/apply-template", { messages: [QUESTION] });
+    assert.deepEqual((await post("/tokenize", { content, add_special: true })).tokens, prompt);
+    for (const stop of model.stopTokens) {
+      const reply = await post("/completion", { prompt, n_predict: 4, logit_bias: [[stop, 100]] });
+      assert.deepEqual([reply.stop_type, reply.tokens_predicted], ["eos", 1]);
+    }
+  });
+});
 
 test("llama.cpp renders tools in the plain format, and reads the calls", async () => {
   const model = await openModelFolder(await tinyFolder({ family: "llama" }));

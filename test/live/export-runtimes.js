@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
@@ -14,6 +15,20 @@ import { ggufRuntime, transformersJsPrefix } from "./setup.js";
 /** Lends `work` a function that posts to llama.cpp's server, which has loaded a GGUF export with its defaults. */
 export function withLlamaCpp(dir, work, program = ggufRuntime("llama-server")) {
   return withServer(["--model", join(dir, "model.gguf"), "--ctx-size", 2048, "--threads", 1], work, program);
+}
+
+/** Puts a `gguf` export beside a `gguf-lora` export as its base, after llama.cpp has rounded it to `type`. */
+export function placeBase(base, dir, type, overrides = []) {
+  const program = join(ggufRuntime("llama-server"), "../llama-quantize");
+  const flags = overrides.flatMap((each) => ["--override-kv", each]);
+  return promisify(execFile)(program, [...flags, join(base, "model.gguf"), join(dir, "../base.gguf"), type, "1"]);
+}
+
+/** As `withLlamaCpp`, for a `gguf-lora` export, with the command that its card gives. */
+export function withLlamaCppAdapter(dir, work, program = ggufRuntime("llama-server")) {
+  const [, command] = /^llama-server (.*?)\n```/ms.exec(readFileSync(join(dir, "README.md"), "utf8"));
+  const flags = command.split(/[\s\\]+/).map((word) => (/\.(gguf|jinja)$/.test(word) ? join(dir, word) : word));
+  return withServer([...flags, "--ctx-size", 2048, "--threads", 1], work, program);
 }
 
 /** Asks for a token at a time, so each comes from the cache. Every token must be among the likeliest `top`. */

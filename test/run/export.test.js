@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
-import { cpSync, existsSync, readdirSync, readFileSync, renameSync } from "node:fs";
+import { cpSync, existsSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join, relative } from "node:path";
 import { test } from "node:test";
 import { hasOnnxRuntime } from "#dist/chat/onnx/runtime.js";
-import { exportRun, generate, train } from "#dist/index.js";
+import { exportModel, exportRun, generate, train } from "#dist/index.js";
 import { PACKAGE_ROOT } from "#dist/support/package.js";
 import { patchJson, tinyFolder } from "../engine/model/files/helpers.js";
 import { assertRefused } from "../helpers/refusals.js";
@@ -14,6 +14,9 @@ import { readJson, scratchFolder } from "../helpers/scratch.js";
 const config = tinyRunConfig({
   prompt: { template: "Sum: {{question}}" },
   export: { formats: ["gguf-int8", "hf", "peft", "onnx"] },
+  sft: { save_steps: 1 },
+  grpo: { save_steps: 1 },
+  keep_checkpoints: 2,
 });
 const run = config.output_dir;
 const results = await train(config);
@@ -44,7 +47,8 @@ test("the next export removes what a killed one left", async () => {
   const parent = scratchFolder();
   const settings = { format: "hf", out: join(parent, "killed") };
   const program = `import { exportRun } from "#dist/run/commands/export.js";
-    const signal = { throwIfAborted: () => process.kill(process.pid, "SIGKILL") };
+    import { readdirSync } from "node:fs";
+    const signal = { throwIfAborted: () => readdirSync(${JSON.stringify(parent)})[0] && process.kill(process.pid, "SIGKILL") };
     await exportRun(${JSON.stringify(run)}, ${JSON.stringify(settings)}, { signal });`;
   const killed = spawnSync(process.execPath, ["--input-type=module", "--eval", program], { cwd: PACKAGE_ROOT });
   assert.equal(killed.signal, "SIGKILL");
@@ -68,6 +72,55 @@ test("another policy can be asked for, and its card does not call it the best", 
   assert.deepEqual([policy, step], ["sft", results.sft.chosen_step]);
   assert.deepEqual(bytes(path, "adapter_model.safetensors"), bytes(run, "sft", "adapter_model.safetensors"));
   assert.doesNotMatch(bytes(path, "README.md").toString(), /the best/);
+});
+
+test("keep_checkpoints decides which steps can be exported, and a step's card claims no score", async () => {
+  assert.deepEqual(readdirSync(join(run, "checkpoints/sft")), ["step-3", "step-4"]);
+  const asked = (changes, from = run) => exportRun(from, { format: "peft", out: newFolder(), ...changes });
+  const weights = (...dir) => bytes(...dir, "adapter_model.safetensors");
+  for (const [policy, step, stage = "grpo"] of [
+    [undefined, 2],
+    ["sft", 3, "sft"],
+  ]) {
+    const exported = await asked({ policy, step });
+    assert.deepEqual([exported.policy, exported.step], [stage, step]);
+    assert.deepEqual(weights(exported.path), weights(run, `checkpoints/${stage}/step-${step}`));
+    assert.match(
+      bytes(exported.path, "README.md").toString(),
+      /\(step \d\)\. It is a checkpoint that its run did not test/,
+    );
+  }
+  await assertRefused(() => asked({ step: 1 }), /not kept step 1 of GRPO\. .*3, 4 with policy: "sft", and 2, 3 with/);
+  await assertRefused(() => asked({ step: 2, policy: "base" }), /has no steps/);
+
+  const stopped = copyOf(run);
+  patchJson(stopped, "results.json", { grpo: undefined, export: undefined });
+  assert.deepEqual(weights((await asked({ step: 3 }, stopped)).path), weights(run, "grpo"));
+  writeFileSync(join(stopped, "checkpoints/sft/step-3/adapter_config.json"), "{}");
+  await assertRefused(() => asked({ step: 3, policy: "sft" }, stopped), /step-3 is damaged/);
+
+  const all = { ...config, keep_checkpoints: null, output_dir: newFolder() };
+  await train(all, { stages: ["sft"] });
+  assert.equal(readdirSync(join(all.output_dir, "checkpoints/sft")).length, 4);
+});
+
+test("an adapter that is copied out of its run is exported to the run's own files", async () => {
+  const [adapter, out] = [copyOf(join(run, "grpo")), newFolder()];
+  const given = ["--model", tinyModelFolder, "--adapter", adapter, "--format", "hf", "--out", out];
+  assert.match((await cli(["export", ...given])).stdout, /^Exported .* with .* as hf in/);
+  for (const name of readdirSync(out).filter((each) => each !== "README.md"))
+    assert.deepEqual(bytes(out, name), bytes(run, "export", name), name);
+  assert.match(bytes(out, "README.md").toString(), /has no test score.*Sum: {{question}}/s);
+
+  const asked = (changes) =>
+    exportModel({ model: tinyModelFolder, adapter, format: "peft", out: newFolder(), ...changes });
+  assert.equal(readJson((await asked({ system: "Mine." })).path, "tokenizer_config.json").rl_train.system, "Mine.");
+  await assertRefused(() => asked({ out: adapter }), /holds the adapter, which is never overwritten/);
+  await assertRefused(async () => asked({ model: await tinyFolder({ hidden: 32 }) }), /on this base model/);
+  assert.match(
+    (await cli(["export", run, ...given])).stderr,
+    /--adapter, which is for a model that is exported without a run/,
+  );
 });
 
 test("a peft export brings the run's prompt to generate", async () => {

@@ -53,6 +53,10 @@ test("no argument or setting takes a path outside, however it is written", async
       ["evaluate", { ...stored, data: at("test.jsonl") }],
       ["evaluate", { ...stored, predictions: at("stored.jsonl") }],
       ["evaluate", { ...stored, out: at("new/deeper") }],
+      ["export", { run: at("run"), format: "peft", out: "new" }],
+      ["export", { run: "run", format: "peft", out: at("new") }],
+      ["export", { model: at("model"), format: "peft", out: "new" }],
+      ["export", { model: "model", adapter: at("run/sft"), format: "peft", out: "new" }],
       ["analyze", { path: at("run") }],
       ["analyze", { path: at("run/eval/sft/samples.jsonl") }],
       ["analyze", { path: "run", data: at("test.jsonl") }],
@@ -103,6 +107,13 @@ test("links that stay inside are followed, and a circle of them ends", async () 
   rmSync(join(dir, "model/itself"));
   link("loop", "loop");
   await refuses("analyze", { path: "loop" }, LEAVES);
+});
+
+test("export writes inside, and does not follow a run's config to a model outside", async () => {
+  assert.equal((await call("export", { run: "run", format: "gguf-lora", out: "lora" })).path, "lora");
+  cpSync(join(dir, "run"), join(dir, "astray"), { recursive: true });
+  writeFileSync(join(dir, "astray/config.json"), JSON.stringify({ model: { base_model: join(outside, "model") } }));
+  await refuses("export", { run: "astray", format: "hf", out: "new" }, LEAVES);
 });
 
 test("analyze does not follow a run's config to data outside", async () => {

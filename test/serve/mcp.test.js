@@ -29,11 +29,11 @@ async function cancelAt(pattern, name, input) {
   await assert.rejects(answer(name, input, { signal: stop.signal, onprogress }), /Enough/);
 }
 
-test("lists five tools with valid schemas, and the description's example is a config", async () => {
+test("lists six tools with valid schemas, and the description's example is a config", async () => {
   const { tools } = await client.listTools();
   assert.deepEqual(
     tools.map(({ name }) => name),
-    ["train", "load_dataset", "create_reward", "evaluate", "analyze"],
+    ["train", "load_dataset", "create_reward", "evaluate", "analyze", "export"],
   );
   for (const { inputSchema } of tools) {
     assert.ok(new Ajv2020().validateSchema(inputSchema));

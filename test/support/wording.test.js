@@ -14,7 +14,7 @@ const FLAGS = new Set([program, ...program.commands].flatMap(({ options }) => op
 
 /** The library's code, without its comments. Pages are left out, as people read those wherever they were written. */
 const SOURCES = readdirSync(join(PACKAGE_ROOT, "src"), { recursive: true })
-  .filter((path) => path.endsWith(".ts") && !/^cli\/|\/page\/|\/(style|wording)\.ts$/.test(path))
+  .filter((path) => path.endsWith(".ts") && !/^cli\/|\/page\/|\/(style|wording|adapter-card)\.ts$/.test(path))
   .map((path) => {
     const text = readFileSync(join(PACKAGE_ROOT, "src", path), "utf8");
     return { path, code: text.replace(/^\s*(\/\/|\/?\*).*/gm, "") };

@@ -3,29 +3,16 @@ import { writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { ChatTemplate } from "../../engine/text/template.js";
 import { fenced } from "../card.js";
-import { type Format, misread, type Source } from "../format.js";
-import { ALIGNMENT, as, GGML_TYPES, ggufHeader } from "../gguf/header.js";
-import { MODELFILE_MARK, modelfile } from "../gguf/modelfile.js";
+import { type Format, misread } from "../format.js";
+import { writeGguf } from "../gguf/file.js";
+import { as, GGML_TYPES } from "../gguf/header.js";
+import { MODELFILE, MODELFILE_MARK, modelfile } from "../gguf/modelfile.js";
 import { shapeOf } from "../gguf/shape.js";
+import { templateOf } from "../gguf/template.js";
 import { ggufTensors } from "../gguf/tensors.js";
 import { vocabularyOf } from "../gguf/vocabulary.js";
-import { TensorFile } from "../tensor-file.js";
 
 const WEIGHTS = "model.gguf";
-const MODELFILE = "Modelfile";
-
-/**
- * llama.cpp hands every template values that training did not: thinking turned on, and today's date. A default would
- * never apply, so they are overridden.
- */
-function templateOf({ model: { chat }, defaults }: Source): string {
-  const source = chat.templateSource(defaults);
-  const overrides = ["date_string", "datetime"]
-    .filter((name) => source.includes(name))
-    .map((name) => `${name} = not_given`);
-  if (chat.template.hasThinking && !defaults.thinking) overrides.push("enable_thinking = false");
-  return overrides.map((override) => `{% set ${override} %}\n`).join("") + source;
-}
 
 export const gguf: Format = {
   // fp16 has three more bits than bf16. The base's own type can still win, where fp16 has too little range.
@@ -34,7 +21,7 @@ export const gguf: Format = {
   files: () => [WEIGHTS, MODELFILE],
   mark: { file: MODELFILE, text: MODELFILE_MARK },
   library: "gguf",
-  usage: fenced(`llama-server --model ${WEIGHTS}\nollama create my-model --file ${MODELFILE}`, "sh"),
+  usage: () => fenced(`llama-server --model ${WEIGHTS}\nollama create my-model --file ${MODELFILE}`, "sh"),
 
   async requireSupported(model) {
     await shapeOf(model);
@@ -54,19 +41,10 @@ export const gguf: Format = {
       ...(await vocabularyOf(model)),
       "tokenizer.chat_template": as.text(templateOf(draft)),
     };
-    const tensors = [...ggufTensors(draft), ...shape.tensors];
-    const path = join(dir, WEIGHTS);
-    const layout = { header: await ggufHeader(metadata, tensors), alignment: ALIGNMENT };
-    const file = await TensorFile.write(path, layout, async (file) => {
-      for (const { name, parts } of tensors) await file.add(name, parts);
-    });
-    await writeFile(join(dir, MODELFILE), modelfile(draft, WEIGHTS));
+    const readBack = await writeGguf(join(dir, WEIGHTS), metadata, [...ggufTensors(draft), ...shape.tensors]);
+    await writeFile(join(dir, MODELFILE), modelfile(draft, `./${WEIGHTS}`));
     return async () => {
-      const read = await (await import("@huggingface/gguf")).gguf(path, { allowLocalFile: true });
-      await file.check(
-        read.tensorInfos.map(({ name, offset }) => ({ name, offset: Number(read.tensorDataOffset + offset) })),
-      );
-      const found = read.metadata as Record<string, unknown>;
+      const found = await readBack();
       if ((found["tokenizer.ggml.tokens"] as string[]).length !== model.architecture.vocab)
         throw misread("the vocabulary");
       return new ChatTemplate(found["tokenizer.chat_template"] as string, model.chat.template.tokens, WEIGHTS);

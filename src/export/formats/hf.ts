@@ -31,7 +31,7 @@ export const hf: Format<StoredType> = {
   files: () => [FILES.weights, FILES.config, ...TEXT_FILES],
   mark: TEXT_MARK,
   library: "transformers",
-  usage: fenced(USAGE, "python"),
+  usage: () => fenced(USAGE, "python"),
 
   async write(draft) {
     const { dir, dtype, model, weights } = draft;

@@ -51,7 +51,7 @@ export const onnx: Format = {
   files: (isQuantized) => [filesOf(isQuantized).graph, filesOf(isQuantized).data, FILES.config, ...TEXT_FILES],
   mark: TEXT_MARK,
   library: "transformers.js",
-  usage: fenced(USAGE, "js"),
+  usage: () => fenced(USAGE, "js"),
 
   requireSupported,
 

@@ -1,12 +1,10 @@
 /** The adapter alone, with the tokenizer and the chat template that its base is to be used with. */
 import { isDeepStrictEqual } from "node:util";
-import { initialAdapter } from "../../engine/model/adapter.js";
 import { FILES } from "../../engine/model/files/names.js";
 import { readPeftAdapter, writePeftAdapter } from "../../engine/model/files/peft.js";
 import { openChat } from "../../engine/model/files/text-files.js";
-import { targetsOf } from "../../engine/model/parts.js";
 import { fenced } from "../card.js";
-import { type Format, misread } from "../format.js";
+import { adapterOf, type Format, misread } from "../format.js";
 import { TEXT_FILES, TEXT_MARK, writeTextFiles } from "../model-folder.js";
 
 const USAGE = `from peft import AutoPeftModelForCausalLM
@@ -19,7 +17,7 @@ chat([{"role": "user", "content": "Your question"}])`;
 export const peft: Format<"f32"> = {
   types: () => ["f32"],
   quantizes: false,
-  unmerged: "The adapter is not merged, so nothing is rounded.",
+  unmerged: () => "The adapter is not merged, so nothing is rounded.",
   quantisedBase: {
     int8: "PEFT has no such base, so there only a merged export is the model that was trained.",
     nf4: 'For the same weights in PEFT, pass `dtype="bfloat16", quantization_config=BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")`.',
@@ -27,14 +25,12 @@ export const peft: Format<"f32"> = {
   files: () => [FILES.adapterConfig, FILES.adapterWeights, ...TEXT_FILES],
   mark: TEXT_MARK,
   library: "peft",
-  usage: fenced(USAGE, "python"),
+  usage: () => fenced(USAGE, "python"),
 
   async write(draft) {
     const { dir, model } = draft;
     const { architecture } = model;
-    // A new adapter changes nothing, so it stands for the base.
-    const targets = targetsOf(architecture).slice(0, 1);
-    const adapter = draft.adapter ?? initialAdapter(architecture, { rank: 1, alpha: 1, targets }, 0);
+    const adapter = adapterOf(draft);
     await writePeftAdapter(
       dir,
       { ...adapter, trainedOn: draft.quantised },

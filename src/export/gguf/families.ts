@@ -17,6 +17,10 @@ export interface GgufFamily {
   hasWindows?: boolean;
   /** Whether it takes the norm after attention for what its name says, and not for the MLP's own. */
   hasPostNorm?: boolean;
+  /** Whether Ollama runs it on an engine of its own, which applies no adapter. */
+  isOllamasOwn?: boolean;
+  /** The projection whose adapter llama.cpp loads and then ignores. */
+  ignoresAdapterOf?: string;
   /** Its own keys, and what llama.cpp would run wrongly, each with whether this model has that. */
   describe?(architecture: Architecture): { keys?: Metadata; obstacles?: Record<string, unknown> };
 }
@@ -75,6 +79,7 @@ const scalesWindows = (all: Attention[]) => all.some(({ window, rope }) => windo
 
 const gemma3: GgufFamily = {
   name: "gemma3",
+  isOllamasOwn: true,
   hasWindows: true,
   hasPostNorm: true,
   describe(architecture) {
@@ -95,6 +100,8 @@ const gemma3: GgufFamily = {
 
 const gemma4: GgufFamily = {
   name: "gemma4",
+  isOllamasOwn: true,
+  ignoresAdapterOf: "per_layer_model_projection",
   divisors: ["rope_freqs"],
   hasWindows: true,
   hasPostNorm: true,
@@ -127,6 +134,7 @@ const gemma4: GgufFamily = {
 
 const qwen35: GgufFamily = {
   name: "qwen35",
+  isOllamasOwn: true,
   hasPostNorm: true,
   describe(architecture) {
     const delta = blockOf<DeltaNet>(architecture, "deltaNet");
@@ -157,7 +165,11 @@ export const GGUF_FAMILIES: Record<string, GgufFamily> = {
   mistral: llama,
   ministral: llama,
   qwen2: { name: "qwen2", describe: (each) => ({ obstacles: { [OWN_HEAD_SIZE]: hasOwnHeadSize(each) } }) },
-  qwen3: { name: "qwen3", describe: (each) => ({ obstacles: { attention_bias: hasBiases(each) } }) },
+  qwen3: {
+    name: "qwen3",
+    isOllamasOwn: true,
+    describe: (each) => ({ obstacles: { attention_bias: hasBiases(each) } }),
+  },
   smollm3: {
     name: "smollm3",
     isInterleaved: true,
@@ -180,6 +192,7 @@ export const GGUF_FAMILIES: Record<string, GgufFamily> = {
   gemma4_text: gemma4,
   lfm2: {
     name: "lfm2",
+    isOllamasOwn: true,
     describe: (architecture) => ({
       keys: { "shortconv.l_cache": as.u32(blockOf<Convolution>(architecture, "convolution")?.span ?? 3) },
       obstacles: { conv_bias: hasBiases(architecture), [OWN_HEAD_SIZE]: hasOwnHeadSize(architecture) },
@@ -187,3 +200,6 @@ export const GGUF_FAMILIES: Record<string, GgufFamily> = {
   },
   qwen3_5_text: qwen35,
 };
+
+/** For a model that GGUF can hold. */
+export const familyOf = ({ family }: Architecture): GgufFamily => GGUF_FAMILIES[family]!;

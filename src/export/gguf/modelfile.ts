@@ -3,6 +3,7 @@ import type { Message } from "../../engine/text/message.js";
 import { InputError } from "../../support/errors.js";
 import type { Source } from "../format.js";
 
+export const MODELFILE = "Modelfile";
 export const MODELFILE_MARK = "# Written by rl-train.";
 
 /** Stands for each message's text. */
@@ -58,13 +59,14 @@ function gemma4Lines({ system, thinking }: Source["defaults"]): string[] {
   ];
 }
 
-export function modelfile(source: Source, weightsFile: string): string {
+export function modelfile(source: Source, weightsFile: string, adapterFile?: string): string {
   const { chat } = source.model;
   // A Modelfile has no escapes. The model's own file holds the stop tokens too.
   const stops = chat.stopTokens.map((id) => chat.tokenText(id)).filter((text) => /^[^"\s]+$/.test(text));
   return [
     MODELFILE_MARK,
-    `FROM ./${weightsFile}`,
+    `FROM ${weightsFile}`,
+    ...(adapterFile ? [`ADAPTER ${adapterFile}`] : []),
     `TEMPLATE """${goTemplate(source)}"""`,
     ...(source.model.architecture.family === "gemma4_text" ? gemma4Lines(source.defaults) : []),
     ...stops.map((text) => `PARAMETER stop "${text}"`),

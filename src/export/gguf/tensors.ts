@@ -3,11 +3,11 @@ import { attentionsOf } from "../../engine/model/blocks/attention.js";
 import { channelsOf, type DeltaNet } from "../../engine/model/blocks/delta-net.js";
 import type { TensorLayout } from "../../engine/model/files/safetensors.js";
 import { bytesOf, widen } from "../../engine/model/files/values.js";
-import { blocksOf } from "../../engine/model/parts.js";
-import type { Architecture } from "../../engine/model/types.js";
+import { adaptedProjections, blocksOf } from "../../engine/model/parts.js";
+import type { AdapterWeights, Architecture } from "../../engine/model/types.js";
 import type { Draft } from "../format.js";
 import { fitsInt8, INT8_GROUP, type Int8Values, type WeightType } from "../rounding.js";
-import { blockOf, GGUF_FAMILIES } from "./families.js";
+import { blockOf, familyOf } from "./families.js";
 import type { GgufTensor } from "./header.js";
 
 /** By the end of a module's name. Two names split the tensor's rows between them. */
@@ -96,16 +96,16 @@ function interleaving(count: number, headDim: number): Order {
 }
 
 /** In `transformers` the value heads of one key head lie together. In llama.cpp they come round with the key heads. */
-function deltaOrder(name: string, { shape }: TensorLayout, delta: DeltaNet): Order | undefined {
+function deltaOrder(name: string, rows: number, delta: DeltaNet): Order | undefined {
   const { heads, keyHeads, valueDim } = delta;
   if (heads === keyHeads || !/^(attn_(qkv|gate)|ssm_(?!norm))/.test(name)) return undefined;
   const head = (place: number) => (place % keyHeads) * (heads / keyHeads) + Math.floor(place / keyHeads);
-  if (name === "ssm_out") return { count: shape[0]! * heads, from: (i) => i - (i % heads) + head(i % heads) };
-  const first = shape[0] === channelsOf(delta) ? shape[0] - heads * valueDim : 0;
-  const size = (shape[0]! - first) / heads;
+  if (name === "ssm_out") return { count: rows * heads, from: (i) => i - (i % heads) + head(i % heads) };
+  const first = rows === channelsOf(delta) ? rows - heads * valueDim : 0;
+  const size = (rows - first) / heads;
   const from = (row: number) =>
     row < first ? row : first + head(Math.floor((row - first) / size)) * size + ((row - first) % size);
-  return { count: shape[0]!, from };
+  return { count: rows, from };
 }
 
 function reordered(bytes: Uint8Array, { count, from }: Order): Uint8Array {
@@ -124,25 +124,33 @@ function offsetsOf(architecture: Architecture): Map<string, number | undefined> 
   return new Map([architecture.finalNorm, ...vectors.flat()].map(({ name, plus }) => [name, plus]));
 }
 
+/** Where llama.cpp has a checkpoint's tensor. `orderOf` takes the rows of that tensor, or of one that is laid out like it. */
+function placeOf(tensor: string, architecture: Architecture) {
+  const family = familyOf(architecture);
+  const [, layer, owner, module, kind = ""] = /^(?:model\.layers\.(\d+)\.)?(?:(\w+)\.)??(\w+)(\.weight|\.bias)?$/.exec(
+    tensor,
+  )!;
+  const isPostNorm = family.hasPostNorm && module === "post_attention_layernorm";
+  const names = [isPostNorm ? "post_attention_norm" : (NAMES[`${owner}.${module}`] ?? NAMES[module!]!)].flat();
+  const name = names[0]!;
+  const delta = owner === "linear_attn" ? blockOf<DeltaNet>(architecture, "deltaNet") : undefined;
+  const isRotated = family.isInterleaved && ["attn_q", "attn_k"].includes(name);
+  return {
+    name,
+    delta,
+    names: names.map((each) => `${layer === undefined ? "" : `blk.${layer}.`}${each}${kind}`),
+    orderOf: (rows: number) =>
+      isRotated ? interleaving(rows, attentionsOf(architecture)[0]!.headDim) : delta && deltaOrder(name, rows, delta),
+  };
+}
+
 function pending(
   layout: TensorLayout,
   { model, weights, dtype: wanted }: Draft<WeightType>,
   plus = 0,
 ): PendingTensor[] {
-  const { architecture } = model;
-  const family = GGUF_FAMILIES[architecture.family]!;
-  const [, layer, owner, module, kind = ""] = /^(?:model\.layers\.(\d+)\.)?(?:(\w+)\.)??(\w+)(\.weight|\.bias)?$/.exec(
-    layout.name,
-  )!;
-  const isPostNorm = family.hasPostNorm && module === "post_attention_layernorm";
-  const names = [isPostNorm ? "post_attention_norm" : (NAMES[`${owner}.${module}`] ?? NAMES[module!]!)].flat();
-  const name = names[0]!;
-
-  const delta = owner === "linear_attn" ? blockOf<DeltaNet>(architecture, "deltaNet") : undefined;
-  const isRotated = family.isInterleaved && ["attn_q", "attn_k"].includes(name);
-  const order = isRotated
-    ? interleaving(layout.shape[0]!, attentionsOf(architecture)[0]!.headDim)
-    : delta && deltaOrder(name, layout, delta);
+  const { name, names, delta, orderOf } = placeOf(layout.name, model.architecture);
+  const order = orderOf(layout.shape[0]!);
   // llama.cpp takes only matrices in other types than fp32, and whole groups of int8 must move together.
   const groups = name === "ssm_out" ? [1, delta!.valueDim] : layout.shape;
   const dtype = layout.shape.length !== 2 || (wanted === "int8" && !fitsInt8(groups)) ? "f32" : wanted;
@@ -170,7 +178,7 @@ function pending(
   }
   const [rows, ...rest] = layout.shape;
   return names.map((each, part) => ({
-    name: `${layer === undefined ? "" : `blk.${layer}.`}${each}${kind}`,
+    name: each,
     dtype,
     shape: [rows! / names.length, ...rest.slice(-1)],
     parts: order || names.length > 1 ? share(part) : blocks(),
@@ -181,4 +189,29 @@ function pending(
 export function ggufTensors(draft: Draft<WeightType>): PendingTensor[] {
   const offsets = offsetsOf(draft.model.architecture);
   return draft.model.tensors.layouts.flatMap((layout) => pending(layout, draft, offsets.get(layout.name)));
+}
+
+/** Each adapted matrix as two factors. B has its rows and A its columns, so each is reordered or split as those are. */
+export function ggufAdapterTensors(architecture: Architecture, adapter: AdapterWeights): PendingTensor[] {
+  const { rank, matrices } = adapter;
+  return adaptedProjections(architecture, adapter).flatMap(({ name: module, rows, cols }) => {
+    const { name, names, orderOf } = placeOf(`${module}.weight`, architecture);
+    const laidOut = (half: "a" | "b", order: Order | undefined) => {
+      const bytes = bytesOf({ dtype: "f32", data: matrices.get(module)![half] });
+      return order ? reordered(bytes, order) : bytes;
+    };
+    const movesColumns = name === "ssm_out";
+    const a = laidOut("a", movesColumns ? orderOf(rank) : undefined);
+    const b = laidOut("b", movesColumns ? undefined : orderOf(rows));
+    const size = b.length / names.length;
+    return names.flatMap((each, part): PendingTensor[] => [
+      { name: `${each}.lora_a`, dtype: "f32", shape: [rank, cols], parts: [a] },
+      {
+        name: `${each}.lora_b`,
+        dtype: "f32",
+        shape: [rows / names.length, rank],
+        parts: [b.subarray(part * size, (part + 1) * size)],
+      },
+    ]);
+  });
 }

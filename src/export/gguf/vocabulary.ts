@@ -106,6 +106,16 @@ function tokenTable({ model, added_tokens }: TokenizerJson, { architecture, stop
   return { tokens, types };
 }
 
+/** GGUF has these three places for a token that ends a reply. */
+export function stopKeys({ chat: { endOfTurn, stopTokens } }: ModelFiles): Metadata {
+  const others = stopTokens.filter((id) => id !== endOfTurn);
+  return {
+    "tokenizer.ggml.eos_token_id": as.u32(endOfTurn),
+    "tokenizer.ggml.eot_token_id": as.u32(others[0]),
+    "tokenizer.ggml.eom_token_id": as.u32(others[1]),
+  };
+}
+
 export async function vocabularyOf(model: ModelFiles): Promise<Metadata> {
   const path = join(model.dir, FILES.tokenizer);
   const json = await readTokenizer(schema, model.dir, model.architecture.vocab);
@@ -115,19 +125,15 @@ export async function vocabularyOf(model: ModelFiles): Promise<Metadata> {
     const advice = "llama.cpp knows only the tokenizers of published families. Export as hf.";
     throw unsupported(path, "this way of splitting text", advice);
   }
-  const { endOfTurn, stopTokens, template } = model.chat;
+  const { template } = model.chat;
   const idOf = (name: string) => json.added_tokens.find(({ content }) => content === template.tokens[name])?.id;
-  const otherStops = stopTokens.filter((id) => id !== endOfTurn);
   return {
     ...kind,
     "tokenizer.ggml.tokens": as.texts(tokens),
     "tokenizer.ggml.token_type": as.i32s(types),
     "tokenizer.ggml.bos_token_id": as.u32(idOf("bos_token")),
     "tokenizer.ggml.padding_token_id": as.u32(idOf("pad_token")),
-    // GGUF has these three places for a token that ends a reply.
-    "tokenizer.ggml.eos_token_id": as.u32(endOfTurn),
-    "tokenizer.ggml.eot_token_id": as.u32(otherStops[0]),
-    "tokenizer.ggml.eom_token_id": as.u32(otherStops[1]),
+    ...stopKeys(model),
     // Only the template adds a start token.
     "tokenizer.ggml.add_bos_token": as.bool(false),
     "tokenizer.ggml.add_eos_token": as.bool(false),

@@ -69,6 +69,12 @@ export const configSchema = z.strictObject({
   eval: evalSettings,
   export: exportSettings,
   monitoring: monitoringSettings,
+  keep_checkpoints: z
+    .int()
+    .positive()
+    .nullable()
+    .default(3)
+    .describe("How many of each stage's newest checkpoints to keep. With null, all are kept."),
   seed: z.int().default(42).describe("Decides the data order, the adapter's first values and every sample."),
   ...deviceSettings.shape,
   output_dir: z

@@ -26,7 +26,6 @@ import type { TrainerState } from "../../train/trainer.js";
 import type { Check } from "./results.js";
 
 const FORMAT_VERSION = 1;
-const KEPT = 3;
 const MANIFEST = "checkpoint.json";
 const OUTCOMES = "outcomes.jsonl";
 
@@ -68,13 +67,15 @@ export function adapterChecksum(dir: string): Promise<string> {
   return hashFiles(ADAPTER_FILES.map((name) => join(dir, name)));
 }
 
-/** The adapters of `step` that the checkpoints in `dir` hold, each with the checksum that it should have. */
-export async function copiesOfStep(dir: string, step: number): Promise<{ dir: string; sha256: string }[]> {
+/** The adapters that the checkpoints in `dir` hold, each with its step and the checksum that it should have. */
+export async function adapterCopies(dir: string): Promise<{ step: number; dir: string; sha256: string }[]> {
   const copies = [];
   for (const folder of checkpointSteps(dir).map((each) => join(dir, `step-${each}`))) {
     const { data } = manifestSchema.safeParse(await readJsonFile(join(folder, MANIFEST)).catch(() => null));
-    if (data?.position.step === step) copies.push({ dir: folder, sha256: data.sha256["."]! });
-    if (data?.position.best_step === step) copies.push({ dir: join(folder, "best"), sha256: data.sha256.best! });
+    if (!data) continue;
+    const { position, sha256 } = data;
+    copies.push({ step: position.step, dir: folder, sha256: sha256["."]! });
+    if (position.best_step) copies.push({ step: position.best_step, dir: join(folder, "best"), sha256: sha256.best! });
   }
   return copies;
 }
@@ -90,8 +91,13 @@ async function checksums(dir: string, position: unknown): Promise<Record<string,
   return sums;
 }
 
-/** Writes a checkpoint atomically, and then removes all but the newest few. */
-export async function saveCheckpoint(dir: string, checkpoint: Checkpoint, options: PeftOptions): Promise<void> {
+/** Writes a checkpoint atomically, and then removes all but the newest `kept`, unless that is null. */
+export async function saveCheckpoint(
+  dir: string,
+  checkpoint: Checkpoint,
+  options: PeftOptions,
+  kept: number | null,
+): Promise<void> {
   const { step, trainer, reference, validation, best, outcomes } = checkpoint;
   await replaceFolder(join(dir, `step-${step}`), async (folder) => {
     await writePeftAdapter(folder, trainer.adapter, options);
@@ -108,7 +114,7 @@ export async function saveCheckpoint(dir: string, checkpoint: Checkpoint, option
   // One that is newer than this was found damaged. It is left for its step to replace.
   for (const old of checkpointSteps(dir)
     .filter((each) => each <= step)
-    .slice(KEPT))
+    .slice(kept ?? Infinity))
     await rm(join(dir, `step-${old}`), { recursive: true });
 }
 

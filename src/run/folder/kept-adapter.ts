@@ -7,7 +7,7 @@ import { replaceFile } from "../../support/files.js";
 import { RUN_FOLDERS } from "../../support/run-layout.js";
 import { setting } from "../../support/wording.js";
 import type { Config } from "../config/config.js";
-import { ADAPTER_FILES, adapterChecksum, copiesOfStep } from "./checkpoints.js";
+import { ADAPTER_FILES, adapterChecksum, adapterCopies } from "./checkpoints.js";
 import type { Results, TrainingStage } from "./results.js";
 
 interface RunPlace {
@@ -24,17 +24,41 @@ export function checkpointsDir(run: string, stage: TrainingStage): string {
   return join(run, RUN_FOLDERS.checkpoints, stage);
 }
 
+type Copies = Awaited<ReturnType<typeof adapterCopies>>;
+
+async function copiesOfStep(run: string, stage: TrainingStage, step: number): Promise<Copies> {
+  return (await adapterCopies(checkpointsDir(run, stage))).filter((copy) => copy.step === step);
+}
+
+async function firstWhole(copies: Copies): Promise<string | undefined> {
+  for (const copy of copies) if ((await adapterChecksum(copy.dir)) === copy.sha256) return copy.dir;
+  return undefined;
+}
+
+/** The steps of a stage whose adapters the run still has, from first to last. */
+export async function keptSteps({ dir, results }: RunPlace, stage: TrainingStage): Promise<number[]> {
+  const saved = (await adapterCopies(checkpointsDir(dir, stage))).map(({ step }) => step);
+  return [...new Set(saved.concat(results[stage]?.chosen_step ?? []))].sort((a, b) => a - b);
+}
+
+/** Where a checkpoint has a whole copy of the adapter of one of `keptSteps`. */
+export async function checkpointAdapter(run: string, stage: TrainingStage, step: number): Promise<string> {
+  const copies = await copiesOfStep(run, stage, step);
+  const found = await firstWhole(copies);
+  if (found) return found;
+  throw new InputError(`The adapter in ${copies[0]!.dir} is damaged. Put it back from a backup, or take another step.`);
+}
+
 /** Where a whole copy of a finished stage's adapter is: in its own folder, or else in a checkpoint. */
 async function findAdapter(run: RunPlace, stage: TrainingStage): Promise<string | undefined> {
   const own = adapterDir(run, stage);
   const { sha256, chosen_step } = run.results[stage]!;
   const found = await adapterChecksum(own);
   if (found === sha256) return own;
-  const copies = await copiesOfStep(checkpointsDir(run.dir, stage), chosen_step);
+  const copies = await copiesOfStep(run.dir, stage, chosen_step);
   // Version 1 has checksums in its checkpoints only.
   if (!sha256 && (copies.length === 0 || copies.some((copy) => copy.sha256 === found))) return own;
-  for (const copy of copies) if ((await adapterChecksum(copy.dir)) === copy.sha256) return copy.dir;
-  return undefined;
+  return firstWhole(copies);
 }
 
 /** As `findAdapter`, for work that cannot do without it. */

@@ -145,6 +145,7 @@ export class TrainingLog {
       run.folder.checkpointsDir(stage),
       { ...checkpoint, step, reference, validation, outcomes },
       run.peftOptions,
+      run.job.config.keep_checkpoints,
     );
     this.#saved = { step, age: stopwatch() };
     if (announce)

@@ -40,26 +40,35 @@ export function stepOf(results: Results, policy: Policy): number | null {
   return policy === "base" ? null : results[policy]!.chosen_step;
 }
 
-function whatItIs(results: Results, policy: Policy, { model }: Config): string {
-  const start =
-    model.adapter === null ? undefined : `the adapter \`${oneLine(basename(model.adapter)).replaceAll("`", "")}\``;
-  if (policy === "base" && start) return `the base model with ${start}, which its run started from`;
-  return describePolicy(policy, stepOf(results, policy)) + (start ? `, trained on from ${start}` : "");
+/** An adapter for a model card, by its folder's name alone. */
+export function describeAdapter(dir: string): string {
+  return `the adapter \`${oneLine(basename(dir)).replaceAll("`", "")}\``;
 }
 
-/** The first paragraphs of a model card. */
-export function aboutPolicy(results: Results, policy: Policy, config: Config): string {
-  const { template } = config.prompt;
-  const isBest = isValidated(results) && bestPolicy(results) === policy && leadersOver(results, policy).length === 0;
-  const test = results.test[policy];
+function whatItIs(policy: Policy, step: number | null, { model }: Config): string {
+  const start = model.adapter && describeAdapter(model.adapter);
+  if (policy === "base" && start) return `the base model with ${start}, which its run started from`;
+  return describePolicy(policy, step) + (start ? `, trained on from ${start}` : "");
+}
+
+/** A model card's paragraphs on `prompt.template`, which other runtimes do not apply. */
+export function aboutTemplate(template = "{{question}}"): string {
+  return template === "{{question}}" ? "" : `\n\nIt was trained on user messages of this form:\n\n${fenced(template)}`;
+}
+
+/** The first paragraphs of a model card. A run's scores are those of the step that it kept, and of no other. */
+export function aboutPolicy(results: Results, policy: Policy, config: Config, step = stepOf(results, policy)): string {
+  const isKept = policy === "base" || step === results[policy]?.chosen_step;
+  const isBest =
+    isKept && isValidated(results) && bestPolicy(results) === policy && leadersOver(results, policy).length === 0;
+  const test = isKept ? results.test[policy] : undefined;
   const sentences = [
-    `This is ${whatItIs(results, policy, config)}${isBest ? ", the best of its run on validation data" : ""}.`,
+    `This is ${whatItIs(policy, step, config)}${isBest ? ", the best of its run on validation data" : ""}.`,
     test &&
       `In its run, its ${test.metric} on ${describeTotal(test)} test problems was ${formatScore(test.metric, test.score)}.`,
+    !isKept && "It is a checkpoint that its run did not test.",
   ];
-  const form =
-    template === "{{question}}" ? "" : `\n\nIt was trained on user messages of this form:\n\n${fenced(template)}`;
-  return sentences.filter(Boolean).join(" ") + form;
+  return sentences.filter(Boolean).join(" ") + aboutTemplate(config.prompt.template);
 }
 
 /** An `onProgress` for an export, which `signal` stops. */

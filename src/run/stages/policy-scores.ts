@@ -97,6 +97,7 @@ function journalOf({ job, folder, compute, results }: Run, policy: Policy) {
     memory_budget,
     output_dir,
     monitoring,
+    keep_checkpoints,
     export: _,
     ...all
   } = storedForm(job.config) as Config;

@@ -33,7 +33,7 @@ const LOOPS = TRAINING_STAGES.map((stage) => `${stage}.`);
 export const ALLOWED: Readonly<Record<string, Kind>> = {
   ...keys("folder", ["model."], "base_model adapter chat_template"),
   ...keys("folder", ["", ...LOOPS], "output_dir"),
-  ...keys("plain", [""], "format_version task seed device precision threads memory_budget"),
+  ...keys("plain", [""], "format_version task seed device precision threads memory_budget keep_checkpoints"),
   ...keys("text", [""], "$schema"),
   ...keys("data", ["data."], "train test"),
   ...keys("plain", ["data."], "max_samples validation_samples"),

@@ -7,9 +7,14 @@ import { openOnnx } from "../../engine/model/files/onnx.js";
 import type { Evaluation } from "../../eval/evaluate.js";
 import { analyze } from "../../run/commands/analyze.js";
 import { evaluate, type Subject } from "../../run/commands/evaluate.js";
+import { exportEither } from "../../run/commands/export.js";
+import { exportSettings } from "../../run/commands/settings.js";
+import type { Config } from "../../run/config/config.js";
 import { breakdownOptions } from "../../run/evaluation/settings.js";
-import { POLICIES, STAGES } from "../../run/folder/results.js";
+import { adapterDir } from "../../run/folder/kept-adapter.js";
+import { POLICIES, STAGES, TRAINING_STAGES } from "../../run/folder/results.js";
 import { findEvaluations } from "../../run/folder/stored-evaluations.js";
+import { readRun } from "../../run/folder/stored-run.js";
 import { dryRun } from "../../run/planning/dry-run.js";
 import { dataOf, namedTask, openTask } from "../../run/task.js";
 import { train } from "../../run/train.js";
@@ -225,10 +230,39 @@ const analyzeTool = defineMcpTool({
   },
 });
 
+/** A run's stored config names folders outside it, which are read too. */
+async function checkStoredRun(dir: string, what: string): Promise<Config> {
+  checkTree(dir, what);
+  const { config } = await readRun(dir);
+  for (const stage of TRAINING_STAGES) checkTree(adapterDir({ dir, config }, stage), `The run's ${stage}.output_dir`);
+  return config;
+}
+
+const exportTool = defineMcpTool({
+  description:
+    "Writes a model for another runtime: one of a run's, or any model with any adapter. The formats are peft, hf " +
+    "(transformers), gguf and gguf-lora (llama.cpp and Ollama), and onnx (Transformers.js).",
+  annotations: { destructiveHint: false, idempotentHint: true },
+  input: exportSettings.extend({
+    run: text.optional().describe("A run's output_dir."),
+    model: text.optional().describe("A hub name or a folder. With a run, where its base model is, if it has moved."),
+    adapter: text.optional().describe("Without a run, a PEFT adapter's folder."),
+  }),
+  async run({ run, ...settings }, { withTurn, observer, signal }) {
+    const { model, adapter, out } = settings;
+    const own = run === undefined ? undefined : (await checkStoredRun(run, "run")).model;
+    const paths = { ...own, base_model: model ?? own?.base_model, ...(adapter && { adapter }), out };
+    for (const [what, path] of Object.entries(paths)) if (path) checkTree(path, what);
+    const { path, ...result } = await withTurn(() => exportEither(run, settings, { observer, signal }));
+    return { result: { ...result, path: shortPath(path) } };
+  },
+});
+
 export const TOOLS: Readonly<Record<string, McpTool>> = {
   train: trainTool,
   load_dataset: loadDatasetTool,
   create_reward: createRewardTool,
   evaluate: evaluateTool,
   analyze: analyzeTool,
+  export: exportTool,
 };
