@@ -22,6 +22,7 @@ interface Options extends DeviceOptions, JsonOption {
   set?: string[];
   stages?: string;
   resume?: boolean;
+  from?: string;
   dryRun?: boolean;
 }
 
@@ -51,7 +52,7 @@ async function run(file: string, given: Options, display: Display): Promise<void
   ]);
   const config = await loadConfig(file, [...(given.set ?? []), ...asSettings(deviceOf(given))]);
   const stages = parseStages(given.stages?.split(",").map((name) => name.trim()));
-  const options = { stages, resume: given.resume, observer: withProfile(display, given.profile) };
+  const options = { stages, resume: given.resume, from: given.from, observer: withProfile(display, given.profile) };
   if (LAUNCH?.rank) {
     if (!given.dryRun) await train(config, { ...options, ...runControls() }).catch(leaveQuietly);
   } else if (given.dryRun) {
@@ -68,6 +69,7 @@ export function addTrain(program: Command, display: Display): void {
   withDeviceOptions(withSetOption(program.option("--config <file>", "run the pipeline that this config describes")))
     .option("--stages <list>", `run only these, separated by commas: ${STAGES.join(", ")}`)
     .option("--resume", "go on from the newest checkpoint; with none, start afresh")
+    .option("--from <run>", "take this run's SFT and its test replies, to train again with other rewards")
     .option("--dry-run", "check everything, and show an example, its rewards, and the memory and time needed");
   withJsonOption(program)
     .allowExcessArguments()

@@ -158,7 +158,8 @@ export class Run {
   async stage(name: Stage, work: (run: Run) => Promise<void>): Promise<void> {
     if (!this.job.stages.includes(name)) return;
     try {
-      if (!this.folder.resume || !(name in this.results.stages)) await this.#perform(name, work);
+      const isRepeated = name === "prepare" && !this.folder.resume;
+      if (isRepeated || !(name in this.results.stages)) await this.#perform(name, work);
     } catch (error) {
       // What the checks found since the last checkpoint may explain the failure, which matters more than this write's.
       await this.save().catch(() => {});

@@ -13,6 +13,7 @@ import { Compute } from "./compute.js";
 import type { ConfigInput } from "./config/config.js";
 import { parseConfig } from "./config/file.js";
 import { explained, hasDiverged } from "./failures.js";
+import { type EarlierRun, openEarlierRun } from "./folder/earlier-run.js";
 import { fingerprintsOf } from "./folder/fingerprints.js";
 import { parseStages, type Results } from "./folder/results.js";
 import { continuing, RunFolder } from "./folder/run-folder.js";
@@ -31,6 +32,7 @@ import { exportStage } from "./stages/export.js";
 import { grpoStage } from "./stages/grpo.js";
 import { prepareStage } from "./stages/prepare.js";
 import { sftStage } from "./stages/sft.js";
+import { takeOver } from "./stages/take-over.js";
 
 async function runStages(run: Run): Promise<void> {
   await run.stage("prepare", prepareStage);
@@ -64,11 +66,10 @@ async function runIn(
   job: TrainingJob,
   device: Device,
   team: Team | undefined,
-  options: TrainOptions & RunControls,
+  options: TrainOptions & RunControls & { earlier: EarlierRun | undefined },
 ): Promise<Results> {
   const signal = AbortSignal.any([folder.lost!, ...(options.signal ? [options.signal] : [])]);
-  const earlier = folder.resume ? folder.results.plan : undefined;
-  const plan = planJob(job, device.info, earlier);
+  const plan = planJob(job, device.info, folder.resume ? folder.results.plan : undefined);
   const left = job.stages.filter((stage) => stage !== "prepare" && !(stage in folder.results.stages));
   const load =
     left.length > 0 ? () => loadCompute(job, stoppable(device, signal), plan, team, options.observer) : undefined;
@@ -82,8 +83,9 @@ async function runIn(
   signal.addEventListener("abort", stopModules);
   try {
     await run.monitor.start();
+    if (options.earlier && !folder.hasBegun) await takeOver(run, options.earlier);
     // SFT loads the model once the teacher has gone, so that each of the two has all the memory.
-    if (!left.includes("sft") || job.config.sft.source !== "teacher") await run.load();
+    if (!left.includes("sft") || run.results.stages.sft || job.config.sft.source !== "teacher") await run.load();
     await run.restoreAdapters();
     await runStages(run);
     await run.monitor.end({ state: "finished" });
@@ -105,9 +107,11 @@ async function runPipeline(
   { observer = {}, isPart, ...options }: TrainOptions & { isPart?: boolean },
   crew?: Crew,
 ): Promise<Results> {
-  const config = await continuing(parseConfig(input));
+  const config = await continuing(parseConfig(input), options.from);
   const stages = parseStages(options.stages);
   const checked = await RunFolder.open(config, stages, options.resume ?? false);
+  if (options.from !== undefined && checked.hasBegun && !checked.results.from)
+    observer.warn?.(`The run in ${checked.dir} has begun by itself, so it takes nothing from ${options.from}.`);
   const onDevice = async (job: TrainingJob, device: Device, team?: Team) => {
     if (!isPart) requireTraining(job);
     // A job that cannot fit is refused before its folder is made.
@@ -115,11 +119,17 @@ async function runPipeline(
     const { sampling } = checked.results;
     if (sampling && job.sampled.length > 0) job.steps.sft = totalSteps(config.sft, sampling.replies.kept);
     const fingerprints = await fingerprintsOf(job);
+    const earlier =
+      options.from === undefined || checked.hasBegun
+        ? undefined
+        : await openEarlierRun(options.from, job, fingerprints);
     if (team) {
       await team.muster(identityOf(job, device, fingerprints));
       observer.info?.(`${team.size} ranks train together, and ${team.sums.name} sums their gradients.`);
     }
-    return checked.use(job, fingerprints, (folder) => runIn(folder, job, device, team, { ...options, observer }));
+    return checked.use(job, fingerprints, (folder) =>
+      runIn(folder, job, device, team, { ...options, observer, earlier }),
+    );
   };
   return withJob(config, stages, observer, (job) =>
     withDevice(config, observer, (device) =>

@@ -1,24 +1,20 @@
-/** SFT as a run of its own, done once for all the trials that it is the same for. Each goes on from a copy. */
+/** SFT as a run of its own, done once for all the trials that it is the same for. Each trial's run takes it from there. */
 
 import { hash } from "node:crypto";
-import { constants, existsSync } from "node:fs";
-import { cp, readFile, rm, writeFile } from "node:fs/promises";
-import { basename, join, relative } from "node:path";
+import { existsSync } from "node:fs";
+import { readFile, rm } from "node:fs/promises";
+import { basename } from "node:path";
 import type { Config } from "../run/config/config.js";
 import { isDiskFull, NothingToTrain } from "../run/failures.js";
-import { restoreAdapter } from "../run/folder/kept-adapter.js";
 import { readResults } from "../run/folder/results.js";
 import type { TrainOptions } from "../run/options.js";
 import { trainPart } from "../run/train.js";
 import { InputError, messageOf } from "../support/errors.js";
-import { jsonText, replaceFolder, writeFileAtomic } from "../support/files.js";
-import { RUN_FILES } from "../support/run-layout.js";
+import { writeFileAtomic } from "../support/files.js";
 import { isSftRewarded } from "./fairness.js";
 import type { SweepFolder } from "./folder.js";
 import type { Plan } from "./plan.js";
 import type { Point } from "./space.js";
-
-const NOT_COPIED = /^(\.|checkpoints$|wandb$|report\.html$|status\.json$)/;
 
 type Options = TrainOptions & { signal: AbortSignal };
 
@@ -57,29 +53,19 @@ export class SharedSft {
     return this.folder.path("shared", sftName(this.folder.plan, point, seed));
   }
 
-  /** Makes `runDir` a run that has finished SFT, unless it is one. */
+  /** Gives the folder of a run that has finished SFT, unless `runDir` has taken that already. */
   async provide(point: Point, seed: number, runDir: string, options: Options, onWait: () => Promise<void>) {
-    if (existsSync(runDir)) return;
+    if ((await readResults(runDir))?.stages.sft) return undefined;
     const dir = this.dirOf(point, seed);
     const work = async (lost: AbortSignal) => {
       if ((await readResults(dir))?.stages.sft) options.observer?.info?.(`Reusing the SFT in ${dir}.`);
       else await this.#train(point, seed, dir, { ...options, signal: AbortSignal.any([options.signal, lost]) });
-      // GRPO needs a memory plan of its own, and each trial its own run on W&B.
-      const { plan, wandb_id, ...results } = (await readResults(dir))!;
-      // A copy has no checkpoints to be restored from.
-      const note =
-        results.sft && (await restoreAdapter({ dir, results, config: this.folder.plan.config(point) }, "sft"));
-      if (note) options.observer?.warn?.(note);
-      await replaceFolder(runDir, async (copy) => {
-        const filter = (path: string) => !NOT_COPIED.test(relative(dir, path));
-        await cp(dir, copy, { recursive: true, filter, mode: constants.COPYFILE_FICLONE });
-        await writeFile(join(copy, RUN_FILES.results), jsonText(results));
-      });
     };
     await this.folder.exclusively(work, basename(dir), () => {
       options.observer?.info?.(`Waiting for another process to finish the SFT in ${dir}.`);
       return onWait();
     });
+    return dir;
   }
 
   /** A failure is noted, so that the other trials fail at once and do not repeat it. */

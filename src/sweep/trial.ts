@@ -79,16 +79,17 @@ export class Trial {
     if (seeds.length > 1) options.observer.info?.(`Seed ${seed}`);
     const sft = { ...options, onValidation: () => this.#saveProgress(1) };
     // To die while waiting for another process is not this trial's doing.
+    const onWait = () => this.#saveProgress(0);
     const own = ownStages(folder.plan);
-    if (own.length < stages.length)
-      await this.shared.provide(record.point, seed, dir, sft, () => this.#saveProgress(0));
+    const from =
+      own.length < stages.length ? await this.shared.provide(record.point, seed, dir, sft, onWait) : undefined;
 
     const seconds = stopwatch();
     try {
       // Later seeds run to their end, so every finished trial has a score for each.
       const onValidation = (check: ValidationCheck) =>
         seed === seeds[0] && check.stage === last ? this.#judge(check, config) : this.#saveProgress(1);
-      const results = await train(config, { ...options, stages: own, resume: true, onValidation });
+      const results = await train(config, { ...options, stages: own, resume: true, from, onValidation });
       const { summary, samples } = await evaluate(
         { model: config.model.base_model, adapter: join(dir, last) },
         { ...config, eval: { ...config.eval, metric: folder.metric, k: 1, max_samples: null } },

@@ -28,6 +28,14 @@ export interface Past {
   checkpointed: readonly TrainingStage[];
 }
 
+/** A config, and where they are known yet, the hashes of what it names. */
+export interface Now {
+  config: Config;
+  fingerprints?: Fingerprints;
+}
+
+/** The settings of tools, an environment or a rollout. */
+export const AGENT_KEYS = ["environment", "rollout", "episode"];
 const SHARED_KEYS = [
   "format_version",
   "model",
@@ -35,9 +43,7 @@ const SHARED_KEYS = [
   "data",
   "prompt",
   ...Object.keys(TASK_SECTIONS),
-  "environment",
-  "rollout",
-  "episode",
+  ...AGENT_KEYS,
   "seed",
   "precision",
 ];
@@ -137,11 +143,6 @@ function keysInUse(past: Past): string[] {
   return own.length > 0 ? [...SHARED_KEYS, ...own] : [];
 }
 
-export function settingsConflict(past: Past, config: Config): string | undefined {
-  const changed = settingsDifference(past.config, storedForm(config), keysInUse(past));
-  return changed && `ran with other settings: ${changed}`;
-}
-
 /** For each fingerprint, the setting that it goes with, and what it is called. */
 const CONTENTS: Record<keyof Fingerprints, [key: keyof Config, name: string]> = {
   data: ["data", "the data"],
@@ -157,16 +158,38 @@ const CONTENTS: Record<keyof Fingerprints, [key: keyof Config, name: string]> = 
   objective_sources: ["grpo", "a function or an imported file of the objective"],
 };
 
-export function contentConflict(past: Past, now: Fingerprints): string | undefined {
-  const keys = keysInUse(past);
+type Before = Pick<Past, "results" | "config">;
+
+/** The first change under `keys`, to a setting or to the content that it names, as the rest of a sentence about the run. */
+export function changeUnder(past: Before, keys: readonly string[], now: Now): string | undefined {
+  const changed = settingsDifference(past.config, storedForm(now.config), keys);
+  if (changed || !now.fingerprints) return changed && `ran with other settings: ${changed}`;
   for (const [kind, [key, name]] of Object.entries(CONTENTS)) {
-    const [was, is] = [past.results.fingerprints, now].map((all) => all?.[kind as keyof Fingerprints]);
+    const [was, is] = [past.results.fingerprints, now.fingerprints].map((all) => all?.[kind as keyof Fingerprints]);
     // Version 1 did not look at sources, and a server that is reached by its URL shows none.
     const isUnknown = kind.endsWith("_sources") && !(was && is);
     if (keys.includes(key) && was !== is && !isUnknown)
       return `ran before ${name} changed (SHA-256 ${was?.slice(0, 12)}, now ${is?.slice(0, 12)})`;
   }
   return undefined;
+}
+
+/** A change that the work so far does not allow. */
+export function conflictWith(past: Past, now: Now): string | undefined {
+  return changeUnder(past, keysInUse(past), now);
+}
+
+/** The stages whose adapters outlast a change of rewards, so that a new run can take them. */
+export const LASTING_STAGES = TRAINING_STAGES.filter((stage) => stage !== "grpo");
+
+/** A change after which such a stage's adapter is not the one that the config describes. What pays a reply is free. */
+export function changeToAdapter(past: Before, stage: TrainingStage, now: Now): string | undefined {
+  const before = past.config as Config;
+  const keys = [...SHARED_KEYS, ...keysOf(stage, before)].filter(
+    (key) => ![...AGENT_KEYS, "rewards", "eval"].includes(key),
+  );
+  const section = { ...now.config[stage], output_dir: before[stage].output_dir };
+  return changeUnder(past, keys, { ...now, config: { ...now.config, [stage]: section } });
 }
 
 /**

@@ -87,6 +87,8 @@ export interface Results extends Starts, Partial<Record<Exclude<TrainingStage, "
   format_version: 1 | 2;
   device: string;
   fingerprints?: Fingerprints;
+  /** The earlier run that this one took finished training stages from. */
+  from?: { run: string; stages: TrainingStage[] };
   /** The stages that have finished. */
   stages: Partial<Record<Stage, { seconds: number }>>;
   /** The stage that is under way, and its time and validation checks so far. */

@@ -21,7 +21,7 @@ import { takeLock } from "../../support/lock.js";
 import { masked } from "../../support/masking.js";
 import { isUnused, LOCK } from "../../support/own-files.js";
 import { RUN_FILES, RUN_FOLDERS } from "../../support/run-layout.js";
-import { setting } from "../../support/wording.js";
+import { option, setting } from "../../support/wording.js";
 import { stagesWith } from "../../train/stages.js";
 import type { Config } from "../config/config.js";
 import { parseConfig } from "../config/file.js";
@@ -31,10 +31,27 @@ import { certainTraining } from "../default-stages.js";
 import { isDiskFull, startAnew } from "../failures.js";
 import type { TrainingJob } from "../job.js";
 import { adapterChecksum, checkpointSteps } from "./checkpoints.js";
-import { contentConflict, hasBegun, lengthen, type Past, settingsConflict, stageConflict } from "./continuity.js";
+import {
+  changeToAdapter,
+  conflictWith,
+  hasBegun,
+  LASTING_STAGES,
+  lengthen,
+  type Now,
+  type Past,
+  stageConflict,
+} from "./continuity.js";
 import { adapterDir, checkpointsDir } from "./kept-adapter.js";
 import type { Fingerprints } from "./results.js";
-import { type Policy, type Results, readResults, type Stage, TRAINING_STAGES, type TrainingStage } from "./results.js";
+import {
+  POLICY_NAMES,
+  type Policy,
+  type Results,
+  readResults,
+  type Stage,
+  TRAINING_STAGES,
+  type TrainingStage,
+} from "./results.js";
 import { earlierDefaults, upToDate } from "./version-1.js";
 
 const OWN_FOLDERS = [...Object.values(RUN_FOLDERS), ...VARIANT_NAMES.map(folderOf)];
@@ -78,10 +95,15 @@ async function readPast(dir: string): Promise<Past> {
   };
 }
 
-/** The config that goes on with what its run folder holds, which may have begun with other defaults. */
-export async function continuing(config: Config): Promise<Config> {
-  const past = await readPast(config.output_dir).catch(() => undefined);
-  if (!past || !hasBegun(past)) return config;
+async function begunIn(dir: string | undefined): Promise<Past | undefined> {
+  const past = dir === undefined ? undefined : await readPast(dir).catch(() => undefined);
+  return past && hasBegun(past) ? past : undefined;
+}
+
+/** The config that goes on with what its run folder holds, or else the run in `from`. They may have had other defaults. */
+export async function continuing(config: Config, from?: string): Promise<Config> {
+  const past = (await begunIn(config.output_dir)) ?? (await begunIn(from));
+  if (!past) return config;
   const thinks = past.results.data?.replies_think && (past.config as Config).prompt.thinking;
   const earlier = { ...earlierDefaults(config, [past.config]), ...(thinks && { "prompt.thinking": true }) };
   return parseConfig(withSettings(config, earlier, "config"));
@@ -114,7 +136,8 @@ export class RunFolder {
     const begun = TRAINING_STAGES.filter((stage) => past.checkpointed.includes(stage) || past.results[stage]);
     const stages = listed ?? stagesWith([...certainTraining(config), ...begun]);
     const folder = new RunFolder(config, stages, resume, past, lost);
-    folder.#refuse(stageConflict(past, stages, resume) ?? settingsConflict(past, config));
+    folder.#refuse(stageConflict(past, stages, resume), past.results.export && { config });
+    folder.#refuse(conflictWith(past, { config }), { config });
     folder.#checkDestinations();
     return folder;
   }
@@ -142,7 +165,8 @@ export class RunFolder {
   }
 
   async #begin(job: TrainingJob, fingerprints: Fingerprints): Promise<void> {
-    this.#refuse(contentConflict(this.past, fingerprints));
+    const now = { config: this.config, fingerprints };
+    this.#refuse(conflictWith(this.past, now), now);
     for (const stage of this.#trainingStages) this.#refuse(lengthen(this.past, stage, job.steps[stage]));
     // With file types, the walk does not follow links out of the folder.
     for (const { parentPath, name } of await readdir(this.dir, { recursive: true, withFileTypes: true })) {
@@ -152,6 +176,10 @@ export class RunFolder {
     Object.assign(this.results, { format_version: this.config.format_version, fingerprints });
     await this.save();
     await writeFileAtomic(this.path(RUN_FILES.config), jsonText(storedForm(this.config)));
+  }
+
+  get hasBegun(): boolean {
+    return hasBegun(this.past);
   }
 
   path(...names: string[]): string {
@@ -227,9 +255,16 @@ export class RunFolder {
     return TRAINING_STAGES.filter((stage) => this.stages.includes(stage));
   }
 
-  #refuse(conflict: string | undefined): void {
-    const advice = this.resume && this.past.checkpointed.length > 0 ? `Undo that, or ${startAnew()}` : elsewhere();
-    if (conflict) throw new InputError(`The run in ${this.dir} ${conflict}. ${advice}.`);
+  /** With `now`, the advice is to keep the first adapter, if that config can. */
+  #refuse(conflict: string | undefined, now?: Now): void {
+    if (!conflict) return;
+    const { dir, past } = this;
+    const kept = LASTING_STAGES.find((stage) => now && past.results[stage] && !changeToAdapter(past, stage, now));
+    const options = `${option("from", dir)} and ${setting("output_dir", "DIR")}`;
+    const again = kept && `a new run from its ${POLICY_NAMES[kept]} adapter with ${options}`;
+    const [anew, otherwise] = again ? [`start ${again}`, `Start ${again}`] : [startAnew(), elsewhere()];
+    const advice = this.resume && past.checkpointed.length > 0 ? `Undo that, or ${anew}` : otherwise;
+    throw new InputError(`The run in ${dir} ${conflict}. ${advice}.`);
   }
 
   #checkDestinations(): void {

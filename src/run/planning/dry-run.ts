@@ -12,10 +12,13 @@ import type { ToolFormat } from "../../engine/text/tool-format.js";
 import type { Score } from "../../scoring/scorer.js";
 import { InputError } from "../../support/errors.js";
 import { sum } from "../../support/numbers.js";
+import type { Observer } from "../../support/observer.js";
 import type { TaskChoice } from "../../tasks/kinds.js";
 import { Lessons } from "../../tasks/lessons.js";
 import type { ConfigInput } from "../config/config.js";
 import { parseConfig } from "../config/file.js";
+import { describeTaken, openEarlierRun } from "../folder/earlier-run.js";
+import { fingerprintsOf } from "../folder/fingerprints.js";
 import { parseStages } from "../folder/results.js";
 import { continuing, RunFolder } from "../folder/run-folder.js";
 import { requireTraining, type TrainingJob, withJob } from "../job.js";
@@ -148,18 +151,29 @@ async function referenceRewards({
   );
 }
 
+/** The job without the training that it takes from an earlier run, and without the tests whose replies it takes. */
+async function workLeft(job: TrainingJob, from: string, observer: Observer): Promise<TrainingJob> {
+  const earlier = await openEarlierRun(from, job, await fingerprintsOf(job));
+  const { taken, holds, results } = earlier;
+  observer.info?.(`The run would take ${describeTaken(earlier)} from the run in ${from}.`);
+  const done = taken.flatMap((stage) => [stage, holds.replies && results.stages[`eval-${stage}`] && `eval-${stage}`]);
+  const steps = { ...job.steps, ...Object.fromEntries(taken.map((stage) => [stage, 0])) };
+  return { ...job, steps, stages: job.stages.filter((stage) => !done.includes(stage)) };
+}
+
 export async function dryRun(input: ConfigInput, { observer = {}, ...options }: TrainOptions = {}): Promise<DryRun> {
-  const config = await continuing(parseConfig(input));
+  const config = await continuing(parseConfig(input), options.from);
   const stages = parseStages(options.stages);
   await RunFolder.open(config, stages, options.resume ?? false).catch((error) => {
     if (!(error instanceof InputError)) throw error;
     observer.warn?.(`A real run would be refused. ${error.message}`);
   });
   await checkMonitoring(config, observer);
-  return withJob(config, stages, observer, (job) =>
+  return withJob(config, stages, observer, (whole) =>
     withDevice(config, observer, async (device) => {
-      requireTraining(job);
-      const memory = planJob(job, device.info);
+      requireTraining(whole);
+      const memory = planJob(whole, device.info);
+      const job = options.from === undefined ? whole : await workLeft(whole, options.from, observer);
       await proveCard(device, memory, observer);
       return {
         device: device.info.description,

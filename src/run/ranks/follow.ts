@@ -25,11 +25,11 @@ export function isRelayed(error: unknown): boolean {
 async function withMember(
   world: World,
   input: ConfigInput,
-  { stages }: TrainOptions,
+  { stages, from }: TrainOptions,
   ended: AbortSignal,
   work: (member: Member) => Promise<unknown>,
 ): Promise<void> {
-  const config = await continuing(parseConfig(input));
+  const config = await continuing(parseConfig(input), from);
   await withJob(config, parseStages(stages), {}, (job) =>
     withDevice(config, {}, async (device) => {
       planJob(job, device.info);

@@ -18,7 +18,7 @@ import type { Validator } from "../monitoring/training-log.js";
 import type { Run } from "../run.js";
 import { bestPolicy, leadersOver } from "./exported-policy.js";
 
-async function evaluateIn(
+export async function evaluateIn(
   run: Run,
   label: string,
   given: Omit<EvaluateOptions, "task" | "scorer" | "seed">,
@@ -108,6 +108,11 @@ function journalOf({ job, folder, compute, results }: Run, policy: Policy) {
   return openJournal(folder.journalFile(`eval-${policy}`), { sample: conditions }, goesOn);
 }
 
+export function describeTest(policy: Policy, summary: Summary): string {
+  const { metric, score } = summary;
+  return `The ${POLICY_NAMES[policy]} model's ${metric} on ${describeTotal(summary)} test problems is ${formatScore(metric, score)}`;
+}
+
 export async function testScore(run: Run, policy: Policy): Promise<Summary> {
   const { results, job } = run;
   if (results.test[policy]) return results.test[policy];
@@ -121,10 +126,7 @@ export async function testScore(run: Run, policy: Policy): Promise<Summary> {
   };
   const evaluation = await withPolicy(run, policy, (model) => evaluateIn(run, `test ${name}`, { ...given, model }));
   await writeEvaluation(run.folder.evaluationDir(policy), evaluation);
-  const { metric, score } = evaluation.summary;
-  run.info(
-    `The ${name} model's ${metric} on ${describeTotal(evaluation.summary)} test problems is ${formatScore(metric, score)}.`,
-  );
+  run.info(`${describeTest(policy, evaluation.summary)}.`);
   results.test[policy] = evaluation.summary;
   await run.save();
   await journal.discard();

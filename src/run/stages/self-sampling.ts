@@ -29,9 +29,11 @@ import { withTeacher } from "./teacher-replies.js";
 /** Replies that are asked for at once: enough to keep any batch full nearly all the time, in little memory. */
 const WAVE = 8192;
 
+export const SAMPLING_FILES = { samples: "sft-samples", problems: "sft-problems" };
+
 const pathsOf = ({ folder }: Run) => ({
-  samples: folder.dataFile("sft-samples"),
-  problems: folder.dataFile("sft-problems"),
+  samples: folder.dataFile(SAMPLING_FILES.samples),
+  problems: folder.dataFile(SAMPLING_FILES.problems),
 });
 
 const hashOf = (run: Run) => hashFiles(Object.values(pathsOf(run)));

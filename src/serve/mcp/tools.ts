@@ -61,11 +61,13 @@ const trainTool = defineMcpTool({
     ...configArguments,
     stages: z.array(z.enum(STAGES)).optional().describe("Runs only these. By default, all."),
     resume: z.boolean().default(false).describe("Goes on from the newest checkpoint. With none, starts afresh."),
+    from: text.optional().describe("An earlier run, whose SFT is taken to train again with other rewards."),
     dry_run: z.boolean().default(false).describe("Only checks, and shows an example, its rewards and the memory plan."),
   }),
-  async run({ stages, resume, dry_run, ...given }, { withTurn, ...controls }) {
+  async run({ stages, resume, from, dry_run, ...given }, { withTurn, ...controls }) {
     const config = await runConfig(given);
-    const options = { ...controls, stages, resume };
+    if (from !== undefined) await checkStoredRun(from, "from");
+    const options = { ...controls, stages, resume, from };
     if (dry_run) return { result: clipped(await withTurn(() => dryRun(config, options))) as object };
     const results = await withTurn(() => train(config, options));
     const dir = config.output_dir;
