@@ -38,9 +38,11 @@ export interface GroupOptions extends ScoreOptions {
   size: number;
   maxNewTokens: number;
   temperature: number;
-  /** Sample `i` draws from `[...key, problem.id, i]`. */
+  /** What stands for the problem in the keys. By default it is the problem's id. */
+  name?: string;
+  /** Sample `i` draws from `[...key, name, i]`. */
   key: StreamKey;
-  /** An environment starts every sample from `[...startKey, problem.id]`. By default it is `key`. */
+  /** An environment starts every sample from `[...startKey, name]`. By default it is `key`. */
   startKey?: StreamKey;
   /** In training, a cut-off completion does not count as right. */
   training: boolean;
@@ -52,9 +54,9 @@ function withCallsInText({ toolCalls = [], ...reply }: Reply): Reply {
 
 /** Episode `i` of a group, before it is scored. */
 export function rollReply(options: GroupOptions, i: number): Promise<Reply> {
-  const { model, task, problem, maxNewTokens, temperature, key, startKey = key, training } = options;
-  const sampling = { maxNewTokens, temperature, key: [...key, problem.id, i] };
-  if (task.agent) return task.agent.play(model, problem, { ...sampling, training }, [...startKey, problem.id]);
+  const { model, task, problem, name = problem.id, maxNewTokens, temperature, key, startKey = key, training } = options;
+  const sampling = { maxNewTokens, temperature, key: [...key, name, i] };
+  if (task.agent) return task.agent.play(model, problem, { ...sampling, training }, [...startKey, name]);
   const [messages, tools] = [task.messages(problem), task.offered?.(problem)];
   return tools
     ? model.reply(messages, { ...sampling, tools, verbatim: true }).then(withCallsInText)

@@ -45,6 +45,7 @@ export type SelfSettings = z.output<typeof selfSettings>;
 
 /** What becomes of a reply. The last five are right replies. */
 export const SAMPLE_FATES = [
+  "no_reply",
   "cut_off",
   "no_reward",
   "wrong",
@@ -135,7 +136,7 @@ export function chooseSamples(group: Group, { task, chat, settings, room }: Choi
 
   function judge(episode: Episode, index: number): SampleFate {
     const { reply, reward, grade } = episode;
-    if (reply.finishReason === "length") return "cut_off";
+    if (reply.finishReason === "length") return reply.tokenCount === 0 ? "no_reply" : "cut_off";
     if (reward === null) return "no_reward";
     const { transcript } = reply;
     const marked = min_reward === null && !transcript ? withAnswerLine(problem, episode, task) : undefined;
@@ -172,10 +173,11 @@ export function chooseSamples(group: Group, { task, chat, settings, room }: Choi
 
 /** What to change when no reply was kept, going by what became of them. */
 export function nothingKeptAdvice(counts: Record<SampleFate, number>, settings: SelfSettings): string {
-  const { cut_off, no_reward, wrong, guess, too_long } = counts;
+  const { no_reply, cut_off, no_reward, wrong, guess, too_long } = counts;
   if (too_long > 0) return "The right ones are too long: raise sft.max_length or sft.self.max_new_tokens.";
   if (guess > 0)
     return "The right ones show no sound working: ask for it in prompt.system, or set sft.self.drop_guesses to false.";
+  if (no_reply > cut_off + wrong + no_reward) return "Most got no reply: fix what makes the requests fail.";
   if (cut_off > wrong + no_reward) return "Most were cut off: raise sft.self.max_new_tokens.";
   if (no_reward > wrong) return "Most got no reward: fix the reward that fails.";
   if (settings.min_reward !== null)

@@ -5,11 +5,11 @@ import { json } from "node:stream/consumers";
 import { test } from "node:test";
 import { dryRunText } from "#dist/cli/tables.js";
 import { Engine } from "#dist/engine/sampling/engine.js";
-import { dryRun, train } from "#dist/index.js";
+import { dryRun, fetchInputs, train } from "#dist/index.js";
 import { toolWith } from "../helpers/episodes.js";
 import { inputError } from "../helpers/refusals.js";
 import { chat, complete, toolLoop, user } from "../helpers/rollouts.js";
-import { lengthReward, tinyModelFolder, tinyRunConfig } from "../helpers/runs.js";
+import { lengthReward, sumRows, tinyModelFolder, tinyRunConfig } from "../helpers/runs.js";
 import { readLines, scratchFolder } from "../helpers/scratch.js";
 import { serve } from "../helpers/server.js";
 import { tinyTokenizerJson, writeTinyChatModel } from "../helpers/tiny-chat-model.js";
@@ -42,7 +42,8 @@ async function endpoint(t, answer) {
     const message = answer(asked.at(-1));
     const isError = typeof message === "number";
     response.writeHead(isError ? message : 200, { "content-type": "application/json" });
-    const choices = [{ message: { role: "assistant", ...message }, finish_reason: "stop" }];
+    const { finish_reason = "stop", ...said } = message;
+    const choices = [{ message: { role: "assistant", ...said }, finish_reason }];
     response.end(JSON.stringify(isError ? { error: { message: "Not this one." } } : { choices }));
   });
   return { asked, teacher: { endpoint: url, model: "big", key_env: null, cache: scratchFolder() } };
@@ -82,12 +83,44 @@ test("a request that the teacher refuses is left out with a warning, and only it
   });
   const config = () => taught({ ...teacher, concurrency: 1 }, { self: { num_generations: 1 } });
   const { sampling, warnings } = await train(config(), SFT);
-  assert.deepEqual([sampling.replies.kept, sampling.replies.cut_off], [15, 1]);
+  assert.deepEqual([sampling.replies.kept, sampling.replies.no_reply, sampling.replies.cut_off], [15, 1, 0]);
   assert.match(warnings.join(), /1 requests to the teacher failed.*Not this one/);
   refused = undefined;
   const before = asked.length;
   assert.equal((await train(config(), SFT)).sampling.replies.kept, 16);
   assert.equal(asked.length, before + 1);
+});
+
+test("new rows, or a higher token limit, cost only the replies that are missing", async (t) => {
+  const { asked, teacher } = await endpoint(t, (request) => {
+    const n = numberIn(request);
+    return { content: worked(n), ...(n % 2 && request.max_tokens < 100 && { finish_reason: "length" }) };
+  });
+  const askedFor = async (rows, max_new_tokens) => {
+    asked.length = 0;
+    const config = taught(teacher, { data: { train: rows }, self: { num_generations: 1, max_new_tokens } });
+    await train(config, SFT);
+    const trained = readLines(config.output_dir, "data/train.jsonl").map(({ question }) =>
+      Number.parseInt(question, 10),
+    );
+    return [asked.map(numberIn).sort(), trained.sort()];
+  };
+  const [first] = await askedFor(sumRows(20), 64);
+  const more = [...sumRows(3, 50), ...sumRows(20).reverse()];
+  const [second, trained] = await askedFor(more, 64);
+  assert.deepEqual(
+    second,
+    trained.filter((n) => !first.includes(n)),
+  );
+  assert.deepEqual(
+    (await askedFor(more, 128))[0],
+    trained.filter((n) => n % 2),
+  );
+});
+
+test("a teacher that refuses every problem is not taken for one that is cut off", async (t) => {
+  const { teacher } = await endpoint(t, (request) => (Number.isNaN(numberIn(request)) ? { content: "Hi" } : 400));
+  await assert.rejects(train(taught(teacher), SFT), /\(no reply 32\)\. Most got no reply/);
 });
 
 const EPISODES = {
@@ -232,5 +265,6 @@ test("a teacher that cannot do what is asked of it is refused", async () => {
   ];
   for (const [teacher, message] of cases)
     await assert.rejects(train({ ...distilled(), teacher }, GRPO), inputError(message));
+  await assert.rejects(fetchInputs(taught({ model: join(scratchFolder(), "absent") })), inputError(/absent/));
   await assert.rejects(train({ ...taught({}), teacher: null }), inputError(/sft.source "teacher" needs a teacher/));
 });

@@ -8,7 +8,7 @@ import { parseConfig } from "../config/file.js";
 import { pairsOf } from "../pairs.js";
 import { dataOf } from "../task.js";
 
-/** Downloads the model, the judges and the data that a config needs, for a node with no network. */
+/** Downloads the model, the judges, the teacher and the data that a config needs, for a node with no network. */
 export async function fetchInputs(
   input: ConfigInput,
   { observer = {} }: { observer?: Observer } = {},
@@ -17,6 +17,8 @@ export async function fetchInputs(
   await pairsOf(config, await dataOf(config, observer), observer);
   for (const { judge } of config.rewards.filter(isJudged))
     if (isLocalJudge(judge)) await openForSampling({ model: judge.model! }, observer);
+  const { teacher } = config;
+  if (teacher && !teacher.endpoint) await openForSampling({ model: teacher.model! }, observer);
   const { dir } = await openBaseModel(config, observer);
   return { modelDir: dir };
 }

@@ -4,6 +4,7 @@ import { readFile } from "node:fs/promises";
 import type { ChatModel } from "../../chat/chat-model.js";
 import type { Problem } from "../../data/problem.js";
 import { translateCalls } from "../../engine/text/tool-calls.js";
+import { digestOf } from "../../eval/journal.js";
 import { hashFiles, jsonLines, wholeJsonLines, writeFileAtomic } from "../../support/files.js";
 import { masked } from "../../support/masking.js";
 import { sum } from "../../support/numbers.js";
@@ -72,8 +73,9 @@ async function sampleProblems(run: Run, model: ChatModel): Promise<(Choice & { p
   // Only the model's own replies are sure to fit the memory that was planned for them.
   const planned = isTeacher ? prompts.measure(sampled, maxNewTokens, "sft.self.max_new_tokens").sequence : Infinity;
   const max_length = Math.min(config.sft.max_length ?? Infinity, planned);
-  // The teacher's replies serve runs of every seed.
+  // The teacher's replies serve runs of every seed, wherever a row has moved to in its file.
   const key = isTeacher ? ["teacher"] : [config.seed, "sft"];
+  const nameOf = (problem: Problem) => digestOf(task.agent ? problem.row : [task.messages(problem), problem.answer]);
   const shared = { task, scorer, size, maxNewTokens, temperature, key, training: true };
   // The teacher has a journal of its own. An episode depends on what its tools answer, so it cannot be looked up whole.
   const modelFor = isTeacher || task.agent ? () => model : await journaled(run, model);
@@ -81,7 +83,8 @@ async function sampleProblems(run: Run, model: ChatModel): Promise<(Choice & { p
   let done = 0;
   let firstError: string | undefined;
   const sample = async (problem: Problem) => {
-    const group = await rollGroup({ ...shared, problem, model: modelFor(problem) });
+    const name = isTeacher ? nameOf(problem) : problem.id;
+    const group = await rollGroup({ ...shared, problem, name, model: modelFor(problem) });
     firstError ??= group.episodes.find(({ error }) => error)?.error;
     onProgress(++done, sampled.length);
     const room = task.agent ? max_length : Math.min(maxNewTokens, max_length - prompts.of(problem).length);

@@ -37,9 +37,15 @@ class JournaledTeacher implements ChatModel {
   ) {}
 
   async reply(messages: readonly Message[], options: ReplyOptions): Promise<Reply> {
-    const { episode, signal: _, ...asked } = options;
-    const request = [messages, asked];
-    const stored = episode && this.#begun.has(episode) ? undefined : this.journal.find(request);
+    const { episode, signal: _, maxNewTokens, ...asked } = options;
+    // A reply that ended by itself is good under any limit that it fits.
+    const [atLimit, atAnyLimit] = [
+      [messages, asked, maxNewTokens],
+      [messages, asked],
+    ];
+    const ended = this.journal.find(atAnyLimit);
+    const fitting = ended && (ended.tokenCount ?? 0) <= maxNewTokens ? ended : undefined;
+    const stored = episode && this.#begun.has(episode) ? undefined : (this.journal.find(atLimit) ?? fitting);
     if (stored) {
       this.found++;
       return stored;
@@ -51,6 +57,7 @@ class JournaledTeacher implements ChatModel {
     try {
       const { trace, ...reply } = await this.model.reply(messages, options);
       const promptTokenCount = trace?.promptTokens.length ?? reply.promptTokenCount;
+      const request = reply.finishReason === "stop" && !ended ? atAnyLimit : atLimit;
       return this.journal.add(request, masked({ ...reply, promptTokenCount }));
     } catch (error) {
       if (!(error instanceof RequestFailed)) throw error;
@@ -95,9 +102,8 @@ export async function withTeacher<T>(run: Run, work: (model: ChatModel) => Promi
     const who = local
       ? { sha256: run.results.fingerprints!.teacher, precision: config.precision }
       : { endpoint: baseUrl(settings.endpoint!), model: await model.name() };
-    // The last three are in every request too. They only keep one file from growing without end.
-    const { temperature, max_new_tokens } = config.sft.self;
-    const conditions = { ...who, thinks, temperature, max_new_tokens, template: config.prompt.template };
+    // The last two are in every request too. They only keep one file from growing without end.
+    const conditions = { ...who, thinks, temperature: config.sft.self.temperature, template: config.prompt.template };
     const path = join(folder, `${nameOf(conditions)}.jsonl`);
     lock = await lockOf(run, path);
     const load = () => model.load(() => ({ ...teaching.sft!, taken: workload.taken }));
@@ -108,7 +114,9 @@ export async function withTeacher<T>(run: Run, work: (model: ChatModel) => Promi
     const usage = meter && asked > 0 ? ` (${usageText(meter())})` : "";
     run.info(`The teacher was asked for ${asked} replies${usage}, and had given ${found} before. They are in ${path}.`);
     if (failures.length > 0)
-      run.warn(`${failures.length} requests to the teacher failed, and count as cut off. The first: ${failures[0]}`);
+      run.warn(
+        `${failures.length} requests to the teacher failed, so SFT goes without those replies. The first: ${failures[0]}`,
+      );
     return result;
   } finally {
     await model.close();
