@@ -28,7 +28,7 @@ export const wholeVerdict = z.strictObject({
 export const verdictInput = wholeVerdict.partial();
 export type VerdictInput = z.input<typeof verdictInput>;
 
-const storedVerdict = wholeVerdict.extend({ key: z.string(), id: z.string(), time: z.string() });
+const storedVerdict = z.strictObject({ id: z.string(), ...wholeVerdict.shape, time: z.string(), key: z.string() });
 export type StoredVerdict = z.output<typeof storedVerdict>;
 export type Verdicts = ReadonlyMap<string, StoredVerdict>;
 

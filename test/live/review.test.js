@@ -284,6 +284,14 @@ test("answers and prices are shown as they are written, with their maths drawn",
   }
 });
 
+test("the older LaTeX of maths data sets is drawn too", async (t) => {
+  const solution = String.raw`\begin{eqnarray*} A &=& 3 \cdot 4 \\ &=& 12 \end{eqnarray*}`;
+  const row = { question: "What is the area?", solution, answer: String.raw`12\mbox{ cm}^2` };
+  const { page } = await open(t, fileWith("area.jsonl", jsonLines([row])));
+  assert.equal(await page.locator(".solution mtr").count(), 2);
+  assert.equal(await page.locator(".answer mtext").textContent(), "\u00a0cm");
+});
+
 test("maths is drawn with local fonts, and no text becomes markup or is hidden", async (t) => {
   const markup = `<img src=x onerror=alert(1)><script>alert(2)</script>`;
   const question = String.raw`Pay $5 or $10. Is $\frac{1}{2} \neq \sqrt{2}$? \[${"x + ".repeat(40)}1\] ${markup}`;

@@ -11,12 +11,19 @@ const HIDES = new RegExp(
     String.raw`[hm]skip|hspace|mathchoice|TextOrMath|(?:err)?message|href|url|includegraphics|html|@)|(?<!\\)%`,
 );
 
+/** KaTeX lacks `\mbox` and `eqnarray`, which older sets of problems use. */
+const modernised = (tex: string) =>
+  tex
+    .replace(/\\mbox\b/g, "\\text")
+    .replace(/\\begin\{eqnarray\*?\}/g, "\\begin{darray}{rcl}")
+    .replace(/\\end\{eqnarray\*?\}/g, "\\end{darray}");
+
 /** A formula that cannot be drawn, or not whole, stays as it was written. */
 function formula(tex: string, displayMode: boolean, source: string): HTMLElement {
   const drawn = element("span", displayMode ? "formula display" : "formula");
   try {
     if (HIDES.test(tex)) return element("code", "", source);
-    katex.render(tex, drawn, { displayMode, trust: false, strict: "ignore", maxSize: 10, maxExpand: 500 });
+    katex.render(modernised(tex), drawn, { displayMode, trust: false, strict: "ignore", maxSize: 10, maxExpand: 500 });
     return drawn;
   } catch {
     return element("code", "", source);
@@ -28,7 +35,8 @@ export function withMaths(text: string): (Node | string)[] {
   const plainUpTo = (end: number) => text.slice(done, end).replaceAll("\\$", "$");
   const parts = mathSpans(text).flatMap(({ start, end, tex, isDisplay }) => {
     const before = plainUpTo(start);
-    done = end;
+    // A displayed formula ends its line by itself.
+    done = isDisplay ? end + /^(?: *\n)*/.exec(text.slice(end))![0].length : end;
     return [before, formula(tex, isDisplay, text.slice(start, end))];
   });
   return [...parts, plainUpTo(text.length)];
