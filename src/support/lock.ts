@@ -3,7 +3,7 @@
 import { readFileSync, statSync } from "node:fs";
 import { rm, unlink, writeFile } from "node:fs/promises";
 import { errorCode } from "./files.js";
-import { hasEnded, processSpace } from "./processes.js";
+import { hasEnded, isSuspended, processSpace } from "./processes.js";
 
 /** A holder touches its lock every two seconds. One that has not been touched for ten was left by a dead process. */
 const TIMING = { update: 2000, stale: 10_000 };
@@ -17,15 +17,19 @@ export interface Lock {
 
 const ownerPathOf = (path: string) => `${path}-owner`;
 
-/** Whether the lock's holder was on this machine, and has ended. */
-function isAbandoned(path: string): boolean {
+/** Whether the lock was taken on this machine, by a process that passes `test`. */
+function holderPasses(path: string, test: (pid: number) => boolean): boolean {
   try {
     const [space, pid] = readFileSync(ownerPathOf(path), "utf8").split("\n");
-    return space === processSpace() && hasEnded(Number(pid));
+    return space === processSpace() && test(Number(pid));
   } catch {
     return false;
   }
 }
+
+const isAbandoned = (path: string) => holderPasses(path, hasEnded);
+
+export const isHolderSuspended = (path: string) => holderPasses(path, isSuspended);
 
 /** Whether a living process holds the lock at `path`. It changes nothing. */
 export function isHeld(path: string): boolean {

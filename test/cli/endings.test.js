@@ -7,6 +7,8 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { report } from "#dist/index.js";
+import { statusIn } from "#dist/run/monitoring/run-state.js";
+import { isSuspended } from "#dist/support/processes.js";
 import { reportStatus } from "../helpers/reports.js";
 import { cli, EXECUTABLE, tinyProject } from "../helpers/runs.js";
 
@@ -40,12 +42,18 @@ function start(t, dir, args, { wrapper = [], env } = {}) {
   return { child, logged, ended: once(child, "exit").then(([code, signal]) => code ?? signal) };
 }
 
-test("a live run is running, and a killed one was killed", async (t) => {
+test("a live run is running, a suspended one is stopped, and a killed one was killed", async (t) => {
   const dir = endless();
   const { child, logged, ended } = start(t, dir, [EXECUTABLE, ...TRAIN]);
   await logged(/GRPO step 2\//);
   assert.match((await reported(dir)).text, /^Running: grpo, step \d+$/);
+  child.kill("SIGSTOP");
+  while (!isSuspended(child.pid)) await sleep(20);
+  assert.match((await reported(dir)).reason, /is suspended/);
   child.kill("SIGKILL");
+  // Until the event loop turns, nothing collects the process.
+  while (!/^State:\s*Z/m.test(readFileSync(`/proc/${child.pid}/status`, "utf8")));
+  assert.equal(statusIn(join(dir, "run")).state, "lost");
   await ended;
   const { text, resume } = await reported(dir);
   assert.match(text, /^Killed: grpo, step \d+$/);

@@ -5,7 +5,7 @@ import { z } from "zod";
 import { type PageState, type Status, WORK_STATES } from "../../report/page/state.js";
 import { startAgain } from "../../report/presence.js";
 import { jsonText } from "../../support/files.js";
-import { isHeld } from "../../support/lock.js";
+import { isHeld, isHolderSuspended } from "../../support/lock.js";
 import { masked } from "../../support/masking.js";
 import { LOCK } from "../../support/own-files.js";
 import { RUN_FILES } from "../../support/run-layout.js";
@@ -45,7 +45,10 @@ export function storeStatus(dir: string, status: Status): void {
 export function statusIn(dir: string): Status {
   const stored = storedIn(dir);
   if (stored && stored.state !== "running") return stored;
-  if (isHeld(join(dir, LOCK))) return { ...stored, state: "running" };
+  const lock = join(dir, LOCK);
+  if (isHolderSuspended(lock))
+    return { state: "stopped", reason: "The process is suspended, as by Ctrl-Z. It goes on after fg or SIGCONT." };
+  if (isHeld(lock)) return { ...stored, state: "running" };
   return stored ? { ...stored, state: "lost" } : { state: "finished" };
 }
 
