@@ -1,10 +1,13 @@
 /** Says what a source's rows hold that the model is not sent, and what it is sent unasked. */
+import { PAIR_NAMES } from "./columns.js";
 import type { Problem } from "./problem.js";
 import { columnsIn, renderTemplate } from "./prompt.js";
 
 /** How many of a column's values are looked for in their prompts. */
 const SAMPLE = 20;
 const MOST_NAMED = 12;
+/** A column on one reply of a pair, such as its score, is no part of the question. */
+const OF_A_SIDE = /chosen|rejected/i;
 
 function textsIn(value: unknown): string[] {
   return typeof value === "object" && value !== null ? Object.values(value).flatMap(textsIn) : [String(value ?? "")];
@@ -41,10 +44,18 @@ export class Unread {
       return textsIn(problem.row[name]).every((text) => sent.includes(squeezed([text])));
     };
     const named = ["id", ...columnsIn(template).flatMap((path) => [path, path.split(".")[0]])];
-    const columns = [...this.#columns].filter(
+    const unsent = [...this.#columns].filter(
       ([name, problems]) => !named.includes(name.trim().toLowerCase()) && !problems.every((each) => isSent(name, each)),
     );
+    const rejected = unsent.find(
+      ([name, [row]]) => !row!.sides && PAIR_NAMES.rejected.flat().includes(name.trim().toLowerCase()),
+    );
+    const columns = unsent.filter(([name, [row]]) => name !== rejected?.[0] && !(row!.sides && OF_A_SIDE.test(name)));
     const notes: string[] = [];
+    if (rejected)
+      notes.push(
+        `The column ${listed([rejected[0]])} is not used (${rejected[1][0]!.origin}). If the rows are preference pairs, dpo.data trains on both replies.`,
+      );
     if (columns.length > 0) {
       const names = columns.map(([name]) => name);
       const [subject, pronoun] =
@@ -69,7 +80,8 @@ export function joinedNotes(template: string, problems: readonly Problem[]): str
   const named = columnsIn(template);
   const problem = problems.find(({ joined }) => joined && !joined.columns.some((name) => named.includes(name)));
   if (!problem || !named.includes("question")) return [];
+  const section = problem.sides ? "dpo" : "data";
   return [
-    `The question is sent together with ${listed(problem.joined!.columns)} (${problem.origin}). To send it alone, set data.columns.question.`,
+    `The question is sent together with ${listed(problem.joined!.columns)} (${problem.origin}). To send it alone, set ${section}.columns.question.`,
   ];
 }

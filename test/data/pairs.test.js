@@ -150,6 +150,23 @@ test("rows of no use are counted and named, and a fault of most rows is refused"
   await assertRefused(() => prepared({ data: { train: null } }), /data\.train is null, and so is dpo\.data/);
 });
 
+test("notes name the settings of pairs, and never advise sending a reply or its score", async () => {
+  const rows = pairRows(12).map(({ prompt, ...sides }) => ({ instruction: prompt, input: "Be brief.", ...sides }));
+  const notesOf = async (input) => (await prepared(input)).data.report.notes.join("\n");
+  const paired = await notesOf({ dpo: { data: rows.map((row) => ({ ...row, score_chosen: 8.5, topic: "cats" })) } });
+  assert.match(paired, /set dpo\.columns\.question/);
+  assert.match(paired, /The column "topic" is not sent/);
+  const alone = await notesOf({ data: { train: rows } });
+  assert.match(alone, /"rejected" is not used .* dpo\.data trains on both replies/);
+  assert.doesNotMatch(alone, /prompt\.template/);
+});
+
+test("chosen replies that mark a maths answer lose no pair whose reply marks none", async () => {
+  const rows = pairRows(20).map((row, i) => ({ ...row, chosen: i % 10 ? `It is \\boxed{${i}}.` : "I cannot tell." }));
+  const { data, pairs } = await prepared({ dpo: { data: rows } });
+  assert.deepEqual([data.task.kind, Object.values(pairs).flat().length], ["math", 20]);
+});
+
 const questionsOf = (rows) => rows.map(({ question }) => question.toLowerCase());
 
 test("no pair is trained whose prompt is held out, among the pairs or in the other data", async () => {
