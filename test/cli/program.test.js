@@ -28,7 +28,11 @@ test("every command has --json, and each that runs a model has the same options 
 
 test("every option that the docs give a command exists", () => {
   const docs = new URL("../../docs/", import.meta.url);
-  const pages = ["../README.md", ...readdirSync(docs).filter((name) => name.endsWith(".md"))];
+  const pages = [
+    "../README.md",
+    "../examples/README.md",
+    ...readdirSync(docs, { recursive: true }).filter((name) => name.endsWith(".md")),
+  ];
   let count = 0;
   for (const page of pages) {
     const text = readFileSync(new URL(page, docs), "utf8").replaceAll("\\\n", " ");

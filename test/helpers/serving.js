@@ -27,21 +27,14 @@ export async function tinyServer(t, settings) {
 }
 
 /** The executable, serving the tiny model. */
-export async function serverProcess(t, args = [], env = {}) {
-  const own = [
-    "serve",
-    "--model",
-    tinyModelFolder,
-    "--name",
-    "tiny",
-    "--port",
-    "0",
-    "--device",
-    "cpu",
-    "--threads",
-    "1",
-  ];
-  const child = spawn(process.execPath, [EXECUTABLE, ...own, ...args], { env: { ...process.env, ...env } });
+export function serverProcess(t, args = [], env = {}) {
+  const own = ["--model", tinyModelFolder, "--name", "tiny", "--device", "cpu", "--threads", "1"];
+  return startServer(t, [...own, ...args], { env: { ...process.env, ...env } });
+}
+
+/** `rl-train serve` on a free port. `options` are those of `spawn`. */
+export async function startServer(t, args, options) {
+  const child = spawn(process.execPath, [EXECUTABLE, "serve", "--port", "0", ...args], options);
   t.after(() => child.kill("SIGKILL"));
   const printed = text(child.stderr);
   const ended = once(child, "close");
