@@ -31,7 +31,7 @@ import { type DpoExamples, dpoExamples, NO_PAIRS, type PairSplits, pairsOf } fro
 import type { PlannedJob } from "./planning/memory.js";
 import { type SftExamples, sftExamples } from "./sft-examples.js";
 import { dataOf, openTask, withAgent } from "./task.js";
-import { openTeacher } from "./teacher.js";
+import { checkTeacherKey, openTeacher } from "./teacher.js";
 
 export interface TrainingJob extends PlannedJob {
   config: WithMetric<Config>;
@@ -170,6 +170,7 @@ async function withRewards<T>(
   if (evaluated.length > 0) checkEvaluable({ task, problems: evaluated, settings: config.eval });
   const played = [...(stages.includes("grpo") ? data.train : sampled), ...evaluated];
   task.agent?.checkPlayable(played);
+  checkTeacherKey(config);
   const subject = { model: config.model.base_model };
   const scorer = await openRewards(config, task, { problems: played, subject, observer, checks: true });
   let own: OwnObjective | undefined;

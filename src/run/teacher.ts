@@ -2,9 +2,11 @@
 
 import { readAdapterFor } from "../chat/adapter-base.js";
 import { baseUrl } from "../chat/endpoint.js";
+import { checkKeyHosts } from "../chat/endpoint-key.js";
 import { openModelFiles } from "../chat/setup.js";
 import type { ModelFiles } from "../engine/model/files/open.js";
 import type { AdapterWeights } from "../engine/model/types.js";
+import { isJudged } from "../scoring/settings.js";
 import { InputError } from "../support/errors.js";
 import type { Observer } from "../support/observer.js";
 import type { TrainingStage } from "../train/stages.js";
@@ -22,6 +24,12 @@ export interface Teacher {
 /** Whether SFT or GRPO learns from the teacher. */
 export function usesTeacher({ sft, grpo }: Pick<Config, "sft" | "grpo">): Partial<Record<TrainingStage, boolean>> {
   return { sft: sft.source === "teacher", grpo: grpo.distill_coef > 0 };
+}
+
+/** Refuses a key that the teacher and a judge would take to two hosts. Call it before either is asked anything. */
+export function checkTeacherKey(config: Config): void {
+  const judges = config.rewards.filter(isJudged).map(({ judge }) => judge);
+  if (usesTeacher(config).sft) checkKeyHosts([config.teacher, ...judges]);
 }
 
 export function studentThinks({ prompt }: Config, { chat }: ModelFiles): boolean {

@@ -4,12 +4,12 @@ import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { test } from "node:test";
 import { setTimeout } from "node:timers/promises";
-import { evaluate, openJudge, runSuite, synth } from "#dist/index.js";
+import { evaluate, openJudge, runSuite, synth, train } from "#dist/index.js";
 import { secret } from "#dist/support/secrets.js";
 import { setEnvironment } from "../data/helpers.js";
 import { judgeFor, tagged, verdict } from "../helpers/judges.js";
 import { assertRefused } from "../helpers/refusals.js";
-import { sumRows } from "../helpers/runs.js";
+import { sumRows, tinyRunConfig } from "../helpers/runs.js";
 import { scratchFolder } from "../helpers/scratch.js";
 import { serve } from "../helpers/server.js";
 import { scriptedServer, tinyServer } from "../helpers/serving.js";
@@ -196,6 +196,10 @@ test("one variable's key is not sent to two hosts", async (t) => {
     () => judged({ servers: ["http://model.test"] }),
     () => runSuite({ subject: at("model.test"), judge, cases }),
     () => synth({ writer: at("model.test"), judge, reference: sumRows(3), out: scratchFolder() }),
+    () =>
+      train(
+        tinyRunConfig({ teacher: at("model.test"), sft: { source: "teacher" }, rewards: [{ type: "judge", judge }] }),
+      ),
   ])
     await assertRefused(job, /OPENAI_API_KEY would go to both \w+\.test and \w+\.test/);
   assert.equal(sent.size, 0);
