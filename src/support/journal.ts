@@ -5,7 +5,9 @@ import { jsonLines, wholeJsonLines, writeFileAtomic } from "./files.js";
 
 /** Opens the journal at `path`. What it holds is kept if `goesOn`, and if it was written under the same `conditions`. */
 export async function openSampleJournal<Sample>(path: string, conditions: unknown, goesOn: boolean) {
-  const [header, ...samples] = goesOn && existsSync(path) ? wholeJsonLines(await readFile(path, "utf8")) : [];
+  const text = goesOn && existsSync(path) ? new TextDecoder().decode(await readFile(path)) : "";
+  // Each sample stands alone, and may have been paid for, so a damaged line costs no other.
+  const [header, ...samples] = text.split(/(?<=\n)/).flatMap(wholeJsonLines);
   const earlier = JSON.stringify(header) === JSON.stringify(conditions) ? (samples as Sample[]) : [];
   await writeFileAtomic(path, jsonLines([conditions, ...earlier]));
   return {

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { readFileSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { json } from "node:stream/consumers";
 import { test } from "node:test";
@@ -116,6 +116,20 @@ test("new rows, or a higher token limit, cost only the replies that are missing"
     (await askedFor(more, 128))[0],
     trained.filter((n) => n % 2),
   );
+});
+
+test("a damaged line among the kept replies costs only its own reply", async (t) => {
+  const { asked, teacher } = await endpoint(t, (request) => ({ content: worked(numberIn(request)) }));
+  await train(taught(teacher), SFT);
+  const path = join(
+    teacher.cache,
+    readdirSync(teacher.cache).find((name) => name.endsWith(".jsonl")),
+  );
+  const lines = readFileSync(path, "utf8").split("\n");
+  writeFileSync(path, `\ufeff${lines.with(2, lines[2].slice(0, 20)).join("\r\n")}`);
+  asked.length = 0;
+  await train(taught(teacher), SFT);
+  assert.equal(asked.length, 1);
 });
 
 test("a teacher that refuses every problem is not taken for one that is cut off", async (t) => {
