@@ -45,7 +45,8 @@ export function resultsText(results: Results, folder: string): string {
     if (validation) lines.push(validation);
     lines.push(`Exported ${describePolicy(policy, step)} to ${formats.map(({ path }) => path).join(", ")}`);
   }
-  const stages = Object.entries(results.stages);
+  const taken: readonly string[] = results.from?.stages ?? [];
+  const stages = Object.entries(results.stages).filter(([stage]) => !taken.includes(stage));
   const times = stages.map(([stage, { seconds }]) => `${stage} ${formatDuration(seconds)}`).join(", ");
   lines.push(
     `Time: ${formatDuration(sum(stages.map(([, { seconds }]) => seconds)))} (${times})`,

@@ -35,6 +35,7 @@ test("the command that a changed reward's error names gives what a whole new run
   const again = await cli(["--config", "job.json", ...advice.join(" ").split(" ")], { cwd });
   assert.equal(again.code, 0, again.stderr);
   assert.doesNotMatch(again.stderr, /Stage sft/);
+  assert.match(again.stdout, /^Time: [^(]+\(prepare [^,]+, eval-sft /m);
   const whole = await load();
   await train(whole);
   assert.deepEqual(outcomeOf(join(cwd, "DIR")), outcomeOf(whole.output_dir));
