@@ -24,8 +24,12 @@ void relax(int spins) {
 }
 
 void flush_subnormals() {
-#ifdef __x86_64__
+#if defined(__x86_64__)
   _mm_setcsr(_mm_getcsr() | 0x8040);
+#elif defined(__aarch64__)
+  uint64_t control;
+  asm volatile("mrs %0, fpcr" : "=r"(control));
+  asm volatile("msr fpcr, %0" : : "r"(control | 1 << 24));
 #endif
 }
 

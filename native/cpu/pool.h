@@ -37,7 +37,8 @@ class Scratch {
 // Spends a moment waiting for another thread, and gives up the core once `spins` shows that the wait is long.
 void relax(int spins);
 
-// Makes this thread treat subnormal numbers as zeros: some processors take a hundred times longer over them.
+// Makes this thread treat subnormal numbers as zeros: some processors take a hundred times longer over them. Kernels
+// also rely on it, for a sigmoid that is exactly 0 far below zero.
 void flush_subnormals();
 
 class Pool {
