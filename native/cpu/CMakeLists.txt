@@ -8,6 +8,8 @@ function(rl_add_cpu_backend name label)
   target_compile_definitions(cpu-${name} PRIVATE RL_KERNELS="${label}")
   # Only the kernels decide where a multiply-add is fused, so a value never depends on which loop computed it.
   target_compile_options(cpu-${name} PRIVATE -O2 -ffp-contract=off -fno-math-errno -fno-strict-aliasing ${ARGN})
+  # A thread's whole stack is 512 KiB on macOS.
+  target_compile_options(cpu-${name} PRIVATE -Wframe-larger-than=131072)
 endfunction()
 
 rl_add_node_library(cpu-probe ../addon/probe.cpp)

@@ -75,7 +75,16 @@ class CpuBackend : public Backend {
   }
 
   void release(void* data, size_t bytes) noexcept override { munmap(data, bytes); }
-  void discard(void* data, size_t bytes) noexcept override { madvise(data, bytes, MADV_DONTNEED); }
+
+  void discard(void* data, size_t bytes) noexcept override {
+#ifdef __linux__
+    madvise(data, bytes, MADV_DONTNEED);
+#else
+    // Other systems keep the pages after that advice, so new ones are mapped in their place.
+    mmap(data, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+#endif
+  }
+
   void write(void* to, const void* from, size_t bytes) override { memcpy(to, from, bytes); }
   void read(void* to, const void* from, size_t bytes) override { memcpy(to, from, bytes); }
 

@@ -5,6 +5,8 @@ export function signalGroup(pid: number, signal: NodeJS.Signals): void {
   try {
     process.kill(-pid, signal);
   } catch (error) {
-    if (errorCode(error) !== "ESRCH") throw error;
+    // macOS says EPERM of a group whose processes have ended, until their parents have collected them.
+    const isEmpty = errorCode(error) === "ESRCH" || (errorCode(error) === "EPERM" && process.platform === "darwin");
+    if (!isEmpty) throw error;
   }
 }

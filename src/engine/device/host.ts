@@ -1,4 +1,5 @@
 /** What this process may use of the machine, container limits included. */
+import { spawnSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { availableParallelism, freemem } from "node:os";
 
@@ -8,6 +9,11 @@ function readIfPresent(path: string): string {
   } catch {
     return "";
   }
+}
+
+/** What one of macOS's own programs prints. Empty on any other system, and if it fails. */
+function askMac(program: string, ...args: string[]): string {
+  return process.platform === "darwin" ? (spawnSync(program, args, { encoding: "utf8" }).stdout ?? "") : "";
 }
 
 /** The cores that the container's CPU quota pays for, under either version of cgroups. */
@@ -27,13 +33,15 @@ export function allowedCores(pid: number): number[] {
 }
 
 /**
- * A thread for each physical core: two on one core would share its multipliers. Cores are divided among the `sharers`
- * that run on them, and the quota among the host's `neighbours`.
+ * A thread for each physical core: two on one core would share its multipliers. A Mac's efficiency cores are left out,
+ * as the others would wait for them. Cores are divided among the `sharers` that run on them, and the quota among the
+ * host's `neighbours`.
  */
 export function defaultThreads({ sharers, neighbours } = { sharers: 1, neighbours: 1 }): number {
   const logical = availableParallelism();
   const shared = readIfPresent("/sys/devices/system/cpu/smt/active") === "1";
-  const cores = shared ? Math.ceil(logical / 2) : logical;
+  const fastest = Number(askMac("/usr/sbin/sysctl", "-n", "hw.perflevel0.physicalcpu"));
+  const cores = fastest || (shared ? Math.ceil(logical / 2) : logical);
   return Math.max(1, Math.floor(Math.min(cores / sharers, quotaCores() / neighbours)));
 }
 
@@ -62,7 +70,28 @@ export function bytesUnderLimits(read = readIfPresent): number {
   return Math.min(...left);
 }
 
+/**
+ * The memory that macOS would give up on demand, from the output of `vm_stat`. Node counts only its free pages, which
+ * the file cache keeps near zero. NaN if the text does not say.
+ */
+export function macAvailableBytes(text: string): number {
+  const pagesOf = (name: string) => Number(new RegExp(`^${name}: +(\\d+)`, "m").exec(text)?.[1]);
+  const pages = pagesOf("Pages free") + pagesOf("Pages purgeable") + pagesOf("File-backed pages");
+  return pages * Number(/page size of (\d+) bytes/.exec(text)?.[1]);
+}
+
+/** Sampling asks often, and on macOS each answer takes a process. */
+const ANSWER_MILLISECONDS = 250;
+let macAnswer = { bytes: Number.NaN, at: -Infinity };
+
+function availableBytes(): number {
+  if (performance.now() - macAnswer.at > ANSWER_MILLISECONDS) {
+    macAnswer = { bytes: macAvailableBytes(askMac("/usr/bin/vm_stat")), at: performance.now() };
+  }
+  return macAnswer.bytes || freemem();
+}
+
 /** This process's share of the host's free memory, which it divides with the other ranks there. */
 export function freeHostBytes({ neighbours }: { neighbours: number }): number {
-  return Math.floor(Math.max(0, Math.min(freemem(), bytesUnderLimits())) / neighbours);
+  return Math.floor(Math.max(0, Math.min(availableBytes(), bytesUnderLimits())) / neighbours);
 }

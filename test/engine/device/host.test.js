@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { bytesUnderLimits } from "#dist/engine/device/host.js";
+import { bytesUnderLimits, macAvailableBytes } from "#dist/engine/device/host.js";
 
 const NO_LIMIT_IN_VERSION_1 = "9223372036854771712";
 
@@ -39,4 +39,14 @@ test("a limit on a group above the process's own counts, and other jobs' memory 
 test("with no limit, or no cgroups, nothing bounds it", () => {
   assert.equal(leftWith("4:memory:/", { "memory/memory.limit_in_bytes": NO_LIMIT_IN_VERSION_1 }), Infinity);
   assert.equal(leftWith("", {}), Infinity);
+});
+
+test("on macOS, the file cache and purgeable memory count as available", () => {
+  const pages = { "Pages free": 100, "Pages active": 7000, "Pages purgeable": 20, "File-backed pages": 3000 };
+  const lines = Object.entries(pages).map(([name, count]) => `${`${name}:`.padEnd(40)}${count}.`);
+  const text = ["Mach Virtual Memory Statistics: (page size of 16384 bytes)", ...lines, ""].join("\n");
+  assert.equal(macAvailableBytes(text), 3120 * 16384);
+  for (const other of ["", lines.join("\n"), text.replace("File-backed", "Other")]) {
+    assert.equal(macAvailableBytes(other), Number.NaN);
+  }
 });
