@@ -4,6 +4,7 @@ project(rl_train CXX)
 
 set(RL_FAMILY cpu CACHE STRING "cpu, cuda, cuda-emulated, mpi or nccl")
 option(RL_STRICT "Make warnings errors" OFF)
+option(RL_PREBUILT "Build for the package, which is installed on other machines" OFF)
 
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -40,6 +41,10 @@ function(rl_add_node_library name)
     target_link_options(${name} PRIVATE -undefined dynamic_lookup)
   elseif(RL_HAS_STATIC_RUNTIME AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize") # A sanitizer hooks the shared runtime.
     target_link_options(${name} PRIVATE ${RL_OWN_RUNTIME})
+  endif()
+  # A symbol that the system lacks then refuses the load, and does not end a job at its first call.
+  if(RL_PREBUILT AND NOT APPLE)
+    target_link_options(${name} PRIVATE LINKER:-z,now)
   endif()
 endfunction()
 

@@ -1,7 +1,7 @@
 /** Builds and loads the named libraries. On a machine with no GPU, CUDA gets as far as the driver's refusal. */
 import assert from "node:assert/strict";
 import { createRequire } from "node:module";
-import { cpuBackends, openBackend } from "#dist/engine/device/backends.js";
+import { openBackend } from "#dist/engine/device/backends.js";
 import { builtLibrary } from "#dist/engine/device/build.js";
 import { loadNccl } from "#dist/engine/ranks/sums.js";
 
@@ -19,7 +19,6 @@ function refusal({ message }) {
 }
 
 const LOADERS = {
-  cpu: async () => open((await cpuBackends())[0]),
   cuda: async () => `${await builtLibrary("cuda")}: ${await open("cuda").catch(refusal)}`,
   mpi: async () => `it exports ${Object.keys(createRequire(import.meta.url)(await builtLibrary("mpi")))}`,
   nccl: async () => (await loadNccl()).name,

@@ -83,13 +83,14 @@ function sourceVersion() {
   return `${packageVersion()} (${commit.trim()})`;
 }
 
-/** The package as npm would pack it, with the tests, the benchmark and the two launchers. */
+/** The package as npm would pack it, less the prebuilt kernels, with the tests, the benchmark and the two launchers. */
 export function projectPart() {
   const published = JSON.parse(textOf("package.json")).files.map((pattern) => pattern.replace(/\/\*.*/, ""));
   return {
     name: "project",
     fill(dir) {
       const paths = new Set([...published, "package.json", "README.md", "LICENSE", "test", "bench"]);
+      paths.delete("prebuilt");
       copy(paths, dir, /(\.map|\.tsbuildinfo|\/__pycache__)$/);
       cpSync(inRoot("bench/offline/launchers"), dir, { recursive: true });
       writeFileSync(join(dir, "VERSION"), `${sourceVersion()}\n`);

@@ -1,5 +1,7 @@
-// Says what this machine can run, before any kernels are built or loaded: its instruction sets, and its NVIDIA cards.
+// Says what this machine can run, before any kernels are built or loaded: its instruction sets, its NVIDIA cards and
+// its cuBLASLt.
 #include <dlfcn.h>
+#include <limits.h>
 #include <node_api.h>
 
 namespace {
@@ -61,6 +63,22 @@ napi_value nvidia_driver(napi_env env, napi_callback_info) {
   return driver.value;
 }
 
+// Takes a path, and whether later libraries are to get its symbols. Returns its version, or throws the loader's error.
+napi_value load_cublas(napi_env env, napi_callback_info info) {
+  napi_value args[2];
+  size_t count = 2;
+  char path[PATH_MAX] = "";
+  bool is_shared = false;
+  napi_get_cb_info(env, info, &count, args, nullptr, nullptr);
+  napi_get_value_string_utf8(env, args[0], path, sizeof path, nullptr);
+  napi_get_value_bool(env, args[1], &is_shared);
+  void* const library = dlopen(path, RTLD_LAZY | (is_shared ? RTLD_GLOBAL : RTLD_LOCAL));
+  void* const version = library ? dlsym(library, "cublasLtGetVersion") : nullptr;
+  if (version) return Object{env, nullptr}.made(napi_create_int32, int(reinterpret_cast<size_t (*)()>(version)()));
+  napi_throw_error(env, nullptr, dlerror());
+  return nullptr;
+}
+
 }  // namespace
 
 NAPI_MODULE_INIT() {
@@ -74,5 +92,6 @@ NAPI_MODULE_INIT() {
   probe.set("avx2", avx2);
   probe.set("avx512", avx512);
   probe.set("nvidiaDriver", probe.made(napi_create_function, nullptr, 0, nvidia_driver, nullptr));
+  probe.set("loadCublas", probe.made(napi_create_function, nullptr, 0, load_cublas, nullptr));
   return exports;
 }

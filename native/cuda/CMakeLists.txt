@@ -30,15 +30,20 @@ endif()
 message(STATUS "CUDA architectures: ${architectures}")
 
 # The runtime is linked statically, so the library needs only cuBLASLt and the driver.
-get_target_property(blas CUDA::cublasLt IMPORTED_LOCATION)
-get_filename_component(blas_folder ${blas} DIRECTORY)
 set_target_properties(cuda PROPERTIES
   CUDA_ARCHITECTURES "${architectures}"
   CUDA_STANDARD 17
   CUDA_RUNTIME_LIBRARY Static
-  CUDA_VISIBILITY_PRESET hidden
-  BUILD_RPATH ${blas_folder})
-target_link_libraries(cuda PRIVATE CUDA::cublasLt)
+  CUDA_VISIBILITY_PRESET hidden)
+if(RL_PREBUILT)
+  # It names no cuBLASLt, and takes that of CUDA 12 or 13 which `src/engine/device/cublas.ts` has loaded before it.
+  target_include_directories(cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+else()
+  get_target_property(blas CUDA::cublasLt IMPORTED_LOCATION)
+  get_filename_component(blas_folder ${blas} DIRECTORY)
+  set_target_properties(cuda PROPERTIES BUILD_RPATH ${blas_folder})
+  target_link_libraries(cuda PRIVATE CUDA::cublasLt)
+endif()
 if(RL_STRICT)
   target_compile_options(cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings;-Xcompiler=-Wall,-Wextra>")
 endif()

@@ -37,7 +37,7 @@ export function installed(name, wanted, install) {
   return prefix;
 }
 
-function installFromCondaForge(prefix, packages, advice) {
+export function installFromCondaForge(prefix, packages, advice) {
   const action = existsSync(join(prefix, "conda-meta")) ? "install" : "create";
   const flags = ["--yes", "--quiet", "--prefix", prefix, "--channel", "conda-forge"];
   runInstaller("micromamba", [action, ...flags, ...packages], { advice });

@@ -1,25 +1,49 @@
-/** The package as users get it, installed outside the checkout. This needs the npm registry. */
+/** The package as users get it, installed outside the checkout. This needs the npm registry, and what `npm pack` needs. */
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
-import { existsSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { describe, test } from "node:test";
+import { before, describe, test } from "node:test";
 import { pathToFileURL } from "node:url";
 import { promisify } from "node:util";
+import { cpuBackends } from "#dist/engine/device/backends.js";
+import { OWN_PLATFORM } from "#dist/engine/device/prebuilt.js";
+import { findProgram } from "#dist/engine/device/toolchain.js";
 import { PACKAGE_ROOT } from "#dist/support/package.js";
+import { OP_CASES } from "../engine/device/table.js";
 import { tinyProject } from "../helpers/runs.js";
-import { readJson, scratchFolder } from "../helpers/scratch.js";
+import { readJson, readLines, scratchFolder } from "../helpers/scratch.js";
+import { writeArm64Node } from "./arm64.js";
 
-const run = async (cwd, program, ...args) => (await promisify(execFile)(program, args, { cwd })).stdout;
+// Under the test runner's own variable, a test file that is started from here would report to no one.
+const { NODE_TEST_CONTEXT, ...ENV } = process.env;
 
-async function installAndTrain(...install) {
+async function run(cwd, [program, ...args], env) {
+  return (await promisify(execFile)(program, args, { cwd, env: { ...ENV, ...env }, maxBuffer: 2 ** 26 })).stdout;
+}
+
+async function install(source, env) {
   const project = tinyProject();
   writeFileSync(join(project, "package.json"), '{ "type": "module" }');
-  await run(project, "npm", "install", "--no-audit", "--no-fund", ...install);
-  assert.match(await run(project, "node_modules/.bin/rl-train", "--config", "job.json"), /Exported the/);
+  await run(project, ["npm", "install", "--no-audit", "--no-fund", ...source], env);
+  return project;
+}
+
+/** Trains in `project` with the executable of `installed`, and returns the log of its steps. */
+async function train(project, env, installed = project) {
+  const command = [join(installed, "node_modules/.bin/rl-train"), "--config", "job.json"];
+  assert.match(await run(project, command, env), /Exported the/);
   assert.ok(existsSync(join(readJson(project, "run", "results.json").export.path, "model.safetensors")));
   assert.ok(existsSync(join(project, "run", "report.html")));
-  return project;
+  return readLines(project, "run", "metrics.jsonl");
+}
+
+/** Runs the op table on one of the package's libraries, in the default precision. */
+async function checkOps(node, backend) {
+  const only = "--test-name-pattern=in bf16$";
+  const env = { RL_TRAIN_PREBUILT: "1", RL_TRAIN_TEST_BACKENDS: backend, PATH: "" };
+  const report = await run(PACKAGE_ROOT, [node, only, "--test-reporter=tap", "test/engine/device/ops.test.js"], env);
+  assert.match(report, new RegExp(`^# pass ${OP_CASES.length}$`, "m"));
 }
 
 const TYPED_USE = `import { type Results, type RewardFunction, train } from "rl-train";
@@ -29,17 +53,78 @@ export const results: Results = await train({ model: { base_model: "m" }, reward
 await train({ model: { base_model: "m" }, grpo: { learning_rte: 1 } });
 `;
 
-describe("an installed rl-train", { concurrency: 2 }, () => {
-  test("from npm pack, with install scripts off, trains and has types", async () => {
+const ANY_CPU = ["cpu-probe", "cpu-portable"];
+const LIBRARIES = {
+  "linux-x64": [...ANY_CPU, "cpu-avx2", "cpu-avx512", "cuda"],
+  "linux-arm64": ANY_CPU,
+  "darwin-arm64": ANY_CPU,
+};
+
+const qemu = findProgram("qemu-aarch64");
+const EMULATED = { skip: !(qemu && findProgram("mmdebstrap")) && "it needs qemu-user and mmdebstrap" };
+const PACKED = { skip: OWN_PLATFORM !== "linux-x64" && "the whole package is built on x86-64 Linux", concurrency: 2 };
+
+describe("the package from npm pack, with no compiler on the PATH", PACKED, () => {
+  const bare = { PATH: scratchFolder(), XDG_CACHE_HOME: scratchFolder() };
+  let archive, project, root, steps;
+
+  before(async () => {
+    for (const name of ["node", "npm", "sh"]) symlinkSync(findProgram(name), join(bare.PATH, name));
     const to = scratchFolder();
-    const packed = await run(PACKAGE_ROOT, "npm", "pack", "--ignore-scripts", "--silent", "--pack-destination", to);
-    const project = await installAndTrain("--ignore-scripts", join(to, packed.trim()));
-    writeFileSync(join(project, "use.ts"), TYPED_USE);
-    const flags = "--noEmit --strict --skipLibCheck --module nodenext --target es2023 use.ts".split(" ");
-    assert.equal(await run(project, join(PACKAGE_ROOT, "node_modules/.bin/tsc"), ...flags), "");
+    archive = join(to, (await run(PACKAGE_ROOT, ["npm", "pack", "--silent", "--pack-destination", to])).trim());
+    project = await install([archive], bare);
+    root = join(project, "node_modules", "rl-train");
+    steps = await train(project, bare);
   });
 
-  test("from a git URL of the last commit, trains", async () => {
-    await installAndTrain(`git+${pathToFileURL(PACKAGE_ROOT)}`);
+  test("has trained without building anything, and doctor finds nothing amiss", async () => {
+    assert.ok(!existsSync(join(root, "build")));
+    const report = await run(project, ["node_modules/.bin/rl-train", "doctor"], bare);
+    assert.match(report, /prebuilt for linux-x64/);
   });
+
+  test("is under 40 MiB, and has libraries that need no glibc after 2.28 and no C++ runtime", () => {
+    assert.ok(statSync(archive).size < 40 * 2 ** 20);
+    for (const [platform, names] of Object.entries(LIBRARIES)) {
+      for (const name of names) {
+        const bytes = readFileSync(join(root, "prebuilt", platform, `${name}.node`), "latin1");
+        const minors = [...bytes.matchAll(/\0GLIBC_2\.(\d+)/g)].map(([, minor]) => Number(minor));
+        assert.equal(minors.length > 0, platform.startsWith("linux"));
+        assert.ok(Math.max(...minors) <= 28, `${platform} ${name} needs glibc 2.${Math.max(...minors)}`);
+        assert.ok(!/libstdc\+\+\.so|libc\+\+\.1|rl-train-dev/.test(bytes), `${platform} ${name} stands alone`);
+      }
+    }
+  });
+
+  test("has types", async () => {
+    writeFileSync(join(project, "use.ts"), TYPED_USE);
+    const flags = "--noEmit --strict --skipLibCheck --module nodenext --target es2023 use.ts".split(" ");
+    assert.equal(await run(project, [join(PACKAGE_ROOT, "node_modules/.bin/tsc"), ...flags]), "");
+  });
+
+  test("passes the op table on arm64", EMULATED, async () => {
+    await checkOps(writeArm64Node(scratchFolder(), qemu), "cpu-portable");
+  });
+
+  test("passes the op table on x86-64", async () => {
+    for (const backend of await cpuBackends()) await checkOps(process.execPath, backend);
+  });
+
+  test("trains on arm64 as it does on x86-64", EMULATED, async () => {
+    const PATH = scratchFolder();
+    writeArm64Node(PATH, qemu);
+    const losses = (log) => log.filter(({ stage, loss }) => stage === "sft" && loss).map(({ loss }) => loss);
+    const [got, wanted] = [losses(await train(tinyProject(), { ...bare, PATH }, project)), losses(steps)];
+    assert.deepEqual([got.length, wanted.length], [4, 4]);
+    // The two add in another order, and round to bf16, whose steps are 0.4% apart.
+    for (const [step, loss] of got.entries()) assert.ok(Math.abs(loss / wanted[step] - 1) < 0.004, `${got} ${wanted}`);
+  });
+});
+
+test("installed from a git URL of the last commit, it builds its kernels and trains", async () => {
+  const env = { XDG_CACHE_HOME: scratchFolder() };
+  const project = await install([`git+${pathToFileURL(PACKAGE_ROOT)}`], env);
+  await train(project, env);
+  const has = (folder) => existsSync(join(project, "node_modules", "rl-train", folder));
+  assert.deepEqual([has("build"), has("prebuilt")], [true, false]);
 });

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, statSync, symlinkSync } from "node:fs";
-import { delimiter, join } from "node:path";
+import { delimiter, dirname, join } from "node:path";
 import { before, describe, test } from "node:test";
 import pLimit from "p-limit";
 import { cpuBackends } from "#dist/engine/device/backends.js";
@@ -47,9 +47,9 @@ describe("the archive, on a host with no Node", () => {
     archive = stdout.trimEnd().split("\n").at(-1);
     assert.deepEqual(await run("tar", ["-xf", archive, "-C", host]), { code: 0, stdout: "", stderr: "" });
     // To save a build. A library is used only if the sources beside it are the ones that it was built from.
-    await builtLibrary((await cpuBackends())[0]);
+    const built = dirname(await builtLibrary((await cpuBackends())[0]));
     mkdirSync(join(root, "build"));
-    cpSync(join(PACKAGE_ROOT, "build", "cpu"), join(root, "build", "cpu"), { recursive: true });
+    cpSync(built, join(root, "build", "cpu"), { recursive: true });
   });
 
   test("holds Node's licence and the CUDA sources, and no development tools", () => {

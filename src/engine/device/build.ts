@@ -1,4 +1,7 @@
-/** Compiles a native library when it is first needed, and again when its sources, CXXFLAGS, its toolkit or the cards change. */
+/**
+ * Gives a native library: the package's prebuilt one, if that loads here. Otherwise it is compiled when it is first
+ * needed, and again when its sources, CXXFLAGS, its toolkit or the cards change.
+ */
 import { execFile } from "node:child_process";
 import { createHash } from "node:crypto";
 import { constants, existsSync, readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
@@ -7,9 +10,12 @@ import { createRequire } from "node:module";
 import { availableParallelism } from "node:os";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
+import { briefly, messageOf } from "../../support/errors.js";
 import { takeLock } from "../../support/lock.js";
 import { cacheDir, PACKAGE_ROOT } from "../../support/package.js";
+import { type CublasLoader, loadCublas, NoCublasError } from "./cublas.js";
 import { installCuda, isSupported, type NvidiaDriver, toolkitObstacle } from "./nvidia.js";
+import { OWN_PLATFORM, prebuiltFolder } from "./prebuilt.js";
 import {
   buildTools,
   canAccess,
@@ -41,8 +47,13 @@ const WAIT_SECONDS = 1800;
 
 const require = createRequire(import.meta.url);
 
+interface Probe extends CublasLoader {
+  avx2: boolean;
+  avx512: boolean;
+}
+
 /** What this machine can run. Asking for the driver starts it. */
-export async function probe(): Promise<{ avx2: boolean; avx512: boolean; nvidiaDriver(): NvidiaDriver | undefined }> {
+export async function probe(): Promise<Probe> {
   return require(await builtLibrary("cpu-probe"));
 }
 
@@ -78,8 +89,10 @@ interface Build {
   cards: number[];
 }
 
+const familyOf = (library: Library): Family => (library in SOURCES ? (library as Family) : "cpu");
+
 async function buildOf(library: Library): Promise<Build> {
-  const family = library in SOURCES ? (library as Family) : "cpu";
+  const family = familyOf(library);
   const driver = family === "cuda" || family === "nccl" ? (await probe()).nvidiaDriver() : undefined;
   const cards = driver && family === "cuda" && !process.env.CUDAARCHS ? driver.cards.filter(isSupported) : [];
   const capabilities = [...new Set(cards.map(({ capability }) => capability))].sort((a, b) => a - b);
@@ -96,8 +109,9 @@ function toolsStamp({ family, needs: [first] }: Build): string {
   return `${CXXFLAGS} ${first.path} ${statSync(first.path).mtimeMs} ${detail}\n`;
 }
 
-function fingerprint(family: Family): string {
-  const hash = createHash("sha256").update(`${process.platform} ${process.arch}`);
+/** A library's stamp begins with this digest of its sources. */
+export function fingerprint(family: Family, platform = OWN_PLATFORM): string {
+  const hash = createHash("sha256").update(platform);
   hash.update(readFileSync(join(PACKAGE_ROOT, "CMakeLists.txt")));
   for (const folder of ["native/addon", "native/common", ...SOURCES[family]]) {
     for (const name of readdirSync(join(PACKAGE_ROOT, folder), { recursive: true, encoding: "utf8" }).sort()) {
@@ -121,12 +135,6 @@ function usableFolders(build: Build, root: string): string[] {
   return [folderOf(build), build.family, ...others].map((name) => join(root, name));
 }
 
-/** The options that CMake needs to find Node's headers. */
-export function headerOptions(): string[] {
-  const headers = [require("node-api-headers").include_dir, dirname(require.resolve("node-addon-api"))];
-  return [`-DRL_NODE_INCLUDES=${headers.join(";")}`];
-}
-
 export function describeLibrary(library: Library): string {
   return library === "mpi" || library === "nccl" ? `${library.toUpperCase()} binding` : `${library} kernels`;
 }
@@ -140,15 +148,22 @@ function checkTools({ needs }: Build): void {
   if (missing) throw new Error(`Building the kernels needs ${missing.name}. Install it with: ${missing.install}`);
 }
 
-async function compile({ library, family, needs, cards }: Build, dir: string): Promise<void> {
-  const options = [`-DRL_FAMILY=${family}`, ...headerOptions(), `-DRL_STRICT=${process.env.RL_TRAIN_STRICT ?? 0}`];
-  options.push(`-DRL_CARDS=${cards.join(";")}`, ...needs.map(({ variable, path }) => `-D${variable}=${path}`));
+/** Compiles libraries of one family in `dir`, with the given CMake variables. */
+export async function compile(libraries: Library[], dir: string, variables: Record<string, unknown>): Promise<void> {
+  const library = libraries.at(-1)!;
+  const headers = [require("node-api-headers").include_dir, dirname(require.resolve("node-addon-api"))];
+  const options = Object.entries({
+    RL_FAMILY: familyOf(library),
+    RL_NODE_INCLUDES: headers,
+    RL_STRICT: process.env.RL_TRAIN_STRICT ?? 0,
+    ...variables,
+  }).map(([name, value]) => `-D${name}=${[value].flat().join(";")}`);
   const cmake = (...args: string[]) => promisify(execFile)("cmake", args, { maxBuffer: 1 << 28 });
   try {
     // CMake's cache remembers paths, which go stale when the package moves.
     await rm(join(dir, "CMakeCache.txt"), { force: true });
     await cmake("-S", PACKAGE_ROOT, "-B", dir, ...options);
-    await cmake("--build", dir, "--target", library, "--parallel", String(availableParallelism()));
+    await cmake("--build", dir, "--target", ...libraries, "--parallel", String(availableParallelism()));
   } catch (error) {
     const { stdout = "", stderr = "" } = error as { stdout?: string; stderr?: string };
     const log = join(dir, `${library}.log`);
@@ -158,19 +173,24 @@ async function compile({ library, family, needs, cards }: Build, dir: string): P
   }
 }
 
-/** The path of an up-to-date library. `onBuild` is called if it has to be compiled first. */
-export async function builtLibrary(library: Library, onBuild?: OnBuild): Promise<string> {
-  const build = await buildOf(library);
+export const libraryIn = (dir: string, library: Library): string => join(dir, `${library}.node`);
+export const stampIn = (dir: string, library: Library): string => join(dir, `${library}.stamp`);
+const matches = (path: string, stamp: string) => existsSync(path) && readFileSync(path, "utf8").startsWith(stamp);
+
+/** Whether `dir` holds the library, with a stamp that begins so. */
+export function holds(dir: string, library: Library, stamp: string): boolean {
+  return existsSync(libraryIn(dir, library)) && matches(stampIn(dir, library), stamp);
+}
+
+async function compiledLibrary(build: Build, onBuild?: OnBuild): Promise<string> {
+  const { library, needs, cards } = build;
   const sources = fingerprint(build.family);
   const stamp = `${sources} ${toolsStamp(build)}`;
-  const stampIn = (dir: string) => join(dir, `${library}.stamp`);
-  const libraryIn = (dir: string) => join(dir, `${library}.node`);
-  const matches = (path: string) => existsSync(path) && readFileSync(path, "utf8").startsWith(stamp);
-  const isFresh = (dir: string) => existsSync(libraryIn(dir)) && matches(stampIn(dir));
+  const isFresh = (dir: string) => holds(dir, library, stamp);
 
   const [inPackage, inCache] = [join(PACKAGE_ROOT, "build"), join(cacheDir(), "native", sources)];
   const fresh = [inPackage, inCache].flatMap((root) => usableFolders(build, root)).find(isFresh);
-  if (fresh) return libraryIn(fresh);
+  if (fresh) return libraryIn(fresh, library);
 
   checkTools(build);
   const dir = join(canAccess(PACKAGE_ROOT, constants.W_OK) ? inPackage : inCache, folderOf(build));
@@ -182,16 +202,49 @@ export async function builtLibrary(library: Library, onBuild?: OnBuild): Promise
       if (library !== "cpu-probe") onBuild?.(library);
       // make goes by modification times, which copying or unpacking can set back. So old objects are never reused.
       const objectsStamp = join(dir, "objects.stamp");
-      if (!matches(objectsStamp)) {
+      if (!matches(objectsStamp, stamp)) {
         for (const name of await readdir(dir)) await rm(join(dir, name), { recursive: true });
         await writeFile(objectsStamp, stamp);
       }
-      await compile(build, dir);
+      const paths = Object.fromEntries(needs.map(({ variable, path }) => [variable, path]));
+      await compile([library], dir, { RL_CARDS: cards, ...paths });
       lock.lost.throwIfAborted();
-      await writeFile(stampIn(dir), stamp);
+      await writeFile(stampIn(dir, library), stamp);
     }
   } finally {
     await lock.release();
   }
-  return libraryIn(dir);
+  return libraryIn(dir, library);
+}
+
+/** The package's own library for this platform, if it has one that was made from the sources beside it. */
+export function prebuiltLibrary(library: Library): string | undefined {
+  const dir = prebuiltFolder();
+  return dir && holds(dir, library, fingerprint(familyOf(library))) ? libraryIn(dir, library) : undefined;
+}
+
+/** Only loading it tells whether it fits this system's C library. */
+async function tryLoading(library: Library, path: string): Promise<void> {
+  if (library === "cuda") loadCublas(await probe());
+  try {
+    require(path);
+  } catch (error) {
+    throw new Error(`The package's ${describeLibrary(library)} do not load on this system (${briefly(error)}).`);
+  }
+}
+
+/** The path of an up-to-date library. `onBuild` is called if it has to be compiled first. */
+export async function builtLibrary(library: Library, onBuild?: OnBuild): Promise<string> {
+  const prebuilt = prebuiltLibrary(library);
+  if (!prebuilt) return compiledLibrary(await buildOf(library), onBuild);
+  try {
+    await tryLoading(library, prebuilt);
+    return prebuilt;
+  } catch (refusal) {
+    return compiledLibrary(await buildOf(library), onBuild).catch((error) => {
+      // No one is sent for a whole toolkit where one library is enough.
+      if (refusal instanceof NoCublasError) throw refusal;
+      throw new Error(`${messageOf(refusal)} ${messageOf(error)}`);
+    });
+  }
 }

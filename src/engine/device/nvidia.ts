@@ -58,6 +58,21 @@ export function cardObstacle(
   return `The NVIDIA driver runs only CUDA ${cudaOf(driver)}, and ${LEAST_CUDA} is needed. Update it to version 525 or newer.`;
 }
 
+/** The first cuBLASLt with kernels for a card, as 120800 for 12.8. */
+const leastCublas = ({ capability }: Card) => (capability < 100 ? 120000 : capability % 10 === 0 ? 120800 : 120900);
+
+/** The major versions of cuBLASLt whose interface the prebuilt kernels use, and which the driver runs. */
+export function cublasMajors(driver: NvidiaDriver | undefined): number[] {
+  return [LEAST_CUDA, 13].filter((major) => !driver || major <= majorOf(driver));
+}
+
+/** Why a cuBLASLt of this version, such as 120405 for 12.4.5, would not serve every card that the process sees. */
+export function cublasObstacle(version: number, driver: NvidiaDriver | undefined): string | undefined {
+  const release = (of: number) => `${Math.floor(of / 10_000)}.${Math.floor(of / 100) % 100}`;
+  const card = driver?.cards.find((each) => version < leastCublas(each));
+  return card && `is version ${release(version)}, and the ${card.name} needs ${release(leastCublas(card))} or newer`;
+}
+
 /** Why nothing that this compiler builds would run. A driver runs every toolkit of its major version, and older ones. */
 export function toolkitObstacle(
   nvcc: { path: string; release: string },

@@ -4,7 +4,7 @@ import { z } from "zod";
 import { InputError, messageOf } from "../../support/errors.js";
 import { gpuOrdinal, ownSeat } from "../ranks/seats.js";
 import { type BackendOptions, cpuBackends, openBackend } from "./backends.js";
-import { builtLibrary, probe } from "./build.js";
+import { builtLibrary, prebuiltLibrary, probe } from "./build.js";
 import type { Device } from "./device.js";
 import { cardObstacle, installCuda } from "./nvidia.js";
 import { QUANTISATIONS, type Quantisation } from "./tensor.js";
@@ -70,9 +70,10 @@ async function openGpu(options: BackendOptions): Promise<Device> {
   if (obstacle) throw new Error(obstacle);
   const library = await builtLibrary("cuda", options.onBuild);
   return openBackend("cuda", options).catch((error) => {
+    const setting = library === prebuiltLibrary("cuda") ? "RL_TRAIN_PREBUILT=0" : "CUDAARCHS unset";
     throw new Error(
       `${library} does not run on this card and driver: ${messageOf(error)}. If nvidia-smi shows the card to be free, ` +
-        `build it again on this machine, with CUDAARCHS unset and the toolkit from: ${installCuda(driver)}`,
+        `build it again on this machine, with ${setting} and the toolkit from: ${installCuda(driver)}`,
     );
   });
 }

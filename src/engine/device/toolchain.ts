@@ -1,7 +1,7 @@
 /** Finds the programs that build the native libraries. */
 import { spawnSync } from "node:child_process";
 import { accessSync, constants, existsSync } from "node:fs";
-import { delimiter, dirname, join, resolve } from "node:path";
+import { delimiter, dirname, isAbsolute, join, resolve } from "node:path";
 
 export function canAccess(path: string, mode: number): boolean {
   try {
@@ -37,11 +37,12 @@ export function findMpi(): string | undefined {
   return findProgram("mpicxx", "mpic++");
 }
 
-/** The folder of NVIDIA's NCCL wheel, which comes with PyTorch. */
-function ncclWheel(): string {
-  const program = "import nvidia.nccl; print(list(nvidia.nccl.__path__)[0])";
+/** The folders of the Python on the PATH that its packages may be in. PyTorch brings NVIDIA's wheels there. */
+export function pythonFolders(): string[] {
   // Python would otherwise import from the working folder first.
-  return spawnSync("python3", ["-c", program], { cwd: "/", encoding: "utf8" }).stdout?.trim() ?? "";
+  const options = { cwd: "/", encoding: "utf8", timeout: 60_000 } as const;
+  const { stdout } = spawnSync("python3", ["-c", "import sys; print(*sys.path, sep='\\n')"], options);
+  return (stdout ?? "").split("\n").filter(isAbsolute);
 }
 
 /** The folders that NCCL may be in, best first. Python is started only if the others will not do. */
@@ -50,7 +51,7 @@ function* ncclHomes(): Generator<string | undefined> {
   if (NCCL_HOME || NCCL_ROOT) return yield NCCL_HOME || NCCL_ROOT;
   const nvcc = findNvcc();
   yield* new Set([nvcc && dirname(dirname(nvcc)), CONDA_PREFIX, "/usr/local", "/usr"]);
-  yield ncclWheel();
+  yield* pythonFolders().map((folder) => join(folder, "nvidia", "nccl"));
 }
 
 function* withNcclHeader(): Generator<string> {
@@ -95,13 +96,15 @@ export function buildTools(): BuildTool[] {
     command: "conda install -c conda-forge",
     compiler: "cxx-compiler",
   };
+  // Apple's command line tools have both make and the compiler.
+  const install = (name: string) => (process.platform === "darwin" ? "xcode-select --install" : `${command} ${name}`);
   return [
     { name: "CMake", path: findProgram("cmake"), install: `${command} cmake` },
-    { name: "make", path: findProgram("make", "gmake"), install: `${command} make` },
+    { name: "make", path: findProgram("make", "gmake"), install: install("make") },
     {
       name: "a C++ compiler",
       path: findProgram(process.env.CXX, "c++", "g++", "clang++"),
-      install: `${command} ${compiler}`,
+      install: install(compiler),
     },
   ];
 }

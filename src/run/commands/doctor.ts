@@ -1,7 +1,12 @@
 /** Checks that this machine can run rl-train, and gives the command that mends what it cannot. */
 
 import { withDevice } from "../../chat/setup.js";
+import { cpuBackends } from "../../engine/device/backends.js";
+import { builtLibrary, prebuiltLibrary, probe } from "../../engine/device/build.js";
+import { loadCublas, NoCublasError } from "../../engine/device/cublas.js";
+import { cardObstacle } from "../../engine/device/nvidia.js";
 import { deviceSettings, hasNvidiaDriver } from "../../engine/device/open.js";
+import { OWN_PLATFORM } from "../../engine/device/prebuilt.js";
 import { buildTools, findNvcc } from "../../engine/device/toolchain.js";
 import { describeVerdict, retestCard } from "../../engine/self-test/self-test.js";
 import { messageOf } from "../../support/errors.js";
@@ -53,6 +58,22 @@ async function selfTestCheck(observer: Observer): Promise<Check> {
   }
 }
 
+/** What the CUDA kernels need besides the driver: cuBLASLt if the package has them, and else a toolkit. */
+async function cudaCheck(gpu: Check): Promise<Check> {
+  if (!prebuiltLibrary("cuda")) {
+    const nvcc = findNvcc();
+    return { name: "CUDA toolkit", status: nvcc ? "ok" : "absent", detail: nvcc ?? "nvcc was not found" };
+  }
+  try {
+    return { name: "cuBLASLt", status: "ok", detail: loadCublas(await probe()) };
+  } catch (error) {
+    if (!(error instanceof NoCublasError)) throw error;
+    // Kernels that were compiled here have their toolkit's.
+    if (gpu.status === "ok") return { name: "cuBLASLt", status: "ok", detail: "the CUDA toolkit's" };
+    return { name: "cuBLASLt", status: "failed", detail: "none that fits was found", fix: error.fix };
+  }
+}
+
 async function gpuChecks(observer: Observer): Promise<Check[]> {
   // Looking for the driver takes the CPU's probe. If that does not compile, the CPU's check says why.
   const hasDriver = await hasNvidiaDriver().catch(() => undefined);
@@ -60,19 +81,29 @@ async function gpuChecks(observer: Observer): Promise<Check[]> {
     const detail = hasDriver === false ? "no NVIDIA driver was found, so runs use the CPU" : "not checked";
     return [{ name: "GPU", status: "absent", detail }];
   }
-  const nvcc = findNvcc();
   const gpu = await deviceCheck("GPU", "auto", observer);
+  // No library would help a card or a driver that cannot be used.
+  const isUsable = !cardObstacle((await probe()).nvidiaDriver(), 0);
   return [
-    { name: "CUDA toolkit", status: nvcc ? "ok" : "absent", detail: nvcc ?? "nvcc was not found" },
+    ...(isUsable ? [await cudaCheck(gpu)] : []),
     gpu,
     ...(gpu.status === "ok" ? [await selfTestCheck(observer)] : []),
   ];
 }
 
-export async function doctor({ observer = {} }: { observer?: Observer } = {}): Promise<Check[]> {
-  const tools = buildTools().map(
+/** Where the package's own kernels ran, no compiler is needed. */
+async function kernelChecks(cpu: Check): Promise<Check[]> {
+  const library = cpu.status === "ok" && (await cpuBackends())[0];
+  if (library && prebuiltLibrary(library) && prebuiltLibrary(library) === (await builtLibrary(library))) {
+    return [{ name: "Kernels", status: "ok", detail: `prebuilt for ${OWN_PLATFORM}, so no compiler is needed` }];
+  }
+  return buildTools().map(
     ({ name, path, install }): Check =>
       path ? { name, status: "ok", detail: path } : { name, status: "failed", detail: "not found", fix: install },
   );
-  return [nodeCheck(), ...tools, await deviceCheck("CPU", "cpu", observer), ...(await gpuChecks(observer))];
+}
+
+export async function doctor({ observer = {} }: { observer?: Observer } = {}): Promise<Check[]> {
+  const cpu = await deviceCheck("CPU", "cpu", observer);
+  return [nodeCheck(), ...(await kernelChecks(cpu)), cpu, ...(await gpuChecks(observer))];
 }
