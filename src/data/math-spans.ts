@@ -32,6 +32,12 @@ function isFormula(inline: string, before: string | undefined): boolean {
   return /^\s/.test(inline) === /\s$/.test(inline) && !/\n|[a-z]{2} [a-z]{2}|^[\d.,]+ [a-z]{2}/.test(inline);
 }
 
+/** A figure between two signs may be either. It is a price if the text has other prices, and no other formula. */
+function areAllPrices(text: string, spans: readonly MathSpan[]): boolean {
+  const isFigure = ({ start, end }: MathSpan) => /^\$[\d.,]+\$$/.test(text.slice(start, end));
+  return spans.every(isFigure) && (text.match(/(?<!\\)\$/g)?.length ?? 0) > 2 * spans.length;
+}
+
 export function mathSpans(text: string): MathSpan[] {
   const spans: MathSpan[] = [];
   const pattern = new RegExp(DELIMITED);
@@ -43,7 +49,7 @@ export function mathSpans(text: string): MathSpan[] {
     else if (tex !== undefined)
       spans.push({ start: match.index, end: pattern.lastIndex, tex, isDisplay: display !== undefined });
   }
-  return spans;
+  return areAllPrices(text, spans) ? [] : spans;
 }
 
 /** A command, or a power or an index that TeX draws as it is meant. It would draw 2^10 as 2 to the 1, and a 0. */

@@ -88,6 +88,9 @@ test("formulas are told from prices", () => {
   assert.deepEqual(found("It costs $5 and then $10, or $2+$3. Pay \\$4 or \\$5."), []);
   for (const sum of ["$1-$.44=$.56", "$.50+$.25", "4*$2=$(8)", "$3/$x", "5$+3$=8$", "$2*($3+$4)"])
     assert.deepEqual(found(sum), [], sum);
+  assert.deepEqual(found("A pen is $20, so four are 4*20 = $80$."), []);
+  assert.deepEqual(found("Share $80$ pens among $4$ boxes, at \\$2 each."), ["80", "4"]);
+  assert.deepEqual(found("For $5, buy $80$ pens or $x$ pads."), ["80", "x"]);
   assert.deepEqual(found("$1-x$ and $-3$, $.5$ or $(1,2)$"), ["1-x", "-3", ".5", "(1,2)"]);
   assert.deepEqual(found("For $5, buy $x$ pens, $2n$ or $ y^2 $ or \\(z\\).\n$$a$$ \\[b\\]"), [
     "x",
