@@ -158,6 +158,21 @@ test("a double click, a held key, or Space and Enter after a click give one verd
   assert.deepEqual(await statuses(), ["approved", "rejected", "approved"]);
 });
 
+test("a click never reaches a problem that was not on the screen when it began", async (t) => {
+  const { page, press, reach, saved } = await open(t, sumsFile(4));
+  await page.getByLabel("Problem number").fill("3");
+  await page.getByRole("button", { name: "Approve", exact: true }).hover();
+  await page.mouse.down();
+  await reach("p3");
+  await page.mouse.up();
+  const release = await holdCalls(page);
+  await press("r");
+  await page.getByRole("group", { name: "Clarity" }).getByRole("button", { name: "2" }).click({ force: true });
+  release();
+  await reach("p4");
+  assert.deepEqual(await saved(), [{ id: "p3", status: "rejected", scores: {}, comment: "" }]);
+});
+
 test("verdicts are taken back by key and by mouse, and the file is then evaluated as an untouched one", async (t) => {
   const file = sumsFile(3);
   const { server, page, press, reach, statuses } = await open(t, file);
@@ -290,6 +305,16 @@ test("the older LaTeX of maths data sets is drawn too", async (t) => {
   const { page } = await open(t, fileWith("area.jsonl", jsonLines([row])));
   assert.equal(await page.locator(".solution mtr").count(), 2);
   assert.equal(await page.locator(".answer mtext").textContent(), "\u00a0cm");
+});
+
+test("a formula that would crash or hang the tab stays as it was written", async (t) => {
+  const nested = (open, depth) => `$$${open.repeat(depth)}x${"}".repeat(depth)}$$`;
+  const aligned = (columns) => String.raw`\begin{alignat}{${columns}} a &= b \end{alignat}`;
+  const refused = [nested("x^{", 300), nested("\\sqrt{", 300), aligned(999999999)];
+  const row = { question: refused.join(" "), solution: `${nested("\\frac{1}{1+", 10)} ${aligned(2)}`, answer: "1" };
+  const { page } = await open(t, fileWith("deep.jsonl", jsonLines([row])));
+  assert.deepEqual(await page.locator("code").allTextContents(), refused);
+  assert.equal(await page.locator(".solution .katex").count(), 2);
 });
 
 test("maths is drawn with local fonts, and no text becomes markup or is hidden", async (t) => {

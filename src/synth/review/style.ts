@@ -41,7 +41,7 @@ textarea { width: 100%; font: inherit; color: inherit; resize: vertical; }
 code { padding: 1px 3px; border-radius: 4px; background: var(--well); font-size: 0.85em; }
 .dimension { display: flex; align-items: center; gap: 4px; padding-left: 8px; border-left: 3px solid transparent; }
 .dimension span { flex: 1; }
-.dimension button { width: 34px; padding: 0; }
+.dimension button { width: 34px; padding: 0; transition: opacity 0.1s 0.1s; }
 .dimension.current { border-color: var(--grpo); }
 .dimension.current span { font-weight: 600; }
 .dimension button[aria-pressed="true"] { border-color: var(--grpo); background: var(--grpo); color: var(--card); }

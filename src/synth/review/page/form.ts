@@ -58,7 +58,8 @@ export function verdictForm(give: (input: Input) => void, onVerdict: () => void)
     show(state: State): void {
       const { draft, move } = state;
       const isPastEnd = !move && !state.view?.problem;
-      const isOff = isPastEnd || isStalled(state);
+      // Keys may be typed ahead, but a click is meant for the problem on the screen.
+      const isOff = isPastEnd || move !== null;
       for (const [row, { group, choices }] of rows.entries()) {
         group.classList.toggle("current", row === state.row);
         for (const [i, choice] of choices.entries()) {
@@ -68,8 +69,7 @@ export function verdictForm(give: (input: Input) => void, onVerdict: () => void)
       }
       for (const [i, decision] of decisions.entries()) {
         decision.ariaPressed = String(draft.status === STATUSES[i]);
-        // Keys may be typed ahead, but a click is meant for the problem on the screen.
-        decision.disabled = isOff || move !== null;
+        decision.disabled = isOff;
       }
       const last = undoable(state);
       undo.disabled = !last || move !== null;

@@ -134,10 +134,19 @@ document.addEventListener("keydown", (event) => {
   // A key that is held down must not approve a row of problems that nobody has read, or run far ahead of the server.
   if (!event.repeat || (key.startsWith("arrow") && !current.move)) action();
 });
+/** The problem that was on the screen when the pointer last went down. */
+let pressedOn: string | undefined;
+document.addEventListener("pointerdown", () => {
+  pressedOn = current.view?.problem?.key;
+});
 document.addEventListener(
   "click",
-  ({ detail: clicks, target }) => {
+  (event) => {
+    const { detail: clicks, target } = event;
     const isButton = (target as Element).closest("button") !== null;
+    // A press may itself start a move, by taking the focus from a number that was typed.
+    if (clicks > 0 && form.card.contains(target as Node) && pressedOn !== current.view?.problem?.key)
+      event.stopPropagation();
     // A button of a list that is drawn anew would take the focus away with it.
     if (isButton && (clicks > 0 || (target as Element).closest(".nearby, .finish, .notice"))) focusProblem();
   },

@@ -11,6 +11,14 @@ const HIDES = new RegExp(
     String.raw`[hm]skip|hspace|mathchoice|TextOrMath|(?:err)?message|href|url|includegraphics|html|@)|(?<!\\)%`,
 );
 
+/** KaTeX makes every column that `alignat` asks for, however many that is. */
+const MANY_COLUMNS = /(?<!\\end\{)align(?:ed)?at(?!\*?\} *\{\d\d?\})/;
+
+/** Laying out far deeper elements crashes a tab. A fraction takes about seven levels. */
+const MAX_DEPTH = 200;
+const isDeeper = (node: Element, depth: number): boolean =>
+  depth < 0 || [...node.children].some((child) => isDeeper(child, depth - 1));
+
 /** KaTeX lacks `\mbox` and `eqnarray`, which older sets of problems use. */
 const modernised = (tex: string) =>
   tex
@@ -22,9 +30,9 @@ const modernised = (tex: string) =>
 function formula(tex: string, displayMode: boolean, source: string): HTMLElement {
   const drawn = element("span", displayMode ? "formula display" : "formula");
   try {
-    if (HIDES.test(tex)) return element("code", "", source);
+    if (HIDES.test(tex) || MANY_COLUMNS.test(tex)) return element("code", "", source);
     katex.render(modernised(tex), drawn, { displayMode, trust: false, strict: "ignore", maxSize: 10, maxExpand: 500 });
-    return drawn;
+    return isDeeper(drawn, MAX_DEPTH) ? element("code", "", source) : drawn;
   } catch {
     return element("code", "", source);
   }
