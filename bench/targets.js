@@ -54,7 +54,7 @@ function targetsOn(machine) {
     speed("Evaluating 135M, speed over transformers'", of135m(isEvaluation), least.evaluation),
     speed("All evaluation, speed over transformers'", isEvaluation, 4),
     speed("Evaluation, speed over llama.cpp's", isWork("eval", "llama.cpp"), 1.5),
-    speed("Serving, speed over llama.cpp's", isWork("serve", "llama.cpp"), 1.5),
+    speed("Serving, speed over llama.cpp's", isWork("serve", "llama.cpp"), 3),
     speed("One sequence, speed over llama.cpp's", isWork("generate", "llama.cpp"), 1),
     speed("One sequence, speed over Transformers.js's", isWork("generate", "transformers.js"), 1),
     speed("Command to first token, speed over TRL's or transformers'", (row) => row.spec.firstToken, 2),
