@@ -1,7 +1,8 @@
 /**
  * Times GRPO steps of the large-numbers example in the built-in loop, and with the same episodes played by an AI SDK
  * agent in a module. Usage: `node scripts/time-rollout.js [--steps 4] [--rounds 2] [--inline] [--folder DIR]`. With
- * `--inline` the agent runs in this process. The SFT adapter that both start from is kept in the folder.
+ * `--inline` the agent runs in this process. The SFT adapter that both start from is kept in the folder. As in the
+ * benchmark, a run's first step is reported apart, since only that step starts the agent and takes fresh memory.
  */
 import { execFileSync } from "node:child_process";
 import { mkdirSync, readFileSync } from "node:fs";
@@ -49,9 +50,11 @@ const LOOPS = {
   },
 };
 
-const totals = Object.fromEntries(Object.keys(LOOPS).map((name) => [name, { seconds: 0, tokens: 0 }]));
+const loops = Object.entries(LOOPS);
+const totals = Object.fromEntries(loops.map(([name]) => [name, { first: 0, later: 0, tokens: 0 }]));
 for (let round = 0; round < Number(rounds); round++) {
-  for (const [name, loop] of Object.entries(LOOPS)) {
+  // The order flips, so that a machine whose speed drifts favours neither loop.
+  for (const [name, loop] of round % 2 === 0 ? loops : loops.toReversed()) {
     const config = {
       ...example,
       ...loop,
@@ -64,14 +67,14 @@ for (let round = 0; round < Number(rounds); round++) {
     await train(config, { stages: ["grpo"] });
     for (const { step, seconds, tokens, mean_turns } of readLines(config.output_dir, "metrics.jsonl")) {
       console.log(`${name}, step ${step}: ${seconds.toFixed(2)} s, ${tokens} tokens, ${mean_turns.toFixed(2)} turns`);
-      totals[name].seconds += seconds;
+      totals[name][step === 1 ? "first" : "later"] += seconds;
       totals[name].tokens += tokens;
     }
   }
 }
 const ratioOf = (key) => totals.rollout[key] / totals["built-in"][key];
 console.log(
-  `The rollout takes ${ratioOf("seconds").toFixed(3)} times as long, of ${ALLOWED} allowed, ` +
-    `for ${ratioOf("tokens").toFixed(3)} times the tokens.`,
+  `The rollout takes ${ratioOf("later").toFixed(3)} times as long, of ${ALLOWED} allowed, ` +
+    `for ${ratioOf("tokens").toFixed(3)} times the tokens. Its first step takes ${ratioOf("first").toFixed(3)} times as long.`,
 );
-process.exitCode = ratioOf("seconds") <= ALLOWED ? 0 : 1;
+process.exitCode = ratioOf("later") <= ALLOWED ? 0 : 1;
