@@ -378,6 +378,7 @@ test("in training an episode that was cut off or has failed earns no more than a
 
 test("a rollout that cannot work is refused at the start, and one with a bug stops the work", async () => {
   await assertRefused(() => evaluated(() => "7"), /returned without calling the model/);
+  // biome-ignore lint/correctness/noUndeclaredVariables: that is the agent's bug.
   await assertRefused(() => evaluated(() => missing), /threw before the model replied: missing is not defined/);
   await assertRefused(() => evaluated(looping, { tools: ["calculator"] }), /a rollout runs its own tools/);
   await assertRefused(() => evaluated(looping, {}, { predictions: ["7", "7"] }), /rollout's episodes must be played/);

@@ -18,5 +18,5 @@ test("the server samples the planned lengths for its clients, and is held to its
     const sides = { ours, "llama.cpp": { ...ours, seconds: ratio * ours.seconds } };
     return judge("test", { serve: { spec, sides } }).flatMap(({ met }) => met ?? []);
   };
-  assert.deepEqual([outcomeAt(1.4), outcomeAt(1.6)], [[false], [true]]);
+  assert.deepEqual([outcomeAt(2.9), outcomeAt(3.1)], [[false], [true]]);
 });

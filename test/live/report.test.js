@@ -110,10 +110,13 @@ test("filters combine, and a search finds what only SFT replied", async (t) => {
 test("a point of a long curve names its steps, to the mouse and to the keyboard", async (t) => {
   const page = await open(t, await pageOf({ steps: 450 }));
   const canvas = page.getByRole("img", { name: /^Loss:/ });
-  const position = await canvas.evaluate((own) => ({ x: Chart.getChart(own).scales.x.getPixelForValue(99.6), y: 80 }));
+  const position = await canvas.evaluate((own) => ({
+    x: window.Chart.getChart(own).scales.x.getPixelForValue(99.6),
+    y: 80,
+  }));
   await canvas.hover({ position });
   const tooltip = await page.waitForFunction(() => {
-    const { title, body } = Chart.getChart(document.querySelector("[aria-label^=Loss]")).tooltip;
+    const { title, body } = window.Chart.getChart(document.querySelector("[aria-label^=Loss]")).tooltip;
     return title?.[0] === "Steps 99 to 100" && body.flatMap(({ lines }) => lines);
   });
   assert.deepEqual(await tooltip.jsonValue(), ["training: mean 0.51, from 0.51 to 0.51"]);

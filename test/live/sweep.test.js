@@ -46,7 +46,7 @@ test("a sweep's page plots every score offline, reads them out to the keyboard, 
   const { page, trouble } = await openReport(browser, await writtenPage(), { viewport: { width: 380, height: 800 } });
   const charts = await page.$$eval("canvas", (canvases) =>
     canvases.map((canvas) => {
-      const { data, scales } = Chart.getChart(canvas);
+      const { data, scales } = window.Chart.getChart(canvas);
       const best = data.datasets.find(({ label }) => label === "best").data;
       const trials = new Set(data.datasets.flatMap((each) => each.data.map(({ trial }) => trial)));
       return [scales.x.type, trials.size, best.at(-1).y];
@@ -60,7 +60,7 @@ test("a sweep's page plots every score offline, reads them out to the keyboard, 
     ["linear", 8, 0.475],
   ]);
   const marks = await page.$$eval("#keys canvas", (canvases) =>
-    canvases.map((canvas) => Chart.getChart(canvas).scales.x.ticks.map(({ label }) => label)),
+    canvases.map((canvas) => window.Chart.getChart(canvas).scales.x.ticks.map(({ label }) => label)),
   );
   assert.deepEqual(
     [marks[0], marks[2]],

@@ -109,7 +109,7 @@ test("a rank takes the GPU of its local rank, or the only one that it is shown",
 });
 
 test("a rank that found no GPU of its own says why", () => {
-  const own = { settings: {}, stages: ["sft"], fingerprints: {}, kind: "cuda" };
+  const own = { settings: {}, stages: ["sft"], fingerprints: {}, kind: "cuda", longest: {} };
   const choice = "Device: a CPU; there is no GPU 1.";
   assert.equal(disagreement(own, { identity: own, choice }), undefined);
   assert.match(disagreement(own, { identity: { ...own, kind: "cpu" }, choice }), /no GPU 1\. Start one rank for each/);
