@@ -10,6 +10,10 @@ function(rl_add_cpu_backend name label)
   target_compile_options(cpu-${name} PRIVATE -O2 -ffp-contract=off -fno-math-errno -fno-strict-aliasing ${ARGN})
   # A thread's whole stack is 512 KiB on macOS.
   target_compile_options(cpu-${name} PRIVATE -Wframe-larger-than=131072)
+  # With a sanitizer's checks in every unrolled loop, optimising takes minutes.
+  if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+    target_compile_options(cpu-${name} PRIVATE -Og)
+  endif()
 endfunction()
 
 rl_add_node_library(cpu-probe ../addon/probe.cpp)

@@ -46,7 +46,8 @@ export function tinyProject(changes = {}) {
   const dir = scratchFolder();
   const files = {
     data: { train: "train.jsonl", test: "test.jsonl" },
-    rewards: [{ type: "accuracy" }, { module: "./size.ts" }],
+    // Each further process of the reward would take longer to start than all the steps do.
+    rewards: [{ type: "accuracy" }, { module: "./size.ts", concurrency: 1 }],
   };
   writeFileSync(join(dir, "train.jsonl"), jsonLines(sumRows(20)));
   writeFileSync(join(dir, "test.jsonl"), jsonLines(sumRows(6, 100)));

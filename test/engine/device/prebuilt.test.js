@@ -4,7 +4,6 @@ import { execFileSync, spawnSync } from "node:child_process";
 import { appendFileSync, copyFileSync, cpSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { describe, test } from "node:test";
-import { cpuBackends } from "#dist/engine/device/backends.js";
 import { builtLibrary, fingerprint, libraryIn, stampIn } from "#dist/engine/device/build.js";
 import { cublasObstacle } from "#dist/engine/device/nvidia.js";
 import { OWN_PLATFORM } from "#dist/engine/device/prebuilt.js";
@@ -15,7 +14,7 @@ import { fileWith, scratchFolder } from "../../helpers/scratch.js";
 
 const A100 = { name: "A100", capability: 80 };
 const B200 = { name: "B200", capability: 100 };
-const [CPU] = await cpuBackends();
+const CPU = "cpu-portable";
 const BUILT = { "cpu-probe": await builtLibrary("cpu-probe"), [CPU]: await builtLibrary(CPU) };
 
 /** An installed package on a machine with no compiler. `ask` gives a library's path, or the error's message. */
@@ -28,7 +27,11 @@ function install(libraries = BUILT) {
     writeFileSync(stampIn(dir, library), fingerprint(library === "cuda" ? "cuda" : "cpu"));
   }
   const node = (args, env) => {
-    const options = { cwd: root, env: { HOME: home, PATH: home, ...env }, encoding: "utf8" };
+    const options = {
+      cwd: root,
+      env: { HOME: home, PATH: home, RL_TRAIN_CPU_KERNELS: "portable", ...env },
+      encoding: "utf8",
+    };
     return spawnSync(process.execPath, [...KEEP_LINKS, ...args], options);
   };
   const ask = (library, env, show = "path") => {
