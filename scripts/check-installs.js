@@ -1,7 +1,7 @@
 /**
  * Builds and loads the native libraries in each way that the docs give, in copies of the package under `build/installs`.
- * It takes the folder in which `.ci/run` has installed the toolkits, and needs `prebuild.js` to have run.
- * Only the first two ways compile, and `check-machine-code.js` then reads the first one's library.
+ * It takes the folder in which `.ci/run` has installed the toolkits, and needs `prebuild.js` to have run. With `--first`
+ * it tries only the first way, whose library `check-machine-code.js` then reads.
  */
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
@@ -32,7 +32,8 @@ const WAYS = [
   { title: "Prebuilt, with CUDA 13's cuBLASLt", copy: "prebuilt", env: { PATH: "", CONDA_PREFIX: cuda13 } },
 ];
 
-for (const { title, copy, launcher = [], env, libraries = ["cuda"] } of WAYS) {
+const ways = process.argv.includes("--first") ? WAYS.slice(0, 1) : WAYS;
+for (const { title, copy, launcher = [], env, libraries = ["cuda"] } of ways) {
   console.log(title);
   const more = copy === "prebuilt" ? ["prebuilt"] : [];
   const cwd = linkPackage(join(PACKAGE_ROOT, "build", "installs", copy), "scripts", ...more);

@@ -1,6 +1,6 @@
 /**
  * Builds the libraries that the package carries, into `prebuilt/`. `npm pack` runs it, and a library that is up to date
- * is left alone. Given names of targets, it builds only those.
+ * is left alone. RL_TRAIN_PACK, a comma-separated list of targets, builds only those.
  *
  * The Linux libraries come from conda-forge's g++, against glibc 2.28, because the kernels are tuned for g++. Zig
  * builds those for macOS. The compilers are installed in the cache of development tools.
@@ -105,7 +105,7 @@ for (const name of Object.keys(process.env)) {
 
 // Other package managers run `prepack` to install from a git URL, which compiles only what its own machine needs.
 const isInstall = process.env.npm_lifecycle_event === "prepack" && !/^(pack|publish)$/.test(process.env.npm_command);
-const asked = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(TARGETS);
+const asked = (process.env.npm_command !== "publish" && process.env.RL_TRAIN_PACK?.split(",")) || Object.keys(TARGETS);
 const unknown = asked.find((name) => !Object.hasOwn(TARGETS, name));
 if (unknown) throw new Error(`There is no target "${unknown}". Choose from ${Object.keys(TARGETS).join(", ")}.`);
 if (!isInstall) for (const name of asked) await build(name).catch((error) => leaveOut(name, error));

@@ -1,10 +1,10 @@
-/** Runs the tests in the given folders of `test/`. By default that is all but `live` and `package`, which need a network. */
+/** Runs the tests in the given folders of `test/`. By default that is all but those that need a network. */
 import { spawnSync } from "node:child_process";
 import { readdirSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
 
-const ONLINE = ["live", "package"];
+const ONLINE = ["live", "package", "release"];
 const asked = process.argv.slice(2);
 const folders = asked.length > 0 ? asked : readdirSync("test").filter((name) => !ONLINE.includes(name));
 const files = folders.flatMap((folder) =>

@@ -1,42 +1,17 @@
 /** The package as users get it, installed outside the checkout. This needs the npm registry, and what `npm pack` needs. */
 import assert from "node:assert/strict";
-import { execFile } from "node:child_process";
 import { existsSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { before, describe, test } from "node:test";
-import { pathToFileURL } from "node:url";
-import { promisify } from "node:util";
 import { cpuBackends } from "#dist/engine/device/backends.js";
 import { OWN_PLATFORM } from "#dist/engine/device/prebuilt.js";
 import { findProgram } from "#dist/engine/device/toolchain.js";
 import { PACKAGE_ROOT } from "#dist/support/package.js";
 import { OP_CASES } from "../engine/device/table.js";
 import { tinyProject } from "../helpers/runs.js";
-import { readJson, readLines, scratchFolder } from "../helpers/scratch.js";
+import { scratchFolder } from "../helpers/scratch.js";
 import { writeArm64Node } from "./arm64.js";
-
-// Under the test runner's own variable, a test file that is started from here would report to no one.
-const { NODE_TEST_CONTEXT, ...ENV } = process.env;
-
-async function run(cwd, [program, ...args], env) {
-  return (await promisify(execFile)(program, args, { cwd, env: { ...ENV, ...env }, maxBuffer: 2 ** 26 })).stdout;
-}
-
-async function install(source, env) {
-  const project = tinyProject();
-  writeFileSync(join(project, "package.json"), '{ "type": "module" }');
-  await run(project, ["npm", "install", "--no-audit", "--no-fund", ...source], env);
-  return project;
-}
-
-/** Trains in `project` with the executable of `installed`, and returns the log of its steps. */
-async function train(project, env, installed = project) {
-  const command = [join(installed, "node_modules/.bin/rl-train"), "--config", "job.json"];
-  assert.match(await run(project, command, env), /Exported the/);
-  assert.ok(existsSync(join(readJson(project, "run", "results.json").export.path, "model.safetensors")));
-  assert.ok(existsSync(join(project, "run", "report.html")));
-  return readLines(project, "run", "metrics.jsonl");
-}
+import { install, run, train } from "./project.js";
 
 /** Runs the op table on one of the package's libraries, in the default precision. */
 async function checkOps(node, backend) {
@@ -54,11 +29,14 @@ await train({ model: { base_model: "m" }, grpo: { learning_rte: 1 } });
 `;
 
 const ANY_CPU = ["cpu-probe", "cpu-portable"];
+/** Each target's platform, and then its libraries. */
 const LIBRARIES = {
-  "linux-x64": [...ANY_CPU, "cpu-avx2", "cpu-avx512", "cuda"],
-  "linux-arm64": ANY_CPU,
-  "darwin-arm64": ANY_CPU,
+  "linux-x64": ["linux-x64", ...ANY_CPU, "cpu-avx2", "cpu-avx512"],
+  "linux-arm64": ["linux-arm64", ...ANY_CPU],
+  "darwin-arm64": ["darwin-arm64", ...ANY_CPU],
+  cuda: ["linux-x64", "cuda"],
 };
+const TARGETS = process.env.RL_TRAIN_PACK?.split(",") ?? Object.keys(LIBRARIES);
 
 const qemu = findProgram("qemu-aarch64");
 const EMULATED = { skip: !(qemu && findProgram("mmdebstrap")) && "it needs qemu-user and mmdebstrap" };
@@ -85,7 +63,7 @@ describe("the package from npm pack, with no compiler on the PATH", PACKED, () =
 
   test("is under 40 MiB, and has libraries that need no glibc after 2.28 and no C++ runtime", () => {
     assert.ok(statSync(archive).size < 40 * 2 ** 20);
-    for (const [platform, names] of Object.entries(LIBRARIES)) {
+    for (const [platform, ...names] of TARGETS.map((target) => LIBRARIES[target])) {
       for (const name of names) {
         const bytes = readFileSync(join(root, "prebuilt", platform, `${name}.node`), "latin1");
         const minors = [...bytes.matchAll(/\0GLIBC_2\.(\d+)/g)].map(([, minor]) => Number(minor));
@@ -119,12 +97,4 @@ describe("the package from npm pack, with no compiler on the PATH", PACKED, () =
     // The two add in another order, and round to bf16, whose steps are 0.4% apart.
     for (const [step, loss] of got.entries()) assert.ok(Math.abs(loss / wanted[step] - 1) < 0.004, `${got} ${wanted}`);
   });
-});
-
-test("installed from a git URL of the last commit, it builds its kernels and trains", async () => {
-  const env = { XDG_CACHE_HOME: scratchFolder() };
-  const project = await install([`git+${pathToFileURL(PACKAGE_ROOT)}`], env);
-  await train(project, env);
-  const has = (folder) => existsSync(join(project, "node_modules", "rl-train", folder));
-  assert.deepEqual([has("build"), has("prebuilt")], [true, false]);
 });
