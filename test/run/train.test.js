@@ -3,7 +3,7 @@ import { appendFileSync, existsSync, readdirSync, readFileSync, writeFileSync } 
 import { join } from "node:path";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
-import { evaluate, generate, loadConfig, train } from "#dist/index.js";
+import { dryRun, evaluate, generate, loadConfig, train } from "#dist/index.js";
 import { assertAtMost, largestError } from "../helpers/compare.js";
 import { inputError } from "../helpers/refusals.js";
 import { outcomeOf, sumRows, tinyModelFolder, tinyProject, tinyRunConfig } from "../helpers/runs.js";
@@ -117,7 +117,7 @@ test("an example over sft.max_length is left out and counted, never cut", async 
 });
 
 test("a finished stage, a stranger's folder and another run's settings are all refused", async () => {
-  await refused(train(config), /finished sft/);
+  await refused(train(config), /has finished, and takes more steps only with/);
   const foreign = scratchFolder();
   writeFileSync(join(foreign, "notes.txt"), "mine");
   await refused(train(tinyRunConfig({ output_dir: foreign })), /not a run/);
@@ -217,4 +217,14 @@ test("the Hello-Agents settings have their effect: adapter folders of their own,
   const { sft, grpo } = await train(run);
   assert.deepEqual([sft.steps, grpo.steps, readdirSync(models)], [2, 2, ["grpo_model", "sft_model"]]);
   assert.equal(readdirSync(join(run.output_dir, "tensorboard")).length, 1);
+});
+
+test("a dry run names a reward that fails on some reference answers, and is refused if it fails on all", async () => {
+  const failingOn = (fails) => {
+    const module = ({ row }) => (fails(row.question) ? row.absent.length : 1);
+    return tinyRunConfig({ rewards: [{ module }] });
+  };
+  const { referenceRewards } = await dryRun(failingOn((question) => question.startsWith("1")));
+  assert.deepEqual(new Set(referenceRewards.map(({ error }) => Boolean(error))), new Set([true, false]));
+  await refused(dryRun(failingOn(() => true)), /failed on each of the \d+ reference answers.*reading 'length'/);
 });

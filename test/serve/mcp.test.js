@@ -76,7 +76,7 @@ test("train reports progress, and its results are resources", async () => {
   );
   await call("evaluate", { config: "job.json", adapter: "my run #1/grpo", out: "again" });
   assert.deepEqual(readLines(dir, "again/samples.jsonl"), readLines(dir, "my run #1/eval/grpo/samples.jsonl"));
-  await refuses("train", input, /has finished sft/);
+  await refuses("train", input, /has finished, /);
 });
 
 test("a cancelled run resumes at once, from its own config, to the bytes of the library's uninterrupted run", async () => {

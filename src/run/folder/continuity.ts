@@ -104,7 +104,8 @@ export function stageConflict(past: Past, stages: readonly Stage[], resume: bool
   const repeated = stages.find(begun);
   if (repeated && !resume) {
     const isOver = isDone(past, "export") && stages.every((stage) => stage === "prepare" || isDone(past, stage));
-    return `has ${isDone(past, repeated) ? "finished" : "begun"} ${repeated}${isOver ? "" : `, and goes on with ${resumeOption()}`}`;
+    if (isOver) return `has finished, and takes more steps only with ${resumeOption()}`;
+    return `has ${isDone(past, repeated) ? "finished" : "begun"} ${repeated}, and goes on with ${resumeOption()}`;
   }
   const unfinished = past.checkpointed.find((stage) => !isDone(past, stage) && !stages.includes(stage));
   if (unfinished) return `has not finished ${unfinished}, and goes on with ${resumeOption()} and that stage`;

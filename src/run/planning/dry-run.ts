@@ -134,7 +134,7 @@ async function referenceRewards({
   if (config.environment || config.rollout) return [];
   const lessons = new Lessons(prompts, "all");
   const problems = data.train.filter(({ answer }) => answer !== null).slice(0, SCORED_PROBLEMS);
-  return Promise.all(
+  const scores = await Promise.all(
     problems.map(async (problem) => {
       const [shown] = task.agent ? lessons.shownBy({ ...problem, earlier: undefined }) : [];
       const text = shown?.turns.at(-1)?.content ?? problem.solution ?? `Final Answer: ${problem.answer}`;
@@ -149,6 +149,12 @@ async function referenceRewards({
       return { id: problem.id, total, terms, error };
     }),
   );
+  if (scores.length > 0 && scores.every(({ error }) => error)) {
+    throw new InputError(
+      `A reward failed on each of the ${scores.length} reference answers that were tried. The first: ${scores[0]!.error}`,
+    );
+  }
+  return scores;
 }
 
 /** The job without the training that it takes from an earlier run, and without the tests whose replies it takes. */
