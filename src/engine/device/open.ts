@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { z } from "zod";
 import { InputError, messageOf } from "../../support/errors.js";
 import { gpuOrdinal, ownSeat } from "../ranks/seats.js";
-import { type BackendOptions, cpuBackends, openBackend } from "./backends.js";
+import { type BackendName, type BackendOptions, cpuBackends, openBackend } from "./backends.js";
 import { builtLibrary, prebuiltLibrary, probe } from "./build.js";
 import type { Device } from "./device.js";
 import { cardObstacle, installCuda } from "./nvidia.js";
@@ -51,7 +51,8 @@ export async function hasNvidiaDriver(): Promise<boolean> {
   return isEmulated() || existsSync("/dev/nvidiactl") || (await probe()).nvidiaDriver() !== undefined;
 }
 
-async function openCpu(options: BackendOptions): Promise<Device> {
+/** The fastest CPU back end, or the one that RL_TRAIN_CPU_KERNELS names. */
+export async function chosenCpuBackend(): Promise<BackendName> {
   const available = await cpuBackends();
   const asked = process.env.RL_TRAIN_CPU_KERNELS;
   const name = asked ? available.find((each) => each === `cpu-${asked}`) : available[0];
@@ -59,7 +60,11 @@ async function openCpu(options: BackendOptions): Promise<Device> {
     const names = available.map((each) => each.replace("cpu-", "")).join(", ");
     throw new InputError(`RL_TRAIN_CPU_KERNELS is "${asked}", but this processor runs only: ${names}.`);
   }
-  return openBackend(name, options);
+  return name;
+}
+
+async function openCpu(options: BackendOptions): Promise<Device> {
+  return openBackend(await chosenCpuBackend(), options);
 }
 
 /** Each error names the cause and the remedy. */

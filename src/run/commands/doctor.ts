@@ -1,11 +1,10 @@
 /** Checks that this machine can run rl-train, and gives the command that mends what it cannot. */
 
 import { withDevice } from "../../chat/setup.js";
-import { cpuBackends } from "../../engine/device/backends.js";
 import { builtLibrary, prebuiltLibrary, probe } from "../../engine/device/build.js";
 import { loadCublas, NoCublasError } from "../../engine/device/cublas.js";
 import { cardObstacle } from "../../engine/device/nvidia.js";
-import { deviceSettings, hasNvidiaDriver } from "../../engine/device/open.js";
+import { chosenCpuBackend, deviceSettings, hasNvidiaDriver } from "../../engine/device/open.js";
 import { OWN_PLATFORM } from "../../engine/device/prebuilt.js";
 import { buildTools, findNvcc } from "../../engine/device/toolchain.js";
 import { describeVerdict, retestCard } from "../../engine/self-test/self-test.js";
@@ -93,7 +92,7 @@ async function gpuChecks(observer: Observer): Promise<Check[]> {
 
 /** Where the package's own kernels ran, no compiler is needed. */
 async function kernelChecks(cpu: Check): Promise<Check[]> {
-  const library = cpu.status === "ok" && (await cpuBackends())[0];
+  const library = cpu.status === "ok" && (await chosenCpuBackend());
   if (library && prebuiltLibrary(library) && prebuiltLibrary(library) === (await builtLibrary(library))) {
     return [{ name: "Kernels", status: "ok", detail: `prebuilt for ${OWN_PLATFORM}, so no compiler is needed` }];
   }
