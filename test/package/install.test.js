@@ -39,7 +39,8 @@ const LIBRARIES = {
 const TARGETS = process.env.RL_TRAIN_PACK?.split(",") ?? Object.keys(LIBRARIES);
 
 const qemu = findProgram("qemu-aarch64");
-const EMULATED = { skip: !(qemu && findProgram("mmdebstrap")) && "it needs qemu-user and mmdebstrap" };
+const canEmulate = qemu && findProgram("mmdebstrap") && TARGETS.includes("linux-arm64");
+const EMULATED = { skip: !canEmulate && "it needs the arm64 kernels, qemu-user and mmdebstrap" };
 const PACKED = { skip: OWN_PLATFORM !== "linux-x64" && "the whole package is built on x86-64 Linux", concurrency: 2 };
 
 describe("the package from npm pack, with no compiler on the PATH", PACKED, () => {
