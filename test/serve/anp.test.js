@@ -30,11 +30,17 @@ const OK = [200, "ok"];
 const send = async (url, headers, body = BODY) => outcome(await call(`${url}/generate`, { body, headers }));
 const signed = ({ sign }, url, body = BODY) => sign("POST", `${url}/generate`, body);
 
+/** The stream is kept until the test ends, because one that is collected as garbage is cancelled. */
+async function holdThreeReplies(t, client) {
+  const stream = await client.chat.completions.create({ messages: user("Wait"), n: 3, stream: true });
+  t.after(() => stream.controller.abort());
+}
+
 test("a server lists its agent with abilities and load, and answers the method that it describes", async (t) => {
   const { url, client } = await scriptedServer(t, (prompt) => (prompt.includes("Wait") ? never() : "ok"), {
     max_batch: 4,
   });
-  await client.chat.completions.create({ messages: user("Wait"), n: 3, stream: true });
+  await holdThreeReplies(t, client);
   const { body: page } = await call(`${url}/.well-known/agent-descriptions`);
   const [item] = page.items;
   assert.deepEqual([page["@type"], item["@type"], item.name], ["CollectionPage", "ad:AgentDescription", "scripted"]);
@@ -167,7 +173,7 @@ test("requests go to the least loaded server, counting other clients' too", asyn
   const opened = once(gate, "open");
   const script = (prompt) => (prompt.includes("Wait") ? never() : opened.then(() => "ok"));
   const servers = await Promise.all([8, 8, 16].map((max_batch) => scriptedServer(t, script, { max_batch })));
-  await servers[0].client.chat.completions.create({ messages: user("Wait"), n: 3, stream: true });
+  await holdThreeReplies(t, servers[0].client);
   const model = serverPoolModel({ urls: servers.map(({ url }) => url) });
   const replies = Promise.all(Array.from({ length: 13 }, () => model.reply(user("Go"), SAMPLING)));
   const loads = () => servers.map(({ service }) => service.load.replies);
